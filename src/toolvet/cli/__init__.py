@@ -1,0 +1,63 @@
+"""The command line. Each file of `commands/` is one command, imported only when it is used."""
+
+import os
+import signal
+import sys
+from collections.abc import Coroutine
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from toolvet import __version__
+from toolvet.errors import ToolvetError
+from toolvet.text import did_you_mean, visible
+
+T = TypeVar("T")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(path.stem for path in Path(__file__).with_name("commands").glob("[a-z]*.py"))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        names = self.list_commands(ctx)
+        if cmd_name in names:
+            command: click.Command = import_module(f"toolvet.cli.commands.{cmd_name}").command
+            return command
+        if not ctx.resilient_parsing:
+            ctx.fail(f"No such command {cmd_name!r}.{did_you_mean(cmd_name, names)}")
+        return None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ToolvetError as error:
+            click.echo(f"error: {visible(str(error))}", err=True)
+            sys.exit(error.exit_code)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            sys.exit(128 + signal.SIGINT)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="toolvet")
+def main() -> None:
+    """Hold MCP servers and agents to what they were seen to do.
+
+    \b
+    Examples:
+      toolvet demo
+      toolvet audit -- npx -y @modelcontextprotocol/server-memory
+      toolvet lock && toolvet check
+    """
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    """Run a command's work. SIGTERM and SIGHUP unwind it as Ctrl-C does, so that its servers are stopped."""
+    import uvloop
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: os.kill(os.getpid(), signal.SIGINT))
+    return uvloop.run(work)

@@ -1,0 +1,45 @@
+"""Where toolvet keeps things, and how it writes them whole or not at all."""
+
+import os
+from pathlib import Path
+
+from toolvet.errors import UsageError
+
+
+def state_folder() -> Path:
+    """The user's private folder for grants, tokens and keys. No project and no sandbox contains it."""
+    from platformdirs import user_state_path
+
+    folder = Path(os.environ.get("TOOLVET_STATE_DIR") or user_state_path("toolvet"))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def read_text(path: Path) -> str:
+    """Read a file of the user's, with or without a byte order mark."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
+    """A reader, or a crash, sees the old content or the new, never a part."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(descriptor)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None

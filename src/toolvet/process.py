@@ -1,0 +1,109 @@
+"""Start a program so that it cannot outlive us.
+
+Each program leads a process group of its own. Beside it waits a tiny shell that kills the group when
+our end of its pipe closes, which the kernel sees to even after `kill -9`.
+"""
+
+import asyncio
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+GRACE_S = 2.0
+INHERITED_VARIABLES = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER")
+
+
+class Command(NamedTuple):
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    """Only what the user configured. The launcher adds the few variables that every program needs."""
+    cwd: Path
+
+
+class Stdio(NamedTuple):
+    """Descriptors for the child. The caller still owns them, and closes them after the launch."""
+
+    stdin: int = subprocess.DEVNULL
+    stdout: int = subprocess.DEVNULL
+    stderr: int = subprocess.DEVNULL
+
+
+class Process(Protocol):
+    async def wait(self) -> int:
+        """The exit code, negative for a signal."""
+
+    async def stop(self) -> None:
+        """End the program and all that it started. Safe to repeat."""
+
+
+Launcher = Callable[[Command, Stdio], Awaitable[Process]]
+"""Starts a command, plainly or confined. Raises `OSError` if there is no such program."""
+
+
+async def launch(command: Command, stdio: Stdio) -> "ProcessGroup":
+    inherited = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
+    child = subprocess.Popen(
+        command.argv, env={**inherited, **command.env}, cwd=command.cwd, start_new_session=True, **stdio._asdict()
+    )
+    return ProcessGroup(child)
+
+
+class ProcessGroup:
+    """A child that was started with `start_new_session`, and its descendants."""
+
+    def __init__(self, child: "subprocess.Popen[bytes]") -> None:
+        self.pid = child.pid
+        self._child = child
+        self._exited = asyncio.Event()
+        self._reaper = subprocess.Popen(
+            ["/bin/sh", "-c", f"read _; kill -s KILL -- -{child.pid}"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={},
+            start_new_session=True,
+        )
+        threading.Thread(target=self._watch, args=[asyncio.get_running_loop()], daemon=True).start()
+
+    def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._child.wait()
+        # At once, before the number of an emptied group can be given to a stranger.
+        self._reaper.communicate()
+        with suppress(RuntimeError):  # The loop may have closed.
+            loop.call_soon_threadsafe(self._exited.set)
+
+    async def wait(self) -> int:
+        await self._exited.wait()
+        return self._child.returncode
+
+    async def stop(self) -> None:
+        if self._child.returncode is None:
+            # A descendant may have left the group, as browsers do.
+            groups = {self.pid, *_groups_below(self.pid)}
+            try:
+                _signal(groups, signal.SIGTERM)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._exited.wait(), GRACE_S)
+            finally:
+                _signal(groups, signal.SIGKILL)
+        await self._exited.wait()
+
+
+def _groups_below(pid: int) -> Iterator[int]:
+    with suppress(OSError):
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in map(int, listing.read_text().split()):
+                with suppress(OSError):
+                    yield os.getpgid(child)
+                yield from _groups_below(child)
+
+
+def _signal(groups: set[int], number: signal.Signals) -> None:
+    for group in groups:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)

@@ -1,0 +1,124 @@
+"""The one kind of result that every check gives and every report renders.
+
+There is no score and no "safe". A check found something, saw nothing, could not look, or went blind,
+and having checked nothing is never a pass.
+"""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Any
+
+from msgspec import UNSET, Struct, UnsetType, field
+
+
+class State(StrEnum):
+    FINDING = "finding"
+    NO_FINDING_OBSERVED = "no_finding_observed"
+    NOT_TESTED = "not_tested"
+    SENSOR_FAILED = "sensor_failed"
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+    def reaches(self, threshold: "Severity") -> bool:
+        gravest_first = list(Severity)
+        return gravest_first.index(self) <= gravest_first.index(threshold)
+
+
+class Reason(StrEnum):
+    CAPABILITY_ABSENT = "capability_absent"
+    """There is no sensor for it."""
+    EVIDENCE_MISSING = "evidence_missing"
+    """The sensor was there, but nothing exercised the tool."""
+
+
+class Evidence(Struct, frozen=True, omit_defaults=True):
+    """One thing that was seen. `old` and `new` are unset where they do not apply, because null is a value."""
+
+    kind: str
+    summary: str
+    pointer: str | None = None
+    old: Any | UnsetType = UNSET
+    new: Any | UnsetType = UNSET
+    detail: str | None = None
+    """Preformatted lines: a diff, system calls, the end of stderr."""
+    event: int | None = None
+    """The `seq` of an event in the command's trace."""
+
+
+class Location(Struct, frozen=True):
+    file: str
+    line: int = 1
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    server: str | None
+    tool: str | None
+    check: str
+    state: State
+    severity: Severity | None = None
+    reason: Reason | None = None
+    message: str
+    evidence: tuple[Evidence, ...] = ()
+    reproduce: str | None = None
+    accepted: str | None = None
+    """The user's reason for living with this finding. It then stays visible and does not fail."""
+    location: Location | None = None
+
+    def fails(self, threshold: Severity) -> bool:
+        return self.severity is not None and self.accepted is None and self.severity.reaches(threshold)
+
+
+class Check(Struct, frozen=True):
+    """One question about one subject, and the four ways to answer it."""
+
+    name: str
+    server: str | None = None
+    tool: str | None = None
+
+    def finding(
+        self, severity: Severity, message: str, evidence: Iterable[Evidence] = (), reproduce: str | None = None
+    ) -> Result:
+        return self._result(State.FINDING, message, evidence, severity=severity, reproduce=reproduce)
+
+    def no_finding(self, message: str, evidence: Iterable[Evidence] = ()) -> Result:
+        return self._result(State.NO_FINDING_OBSERVED, message, evidence)
+
+    def not_tested(self, reason: Reason, message: str, evidence: Iterable[Evidence] = ()) -> Result:
+        return self._result(State.NOT_TESTED, message, evidence, reason=reason)
+
+    def sensor_failed(self, message: str, evidence: Iterable[Evidence] = ()) -> Result:
+        return self._result(State.SENSOR_FAILED, message, evidence)
+
+    def _result(self, state: State, message: str, evidence: Iterable[Evidence], **more: Any) -> Result:
+        return Result(
+            server=self.server,
+            tool=self.tool,
+            check=self.name,
+            state=state,
+            message=message,
+            evidence=tuple(evidence),
+            **more,
+        )
+
+
+class Report(Struct, kw_only=True):
+    """All that one command concluded."""
+
+    command: str
+    results: list[Result] = field(default_factory=list)
+    incomplete: list[str] = field(default_factory=list)
+    """Why the absence of findings proves less than it should: refused credentials, no lock, nothing tested."""
+    sections: dict[str, Any] = field(default_factory=dict)
+    """What the command adds to the JSON document, such as `observed` or `scenarios`."""
+
+    def exit_code(self, fail_on: Severity = Severity.ERROR) -> int:
+        if any(result.fails(fail_on) for result in self.results):
+            return 1
+        states = {result.state for result in self.results}
+        if self.incomplete or State.SENSOR_FAILED in states or states <= {State.NOT_TESTED}:
+            return 3
+        return 0

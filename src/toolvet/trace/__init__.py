@@ -1,0 +1,1 @@
+"""One append-only record of whatever happens."""

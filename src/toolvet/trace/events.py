@@ -1,0 +1,69 @@
+"""The events of any exchange. Sensors, policy and trials add theirs in the files beside this one."""
+
+from typing import Literal
+
+from toolvet.wire import Cause, Event, Json, Message
+
+Party = Literal["client", "server"]
+
+
+class Header(Event, tag="header", kw_only=True):
+    """Opens each file."""
+
+    format: int
+    toolvet: str
+    command: str
+    seed: int | None = None
+    versions: Json = {}
+    """Hashes of the configuration, the policy and each server's tools."""
+    previous: str | None = None
+    """After a rotation, the last hash of the file before."""
+
+
+class Seal(Event, tag="seal", kw_only=True):
+    """Closes a file, and signs the hash of the event before it."""
+
+    key: str
+    signature: str
+    continued: bool = False
+
+
+class Sent(Event, tag="message", kw_only=True):
+    """A message passed one of the two places where they are recorded.
+
+    `at="client"` is what the client sent or got, and `at="server"` what the server did. A call seen only at the
+    client was an attempt; one seen at the server was an act. A plain client records only at the server.
+    """
+
+    at: Party
+    sender: Party
+    message: Message
+    identity: str | None = None
+    task: str | None = None
+
+
+class Unanswered(Event, tag="unanswered", kw_only=True):
+    """An exchange ended with no reply."""
+
+    at: Party
+    outcome: Literal["not_sent", "unknown"]
+    cause: Cause
+    detail: str
+
+
+class Connected(Event, tag="connected", kw_only=True):
+    transport: str
+    revision: str | None = None
+
+
+class FaultInjected(Event, tag="fault", kw_only=True):
+    kind: str
+    tool: str | None = None
+    detail: str = ""
+
+
+class Notice(Event, tag="notice", kw_only=True):
+    """Something that toolvet did or noticed on its own, such as opening a fresh upstream."""
+
+    topic: str
+    text: str

@@ -1,0 +1,177 @@
+"""One JSON-RPC message, with the bytes that it arrived in.
+
+Parsing never raises and never tidies: what is wrong with a message is evidence, so it is kept in `flaw`
+beside the best reading that there is. Relays forward `raw`; everything else reads `body`.
+"""
+
+from enum import Enum
+from typing import Any
+
+import msgspec
+
+MAX_NESTING = 128
+
+Json = dict[str, Any]
+Id = str | int | float
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+_TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
+
+
+class Kind(Enum):
+    REQUEST = "request"
+    NOTIFICATION = "notification"
+    RESPONSE = "response"
+    BATCH = "batch"
+    INVALID = "invalid"
+
+
+def as_object(value: object) -> Json:
+    """Read on through a member that should be an object, whatever the peer put there."""
+    return value if isinstance(value, dict) else {}
+
+
+class Message:
+    """Treat it as immutable: to change a message, make another with `Message.of`."""
+
+    __slots__ = ("body", "flaw", "id", "kind", "method", "raw")
+
+    def __init__(self, raw: bytes, body: Any, flaw: str | None = None) -> None:
+        self.raw = raw
+        self.body = body
+        self.flaw = flaw
+        self.id: Id | None = None
+        self.method: str | None = None
+        self.kind = Kind.INVALID
+        if type(body) is dict:
+            given_id, method = body.get("id"), body.get("method")
+            if type(given_id) in (int, str, float):
+                self.id = given_id
+            if type(method) is str:
+                self.method = method
+                self.kind = Kind.NOTIFICATION if self.id is None else Kind.REQUEST
+            elif "result" in body or "error" in body:
+                self.kind = Kind.RESPONSE
+        elif type(body) is list and body and all(type(item) is dict and "jsonrpc" in item for item in body):
+            self.kind = Kind.BATCH
+        if self.kind is Kind.INVALID and flaw is None:
+            self.flaw = "not a JSON-RPC message"
+
+    @classmethod
+    def parse(cls, raw: bytes) -> "Message":
+        flaw = None
+        try:
+            try:
+                body = _decode(raw)
+            except ValueError as error:
+                flaw, body = f"not valid JSON ({error})", _salvage(raw)
+        except RecursionError:
+            return cls(raw, None, _TOO_DEEP)
+        if len(raw) > 2 * MAX_NESTING and _too_deep(body):
+            return cls(raw, None, _TOO_DEEP)
+        return cls(raw, body, flaw)
+
+    @classmethod
+    def of(cls, body: Any) -> "Message":
+        return cls(_encode(body), body)
+
+    @classmethod
+    def request(cls, request_id: Id, method: str, params: Json | None = None) -> "Message":
+        return cls.of({"jsonrpc": "2.0", "id": request_id, "method": method} | _params(params))
+
+    @classmethod
+    def notification(cls, method: str, params: Json | None = None) -> "Message":
+        return cls.of({"jsonrpc": "2.0", "method": method} | _params(params))
+
+    def reply(self, result: Json) -> "Message":
+        return Message.of({"jsonrpc": "2.0", "id": self.id, "result": result})
+
+    def error_reply(self, code: int, text: str, data: Any = None) -> "Message":
+        error = {"code": code, "message": text} | ({} if data is None else {"data": data})
+        return Message.of({"jsonrpc": "2.0", "id": self.id, "error": error})
+
+    @property
+    def params(self) -> Json:
+        return as_object(as_object(self.body).get("params"))
+
+    @property
+    def meta(self) -> Json:
+        return as_object(self.params.get("_meta"))
+
+    @property
+    def result(self) -> Json:
+        return as_object(as_object(self.body).get("result"))
+
+    @property
+    def error(self) -> Json | None:
+        error = as_object(self.body).get("error")
+        if error is None:
+            return None
+        return error if isinstance(error, dict) else {"message": error}
+
+    @property
+    def tool(self) -> str | None:
+        """The tool's name, if this is a call."""
+        name = self.params.get("name") if self.method == "tools/call" else None
+        return name if isinstance(name, str) else None
+
+    @property
+    def arguments(self) -> Json:
+        return as_object(self.params.get("arguments"))
+
+    @property
+    def failed(self) -> bool:
+        """Whether this reply is an error of either sort. An error does not mean that nothing happened."""
+        return self.error is not None or self.result.get("isError") is True
+
+    @property
+    def text(self) -> str:
+        """What this reply says in words: its error message, or its text blocks."""
+        if (error := self.error) is not None:
+            return str(error.get("message", ""))
+        content = self.result.get("content")
+        texts = (as_object(block).get("text") for block in content) if isinstance(content, list) else ()
+        return "\n".join(text for text in texts if isinstance(text, str))
+
+    def elements(self) -> list["Message"]:
+        """The messages of a batch, or else this one alone."""
+        return [Message.of(item) for item in self.body] if self.kind is Kind.BATCH else [self]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Message) and self.raw == other.raw
+
+    def __hash__(self) -> int:
+        return hash(self.raw)
+
+    def __repr__(self) -> str:
+        return f"Message({self.raw[:200]!r})"
+
+
+def _params(params: Json | None) -> Json:
+    return {} if params is None else {"params": params}
+
+
+def _salvage(raw: bytes) -> Any:
+    """Read what lenient peers accept (NaN, bad UTF-8, half a surrogate pair), so that a reply still finds its call."""
+    import json
+
+    try:
+        body = json.loads(raw.decode(errors="replace"), parse_constant=lambda _: None)
+        return _decode(json.dumps(body, ensure_ascii=False).encode(errors="replace"))
+    except ValueError:
+        return None
+
+
+def _too_deep(body: Any) -> bool:
+    level = [body] if type(body) in (dict, list) else []
+    for _ in range(MAX_NESTING):
+        if not level:
+            return False
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+    return bool(level)

@@ -1,0 +1,72 @@
+"""How an exchange ends.
+
+The difference between *not sent* and *unknown* is the point: the first may be tried again, while after the
+second the tool may have run, and toolvet never repeats it on its own.
+"""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from toolvet.wire.message import Message
+
+
+class Cause(StrEnum):
+    TIMEOUT = "timeout"
+    CANCELLED = "cancelled"
+    UNREACHABLE = "unreachable"
+    """The program did not start, or the address did not answer."""
+    CLOSED = "closed"
+    """The server exited, or the connection dropped."""
+    CREDENTIALS = "credentials"
+    SESSION_EXPIRED = "session_expired"
+    HTTP_STATUS = "http_status"
+    """An HTTP answer that held no JSON-RPC reply."""
+    LIMIT = "limit"
+    PROTOCOL = "protocol"
+    FAULT = "fault"
+
+
+class Delivery(Struct, frozen=True, omit_defaults=True):
+    """What the serving transport must do with an outcome, beyond writing its message."""
+
+    status: int | None = None
+    """The HTTP status, where it is not the usual one."""
+    headers: tuple[tuple[str, str], ...] = ()
+    body: bytes | None = None
+    """An HTTP body that is no JSON-RPC message."""
+    drip_s: float = 0.0
+    """Spread the bytes over this long."""
+    disconnect: bool = False
+    silent: bool = False
+    """Say nothing, and leave the caller waiting."""
+
+
+class Replied(Struct, frozen=True):
+    message: Message
+    delivery: Delivery | None = None
+
+
+class Delivered(Struct, frozen=True):
+    """A message that expects no reply has left."""
+
+    delivery: Delivery | None = None
+
+
+class NotSent(Struct, frozen=True):
+    """The other side certainly did not act on it."""
+
+    cause: Cause
+    detail: str
+    delivery: Delivery | None = None
+
+
+class Unknown(Struct, frozen=True):
+    """It left and no reply came back, so the other side may have acted."""
+
+    cause: Cause
+    detail: str
+    delivery: Delivery | None = None
+
+
+Outcome = Replied | Delivered | NotSent | Unknown
