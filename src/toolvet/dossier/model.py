@@ -1,0 +1,89 @@
+"""The record of one audit of one server.
+
+It is bound to what was audited: the declarations by their hashes, the package by its provenance and the evidence by
+the hash of the trace. It grants nothing. An approval lives outside the project and names the dossier's `digest`.
+"""
+
+import hashlib
+from datetime import datetime
+from enum import StrEnum
+
+import msgspec
+from msgspec import Struct
+
+from toolvet.results import Result, State
+from toolvet.wire import Json
+
+FORMAT = 1
+
+
+class Effect(StrEnum):
+    WRITE = "write"
+    DELETE = "delete"
+    SPAWN = "spawn"
+    NETWORK = "network"
+    SECRET_READ = "secret_read"
+
+
+class Observation(Struct, frozen=True, kw_only=True):
+    """What one tool was seen to do."""
+
+    server: str
+    tool: str
+    exercised: bool
+    """At least one call really did the tool's job."""
+    effects: tuple[Effect, ...] = ()
+    """Incidental ones, such as the server's own log, are left out."""
+    destroys: bool = False
+    """It deleted or overwrote something that was there before the call."""
+    calls: int = 0
+    obstacle: str | None = None
+    """Why it was not exercised."""
+
+
+class Budget(Struct, frozen=True):
+    calls: int
+    seconds: float
+
+
+class Spent(Struct, frozen=True):
+    calls: int
+    seconds: float
+    starts: int
+    """How often the server was started from fresh state."""
+
+
+class Dossier(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    id: str
+    server: str
+    created: datetime
+    toolvet: str
+    seed: int
+    sandboxed: bool
+    """False for a remote server, whose effects nobody saw."""
+    provenance: Json
+    """As the lock records it."""
+    inventory: Json
+    """The declarations as first listed."""
+    fingerprints: dict[str, str]
+    """The hash of each tool's declaration, by name."""
+    declarations_hash: str
+    budget: Budget
+    spent: Spent
+    results: tuple[Result, ...]
+    observed: tuple[Observation, ...]
+    caveats: tuple[str, ...] = ()
+    """What limits the evidence: hosts that were let through, a budget that ran out."""
+    trace_sha256: str
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()
+
+    @property
+    def findings(self) -> list[Result]:
+        return [result for result in self.results if result.state is State.FINDING]
+
+    def observation(self, tool: str) -> Observation | None:
+        return next((seen for seen in self.observed if seen.tool == tool), None)
