@@ -1,0 +1,13 @@
+"""Renderings of one `Report`. Each format is a module with a `render`, imported only when it is asked for."""
+
+from importlib import import_module
+from typing import Literal
+
+from toolvet.results import Report, Severity
+
+Format = Literal["json", "junit", "sarif", "markdown", "html"]
+
+
+def render(format: Format, report: Report, fail_on: Severity = Severity.ERROR) -> str:
+    text: str = import_module(f"toolvet.report.{format}").render(report, fail_on)
+    return text

@@ -1,0 +1,89 @@
+"""Turn evidence into lines that any format can print. All that comes out has passed through `visible`."""
+
+import json
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import Any, Literal, NamedTuple
+
+from msgspec import UNSET
+
+from toolvet.results import Evidence, Result
+from toolvet.text import clip, one_line, visible
+
+LONGEST_VALUE = 20_000
+_SHORT_VALUE = 72
+_MOST_COMPARED_WORDS = 2_000
+
+Role = Literal["summary", "old", "new", "detail"]
+
+
+class Line(NamedTuple):
+    role: Role
+    text: str
+
+
+class Span(NamedTuple):
+    text: str
+    changed: bool
+
+
+def shown(value: Any) -> str:
+    """A JSON value for reading: prose as itself, short values on one line, the rest indented."""
+    if isinstance(value, str) and (" " in value.strip() or "\n" in value):
+        text = value
+    elif len(text := json.dumps(value, ensure_ascii=False, default=str)) > _SHORT_VALUE:
+        text = json.dumps(value, ensure_ascii=False, default=str, indent=2)
+    return visible(clip(text, LONGEST_VALUE))
+
+
+def headline(evidence: Evidence) -> str:
+    summary = one_line(evidence.summary, 1_000)
+    if evidence.pointer and evidence.pointer not in evidence.summary:
+        summary = f"{summary} (at {one_line(evidence.pointer)})".lstrip()
+    return summary if evidence.event is None else f"{summary} [event {evidence.event}]"
+
+
+def is_diff(evidence: Evidence) -> bool:
+    """Whether its detail is a line diff, which then says all that `old` and `new` would."""
+    lines = (evidence.detail or "").split("\n")
+    compares = evidence.kind == "diff" or evidence.old is not UNSET or evidence.new is not UNSET
+    return compares and any(lines) and all(line[:1] in ("", " ", "+", "-", "@") for line in lines)
+
+
+def lines(evidence: Evidence) -> Iterator[Line]:
+    yield Line("summary", headline(evidence))
+    detail = visible(clip(evidence.detail, LONGEST_VALUE)).rstrip("\n").split("\n") if evidence.detail else []
+    if is_diff(evidence):
+        roles: dict[str, Role] = {"-": "old", "+": "new"}
+        yield from (Line(roles.get(text[:1], "detail"), text) for text in detail)
+        return
+    if evidence.old is not UNSET:
+        yield from (Line("old", f"- {text}") for text in shown(evidence.old).split("\n"))
+    if evidence.new is not UNSET:
+        yield from (Line("new", f"+ {text}") for text in shown(evidence.new).split("\n"))
+    yield from (Line("detail", text) for text in detail)
+
+
+def as_text(result: Result) -> str:
+    """A whole result in plain lines, for formats that have one field for it."""
+    text = [visible(result.message)]
+    for evidence in result.evidence:
+        text += [("  " if line.role == "summary" else "    ") + line.text for line in lines(evidence)]
+    if result.accepted is not None:
+        text.append(f"Accepted: {visible(result.accepted)}")
+    if result.reproduce:
+        text.append(f"Reproduce: {visible(result.reproduce)}")
+    return "\n".join(text)
+
+
+def compare(old: str, new: str) -> tuple[list[Span], list[Span]]:
+    """Both texts, cut into the words that they share and the words that they do not."""
+    before, after = (re.findall(r"\w+|\s+|.", text, re.DOTALL) for text in (old, new))
+    if max(len(before), len(after)) > _MOST_COMPARED_WORDS:  # The comparison is quadratic.
+        return [Span(old, True)], [Span(new, True)]
+    steps = SequenceMatcher(str.isspace, before, after, autojunk=False).get_opcodes()
+    return (
+        [Span("".join(before[start:end]), tag != "equal") for tag, start, end, _, _ in steps if end > start],
+        [Span("".join(after[start:end]), tag != "equal") for tag, _, _, start, end in steps if end > start],
+    )

@@ -1,0 +1,24 @@
+"""The JSON document. Every result has every key, and text is exactly what was seen."""
+
+import json
+
+import msgspec
+
+from toolvet import __version__
+from toolvet.results import Report, Severity
+
+FORMAT = 1
+
+
+def render(report: Report, fail_on: Severity) -> str:
+    document = {
+        "format": FORMAT,
+        "toolvet": __version__,
+        "command": report.command,
+        "exit_code": report.exit_code(fail_on),
+        "incomplete": report.incomplete,
+        "results": report.results,
+        **report.sections,
+    }
+    # ASCII only, because the document is often printed and a raw C1 control would reach the terminal.
+    return json.dumps(msgspec.to_builtins(document), indent=2) + "\n"

@@ -1,0 +1,63 @@
+"""JUnit XML: one suite a server and one case a result.
+
+It agrees with the exit code. A finding that fails the command is a `failure`, whatever makes it incomplete is
+an `error`, and what was not tested is `skipped`, never passed.
+"""
+
+from collections import Counter
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from toolvet.report.evidence import as_text
+from toolvet.report.outline import grouped, mark_of
+from toolvet.results import Check, Report, Result, Severity, State
+from toolvet.text import one_line
+
+
+def render(report: Report, fail_on: Severity) -> str:
+    root = Element("testsuites", name=f"toolvet {report.command}")
+    gaps = report.incomplete or ([] if report.exit_code(fail_on) != 3 or _is_blind(report) else ["nothing was tested"])
+    results = report.results + [Check("complete").sensor_failed(gap) for gap in gaps]
+    for server, own in grouped(results, lambda result: result.server).items():
+        root.append(_suite(one_line(server or "toolvet"), own, fail_on))
+    _add_totals(root)
+    indent(root)
+    return tostring(root, encoding="utf-8", xml_declaration=True).decode() + "\n"  # type: ignore[no-any-return]
+
+
+def _is_blind(report: Report) -> bool:
+    return any(result.state is State.SENSOR_FAILED for result in report.results)
+
+
+def _suite(server: str, results: list[Result], fail_on: Severity) -> Element:
+    suite = Element("testsuite", name=server)
+    seen: Counter[str] = Counter()
+    for result in results:
+        name = result.check if result.tool is None else f"{result.check} [{one_line(result.tool)}]"
+        seen[name] += 1  # CI systems keep only one of the cases that share a name.
+        case = SubElement(
+            suite, "testcase", classname=server, name=name if seen[name] == 1 else f"{name} #{seen[name]}"
+        )
+        if result.location:
+            case.attrib |= {"file": one_line(result.location.file, 1_000), "line": str(result.location.line)}
+        case.append(_outcome(result, fail_on))
+    _add_totals(suite)
+    return suite
+
+
+def _outcome(result: Result, fail_on: Severity) -> Element:
+    message, text = one_line(result.message, 500), as_text(result)
+    if result.fails(fail_on):
+        outcome = Element("failure", message=message, type=str(result.severity))
+    elif result.state is State.SENSOR_FAILED:
+        outcome = Element("error", message=message, type=str(result.state))
+    elif result.state is State.NOT_TESTED:
+        outcome = Element("skipped", message=f"{result.reason}: {message}")
+    else:
+        outcome, text = Element("system-out"), f"{mark_of(result).label}: {text}"
+    outcome.text = text
+    return outcome
+
+
+def _add_totals(element: Element) -> None:
+    for attribute, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
+        element.set(attribute, str(sum(1 for _ in element.iter(tag))))

@@ -1,0 +1,96 @@
+"""The few ways in which toolvet puts text on a terminal.
+
+Every string is made inert here, so callers pass a server's words as they are. A terminal gets colour and
+wrapped lines. A log gets neither, so that it can be searched.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import IO
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from toolvet.report.evidence import lines
+from toolvet.report.outline import Mark
+from toolvet.results import Evidence
+from toolvet.text import count, one_line, visible
+
+Part = str | tuple[str, str]
+"""Some text, or some text and its style, such as `("failed", "bold red")`."""
+
+STYLES = {
+    "error": "bold red",
+    "warning": "bold yellow",
+    "note": "cyan",
+    "accepted": "blue",
+    "blind": "bold magenta",
+    "untested": "yellow",
+    "clear": "green",
+}
+MOST_LINES = 24
+_LINE_STYLES = {"summary": "", "old": "red", "new": "green", "detail": "dim"}
+_WIDEST = 120
+# GitHub Actions, Azure Pipelines and TeamCity obey such text in a job's log.
+_CI_COMMAND = re.compile(r"^\s*::|##(?:vso|teamcity)?\[")
+
+
+def badge(mark: Mark) -> Part:
+    return f"{mark.symbol} {mark.label}", STYLES[mark.key]
+
+
+class Screen:
+    def __init__(self, file: IO[str] | None = None) -> None:
+        self._console = Console(file=file, markup=False, emoji=False, highlight=False)
+        self._wraps = self._console.is_terminal
+        self._console.width = min(self._console.width, _WIDEST) if self._wraps else 100_000
+        self._after_gap = True
+
+    def gap(self) -> None:
+        """An empty line, but never two, and none at the top."""
+        if not self._after_gap:
+            self._console.print()
+        self._after_gap = True
+
+    def heading(self, title: str) -> None:
+        self.gap()
+        self.line((title, "bold underline"))
+
+    def line(self, *parts: Part, indent: int = 0, wrap: bool = True) -> None:
+        """Later lines of the text keep the indent. Turn `wrap` off for what will be copied."""
+        text = Text.assemble(*(visible(p) if isinstance(p, str) else (visible(p[0]), p[1]) for p in parts))
+        room = max(self._console.width - indent, 20)
+        for row in text.wrap(self._console, room) if wrap and self._wraps else text.split(allow_blank=True):
+            self._print(Text(" " * indent) + row)
+
+    def table(self, headers: Sequence[str], rows: Iterable[Sequence[Part]], indent: int = 2) -> None:
+        table = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
+        for header in headers:
+            table.add_column(Text(one_line(header)), overflow="fold")
+        for row in rows:
+            table.add_row(
+                *(Text(one_line(c, 500)) if isinstance(c, str) else Text(one_line(c[0], 500), c[1]) for c in row)
+            )
+        for segments in self._console.render_lines(Padding.indent(table, indent), pad=False):
+            self._print(Text.assemble(*((segment.text, segment.style or "") for segment in segments)))
+
+    def evidence(self, evidence: Evidence, indent: int = 4) -> None:
+        summary, *rest = lines(evidence)
+        if summary.text:
+            self.line(("· ", "dim"), summary.text, indent=indent)
+        for line in rest[:MOST_LINES]:
+            self.line(("│ ", "dim"), (line.text, _LINE_STYLES[line.role]), indent=indent + 2)
+        if len(rest) > MOST_LINES:
+            self.more(count(len(rest) - MOST_LINES, "more line"), indent + 2)
+
+    def more(self, what: str, indent: int) -> None:
+        self.line((f"… and {what}; --json and --html have them", "dim"), indent=indent)
+
+    def _print(self, text: Text) -> None:
+        text.rstrip()
+        if _CI_COMMAND.search(text.plain):
+            text = Text(_CI_COMMAND.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", text.plain))
+        self._console.print(text, soft_wrap=True)
+        self._after_gap = False

@@ -1,0 +1,95 @@
+"""The report on a terminal or in a CI log: findings, then what is not known, then the rest in brief."""
+
+from collections.abc import Callable
+from typing import IO
+
+from toolvet.report.outline import CLEAR, REASONS, Entry, Outline, grouped
+from toolvet.report.screen import STYLES, Screen, badge
+from toolvet.results import Report, Result, Severity
+from toolvet.text import clip, count, one_line
+
+Section = Callable[[Screen, Report], None]
+"""A command's own part, such as the audit's table. It follows the findings."""
+
+MOST_EVIDENCE = 6
+MOST_NAMES = 12
+_VERDICT_STYLES = {0: "bold green", 1: "bold red", 3: "bold yellow"}
+
+
+def show(
+    report: Report, section: Section | None = None, *, fail_on: Severity = Severity.ERROR, file: IO[str] | None = None
+) -> None:
+    screen, outline = Screen(file), Outline(report, fail_on)
+    for entry in outline.findings + outline.blind:
+        _entry(screen, entry)
+    if section:
+        screen.gap()
+        section(screen, report)
+    if outline.untested:
+        screen.heading("Not tested")
+        for entry in outline.untested:
+            _untested(screen, entry)
+    if outline.clear:
+        screen.heading("No finding observed")
+        for server, results in outline.clear.items():
+            _clear(screen, server, results)
+    _verdict(screen, outline)
+
+
+def _entry(screen: Screen, entry: Entry) -> None:
+    result = entry.result
+    screen.gap()
+    subject = f"  {one_line(entry.subject)}" if entry.subject else ""
+    screen.line(badge(entry.mark), (subject, "bold"), (f"  {', '.join(entry.checks)}", "dim"))
+    screen.line(clip(result.message, 4_000), indent=4)
+    _details(screen, entry)
+    if result.accepted is not None:
+        screen.line(("accepted: ", "dim"), result.accepted, indent=4)
+    if result.reproduce:
+        screen.line(("reproduce: ", "dim"), (result.reproduce, "cyan"), indent=4, wrap=False)
+
+
+def _details(screen: Screen, entry: Entry) -> None:
+    if len(entry.tools) > 1:
+        screen.line(("tools: ", "dim"), _some(entry.tools), indent=4)
+    for evidence in entry.result.evidence[:MOST_EVIDENCE]:
+        screen.evidence(evidence)
+    if (left := len(entry.result.evidence) - MOST_EVIDENCE) > 0:
+        screen.more(count(left, "more observation"), indent=4)
+
+
+def _untested(screen: Screen, entry: Entry) -> None:
+    reason = REASONS.get(entry.result.reason) if entry.result.reason else None
+    about = ", ".join(entry.checks) + (f" ({reason})" if reason else "")
+    subject = f"{one_line(entry.subject)}  " if entry.subject else ""
+    screen.line((f"{entry.mark.symbol} ", STYLES[entry.mark.key]), (subject, "bold"), (about, "dim"), indent=2)
+    screen.line(clip(entry.result.message, 4_000), indent=4)
+    _details(screen, entry)
+
+
+def _clear(screen: Screen, server: str | None, results: list[Result]) -> None:
+    """Health is spelled out, because its times are worth reading. Other checks are counted."""
+    families = grouped(results, lambda result: result.check.partition(".")[0])
+    health = families.pop("health", [])
+    counts = ", ".join(count(len(own), f"{family} check") for family, own in families.items())
+    name = f"{one_line(server)}  " if server else ""
+    screen.line((f"{CLEAR.symbol} ", STYLES[CLEAR.key]), (name, "bold"), counts, indent=2)
+    for result in health[:MOST_NAMES]:
+        label = " ".join(filter(None, [result.check, result.tool]))
+        screen.line((f"{one_line(label)}: {one_line(result.message)}", "dim"), indent=4)
+    if len(health) > MOST_NAMES:
+        screen.more(count(len(health) - MOST_NAMES, "more health check"), indent=4)
+
+
+def _verdict(screen: Screen, outline: Outline) -> None:
+    if outline.incomplete:
+        screen.heading("Incomplete")
+        for gap in outline.incomplete:
+            screen.line(gap, indent=2)
+    screen.gap()
+    screen.line((f"{outline.verdict}: ", _VERDICT_STYLES[outline.exit_code]), f"{outline.tally}.")
+
+
+def _some(names: list[str]) -> str:
+    listed = ", ".join(one_line(name, 80) for name in names[:MOST_NAMES])
+    return listed if len(names) <= MOST_NAMES else f"{listed} and {len(names) - MOST_NAMES} more"

@@ -1,0 +1,60 @@
+"""Reports that every format is tried on."""
+
+from msgspec.structs import replace
+
+from toolvet.results import Check, Evidence, Location, Reason, Report, Severity
+
+HOSTILE = (
+    "<script>alert(1)</script><img src=x onerror=alert(1)>]]></failure>\"'&amp;"
+    "\x1b[2J\x9b31m\x00\x07\r\u202e\u200b\U000e0041\uffff[bold red]:smile:{{7*7}}"
+    "\n::error::forged\n# Heading\n```\n| a | [link](https://evil.example) ![i](x) @everyone <!channel>"
+)
+
+
+def drifted():
+    gone = Check("contract.response", "cases", "search").finding(
+        Severity.ERROR,
+        'The reply no longer has "results".',
+        [Evidence("drift", "field removed", pointer="/results", old={"type": "array"})],
+        reproduce='toolvet call cases search --args \'{"query": "tea"}\'',
+    )
+    reworded = Check("contract.tools", "cases", "export").finding(
+        Severity.WARNING,
+        "The description changed.",
+        [Evidence("drift", "description", pointer="/description", old="Export one case.", new="Export every case.")],
+    )
+    known = Check("protocol.unpinned_launcher", "files").finding(Severity.ERROR, "npx runs the newest release.")
+    unprobed = [
+        Check("contract.response", "cases", tool).not_tested(Reason.EVIDENCE_MISSING, "No probe calls it.")
+        for tool in ("update", "delete")
+    ]
+    return Report(
+        command="check",
+        results=[
+            Check("health.start", "cases").no_finding("started in 31 ms"),
+            Check("protocol.framing", "cases").no_finding("12 messages were well formed."),
+            reworded,
+            replace(gone, location=Location("toolvet.lock", 14)),
+            replace(known, accepted="pinned in the image"),
+            *unprobed,
+            Check("contract.effects", "files").sensor_failed("strace exited."),
+        ],
+    )
+
+
+def hostile(text=HOSTILE, command="check"):
+    """Every field that a server, an agent or a user can fill holds `text`."""
+    check = Check("contract.tools", text, text)
+    evidence = [Evidence(text, text, pointer=text, old=text, new={text: text}, detail=text)]
+    finding = replace(check.finding(Severity.ERROR, text, evidence, reproduce=text), location=Location(text))
+    return Report(
+        command=command,
+        results=[
+            finding,
+            replace(finding, accepted=text),
+            check.not_tested(Reason.EVIDENCE_MISSING, text, evidence),
+            check.sensor_failed(text, evidence),
+            Check("health.list", text, text).no_finding(text, evidence),
+        ],
+        incomplete=[text],
+    )
