@@ -1,1 +1,88 @@
 """What enforcement decided."""
+
+from enum import StrEnum
+from typing import Literal
+
+from toolvet.wire import Event
+
+
+class Ground(StrEnum):
+    """Which part of the enforcement decided."""
+
+    RULE = "rule"
+    DEFAULT = "default"
+    """No rule applied."""
+    MESSAGE = "message"
+    """The message could be read in more than one way."""
+    PIN = "pin"
+    DOSSIER = "dossier"
+    SCHEMA = "schema"
+    SECRET = "secret"
+    FLOW = "flow"
+    APPROVAL = "approval"
+    BUDGET = "budget"
+    SAFE_MODE = "safe_mode"
+    SUSPENDED = "suspended"
+    REPLY = "reply"
+    """The call ran, and its reply was withheld."""
+    PERSON = "person"
+    """A compensation that a person triggered."""
+    ERROR = "error"
+    """A rule or the enforcement itself failed."""
+
+
+class Decided(Event, tag="decision", kw_only=True):
+    """Written before the call is sent. A held call has two: `ask`, and then `allow` or `deny`."""
+
+    effect: Literal["allow", "ask", "deny"]
+    ground: Ground
+    rule: str | None = None
+    reason: str = ""
+    policy: str
+    """The policy's version."""
+    method: str | None = None
+    name: str | None = None
+    """The tool, the prompt or the resource's URI."""
+    identity: str | None = None
+    task: str | None = None
+    writes: bool = False
+    approval: str | None = None
+    dry_run: bool = False
+    """The call went on, whatever the effect."""
+
+
+class ApprovalChanged(Event, tag="approval", kw_only=True):
+    """A request for approval, as the proxy saw it move."""
+
+    approval: str
+    state: Literal["pending", "granted", "refused", "used", "expired"]
+    tool: str | None = None
+    by: str | None = None
+
+
+class Withheld(Event, tag="withheld", kw_only=True):
+    """Something that differs from its pin was kept from the client."""
+
+    what: Literal["tool", "instructions"]
+    name: str | None = None
+    reason: str
+
+
+class SafeModeEntered(Event, tag="safe_mode", kw_only=True):
+    task: str
+    cause: Literal["budget", "unknown_write"]
+    reason: str
+
+
+class TaskSeen(Event, tag="task", kw_only=True):
+    """Precedes the first decision of a task in each proxy."""
+
+    task: str
+    identity: str
+    request: str | None = None
+    """What the user asked for, in their words."""
+
+
+class PolicyLoaded(Event, tag="policy", kw_only=True):
+    policy: str
+    """The version that is in force from here on."""
