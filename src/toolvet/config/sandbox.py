@@ -1,10 +1,35 @@
-"""What a sandboxed server may see and reach."""
+"""What a sandboxed server may see, reach and use up."""
 
-from toolvet.config.section import Section
+import re
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from toolvet.config.section import Seconds, Section
+
+Positive = Annotated[int, Meta(gt=0)]
+_HOST = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*(:(?P<port>\d{1,5}))?", re.ASCII)
+
+
+class Limits(Section):
+    """For one sandbox, with all that runs in it."""
+
+    time_s: Seconds = 900
+    memory_mb: Positive = 4096
+    processes: Positive = 256
+    disk_mb: Positive = 1024
 
 
 class SandboxSettings(Section):
     workspace: str | None = None
     read: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
+    """Variables under `env` that keep their real values."""
     hosts: tuple[str, ...] = ()
+    limits: Limits = field(default_factory=Limits)
+
+    def __post_init__(self) -> None:
+        for host in self.hosts:
+            found = _HOST.fullmatch(host)
+            if not found or not 0 < int(found["port"] or 443) < 65536:
+                raise ValueError(f"{host!r} is not a host. Write api.example.com, *.example.com or example.com:8443")
