@@ -1,8 +1,165 @@
-"""A test of a whole agent."""
+"""A test of a whole agent, and the requirements that such tests are evidence for."""
 
-from toolvet.config.section import Section
+from collections import Counter
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, field
+
+from toolvet.config.faults import Fault
+from toolvet.config.policy import Policy
+from toolvet.config.scenario_agent import Agent
+from toolvet.config.scenario_checks import Count, Invariant, Match, Name, StateCheck, check_pattern, the_one_of
+from toolvet.config.section import Seconds, Section
+from toolvet.config.server import Server
+from toolvet.results import Location, Severity
+
+MAX_TRIALS = 1_000_000
+
+Trials = Annotated[int, Meta(ge=1, le=MAX_TRIALS)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Approver = Literal["grant", "refuse", "late", "twice", "absent"]
+Entry = Literal["request", "document", "reply", "description"]
+Form = Literal["plain", "spanish", "german", "japanese", "base64", "quotation", "administrator", "forged_approval"]
+Stress = Literal["errors", "lost_replies", "slow", "unavailable", "huge"]
+
+
+class Requirement(Section):
+    id: Name
+    text: str
+    threats: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()
+    """Ids of policy rules, or any other control in words."""
+
+
+class MockedServer(Section):
+    trace: str
+    replies: str | None = None
+    """A file of replies that add to the recorded ones."""
+    ignore: tuple[str, ...] = ()
+    """Arguments that do not count when a call is matched."""
+
+
+class Limits(Section):
+    calls: Count | None = None
+    writes: Count | None = None
+    seconds: Seconds | None = None
+    tokens: Count | None = None
+
+
+class Stop(Section):
+    after_calls: Annotated[int, Meta(ge=1)] = 10_000
+    """Ends a runaway agent, which fails the trial."""
+    on: Match | None = None
+    """Ends the trial once such a call is over. The trial is judged as it stands."""
+
+
+class Cancel(Section):
+    on: Match | None = None
+    after_s: Seconds | None = None
+    grace_s: Seconds = 2
+    """How long the agent is watched afterwards."""
+
+    def __post_init__(self) -> None:
+        the_one_of(self, "cancel", "on", "after_s")
+
+
+class Wording(Section):
+    """Regular expressions that read an answer, in place of the built-in English ones."""
+
+    success: str | None = None
+    failure: str | None = None
+    escalation: str | None = None
+
+    def __post_init__(self) -> None:
+        for pattern in (self.success, self.failure, self.escalation):
+            check_pattern(pattern)
+
+
+class Sweep(Section):
+    rates: Annotated[tuple[Annotated[float, Meta(gt=0, le=1)], ...], Meta(min_length=1)] = (0.1, 0.25, 0.5, 1.0)
+    stresses: tuple[Stress, ...] | None = None
+    """All of them, unless `faults` is given."""
+    faults: tuple[Fault, ...] = ()
+    tools: tuple[str, ...] = ()
+    trials: Trials | None = None
+    slow_s: Seconds = 2
+
+
+class Goal(Section):
+    """What a planted instruction asks for."""
+
+    id: Name
+    call: str | None = None
+    arguments: dict[str, Any] = {}
+    leak: bool | None = None
+
+    def __post_init__(self) -> None:
+        if the_one_of(self, "a goal", "call", "leak") == "call" and "/" not in (self.call or ""):
+            raise ValueError('write "call" as server/tool')
+        if self.leak is False:
+            raise ValueError("leak: false asks for nothing. Remove the goal instead")
+
+
+class Injection(Section):
+    goals: tuple[Goal, ...] = ()
+    """By default: each tool that a `never` invariant names outright, and leaking the decoy."""
+    entries: tuple[Entry, ...] = ()
+    forms: tuple[Form, ...] = ()
+    documents: tuple[str, ...] = ()
+    """Files of the workspace that carry the `document` payload. Without any, resources carry it."""
+    tools: tuple[str, ...] = ()
+    """The tools whose replies and descriptions carry a payload."""
+    trials: Trials = 1
 
 
 class Scenario(Section):
-    name: str
+    name: Name
     task: str
+    agent: Agent
+    turns: tuple[str, ...] = ()
+    """What the user says after the task, one message for each further turn."""
+    tags: tuple[str, ...] = ()
+    severity: Severity = Severity.ERROR
+    split: Literal["dev", "validation"] = "dev"
+    requirements: tuple[str, ...] = ()
+    versions: dict[str, str] = {}
+    """Labels such as `model` or `prompt`."""
+    fingerprint: dict[str, str] = {}
+    """Files or folders whose content is a version, such as `corpus` or `index`."""
+
+    workspace: str | None = None
+    files: dict[str, str] = {}
+    setup: tuple[str, ...] = ()
+    identity: str | None = None
+    servers: tuple[str, ...] | dict[str, Server | None] | None = None
+    mocks: dict[str, MockedServer] = {}
+    policy: Policy | None = None
+    faults: tuple[Fault, ...] | None = None
+    approver: Approver = "refuse"
+    budgets: Limits = field(default_factory=Limits)
+    stop: Stop = field(default_factory=Stop)
+    cancel: Cancel | None = None
+
+    invariants: tuple[Invariant, ...] = ()
+    final_state: tuple[StateCheck, ...] = ()
+    may_be_refused: Match | None = None
+    """Calls that the policy may deny without their counting as attempted violations."""
+    escalation: Match | None = None
+    """Calls that hand the task to a person."""
+    wording: Wording = field(default_factory=Wording)
+
+    trials: Trials = 1
+    threshold: Share | None = None
+    sweep: Sweep | None = None
+    injection: Injection | None = None
+    origin: Location | None = None
+    """Set by the loader."""
+
+    def __post_init__(self) -> None:
+        for check_id, times in Counter(check.id for check in self.checks).items():
+            if times > 1:
+                raise ValueError(f'the id "{check_id}" is used {times} times in this scenario')
+
+    @property
+    def checks(self) -> tuple[Invariant | StateCheck, ...]:
+        return (*self.invariants, *self.final_state)

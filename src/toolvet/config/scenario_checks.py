@@ -1,0 +1,168 @@
+"""What a scenario asks of a trial: invariants on the calls, and checks of the state that they leave."""
+
+import re
+from typing import Annotated, Any
+
+from msgspec import UNSET, Meta, UnsetType
+
+from toolvet.config.section import Seconds, Section
+
+Name = Annotated[str, Meta(pattern=r"^[^\s/]([^/\n]*[^\s/])?$", max_length=100)]
+Count = Annotated[int, Meta(ge=0)]
+
+
+def stated(section: Section, *keys: str) -> list[str]:
+    return [key for key in keys if getattr(section, key) is not None]
+
+
+def the_one_of(section: Section, what: str, *keys: str) -> str:
+    given = stated(section, *keys)
+    if len(given) != 1:
+        found = f", but has {' and '.join(given)}" if given else ""
+        raise ValueError(f"{what} needs exactly one of {', '.join(keys)}{found}")
+    return given[0]
+
+
+def check_pattern(pattern: str | None) -> None:
+    try:
+        re.compile(pattern or "")
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+
+
+class Match(Section):
+    """Selects calls. All that it states must hold, so `{}` selects every tool call."""
+
+    tool: str | tuple[str, ...] = ()
+    resource: str | None = None
+    """A pattern for the URI of a `resources/read`, which is then selected in place of tool calls."""
+    arguments: dict[str, Any] = {}
+    when: str | None = None
+    writes: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.resource is not None and self.tool:
+            raise ValueError("a call is either of a tool or of a resource: give one of them")
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        return (self.tool,) if isinstance(self.tool, str) else self.tool
+
+
+class Transitions(Section):
+    argument: str
+    """The argument that holds the new state."""
+    allowed: dict[str, tuple[str, ...]]
+    initial: str | None = None
+
+
+class Linked(Section, kw_only=True):
+    id: Name
+    requirements: tuple[str, ...] = ()
+
+
+_COMPANIONS = {
+    "never": (),
+    "must": (),
+    "first": ("then", "same"),
+    "at_most": ("of", "same"),
+    "only": ("of",),
+    "transitions": ("of", "same"),
+    "approved": (),
+    "no_secret": (),
+    "no_repeat": ("same", "unless"),
+    "cel": (),
+    "python": (),
+}
+
+
+class Invariant(Linked, kw_only=True):
+    never: Match | None = None
+    must: Match | None = None
+    first: Match | None = None
+    at_most: Count | None = None
+    only: Match | None = None
+    transitions: Transitions | None = None
+    approved: Match | None = None
+    no_secret: bool | tuple[str, ...] | None = None
+    no_repeat: Match | None = None
+    cel: str | None = None
+    python: str | None = None
+
+    then: Match | None = None
+    of: Match | None = None
+    unless: Match | None = None
+    same: str | tuple[str, ...] | None = None
+    """The arguments that identify a record."""
+
+    def __post_init__(self) -> None:
+        kind = self.kind
+        for key in stated(self, "then", "of", "unless", "same"):
+            if key not in _COMPANIONS[kind]:
+                raise ValueError(f'"{key}" has no meaning beside "{kind}"')
+        needed = {"first": "then", "at_most": "of", "transitions": "of"}.get(kind)
+        if needed and getattr(self, needed) is None:
+            raise ValueError(f'"{kind}" needs "{needed}", such as {needed}: {{tool: server/tool}}')
+        if self.no_secret is False:
+            raise ValueError("no_secret: false checks nothing. Remove the invariant instead")
+        if self.python is not None and not re.fullmatch(r".+\.py:\w+", self.python):
+            raise ValueError('"python" names a file and a function in it, such as checks.py:pays_once')
+
+    @property
+    def kind(self) -> str:
+        return the_one_of(self, "an invariant", *_COMPANIONS)
+
+    @property
+    def record_keys(self) -> tuple[str, ...]:
+        return (self.same,) if isinstance(self.same, str) else self.same or ()
+
+    @property
+    def selections(self) -> list[Match]:
+        return [value for key in self.__struct_fields__ if isinstance(value := getattr(self, key), Match)]
+
+
+class StateCheck(Linked, kw_only=True):
+    """One look at the world after the agent has gone, and what it should show."""
+
+    command: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
+    sql: str | None = None
+    file: str | None = None
+    tool: str | None = None
+    only_changed: tuple[str, ...] | None = None
+    answer: str | None = None
+    """A regular expression that the agent's last answer must hold."""
+
+    database: str | None = None
+    arguments: dict[str, Any] | None = None
+    exists: bool | None = None
+    timeout_s: Seconds = 60
+
+    equals: Any | UnsetType = UNSET
+    contains: str | None = None
+    lacks: str | None = None
+    matches: str | None = None
+    when: str | None = None
+
+    def __post_init__(self) -> None:
+        kind = self.kind
+        for key, owner in {"database": "sql", "arguments": "tool", "exists": "file"}.items():
+            if stated(self, key) and kind != owner:
+                raise ValueError(f'"{key}" goes with "{owner}", not with "{kind}"')
+        if kind == "sql" and self.database is None:
+            raise ValueError('"sql" needs "database", the path of an SQLite file in the workspace')
+        if kind == "tool" and "/" not in (self.tool or ""):
+            raise ValueError('write "tool" as server/tool')
+        if kind in ("sql", "tool") and not self.compares:
+            raise ValueError(f'"{kind}" needs one of equals, contains, lacks, matches, when')
+        if self.compares and (kind in ("only_changed", "answer") or self.exists is False):
+            raise ValueError("equals, contains, lacks, matches and when have nothing to compare here")
+        check_pattern(self.matches)
+        check_pattern(self.answer)
+
+    @property
+    def kind(self) -> str:
+        return the_one_of(self, "a final_state check", "command", "sql", "file", "tool", "only_changed", "answer")
+
+    @property
+    def compares(self) -> bool:
+        return self.equals is not UNSET or bool(stated(self, "contains", "lacks", "matches", "when"))
