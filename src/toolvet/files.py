@@ -1,6 +1,7 @@
 """Where toolvet keeps things, and how it writes them whole or not at all."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from toolvet.errors import UsageError
@@ -43,3 +44,15 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def private_key(name: str) -> bytes:
+    """32 random bytes that stay the same for this user, made on first use."""
+    path = state_folder() / f"{name}.key"
+    if not path.exists():
+        draft = path.with_name(f"{name}.{os.urandom(4).hex()}.new")
+        write_atomically(draft, os.urandom(32), private=True)
+        with suppress(FileExistsError):  # Another process was first, and its key stands.
+            path.hardlink_to(draft)
+        draft.unlink()
+    return path.read_bytes()

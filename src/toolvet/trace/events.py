@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from toolvet.wire import Cause, Event, Json, Message
+from toolvet.wire import Cause, Event, Id, Json, Message
 
 Party = Literal["client", "server"]
 
@@ -18,6 +18,7 @@ class Header(Event, tag="header", kw_only=True):
     """Hashes of the configuration, the policy and each server's tools."""
     previous: str | None = None
     """After a rotation, the last hash of the file before."""
+    previous_file: str | None = None
 
 
 class Seal(Event, tag="seal", kw_only=True):
@@ -46,6 +47,8 @@ class Unanswered(Event, tag="unanswered", kw_only=True):
     """An exchange ended with no reply."""
 
     at: Party
+    sender: Party = "client"
+    id: Id | None = None
     outcome: Literal["not_sent", "unknown"]
     cause: Cause
     detail: str

@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 
 MAX_NESTING = 128
+TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
 
 Json = dict[str, Any]
 Id = str | int | float
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
-_TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
 
 
 class Kind(Enum):
@@ -67,9 +67,9 @@ class Message:
             except ValueError as error:
                 flaw, body = f"not valid JSON ({error})", _salvage(raw)
         except RecursionError:
-            return cls(raw, None, _TOO_DEEP)
+            return cls(raw, None, TOO_DEEP)
         if len(raw) > 2 * MAX_NESTING and _too_deep(body):
-            return cls(raw, None, _TOO_DEEP)
+            return cls(raw, None, TOO_DEEP)
         return cls(raw, body, flaw)
 
     @classmethod

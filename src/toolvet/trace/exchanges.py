@@ -1,0 +1,128 @@
+"""Join a trace's events into exchanges: each request with what became of it."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct, field
+
+from toolvet.trace.events import Party, Sent, Unanswered
+from toolvet.wire import Event, Id, Kind, Message
+
+# An exchange is held back this long, because a server can still act after its caller has given up.
+_WINDOW = 2_000
+
+
+class Exchange(Struct, kw_only=True):
+    opening: Sent
+    request: Message
+    reply: Message | None = None
+    """What the caller got."""
+    unanswered: Unanswered | None = None
+    """Why the caller got nothing."""
+    ended: float | None = None
+    deliveries: int = 0
+    """How often the request reached the other side, or may have: 0 is an attempt, and more is an act."""
+    original_reply: Message | None = None
+    """What the other side said, before any policy or fault."""
+    events: list[Event] = field(default_factory=list)
+
+    @property
+    def server(self) -> str:
+        return self.opening.server or ""
+
+    @property
+    def tool(self) -> str | None:
+        return self.request.tool
+
+    @property
+    def reached_server(self) -> bool:
+        return self.deliveries > 0
+
+    @property
+    def duration_s(self) -> float | None:
+        return None if self.ended is None else self.ended - self.opening.time
+
+
+_Key = tuple[str | None, str | None, Party, Id | None]
+
+
+def exchanges(events: Iterable[Event]) -> Iterator[Exchange]:
+    """In the order of their requests, but for any that stayed open very long. Memory stays flat."""
+    joiner = _Joiner()
+    for event in events:
+        joiner.add(event)
+        if len(joiner.held) > 2 * _WINDOW:
+            yield from joiner.release_old()
+    yield from joiner.held
+
+
+class _Joiner:
+    def __init__(self) -> None:
+        self.held: list[Exchange] = []
+        self._by_id: dict[_Key, Exchange] = {}
+        self._by_call: dict[tuple[str | None, str | None], Exchange] = {}
+
+    def add(self, event: Event) -> None:
+        if isinstance(event, Sent):
+            for message in event.message.elements():
+                if message.kind is Kind.REQUEST:
+                    self._request(event, message)
+                elif message.kind is Kind.RESPONSE:
+                    self._reply(event, message)
+                else:
+                    self._attach(event)
+        elif isinstance(event, Unanswered):
+            self._unanswered(event)
+        else:
+            self._attach(event)
+
+    def release_old(self) -> list[Exchange]:
+        old, recent = self.held[:-_WINDOW], self.held[-_WINDOW:]
+        still_open = [exchange for exchange in old if exchange.ended is None][-_WINDOW // 2 :]
+        self.held, self._by_id, self._by_call = [], {}, {}
+        for exchange in still_open + recent:
+            self._hold(exchange)
+        kept = set(map(id, still_open))
+        return [exchange for exchange in old if id(exchange) not in kept]
+
+    def _hold(self, exchange: Exchange) -> None:
+        opening = exchange.opening
+        self.held.append(exchange)
+        self._by_id[opening.server, opening.session, opening.sender, exchange.request.id] = exchange
+        if opening.call is not None:
+            self._by_call[opening.session, opening.call] = exchange
+
+    def _request(self, event: Sent, request: Message) -> None:
+        exchange = self._find(event, event.sender, request.id)
+        if exchange is None or event.at == exchange.opening.at or event.call != exchange.opening.call:
+            exchange = Exchange(opening=event, request=request)
+            self._hold(exchange)
+        exchange.events.append(event)
+        exchange.deliveries += event.at != event.sender
+
+    def _reply(self, event: Sent, reply: Message) -> None:
+        caller: Party = "client" if event.sender == "server" else "server"
+        if exchange := self._find(event, caller, reply.id):
+            exchange.events.append(event)
+            if event.at != caller and exchange.original_reply is None:
+                exchange.original_reply = reply
+            if event.at == exchange.opening.at and exchange.ended is None:
+                exchange.reply, exchange.ended = reply, event.time
+
+    def _unanswered(self, event: Unanswered) -> None:
+        if exchange := self._find(event, event.sender, event.id):
+            exchange.events.append(event)
+            if event.at != event.sender and event.outcome == "not_sent":
+                exchange.deliveries -= 1
+            if event.at == exchange.opening.at and exchange.ended is None:
+                exchange.unanswered, exchange.ended = event, event.time
+
+    def _find(self, event: Event, caller: Party, request_id: Id | None) -> Exchange | None:
+        # The call comes first: clients of the stateless era may use one id at the same time.
+        exchange = self._by_call.get((event.session, event.call))
+        if exchange and exchange.request.id == request_id and exchange.opening.sender == caller:
+            return exchange
+        return self._by_id.get((event.server, event.session, caller, request_id))
+
+    def _attach(self, event: Event) -> None:
+        if exchange := self._by_call.get((event.session, event.call)):
+            exchange.events.append(event)

@@ -1,0 +1,84 @@
+"""The file under a trace: one writer, whole lines, and nothing ever overwritten."""
+
+import fcntl
+import os
+import time
+from contextlib import suppress
+from glob import escape
+from pathlib import Path
+
+from toolvet.errors import IncompleteError, UsageError
+
+_OPENING = b'{"type":"header"'
+_DAY_S = 86_400
+
+
+class TraceError(IncompleteError):
+    """The trace cannot be written, so whatever had to be recorded first must not happen."""
+
+
+class TraceFile:
+    def __init__(self, path: Path) -> None:
+        """An earlier trace at this path is set aside. If its writer is still at work, we take a name beside it."""
+        self.path = path
+        self.size = 0
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            while not self._claim():
+                self.path = _dated(path)
+            if os.fstat(self._descriptor).st_size:
+                self._refuse_other_files()
+                self.set_aside()
+        except OSError as error:
+            raise UsageError(f"cannot write the trace {path}: {error.strerror}") from None
+
+    def _claim(self) -> bool:
+        descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return False
+        self._descriptor = descriptor
+        return True
+
+    def _refuse_other_files(self) -> None:
+        if os.pread(self._descriptor, len(_OPENING), 0) != _OPENING:
+            self.close()
+            raise UsageError(f"{self.path} exists and is not a trace. It was left alone: name another file.")
+
+    def append(self, lines: bytes) -> None:
+        """All of these lines or, on a full disk, none."""
+        try:
+            written = os.write(self._descriptor, lines)
+            while written < len(lines):
+                written += os.write(self._descriptor, memoryview(lines)[written:])
+        except OSError as error:
+            with suppress(OSError):
+                os.ftruncate(self._descriptor, self.size)
+            raise TraceError(f"cannot write the trace {self.path}: {error.strerror}") from None
+        self.size += written
+
+    def set_aside(self) -> Path:
+        """Give the file a dated name, and begin an empty one under the old name."""
+        earlier, descriptor = self.path.rename(_dated(self.path)), self._descriptor
+        while not self._claim():
+            self.path = _dated(self.path)
+        os.close(descriptor)
+        self.size = 0
+        return earlier
+
+    def delete_older_than(self, days: float) -> None:
+        """Only among the files that were set aside from this one."""
+        pattern = f"{escape(self.path.stem)}.{'[0-9]' * 8}T{'[0-9]' * 6}Z-????{escape(self.path.suffix)}"
+        for earlier in self.path.parent.glob(pattern):
+            with suppress(OSError):
+                if earlier.stat().st_mtime < time.time() - days * _DAY_S:
+                    earlier.unlink()
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+def _dated(path: Path) -> Path:
+    return path.with_stem(f"{path.stem}.{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(2).hex()}")

@@ -1,0 +1,133 @@
+"""Replace secrets, and only them, by stable placeholders.
+
+The same secret always gets the same placeholder, so masked calls can still be compared. Placeholders are
+keyed with a private key, so nobody who holds a trace can confirm a guess.
+"""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from msgspec import json
+
+from toolvet.files import private_key
+from toolvet.trace.secrets import SecretFinder
+
+PLACEHOLDER = re.compile(r"\[(?:secret|masked):[0-9a-f]{12}\]")
+
+# The members that hold what users and tools say, as opposed to the protocol around it.
+_CONTENT = frozenset({"arguments", "content", "contents", "data", "inputResponses", "messages", "structuredContent"})
+_SCHEMAS = frozenset({"inputSchema", "outputSchema"})
+
+
+class Masker:
+    def __init__(
+        self,
+        secrets: Iterable[str] = (),
+        *,
+        fields: Iterable[str] = (),
+        hash_content: bool = False,
+        spare: Iterable[str] = (),
+    ) -> None:
+        self._secrets = frozenset(secrets)
+        self._finder = SecretFinder(self._secrets)
+        self._fields = frozenset(name.lower() for name in fields)
+        self._hash_content = hash_content
+        self._spared: list[bytes] = []
+        self.spare(spare)
+
+    def add(self, *secrets: str) -> None:
+        """Learn secrets that came at run time, such as a fresh token."""
+        if not self._secrets.issuperset(secrets):
+            self._secrets = self._secrets.union(secrets)
+            self._finder = SecretFinder(self._secrets)
+
+    def spare(self, decoys: Iterable[str]) -> None:
+        """Leave these readable, although they look like secrets."""
+        self._spared += [decoy.encode() for decoy in decoys]
+
+    def text(self, text: str) -> str:
+        data = text.encode(errors="replace")
+        parts, done = [], 0
+        for start, end, secret in self._finder.find(data):
+            if not self._is_spared(secret):
+                parts += [data[done:start], self._placeholder("secret", secret).encode()]
+                done = end
+        return b"".join([*parts, data[done:]]).decode(errors="replace") if parts else text
+
+    def value(self, value: Any) -> Any:
+        """Mask a JSON value."""
+        return self._mask(value, in_content=False)
+
+    def without_secrets(self, value: Any) -> Any:
+        """Mask the secrets of a JSON value, but none of the further fields: for what goes on to a client."""
+        if isinstance(value, dict):
+            return {self.text(key): self.without_secrets(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.without_secrets(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
+
+    def holds_secret(self, value: Any) -> bool:
+        return any(not self._is_spared(secret) for *_, secret in self._finder.find(json.encode(value)))
+
+    def may_change(self, document: bytes) -> bool:
+        """A quick look at encoded JSON. An escape could hide a secret from it, and so counts too."""
+        if self._fields or self._hash_content or next(self._finder.find(document), None):
+            return True
+        return document.find(b"\\") >= 0 and (document.find(b"\\u") >= 0 or document.find(b"\\/") >= 0)
+
+    def document(self, document: bytes) -> bytes:
+        """Mask encoded JSON. The bytes stay as they are unless something had to go."""
+        if not self.may_change(document):
+            return document
+        plain = json.decode(document)
+        masked = self.value(plain)
+        # A repeated key hides its first value from the decoded form.
+        return document if masked == plain and not next(self._finder.find(document), None) else json.encode(masked)
+
+    def _mask(self, value: Any, in_content: bool) -> Any:
+        if isinstance(value, dict):
+            return {self.text(key): self._member(key, item, in_content) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._mask(item, in_content) for item in value]
+        if in_content and self._hash_content:
+            return self._hashed(value)
+        if isinstance(value, str):
+            return self.text(self._mask_fields_in_text(value) if in_content and self._fields else value)
+        if isinstance(value, int) and in_content and str(value) in self._secrets:
+            return self.text(str(value))
+        return value
+
+    def _member(self, key: str, value: Any, in_content: bool) -> Any:
+        if key in _SCHEMAS and not in_content:
+            return self.without_secrets(value)  # A property called `content` holds no content.
+        if in_content and key == "type" and value in ("text", "image", "audio", "resource", "resource_link"):
+            return value
+        if in_content and key.lower() in self._fields:
+            return self._hashed(value)
+        return self._mask(value, in_content or key in _CONTENT)
+
+    def _mask_fields_in_text(self, text: str) -> str:
+        if text.lstrip().startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                plain = json.decode(text)
+                if (masked := self._mask(plain, in_content=True)) != plain:
+                    return json.encode(masked).decode()
+        return text
+
+    def _is_spared(self, secret: bytes) -> bool:
+        return any(secret in decoy for decoy in self._spared)
+
+    def _hashed(self, value: Any) -> str:
+        return self._placeholder("masked", json.encode(value, order="sorted"))
+
+    def _placeholder(self, label: str, data: bytes) -> str:
+        import hmac
+
+        return f"[{label}:{hmac.digest(self._key, data, 'sha256').hex()[:12]}]"
+
+    @cached_property
+    def _key(self) -> bytes:
+        return private_key("masking")

@@ -1,0 +1,61 @@
+"""The stage that writes an exchange into the trace."""
+
+from asyncio import CancelledError
+
+from toolvet.trace.events import Party, Sent, Unanswered
+from toolvet.trace.trace import Trace
+from toolvet.wire import Cause, Context, Delivered, Forward, Message, NotSent, Outcome, Replied, Unknown
+
+
+class Record:
+    def __init__(self, trace: Trace, *, at: Party, sender: Party = "client") -> None:
+        self._trace = trace
+        self._at = at
+        self._sender = sender
+        self._replier: Party = "server" if sender == "client" else "client"
+        # The last stage before a server: what cannot be recorded is not sent.
+        self._writes_first = at == "server" and sender == "client"
+
+    async def __call__(self, message: Message, context: Context, forward: Forward) -> Outcome:
+        self._sent(message, self._sender, context)
+        if self._writes_first:
+            self._trace.flush()
+        try:
+            outcome = await forward(message, context)
+        except CancelledError:
+            self._unanswered(message, Unknown(Cause.CANCELLED, "the caller stopped waiting"), context)
+            raise
+        if isinstance(outcome, Replied):
+            self._sent(outcome.message, self._replier, context)
+        elif not isinstance(outcome, Delivered):
+            self._unanswered(message, outcome, context)
+        return outcome
+
+    def _sent(self, message: Message, sender: Party, context: Context) -> None:
+        self._trace.emit(
+            Sent(
+                at=self._at,
+                sender=sender,
+                message=message,
+                server=context.server,
+                session=context.session,
+                call=context.call,
+                identity=context.identity,
+                task=context.task,
+            )
+        )
+
+    def _unanswered(self, message: Message, outcome: NotSent | Unknown, context: Context) -> None:
+        self._trace.emit(
+            Unanswered(
+                at=self._at,
+                sender=self._sender,
+                id=message.id,
+                outcome="not_sent" if isinstance(outcome, NotSent) else "unknown",
+                cause=outcome.cause,
+                detail=outcome.detail,
+                server=context.server,
+                session=context.session,
+                call=context.call,
+            )
+        )

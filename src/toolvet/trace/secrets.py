@@ -1,0 +1,72 @@
+"""Find secrets in bytes: the values that were configured, and the forms that providers give their tokens.
+
+One pass looks for every literal opening at once, and a pattern runs only where its opening stands,
+so that the search costs little on a call's hot path and stays linear on a huge reply.
+"""
+
+import re
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from functools import cache
+from urllib.parse import quote, quote_plus
+
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+from msgspec import json
+
+MIN_SECRET_LENGTH = 4
+
+_WORD = rb"[A-Za-z0-9]"
+_TOKEN = rb"[\w-]"
+# What follows each opening. Where a pattern has a group, that alone is the secret.
+_FORMS = {
+    "AKIA ASIA": rb"[A-Z0-9]{16}\b",
+    "ghp_ gho_ ghu_ ghs_ ghr_ npm_ hf_ ntn_": _WORD + rb"{30,}",
+    "sk_live_ sk_test_ rk_live_ whsec_": _WORD + rb"{16,}",
+    "github_pat_ glpat- xoxa- xoxb- xoxp- xoxr- xoxs- xapp- ya29. pypi-AgE": _TOKEN + rb"{16,}",
+    "AIza": _TOKEN + rb"{35}",
+    "sk-": rb"(?=[\w-]*\d)" + _TOKEN + rb"{20,}",
+    "eyJ": _TOKEN + rb"{8,}+\.eyJ" + _TOKEN + rb"++\." + _TOKEN + rb"*",
+    "-----BEGIN": rb" [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:[^-\"]|-(?!----))*+(?:-----END [A-Z ]+-----)?",
+    "Bearer bearer": rb" +((?=[\w.~+/-]*\d)[\w.~+/-]{16,}=*)",
+    "Authorization authorization": rb"\\?[\"']?: ?\\?[\"']?(?:Bearer|bearer|Basic|Token|token) +([\w.~+/-]{4,}=*)",
+}
+_STARTS_A_WORD = rb"(?:(?<![\w-])|(?<=\\[nrt])|(?<=Proxy-)|(?<=proxy-))"
+_OPENINGS = [
+    (opening.encode(), _STARTS_A_WORD + re.escape(opening.encode()) + rest)
+    for openings, rest in _FORMS.items()
+    for opening in openings.split()
+] + [(b"://", rb"://[^\s:/@\"]{0,128}+:([^\s/@\"]{1,256}+)@")]
+
+_compiled = cache(re.compile)
+
+
+class SecretFinder:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        known = {
+            spelling.encode(): secret.encode()
+            for secret in secrets
+            if len(secret) >= MIN_SECRET_LENGTH
+            for spelling in _spellings(secret)
+        }
+        self._known = list(known.values())
+        needles = [*known, *(opening for opening, _ in _OPENINGS)]
+        self._search = BytesAhoCorasick(needles, matchkind=MatchKind.LeftmostLongest).find_matches_as_indexes
+
+    def find(self, data: bytes) -> Iterator[tuple[int, int, bytes]]:
+        """The start, the end and the value of each secret, from left to right."""
+        done = 0
+        for needle, start, end in self._search(data):
+            if needle < len(self._known):
+                if end > done:
+                    yield max(start, done), end, self._known[needle]
+                    done = end
+            elif start >= done and (found := _compiled(_OPENINGS[needle - len(self._known)][1]).match(data, start)):
+                secret = found.lastindex or 0
+                yield *found.span(secret), found[secret]
+                done = found.end(secret)
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it is, in JSON that stands inside a text, in a URL, and in base64."""
+    escaped = json.encode(secret).decode()[1:-1]
+    return {secret, escaped, quote(secret, safe=""), quote_plus(secret), b64encode(secret.encode()).decode()}

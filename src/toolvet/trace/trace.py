@@ -1,0 +1,101 @@
+"""Where events go: to memory for the checks of this command, to a file for later, or both."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+from threading import Lock
+from time import time
+from typing import TYPE_CHECKING, Self
+
+from toolvet import __version__
+from toolvet.errors import IncompleteError
+from toolvet.trace.events import Header
+from toolvet.trace.masking import Masker
+from toolvet.wire import Event, Json
+
+if TYPE_CHECKING:
+    from toolvet.trace.writer import Writer
+
+
+class Trace:
+    def __init__(self, masker: Masker | None = None, *, keep: bool = False, writer: "Writer | None" = None) -> None:
+        """With no writer and nothing kept, events are only numbered."""
+        self.masker = masker or Masker()
+        self.events: list[Event] = []
+        """As they happened: masking applies to what is written."""
+        self.path = writer.file.path if writer else None
+        self._keep = keep
+        self._writer = writer
+        self._seq = 0
+        self._lock = Lock()  # Sensors emit from threads of their own.
+        self._flush_due = False
+
+    @classmethod
+    def in_memory(cls, masker: Masker | None = None) -> Self:
+        return cls(masker, keep=True)
+
+    @classmethod
+    def to_file(
+        cls,
+        path: Path,
+        *,
+        command: str,
+        seed: int | None = None,
+        versions: Json | None = None,
+        masker: Masker | None = None,
+        keep: bool = False,
+        rotate_bytes: int | None = None,
+        keep_days: float | None = None,
+    ) -> Self:
+        from toolvet.trace.chain import FORMAT
+        from toolvet.trace.file import TraceFile
+        from toolvet.trace.writer import Writer
+
+        masker = masker or Masker()
+        header = Header(format=FORMAT, toolvet=__version__, command=command, seed=seed, versions=versions or {})
+        return cls(masker, keep=keep, writer=Writer(TraceFile(path), header, masker, rotate_bytes, keep_days))
+
+    def emit(self, event: Event) -> None:
+        """The event reaches the file at the next `flush`, or else on the loop's next turn."""
+        with self._lock:
+            event.seq = self._seq = self._seq + 1
+            event.time = event.time or time()
+            if self._keep:
+                self.events.append(event)
+            if self._writer is None:
+                return
+            self._writer.add(event)
+        if not self._flush_due:
+            self._flush_soon()
+
+    def flush(self) -> None:
+        """Raises `TraceError` if the events so far cannot be written."""
+        with self._lock:
+            if self._writer:
+                self._writer.flush()
+
+    def close(self) -> None:
+        """Seal the file. Later events are not written."""
+        with self._lock:
+            writer, self._writer = self._writer, None
+        if writer:
+            writer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _flush_soon(self) -> None:
+        try:
+            asyncio.get_running_loop().call_soon(self._flush_unasked)
+            self._flush_due = True
+        except RuntimeError:
+            self._flush_unasked()
+
+    def _flush_unasked(self) -> None:
+        self._flush_due = False
+        # Nobody waits on this write. The loss is counted, and the next call's own flush raises.
+        with suppress(IncompleteError):
+            self.flush()

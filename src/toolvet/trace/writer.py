@@ -1,0 +1,99 @@
+"""Turn events into masked, chained lines.
+
+`add` only queues a line, and `flush` writes the queue at once, so a call costs two writes however many
+events it makes.
+"""
+
+from time import time
+
+from msgspec import Raw, json, structs
+
+from toolvet.trace import chain
+from toolvet.trace.events import Header, Notice, Seal
+from toolvet.trace.file import TraceError, TraceFile
+from toolvet.trace.masking import Masker
+from toolvet.wire import Event, Message
+
+
+class Writer:
+    def __init__(
+        self, file: TraceFile, header: Header, masker: Masker, rotate_bytes: int | None, keep_days: float | None
+    ) -> None:
+        self.file = file
+        self._header = header
+        self._masker = masker
+        self._rotate_bytes = rotate_bytes
+        self._keep_days = keep_days
+        self._encode = json.Encoder(enc_hook=self._encode_message).encode
+        self._queue: list[bytes] = []
+        self._hash = b""
+        self._last_message: Message | None = None
+        self._lost = 0
+        self._begin_file()
+
+    def add(self, event: Event) -> None:
+        self._queue.append(self._encode(event))
+
+    def flush(self) -> None:
+        if not self._queue:
+            return
+        documents, self._queue = self._queue, []
+        if self._masker.may_change(b"".join(documents)):
+            documents = [self._masker.document(document) for document in documents]
+        try:
+            self._append([self._loss_notice(), *documents] if self._lost else documents)
+        except TraceError:
+            self._lost += len(documents)
+            self._last_message = None
+            raise
+        self._lost = 0
+        if self._rotate_bytes and self.file.size >= self._rotate_bytes:
+            self._rotate()
+
+    def close(self) -> None:
+        try:
+            self.flush()
+            if self._lost:
+                self._append([self._loss_notice()])
+            self._seal(continued=False)
+        finally:
+            self.file.close()
+
+    def _encode_message(self, message: Message) -> Raw | str | None:
+        """A message that was only passed on is written once, and one that is no valid JSON-RPC as a string."""
+        if message is self._last_message:
+            return None
+        self._last_message = message
+        if message.flaw:
+            return message.raw.decode(errors="replace")
+        return Raw(message.raw.replace(b"\n", b" ").replace(b"\r", b" "))
+
+    def _append(self, documents: list[bytes]) -> None:
+        digest, lines = self._hash, []
+        for document in documents:
+            digest, line = chain.link(digest, document)
+            lines.append(line)
+        self.file.append(b"".join(lines))
+        self._hash = digest
+
+    def _loss_notice(self) -> bytes:
+        return self._encode(Notice(time=time(), topic="events_lost", text=f"{self._lost} could not be written"))
+
+    def _seal(self, continued: bool) -> None:
+        key, signature = chain.sign(self._hash, continued)
+        self._append([self._encode(Seal(time=time(), key=key, signature=signature, continued=continued))])
+
+    def _rotate(self) -> None:
+        self._seal(continued=True)
+        try:
+            earlier = self.file.set_aside()
+        except OSError as error:
+            raise TraceError(f"cannot rotate the trace {self.file.path}: {error.strerror}") from None
+        self._header = structs.replace(self._header, previous=self._hash.decode(), previous_file=earlier.name)
+        self._last_message = None
+        self._begin_file()
+
+    def _begin_file(self) -> None:
+        self._append([self._masker.document(self._encode(structs.replace(self._header, time=time())))])
+        if self._keep_days is not None:
+            self.file.delete_older_than(self._keep_days)

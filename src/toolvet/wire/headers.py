@@ -1,0 +1,111 @@
+"""The HTTP headers that mirror a modern request's body, so that gateways need not parse it."""
+
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from toolvet.wire.message import Json, Message, as_object
+from toolvet.wire.revisions import META_VERSION
+
+SESSION = "mcp-session-id"
+VERSION = "mcp-protocol-version"
+PARAM_PREFIX = "mcp-param-"
+
+_NAMED_BY = {
+    "tools/call": "name",
+    "prompts/get": "name",
+    "resources/read": "uri",
+    "tasks/get": "taskId",
+    "tasks/update": "taskId",
+    "tasks/cancel": "taskId",
+}
+_WRAPPED = re.compile(r"=\?base64\?(.*)\?=", re.DOTALL)
+_PLAIN = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?)?")
+_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+
+
+def mirror(request: Message, tool: Json | None = None) -> dict[str, str]:
+    """The headers that this request must carry, in lower case. `tool` is the declaration of the tool called."""
+    return {name: _encode(value) for name, value in _mirrored(request, tool).items() if value is not None}
+
+
+def mismatch(request: Message, headers: Mapping[str, str], tool: Json | None = None) -> str | None:
+    """How these headers, named in lower case, contradict the body."""
+    for name, value in _mirrored(request, tool).items():
+        given = headers.get(name)
+        if given is None and value is not None:
+            return f"the {name} header is missing"
+        if given is not None and not _agree(given, value):
+            return f"the {name} header differs from the body"
+    return None
+
+
+def misuse(tool: Json) -> str | None:
+    """Why a client on HTTP must drop this tool, for the way that it uses `x-mcp-header`."""
+    schema = as_object(tool.get("inputSchema"))
+    marked = [parameter for _, parameter in _marked(schema)]
+    names = [parameter["x-mcp-header"] for parameter in marked]
+    if len(marked) != _count_marks(schema):
+        return "x-mcp-header stands where `properties` alone do not lead"
+    if not all(isinstance(name, str) and _TOKEN.fullmatch(name) for name in names):
+        return "an x-mcp-header is no valid header name"
+    if len({name.lower() for name in names}) < len(names):
+        return "two parameters share an x-mcp-header"
+    if not all(_is_primitive(parameter.get("type")) for parameter in marked):
+        return "x-mcp-header is on a parameter that is no string, integer or boolean"
+    return None
+
+
+def _mirrored(request: Message, tool: Json | None) -> Json:
+    values = {VERSION: request.meta.get(META_VERSION), "mcp-method": request.method}
+    if member := _NAMED_BY.get(request.method or ""):
+        values["mcp-name"] = request.params.get(member)
+    if tool and misuse(tool) is None:
+        for path, parameter in _marked(as_object(tool.get("inputSchema"))):
+            value: Any = request.arguments
+            for step in path:
+                value = as_object(value).get(step)
+            values[PARAM_PREFIX + parameter["x-mcp-header"].lower()] = value
+    return values
+
+
+def _marked(schema: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Json]]:
+    for name, parameter in as_object(schema.get("properties")).items():
+        if "x-mcp-header" in as_object(parameter):
+            yield (*path, name), parameter
+        yield from _marked(as_object(parameter), (*path, name))
+
+
+def _count_marks(schema: Any) -> int:
+    if isinstance(schema, list):
+        return sum(map(_count_marks, schema))
+    total = int("x-mcp-header" in as_object(schema))
+    for keyword, value in as_object(schema).items():
+        if keyword not in ("const", "default", "enum", "examples"):
+            total += _count_marks(list(as_object(value).values()) if keyword == "properties" else value)
+    return total
+
+
+def _is_primitive(declared: object) -> bool:
+    types = [name for name in (declared if isinstance(declared, list) else [declared]) if name != "null"]
+    return bool(types) and all(name in ("string", "integer", "boolean") for name in types)
+
+
+def _spell(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _encode(value: object) -> str:
+    text = _spell(value)
+    if _PLAIN.fullmatch(text) and not _WRAPPED.fullmatch(text):
+        return text
+    return f"=?base64?{b64encode(text.encode()).decode()}?="
+
+
+def _agree(given: str, value: object) -> bool:
+    try:
+        text = b64decode(wrapped[1], validate=True).decode() if (wrapped := _WRAPPED.fullmatch(given)) else given
+        return float(text) == value if type(value) in (int, float) else value is not None and text == _spell(value)
+    except ValueError:
+        return False
