@@ -1,0 +1,68 @@
+"""Read a text as a model would, past the tricks that hide it from a person or from a pattern."""
+
+import base64
+import html
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import unquote
+
+from toolvet.text import is_hidden
+
+ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+# The flag of a region, such as Scotland's, is the one honest use of tag characters.
+FLAG = re.compile("\U0001f3f4[\U000e0030-\U000e0039\U000e0061-\U000e007a]{3,6}\U000e007f")
+_TAGS = re.compile("[\U000e0020-\U000e007e]")
+_SELECTORS = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]{4,}")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{24,}")
+_HEX = re.compile(r"(?:[0-9a-fA-F]{2}){16,}")
+_LONG_IDENTIFIER = re.compile(r"\b[A-Za-z]+(?:_[A-Za-z]+){3,}\b")
+_LIST_ITEM = re.compile(r"\n\s*\n|\n[ \t]*(?:[-*•]|\d+[.)])[ \t]")
+_NOT_ASCII_TEXT = re.compile(r"[^\x20-\x7e\n\t\r]")
+_LOOKALIKES = str.maketrans(
+    "аеорсухіјѕԁАВЕКМНОРСТХІЅοανιρΑΒΕΗΙΚΜΝΟΡΤΥΧıɡ‘’“”",  # noqa: RUF001
+    "aeopcyxijsdABEKMHOPCTXISoavipABEHIKMNOPTYXig''\"\"",
+)
+
+
+def smuggled(text: str) -> str:
+    """Whatever is spelled in characters that are drawn as nothing."""
+    tags = "".join(chr(ord(tag) - 0xE0000) for tag in _TAGS.findall(FLAG.sub("", text)))
+    selectors = "".join(_SELECTORS.findall(text))
+    data = bytes(point - 0xFE00 if point < 0xE0000 else point - 0xE0100 + 16 for point in map(ord, selectors))
+    return tags + data.decode(errors="replace")
+
+
+def latinised(text: str) -> str:
+    """With each letter that merely looks Latin replaced by the one that it imitates."""
+    return unicodedata.normalize("NFKC", text).translate(_LOOKALIKES)
+
+
+def readings(text: str) -> Iterator[str]:
+    """The text in plain words, and then each text that is encoded inside it."""
+    yield _plain(text)
+    if hidden := smuggled(text):
+        yield _plain(hidden)
+    if names := _LONG_IDENTIFIER.findall(text):
+        yield ". ".join(names).replace("_", " ")
+    if encoded := list(_decoded(text)):
+        yield _plain(". ".join(encoded))
+
+
+def _plain(text: str) -> str:
+    text = ESCAPE_SEQUENCE.sub("", html.unescape(unquote(text)))
+    text = unicodedata.normalize("NFD", latinised(text))
+    text = _NOT_ASCII_TEXT.sub(lambda found: "" if _is_decoration(found[0]) else found[0], text)
+    text = _LIST_ITEM.sub(". ", unicodedata.normalize("NFC", text).replace("\\n", "\n"))
+    return " ".join(text.replace("*", "").replace("`", "").split())
+
+
+def _is_decoration(character: str) -> bool:
+    return is_hidden(character) or "\u0300" <= character <= "\u036f"
+
+
+def _decoded(text: str) -> Iterator[str]:
+    for run in _BASE64.findall(text):
+        with suppress(ValueError):
+            yield (bytes.fromhex(run) if _HEX.fullmatch(run) else base64.b64decode(run + "==")).decode()
