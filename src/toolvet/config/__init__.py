@@ -1,7 +1,26 @@
 """`toolvet.yaml` and the hosts' own files, read into one model."""
 
+from toolvet.config.consent import require_consent
+from toolvet.config.loading import find, load, load_scenarios, read_yaml, single
 from toolvet.config.model import Config
+from toolvet.config.section import matches
 from toolvet.config.server import Server
-from toolvet.config.target import Target, expand, resolve
+from toolvet.config.target import Target, as_written, known_secrets, resolve
+from toolvet.config.variables import expand
 
-__all__ = ["Config", "Server", "Target", "expand", "resolve"]
+__all__ = [
+    "Config",
+    "Server",
+    "Target",
+    "as_written",
+    "expand",
+    "find",
+    "known_secrets",
+    "load",
+    "load_scenarios",
+    "matches",
+    "read_yaml",
+    "require_consent",
+    "resolve",
+    "single",
+]

@@ -1,17 +1,44 @@
 """One server as the user wrote it down, with its variables not yet expanded."""
 
-from typing import Any, Literal
+import shlex
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from toolvet.config.sandbox import SandboxSettings
-from toolvet.config.section import Seconds, Section
+from msgspec import Meta, structs
+
+from toolvet.config.auth import Auth
 from toolvet.config.probe import Probe
-from toolvet.results import Location
+from toolvet.config.sandbox import SandboxSettings
+from toolvet.config.section import Origin, Seconds, Section
+from toolvet.text import one_line
+from toolvet.wire.revisions import REVISIONS
 
 Transport = Literal["stdio", "http", "sse"]
 
+_OF_A_COMMAND: dict[str, Any] = {"command": None, "args": (), "env": {}, "env_file": None}
+_OF_A_URL: dict[str, Any] = {"url": None, "headers": {}, "auth": None}
 
-class Auth(Section):
-    bearer: str | None = None
+
+class Variant(Section):
+    """Another way to reach the same server, as the keys that differ."""
+
+    command: str | None = None
+    args: tuple[str, ...] | None = None
+    cwd: str | None = None
+    env: dict[str, str] | None = None
+    url: str | None = None
+    headers: dict[str, str] | None = None
+    auth: Auth | None = None
+    transport: Transport | None = None
+    protocol: str | None = None
+    timeout_s: Seconds | None = None
+    start_timeout_s: Seconds | None = None
+
+    def __post_init__(self) -> None:
+        _check_revision(self.protocol)
+
+    def given(self) -> dict[str, Any]:
+        return {key: value for key, value in structs.asdict(self).items() if value is not None}
 
 
 class Server(Section):
@@ -19,6 +46,8 @@ class Server(Section):
     args: tuple[str, ...] = ()
     cwd: str = "."
     env: dict[str, str] = {}
+    env_file: str | None = None
+    """A dotenv file. `env` wins over it."""
     url: str | None = None
     headers: dict[str, str] = {}
     auth: Auth | None = None
@@ -28,11 +57,61 @@ class Server(Section):
     """A revision to insist on. Detected unless given."""
     timeout_s: Seconds = 30
     start_timeout_s: Seconds | None = None
-    variants: dict[str, dict[str, Any]] = {}
-    """Other ways to reach the same server, each as the keys that differ."""
+    variants: dict[str, Variant] = {}
     probes: tuple[Probe, ...] = ()
-    token_budget: int | None = None
+    token_budget: Annotated[int, Meta(gt=0)] | None = None
     sandbox: SandboxSettings | None = None
     disposable: bool = False
-    origin: Location | None = None
-    """Set by the loader."""
+    origin: Origin = None
+
+    def __post_init__(self) -> None:
+        _check_revision(self.protocol)
+
+    def with_keys(self, keys: Mapping[str, Any]) -> "Server":
+        """These keys laid over ours. `env` and `headers` are merged, and the others replaced.
+
+        A `url` with nothing about a command leaves our command out, and a `command` with no `url` our URL.
+        """
+        left_out: dict[str, Any] = {}
+        if keys.get("url") and not keys.keys() & _OF_A_COMMAND:
+            left_out = {**_OF_A_COMMAND, "transport": None}
+        elif keys.get("command") and not keys.get("url"):
+            left_out = {**_OF_A_URL, "transport": None}
+        elif keys.get("url"):
+            left_out = {"transport": None}
+        merged = {key: {**getattr(self, key), **keys[key]} for key in ("env", "headers") if key in keys}
+        return structs.replace(self, **{**left_out, **keys, **merged})
+
+    def variant(self, name: str) -> "Server":
+        return self.with_keys({**self.variants[name].given(), "variants": {}}).settled()
+
+    def settled(self) -> "Server":
+        """The server once nothing more will be laid over it. Raises `ValueError` if it cannot be reached so."""
+        if not self.command and not self.url:
+            raise ValueError('it needs a "command" to start or a "url" to connect to')
+        if self.transport == "stdio" and self.url:
+            raise ValueError('the transport "stdio" takes no "url"')
+        if self.transport in ("http", "sse") and not self.url:
+            raise ValueError(f'the transport "{self.transport}" needs a "url"')
+        if not self.url and (self.auth or self.headers):
+            raise ValueError('"headers" and "auth" need a "url". A stdio server takes its credentials from "env"')
+        return self._with_command_split()
+
+    def _with_command_split(self) -> "Server":
+        """People write `command: npx -y thing`. A path that holds a space has a slash before that space."""
+        first, _, rest = (self.command or "").strip().partition(" ")
+        if not rest or "/" in first or "$" in first:
+            return self
+        program, *words = shlex.split(f"{first} {rest}")
+        return structs.replace(self, command=program, args=(*words, *self.args))
+
+
+def check_name(name: str) -> None:
+    """A name becomes part of routes, file names and `SERVER/TOOL` patterns."""
+    if not name.strip(". ") or "/" in name or not name.isprintable() or len(name) > 100:
+        raise ValueError('a name needs 1 to 100 printable characters, and no "/"')
+
+
+def _check_revision(protocol: str | None) -> None:
+    if protocol is not None and protocol not in REVISIONS:
+        raise ValueError(f'"{one_line(protocol)}" is no protocol revision. They are {", ".join(REVISIONS)}')

@@ -1,0 +1,68 @@
+"""Ask once before running a command from a file that the user never named.
+
+Cloning a repository and typing `toolvet tools` must not run its `.mcp.json` unseen. The answer is
+kept in the private state folder, for this folder and this exact command, so no project can bring it along.
+"""
+
+import shlex
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from toolvet.config import secrets
+from toolvet.config.model import Config
+from toolvet.config.server import Server
+from toolvet.errors import UsageError
+from toolvet.files import state_folder, write_atomically
+from toolvet.text import visible
+
+FORMAT = 1
+
+
+def require_consent(config: Config, names: Iterable[str]) -> None:
+    """Call before any of these servers runs outside a sandbox. Raises `UsageError` unless the user agrees."""
+    if not config.discovered:
+        return
+    servers = {name: config.server(name) for name in names}
+    unseen = {name: each for name, each in servers.items() if each.command and not _record(config, each).exists()}
+    if not unseen:
+        return
+    listed = "\n".join(_described(name, server) for name, server in unseen.items())
+    _ask(f"These commands were found in this project's files, and would run with your rights:\n{listed}")
+    for name, server in unseen.items():
+        record = {"format": FORMAT, "folder": str(config.folder), "server": name}
+        write_atomically(_record(config, server), msgspec.json.encode(record), private=True)
+
+
+def _ask(question: str) -> None:
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        raise UsageError(
+            f"there is no terminal to ask for consent. {question}\n"
+            "To agree, name the file with -c FILE, import it in a toolvet.yaml (`toolvet init`), "
+            "or run this once in a terminal."
+        )
+    print(f"{question}\nRun them, now and from now on? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise UsageError("nothing was run. `toolvet audit` runs a server in a sandbox instead.")
+
+
+def _record(config: Config, server: Server) -> Path:
+    from hashlib import sha256
+
+    agreed = [str(config.folder), server.command, server.args, server.cwd, server.env, server.env_file]
+    return state_folder() / "consent" / f"{sha256(msgspec.json.encode(agreed, order='sorted')).hexdigest()}.json"
+
+
+def _described(name: str, server: Server) -> str:
+    """Whole, and with its environment, since NODE_OPTIONS runs code too.
+
+    A secret is hidden only if it is one plain word: else a script could pass for one and go unread.
+    """
+    words = [*(f"{key}={value}" for key, value in server.env.items()), server.command or "", *server.args]
+    typed = {secret for secret in secrets.of_arguments(words) if secret.replace("-", "").replace("_", "").isalnum()}
+    line = secrets.hidden(shlex.join(words), typed).replace("$${", "${")
+    notes = [f"{server.origin.file}, line {server.origin.line}"] if server.origin else []
+    notes += [f"in {server.cwd}"] * (server.cwd != ".") + [f"with {server.env_file}"] * bool(server.env_file)
+    return visible(f"  {name}: {line}   ({'; '.join(notes)})").replace("\n", "\\n")

@@ -1,0 +1,133 @@
+"""Parse YAML into a tree that remembers where each value stands and how it was typed.
+
+Aliases and `<<` are spelled out here, under a limit, so that nothing later can meet a cycle or a bomb.
+"""
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ruamel import yaml
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+
+from toolvet.config.source import MAX_DEPTH, MAX_VALUES, MAX_YAML_BYTES, mistake, read_source
+from toolvet.text import one_line
+
+_CORE = "tag:yaml.org,2002:"
+_TYPED = {"null", "bool", "int", "float"}
+_TEXTUAL = {"str", "timestamp", "value", "merge"}
+"""JSON has no dates, so a date stays text until a field asks for one."""
+
+
+class Node(NamedTuple):
+    value: Any
+    """A JSON scalar, a list of nodes, or a dict of nodes."""
+    line: int
+    """Of its key, if it has one."""
+    text: str | None = None
+    """A scalar as it was typed: `1.10` and `007` are not the same arguments as 1.1 and 7."""
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: node.plain() for key, node in self.value.items()}
+        return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
+
+    def member(self, key: str) -> "Node | None":
+        return self.value.get(key) if isinstance(self.value, dict) else None
+
+
+def parse(path: Path) -> Node:
+    text = read_source(path, MAX_YAML_BYTES)
+    parser = yaml.YAML(typ="safe", pure=True)
+    parser.composer.warn_double_anchors = False
+    try:
+        root = parser.compose(text)
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        raise mistake(path, mark.line + 1, _explain(error, text), column=mark.column + 1) from None
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise mistake(path, line, f"the control character U+{error.character:04X} is not allowed in YAML") from None
+    except RecursionError:
+        raise mistake(path, 1, f"values are nested more than {MAX_DEPTH} deep") from None
+    except (AssertionError, ValueError) as error:  # An unknown %YAML version; an escape beyond Unicode.
+        raise mistake(path, parser.reader.line + 1, f"this is not valid YAML: {error}") from None
+    return Node(None, 1, "") if root is None else _Expansion(path, parser).node(root, root.start_mark.line + 1, 0)
+
+
+def _explain(error: MarkedYAMLError, text: str) -> str:
+    """The parser's words, and the usual cause where there is one."""
+    mark = error.problem_mark or error.context_mark
+    line = "".join(text.split("\n")[mark.line : mark.line + 1])
+    said = f"this is not valid YAML: {error.problem}"
+    if error.context and error.context_mark and error.context_mark.line != mark.line:
+        said += f" ({error.context} from line {error.context_mark.line + 1})"
+    if line.startswith(("<<<<<<<", "=======", ">>>>>>>")) or "\n<<<<<<< " in text:
+        return f"{said}. The file holds an unresolved merge conflict"
+    if "\t" in line[: mark.column + 1]:
+        return f"{said}. Indent with spaces, not tabs"
+    if "${" in line or "alias" in f"{error.context} {error.problem}":
+        return f'{said}. Put quotes round a value that holds "${{" or starts with "*"'
+    if "escape" in str(error.problem):
+        return f"{said}. Put single quotes round a value that holds a backslash"
+    return said
+
+
+class _Expansion:
+    def __init__(self, path: Path, parser: yaml.YAML) -> None:
+        self._path = path
+        self._parser = parser
+        self._values = 0
+
+    def node(self, source: yaml.Node, line: int, depth: int) -> Node:
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise mistake(self._path, line, f"with its aliases spelled out, the file has over {MAX_VALUES:,} values")
+        if depth > MAX_DEPTH:
+            raise mistake(self._path, line, f"values are nested more than {MAX_DEPTH} deep, or an alias holds itself")
+        kind = str(source.tag).removeprefix(_CORE)
+        if isinstance(source, yaml.MappingNode) and kind == "map":
+            return Node(self._members(source, depth + 1), line)
+        if isinstance(source, yaml.SequenceNode) and kind == "seq":
+            return Node([self.node(item, item.start_mark.line + 1, depth + 1) for item in source.value], line)
+        if isinstance(source, yaml.ScalarNode) and kind in _TYPED | _TEXTUAL:
+            text = self._text(source)
+            return Node(self._scalar(source) if kind in _TYPED else text, line, text)
+        raise mistake(self._path, line, f'the tag "{one_line(kind)}" means nothing here. Put quotes round such text')
+
+    def _text(self, source: yaml.ScalarNode) -> str:
+        """JSON pasted into YAML spells an emoji as two escapes, which the parser leaves unjoined."""
+        try:
+            return str(source.value).encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeDecodeError:
+            raise mistake(self._path, source.start_mark.line + 1, "an escape here is half a character") from None
+
+    def _scalar(self, source: yaml.ScalarNode) -> Any:
+        try:
+            value = self._parser.constructor.construct_object(source)
+        except (ValueError, LookupError):
+            return source.value
+        return source.value if isinstance(value, float) and not math.isfinite(value) else value
+
+    def _members(self, source: yaml.MappingNode, depth: int) -> dict[str, Node]:
+        inherited: dict[str, Node] = {}
+        members: dict[str, Node] = {}
+        for key, value in source.value:
+            line = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise mistake(self._path, line, "a key must be text. Put quotes round a value that starts with {")
+            name, node = self._text(key), self.node(value, line, depth)
+            if key.tag == f"{_CORE}merge":
+                inherited = self._merged(node) | inherited
+            elif name in members:
+                raise mistake(self._path, line, f'"{one_line(name)}" was already given on line {members[name].line}')
+            else:
+                members[name] = node
+        return inherited | members
+
+    def _merged(self, node: Node) -> dict[str, Node]:
+        parts = node.value if isinstance(node.value, list) else [node]
+        if not all(isinstance(part.value, dict) for part in parts):
+            raise mistake(self._path, node.line, '"<<" takes a mapping, or a list of mappings')
+        return {key: value for part in reversed(parts) for key, value in part.value.items()}

@@ -1,0 +1,131 @@
+"""What differs between the hosts: where their files lie, and how an entry is spelled."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Host(NamedTuple):
+    id: str
+    title: str
+    root_key: str = "mcpServers"
+    project_file: str | None = None
+    user_files: tuple[str, ...] = ()
+    """Below the home folder: on Linux, then on macOS where that differs."""
+    variables: frozenset[str] = frozenset()
+    """What it expands: `braces` ${A}, `bare` $A, `env` ${env:A}, `input`, `file`, `editor` ${workspaceFolder}."""
+    url_key: str | None = "url"
+    """None where the file takes local servers only."""
+    headers_key: str = "headers"
+    typed: bool = False
+    """Whether an entry names its transport in `type`."""
+
+    def stdio_entry(self, command: str, args: Sequence[str], env: Mapping[str, str] | None = None) -> dict[str, Any]:
+        kind = {"type": "stdio"} if self.typed else {}
+        return {**kind, "command": command, "args": list(args), **({"env": dict(env)} if env else {})}
+
+    def http_entry(self, url: str, headers: Mapping[str, str] | None = None) -> dict[str, Any]:
+        if self.url_key is None:
+            raise ValueError(f"the file of {self.title} takes only servers that it starts itself")
+        kind = {"type": "http"} if self.typed else {}
+        return {**kind, self.url_key: url, **({self.headers_key: dict(headers)} if headers else {})}
+
+    def reference(self, variable: str) -> str | None:
+        """How its file refers to an environment variable, if it can."""
+        if "env" in self.variables:
+            return f"${{env:{variable}}}"
+        return f"${{{variable}}}" if "braces" in self.variables else None
+
+    def render(self, entries: Mapping[str, Mapping[str, Any]]) -> str:
+        """The text of a file that lists these entries."""
+        import json
+
+        if self.id != "codex":
+            return json.dumps({self.root_key: entries}, indent=2, ensure_ascii=False) + "\n"
+        return "\n".join(
+            f"[{self.root_key}.{_toml(name)}]\n" + "".join(f"{key} = {_toml(value)}\n" for key, value in entry.items())
+            for name, entry in entries.items()
+        )
+
+    def user_paths(self) -> list[Path]:
+        return [Path.home() / name for name in self.user_files]
+
+
+def _toml(value: Any) -> str:
+    import json
+
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{_toml(key)} = {_toml(member)}" for key, member in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+_MAC = "Library/Application Support"
+
+HOSTS = {
+    host.id: host
+    for host in (
+        Host(
+            "claude-code",
+            "Claude Code",
+            project_file=".mcp.json",
+            user_files=(".claude.json",),
+            variables=frozenset({"braces"}),
+            typed=True,
+        ),
+        Host(
+            "claude-desktop",
+            "Claude Desktop",
+            user_files=(".config/Claude/claude_desktop_config.json", f"{_MAC}/Claude/claude_desktop_config.json"),
+            url_key=None,
+        ),
+        Host(
+            "cursor",
+            "Cursor",
+            project_file=".cursor/mcp.json",
+            user_files=(".cursor/mcp.json",),
+            variables=frozenset({"env", "editor"}),
+        ),
+        Host(
+            "vscode",
+            "VS Code",
+            root_key="servers",
+            project_file=".vscode/mcp.json",
+            user_files=(".config/Code/User/mcp.json", f"{_MAC}/Code/User/mcp.json"),
+            variables=frozenset({"env", "editor", "input"}),
+            typed=True,
+        ),
+        Host(
+            "codex",
+            "Codex",
+            root_key="mcp_servers",
+            project_file=".codex/config.toml",
+            user_files=(".codex/config.toml",),
+            headers_key="http_headers",
+        ),
+        Host(
+            "gemini",
+            "Gemini CLI",
+            project_file=".gemini/settings.json",
+            user_files=(".gemini/settings.json",),
+            variables=frozenset({"braces", "bare"}),
+            url_key="httpUrl",
+        ),
+        Host(
+            "windsurf",
+            "Windsurf",
+            user_files=(".codeium/windsurf/mcp_config.json",),
+            variables=frozenset({"env", "file"}),
+            url_key="serverUrl",
+        ),
+        Host(
+            "zed",
+            "Zed",
+            root_key="context_servers",
+            project_file=".zed/settings.json",
+            user_files=(".config/zed/settings.json",),
+        ),
+    )
+}
+
+ANY_HOST = Host("other", "a host", variables=frozenset({"braces", "env", "editor", "input", "file"}))
+"""For an `mcpServers` file whose name does not tell whose it is."""

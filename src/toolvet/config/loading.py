@@ -1,0 +1,94 @@
+"""The ways to come by a configuration: a named file, a folder, or the command line.
+
+Parsers are imported where a file is read, so that `toolvet tools -- COMMAND` pays for none.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from toolvet.config.model import Config
+from toolvet.config.scenario import Scenario
+from toolvet.config.server import Server
+from toolvet.config.source import absolute, shown_path
+from toolvet.config.variables import literal
+from toolvet.errors import UsageError
+
+T = TypeVar("T")
+
+FILE_NAMES = ("toolvet.yaml", "toolvet.yml")
+
+
+def load(path: Path | str) -> Config:
+    """Read a `toolvet.yaml`, or a host's own file."""
+    path = absolute(Path(path))
+    if path.suffix.lower() not in (".json", ".jsonc", ".json5", ".toml"):
+        from toolvet.config.own_file import read_config
+
+        return read_config(path)
+    from toolvet.config.hosts import reading
+
+    folder = reading.folder_of(path)
+    listing = reading.read([path], folder, Path.cwd())
+    if not listing.servers and not listing.skipped:
+        raise UsageError(
+            f"{shown_path(path)} lists no servers under mcpServers, servers, context_servers or mcp_servers."
+        )
+    return Config(path=path, sources=(path,), folder=folder, servers=listing.servers, skipped=listing.skipped)
+
+
+def find(folder: Path | str) -> Config:
+    """The folder's `toolvet.yaml`, or else what the hosts' files of that project list."""
+    folder = absolute(Path(folder))
+    for name in FILE_NAMES:
+        if (folder / name).exists() or (folder / name).is_symlink():
+            return load(folder / name)
+    from toolvet.config.hosts import reading
+
+    paths = reading.project_files(folder)
+    listing = reading.read(paths, folder, folder)
+    if not listing.servers and not listing.skipped:
+        raise UsageError(
+            f"found no toolvet.yaml in {folder}, and no host's file there that lists a server.\n"
+            "Name a file with -c FILE, or a server with --url URL or -- COMMAND. `toolvet init` writes a toolvet.yaml."
+        )
+    return Config(
+        path=paths[0],
+        sources=tuple(paths),
+        folder=folder,
+        servers=listing.servers,
+        skipped=listing.skipped,
+        discovered=True,
+    )
+
+
+def single(command: Sequence[str] | None = None, url: str | None = None, **keys: Any) -> Config:
+    """One server, called `server`. `keys` are further keys of `Server`.
+
+    A shell has already expanded the command, so only `${workspace}` and `${port}` are variables in it.
+    """
+    words = [
+        literal(word).replace("$${workspace}", "${workspace}").replace("$${port}", "${port}") for word in command or ()
+    ]
+    try:
+        server = Server(command=words[0] if words else None, args=tuple(words[1:]), url=url, **keys).settled()
+    except ValueError as error:
+        raise UsageError(f"the server on the command line: {error}.") from None
+    return Config(folder=Path.cwd(), servers={"server": server})
+
+
+def load_scenarios(path: Path | str, config: Config) -> tuple[Scenario, ...]:
+    """Read a file of scenarios that the configuration does not name."""
+    from toolvet.config.own_file import read_scenarios
+
+    return read_scenarios(Path(path), config.folder)
+
+
+def read_yaml(path: Path | str, wanted: type[T]) -> T:
+    """Read any other YAML file of the user's, with the errors that `toolvet.yaml` gets."""
+    from toolvet.config.binding import Binder
+    from toolvet.config.document import parse
+
+    path = absolute(Path(path))
+    value: T = Binder(path, path.parent).bind(parse(path), wanted)
+    return value

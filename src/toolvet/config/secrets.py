@@ -1,0 +1,97 @@
+"""Tell which configured values are secrets.
+
+A secret is masked wherever it turns up, in a server's replies too. So both mistakes cost: a missed
+token lands in a trace, and a masked `debug` or `/srv/data` garbles the evidence. Names decide
+first, and the look of a value second.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from urllib.parse import unquote
+
+MIN_LENGTH = 4
+
+_SECRET_WORDS = frozenset(
+    {"auth", "authorization", "bearer", "cookie", "credential", "credentials", "jwt", "key", "keys", "pass", "pat"}
+    | {"pw", "pwd", "secrets", "sig", "signature"}
+)
+_SECRET_ENDINGS = ("token", "secret", "password", "passwd", "passphrase", "apikey", "accesskey")
+_ABOUT_A_SECRET = frozenset(
+    {"algorithm", "dir", "enabled", "endpoint", "env", "file", "header", "host", "id", "limit", "method", "mode"}
+    | {"name", "path", "port", "provider", "scheme", "scope", "scopes", "ttl", "type", "uri", "url", "user", "var"}
+)
+"""As the last word of a name: TOKEN_FILE and AUTH_MODE hold no secret."""
+_SWITCHES = frozenset({"true", "false", "none", "null", "auto", "enabled", "disabled", "basic", "bearer", "oauth"})
+
+# Left uncompiled: most runs need few of them, and every command imports this module.
+_ISSUERS = "gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k[-_]|ntn_|hf_|AIza"
+_ISSUED = rf"\b(?:{_ISSUERS})[\w-]{{16,}}|\bAKIA\w{{16}}|\beyJ[\w-]+\.[\w-]+\.[\w-]+"
+_RANDOM = r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16}|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_PATH = r"(?:~|\.\.?)?/[^+=]*|[\w./-]+\.[a-z]{2,6}"
+_PLAIN = r"[A-Za-z ,._-]{0,24}|[\d.,:TZ+-]+[a-z]{0,3}|[a-z]+(?:-[a-z]+)*-?v?[\d.]{1,8}|[\w.-]+:\d+"
+_SCHEME = r"(?i)^(?:bearer|basic|token|apikey)\s+"
+_PAIR = r"""(?<![\w.-])([\w.-]+)["']?(?:=|:(?!//))\s*["']?((?i:bearer |basic |token )?[^\s"';&=]+=*(?![^\s"';&]))"""
+_URL = r"(?<![\w+.-])[\w+.-]+://(?:([^/?#\s]*)@)?[^/?#\s]*(\S*)"
+
+
+def of_setting(name: str, value: str) -> Iterator[str]:
+    """The secrets in an environment variable or a header."""
+    if _names_a_secret(name) or (re.search(_RANDOM, value) and not _is_a_place(value)):
+        yield from _whole(value)
+    yield from within(value)
+
+
+def of_variable(name: str, value: str) -> Iterator[str]:
+    """A value that the user kept out of the file is a secret unless it plainly is none."""
+    if not (_is_a_place(value) or re.fullmatch(_PLAIN, value)):
+        yield from _whole(value)
+    yield from of_setting(name, value)
+
+
+def of_arguments(words: Sequence[str]) -> Iterator[str]:
+    for flag, value in pairwise(words):
+        if re.fullmatch(r"--?[\w-]+", flag) and _names_a_secret(flag) and not value.startswith("-"):
+            yield from _whole(value)
+    for word in words:
+        yield from within(word)
+        if " -" in word:  # The script of `sh -c`.
+            yield from of_arguments([each.strip("'\"") for each in word.split()])
+
+
+def within(text: str) -> Iterator[str]:
+    """Secrets inside longer text: tokens of well-known issuers, `password=...`, and parts of URLs."""
+    yield from re.findall(_ISSUED, text)
+    for name, value in re.findall(_PAIR, text):
+        if _names_a_secret(name):
+            yield from _whole(value)
+    for login, rest in re.findall(_URL, text):
+        user, _, password = login.partition(":")
+        opaque = [part for part in (user, *re.split(r"[/?&=#]", rest)) if re.search(_RANDOM, part) and "@" not in part]
+        for part in (password, *opaque):
+            yield from (form for form in (part, unquote(part)) if len(form) >= MIN_LENGTH and "${" not in form)
+
+
+def hidden(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text
+
+
+def _whole(value: str) -> Iterator[str]:
+    """`Bearer abc` gives `abc`, which is also how a server would echo it."""
+    value = re.sub(_SCHEME, "", value.strip())
+    is_a_file = re.fullmatch(_PATH, value) and "/" in value and not re.search(_RANDOM, value)
+    if len(value) >= MIN_LENGTH and value.lower() not in _SWITCHES and not is_a_file and "${" not in value:
+        yield value
+
+
+def _is_a_place(value: str) -> bool:
+    return "://" in value or re.fullmatch(_PATH, value) is not None
+
+
+def _names_a_secret(name: str) -> bool:
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    if not words or words[-1] in _ABOUT_A_SECRET or words[0] == "no" or name == "PWD":
+        return False
+    return any(word in _SECRET_WORDS or word.endswith(_SECRET_ENDINGS) for word in words)

@@ -1,0 +1,73 @@
+"""Fill in `${...}`. It happens at launch and nowhere else, so that no value is ever stored."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from toolvet.errors import UsageError
+from toolvet.files import read_text
+from toolvet.process import INHERITED_VARIABLES
+
+_REFERENCE = re.compile(r"\$\$\{|\$\{(?:(env|input|file):(?!-)([^{}]+?)|([A-Za-z_]\w*))(?::-([^}]*))?\}")
+
+
+class Reference(NamedTuple):
+    source: str
+    """`env`, `input` or `file`."""
+    name: str
+    default: str | None
+
+    @property
+    def variable(self) -> str:
+        """Nobody is there to ask for the input `api-key`, so it comes from API_KEY."""
+        if self.source != "input":
+            return self.name
+        name = re.sub(r"\W", "_", self.name).upper()
+        return f"INPUT_{name}" if name in INHERITED_VARIABLES else name
+
+    def value(self, variables: Mapping[str, str]) -> str | None:
+        if self.source == "file":
+            return read_text(Path(variables.get("project", "."), home_expanded(self.name))).strip()
+        found = variables.get(self.name, os.environ.get(self.variable))
+        return found if found or self.default is None else self.default
+
+
+def expand(text: str, variables: Mapping[str, str] | None = None, *, may_be_empty: bool = True) -> str:
+    """Fill in `${NAME}` and `${NAME:-default}` from these variables, and then from the environment."""
+
+    def fill(found: re.Match[str]) -> str:
+        if found[0] == "$${":
+            return "${"
+        reference = _reference(found)
+        value = reference.value(variables or {})
+        if value is None or not (value or may_be_empty or reference.default is not None):
+            raise UsageError(_complaint(reference, "not set" if value is None else "empty"))
+        return value
+
+    return _REFERENCE.sub(fill, text)
+
+
+def references(text: str) -> list[Reference]:
+    return [_reference(found) for found in _REFERENCE.finditer(text) if found[0] != "$${"]
+
+
+def literal(text: str) -> str:
+    """Written so that `expand` gives it back unchanged."""
+    return text.replace("${", "$${")
+
+
+def home_expanded(path: str) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111 (pathlib would turn "./server" into "server")
+
+
+def _reference(found: re.Match[str]) -> Reference:
+    return Reference(found[1] or "env", found[2] or found[3], found[4])
+
+
+def _complaint(reference: Reference, state: str) -> str:
+    if reference.source == "file":
+        return f"the file {reference.name} is {state}."
+    stands_for = f", which stands for ${{input:{reference.name}}}," if reference.source == "input" else ""
+    return f"the variable {reference.variable}{stands_for} is {state}. Set it in the environment."
