@@ -45,7 +45,7 @@ peers: .cache/mcp1/.installed tests/peers/node/node_modules/.package-lock.json
 	touch $@
 
 # conda-forge's Node where micromamba can fetch it; otherwise the same release, repackaged as a wheel.
-NODE_VERSION := 22.20.0
+NODE_VERSION := 22.12.0
 .cache/node/bin/node: | $(UV)
 	if command -v micromamba >/dev/null; then \
 	  micromamba create --quiet --yes --prefix $(CURDIR)/.cache/node -c conda-forge nodejs=$(NODE_VERSION); \

@@ -6,6 +6,7 @@ our end of its pipe closes, which the kernel sees to even after `kill -9`.
 
 import asyncio
 import os
+import shlex
 import signal
 import subprocess
 import threading
@@ -47,25 +48,36 @@ Launcher = Callable[[Command, Stdio], Awaitable[Process]]
 
 async def launch(command: Command, stdio: Stdio) -> "ProcessGroup":
     inherited = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
-    child = subprocess.Popen(
-        command.argv, env={**inherited, **command.env}, cwd=command.cwd, start_new_session=True, **stdio._asdict()
-    )
-    return ProcessGroup(child)
+    env = {**inherited, **command.env}
+    argv, clean_up = _with_container_label(command.argv)
+    child = subprocess.Popen(argv, env=env, cwd=command.cwd, start_new_session=True, **stdio._asdict())
+    return ProcessGroup(child, clean_up, env if clean_up else None)
+
+
+def _with_container_label(argv: Sequence[str]) -> tuple[Sequence[str], str]:
+    """A container is the daemon's child and no signal of ours ends it. Label it, and give a script that does."""
+    if Path(argv[0]).name not in ("docker", "podman") or list(argv[1:2]) != ["run"]:
+        return argv, ""
+    engine, label = shlex.quote(argv[0]), f"dev.toolvet.run={os.urandom(8).hex()}"
+    clean_up = f'for id in $({engine} ps --quiet --filter label={label}); do {engine} kill "$id"; done'
+    return [argv[0], "run", "--label", label, *argv[2:]], clean_up
 
 
 class ProcessGroup:
     """A child that was started with `start_new_session`, and its descendants."""
 
-    def __init__(self, child: "subprocess.Popen[bytes]") -> None:
+    def __init__(
+        self, child: "subprocess.Popen[bytes]", clean_up: str = "", env: Mapping[str, str] | None = None
+    ) -> None:
         self.pid = child.pid
         self._child = child
         self._exited = asyncio.Event()
         self._reaper = subprocess.Popen(
-            ["/bin/sh", "-c", f"read _; kill -s KILL -- -{child.pid}"],
+            ["/bin/sh", "-c", f"read _; kill -s KILL -- -{child.pid}; {clean_up}"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            env={},
+            env=env or {},
             start_new_session=True,
         )
         threading.Thread(target=self._watch, args=[asyncio.get_running_loop()], daemon=True).start()

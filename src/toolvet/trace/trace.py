@@ -1,6 +1,7 @@
 """Where events go: to memory for the checks of this command, to a file for later, or both."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock
@@ -23,6 +24,7 @@ class Trace:
         self.masker = masker or Masker()
         self.events: list[Event] = []
         """As they happened: masking applies to what is written."""
+        self.listeners: list[Callable[[Event], None]] = []
         self.path = writer.file.path if writer else None
         self._keep = keep
         self._writer = writer
@@ -62,11 +64,12 @@ class Trace:
             event.time = event.time or time()
             if self._keep:
                 self.events.append(event)
-            if self._writer is None:
-                return
-            self._writer.add(event)
-        if not self._flush_due:
+            if self._writer:
+                self._writer.add(event)
+        if self._writer and not self._flush_due:
             self._flush_soon()
+        for listener in self.listeners:
+            listener(event)
 
     def flush(self) -> None:
         """Raises `TraceError` if the events so far cannot be written."""

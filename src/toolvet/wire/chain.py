@@ -39,6 +39,8 @@ class Context(Struct, kw_only=True):
     """The caller's `mcp-*` and `last-event-id` headers in lower case, if it came over HTTP."""
     related: "Incoming | None" = None
     """Takes what the server says about this exchange before it replies. If unset, the session takes it."""
+    cancellation: Message | None = None
+    """The caller's own `notifications/cancelled`, to pass on in place of ours when the exchange is cancelled."""
 
     def record(self, event: Event) -> None:
         event.server, event.session, event.call = self.server, self.session, self.call

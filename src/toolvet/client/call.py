@@ -1,0 +1,106 @@
+"""One logical call, followed through the server's questions and a task's polls to its final reply."""
+
+import asyncio
+
+from toolvet.client.answers import answer
+from toolvet.client.channel import Channel
+from toolvet.text import one_line
+from toolvet.wire import Cause, Json, Message, NotSent, Outcome, Replied, Unknown, as_object
+from toolvet.wire import revisions as spec
+
+MAX_ROUNDS = 32
+_POLL_RANGE_S = (0.02, 5.0)
+_CANCEL_S = 2.0
+
+
+class _Unanswerable(Exception):
+    pass
+
+
+class Call:
+    def __init__(self, channel: Channel, revision: str) -> None:
+        self.context = channel.new_call()
+        self._channel = channel
+        self._revision = revision
+        self._task: Json | None = None
+
+    async def run(self, method: str, params: Json, timeout_s: float) -> Outcome:
+        try:
+            async with asyncio.timeout(timeout_s):
+                outcome = await self._rounds(method, params)
+        except TimeoutError:
+            return self._channel.silence(timeout_s)
+        except _Unanswerable as asked:
+            return Unknown(Cause.PROTOCOL, f"the server asks for {one_line(str(asked))}, which was not offered")
+        finally:
+            if self._task is not None:
+                await self._send("tasks/cancel", self._task, _CANCEL_S)
+        return outcome
+
+    async def _send(self, method: str, params: Json, timeout_s: float | None = None) -> Outcome:
+        return await self._channel.send(self._channel.compose(method, params, self._revision), timeout_s, self.context)
+
+    async def _rounds(self, method: str, params: Json) -> Outcome:
+        follow_up: Json = {}
+        for _ in range(MAX_ROUNDS):
+            outcome = await self._send(method, params | follow_up)
+            if not isinstance(outcome, Replied):
+                return _after_a_start(outcome) if follow_up else outcome
+            result = outcome.message.result
+            if result.get("resultType") == "task" or ("task" in params and "taskId" in as_object(result.get("task"))):
+                return _after_a_start(await self._follow_task(outcome.message))
+            if result.get("resultType") != "input_required":
+                return outcome
+            follow_up = {"inputResponses": self._responses(result)} if result.get("inputRequests") else {}
+            if "requestState" in result:
+                follow_up["requestState"] = result["requestState"]
+        return Unknown(Cause.LIMIT, f"the server still asks for input after the limit of {MAX_ROUNDS} rounds")
+
+    def _responses(self, result: Json) -> Json:
+        responses = {}
+        for key, request in as_object(result.get("inputRequests")).items():
+            method = str(as_object(request).get("method"))
+            responses[key] = answer(self._channel.answers, method, as_object(as_object(request).get("params")))
+            if responses[key] is None:
+                raise _Unanswerable(method)
+        return responses
+
+    async def _follow_task(self, created: Message) -> Outcome:
+        self._task = task = {"taskId": as_object(created.result.get("task", created.result)).get("taskId")}
+        # In the legacy era one request waits for the result, and the server's questions arrive meanwhile.
+        outcome = await (
+            self._poll(task, created) if self._revision in spec.MODERN else self._send("tasks/result", task)
+        )
+        self._task = None
+        return outcome
+
+    async def _poll(self, task: Json, created: Message) -> Outcome:
+        while True:
+            outcome = await self._send("tasks/get", task)
+            if not isinstance(outcome, Replied) or outcome.message.error is not None:
+                return outcome
+            state = outcome.message.result
+            match state.get("status"):
+                case "completed":
+                    return Replied(created.reply(as_object(state.get("result"))))
+                case "failed":
+                    error = as_object(state.get("error"))
+                    return Replied(
+                        created.error_reply(error.get("code", spec.INTERNAL_ERROR), error.get("message", ""))
+                    )
+                case "cancelled":
+                    return Unknown(Cause.CANCELLED, "the server cancelled the task")
+                case "input_required":
+                    await self._send("tasks/update", task | {"inputResponses": self._responses(state)})
+            await asyncio.sleep(_poll_interval_s(state))
+
+
+def _poll_interval_s(state: Json) -> float:
+    shortest, longest = _POLL_RANGE_S
+    asked_ms = state.get("pollIntervalMs")
+    return min(max(asked_ms / 1000, shortest), longest) if isinstance(asked_ms, int | float) else 0.5
+
+
+def _after_a_start(outcome: Outcome) -> Outcome:
+    """Once the server has begun on a call, a later step that was not sent leaves the call's outcome unknown."""
+    return Unknown(outcome.cause, outcome.detail) if isinstance(outcome, NotSent) else outcome

@@ -1,0 +1,88 @@
+"""Send requests down a chain to one endpoint, and answer the server's."""
+
+import asyncio
+import os
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count
+
+from toolvet import __version__
+from toolvet.client.answers import Answer, answer, capabilities_for
+from toolvet.trace import Record, Trace
+from toolvet.wire import (
+    Cause,
+    Context,
+    Delivered,
+    Endpoint,
+    Json,
+    Kind,
+    Message,
+    Outcome,
+    Replied,
+    Stage,
+    Unknown,
+    chain,
+)
+from toolvet.wire import revisions as spec
+
+CLIENT_INFO = {"name": "toolvet", "version": __version__}
+
+
+class Channel:
+    def __init__(
+        self, server: str, endpoint: Endpoint, trace: Trace, answers: Mapping[str, Answer], stages: Sequence[Stage]
+    ) -> None:
+        self.endpoint = endpoint
+        self.answers = answers
+        self.id = os.urandom(4).hex()
+        self.listeners: list[Callable[[Message], None]] = []
+        """Each hears every notification."""
+        self.last_stray: Message | None = None
+        self._server = server
+        self._trace = trace
+        self._numbers = count(1)
+        self._calls = count(1)
+        self._to_server = chain([*stages, Record(trace, at="server")], endpoint.send)
+        self._to_client = chain([Record(trace, at="server", sender="server")], self._respond)
+
+    def new_call(self) -> Context:
+        return Context(server=self._server, session=self.id, call=f"c{next(self._calls)}", emit=self._trace.emit)
+
+    def compose(self, method: str, params: Json | None, revision: str | None) -> Message:
+        if revision in spec.MODERN:
+            meta = {
+                spec.META_VERSION: revision,
+                spec.META_CLIENT: CLIENT_INFO,
+                spec.META_CAPABILITIES: capabilities_for(self.answers) | {"extensions": {spec.TASKS_EXTENSION: {}}},
+            }
+            params = {**(params or {}), "_meta": meta | (params or {}).get("_meta", {})}
+        return Message.request(next(self._numbers), method, params)
+
+    async def send(self, message: Message, timeout_s: float | None, context: Context | None = None) -> Outcome:
+        try:
+            async with asyncio.timeout(timeout_s):
+                return await self._to_server(message, context or self.new_call())
+        except TimeoutError:
+            return self.silence(timeout_s or 0)
+
+    def silence(self, waited_s: float) -> Unknown:
+        detail = f"no reply within {waited_s:g} s"
+        if self.last_stray:
+            detail += f"\n  instead it sent: {self.last_stray.raw[:200].decode(errors='replace')}"
+        last_words = getattr(self.endpoint, "last_words", str)
+        return Unknown(Cause.TIMEOUT, detail + last_words())
+
+    async def receive(self, message: Message) -> Outcome:
+        return await self._to_client(message, self.new_call())
+
+    async def _respond(self, message: Message, _: Context) -> Outcome:
+        if message.kind is Kind.REQUEST:
+            result = answer(self.answers, message.method or "", message.params)
+            if result is None:
+                return Replied(message.error_reply(spec.METHOD_NOT_FOUND, "This client does not offer that."))
+            return Replied(message.reply(result))
+        if message.kind is Kind.NOTIFICATION:
+            for listener in self.listeners:
+                listener(message)
+        else:
+            self.last_stray = message
+        return Delivered()

@@ -1,0 +1,63 @@
+"""Reach a server, and leave nothing of it behind."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from time import perf_counter
+
+from toolvet.client.answers import Answer
+from toolvet.client.channel import Channel
+from toolvet.client.failure import ServerError
+from toolvet.client.handshake import HandshakeError, greet
+from toolvet.client.session import Session
+from toolvet.config import Target
+from toolvet.process import Launcher, launch
+from toolvet.trace import Connected, Masker, Trace
+from toolvet.transport import make_endpoint
+from toolvet.wire import Cause, Endpoint, Stage
+
+
+@asynccontextmanager
+async def connect(
+    target: Target,
+    *,
+    trace: Trace | None = None,
+    launcher: Launcher = launch,
+    endpoint: Endpoint | None = None,
+    answers: Mapping[str, Answer] | None = None,
+    stages: Sequence[Stage] = (),
+) -> AsyncIterator[Session]:
+    """Raises `ServerError`. Given an endpoint, the target supplies only its name, revision and timeouts."""
+    trace = trace or Trace(Masker(target.secrets))
+    trace.masker.add(*target.secrets)
+    for probe in (True, False):
+        far_end = endpoint or make_endpoint(target, launcher, trace.masker)
+        channel = Channel(target.name, far_end, trace, answers or {}, stages)
+        try:
+            try:
+                session = await _open(target, channel, trace, probe)
+            except HandshakeError as error:
+                # Some older servers die of an unknown method, and deserve a start without the probe.
+                if error.during_probe and error.cause is Cause.CLOSED and far_end.closed and not endpoint:
+                    continue
+                dead = error.cause is Cause.UNREACHABLE or (error.cause is Cause.CLOSED and target.url is None)
+                detail = trace.masker.text(error.detail)
+                raise ServerError(target, "start" if dead else "handshake", error.cause, detail) from None
+            yield session
+            return
+        finally:
+            await far_end.close()
+
+
+async def _open(target: Target, channel: Channel, trace: Trace, probe: bool) -> Session:
+    began = perf_counter()
+    try:
+        # A little longer than the endpoint's own wait, whose message says more.
+        async with asyncio.timeout(target.start_timeout_s + bool(target.command)):
+            await channel.endpoint.open(channel.receive)
+    except TimeoutError:
+        raise HandshakeError(Cause.TIMEOUT, f"no connection within {target.start_timeout_s:g} s") from None
+    started = perf_counter()
+    greeting = await greet(channel, target.protocol, target.start_timeout_s, probe=probe)
+    channel.new_call().record(Connected(transport=channel.endpoint.transport, revision=greeting.revision))
+    return Session(target, channel, greeting, trace, {"start": started - began, "handshake": perf_counter() - started})

@@ -1,0 +1,44 @@
+"""Why a server could not be used, told so that the user knows whom to blame and what to do."""
+
+from typing import Literal
+
+from toolvet.config import Target
+from toolvet.errors import ToolvetError
+from toolvet.text import one_line
+from toolvet.wire import Cause, NotSent, Outcome, Replied, Unknown
+
+Stage = Literal["start", "handshake", "list", "call"]
+
+_FAILED = {
+    "start": "did not start",
+    "handshake": "failed its handshake",
+    "list": "could not be listed",
+    "call": "gave no reply",
+}
+_ADVICE = {
+    Cause.CREDENTIALS: 'This says nothing about the server\'s health. Check "headers" or "auth", or run `toolvet login`.',
+    Cause.TIMEOUT: 'If it is only slow, raise "timeout_s" or "start_timeout_s" for this server.',
+}
+_RUN_IT_ALONE = 'Run the command alone to see the full error; if it needs a variable, add it under "env".'
+
+
+class ServerError(ToolvetError):
+    def __init__(self, target: Target, stage: Stage, cause: Cause, detail: str) -> None:
+        self.stage = stage
+        self.cause = cause
+        self.detail = detail
+        self.exit_code = 3 if cause is Cause.CREDENTIALS else 1
+        died = target.command is not None and cause is Cause.CLOSED
+        self.advice = _RUN_IT_ALONE if died else _ADVICE.get(cause, "")
+        what = "refused the credentials" if cause is Cause.CREDENTIALS else _FAILED[stage]
+        where = f"  {'url' if target.url else 'command'}: {target.shown}" if target.shown else ""
+        super().__init__("\n".join(filter(None, [f'server "{target.name}" {what}: {detail}', where, self.advice])))
+
+
+def explain(outcome: Outcome) -> tuple[Cause, str]:
+    """Why this outcome holds no result."""
+    if isinstance(outcome, NotSent | Unknown):
+        return outcome.cause, outcome.detail
+    if isinstance(outcome, Replied) and (error := outcome.message.error) is not None:
+        return Cause.PROTOCOL, f"error {one_line(str(error.get('code')))}: {one_line(outcome.message.text, 500)}"
+    return Cause.PROTOCOL, "the reply holds no result object"

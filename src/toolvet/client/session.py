@@ -1,0 +1,132 @@
+"""An open session: what the server said of itself, its lists, and calls."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from toolvet.client.call import Call
+from toolvet.client.channel import Channel
+from toolvet.client.failure import ServerError, Stage, explain
+from toolvet.client.handshake import Greeting
+from toolvet.config import Target
+from toolvet.trace import Trace
+from toolvet.wire import Cause, Json, Message, Outcome, Replied, as_object
+from toolvet.wire import revisions as spec
+
+MAX_PAGES = 10_000
+
+
+class Session:
+    def __init__(
+        self, target: Target, channel: Channel, greeting: Greeting, trace: Trace, timings: dict[str, float]
+    ) -> None:
+        self.target = target
+        self.channel = channel
+        self.trace = trace
+        self.revision = greeting.revision
+        self.server_info = greeting.server_info
+        self.capabilities = greeting.capabilities
+        self.instructions = greeting.instructions
+        self.timings = timings
+        """Seconds for `start` and `handshake`."""
+        self._run_as_tasks: set[str] = set()
+
+    @property
+    def transport(self) -> str:
+        return self.channel.endpoint.transport
+
+    @property
+    def closed(self) -> bool:
+        return self.channel.endpoint.closed
+
+    async def request(
+        self,
+        method: str,
+        params: Json | None = None,
+        *,
+        timeout_s: float | None = None,
+        on_progress: Callable[[Json], None] | None = None,
+    ) -> Outcome:
+        """Follows `input_required` rounds and tasks to the final reply. A timeout cancels the request."""
+        call = Call(self.channel, self.revision)
+        params = params or {}
+
+        def hear(notification: Message) -> None:
+            is_ours = notification.params.get("progressToken") == call.context.call
+            if on_progress and is_ours and notification.method == "notifications/progress":
+                on_progress(notification.params)
+
+        if on_progress:
+            params = params | {"_meta": params.get("_meta", {}) | {"progressToken": call.context.call}}
+        self.channel.listeners.append(hear)
+        try:
+            return await call.run(method, params, timeout_s or self.target.timeout_s)
+        finally:
+            self.channel.listeners.remove(hear)
+
+    async def call_tool(
+        self,
+        name: str,
+        arguments: Json | None = None,
+        *,
+        timeout_s: float | None = None,
+        on_progress: Callable[[Json], None] | None = None,
+    ) -> Outcome:
+        """List the tools first: some must run as tasks, and some have arguments that travel in headers too."""
+        params = {"name": name, "arguments": {} if arguments is None else arguments}
+        if name in self._run_as_tasks:
+            params["task"] = {}
+        return await self.request("tools/call", params, timeout_s=timeout_s, on_progress=on_progress)
+
+    def failure(self, stage: Stage, cause: Cause, detail: str) -> ServerError:
+        return ServerError(self.target, stage, cause, self.trace.masker.text(detail))
+
+    async def list(self, method: str) -> list[Any]:
+        """Every item of every page, as sent. Raises `ServerError` rather than return a part."""
+        capability = method.partition("/")[0]
+        # Enough servers forget to declare their tools that we ask for those anyway.
+        if capability != "tools" and capability not in self.capabilities:
+            return []
+        try:
+            async with asyncio.timeout(self.target.timeout_s):
+                items = await _all_pages(self, method, optional=self._may_lack(method, capability))
+        except TimeoutError:
+            silence = self.channel.silence(self.target.timeout_s)
+            raise self.failure("list", silence.cause, f"{method}: {silence.detail}") from None
+        if method == "tools/list" and self.revision in spec.LEGACY:
+            self._run_as_tasks = {str(tool.get("name")) for tool in map(as_object, items) if _needs_task(tool)}
+        return items
+
+    def _may_lack(self, method: str, capability: str) -> tuple[int, ...] | None:
+        """The error codes that mean "there are none": any at all where nothing was promised."""
+        if capability not in self.capabilities:
+            return None
+        return () if capability == "tools" else (spec.METHOD_NOT_FOUND,)
+
+
+async def _all_pages(session: Session, method: str, optional: tuple[int, ...] | None) -> list[Any]:
+    items: list[Any] = []
+    cursors: set[str] = set()
+    params = None
+    for _ in range(MAX_PAGES):
+        outcome = await session.channel.send(session.channel.compose(method, params, session.revision), None)
+        reply = outcome.message if isinstance(outcome, Replied) else None
+        if reply and reply.error and not cursors and (optional is None or reply.error.get("code") in optional):
+            return []
+        if reply is None or reply.error is not None:
+            cause, detail = explain(outcome)
+            raise session.failure("list", cause, f"{method}: {detail}")
+        if not isinstance(page := reply.result.get(spec.LISTS[method]), list):
+            raise session.failure("list", Cause.PROTOCOL, f'{method}: the result has no list "{spec.LISTS[method]}"')
+        items += page
+        if (cursor := reply.result.get("nextCursor")) is None:
+            return items
+        if repr(cursor) in cursors:
+            raise session.failure("list", Cause.PROTOCOL, f"{method}: its cursors go round in a loop")
+        cursors.add(repr(cursor))
+        params = {"cursor": cursor}
+    raise session.failure("list", Cause.LIMIT, f"{method}: more than the limit of {MAX_PAGES:,} pages")
+
+
+def _needs_task(tool: Json) -> bool:
+    return as_object(tool.get("execution")).get("taskSupport") == "required"

@@ -1,0 +1,25 @@
+"""Carry messages to a server, over stdio, Streamable HTTP or HTTP+SSE."""
+
+from collections.abc import Callable
+
+from toolvet.config import Target
+from toolvet.process import Launcher, launch
+from toolvet.trace import Masker
+from toolvet.transport.stdio import StdioEndpoint
+from toolvet.wire import Endpoint
+
+__all__ = ["make_endpoint"]
+
+
+def make_endpoint(
+    target: Target,
+    launcher: Launcher = launch,
+    masker: Masker | None = None,
+    on_stderr: Callable[[bytes], None] | None = None,
+) -> Endpoint:
+    """The masker learns each token that is fetched on the way."""
+    if target.command and not (target.url and target.transport != "stdio"):
+        return StdioEndpoint(target.command, launcher, on_stderr)
+    from toolvet.transport.remote import RemoteEndpoint
+
+    return RemoteEndpoint(target, launcher, masker, on_stderr)

@@ -1,0 +1,66 @@
+"""What every endpoint does with the things that a server says of its own accord."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine
+from typing import Any
+
+from toolvet.wire import Cause, Context, Delivered, Incoming, Kind, Message, Outcome, Replied
+
+
+async def _ignore(_: Message) -> Outcome:
+    return Delivered()
+
+
+class BaseEndpoint(ABC):
+    def __init__(self) -> None:
+        self._incoming: Incoming = _ignore
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._failure: tuple[Cause, str] | None = None
+
+    @property
+    def closed(self) -> bool:
+        return self._failure is not None
+
+    @abstractmethod
+    async def _transmit(self, message: Message) -> Outcome:
+        """Send a message without waiting for a reply."""
+
+    async def _take(self, message: Message, related: Incoming | None) -> None:
+        """Reading waits for a notification, which keeps their order and gives back-pressure, but not for an answer."""
+        incoming = related or self._incoming
+        if any(element.kind is Kind.REQUEST for element in message.elements()):
+            self._spawn(self._answer(message, incoming))
+        else:
+            await incoming(message)
+
+    async def _answer(self, request: Message, incoming: Incoming) -> None:
+        outcome = await incoming(request)
+        if isinstance(outcome, Replied):
+            await self._transmit(outcome.message)
+
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> "asyncio.Task[Any]":
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _end_tasks(self) -> None:
+        others = self._tasks - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+
+
+def awaited_request(message: Message) -> Message | None:
+    """The request whose reply ends this exchange: the message itself, or the first of a batch."""
+    if message.kind is Kind.REQUEST:
+        return message
+    return next((element for element in message.elements() if element.kind is Kind.REQUEST), None)
+
+
+def cancellation_of(request: Message, context: Context) -> Message | None:
+    # A handshake may not be cancelled, and a server of unknown era may not know how.
+    if request.method in ("initialize", "server/discover"):
+        return None
+    return context.cancellation or Message.notification("notifications/cancelled", {"requestId": request.id})

@@ -1,0 +1,79 @@
+"""A server's process, and the last words that explain its death."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+
+from toolvet.process import Command, Launcher, Process, Stdio
+
+_TAIL_BYTES = 16_384
+_TAIL_LINES = 12
+_LAST_WORDS_S = 1.0
+
+
+class LaunchError(Exception):
+    pass
+
+
+class Child(asyncio.Protocol):
+    """Drains stderr, so that a talkative server never blocks on it."""
+
+    process: Process
+
+    def __init__(self, on_stderr: Callable[[bytes], None] | None) -> None:
+        self._on_stderr = on_stderr
+        self._tail = b""
+        self._stderr_closed = asyncio.Event()
+
+    async def start(self, command: Command, launcher: Launcher, stdio: Stdio | None = None) -> None:
+        """Without `stdio` the server speaks elsewhere, and its stdout is a log like its stderr."""
+        ours, theirs = os.pipe()
+        try:
+            self._stderr, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: self, os.fdopen(ours, "rb", 0))
+            try:
+                self.process = await launcher(command, (stdio or Stdio(stdout=theirs))._replace(stderr=theirs))
+            except (OSError, ValueError) as error:
+                raise LaunchError(_why_not_started(command, error)) from None
+        finally:
+            os.close(theirs)
+
+    def data_received(self, data: bytes) -> None:
+        self._tail = (self._tail + data)[-_TAIL_BYTES:]
+        if self._on_stderr:
+            self._on_stderr(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stderr_closed.set()
+
+    async def obituary(self) -> str:
+        how = "closed its output"
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_WORDS_S):
+                code = await self.process.wait()
+                how = f"exited with code {code}" if code >= 0 else f"was ended by a signal ({signal.strsignal(-code)})"
+                await self._stderr_closed.wait()
+        return f"the server {how}{self.last_words()}"
+
+    def last_words(self) -> str:
+        lines = [line[:300] for line in self._tail.decode(errors="replace").splitlines() if line.strip()]
+        return "".join(f"\n  stderr: {line}" for line in lines[-_TAIL_LINES:])
+
+    async def stop(self) -> None:
+        try:
+            await self.process.stop()
+        finally:
+            self._stderr.close()
+
+
+def _why_not_started(command: Command, error: Exception) -> str:
+    if not command.cwd.is_dir():
+        return f"its working folder {command.cwd} does not exist"
+    program = command.argv[0]
+    if not isinstance(error, FileNotFoundError):
+        return f'cannot start "{program}": {getattr(error, "strerror", None) or error}'
+    advice = "Install it, or give its full path."
+    if " " in program and len(command.argv) == 1:
+        advice = 'The command is one word: put the others under "args".'
+    return f'there is no program "{program}". {advice}'

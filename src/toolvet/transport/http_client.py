@@ -1,0 +1,149 @@
+"""HTTP requests to one origin: its credentials, its redirects, and what each failure means for an exchange."""
+
+from collections.abc import AsyncIterator, Mapping
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from yarl import URL
+
+from toolvet import __version__
+from toolvet.config import Target
+from toolvet.text import one_line
+from toolvet.trace import Masker
+from toolvet.transport.oauth import CredentialsError, credentials_for
+from toolvet.wire import Cause, Delivery, NotSent, Unknown
+from toolvet.wire.framing import MAX_MESSAGE_BYTES, EventFramer, FrameTooLargeError, ServerSentEvent
+
+MAX_REDIRECTS = 5
+_MAX_RENEWALS = 2
+# Shorter than common servers keep an idle connection: a POST that meets a closing one has an unknown outcome.
+_KEEP_ALIVE_S = 2
+
+
+class HttpError(Exception):
+    def __init__(self, outcome: NotSent | Unknown) -> None:
+        self.outcome = outcome
+
+
+FAILURES = (HttpError, CredentialsError, FrameTooLargeError, aiohttp.ClientError, OSError)
+
+
+class HttpClient:
+    def __init__(self, target: Target, masker: Masker | None) -> None:
+        self.url = URL(target.url or "")
+        self._headers = {name.lower(): value for name, value in target.headers.items()}
+        self._credentials = credentials_for(target)
+        self._masker = masker
+        self._moved: dict[URL, URL] = {}
+        local = self.url.host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(self.url.host or "")
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S),
+            timeout=aiohttp.ClientTimeout(),
+            cookie_jar=aiohttp.CookieJar(unsafe=True),
+            headers={"user-agent": f"toolvet/{__version__}"},
+            proxy=None if local else getproxies().get(self.url.scheme),
+        )
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    async def request(
+        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None = None
+    ) -> aiohttp.ClientResponse:
+        """Only a request that the server turned away unread is sent again: after a redirect, or with a new token."""
+        for renewals_left in range(_MAX_RENEWALS, -1, -1):
+            token = await self._token()
+            bearer = {"authorization": f"Bearer {token}"} if token else {}
+            response = await self._follow(method, url, {**self._headers, **headers, **bearer}, body)
+            if response.status not in (401, 403):
+                return response
+            challenge = response.headers.get("www-authenticate", "")
+            refusal = await rejection(response, Cause.CREDENTIALS)
+            if not (renewals_left and self._credentials):
+                break
+            if not await self._credentials.refused(self._http, token, response.status, challenge):
+                break
+        raise HttpError(refusal)
+
+    async def _token(self) -> str | None:
+        token = await self._credentials.token(self._http) if self._credentials else None
+        if token and self._masker:
+            self._masker.add(token)
+        return token
+
+    async def _follow(
+        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None
+    ) -> aiohttp.ClientResponse:
+        for _ in range(MAX_REDIRECTS + 1):
+            current = self._moved.get(url, url)
+            try:
+                response = await self._http.request(method, current, headers=headers, data=body, allow_redirects=False)
+            except ValueError as error:
+                raise HttpError(NotSent(Cause.UNREACHABLE, f"its URL or a header is not valid: {error}")) from None
+            if response.status not in (301, 302, 307, 308) or "location" not in response.headers:
+                return response
+            response.release()
+            self._moved[url] = self.same_origin(current, response.headers["location"])
+        self._moved.pop(url, None)
+        raise HttpError(NotSent(Cause.LIMIT, f"more than the limit of {MAX_REDIRECTS} redirects"))
+
+    def same_origin(self, base: URL, reference: str) -> URL:
+        """Credentials and calls never go to an address that the user did not configure."""
+        try:
+            url = base.join(URL(reference))
+            if (url.scheme, url.host, url.port) == (self.url.scheme, self.url.host, self.url.port):
+                return url
+        except ValueError:
+            pass
+        detail = f"the server points to another origin, {one_line(reference)}. If you trust that, configure it."
+        raise HttpError(NotSent(Cause.UNREACHABLE, detail))
+
+
+async def read_body(response: aiohttp.ClientResponse) -> bytes:
+    chunks, size = [], 0
+    async with response:
+        if (response.content_length or 0) > MAX_MESSAGE_BYTES:
+            raise FrameTooLargeError
+        while chunk := await response.content.readany():
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
+                raise FrameTooLargeError
+    return b"".join(chunks)
+
+
+async def read_events(response: aiohttp.ClientResponse) -> AsyncIterator[ServerSentEvent]:
+    framer = EventFramer()
+    while chunk := await response.content.readany():
+        for event in framer.feed(chunk):
+            yield event
+
+
+def delivery_of(response: aiohttp.ClientResponse, body: bytes | None = None) -> Delivery:
+    kept = ("content-type", "retry-after", "www-authenticate") if body else ("retry-after", "www-authenticate")
+    headers = tuple((name, response.headers[name]) for name in kept if name in response.headers)
+    return Delivery(status=response.status, headers=headers, body=body)
+
+
+async def rejection(
+    response: aiohttp.ClientResponse, cause: Cause = Cause.HTTP_STATUS, body: bytes | None = None
+) -> NotSent | Unknown:
+    """An answer that holds no reply. Only a 3xx or 4xx shows that the server did not act."""
+    body = await read_body(response) if body is None else body
+    said = one_line(" ".join(body[:400].decode(errors="replace").split()))
+    detail = f"HTTP {response.status} {response.reason or ''}".strip() + (f": {said}" if said else "")
+    if response.status < 300:
+        detail = f"no JSON-RPC reply, but {response.content_type} with {detail}"
+    return (NotSent if 300 <= response.status < 500 else Unknown)(cause, detail, delivery_of(response, body))
+
+
+def outcome_of(error: Exception) -> NotSent | Unknown:
+    """What one of `FAILURES` means for the message that was being sent."""
+    if isinstance(error, HttpError):
+        return error.outcome
+    if isinstance(error, CredentialsError):
+        return NotSent(Cause.CREDENTIALS, str(error))
+    if isinstance(error, FrameTooLargeError):
+        return Unknown(Cause.LIMIT, str(error))
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return NotSent(Cause.UNREACHABLE, f"cannot connect to {error.host}:{error.port}: {error.os_error}")
+    return Unknown(Cause.CLOSED, f"the connection dropped: {one_line(str(error)) or type(error).__name__}")

@@ -1,0 +1,84 @@
+"""HTTP+SSE: one long GET carries all that the server says, and its first event names where to POST."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+import aiohttp
+
+from toolvet.transport.duplex import DuplexEndpoint
+from toolvet.transport.http_client import FAILURES, HttpClient, HttpError, outcome_of, read_events, rejection
+from toolvet.wire import Cause, Delivered, Incoming, Message, NotSent, Outcome
+from toolvet.wire.framing import ServerSentEvent
+
+_FAREWELL_S = 2.0
+
+
+class SseEndpoint(DuplexEndpoint):
+    transport = "sse"
+
+    def __init__(self, http: HttpClient) -> None:
+        super().__init__()
+        self._http = http
+        self._stream: aiohttp.ClientResponse | None = None
+        self._farewells: set[asyncio.Task[Outcome]] = set()
+
+    async def open(self, incoming: Incoming) -> None:
+        self._incoming = incoming
+        try:
+            self._stream = await self._http.request("GET", self._http.url, {"accept": "text/event-stream"})
+            if self._stream.status != 200 or self._stream.content_type != "text/event-stream":
+                raise HttpError(await rejection(self._stream))
+            events = read_events(self._stream)
+            self._post_url = self._http.same_origin(self._stream.url, await _address_from(events))
+        except FAILURES as error:
+            self._fail_with(error)
+        else:
+            self._spawn(self._listen(events))
+
+    async def close(self) -> None:
+        self._fail(Cause.CLOSED, "the connection was closed")
+        try:
+            if self._farewells:
+                await asyncio.wait(self._farewells, timeout=_FAREWELL_S)
+        finally:
+            if self._stream:
+                self._stream.close()
+            await self._end_tasks()
+
+    async def _transmit(self, message: Message) -> Outcome:
+        try:
+            headers = {"content-type": "application/json"}
+            async with await self._http.request("POST", self._post_url, headers, message.raw) as response:
+                if response.status < 300:
+                    await response.read()
+                    return Delivered()
+                if response.status not in (404, 410):
+                    return await rejection(response)
+                self._failure = (Cause.SESSION_EXPIRED, "the server has forgotten the session")
+                return await rejection(response, Cause.SESSION_EXPIRED)
+        except FAILURES as error:
+            return outcome_of(error)
+
+    def _transmit_soon(self, message: Message) -> None:
+        self._farewells.add(task := self._spawn(self._transmit(message)))
+        task.add_done_callback(self._farewells.discard)
+
+    async def _listen(self, events: AsyncIterator[ServerSentEvent]) -> None:
+        try:
+            async for event in events:
+                if event.event == "message" and event.data:
+                    await self._receive(Message.parse(event.data))
+        except FAILURES as error:
+            self._fail_with(error)
+        self._fail(Cause.CLOSED, "the server ended its event stream")
+
+    def _fail_with(self, error: Exception) -> None:
+        outcome = outcome_of(error)
+        self._fail(outcome.cause, outcome.detail)
+
+
+async def _address_from(events: AsyncIterator[ServerSentEvent]) -> str:
+    async for event in events:
+        if event.event == "endpoint" and event.data:
+            return event.data.decode(errors="replace").strip()
+    raise HttpError(NotSent(Cause.PROTOCOL, "the event stream ended without an `endpoint` event"))

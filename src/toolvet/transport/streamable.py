@@ -1,0 +1,211 @@
+"""Streamable HTTP: each message is a POST, answered by one JSON body or by a stream of events."""
+
+import asyncio
+from contextlib import suppress
+
+import aiohttp
+from msgspec import Struct
+
+from toolvet.transport.base import BaseEndpoint, awaited_request, cancellation_of
+from toolvet.transport.http_client import (
+    FAILURES,
+    HttpClient,
+    HttpError,
+    delivery_of,
+    outcome_of,
+    read_body,
+    read_events,
+    rejection,
+)
+from toolvet.wire import (
+    Cause,
+    Context,
+    Delivered,
+    Delivery,
+    Incoming,
+    Json,
+    Kind,
+    Message,
+    NotSent,
+    Outcome,
+    Replied,
+    Unknown,
+    headers,
+)
+from toolvet.wire.message import TOO_DEEP
+from toolvet.wire.revisions import REVISIONS, is_modern
+
+_EVENT_STREAM = "text/event-stream"
+_POST_HEADERS = {"content-type": "application/json", "accept": f"application/json, {_EVENT_STREAM}"}
+_FAREWELL_S = 2.0
+_RECONNECTIONS = 3
+
+
+class _Position(Struct):
+    """Where to take up an event stream again."""
+
+    event_id: str | None = None
+    retry_s: float = 1.0
+
+
+class StreamableEndpoint(BaseEndpoint):
+    transport = "http"
+
+    def __init__(self, http: HttpClient) -> None:
+        super().__init__()
+        self._http = http
+        self._session: dict[str, str] = {}
+        self._tools: dict[str, Json] = {}
+        self._farewells: set[asyncio.Task[Outcome]] = set()
+
+    async def open(self, incoming: Incoming) -> None:
+        self._incoming = incoming
+
+    async def close(self) -> None:
+        expired, self._failure = self._failure, self._failure or (Cause.CLOSED, "the connection was closed")
+        try:
+            with suppress(*FAILURES):
+                async with asyncio.timeout(_FAREWELL_S):
+                    await asyncio.gather(*self._farewells)
+                    if headers.SESSION in self._session and not expired:
+                        (await self._http.request("DELETE", self._http.url, self._session)).release()
+        finally:
+            await self._end_tasks()
+
+    async def send(self, message: Message, context: Context) -> Outcome:
+        if self._failure:
+            return NotSent(*self._failure)
+        try:
+            outcome = await self._transmit(message, context)
+        except asyncio.CancelledError:
+            # In the modern era, the closed response is itself the cancellation.
+            request = None if is_modern(message) else awaited_request(message)
+            if request and (cancellation := cancellation_of(request, context)):
+                self._farewells.add(task := self._spawn(self._transmit(cancellation)))
+                task.add_done_callback(self._farewells.discard)
+            raise
+        self._learn(message, outcome)
+        return outcome
+
+    async def _transmit(self, message: Message, context: Context | None = None) -> Outcome:
+        try:
+            response = await self._http.request("POST", self._http.url, self._headers(message, context), message.raw)
+            if message.method == "initialize" and headers.SESSION in response.headers:
+                self._session[headers.SESSION] = response.headers[headers.SESSION]
+            request = awaited_request(message)
+            if request and response.ok and response.content_type == _EVENT_STREAM:
+                return await self._streamed_reply(request, response, context.related if context else None)
+            return await self._plain_reply(message, request, response)
+        except FAILURES as error:
+            return outcome_of(error)
+
+    def _headers(self, message: Message, context: Context | None) -> dict[str, str]:
+        given = {name: value for name, value in ((context and context.headers) or {}).items() if name[:4] == "mcp-"}
+        given.pop(headers.SESSION, None)
+        if is_modern(message):
+            return _POST_HEADERS | given | headers.mirror(message, self._tools.get(message.tool or ""))
+        return _POST_HEADERS | self._session | given
+
+    def _learn(self, message: Message, outcome: Outcome) -> None:
+        if message.method == "notifications/initialized" and isinstance(outcome, Delivered):
+            self._spawn(self._listen())
+        if not isinstance(outcome, Replied):
+            return
+        result = outcome.message.result
+        if message.method == "initialize" and result.get("protocolVersion") in REVISIONS:
+            self._session[headers.VERSION] = result["protocolVersion"]
+        elif message.method == "tools/list" and isinstance(tools := result.get("tools"), list):
+            self._tools |= {str(tool.get("name")): tool for tool in tools if isinstance(tool, dict)}
+
+    async def _plain_reply(
+        self, message: Message, request: Message | None, response: aiohttp.ClientResponse
+    ) -> Outcome:
+        body = await read_body(response)
+        reply = Message.parse(body)
+        answered = request is not None and _answers(reply, request)
+        if headers.SESSION in self._session and not is_modern(message) and _forgot_session(response.status, body):
+            self._failure = (Cause.SESSION_EXPIRED, "the server has forgotten the session")
+            return await rejection(response, Cause.SESSION_EXPIRED, body)
+        if answered:
+            return Replied(reply, None if response.status == 200 else delivery_of(response))
+        if request is None and response.status < 300:
+            return Delivered()
+        if reply.flaw == TOO_DEEP:
+            return Unknown(Cause.LIMIT, f"the reply is {TOO_DEEP}")
+        return await rejection(response, body=body)
+
+    async def _streamed_reply(
+        self, request: Message, response: aiohttp.ClientResponse, related: Incoming | None
+    ) -> Outcome:
+        position, fruitless = _Position(), 0
+        while True:
+            before = position.event_id
+            if reply := await self._read_stream(response, position, request, related):
+                return Replied(reply)
+            fruitless = fruitless + 1 if position.event_id == before else 0
+            if position.event_id is None or is_modern(request) or fruitless >= _RECONNECTIONS:
+                break
+            await asyncio.sleep(position.retry_s)
+            if (resumed := await self._get_stream(position)) is None:
+                break
+            response = resumed
+        return Unknown(Cause.CLOSED, "the event stream ended before the reply")
+
+    async def _read_stream(
+        self, response: aiohttp.ClientResponse, position: _Position, request: Message | None, related: Incoming | None
+    ) -> Message | None:
+        """Hand on each message of the stream, up to the reply to this request."""
+        try:
+            with suppress(aiohttp.ClientError):
+                async for event in read_events(response):
+                    position.event_id = event.id or position.event_id
+                    position.retry_s = position.retry_s if event.retry_ms is None else event.retry_ms / 1000
+                    if event.event == "endpoint":
+                        raise HttpError(NotSent(Cause.HTTP_STATUS, "it speaks HTTP+SSE", Delivery(status=405)))
+                    if event.event != "message" or not event.data:
+                        continue
+                    message = Message.parse(event.data)
+                    if request and _answers(message, request):
+                        self._keep_connection(response)
+                        return message
+                    if request and message.flaw == TOO_DEEP:
+                        raise HttpError(Unknown(Cause.LIMIT, f"the reply is {TOO_DEEP}"))
+                    await self._take(message, related)
+        except BaseException:
+            response.close()
+            raise
+        response.close()
+        return None
+
+    def _keep_connection(self, response: aiohttp.ClientResponse) -> None:
+        """A connection serves again once its stream has ended, which is usually a moment after the reply."""
+        if response.connection is not None:
+            asyncio.get_running_loop().call_later(_FAREWELL_S, response.close)
+
+    async def _get_stream(self, position: _Position) -> aiohttp.ClientResponse | None:
+        resume = {"last-event-id": position.event_id} if position.event_id else {}
+        with suppress(*FAILURES):
+            response = await self._http.request(
+                "GET", self._http.url, {"accept": _EVENT_STREAM} | self._session | resume
+            )
+            if response.status == 200 and response.content_type == _EVENT_STREAM:
+                return response
+            response.close()
+        return None
+
+    async def _listen(self) -> None:
+        """The legacy stream for what belongs to no request. A server need not offer it."""
+        position = _Position()
+        with suppress(*FAILURES):
+            while response := await self._get_stream(position):
+                await self._read_stream(response, position, None, None)
+                await asyncio.sleep(max(position.retry_s, 0.1))
+
+
+def _answers(reply: Message, request: Message) -> bool:
+    return any(element.kind is Kind.RESPONSE and element.id == request.id for element in reply.elements())
+
+
+def _forgot_session(status: int, body: bytes) -> bool:
+    # The specification says 404. Servers that follow the TypeScript SDK's example say 400.
+    return status == 404 or (status == 400 and b"valid session" in body.lower())
