@@ -39,6 +39,29 @@ class Observation(Struct, frozen=True, kw_only=True):
     calls: int = 0
     obstacle: str | None = None
     """Why it was not exercised."""
+    declared: dict[str, bool] = {}
+    """The hints that it states, such as `readOnlyHint`."""
+    sensed: bool = True
+    """False where no sensor watched, or one failed: its `effects` are then not known to be all."""
+
+
+class Needs(Struct, frozen=True, kw_only=True):
+    """What the server used to do its work. Nothing is here that a finding objects to."""
+
+    workspace: str | None = None
+    """The user's folder that it ran on a copy of. None where toolvet supplied one."""
+    read: tuple[str, ...] = ()
+    """The paths that the configuration granted."""
+    write: tuple[str, ...] = ()
+    """The workspace and the data that its command names, each only if it was written to."""
+    programs: tuple[str, ...] = ()
+    """Absolute paths. The server's own command is not among them."""
+    hosts: tuple[str, ...] = ()
+    """Those that the configuration names and that it contacted, as `host` or `host:port`."""
+    hosts_from_arguments: bool = False
+    """Some tool contacted the host that its call named."""
+    secrets: tuple[str, ...] = ()
+    """The names of the variables that hold its own credentials."""
 
 
 class Budget(Struct, frozen=True):
@@ -73,6 +96,7 @@ class Dossier(Struct, frozen=True, kw_only=True):
     spent: Spent
     results: tuple[Result, ...]
     observed: tuple[Observation, ...]
+    needs: Needs = Needs()
     caveats: tuple[str, ...] = ()
     """What limits the evidence: hosts that were let through, a budget that ran out."""
     trace_sha256: str
