@@ -2,9 +2,39 @@
 
 from typing import Any
 
-from toolvet.config.section import Section
+from toolvet.config.section import Seconds, Section
+
+VARIABLES = ("args", "data", "error", "result", "saved", "text")
+"""What `expect` and `save` can read."""
 
 
 class Probe(Section):
     tool: str
     arguments: dict[str, Any] = {}
+    expect: str | tuple[str, ...] = ()
+    """Conditions on the reply, in CEL."""
+    save: dict[str, str] = {}
+    """Names, and the CEL that gives each its value. Later probes use them as `${name}`."""
+    fails: bool = False
+    """The call is meant to be refused."""
+    varies: tuple[str, ...] = ()
+    """Pointers into the reply's JSON, below which nothing is locked."""
+    timeout_s: Seconds | None = None
+
+    @property
+    def expectations(self) -> tuple[str, ...]:
+        return (self.expect,) if isinstance(self.expect, str) else self.expect
+
+    def __post_init__(self) -> None:
+        for name in self.save:
+            if not name.isidentifier() or name == "workspace":
+                raise ValueError(
+                    f'a value cannot be saved as "{name}". Use letters, digits and _, but not "workspace".'
+                )
+        for pointer in self.varies:
+            if pointer and not pointer.startswith("/"):
+                raise ValueError(f'"{pointer}" under varies is no JSON pointer. Write it like /items/*/labels.')
+        for source in (*self.expectations, *self.save.values()):
+            from toolvet.conditions import Expression
+
+            Expression(source, VARIABLES)

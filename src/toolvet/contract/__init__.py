@@ -1,0 +1,20 @@
+"""What a server promises and was seen to do, and how that has changed."""
+
+from toolvet.contract.inventory import Inventory, fingerprint, take_inventory
+from toolvet.contract.lock import Lock, LockedProbe, LockedServer
+from toolvet.contract.lock_file import LockFile, read_lock, write_lock
+from toolvet.contract.provenance import Provenance, provenance
+
+__all__ = [
+    "Inventory",
+    "Lock",
+    "LockFile",
+    "LockedProbe",
+    "LockedServer",
+    "Provenance",
+    "fingerprint",
+    "provenance",
+    "read_lock",
+    "take_inventory",
+    "write_lock",
+]

@@ -1,0 +1,90 @@
+"""What a lock holds."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from toolvet.contract.inventory import Inventory, canonical, fingerprint
+from toolvet.contract.provenance import Provenance
+from toolvet.contract.replies import Reply
+from toolvet.wire import Json, as_object
+
+FORMAT = 1
+
+
+class LockedProbe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    tool: str
+    arguments: Json
+    """As written, with variables unexpanded."""
+    origin: Literal["user", "explored"] = "user"
+    group: int = 0
+    """Explored probes of one group run in order, in a sandbox of their own."""
+    reply: Reply
+    effects: tuple[str, ...] | None = None
+    """None where no sandbox watched the call."""
+
+
+class LockedServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    provenance: Provenance | None = None
+    identity: Json = {}
+    revision: str | None = None
+    capabilities: Json = {}
+    instructions: str | None = None
+    tools: dict[str, Json] | None = None
+    """By name. A list is None where it is not known, because the lock came from a trace that lacked it."""
+    resources: dict[str, Json] | None = None
+    templates: dict[str, Json] | None = None
+    prompts: dict[str, Json] | None = None
+    probes: tuple[LockedProbe, ...] = ()
+    traffic: dict[str, Reply] = {}
+    """By tool, the shape of its successful replies in recorded traffic."""
+
+    @classmethod
+    def of(cls, inventory: Inventory, provenance: Provenance | None = None) -> "LockedServer":
+        identity = {key: inventory.server_info[key] for key in ("name", "version") if key in inventory.server_info}
+        return cls(
+            provenance=provenance,
+            identity=identity,
+            revision=inventory.revision,
+            capabilities=canonical(inventory.capabilities),
+            instructions=inventory.instructions or None,
+            tools=_by("name", inventory.tools),
+            resources=_by("uri", map(_lasting, inventory.resources)),
+            templates=_by("uriTemplate", inventory.templates),
+            prompts=_by("name", inventory.prompts),
+        )
+
+
+class Lock(Struct, frozen=True, forbid_unknown_fields=True):
+    format: int
+    servers: dict[str, LockedServer]
+
+
+def probe_keys(probes: Iterable[LockedProbe]) -> list[str]:
+    """A probe is known by what it asks, so adding one or moving it does not disturb the others."""
+    return _numbered(fingerprint([probe.origin, probe.group, probe.tool, probe.arguments]) for probe in probes)
+
+
+def _by(key: str, declarations: Iterable[Json]) -> dict[str, Json]:
+    listed = [canonical(item) for item in declarations if isinstance(item, dict)]
+    names = _numbered(str(item.get(key)) for item in listed)
+    return dict(sorted(zip(names, listed, strict=True)))
+
+
+def _numbered(names: Iterable[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    numbered = []
+    for name in names:
+        seen[name] += 1
+        numbered.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return numbered
+
+
+def _lasting(resource: Json) -> Json:
+    """Size and time describe today's content, and are no part of a contract."""
+    lasting = {key: value for key, value in as_object(resource).items() if key not in ("size", "annotations")}
+    annotations = as_object(as_object(resource).get("annotations")).copy()
+    annotations.pop("lastModified", None)
+    return lasting | ({"annotations": annotations} if annotations else {})

@@ -1,0 +1,118 @@
+"""A lock on disk: the same bytes for the same contract, one fact a line, and never half written."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from toolvet.contract.lock import FORMAT, Lock, LockedServer
+from toolvet.errors import UsageError
+from toolvet.files import read_text, write_atomically
+from toolvet.results import Location
+from toolvet.schema import escape
+from toolvet.text import is_hidden, one_line
+from toolvet.wire import as_object
+
+MAX_NESTING = 160
+"""A message's limit, and room for the lock's own levels."""
+_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{},\n]')
+_CONFLICT = re.compile(r"^(?:<{7}|={7}|>{7})", re.MULTILINE)
+
+
+class LockFile:
+    """Reads the file at once, and raises `UsageError` with the line if it is damaged or newer."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._text = read_text(path)
+        self.lock = self._convert(self._parse())
+
+    def locate(self, pointer: str) -> Location:
+        """The line of the deepest part of this pointer that is in the file."""
+        while pointer not in self._lines and pointer:
+            pointer = pointer.rpartition("/")[0]
+        return Location(str(self.path), self._lines.get(pointer, 1))
+
+    @cached_property
+    def _lines(self) -> dict[str, int]:
+        return dict(_places(self._text))
+
+    def _parse(self) -> Any:
+        try:
+            document = json.loads(self._text)
+        except json.JSONDecodeError as error:
+            if conflict := _CONFLICT.search(self._text):
+                line = self._text.count("\n", 0, conflict.start()) + 1
+                raise self._damaged(line, "it holds an unresolved merge conflict") from None
+            cause = f"it is not valid JSON ({error.msg}, column {error.colno})" if self._text.strip() else "it is empty"
+            raise self._damaged(error.lineno, cause) from None
+        except (RecursionError, ValueError) as error:
+            raise self._damaged(1, f"it cannot be read ({one_line(str(error))})") from None
+        if deep := next((line for place, line in self._lines.items() if place.count("/") > MAX_NESTING), None):
+            raise self._damaged(deep, f"it is nested deeper than the limit of {MAX_NESTING} levels")
+        return document
+
+    def _convert(self, document: Any) -> Lock:
+        version = as_object(document).get("format")
+        if type(version) is int and version > FORMAT:
+            raise UsageError(
+                f"{self.path} has lock format {version}, and this toolvet reads up to {FORMAT}. Upgrade toolvet."
+            )
+        if version != FORMAT:
+            raise self._damaged(1, 'it has no valid "format" number, so it is not a toolvet lock')
+        # One at a time, because msgspec's errors do not name the keys of a dictionary.
+        for name, server in as_object(document.get("servers")).items():
+            self._typed(server, LockedServer, f"/servers/{escape(name)}")
+        lock: Lock = self._typed(document, Lock, "")
+        return lock
+
+    def _typed(self, value: Any, kind: type, pointer: str) -> Any:
+        try:
+            return msgspec.convert(value, kind)
+        except msgspec.ValidationError as error:
+            cause, _, path = str(error).partition(" - at `$")
+            steps = re.findall(r"\w+", path) + re.findall(r"unknown field `(.*)`", cause)
+            place = pointer + "".join(f"/{escape(step)}" for step in steps)
+            raise self._damaged(self.locate(place).line, one_line(f"{cause} at {place or 'the top'}")) from None
+
+    def _damaged(self, line: int, cause: str) -> UsageError:
+        return UsageError(
+            f"{self.path}, line {line}: {cause}.\n"
+            "It was left as it is. Restore it from version control, or delete it and run `toolvet lock`."
+        )
+
+
+def read_lock(path: Path) -> Lock:
+    return LockFile(path).lock
+
+
+def write_lock(path: Path, servers: dict[str, LockedServer]) -> None:
+    text = json.dumps(msgspec.to_builtins(Lock(FORMAT, dict(sorted(servers.items())))), indent=2, ensure_ascii=False)
+    # A reviewer must see what a model would read.
+    text = re.sub(r"[^\n -~]", lambda found: json.dumps(found[0])[1:-1] if is_hidden(found[0]) else found[0], text)
+    write_atomically(path, f"{text}\n".encode())
+
+
+def _places(text: str) -> Iterator[tuple[str, int]]:
+    """The pointer and line of each member, and of each item that is an object or an array, in valid JSON."""
+    steps: list[str | int | None] = []  # None stands for a key that is yet to come.
+    line = 1
+    for token in _TOKEN.findall(text):
+        last = steps[-1] if steps else ""
+        if token == "\n":
+            line += 1
+        elif token in "]}":
+            steps.pop()
+        elif token == ",":
+            steps[-1] = last + 1 if isinstance(last, int) else None
+        elif last is None or token in "[{":
+            if last is None:
+                steps[-1] = escape(json.loads(token))
+            if not isinstance(last, str):
+                yield "".join(f"/{step}" for step in steps), line
+            if token in "[{":
+                steps.append(0 if token == "[" else None)

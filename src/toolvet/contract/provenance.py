@@ -1,0 +1,126 @@
+"""Where a server comes from, as far as its command and the files beside it tell. Nothing is run to find out."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from toolvet.config import Target
+from toolvet.process import Command
+
+_NPM_RUNNERS = (("npx",), ("bunx",), ("pnpx",), ("pnpm", "dlx"), ("yarn", "dlx"), ("npm", "exec"), ("bun", "x"))
+_PYPI_RUNNERS = (("uvx",), ("uv", "tool", "run"), ("pipx", "run"))
+_IMAGE_RUNNERS = (("docker", "run"), ("podman", "run"))
+_NAMING_OPTIONS = ("--package", "--from", "--spec")
+_SWITCH = re.compile(
+    r"-[itdqyPv]{2,}|-[itdqynP]|--(?:no-.*|yes|quiet|silent|rm|init|interactive|tty|detach|privileged|read-only"
+    r"|isolated|offline|refresh|native-tls|verbose|bun|prefer-\w+|ignore-scripts|)|-.*=.*"
+)
+_EXACT = re.compile(r"v?\d+(?:\.\d+)+[\w.+-]*")
+
+
+class Provenance(Struct, frozen=True, omit_defaults=True):
+    """It holds no path and no argument, so it is the same on every machine and has no secret."""
+
+    launcher: str | None = None
+    package: str | None = None
+    version: str | None = None
+    """The installed version where it can be found, or else what the command asks for."""
+    origin: str | None = None
+
+    def __str__(self) -> str:
+        package = "@".join(filter(None, [self.package, self.version]))
+        return self.origin or package or self.launcher or "unknown"
+
+
+def provenance(target: Target) -> Provenance:
+    if target.command is None:
+        address = urlsplit(target.url or "")
+        return Provenance(origin=f"{address.scheme}://{address.netloc.rpartition('@')[2]}")
+    argv = [Path(target.command.argv[0]).name, *target.command.argv[1:]]
+    if spec := _requested(argv, _NPM_RUNNERS):
+        return _from_npm(argv[0], spec, target.command)
+    if spec := _requested(argv, _PYPI_RUNNERS):
+        named = re.fullmatch(r"([\w.-]+)(?:\[.*\])?(?:(?:==|@)?([\w.<>=~!,*+-]+))?", spec)
+        return Provenance(argv[0], *named.groups()) if named else Provenance(argv[0])
+    if spec := _requested(argv, _IMAGE_RUNNERS):
+        named = re.fullmatch(r"(.+?)(?:[:@]([^/]+))?", spec)
+        return Provenance(argv[0], *named.groups()) if named else Provenance(argv[0])
+    launcher = re.sub(r"^python[\d.]+$", "python", argv[0])
+    return replace(next(_installed(target.command), Provenance()), launcher=launcher)
+
+
+def fetched(argv: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The kind of registry that a command downloads its server from, if any, and what it asks for there."""
+    for registry, runners in {"npm": _NPM_RUNNERS, "pypi": _PYPI_RUNNERS, "image": _IMAGE_RUNNERS}.items():
+        if spec := _requested(argv, runners):
+            yield registry, spec
+
+
+def _requested(argv: Sequence[str], runners: Sequence[tuple[str, ...]]) -> str | None:
+    """What one of these runners is asked to fetch and run."""
+    runner = next((runner for runner in runners if tuple(argv[: len(runner)]) == runner), None)
+    words = iter(argv[len(runner) :] if runner else ())
+    for word in words:
+        option, _, value = word.partition("=")
+        if option in _NAMING_OPTIONS or (option == "-p" and runners is _NPM_RUNNERS):
+            return value or next(words, None)
+        if not word.startswith("-"):
+            return word
+        if not _SWITCH.fullmatch(word):
+            next(words, None)
+    return None
+
+
+def _from_npm(launcher: str, spec: str, command: Command) -> Provenance:
+    named = re.fullmatch(r"((?:@[\w.-]+/)?\w[\w.-]*)(?:@([^/:]+))?", spec)
+    if named is None:
+        return Provenance(launcher)
+    package, wanted = named.groups()
+    if launcher != "npx" or _EXACT.fullmatch(wanted or ""):
+        return Provenance(launcher, package, wanted)
+    home = Path(command.env.get("HOME") or Path.home())
+    cached = home / ".npm/_npx" / hashlib.sha512(spec.encode()).hexdigest()[:16]
+    places = [cached] if wanted else [command.cwd, *command.cwd.parents, cached]
+    found = (package for place in places for package in _npm_package(place / "node_modules" / named[1]))
+    return Provenance(launcher, package, next(found, Provenance()).version or wanted)
+
+
+def _installed(command: Command) -> Iterator[Provenance]:
+    name, *arguments = command.argv
+    found = shutil.which(command.cwd / name if "/" in name else name, path=command.env.get("PATH"))
+    if found is None:
+        return
+    program = Path(os.path.realpath(found))
+    if Path(name).name.startswith("python"):
+        if arguments[:1] == ["-m"] and arguments[1:]:
+            yield from _distributions(Path(found), f"{arguments[1].partition('.')[0]}/")
+        return
+    script = command.cwd / arguments[0] if Path(name).name == "node" and arguments else program
+    for folder in Path(os.path.realpath(script)).parents:
+        if "node_modules" in folder.parts:
+            yield from _npm_package(folder)
+    yield from _distributions(program, f"../../../bin/{program.name},")
+
+
+def _npm_package(folder: Path) -> Iterator[Provenance]:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        manifest = json.loads((folder / "package.json").read_bytes())
+        yield Provenance(package=str(manifest["name"]), version=str(manifest["version"]))
+
+
+def _distributions(program: Path, installed_file: str) -> Iterator[Provenance]:
+    """Those of the program's environment whose record of files has a line that starts so."""
+    for record in sorted(program.parent.parent.glob("lib/python*/site-packages/*.dist-info/RECORD")):
+        with suppress(OSError):
+            if f"\n{installed_file}".encode() in b"\n" + record.read_bytes():
+                package, _, version = record.parent.stem.partition("-")
+                yield Provenance(package=package.replace("_", "-").lower(), version=version)

@@ -1,0 +1,124 @@
+"""Reduce a tool's reply to what a caller can rely on: how it ends, what kinds of content it has, and their shape."""
+
+import ast
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from toolvet.schema.shape import Shape, infer, infer_all, json_in
+from toolvet.wire import Message, as_object
+
+Ending = Literal["success", "error_text", "tool_error", "rpc_error"]
+TEXT_FORMS = frozenset({"json", "python", "markup", "prose", "prose_with_json"})
+ROOTS = ("/structuredContent", "/text")
+_LONGEST_PYTHON = 200_000
+_ERROR_TEXT = re.compile(
+    r"""(?:\#+\s*|[❌⚠\ufe0f]+\s*)?
+    (?:(?:\w+\s)?\w*(?:error|exception)(?:\s-?\d+)?(?::|\n|\s-\s) | error\s(?:\w+ing|while|in|when)\b
+    | (?:failed|unable)\sto\s | could\snot\s | unknown\stool | traceback\s\(most | an\serror\soccurred)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_JSON_OPENING = re.compile(r'(?:^|: )[ \t]*(\{\s*"|\[\s*[\{\]"])', re.MULTILINE)
+
+
+class Reply(Struct, frozen=True, omit_defaults=True):
+    ending: Ending
+    code: int | None = None
+    """Of a JSON-RPC error."""
+    content: tuple[str, ...] = ()
+    """The form of each text block, and the type of each other block."""
+    shape: dict[str, str] = {}
+    """Types by pointer, under `/structuredContent` and, for the data in text blocks, under `/text`."""
+
+    def __post_init__(self) -> None:
+        self.shapes()
+
+    def shapes(self) -> dict[str, Shape]:
+        return {f"/{step}": shape for step, shape in Shape.of_lines(self.shape.items()).below.items()}
+
+    def widened(self, other: "Reply") -> "Reply":
+        """A sample that ended otherwise says nothing about this one's shape."""
+        if other.ending != self.ending:
+            return self
+        shapes, more = self.shapes(), other.shapes()
+        for root in shapes.keys() | more.keys():
+            absent = Shape({"absent"})
+            shapes[root] = shapes.get(root, absent).widen(more.get(root, absent))
+        return Reply(self.ending, self.code, tuple(sorted({*self.content, *other.content})), _lines(shapes))
+
+    def without(self, pointers: Iterable[str]) -> "Reply":
+        shapes = self.shapes()
+        for pointer in pointers:
+            for root, shape in shapes.items():
+                shape.forget(pointer)
+                if pointer.startswith(f"{root}/"):
+                    shape.forget(pointer.removeprefix(root))
+        return Reply(self.ending, self.code, self.content, _lines(shapes))
+
+
+def reply_of(message: Message) -> Reply:
+    ending = ending_of(message)
+    if ending != "success":
+        code = (message.error or {}).get("code")
+        return Reply(ending, code if type(code) is int else None)
+    blocks = list(_blocks(message))
+    shapes = {}
+    if "structuredContent" in message.result:
+        shapes["/structuredContent"] = infer(message.result["structuredContent"])
+    whole = [value for form, values in blocks if form != "prose_with_json" for value in values]
+    if found := whole or [value for _, values in blocks for value in values]:
+        shapes["/text"] = infer_all(found)
+    return Reply(ending, None, tuple(sorted({form for form, _ in blocks})), _lines(shapes))
+
+
+def ending_of(message: Message) -> Ending:
+    """Many servers report a failure as an ordinary result, so its first words and its `error` member count too."""
+    if message.failed:
+        return "tool_error" if message.error is None else "rpc_error"
+    data = as_object(data_of(message))
+    denied = any(data.get(name) is False for name in ("success", "ok")) or data.get("status") == "error"
+    # A record with many members that has an `error` or a `status` is more likely about something that failed.
+    confessed = (denied or bool(data.get("error"))) and len(data) <= 4
+    return "error_text" if confessed or _ERROR_TEXT.match(message.text[:200].lstrip()) else "success"
+
+
+def data_of(message: Message) -> Any:
+    """The structured content, unless that only wraps one string. Otherwise the data in the text, or None."""
+    structured = message.result.get("structuredContent")
+    only_wraps = isinstance(structured, dict) and list(structured.values()) == [message.text]
+    if structured is not None and not only_wraps:
+        return structured
+    found = [value for _, values in _blocks(message) for value in values]
+    return found[0] if len(found) == 1 else found or structured
+
+
+def _blocks(message: Message) -> Iterator[tuple[str, list[Any]]]:
+    content = message.result.get("content")
+    for block in map(as_object, content if isinstance(content, list) else ()):
+        is_text = block.get("type") == "text" and isinstance(block.get("text"), str)
+        yield _read(block["text"].strip()) if is_text else (str(block.get("type"))[:40], [])
+
+
+def _read(text: str) -> tuple[str, list[Any]]:
+    """The form of a text, and the data in it."""
+    if (value := json_in(text)) is not None:
+        return "json", [value]
+    if text.startswith("{") and None not in (rows := [json_in(line) for line in text.split("\n") if line.strip()]):
+        return "json", rows
+    if text.startswith(("[", "{")) and len(text) <= _LONGEST_PYTHON:
+        with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            return "python", [json.loads(json.dumps(ast.literal_eval(text), default=str))]
+    if re.match(r"<(?:!doctype|\?xml|html)", text, re.IGNORECASE):
+        return "markup", []
+    if opening := _JSON_OPENING.search(text):
+        with suppress(ValueError, RecursionError):
+            return "prose_with_json", [json.JSONDecoder().raw_decode(text, opening.start(1))[0]]
+    return "prose", []
+
+
+def _lines(shapes: dict[str, Shape]) -> dict[str, str]:
+    return dict(line for root in sorted(shapes) for line in shapes[root].lines(root))

@@ -1,0 +1,92 @@
+"""Refuse a validation that would not end, before it starts.
+
+References let a small schema apply exponentially many subschemas to one value, and the validator cannot be
+interrupted. So we count those applications first, which is cheap because equal ones are counted together.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from toolvet.schema.refs import (
+    IN_PLACE,
+    ON_ANY_MEMBER,
+    ON_ITEMS,
+    REFERENCES,
+    UnusableSchema,
+    children,
+    lookup,
+    subschemas,
+)
+from toolvet.wire import Json, as_object
+
+MAX_SUBSCHEMAS = 50_000
+MAX_APPLICATIONS = 100_000
+"""To any one value."""
+MAX_CHAIN = 100
+"""References and combinators in a row, with no step into the value."""
+
+_Applied = frozenset[tuple[int, int]]
+"""Subschemas by their `id`, and how many times each applies."""
+
+
+class Cost:
+    def __init__(self, root: Any) -> None:
+        self._root = root
+        self._nodes = {id(node): node for _, node in subschemas(root)}
+        if len(self._nodes) > MAX_SUBSCHEMAS:
+            raise UnusableSchema("limit", f"it has more than the limit of {MAX_SUBSCHEMAS:,} subschemas")
+        self._refers = any(keyword in node for node in self._nodes.values() for keyword in REFERENCES)
+        self._closures: dict[int, Counter[int]] = {}
+        self._steps: dict[tuple[_Applied, str | None], _Applied] = {}
+        for node in list(self._nodes.values()) if self._refers else ():
+            self._closure(node, ())
+
+    def admit(self, value: Any) -> None:
+        pending = [(value, frozenset(self._closure(self._root, ()).items()))] if self._refers else []
+        while pending:
+            parent, applied = pending.pop()
+            members = [(None, item) for item in parent] if isinstance(parent, list) else as_object(parent).items()
+            for name, member in members:
+                if (below := self._step(applied, name)) and isinstance(member, dict | list):
+                    pending.append((member, below))
+
+    def _step(self, applied: _Applied, name: str | None) -> _Applied:
+        """What applies to a member of this name, or to an item."""
+        if (applied, name) not in self._steps:
+            below: Counter[int] = Counter()
+            for identity, times in applied:
+                for child in _on_member(self._nodes[identity], name):
+                    below.update({key: times * number for key, number in self._closure(child, ()).items()})
+            self._steps[applied, name] = frozenset(_bounded(below).items())
+        return self._steps[applied, name]
+
+    def _closure(self, node: Json, chain: tuple[int, ...]) -> Counter[int]:
+        """All that applies to a value because this subschema does."""
+        if id(node) in chain:
+            raise UnusableSchema("invalid", "a reference leads back to itself with no step into the value")
+        if len(chain) > MAX_CHAIN:
+            raise UnusableSchema("limit", f"it chains more than the limit of {MAX_CHAIN} references")
+        if id(node) not in self._closures:
+            self._nodes[id(node)] = node
+            targets = [lookup(self._root, node.get(keyword)) for keyword in REFERENCES]
+            total = Counter([id(node)])
+            for child in [*targets, *(child for _, child in children(node, IN_PLACE))]:
+                if isinstance(child, dict):
+                    total.update(self._closure(child, (*chain, id(node))))
+            self._closures[id(node)] = _bounded(total)
+        return self._closures[id(node)]
+
+
+def _on_member(node: Json, name: str | None) -> Iterator[Json]:
+    declared = None if name is None else as_object(node.get("properties")).get(name)
+    if isinstance(declared, dict):
+        yield declared
+    on_members = ON_ANY_MEMBER if declared is None else frozenset({"patternProperties"})
+    yield from (child for _, child in children(node, ON_ITEMS if name is None else on_members))
+
+
+def _bounded(applied: Counter[int]) -> Counter[int]:
+    if applied.total() > MAX_APPLICATIONS:
+        raise UnusableSchema("limit", f"it applies more than the limit of {MAX_APPLICATIONS:,} subschemas to one value")
+    return applied

@@ -1,0 +1,35 @@
+"""Tell the members of an object that are data (ids, dates, paths) from those that a programmer named."""
+
+import re
+
+from toolvet.wire import Json
+
+_DATA = re.compile(
+    r"""^[-+#$]?\d                      # numbers, dates, versions
+      | [-_:.\s]\d+$ | \d\d$ | \d{4}    # case_42, user17, A1042x
+      | \d\D+\d                         # random tokens
+      | ^[0-9a-f]{8,}$ | ^(?=.*\d)[0-9a-f]{6,}$
+      | ^\.{0,2}/ | \\ | :// | \w@\w    # paths and addresses
+      | \w\.(?:txt|md|json|ya?ml|toml|csv|py|[jt]sx?|go|rs|html?|pdf|png|jpe?g|docx|xlsx|log|com|org|net|io)$
+      | ^[^/.]+/[^/]""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_TECHNICAL_TERM = re.compile(
+    r"(?:sha|md|crc|base|utf|iso|rfc|u?int|float|ipv|e2e|i18n|l10n|a11y|k8s|x509|s3|ec2)[-_]?\d*|(?<![a-z0-9])p[579]\d",
+    re.IGNORECASE,
+)
+
+
+def data_keys(members: Json) -> set[str]:
+    found = {key for key, value in members.items() if _looks_like_data(key) or _names_its_entry(key, value)}
+    numbered = len(members) > 1 and len({key.rstrip("0123456789") for key in members}) == 1
+    alike = len({type(value) for value in members.values()}) == 1
+    return set(members) if alike and (numbered or len(found) * 2 > len(members)) else found
+
+
+def _looks_like_data(key: str) -> bool:
+    return _DATA.search(_TECHNICAL_TERM.sub("x", key)) is not None
+
+
+def _names_its_entry(key: str, entry: object) -> bool:
+    return isinstance(entry, dict) and key in (entry.get("id"), entry.get("name"), entry.get("key"))

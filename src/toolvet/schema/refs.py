@@ -1,0 +1,89 @@
+"""Find one's way round a schema. References are followed inside the document, and nothing is ever fetched."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+from urllib.parse import unquote
+
+from toolvet.wire import Json, as_object
+
+REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+_HOLD_NAMED = frozenset({"properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"})
+IN_PLACE = frozenset({"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies"})
+"""Keywords whose subschemas apply to the very value that their parent applies to."""
+ON_ITEMS = frozenset({"items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"})
+ON_ANY_MEMBER = frozenset({"patternProperties", "additionalProperties", "unevaluatedProperties", "propertyNames"})
+_HOLD_SCHEMAS = _HOLD_NAMED | IN_PLACE | ON_ITEMS | ON_ANY_MEMBER
+
+
+class UnusableSchema(Exception):
+    """Only `invalid` is the schema's fault. The other causes mean that it was not tested."""
+
+    def __init__(self, cause: Literal["invalid", "dialect", "remote", "limit"], message: str, pointer: str = ""):
+        super().__init__(message)
+        self.cause = cause
+        self.pointer = pointer
+
+
+def escape(name: object) -> str:
+    """One step of a JSON pointer."""
+    return str(name).replace("~", "~0").replace("/", "~1")
+
+
+def unescape(step: str) -> str:
+    return step.replace("~1", "/").replace("~0", "~")
+
+
+def children(schema: Any, keywords: frozenset[str] = _HOLD_SCHEMAS) -> Iterator[tuple[str, Json]]:
+    """The direct subschemas, each with its relative pointer."""
+    for keyword, held in as_object(schema).items():
+        if keyword not in keywords:
+            continue
+        if isinstance(held, list) or keyword in _HOLD_NAMED:
+            members = enumerate(held) if isinstance(held, list) else as_object(held).items()
+            yield from ((f"/{keyword}/{escape(name)}", child) for name, child in members if isinstance(child, dict))
+        elif isinstance(held, dict):
+            yield f"/{keyword}", held
+
+
+def subschemas(schema: Any, pointer: str = "") -> Iterator[tuple[str, Json]]:
+    """The schema and every one written inside it, each with its pointer. References are not followed."""
+    if isinstance(schema, dict):
+        yield pointer, schema
+        for step, child in children(schema):
+            yield from subschemas(child, pointer + step)
+
+
+def lookup(root: Any, reference: object) -> Any:
+    """The subschema that a reference names, or None if it is not in this document."""
+    if not isinstance(reference, str):
+        return None
+    address, _, fragment = reference.partition("#")
+    if address:
+        root = next((node for _, node in subschemas(root) if _is_named(node, address)), None)
+    if fragment and not fragment.startswith("/"):
+        return next((node for _, node in subschemas(root) if _has_anchor(node, fragment)), None)
+    for step in map(unescape, unquote(fragment).split("/")[1:]):
+        members = {str(index): item for index, item in enumerate(root)} if isinstance(root, list) else as_object(root)
+        root = members.get(step)
+    return root if isinstance(root, dict | bool) else None
+
+
+def resolve(root: Any, schema: Any) -> Json:
+    """Follow the references at the top of a subschema, keeping the keywords beside them.
+
+    One that leads nowhere, or back to itself, says nothing. Deeper references stay, since they may be cyclic.
+    """
+    resolved, seen = dict(as_object(schema)), set()
+    while isinstance(reference := resolved.pop("$ref", None), str) and reference not in seen:
+        seen.add(reference)
+        resolved = as_object(lookup(root, reference)) | resolved
+    return resolved
+
+
+def _is_named(node: Json, address: str) -> bool:
+    name = str(node.get("$id", "")).removesuffix("#")
+    return name == address or name.endswith(f"/{address}")
+
+
+def _has_anchor(node: Json, anchor: str) -> bool:
+    return anchor in (node.get("$anchor"), node.get("$dynamicAnchor")) or node.get("$id") == f"#{anchor}"

@@ -1,0 +1,164 @@
+"""The shape of JSON values: all that stays the same when the data changes.
+
+A shape holds types and the names of members, never a value. It is widened by each further sample, and written as
+one line for each place, so that a change to it is easy to read in a diff.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from toolvet.schema.data_keys import data_keys
+from toolvet.schema.refs import escape
+from toolvet.wire import Json
+
+MAX_DEPTH = 32
+"""Nothing is locked below this depth."""
+MAX_FIELDS = 256
+"""An object with more is a map."""
+
+ITEMS, VALUES, INSIDE = "*", "{*}", "(json)"
+"""The steps to an array's items, to the values of a map, and into a string that holds JSON."""
+ABSENT, ANY, JSON_STRING = "absent", "any", "json"
+_TYPES = {type(None): "null", bool: "boolean", int: "number", float: "number", str: "string", list: "array"}
+_KNOWN_TYPES = frozenset({*_TYPES.values(), "object", ABSENT, ANY, JSON_STRING})
+_SPECIAL_STEPS = (ITEMS, VALUES, INSIDE)
+_OPENS_JSON = re.compile(r'\s*"?\s*[\[{]')
+
+
+class Shape(Struct):
+    """The empty shape has seen nothing, and so has the inside of an array that was always empty."""
+
+    types: set[str] = field(default_factory=set)
+    below: dict[str, "Shape"] = field(default_factory=dict)
+    """By step: a member's escaped name, or one of the special steps."""
+
+    @property
+    def fields(self) -> dict[str, "Shape"]:
+        return {step: shape for step, shape in self.below.items() if step not in _SPECIAL_STEPS}
+
+    def widen(self, other: "Shape") -> "Shape":
+        """Take in all that the other allows. The other is used up."""
+        if "object" in self.types and "object" in other.types:
+            self._reconcile_fields(other)
+        self.types |= other.types
+        for step, shape in other.below.items():
+            self.below[step] = self.below[step].widen(shape) if step in self.below else shape
+        if {"string", JSON_STRING} <= self.types:  # Then it holds JSON only by chance.
+            self.types.remove(JSON_STRING)
+            self.below.pop(INSIDE, None)
+        if ANY in self.types:
+            self.types, self.below = self.types & {ANY, ABSENT}, {}
+        return self
+
+    def as_map(self) -> None:
+        for step in self.fields:
+            self.below[VALUES] = self.below.get(VALUES, Shape()).widen(self.below.pop(step))
+            self.below[VALUES].types.discard(ABSENT)
+
+    def forget(self, pointer: str) -> None:
+        """Allow anything, or nothing, at this pointer. Strings that hold JSON are entered unasked."""
+        if not pointer:
+            self.types, self.below = {ANY, ABSENT}, {}
+        elif INSIDE in self.below and not pointer.startswith(f"/{INSIDE}"):
+            self.below[INSIDE].forget(pointer)
+        else:
+            step, slash, rest = pointer[1:].partition("/")
+            for name, shape in self.below.items():
+                if step in (name, ITEMS):
+                    shape.forget(slash + rest)
+
+    def lines(self, pointer: str) -> Iterator[tuple[str, str]]:
+        yield pointer, "|".join(sorted(self.types, key=lambda name: (name in (ABSENT, "null"), name)))
+        for step in sorted(self.below):
+            yield from self.below[step].lines(f"{pointer}/{step}")
+
+    @classmethod
+    def of_lines(cls, lines: Iterable[tuple[str, str]]) -> "Shape":
+        root = cls()
+        for pointer, types in lines:
+            shape, steps = root, pointer.split("/")[1:]
+            if len(steps) > MAX_DEPTH + 1 or not _KNOWN_TYPES.issuperset(types.split("|")):
+                raise ValueError(f'"{pointer}": "{types}" is no line of a shape')
+            for step in steps:
+                shape = shape.below.setdefault(step, cls())
+            shape.types = set(types.split("|"))
+        return root
+
+    def _reconcile_fields(self, other: "Shape") -> None:
+        mine, theirs = self.fields, other.fields
+        is_map = any(VALUES in shape.below and not shape.fields for shape in (self, other))
+        if len(mine.keys() | theirs.keys()) > MAX_FIELDS or (
+            (is_map or _keys_come_and_go(mine, theirs)) and alike([*mine.values(), *theirs.values()])
+        ):
+            self.as_map()
+            other.as_map()
+            return
+        for step in mine.keys() ^ theirs.keys():
+            (mine.get(step) or theirs[step]).types.add(ABSENT)
+
+
+def infer(value: Any, depth: int = 0) -> Shape:
+    if depth >= MAX_DEPTH:
+        return Shape({ANY})
+    if isinstance(value, dict):
+        return _infer_object(value, depth + 1)
+    if isinstance(value, list):
+        return Shape({"array"}, {ITEMS: infer_all(value, depth + 1)} if value else {})
+    if isinstance(value, str) and (inner := json_in(value)) is not None:
+        return Shape({JSON_STRING}, {INSIDE: infer(inner, depth + 1)})
+    return Shape({_TYPES[type(value)]})
+
+
+def infer_all(values: Iterable[Any], depth: int = 0) -> Shape:
+    shape, last = Shape(), None
+    for value in values:
+        if (outline := _outline(value)) is None or outline != last:
+            shape.widen(infer(value, depth))
+        last = outline
+    return shape
+
+
+def json_in(text: str) -> Json | list[Any] | None:
+    """The object or array that a text consists of, even if it was encoded twice."""
+    if not _OPENS_JSON.match(text):
+        return None
+    try:
+        value = msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return None
+    return json_in(value) if isinstance(value, str) else value
+
+
+def alike(shapes: list[Shape]) -> bool:
+    """Whether these could be the values of one map."""
+    return len({(frozenset(shape.types - {ABSENT}), frozenset(shape.fields)) for shape in shapes}) <= 1
+
+
+def _infer_object(members: Json, depth: int) -> Shape:
+    keyed = set(members) if len(members) > MAX_FIELDS else data_keys(members)
+    shape = Shape({"object"}, {_step(key): infer(item, depth) for key, item in members.items() if key not in keyed})
+    if keyed:
+        shape.below[VALUES] = infer_all((item for key, item in members.items() if key in keyed), depth)
+    return shape
+
+
+def _step(key: str) -> str:
+    return f"~{key}" if key in _SPECIAL_STEPS else escape(key)
+
+
+def _keys_come_and_go(mine: dict[str, Shape], theirs: dict[str, Shape]) -> bool:
+    """Optional members leave most names in place. The keys of a map do not."""
+    shared = len(mine.keys() & theirs.keys())
+    return bool(mine and theirs) and shared * 2 <= min(len(mine), len(theirs)) and shared < 2
+
+
+def _outline(value: Any) -> object:
+    """Equal for neighbouring rows of a table, which then need only one look. None where we cannot tell so cheaply."""
+    members = value.values() if isinstance(value, dict) else [value]
+    if any(isinstance(item, dict | list) or (isinstance(item, str) and _OPENS_JSON.match(item)) for item in members):
+        return None
+    return list(value) if isinstance(value, dict) else None, [type(item) for item in members]

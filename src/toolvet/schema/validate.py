@@ -1,0 +1,92 @@
+"""Validate a value in the schema's own dialect, offline and at a bounded cost."""
+
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+
+from toolvet.schema.cost import Cost
+from toolvet.schema.refs import REFERENCES, UnusableSchema, escape, lookup, subschemas
+from toolvet.text import clip
+from toolvet.wire import as_object
+
+MAX_PROBLEMS = 20
+MAX_BACKTRACKS = 100_000
+_DEFAULT_DIALECT = "json-schema.org/draft/2020-12/schema"
+_DIALECTS = {
+    "json-schema.org/draft-04/schema": "Draft4Validator",
+    "json-schema.org/draft-06/schema": "Draft6Validator",
+    "json-schema.org/draft-07/schema": "Draft7Validator",
+    "json-schema.org/draft/2019-09/schema": "Draft201909Validator",
+    _DEFAULT_DIALECT: "Draft202012Validator",
+}
+
+
+class Problem(Struct, frozen=True):
+    pointer: str
+    """Into the value."""
+    message: str
+    keyword: str
+    expected: Any
+    """What the schema says under that keyword."""
+    actual: Any
+
+    def __str__(self) -> str:
+        return f"{self.pointer}: {self.message}" if self.pointer else self.message
+
+
+class Validator:
+    """Raises `UnusableSchema` when it is made, or later for a value that would cost too much.
+
+    `format` is an annotation here, in every dialect.
+    """
+
+    def __init__(self, schema: Any) -> None:
+        import jsonschema_rs
+
+        if not isinstance(schema, dict | bool):
+            raise UnusableSchema("invalid", "a schema must be an object or a boolean")
+        compile_schema = getattr(jsonschema_rs, _dialect(schema))
+        _require_local_references(schema)
+        self._schema = schema
+        self._cost = Cost(schema)
+        unlabelled = {k: v for k, v in schema.items() if k != "$schema"} if isinstance(schema, dict) else schema
+        patterns = jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS)
+        try:
+            self._compiled = compile_schema(unlabelled, offline=True, validate_formats=False, pattern_options=patterns)
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            where = _pointer(getattr(error, "instance_path", ()))
+            raise UnusableSchema("invalid", clip(getattr(error, "message", str(error))), where) from None
+
+    def is_valid(self, value: Any) -> bool:
+        self._cost.admit(value)
+        return bool(self._compiled.is_valid(value))
+
+    def problems(self, value: Any) -> list[Problem]:
+        if self.is_valid(value):
+            return []
+        return [self._problem(error) for error in islice(self._compiled.iter_errors(value), MAX_PROBLEMS)]
+
+    def _problem(self, error: Any) -> Problem:
+        *parent, keyword = error.schema_path or [""]
+        expected = as_object(lookup(self._schema, f"#{_pointer(parent)}")).get(keyword)
+        return Problem(_pointer(error.instance_path), clip(error.message), str(keyword), expected, error.instance)
+
+
+def _dialect(schema: Any) -> str:
+    label = as_object(schema).get("$schema", _DEFAULT_DIALECT)
+    known = _DIALECTS.get(str(label).split("://")[-1].removesuffix("#"))
+    if known is None:
+        raise UnusableSchema("dialect", f"its dialect {clip(str(label))} is not one that toolvet knows", "/$schema")
+    return known
+
+
+def _require_local_references(schema: Any) -> None:
+    for pointer, node in subschemas(schema):
+        for reference in filter(None, map(node.get, REFERENCES)):
+            if isinstance(reference, str) and not reference.startswith("#") and lookup(schema, reference) is None:
+                raise UnusableSchema("remote", f"it refers to {clip(reference)}, which is never fetched", pointer)
+
+
+def _pointer(path: Any) -> str:
+    return "".join(f"/{escape(step)}" for step in path)
