@@ -1,0 +1,70 @@
+"""Does each reply keep the promise of its tool's `outputSchema`?"""
+
+from collections.abc import Iterator
+
+from msgspec import json
+
+from toolvet.contract.lint.replies import is_final
+from toolvet.contract.lint.subject import MOST_EVIDENCE, Subject
+from toolvet.results import Check, Evidence, Reason, Result, Severity
+from toolvet.schema import Problem, UnusableSchema, Validator
+from toolvet.text import clip, count
+from toolvet.wire import Json, Message, as_object
+
+NAME = "protocol.output_schema"
+
+
+def check(subject: Subject) -> list[Result]:
+    successes: dict[str, list[Json]] = {}
+    for tool, result in _final_results(subject):
+        if not result.get("isError"):
+            successes.setdefault(tool, []).append(result)
+    return [
+        _verdict(Check(NAME, subject.server, name), tool["outputSchema"], successes.get(name, []))
+        for name, tool in dict(subject.tools).items()
+        if isinstance(tool.get("outputSchema"), dict)
+    ]
+
+
+def _final_results(subject: Subject) -> Iterator[tuple[str, Json]]:
+    """A call that became a task gets its result from a later request with the same call id."""
+    tools: dict[str | None, str] = {}
+    for exchange in subject.exchanges:
+        if exchange.tool is not None:
+            tools[exchange.opening.call] = exchange.tool
+        if exchange.opening.call in tools and (result := _tool_result(exchange.request, exchange.reply)):
+            yield tools[exchange.opening.call], result
+
+
+def _tool_result(request: Message, reply: Message | None) -> Json:
+    if reply is None or not is_final(reply.result):
+        return {}
+    if request.method == "tasks/get":
+        return as_object(reply.result.get("result"))
+    return reply.result if request.method in ("tools/call", "tasks/result") else {}
+
+
+def _verdict(check: Check, schema: Json, results: list[Json]) -> Result:
+    if not results:
+        return check.not_tested(Reason.EVIDENCE_MISSING, "No call succeeded, so no reply was held to the outputSchema.")
+    if any("structuredContent" not in result for result in results):
+        return check.finding(Severity.ERROR, "The tool declares an outputSchema, but a reply has no structuredContent.")
+    try:
+        validator = Validator(schema)
+        problems = {
+            str(found): found for result in results for found in validator.problems(result["structuredContent"])
+        }
+    except UnusableSchema as cause:
+        return check.not_tested(Reason.CAPABILITY_ABSENT, f"The outputSchema cannot be applied: {cause}.")
+    if problems:
+        evidence = map(_evidence, list(problems.values())[:MOST_EVIDENCE])
+        return check.finding(Severity.ERROR, "A reply contradicts the tool's own outputSchema.", evidence)
+    return check.no_finding(f"{count(len(results), 'reply', 'replies')} matched the outputSchema.")
+
+
+def _evidence(problem: Problem) -> Evidence:
+    expected, actual = (
+        clip(json.encode(v).decode(), 2_000) for v in ({problem.keyword: problem.expected}, problem.actual)
+    )
+    detail = f"expected: {expected}\nactual:   {actual}"
+    return Evidence("schema", problem.message, f"/structuredContent{problem.pointer}", detail=detail)
