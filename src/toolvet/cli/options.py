@@ -1,0 +1,114 @@
+"""Which servers a command is about: a file, a URL, or the words after `--`."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec import structs
+
+from toolvet import config as configuration
+from toolvet.config import Config
+from toolvet.errors import UsageError
+from toolvet.text import one_line
+from toolvet.wire.revisions import REVISIONS
+
+Callback = Callable[..., None]
+
+_TRAILING = "toolvet.trailing_command"
+_OPTIONS = (
+    click.option("-c", "--config", "path", type=Path, metavar="FILE", help="A toolvet.yaml, or a host's own file."),
+    click.option("--url", metavar="URL", help="One server, with no file."),
+    click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url. May hold ${VAR}."),
+    click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="For -- COMMAND. A bare name passes yours on."),
+    click.option("--transport", type=click.Choice(["http", "sse"]), help="For --url. Detected unless given."),
+    click.option("--protocol", type=click.Choice(REVISIONS), metavar="REVISION", help="Detected unless given."),
+    click.option("--timeout", type=click.FloatRange(0, 86_400, min_open=True), metavar="SECONDS", help="For a reply."),
+)
+
+
+class ServerCommand(click.Command):
+    """Keeps `-- COMMAND ARG…` apart from the command's own arguments."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if "--" in args:
+            cut = args.index("--")
+            args, ctx.meta[_TRAILING] = args[:cut], args[cut + 1 :]
+        return super().parse_args(ctx, args)
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND [ARG]...]"]
+
+
+def with_config(callback: Callback) -> Callback:
+    """Adds the options that name servers, and passes what they name as `config`."""
+
+    @wraps(callback)
+    def with_loaded(
+        path: Path | None,
+        url: str | None,
+        headers: Sequence[str],
+        env: Sequence[str],
+        transport: str | None,
+        protocol: str | None,
+        timeout: float | None,
+        **others: Any,
+    ) -> None:
+        own_keys = _given(headers=_headers(headers), env=_variables(env), transport=transport)
+        config = _load(path, url, click.get_current_context().meta.get(_TRAILING), own_keys)
+        overrides = _given(protocol=protocol, timeout_s=timeout)
+        servers = {name: server.with_keys(overrides) for name, server in config.servers.items()}
+        callback(config=structs.replace(config, servers=servers), **others)
+
+    decorated: Callback = with_loaded
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def select(config: Config, names: Sequence[str]) -> list[str]:
+    """The named servers, or else all of them."""
+    for name in names:
+        config.server(name)
+    if not names:
+        for name, reason in config.skipped.items():
+            click.echo(f'note: skipped "{one_line(name)}": {one_line(reason)}', err=True)
+        if not config.servers:
+            raise UsageError('the configuration has no server to use. Add one under "servers".')
+    return list(dict.fromkeys(names or config.servers))
+
+
+def select_one(config: Config, name: str | None) -> str:
+    """The named server, which may go unnamed if it is the only one."""
+    first, *others = select(config, [name] if name else [])
+    if others:
+        raise UsageError(f"name one of the servers: {', '.join(config.servers)}.")
+    return first
+
+
+def _load(path: Path | None, url: str | None, command: list[str] | None, own_keys: dict[str, Any]) -> Config:
+    if command == []:
+        raise UsageError("there is no command after `--`.")
+    if url is None and command is None:
+        if own_keys:
+            raise UsageError("--header, --env and --transport go with --url or -- COMMAND. A file has keys for them.")
+        return configuration.load(path) if path else configuration.find(Path.cwd())
+    if path:
+        raise UsageError("name either a file with -c, or one server with --url or -- COMMAND.")
+    return configuration.single(command, url, **own_keys)
+
+
+def _given(**keys: Any) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value}
+
+
+def _headers(lines: Sequence[str]) -> dict[str, str]:
+    if not all(":" in line for line in lines):
+        raise UsageError("--header takes 'NAME: VALUE'.")
+    return {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+def _variables(settings: Sequence[str]) -> dict[str, str]:
+    pairs = (setting.partition("=") for setting in settings)
+    return {name: value if equals else f"${{{name}}}" for name, equals, value in pairs}

@@ -1,0 +1,33 @@
+"""The last step before a report is shown or stored: accepted findings are marked, and secrets masked."""
+
+from datetime import date
+
+from msgspec import convert, structs, to_builtins
+
+from toolvet.config import Config, known_secrets
+from toolvet.results import Report, Result, State
+from toolvet.trace import Masker
+
+
+def publishable(report: Report, config: Config | None, today: date | None = None) -> Report:
+    if config:
+        results = [_located(_accepted(result, config, today or date.today()), config) for result in report.results]
+        report = structs.replace(report, results=results)
+    masker = Masker(known_secrets(config) if config else ())
+    return convert(masker.without_secrets(to_builtins(report)), Report)
+
+
+def _accepted(result: Result, config: Config, today: date) -> Result:
+    covering = [each for each in config.accept if result.state is State.FINDING and each.covers(result)]
+    for acceptance in covering:
+        if acceptance.until is None or today <= acceptance.until:
+            until = f" (until {acceptance.until})" if acceptance.until else ""
+            return structs.replace(result, accepted=acceptance.reason + until)
+    if covering:
+        return structs.replace(result, message=f"{result.message} (Its acceptance ended on {covering[0].until}.)")
+    return result
+
+
+def _located(result: Result, config: Config) -> Result:
+    server = config.servers.get(result.server or "")
+    return structs.replace(result, location=server.origin) if server and not result.location else result
