@@ -1,0 +1,1 @@
+"""The example servers and agents, and the tour that `toolvet demo` gives of them."""
