@@ -33,6 +33,7 @@ class Channel:
     ) -> None:
         self.endpoint = endpoint
         self.answers = answers
+        self.extensions: Json = {spec.TASKS_EXTENSION: {}}
         self.id = os.urandom(4).hex()
         self.listeners: list[Callable[[Message], None]] = []
         """Each hears every notification."""
@@ -52,7 +53,7 @@ class Channel:
             meta = {
                 spec.META_VERSION: revision,
                 spec.META_CLIENT: CLIENT_INFO,
-                spec.META_CAPABILITIES: capabilities_for(self.answers) | {"extensions": {spec.TASKS_EXTENSION: {}}},
+                spec.META_CAPABILITIES: capabilities_for(self.answers) | {"extensions": self.extensions},
             }
             params = {**(params or {}), "_meta": meta | (params or {}).get("_meta", {})}
         return Message.request(next(self._numbers), method, params)

@@ -14,7 +14,9 @@ from toolvet.config import Target
 from toolvet.process import Launcher, launch
 from toolvet.trace import Connected, Masker, Trace
 from toolvet.transport import make_endpoint
+from toolvet.transport.oauth import Credentials
 from toolvet.wire import Cause, Endpoint, Stage
+from toolvet.wire.revisions import CLIENT_CREDENTIALS_EXTENSION
 
 
 @asynccontextmanager
@@ -26,13 +28,16 @@ async def connect(
     endpoint: Endpoint | None = None,
     answers: Mapping[str, Answer] | None = None,
     stages: Sequence[Stage] = (),
+    credentials: Credentials | None = None,
 ) -> AsyncIterator[Session]:
     """Raises `ServerError`. Given an endpoint, the target supplies only its name, revision and timeouts."""
     trace = trace or Trace(Masker(target.secrets))
     trace.masker.add(*target.secrets)
     for probe in (True, False):
-        far_end = endpoint or make_endpoint(target, launcher, trace.masker)
+        far_end = endpoint or make_endpoint(target, launcher, trace.masker, credentials=credentials)
         channel = Channel(target.name, far_end, trace, answers or {}, stages)
+        if target.auth and target.auth.client_credentials:
+            channel.extensions[CLIENT_CREDENTIALS_EXTENSION] = {}
         try:
             try:
                 session = await _open(target, channel, trace, probe)

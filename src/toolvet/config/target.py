@@ -45,6 +45,10 @@ class Target(Struct, frozen=True, kw_only=True):
     secrets: frozenset[str] = frozenset()
     """Values to mask wherever they turn up."""
 
+    @property
+    def has_authorization_header(self) -> bool:
+        return "authorization" in map(str.lower, self.headers)
+
     def __repr__(self) -> str:
         return f"Target({self.name!r}, {self.shown!r})"
 
@@ -153,7 +157,8 @@ def _header(name: str, written: str, variables: Mapping[str, str]) -> str:
 
 def _auth(auth: Auth, variables: Mapping[str, str]) -> Auth:
     for_checks = {"expired_token": auth.expired_token, "other_audience_token": auth.other_audience_token}
-    return structs.replace(_expanded(structs.replace(auth, **dict.fromkeys(for_checks)), variables), **for_checks)
+    needed = structs.replace(auth, command=auth.argv, **dict.fromkeys(for_checks))
+    return structs.replace(_expanded(needed, variables), **for_checks)
 
 
 def _expanded(value: T, variables: Mapping[str, str]) -> T:
@@ -169,7 +174,7 @@ def _expanded(value: T, variables: Mapping[str, str]) -> T:
 
 def _secrets(server: Server, variables: Mapping[str, str], folder: Path) -> Iterator[str]:
     settings = [*_texts([server.env, server.headers, to_builtins(server.auth)])]
-    words = [server.command or "", *server.args, server.url or "", *(server.auth.command if server.auth else ())]
+    words = [server.command or "", *server.args, server.url or "", *(server.auth.argv if server.auth else ())]
     for text in (*words, *(text for _, text in settings)):
         yield from _referred_secrets(text, variables)
     for name, text in settings:

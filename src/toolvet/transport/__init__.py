@@ -5,6 +5,7 @@ from collections.abc import Callable
 from toolvet.config import Target
 from toolvet.process import Launcher, launch
 from toolvet.trace import Masker
+from toolvet.transport.oauth import Credentials
 from toolvet.transport.stdio import StdioEndpoint
 from toolvet.wire import Endpoint
 
@@ -16,10 +17,11 @@ def make_endpoint(
     launcher: Launcher = launch,
     masker: Masker | None = None,
     on_stderr: Callable[[bytes], None] | None = None,
+    credentials: Credentials | None = None,
 ) -> Endpoint:
     """The masker learns each token that is fetched on the way."""
     if target.command and not (target.url and target.transport != "stdio"):
         return StdioEndpoint(target.command, launcher, on_stderr)
     from toolvet.transport.remote import RemoteEndpoint
 
-    return RemoteEndpoint(target, launcher, masker, on_stderr)
+    return RemoteEndpoint(target, launcher, masker, on_stderr, credentials)

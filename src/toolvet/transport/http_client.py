@@ -1,7 +1,6 @@
 """HTTP requests to one origin: its credentials, its redirects, and what each failure means for an exchange."""
 
 from collections.abc import AsyncIterator, Mapping
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
@@ -10,7 +9,9 @@ from toolvet import __version__
 from toolvet.config import Target
 from toolvet.text import one_line
 from toolvet.trace import Masker
-from toolvet.transport.oauth import CredentialsError, credentials_for
+from toolvet.transport.oauth import Credentials, CredentialsError, credentials_for
+from toolvet.transport.oauth.credentials import Refusal
+from toolvet.transport.routing import origin_of, proxy_for
 from toolvet.wire import Cause, Delivery, NotSent, Unknown
 from toolvet.wire.framing import MAX_MESSAGE_BYTES, EventFramer, FrameTooLargeError, ServerSentEvent
 
@@ -29,23 +30,23 @@ FAILURES = (HttpError, CredentialsError, FrameTooLargeError, aiohttp.ClientError
 
 
 class HttpClient:
-    def __init__(self, target: Target, masker: Masker | None) -> None:
+    def __init__(self, target: Target, masker: Masker | None, credentials: Credentials | None = None) -> None:
         self.url = URL(target.url or "")
         self._headers = {name.lower(): value for name, value in target.headers.items()}
-        self._credentials = credentials_for(target)
+        self._credentials = credentials or credentials_for(target)
         self._masker = masker
         self._moved: dict[URL, URL] = {}
-        local = self.url.host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(self.url.host or "")
         self._http = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S),
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.CookieJar(unsafe=True),
             headers={"user-agent": f"toolvet/{__version__}"},
-            proxy=None if local else getproxies().get(self.url.scheme),
+            proxy=proxy_for(self.url),
         )
 
     async def close(self) -> None:
         await self._http.close()
+        await self._credentials.close()
 
     async def request(
         self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None = None
@@ -57,16 +58,16 @@ class HttpClient:
             response = await self._follow(method, url, {**self._headers, **headers, **bearer}, body)
             if response.status not in (401, 403):
                 return response
-            challenge = response.headers.get("www-authenticate", "")
+            challenge = ", ".join(response.headers.getall("www-authenticate", ()))
             refusal = await rejection(response, Cause.CREDENTIALS)
-            if not (renewals_left and self._credentials):
-                break
-            if not await self._credentials.refused(self._http, token, response.status, challenge):
+            if not (
+                renewals_left and await self._credentials.refused(token, Refusal.parse(response.status, challenge))
+            ):
                 break
         raise HttpError(refusal)
 
     async def _token(self) -> str | None:
-        token = await self._credentials.token(self._http) if self._credentials else None
+        token = await self._credentials.token()
         if token and self._masker:
             self._masker.add(token)
         return token
@@ -91,7 +92,7 @@ class HttpClient:
         """Credentials and calls never go to an address that the user did not configure."""
         try:
             url = base.join(URL(reference))
-            if (url.scheme, url.host, url.port) == (self.url.scheme, self.url.host, self.url.port):
+            if origin_of(url) == origin_of(self.url):
                 return url
         except ValueError:
             pass

@@ -8,6 +8,7 @@ from toolvet.process import Command, Launcher
 from toolvet.trace import Masker
 from toolvet.transport.child import Child, LaunchError
 from toolvet.transport.http_client import HttpClient
+from toolvet.transport.oauth import Credentials
 from toolvet.transport.sse import SseEndpoint
 from toolvet.transport.streamable import StreamableEndpoint
 from toolvet.wire import Cause, Context, Endpoint, Incoming, Message, NotSent, Outcome
@@ -18,14 +19,19 @@ _NOT_STREAMABLE = (400, 404, 405)
 
 class RemoteEndpoint:
     def __init__(
-        self, target: Target, launcher: Launcher, masker: Masker | None, on_stderr: Callable[[bytes], None] | None
+        self,
+        target: Target,
+        launcher: Launcher,
+        masker: Masker | None,
+        on_stderr: Callable[[bytes], None] | None,
+        credentials: Credentials | None,
     ) -> None:
         self._target = target
         self._launcher = launcher
         self._child = Child(on_stderr)
         self._exit: asyncio.Future[int] | None = None
         self._failure: NotSent | None = None
-        self._http = HttpClient(target, masker)
+        self._http = HttpClient(target, masker, credentials)
         self._inner: Endpoint = (SseEndpoint if target.transport == "sse" else StreamableEndpoint)(self._http)
 
     @property

@@ -1,13 +1,24 @@
 """Get bearer tokens for HTTP servers, and keep them fresh with nobody watching."""
 
 from toolvet.config import Target
+from toolvet.config.auth import Auth
 from toolvet.transport.oauth.credentials import Credentials, CredentialsError, FixedToken
 
 __all__ = ["Credentials", "CredentialsError", "credentials_for"]
 
 
-def credentials_for(target: Target) -> Credentials | None:
-    """None where the configured headers are all that is sent."""
-    if target.auth and target.auth.bearer:
-        return FixedToken(target.auth.bearer)
-    return None
+def credentials_for(target: Target) -> Credentials:
+    auth = target.auth or Auth()
+    if auth.command:
+        from toolvet.transport.oauth.token_command import TokenCommand
+
+        return TokenCommand(target, auth.argv)
+    if auth.client_credentials:
+        from toolvet.transport.oauth.client_credentials import MachineClient
+
+        return MachineClient(target, auth.client_credentials)
+    if auth.bearer or (target.has_authorization_header and not auth.login):
+        return FixedToken(auth.bearer)
+    from toolvet.transport.oauth.stored_login import StoredLogin
+
+    return StoredLogin(target)

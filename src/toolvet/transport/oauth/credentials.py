@@ -1,47 +1,69 @@
-"""What an HTTP endpoint asks of whatever gets its tokens."""
+"""What an HTTP client asks of whatever supplies its tokens."""
 
-from typing import TYPE_CHECKING, Protocol
+import re
+from typing import NamedTuple, Protocol
 
 from toolvet.errors import IncompleteError
 
-if TYPE_CHECKING:
-    from aiohttp import ClientSession
+_PART = re.compile(r'([\w.~+/-]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?')
 
 
 class CredentialsError(IncompleteError):
     """No token could be had. That says nothing about the server's health."""
 
-    def __init__(self, detail: str) -> None:
-        super().__init__(detail)
-        self.detail = detail
+
+class Refusal(NamedTuple):
+    """A 401 or a 403, with the parameters of its Bearer challenge."""
+
+    status: int
+    error: str | None = None
+    scopes: tuple[str, ...] = ()
+    resource_metadata: str | None = None
+
+    @classmethod
+    def parse(cls, status: int, www_authenticate: str) -> "Refusal":
+        scheme, found = "", {}
+        for part in _PART.finditer(www_authenticate):
+            name, quoted, bare = part.groups()
+            if quoted is None and bare is None:
+                scheme = name.lower()
+            elif scheme == "bearer":
+                found[name.lower()] = bare if quoted is None else re.sub(r"\\(.)", r"\1", quoted)
+        return cls(status, found.get("error"), tuple(found.get("scope", "").split()), found.get("resource_metadata"))
+
+    @property
+    def wants_scope(self) -> bool:
+        return self.error == "insufficient_scope"
 
 
 class Credentials(Protocol):
-    """Both methods may raise `CredentialsError`. `http` must carry none of the server's own headers."""
+    """`token` and `refused` may raise `CredentialsError`."""
 
-    async def token(self, http: "ClientSession") -> str | None:
-        """Asked before each request, which is sent with no token if there is none yet."""
+    async def token(self) -> str | None:
+        """Asked before each request, which is sent with no token if there is none."""
 
-    async def refused(self, http: "ClientSession", token: str | None, status: int, challenge: str | None) -> bool:
-        """Told of a 401 or 403 and its `WWW-Authenticate`. True: there is a new token, so send once more."""
+    async def refused(self, token: str | None, refusal: Refusal) -> bool:
+        """True: there is a new token, so send once more."""
+
+    async def close(self) -> None: ...
 
 
 class FixedToken:
-    def __init__(self, token: str) -> None:
-        self._token = usable(token, '"auth.bearer"')
+    def __init__(self, token: str | None) -> None:
+        self._token = token
 
-    async def token(self, http: "ClientSession") -> str:
-        return self._token
+    async def token(self) -> str | None:
+        return self._token and usable(self._token, '"auth.bearer"')
 
-    async def refused(self, http: "ClientSession", token: str | None, status: int, challenge: str | None) -> bool:
+    async def refused(self, token: str | None, refusal: Refusal) -> bool:
         return False
+
+    async def close(self) -> None:
+        pass
 
 
 def usable(token: str, source: str) -> str:
     """The token alone, if it can stand in a header. People often include the scheme."""
-    *scheme, bare = token.split() or [""]
-    if [word.lower() for word in scheme] not in ([], ["bearer"]) or not (
-        bare and bare.isascii() and bare.isprintable()
-    ):
-        raise CredentialsError(f"{source} gave no token. A token is one word of printable ASCII.")
-    return bare
+    if found := re.fullmatch(r"\s*(?:bearer +)?([!-~]+)\s*", token, re.IGNORECASE | re.ASCII):
+        return found[1]
+    raise CredentialsError(f"{source} gave no token. A token is one word of printable ASCII.")

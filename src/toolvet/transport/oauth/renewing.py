@@ -1,0 +1,76 @@
+"""When to get a new token: shortly before the old one ends, and once a server has refused it.
+
+All requests that need one wait for the same renewal. It runs as a task of its own, so a request that
+is cancelled cannot abandon it between spending a single-use refresh token and storing the next.
+"""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+
+from msgspec import structs
+
+from toolvet.config import Target
+from toolvet.transport.oauth.credentials import CredentialsError, Refusal
+from toolvet.transport.oauth.tokens import Token
+
+_RETRY_EARLY_RENEWAL_S = 5
+_SHARE_OF_TIMEOUT = 0.8
+"""Giving up before the request does keeps a slow token from passing for a server that hangs."""
+
+
+class Renewing(ABC):
+    grace_s: float = 0
+    """How long `close` lets a renewal run on."""
+
+    def __init__(self, target: Target) -> None:
+        self.patience_s = min(target.timeout_s, target.start_timeout_s) * _SHARE_OF_TIMEOUT
+        self._target = target
+        self._token: Token | None = None
+        self._started = False
+        self._renewal: asyncio.Task[None] | None = None
+
+    @abstractmethod
+    async def _obtain(self, refusal: Refusal | None) -> Token | None:
+        """The first token, or one to replace `self._token`. None if there is none to be had."""
+
+    async def token(self) -> str | None:
+        if not self._started or (self._token and self._token.is_due(time.time())):
+            try:
+                await self._renew(None)
+            except CredentialsError:
+                if self._token is None or self._token.has_expired(time.time()):
+                    raise
+                retry_at = min(time.time() + _RETRY_EARLY_RENEWAL_S, self._token.expires_at or 0)
+                self._token = structs.replace(self._token, renew_at=retry_at)
+        return self._value
+
+    async def refused(self, token: str | None, refusal: Refusal) -> bool:
+        if self._value == token and (refusal.status == 401 or refusal.wants_scope or token is None):
+            await self._renew(refusal)
+        return self._value != token
+
+    async def close(self) -> None:
+        if self._renewal:
+            try:
+                await asyncio.wait([self._renewal], timeout=self.grace_s)
+            finally:
+                self._renewal.cancel()
+                await asyncio.gather(self._renewal, return_exceptions=True)
+
+    @property
+    def _value(self) -> str | None:
+        return self._token.value if self._token else None
+
+    async def _renew(self, refusal: Refusal | None) -> None:
+        if self._renewal is None or self._renewal.done():
+            self._renewal = asyncio.create_task(self._replace_token(refusal))
+        renewal = self._renewal
+        await asyncio.wait([renewal], timeout=self.patience_s)
+        if not renewal.done() or renewal.cancelled():
+            raise CredentialsError(f"no token came within {self.patience_s:g} s.")
+        renewal.result()
+
+    async def _replace_token(self, refusal: Refusal | None) -> None:
+        self._token = await self._obtain(refusal) or self._token
+        self._started = True

@@ -1,0 +1,92 @@
+"""Grants in the user's private state folder, one file each.
+
+A file is replaced whole, so reading needs no lock. Whoever renews takes the lock, reads again, and
+only then asks: another process may have spent the refresh token in the meantime.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from toolvet.errors import UsageError
+from toolvet.files import state_folder, write_atomically
+from toolvet.transport.oauth.credentials import CredentialsError
+from toolvet.transport.oauth.grant import Grant
+
+FORMAT = 1
+LOCK_TIMEOUT_S = 90
+
+
+class DamagedError(CredentialsError):
+    pass
+
+
+class _Stored(Struct):
+    format: int
+    grant: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class GrantFile:
+    def __init__(self, *key: str) -> None:
+        self._key = key
+
+    @property
+    def path(self) -> Path:
+        return _path(self._key, ".json")
+
+    def locked(self) -> AbstractAsyncContextManager[None]:
+        return locked(*self._key)
+
+    def read(self) -> Grant | None:
+        try:
+            stored = msgspec.json.decode(self.path.read_bytes(), type=_Stored)
+            if stored.format > FORMAT:
+                raise CredentialsError(f"{self.path} was written by a newer toolvet. Upgrade toolvet.")
+            return msgspec.json.decode(stored.grant, type=Grant)
+        except OSError:  # With no state folder to be had, there is no grant either.
+            return None
+        except ValueError:
+            raise DamagedError(f"the stored token in {self.path} is damaged.") from None
+
+    def read_to_replace(self) -> Grant | None:
+        try:
+            return self.read()
+        except DamagedError:
+            return None
+
+    def write(self, grant: Grant) -> None:
+        try:
+            write_atomically(self.path, msgspec.json.encode({"format": FORMAT, "grant": grant}), private=True)
+        except UsageError as error:
+            raise CredentialsError(str(error)) from None
+
+    async def delete(self) -> bool:
+        async with self.locked():
+            existed = self.path.exists()
+            self.path.unlink(missing_ok=True)
+        return existed
+
+
+@asynccontextmanager
+async def locked(*key: str) -> AsyncIterator[None]:
+    """Held by one task of one process at a time. The kernel frees it if the holder dies."""
+    from filelock import AsyncFileLock
+
+    async with AsyncExitStack() as stack:
+        try:
+            path = _path(key, ".lock")
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            await stack.enter_async_context(AsyncFileLock(path, timeout=LOCK_TIMEOUT_S, run_in_executor=False))
+        except TimeoutError:
+            raise CredentialsError(f"another process has been renewing this token for {LOCK_TIMEOUT_S} s.") from None
+        except OSError as error:
+            raise CredentialsError(f"tokens cannot be kept: {error}. Set TOOLVET_STATE_DIR to a folder.") from None
+        yield
+
+
+def _path(key: tuple[str, ...], suffix: str) -> Path:
+    return state_folder() / "tokens" / f"{sha256(msgspec.json.encode(key)).hexdigest()[:32]}{suffix}"

@@ -1,0 +1,53 @@
+"""An access token, and when to replace it."""
+
+import math
+from base64 import urlsafe_b64decode
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from toolvet.wire import as_object
+
+MAX_HEAD_START_S = 60
+
+
+class Token(Struct, frozen=True, omit_defaults=True):
+    """Times are seconds since the epoch, because other processes read them."""
+
+    value: str
+    renew_at: float | None = None
+    expires_at: float | None = None
+
+    @classmethod
+    def issued(cls, value: str, expires_in: object, now: float) -> "Token":
+        """It is due a minute before its end, or after three quarters of a short life."""
+        lifetime_s = _number(expires_in) or _jwt_expiry(value) - now
+        if lifetime_s <= 0:  # Unknown, or the clocks disagree. The server's 401 will tell.
+            return cls(value)
+        return cls(value, now + lifetime_s - min(MAX_HEAD_START_S, lifetime_s / 4), now + lifetime_s)
+
+    def is_due(self, now: float) -> bool:
+        return self.renew_at is not None and now >= self.renew_at
+
+    def has_expired(self, now: float) -> bool:
+        return self.expires_at is not None and now >= self.expires_at
+
+    def __repr__(self) -> str:
+        return f"Token(expires_at={self.expires_at})"
+
+
+def _jwt_expiry(token: str) -> float:
+    """Unverified, which is enough to plan by."""
+    with suppress(ValueError, RecursionError):
+        _, claims, _ = token.split(".")
+        return _number(as_object(msgspec.json.decode(urlsafe_b64decode(claims + "=="))).get("exp"))
+    return 0
+
+
+def _number(value: object) -> float:
+    """Some servers send numbers as text."""
+    with suppress(ValueError):
+        if math.isfinite(number := float(str(value))):
+            return number
+    return 0

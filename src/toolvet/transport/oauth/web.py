@@ -1,0 +1,87 @@
+"""Requests to addresses that a server named, which therefore are neither trusted nor large."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Any, NamedTuple
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from toolvet import __version__
+from toolvet.text import one_line
+from toolvet.transport.oauth.credentials import CredentialsError
+from toolvet.transport.routing import is_loopback, origin_of, proxy_for
+from toolvet.wire import Json, as_object
+
+MAX_DOCUMENT_BYTES = 2**20
+TIMEOUT_S = 20
+
+
+class NoAnswerError(CredentialsError):
+    pass
+
+
+class Answer(NamedTuple):
+    status: int
+    document: Json
+    """Empty unless the body is a JSON object."""
+    location: str | None
+
+    def complaint(self) -> str:
+        said = ": ".join(str(self.document[key]) for key in ("error", "error_description") if self.document.get(key))
+        return f"HTTP {self.status} {said}".strip()
+
+
+def send(method: str, url: URL, headers: dict[str, str], **body: Any) -> Any:
+    """A context manager for the response. It follows no redirect."""
+    return aiohttp.request(
+        method,
+        url,
+        headers={"accept": "application/json", "user-agent": f"toolvet/{__version__}", **headers},
+        allow_redirects=False,
+        proxy=proxy_for(url),
+        timeout=aiohttp.ClientTimeout(total=TIMEOUT_S),
+        **body,
+    )
+
+
+async def ask(method: str, url: URL, headers: dict[str, str] | None = None, **body: Any) -> Answer:
+    content, document = b"", {}
+    try:
+        async with send(method, url, headers or {}, **body) as response:
+            while chunk := await response.content.readany():
+                if len(content := content + chunk) > MAX_DOCUMENT_BYTES:
+                    raise CredentialsError(f"{shown(url)} sent more than the limit of 1 MiB.")
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise NoAnswerError(f"{shown(url)} did not answer: {one_line(str(error)) or 'timed out'}.") from None
+    with suppress(ValueError, RecursionError):
+        document = as_object(msgspec.json.decode(content))
+    return Answer(response.status, document, response.headers.get("location"))
+
+
+def permitted(address: object, server: URL, configured: Iterable[str | None] = ()) -> URL:
+    """Keeps secrets off plain HTTP, and a remote server from steering requests to this machine or a private address."""
+    with suppress(ValueError):
+        url = URL(str(address))
+        if url.scheme in ("http", "https") and url.host:
+            if origin_of(url) in [origin_of(URL(each)) for each in (server, *configured) if each]:
+                return url
+            if is_loopback(server) if is_loopback(url) else (url.scheme == "https" and _may_be_public(url.host)):
+                return url
+    raise CredentialsError(
+        f'authorization would go through "{one_line(str(address))}", which is no public https address. '
+        'If it is your authorization server, name it as "issuer".'
+    )
+
+
+def shown(url: URL) -> str:
+    return one_line(str(url.with_user(None).with_query(None)))
+
+
+def _may_be_public(host: str) -> bool:
+    try:
+        return ip_address(host).is_global
+    except ValueError:
+        return host.rstrip(".").rpartition(".")[2][:1].isalpha()  # Resolvers read 2130706433 as an address.
