@@ -10,7 +10,7 @@ from toolvet.client.failure import ServerError, Stage, explain
 from toolvet.client.handshake import Greeting
 from toolvet.config import Target
 from toolvet.trace import Trace
-from toolvet.wire import Cause, Json, Message, Outcome, Replied, as_object
+from toolvet.wire import Cause, Json, Message, NotSent, Outcome, Replied, as_object
 from toolvet.wire import revisions as spec
 
 MAX_PAGES = 10_000
@@ -80,6 +80,11 @@ class Session:
 
     def failure(self, stage: Stage, cause: Cause, detail: str) -> ServerError:
         return ServerError(self.target, stage, cause, self.trace.masker.text(detail))
+
+    def no_reply(self, outcome: Outcome) -> ServerError:
+        cause, detail = explain(outcome)
+        fate = "It was not sent." if isinstance(outcome, NotSent) else "It may have taken effect."
+        return self.failure("call", cause, f"{detail}\n{fate}")
 
     async def list(self, method: str) -> list[Any]:
         """Every item of every page, as sent. Raises `ServerError` rather than return a part."""

@@ -109,6 +109,8 @@ def open_database(path: Path) -> sqlite3.Connection:
 
 def call(db: sqlite3.Connection, params: Json) -> Json:
     try:
+        if params["name"] not in HANDLERS:
+            raise LookupError(f"There is no tool {params['name']}.")
         with db:
             data = HANDLERS[params["name"]](db, **params.get("arguments", {}))
     except (LookupError, TypeError, ValueError, OverflowError, OSError, sqlite3.Error) as error:

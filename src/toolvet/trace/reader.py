@@ -74,9 +74,7 @@ class EventDecoder:
     """Decodes lines in their order, because `"message": null` repeats the message before."""
 
     def __init__(self) -> None:
-        for family in ("policy", "sensor", "trial"):
-            import_module(f"toolvet.trace.{family}_events")
-        self._decode = json.Decoder(reduce(or_, _kinds_of(Event)), dec_hook=self._message).decode
+        self._decode = json.Decoder(reduce(or_, kinds().values()), dec_hook=self._message).decode
         self._last: Message | None = None
 
     def __call__(self, line: bytes) -> Event:
@@ -91,7 +89,14 @@ class EventDecoder:
         return self._last
 
 
-def _kinds_of(base: type[Event]) -> Iterator[Any]:
+def kinds() -> dict[str, Any]:
+    """Each class of event, by its `type`."""
+    for family in Path(__file__).parent.glob("*_events.py"):
+        import_module(f"toolvet.trace.{family.stem}")
+    return {kind.__struct_config__.tag: kind for kind in _subclasses(Event)}
+
+
+def _subclasses(base: type[Event]) -> Iterator[Any]:
     for kind in base.__subclasses__():
         yield kind
-        yield from _kinds_of(kind)
+        yield from _subclasses(kind)

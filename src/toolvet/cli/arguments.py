@@ -1,0 +1,51 @@
+"""The arguments of a tool or a prompt, as people type them."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from toolvet.errors import UsageError
+from toolvet.files import read_text
+from toolvet.text import one_line
+from toolvet.wire import Json, as_object
+
+args_option = click.option("--args", metavar="JSON", help="The arguments, as an object. @FILE and - read it.")
+arg_option = click.option("-a", "--arg", "pairs", multiple=True, metavar="NAME=VALUE", help="One argument.")
+
+
+def json_object(text: str | None, option: str) -> Json:
+    if text is None:
+        return {}
+    if text == "-":
+        text = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+    elif text.startswith("@"):
+        text = read_text(Path(text[1:]))
+    try:
+        return msgspec.json.decode(text, type=Json)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"""{option} takes a JSON object, such as '{{"query": "tea"}}': {error}.""") from None
+
+
+def named_values(pairs: Sequence[str]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise UsageError(f'--arg takes NAME=VALUE, not "{one_line(pair)}".')
+    return {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def typed(values: dict[str, str], schema: Json) -> Json:
+    """Each value is read as JSON, unless the schema says that it may be a string."""
+    properties = as_object(schema.get("properties"))
+    return {name: _typed(value, as_object(properties.get(name))) for name, value in values.items()}
+
+
+def _typed(value: str, schema: Json) -> Any:
+    if '"string"' not in msgspec.json.encode([schema.get("type"), schema.get("anyOf")]).decode():
+        with suppress(ValueError, RecursionError):
+            return msgspec.json.decode(value)
+    return value

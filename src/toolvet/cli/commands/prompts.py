@@ -1,0 +1,32 @@
+from functools import partial
+
+import click
+
+from toolvet.cli.arguments import arg_option, args_option, json_object, named_values
+from toolvet.cli.inspector import Inspector, inspects
+from toolvet.cli.options import ServerCommand
+from toolvet.report.inspection import show_prompts
+
+
+@click.command(cls=ServerCommand)
+@click.argument("words", nargs=-1, metavar="[SERVER] [PROMPT]")
+@args_option
+@arg_option
+@click.option("-v", "--verbose", is_flag=True, help="Show whole descriptions.")
+@inspects
+def command(
+    inspector: Inspector, words: tuple[str, ...], args: str | None, pairs: tuple[str, ...], verbose: bool
+) -> None:
+    """List prompts, or get one.
+
+    \b
+    Examples:
+      toolvet prompts
+      toolvet prompts notes greet --arg name=Ada
+    """
+    server, prompt = inspector.server_and_item(words)
+    if server and prompt:
+        params = {"name": prompt, "arguments": json_object(args, "--args") | named_values(pairs)}
+        inspector.ask_one(server, lambda session: session.request("prompts/get", params))
+    else:
+        inspector.list_all(words, {"prompts": "prompts/list"}, partial(show_prompts, verbose=verbose))

@@ -1,0 +1,92 @@
+import json
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from toolvet.cli.output import json_option, print_json
+from toolvet.report import timeline
+from toolvet.text import count, visible
+from toolvet.trace import Integrity, read, verify
+from toolvet.trace.chain import own_key
+from toolvet.trace.reader import header_of, kinds
+
+_EXIT_CODES = {Integrity.WHOLE: 0, Integrity.ALTERED: 1, Integrity.INCOMPLETE: 3}
+
+
+@click.group()
+def command() -> None:
+    """Read a trace. None of these commands starts a server.
+
+    \b
+    Examples:
+      toolvet trace show session.jsonl --problems
+      toolvet trace verify session.jsonl
+    """
+
+
+@command.command()
+@click.argument("file", type=Path)
+@click.option("--server", metavar="PATTERN", help="Only this server.")
+@click.option("--tool", metavar="PATTERN", help="Only calls of this tool, and what belongs to them.")
+@click.option(
+    "--type", "types", multiple=True, type=click.Choice(sorted(kinds())), metavar="TYPE", help="Only such events."
+)
+@click.option("--session", metavar="ID", help="Only this session.")
+@click.option("--call", metavar="ID", help="Only this call.")
+@click.option("--grep", metavar="TEXT", help="Only lines that hold this text, in any case.")
+@click.option("--problems", is_flag=True, help="Only errors, refusals, faults and calls with no reply.")
+@click.option("--full", is_flag=True, help="Clip nothing, and show a message on both sides of the proxy.")
+@json_option
+def show(file: Path, types: tuple[str, ...], grep: str | None, full: bool, as_json: bool, **parts: Any) -> None:
+    """Print a timeline.
+
+    \b
+    Examples:
+      toolvet trace show session.jsonl --tool 'update*'
+      toolvet trace show session.jsonl --type decision --json
+    """
+    header_of(file)
+    wanted = timeline.Filter(kinds=types, text=grep, **parts)
+    rows = filter(wanted.passes, timeline.rows(read(file), every_hop=full or as_json))
+    if as_json:
+        _print_events(rows)
+        return
+    width = sys.maxsize if full else shutil.get_terminal_size((240, 0)).columns
+    for row in rows:
+        click.secho(timeline.line(row, width), fg="red" if row.is_problem else None)
+
+
+def _print_events(rows: Iterable[timeline.Row]) -> None:
+    """One document, written as it is read."""
+    sys.stdout.write('{"format": 1, "events": [')
+    for index, row in enumerate(rows):
+        sys.stdout.write(f"{',' if index else ''}\n{json.dumps(timeline.as_json(row.event))}")
+    sys.stdout.write("\n]}\n")
+
+
+@command.command("verify")
+@click.argument("file", type=Path)
+@click.option("--key", metavar="HEX", help="Require this public key on the seal. `own` is yours.")
+@json_option
+def verify_command(file: Path, key: str | None, as_json: bool) -> None:
+    """Say whether a trace is whole (exit 0), altered (1), or cut short or unsealed (3).
+
+    \b
+    Examples:
+      toolvet trace verify session.jsonl
+      toolvet trace verify session.jsonl --key own
+    """
+    verdict = verify(file, own_key() if key == "own" else key)
+    if as_json:
+        print_json(verdict)
+    elif verdict.integrity is Integrity.WHOLE:
+        whose = "your key" if verdict.key == own_key() else "a key that is not yours"
+        remark = f"; {verdict.detail}" if verdict.detail else ""
+        click.echo(visible(f"whole: {count(verdict.events, 'event')}, sealed with {whose}, {verdict.key}{remark}"))
+    else:
+        click.echo(visible(f"{verdict.integrity}: {verdict.detail}"))
+    sys.exit(_EXIT_CODES[verdict.integrity])

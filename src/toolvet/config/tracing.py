@@ -1,0 +1,43 @@
+"""A trace that masks, rotates and expires as the configuration says."""
+
+from pathlib import Path
+
+from toolvet.config.model import Config
+from toolvet.config.target import known_secrets
+from toolvet.trace import Masker, Trace
+from toolvet.wire import Json
+
+
+def masker_for(config: Config) -> Masker:
+    return Masker(known_secrets(config), fields=config.trace.mask_fields, hash_content=config.trace.hash_content)
+
+
+def open_trace(
+    config: Config,
+    command: str,
+    path: Path | None,
+    *,
+    seed: int | None = None,
+    versions: Json | None = None,
+    keep: bool = False,
+) -> Trace:
+    """Without a path nothing is written. `keep` also holds the events in memory."""
+    if path is None:
+        return Trace(masker_for(config), keep=keep)
+    return Trace.to_file(
+        path,
+        command=command,
+        seed=seed,
+        versions={"config": _version_of(config)} | (versions or {}),
+        masker=masker_for(config),
+        keep=keep,
+        rotate_bytes=int(config.trace.rotate_mb * 2**20),
+        keep_days=config.trace.keep_days,
+    )
+
+
+def _version_of(config: Config) -> str | None:
+    from hashlib import sha256
+
+    files = dict.fromkeys(path for path in (config.path, *config.sources) if path and path.is_file())
+    return sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16] if files else None
