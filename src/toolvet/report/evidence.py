@@ -77,7 +77,18 @@ def as_text(result: Result) -> str:
     return "\n".join(text)
 
 
-def compare(old: str, new: str) -> tuple[list[Span], list[Span]]:
+def sides(evidence: Evidence) -> tuple[list[Span] | None, list[Span] | None]:
+    """What was and what is, with their differences marked. A side that does not exist is None."""
+    old, new = (None if value is UNSET else shown(value) for value in (evidence.old, evidence.new))
+    if old is None and new is None and is_diff(evidence):
+        rows = [line for line in lines(evidence) if line.role != "summary"]
+        old, new = ("\n".join(row.text[1:] for row in rows if row.role != other) for other in ("new", "old"))
+    if old is not None and new is not None:
+        return _compare(old, new)
+    return None if old is None else [Span(old, False)], None if new is None else [Span(new, False)]
+
+
+def _compare(old: str, new: str) -> tuple[list[Span], list[Span]]:
     """Both texts, cut into the words that they share and the words that they do not."""
     before, after = (re.findall(r"\w+|\s+|.", text, re.DOTALL) for text in (old, new))
     if max(len(before), len(after)) > _MOST_COMPARED_WORDS:  # The comparison is quadratic.

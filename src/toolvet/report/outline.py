@@ -9,9 +9,10 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
 
 from toolvet.results import Reason, Report, Result, Severity, State
-from toolvet.text import count
+from toolvet.text import count, one_line
 
 K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
 
 
 class Mark(NamedTuple):
@@ -39,28 +40,38 @@ _BY_STATE = {State.SENSOR_FAILED: BLIND, State.NOT_TESTED: UNTESTED, State.NO_FI
 
 
 def mark_of(result: Result) -> Mark:
-    if result.state is not State.FINDING:
-        return _BY_STATE[result.state]
-    return ACCEPTED if result.accepted is not None else _BY_SEVERITY[result.severity or Severity.ERROR]
+    if result.state is State.FINDING and result.accepted is not None:
+        return ACCEPTED
+    return mark_for(result.state, result.severity)
+
+
+def mark_for(state: State, severity: Severity | None = None) -> Mark:
+    return _BY_SEVERITY[severity or Severity.ERROR] if state is State.FINDING else _BY_STATE[state]
+
+
+def gravest(results: Iterable[Result]) -> Result:
+    return min(results, key=lambda result: MARKS.index(mark_of(result)))
 
 
 def subject_of(result: Result) -> str:
     return "/".join(part for part in (result.server, result.tool) if part is not None)
 
 
-def grouped(results: Iterable[Result], key: Callable[[Result], K]) -> dict[K, list[Result]]:
-    groups: dict[K, list[Result]] = {}
-    for result in results:
-        groups.setdefault(key(result), []).append(result)
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return groups
 
 
-class Entry(NamedTuple):
+class Entry:
     """One thing that was said of a server, or of some of its tools alike."""
 
-    result: Result
-    tools: list[str]
-    checks: list[str]
+    def __init__(self, results: list[Result]) -> None:
+        self.results = results
+        self.result = results[0]
+        self.tools = list(dict.fromkeys(result.tool for result in results if result.tool is not None))
+        self.checks = list(dict.fromkeys(result.check for result in results))
 
     @property
     def mark(self) -> Mark:
@@ -99,6 +110,17 @@ class Outline:
         return ", ".join(amount(mark, number) for mark, number in self.counts.items()) or "nothing was checked"
 
 
+def some(names: list[str], most: int) -> str:
+    listed = ", ".join(one_line(name, 80) for name in names[:most])
+    return listed if len(names) <= most else f"{listed} and {len(names) - most} more"
+
+
+def by_family(results: list[Result]) -> str:
+    """Such as "3 health checks, 12 protocol checks"."""
+    families = grouped(results, lambda result: result.check.partition(".")[0])
+    return ", ".join(count(len(own), f"{family} check") for family, own in families.items())
+
+
 def amount(mark: Mark, number: int) -> str:
     if mark in (ERROR, WARNING, NOTE):
         return count(number, mark.label)
@@ -111,28 +133,16 @@ def _fold_tools(results: list[Result]) -> list[Entry]:
     def likeness(result: Result) -> Hashable:
         if result.tool is None or result.evidence:
             return id(result)
-        return (
-            result.server,
-            result.check,
-            mark_of(result),
-            result.reason,
-            result.message,
-            result.accepted,
-            result.reproduce,
-        )
+        return result.check, mark_of(result), result.accepted, result.reproduce, _cause(result)
 
-    return [
-        Entry(alike[0], list(dict.fromkeys(each.tool for each in alike if each.tool is not None)), [alike[0].check])
-        for alike in grouped(results, likeness).values()
-    ]
+    return [Entry(alike) for alike in grouped(results, likeness).values()]
 
 
 def _fold_checks(entries: list[Entry]) -> list[Entry]:
     """One cause, such as a tool that no call exercised, usually leaves several checks without an answer."""
-    folded: dict[Hashable, Entry] = {}
-    for entry in entries:
-        result = entry.result
-        key = result.server, tuple(entry.tools), result.reason, result.message, repr(result.evidence)
-        if (known := folded.setdefault(key, entry)) is not entry and result.check not in known.checks:
-            known.checks.append(result.check)
-    return list(folded.values())
+    alike = grouped(entries, lambda entry: (tuple(entry.tools), repr(entry.result.evidence), _cause(entry.result)))
+    return [Entry([result for entry in group for result in entry.results]) for group in alike.values()]
+
+
+def _cause(result: Result) -> Hashable:
+    return result.server, result.reason, result.message

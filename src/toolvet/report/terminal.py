@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import IO
 
-from toolvet.report.outline import CLEAR, REASONS, Entry, Outline, grouped
+from toolvet.report.outline import CLEAR, REASONS, Entry, Outline, by_family, some
 from toolvet.report.screen import STYLES, Screen, badge
 from toolvet.results import Report, Result, Severity
 from toolvet.text import clip, count, one_line
@@ -51,7 +51,7 @@ def _entry(screen: Screen, entry: Entry) -> None:
 
 def _details(screen: Screen, entry: Entry) -> None:
     if len(entry.tools) > 1:
-        screen.line(("tools: ", "dim"), _some(entry.tools), indent=4)
+        screen.line(("tools: ", "dim"), some(entry.tools, MOST_NAMES), indent=4)
     for evidence in entry.result.evidence[:MOST_EVIDENCE]:
         screen.evidence(evidence)
     if (left := len(entry.result.evidence) - MOST_EVIDENCE) > 0:
@@ -69,9 +69,8 @@ def _untested(screen: Screen, entry: Entry) -> None:
 
 def _clear(screen: Screen, server: str | None, results: list[Result]) -> None:
     """Health is spelled out, because its times are worth reading. Other checks are counted."""
-    families = grouped(results, lambda result: result.check.partition(".")[0])
-    health = families.pop("health", [])
-    counts = ", ".join(count(len(own), f"{family} check") for family, own in families.items())
+    health = [result for result in results if result.check.startswith("health.")]
+    counts = by_family(results)
     name = f"{one_line(server)}  " if server else ""
     screen.line((f"{CLEAR.symbol} ", STYLES[CLEAR.key]), (name, "bold"), counts, indent=2)
     for result in health[:MOST_NAMES]:
@@ -88,8 +87,3 @@ def _verdict(screen: Screen, outline: Outline) -> None:
             screen.line(gap, indent=2)
     screen.gap()
     screen.line((f"{outline.verdict}: ", _VERDICT_STYLES[outline.exit_code]), f"{outline.tally}.")
-
-
-def _some(names: list[str]) -> str:
-    listed = ", ".join(one_line(name, 80) for name in names[:MOST_NAMES])
-    return listed if len(names) <= MOST_NAMES else f"{listed} and {len(names) - MOST_NAMES} more"

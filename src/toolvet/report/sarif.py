@@ -1,0 +1,99 @@
+"""SARIF 2.1.0, for code scanning.
+
+Viewers raise an alert for every result, whatever its `kind`. So only findings are results here, and what was not
+tested or went blind is a notification of the run.
+"""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+from toolvet import __version__
+from toolvet.report.evidence import as_text
+from toolvet.report.outline import mark_of, subject_of
+from toolvet.results import Location, Report, Result, Severity, State
+from toolvet.text import one_line, visible
+from toolvet.wire import Json
+
+_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
+_NOTIFIED = {State.SENSOR_FAILED: "error", State.NOT_TESTED: "warning"}
+
+
+def render(report: Report, fail_on: Severity) -> str:
+    rules = sorted({result.check for result in report.results})
+    run = {
+        "tool": {"driver": {"name": "toolvet", "version": __version__, "rules": [_rule(check) for check in rules]}},
+        "automationDetails": {"id": f"toolvet/{report.command}/"},
+        "invocations": [_invocation(report, fail_on)],
+        "results": [_result(result, rules) for result in report.results if result.state is State.FINDING],
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _rule(check: str) -> Json:
+    family, _, name = check.partition(".")
+    title = f"{family.capitalize()}: {name.replace('_', ' ')}"
+    return {"id": check, "shortDescription": _message(title), "properties": {"tags": [family]}}
+
+
+def _invocation(report: Report, fail_on: Severity) -> Json:
+    notifications = [{"level": "error", "message": _message(gap)} for gap in report.incomplete]
+    notifications += [_notification(result) for result in report.results if result.state in _NOTIFIED]
+    code = report.exit_code(fail_on)
+    return {"executionSuccessful": code != 3, "exitCode": code, "toolExecutionNotifications": notifications}
+
+
+def _notification(result: Result) -> Json:
+    return {
+        "level": _NOTIFIED[result.state],
+        "associatedRule": {"id": result.check},
+        "message": _about(result, f"{mark_of(result).label}: "),
+        "locations": _locations(result),
+        "properties": {"state": result.state, "reason": result.reason},
+    }
+
+
+def _result(finding: Result, rules: list[str]) -> Json:
+    result = {
+        "ruleId": finding.check,
+        "ruleIndex": rules.index(finding.check),
+        "level": finding.severity,
+        "message": _about(finding),
+        "locations": _locations(finding),
+        "partialFingerprints": {"toolvet/v1": _fingerprint(finding)},
+    }
+    if finding.accepted is not None:
+        result["suppressions"] = [{"kind": "external", "justification": visible(finding.accepted)}]
+    return result
+
+
+def _about(result: Result, lead: str = "") -> Json:
+    subject = one_line(subject_of(result))
+    return _message(f"{subject}: {lead}{as_text(result)}" if subject else lead + as_text(result))
+
+
+def _message(text: str) -> Json:
+    """In SARIF's plain text, brackets make a link and braces a placeholder."""
+    return {"text": re.sub(r"[\[\]]", r"\\\g<0>", visible(text)).replace("{", "{{").replace("}", "}}")}
+
+
+def _locations(result: Result) -> list[Json]:
+    place: Json = {"physicalLocation": _line(result.location)} if result.location else {}
+    if subject := subject_of(result):
+        place["logicalLocations"] = [{"fullyQualifiedName": one_line(subject)}]
+    return [place] if place else []
+
+
+def _line(location: Location) -> Json:
+    path = Path(location.file)
+    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix())
+    return {"artifactLocation": {"uri": uri}, "region": {"startLine": max(location.line, 1)}}
+
+
+def _fingerprint(finding: Result) -> str:
+    """The same from run to run, so it leaves out lines, times and counts."""
+    pointers = sorted({evidence.pointer or "" for evidence in finding.evidence})
+    identity = finding.check, finding.server, finding.tool, re.sub(r"\d[\d.,]*", "", finding.message), pointers
+    return hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
