@@ -55,7 +55,7 @@ def with_config(callback: Callback) -> Callback:
         timeout: float | None,
         **others: Any,
     ) -> None:
-        own_keys = _given(headers=_headers(headers), env=_variables(env), transport=transport)
+        own_keys = _given(headers=parse_headers(headers), env=_variables(env), transport=transport)
         config = _load(path, url, click.get_current_context().meta.get(_TRAILING), own_keys)
         overrides = _given(protocol=protocol, timeout_s=timeout)
         servers = {name: server.with_keys(overrides) for name, server in config.servers.items()}
@@ -103,7 +103,7 @@ def _given(**keys: Any) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value}
 
 
-def _headers(lines: Sequence[str]) -> dict[str, str]:
+def parse_headers(lines: Sequence[str]) -> dict[str, str]:
     if not all(":" in line for line in lines):
         raise UsageError("--header takes 'NAME: VALUE'.")
     return {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}

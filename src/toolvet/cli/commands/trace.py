@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from toolvet.cli import trace_export
 from toolvet.cli.output import json_option, print_json
 from toolvet.report import timeline
 from toolvet.text import count, visible
@@ -90,3 +91,6 @@ def verify_command(file: Path, key: str | None, as_json: bool) -> None:
     else:
         click.echo(visible(f"{verdict.integrity}: {verdict.detail}"))
     sys.exit(_EXIT_CODES[verdict.integrity])
+
+
+command.add_command(trace_export.command)

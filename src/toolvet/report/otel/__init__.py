@@ -1,0 +1,1 @@
+"""A trace as OpenTelemetry spans: `spans` makes them, and `otlp` writes or sends them."""

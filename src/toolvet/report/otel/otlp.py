@@ -1,0 +1,80 @@
+"""Pack spans into OTLP requests, in batches so that memory stays flat, and post them to a collector."""
+
+import base64
+import json
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Literal
+from urllib.parse import urlsplit
+
+from toolvet import __version__
+from toolvet.errors import ToolvetError, UsageError
+from toolvet.report.otel.spans import attributes
+from toolvet.text import one_line
+from toolvet.wire import Json
+
+Encoding = Literal["json", "protobuf"]
+
+BATCH = 512
+TIMEOUT_S = 30
+_CONTENT_TYPES = {"json": "application/json", "protobuf": "application/x-protobuf"}
+_IDS = ("traceId", "spanId", "parentSpanId")
+
+
+def requests(spans: Iterable[Json], encoding: Encoding, service: str) -> Iterator[bytes]:
+    """Joined end to end they make a file: JSON lines, or one protobuf message."""
+    spans = iter(spans)
+    while batch := list(islice(spans, BATCH)):
+        if encoding == "json":
+            yield json.dumps(_request(batch, service), separators=(",", ":")).encode() + b"\n"
+        else:
+            yield _protobuf(batch, service)
+
+
+async def post(bodies: Iterable[bytes], encoding: Encoding, endpoint: str, headers: dict[str, str]) -> None:
+    import aiohttp
+
+    url, headers = _traces_url(endpoint), {**headers, "Content-Type": _CONTENT_TYPES[encoding]}
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT_S), trust_env=True) as http:
+        for body in bodies:
+            try:
+                async with http.post(url, data=body, headers=headers, allow_redirects=False) as response:
+                    if not 200 <= response.status < 300:
+                        advice = " Try the other --format." if response.status == 415 else ""
+                        raise ToolvetError(f"the collector answered HTTP {response.status}.{advice}")
+            except (aiohttp.ClientError, TimeoutError) as error:
+                cause = one_line(str(error)) or f"no answer in {TIMEOUT_S} s"
+                raise ToolvetError(
+                    f"the spans were not sent: {cause}. OTLP over HTTP is usually on port 4318."
+                ) from None
+
+
+def _request(spans: list[Json], service: str) -> Json:
+    scope = {"scope": {"name": "toolvet", "version": __version__}, "spans": spans}
+    return {
+        "resourceSpans": [{"resource": {"attributes": attributes({"service.name": service})}, "scopeSpans": [scope]}]
+    }
+
+
+def _protobuf(spans: list[Json], service: str) -> bytes:
+    try:
+        from google.protobuf.json_format import ParseDict
+        from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+    except ImportError:
+        raise UsageError("--format protobuf needs toolvet's `otel` extra. Install it, or use --format json.") from None
+    # OTLP writes ids in hex, where protobuf's own JSON has base64.
+    spans = [
+        span | {key: base64.b64encode(bytes.fromhex(span[key])).decode() for key in _IDS if key in span}
+        for span in spans
+    ]
+    return bytes(ParseDict(_request(spans, service), ExportTraceServiceRequest()).SerializeToString())
+
+
+def _traces_url(endpoint: str) -> str:
+    try:
+        parts = urlsplit(endpoint)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts._replace(path=parts.path if parts.path.strip("/") else "/v1/traces").geturl()
+    except ValueError:
+        pass
+    raise UsageError("--endpoint takes an http:// or https:// address, such as http://localhost:4318.")
