@@ -1,9 +1,12 @@
 """Take this machine out of a contract: its secrets, and the folders that another machine has elsewhere."""
 
+import os
 import re
+import tempfile
 from pathlib import Path
 from typing import Any
 
+from toolvet.config import Config, Target
 from toolvet.trace import PLACEHOLDER, Masker
 
 # Every machine has these, and descriptions use them as examples.
@@ -17,7 +20,7 @@ class Portable:
         self._masker = masker
         self._names: dict[str, str] = {}
         for name, folder in folders:
-            for form in (folder.absolute(), folder.resolve()):
+            for form in (folder.absolute(), Path(os.path.realpath(folder))):
                 if str(form) not in _EVERYWHERE:
                     self._names.setdefault(str(form), name)
                     self._names.setdefault(form.as_uri().removeprefix("file://"), name)
@@ -31,5 +34,16 @@ class Portable:
             return [self(item) for item in value]
         if not isinstance(value, str):
             return value
-        # A placeholder is keyed to this machine.
-        return PLACEHOLDER.sub("[secret]", self._masker.text(self._folder.sub(lambda at: self._names[at[0]], value)))
+        # A placeholder is keyed to this machine, so its digits go too.
+        masked = PLACEHOLDER.sub("[secret]", self._masker.text(value.encode(errors="replace").decode()))
+        return self._folder.sub(lambda found: self._names[found[0]], masked)
+
+
+def portable_for(config: Config, target: Target | None, masker: Masker, workspace: Path | None = None) -> Portable:
+    """Knows the project, the home and the paths that the server was started with."""
+    folders = [("${workspace}", workspace or config.folder), ("${workspace}", config.folder), ("${home}", Path.home())]
+    if command := target and target.command:
+        words = [str(command.cwd), *command.argv[1:], *command.env.values()]
+        given = [Path(path) for word in words if (path := word.rpartition("=")[2]).startswith("/")]
+        folders += [("${path}", path) for path in given if not path.is_relative_to(config.folder)]
+    return Portable(masker, [*folders, ("${tmp}", Path(tempfile.gettempdir()))])

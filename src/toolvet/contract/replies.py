@@ -6,15 +6,31 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Literal
+from warnings import catch_warnings
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from toolvet.schema.shape import Shape, infer, infer_all, json_in
+from toolvet.schema.shape import ABSENT, ANY, Shape, infer, infer_all, json_in
 from toolvet.wire import Message, as_object
 
 Ending = Literal["success", "error_text", "tool_error", "rpc_error"]
-TEXT_FORMS = frozenset({"json", "python", "markup", "prose", "prose_with_json"})
-ROOTS = ("/structuredContent", "/text")
+ENDINGS = {
+    "success": "a result",
+    "error_text": "an error in an ordinary result",
+    "tool_error": "an isError result",
+    "rpc_error": "a JSON-RPC error",
+}
+TEXT_FORMS = {
+    "json": "JSON",
+    "python": "a Python literal",
+    "markup": "HTML or XML",
+    "prose": "prose",
+    "prose_with_json": "prose around JSON",
+}
+STRUCTURED, TEXT = "/structuredContent", "/text"
+MAX_PLACES = 10_000
+"""A larger shape loses its deepest levels."""
 _LONGEST_PYTHON = 200_000
 _ERROR_TEXT = re.compile(
     r"""(?:\#+\s*|[❌⚠\ufe0f]+\s*)?
@@ -25,30 +41,38 @@ _ERROR_TEXT = re.compile(
 _JSON_OPENING = re.compile(r'(?:^|: )[ \t]*(\{\s*"|\[\s*[\{\]"])', re.MULTILINE)
 
 
-class Reply(Struct, frozen=True, omit_defaults=True):
+class Reply(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     ending: Ending
     code: int | None = None
     """Of a JSON-RPC error."""
     content: tuple[str, ...] = ()
     """The form of each text block, and the type of each other block."""
+    content_varies: bool = False
+    """Some sample lacked one of these."""
     shape: dict[str, str] = {}
     """Types by pointer, under `/structuredContent` and, for the data in text blocks, under `/text`."""
 
     def __post_init__(self) -> None:
         self.shapes()
 
+    @property
+    def has_data(self) -> bool:
+        """False for prose, also where the structured content only wraps it."""
+        return TEXT in self.shape or list(self.shape.values()) not in ([], ["object", "string"])
+
     def shapes(self) -> dict[str, Shape]:
         return {f"/{step}": shape for step, shape in Shape.of_lines(self.shape.items()).below.items()}
 
     def widened(self, other: "Reply") -> "Reply":
         """A sample that ended otherwise says nothing about this one's shape."""
-        if other.ending != self.ending:
+        if other.ending != self.ending or other == self:
             return self
         shapes, more = self.shapes(), other.shapes()
         for root in shapes.keys() | more.keys():
-            absent = Shape({"absent"})
-            shapes[root] = shapes.get(root, absent).widen(more.get(root, absent))
-        return Reply(self.ending, self.code, tuple(sorted({*self.content, *other.content})), _lines(shapes))
+            shapes[root] = shapes.get(root, Shape({ABSENT})).widen(more.get(root, Shape({ABSENT})))
+        content = tuple(sorted({*self.content, *other.content}))
+        varies = self.content_varies or other.content_varies or self.content != other.content
+        return replace(self, content=content, content_varies=varies, shape=_lines(shapes))
 
     def without(self, pointers: Iterable[str]) -> "Reply":
         shapes = self.shapes()
@@ -57,22 +81,22 @@ class Reply(Struct, frozen=True, omit_defaults=True):
                 shape.forget(pointer)
                 if pointer.startswith(f"{root}/"):
                     shape.forget(pointer.removeprefix(root))
-        return Reply(self.ending, self.code, self.content, _lines(shapes))
+        return replace(self, shape=_lines(shapes))
 
 
 def reply_of(message: Message) -> Reply:
     ending = ending_of(message)
-    if ending != "success":
+    if message.failed:
         code = (message.error or {}).get("code")
         return Reply(ending, code if type(code) is int else None)
     blocks = list(_blocks(message))
     shapes = {}
-    if "structuredContent" in message.result:
-        shapes["/structuredContent"] = infer(message.result["structuredContent"])
+    if message.result.get("structuredContent") is not None:
+        shapes[STRUCTURED] = infer(message.result["structuredContent"])
     whole = [value for form, values in blocks if form != "prose_with_json" for value in values]
     if found := whole or [value for _, values in blocks for value in values]:
-        shapes["/text"] = infer_all(found)
-    return Reply(ending, None, tuple(sorted({form for form, _ in blocks})), _lines(shapes))
+        shapes[TEXT] = infer_all(found)
+    return Reply(ending, content=tuple(sorted({form for form, _ in blocks})), shape=_lines(shapes))
 
 
 def ending_of(message: Message) -> Ending:
@@ -100,7 +124,7 @@ def _blocks(message: Message) -> Iterator[tuple[str, list[Any]]]:
     content = message.result.get("content")
     for block in map(as_object, content if isinstance(content, list) else ()):
         is_text = block.get("type") == "text" and isinstance(block.get("text"), str)
-        yield _read(block["text"].strip()) if is_text else (str(block.get("type"))[:40], [])
+        yield _read(block["text"].strip().removeprefix("\ufeff")) if is_text else (str(block.get("type"))[:40], [])
 
 
 def _read(text: str) -> tuple[str, list[Any]]:
@@ -110,7 +134,7 @@ def _read(text: str) -> tuple[str, list[Any]]:
     if text.startswith("{") and None not in (rows := [json_in(line) for line in text.split("\n") if line.strip()]):
         return "json", rows
     if text.startswith(("[", "{")) and len(text) <= _LONGEST_PYTHON:
-        with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError), catch_warnings(action="ignore"):
             return "python", [json.loads(json.dumps(ast.literal_eval(text), default=str))]
     if re.match(r"<(?:!doctype|\?xml|html)", text, re.IGNORECASE):
         return "markup", []
@@ -121,4 +145,10 @@ def _read(text: str) -> tuple[str, list[Any]]:
 
 
 def _lines(shapes: dict[str, Shape]) -> dict[str, str]:
-    return dict(line for root in sorted(shapes) for line in shapes[root].lines(root))
+    lines = dict(line for root in sorted(shapes) for line in shapes[root].lines(root))
+    if len(lines) <= MAX_PLACES:
+        return lines
+    too_deep = sorted(pointer.count("/") for pointer in lines)[MAX_PLACES]
+    kept = {pointer: types for pointer, types in lines.items() if pointer.count("/") < too_deep}
+    cut = {pointer.rpartition("/")[0] for pointer in lines if pointer.count("/") == too_deep}
+    return kept | dict.fromkeys(cut, f"{ANY}|{ABSENT}")

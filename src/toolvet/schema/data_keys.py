@@ -1,6 +1,7 @@
 """Tell the members of an object that are data (ids, dates, paths) from those that a programmer named."""
 
 import re
+from functools import lru_cache
 
 from toolvet.wire import Json
 
@@ -18,18 +19,21 @@ _TECHNICAL_TERM = re.compile(
     r"(?:sha|md|crc|base|utf|iso|rfc|u?int|float|ipv|e2e|i18n|l10n|a11y|k8s|x509|s3|ec2)[-_]?\d*|(?<![a-z0-9])p[579]\d",
     re.IGNORECASE,
 )
+_GROUPED = re.compile(r"(?:^|_)(?:by|per)(?:_[a-z]|[A-Z])|[a-z](?:By|Per)[A-Z]")
 
 
-def data_keys(members: Json) -> set[str]:
+def data_keys(members: Json, name: str = "") -> set[str]:
+    """`name` is the object's own, which may say that it is a map, as `count_by_owner` does."""
     found = {key for key, value in members.items() if _looks_like_data(key) or _names_its_entry(key, value)}
     numbered = len(members) > 1 and len({key.rstrip("0123456789") for key in members}) == 1
     alike = len({type(value) for value in members.values()}) == 1
-    return set(members) if alike and (numbered or len(found) * 2 > len(members)) else found
+    return set(members) if alike and (numbered or _GROUPED.search(name) or len(found) * 2 > len(members)) else found
 
 
+@lru_cache(4096)
 def _looks_like_data(key: str) -> bool:
     return _DATA.search(_TECHNICAL_TERM.sub("x", key)) is not None
 
 
 def _names_its_entry(key: str, entry: object) -> bool:
-    return isinstance(entry, dict) and key in (entry.get("id"), entry.get("name"), entry.get("key"))
+    return isinstance(entry, dict) and any(key == entry.get(name) for name in ("id", "name", "key", "slug", "username"))

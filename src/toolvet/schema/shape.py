@@ -23,6 +23,8 @@ MAX_FIELDS = 256
 ITEMS, VALUES, INSIDE = "*", "{*}", "(json)"
 """The steps to an array's items, to the values of a map, and into a string that holds JSON."""
 ABSENT, ANY, JSON_STRING = "absent", "any", "json"
+MASKED = "[masked:"
+"""How a value of any type starts once a trace has hidden it."""
 _TYPES = {type(None): "null", bool: "boolean", int: "number", float: "number", str: "string", list: "array"}
 _KNOWN_TYPES = frozenset({*_TYPES.values(), "object", ABSENT, ANY, JSON_STRING})
 _SPECIAL_STEPS = (ITEMS, VALUES, INSIDE)
@@ -39,6 +41,10 @@ class Shape(Struct):
     @property
     def fields(self) -> dict[str, "Shape"]:
         return {step: shape for step, shape in self.below.items() if step not in _SPECIAL_STEPS}
+
+    @property
+    def spelled(self) -> str:
+        return "|".join(sorted(self.types, key=lambda name: (name in (ABSENT, "null"), name)))
 
     def widen(self, other: "Shape") -> "Shape":
         """Take in all that the other allows. The other is used up."""
@@ -72,7 +78,7 @@ class Shape(Struct):
                     shape.forget(slash + rest)
 
     def lines(self, pointer: str) -> Iterator[tuple[str, str]]:
-        yield pointer, "|".join(sorted(self.types, key=lambda name: (name in (ABSENT, "null"), name)))
+        yield pointer, self.spelled
         for step in sorted(self.below):
             yield from self.below[step].lines(f"{pointer}/{step}")
 
@@ -101,11 +107,11 @@ class Shape(Struct):
             (mine.get(step) or theirs[step]).types.add(ABSENT)
 
 
-def infer(value: Any, depth: int = 0) -> Shape:
-    if depth >= MAX_DEPTH:
+def infer(value: Any, depth: int = 0, name: str = "") -> Shape:
+    if depth >= MAX_DEPTH or (isinstance(value, str) and value.startswith(MASKED)):
         return Shape({ANY})
     if isinstance(value, dict):
-        return _infer_object(value, depth + 1)
+        return _infer_object(value, depth + 1, name)
     if isinstance(value, list):
         return Shape({"array"}, {ITEMS: infer_all(value, depth + 1)} if value else {})
     if isinstance(value, str) and (inner := json_in(value)) is not None:
@@ -138,9 +144,10 @@ def alike(shapes: list[Shape]) -> bool:
     return len({(frozenset(shape.types - {ABSENT}), frozenset(shape.fields)) for shape in shapes}) <= 1
 
 
-def _infer_object(members: Json, depth: int) -> Shape:
-    keyed = set(members) if len(members) > MAX_FIELDS else data_keys(members)
-    shape = Shape({"object"}, {_step(key): infer(item, depth) for key, item in members.items() if key not in keyed})
+def _infer_object(members: Json, depth: int, name: str) -> Shape:
+    keyed = set(members) if len(members) > MAX_FIELDS else data_keys(members, name)
+    named = {_step(key): infer(item, depth, key) for key, item in members.items() if key not in keyed}
+    shape = Shape({"object"}, named)
     if keyed:
         shape.below[VALUES] = infer_all((item for key, item in members.items() if key in keyed), depth)
     return shape
@@ -152,8 +159,7 @@ def _step(key: str) -> str:
 
 def _keys_come_and_go(mine: dict[str, Shape], theirs: dict[str, Shape]) -> bool:
     """Optional members leave most names in place. The keys of a map do not."""
-    shared = len(mine.keys() & theirs.keys())
-    return bool(mine and theirs) and shared * 2 <= min(len(mine), len(theirs)) and shared < 2
+    return len(mine.keys() & theirs.keys()) * 2 < min(len(mine), len(theirs))
 
 
 def _outline(value: Any) -> object:

@@ -1,0 +1,63 @@
+"""One difference from the lock, classed by its effect on a caller, and how such differences become results."""
+
+from collections.abc import Iterable
+from difflib import unified_diff
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from toolvet.results import Check, Evidence, Result, Severity
+from toolvet.text import count, one_line
+
+_MOST_IN_MESSAGE = 3
+_MOST_DIFFED_LINES = 2_000
+
+
+class Change(Struct, frozen=True):
+    severity: Severity
+    summary: str
+    pointer: str
+    """Into the server's entry in the lock, or for a reply into its shape."""
+    old: Any = None
+    new: Any = None
+    diff: str | None = None
+
+    def under(self, pointer: str) -> "Change":
+        return replace(self, pointer=pointer + self.pointer)
+
+
+def reworded(summary: str, pointer: str, old: Any, new: Any) -> Change:
+    """A model obeys this text, so any new word in it is worth a warning."""
+    if not isinstance(old or "", str) or not isinstance(new or "", str):
+        return Change(Severity.WARNING, summary, pointer, old, new)
+    if (old or "").split() == (new or "").split():
+        return Change(Severity.NOTE, f"{summary} (only its spacing)", pointer, old, new)
+    before, after = (text.split("\n", _MOST_DIFFED_LINES) if text else [] for text in (old, new))
+    lines = [line for line in list(unified_diff(before, after, lineterm="", n=1))[2:] if not line.startswith("@@")]
+    diff = "\n".join(f"{line[0]} {part}" for line in lines for part in line[1:].split("\n"))
+    return Change(Severity.WARNING, summary, pointer, old, new, diff)
+
+
+def findings(check: Check, changes: Iterable[Change], lead: str = "") -> list[Result]:
+    """One result for each severity, so that a break is never hidden among compatible changes."""
+    changes = list(changes)
+    by_severity = {severity: [change for change in changes if change.severity is severity] for severity in Severity}
+    return [
+        check.finding(severity, _message(alike, lead), map(_evidence, alike))
+        for severity, alike in by_severity.items()
+        if alike
+    ]
+
+
+def _message(changes: list[Change], lead: str) -> str:
+    told = [one_line(change.summary, 400) for change in changes[:_MOST_IN_MESSAGE]]
+    if left := len(changes) - len(told):
+        told.append(f"and {count(left, 'more change')}")
+    text = "; ".join(told)
+    return f"{lead}: {text}." if lead else f"{text[0].upper()}{text[1:]}."
+
+
+def _evidence(change: Change) -> Evidence:
+    kind = "diff" if change.diff else "drift"
+    return Evidence(kind, change.summary, change.pointer, change.old, change.new, change.diff)

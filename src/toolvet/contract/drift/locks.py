@@ -1,0 +1,60 @@
+"""Compare two locks, and point each result at its line."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from toolvet.contract.drift.change import Change, findings
+from toolvet.contract.drift.probes import call_label, compare_effects, compare_reply
+from toolvet.contract.drift.server import compare_declarations
+from toolvet.contract.lock import LockedServer, probe_keys
+from toolvet.contract.lock_file import LockFile
+from toolvet.results import Check, Reason, Result, Severity
+from toolvet.schema import escape
+
+
+def compare_locks(old: LockFile, new: LockFile) -> list[Result]:
+    before, after = old.lock.servers, new.lock.servers
+    results: list[Result] = []
+    for name in sorted({*before, *after}):
+        check = Check("contract.servers", name)
+        if name not in after:
+            results += located(findings(check, [Change(Severity.ERROR, "the server is gone", "", name, None)]), old)
+        elif name not in before:
+            results += located(findings(check, [Change(Severity.WARNING, "the server is new", "", None, name)]), new)
+        else:
+            results += compare_servers(name, before[name], after[name], new)
+    return results
+
+
+def compare_servers(name: str, old: LockedServer, new: LockedServer, file: LockFile | None = None) -> list[Result]:
+    """`file` is the lock that holds the new entry, if one does."""
+    results = located(compare_declarations(name, old, new), file)
+    for pointer, found in _replies(name, old, new):
+        results += located(found, file, pointer)
+    return results
+
+
+def located(results: Iterable[Result], file: LockFile | None, pointer: str | None = None) -> list[Result]:
+    """At this pointer into the server's entry, or else at that of a result's first evidence."""
+
+    def at_its_line(result: Result, file: LockFile) -> Result:
+        own = (result.evidence[0].pointer if result.evidence else None) or ""
+        return replace(result, location=file.locate(f"/servers/{escape(result.server)}{pointer or own}"))
+
+    return [at_its_line(result, file) if file else result for result in results]
+
+
+def _replies(name: str, old: LockedServer, new: LockedServer) -> Iterator[tuple[str, list[Result]]]:
+    places = {key: index for index, key in enumerate(probe_keys(new.probes))}
+    for key, before in zip(probe_keys(old.probes), old.probes, strict=True):
+        check, label = Check("contract.response", name, before.tool), call_label(before.arguments)
+        if key not in places:
+            yield "/probes", [check.not_tested(Reason.EVIDENCE_MISSING, f"{label}: only the old side has this probe.")]
+            continue
+        after = new.probes[places[key]]
+        found = compare_reply(check, label, before.reply, after.reply) + compare_effects(name, before, after)
+        yield f"/probes/{places[key]}", found
+    for tool in sorted(old.traffic.keys() & new.traffic.keys()):
+        check = Check("contract.response", name, tool)
+        yield f"/traffic/{escape(tool)}", compare_reply(check, "In traffic", old.traffic[tool], new.traffic[tool])

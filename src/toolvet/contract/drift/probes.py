@@ -1,0 +1,59 @@
+"""Compare what a probe gave, and did, with what the lock holds for it."""
+
+import json
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from toolvet.contract.drift.change import Change, findings
+from toolvet.contract.drift.replies import reply_changes
+from toolvet.contract.lock import LockedProbe
+from toolvet.contract.replies import ENDINGS, Reply
+from toolvet.results import Check, Evidence, Reason, Result, Severity
+from toolvet.text import one_line
+from toolvet.wire import Json
+
+
+def call_label(arguments: Json) -> str:
+    return f"Called with {one_line(json.dumps(arguments, ensure_ascii=False), 100) if arguments else 'no arguments'}"
+
+
+def compare_reply(check: Check, label: str, old: Reply, new: Reply, said: str = "") -> list[Result]:
+    """`said` is the text of the new reply, which explains a failure."""
+    results = findings(check, reply_changes(old, new), label)
+    if said and new.ending not in ("success", old.ending):
+        words = Evidence("reply", "the server said", detail=said)
+        return [replace(result, evidence=(*result.evidence, words)) for result in results]
+    return results or [check.no_finding(f"{label}: {_as_locked(old)}.")]
+
+
+def compare_effects(
+    server: str, old: LockedProbe, new: LockedProbe, seen: Mapping[str, tuple[Evidence, ...]] | None = None
+) -> list[Result]:
+    check, label = Check("contract.effects", server, old.tool), call_label(old.arguments)
+    if old.effects is None or new.effects is None:
+        if old.effects is new.effects:
+            return []
+        lack = "the lock holds no effects" if old.effects is None else "no sandbox watched it this time"
+        return [check.not_tested(Reason.CAPABILITY_ABSENT, f"{label}: {lack}.")]
+    results = findings(check, _effect_changes(old.effects, new.effects, new.reply), label)
+    proof = [each for effect in new.effects if effect not in old.effects for each in (seen or {}).get(effect, ())]
+    if results and proof:
+        results[0] = replace(results[0], evidence=(*results[0].evidence, *proof))
+    return results or [check.no_finding(f"{label}: no new effect ({', '.join(new.effects) or 'none seen'}).")]
+
+
+def _effect_changes(old: tuple[str, ...], new: tuple[str, ...], reply: Reply) -> Iterator[Change]:
+    place = "/effects", list(old), list(new)
+    if gained := [effect for effect in new if effect not in old]:
+        yield Change(Severity.ERROR, f"it has an effect that the lock does not: {', '.join(gained)}", *place)
+    if (lost := [effect for effect in old if effect not in new]) and reply.ending == "success":
+        yield Change(Severity.NOTE, f"it no longer has this effect: {', '.join(lost)}", *place)
+
+
+def _as_locked(reply: Reply) -> str:
+    if reply.ending != "success":
+        return f"it fails with {ENDINGS[reply.ending]}, as locked"
+    if reply.has_data:
+        return "the reply has the locked shape"
+    return "the reply has the locked kind of content. Its wording is not checked"

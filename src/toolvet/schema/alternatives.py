@@ -1,0 +1,193 @@
+"""Reduce a schema to what it allows, however it was spelled.
+
+References, `allOf`, unions and lists of types are multiplied out into alternatives of one type each. Only the top
+is reduced: members and items stay as written until someone asks for them, so a cyclic schema costs nothing more.
+"""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from toolvet.schema.cost import MAX_CHAIN
+from toolvet.schema.refs import REFERENCES, UnusableSchema, lookup
+from toolvet.wire import Json, as_object
+
+MAX_ALTERNATIVES = 2_000
+MAX_STEPS = 100_000
+
+Parts = tuple[Any, ...]
+"""Subschemas that all apply to one value, the outermost first. None at all allow anything."""
+
+TYPES = ("object", "array", "string", "number", "boolean", "null")
+KEYWORDS_OF = {
+    "object": {"properties", "required", "additionalProperties", "minProperties", "maxProperties"},
+    "array": {"items", "prefixItems", "additionalItems", "minItems", "maxItems", "uniqueItems"},
+    "string": {"minLength", "maxLength", "pattern"},
+    "number": {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"},
+}
+_SIZES = {"object": "Properties", "array": "Items", "string": "Length"}
+# Generators write the range of the language's integers as bounds, which no caller can tell from having none.
+_NO_BOUND = 2**53 - 1
+
+
+class Alternative:
+    """The values of one type that all of these subschemas allow."""
+
+    def __init__(self, type: str, parts: tuple[Json, ...]) -> None:
+        self.type = type
+        self.parts = parts
+
+    def said(self, keyword: str) -> list[Any]:
+        return [part[keyword] for part in self.parts if keyword in part]
+
+    @cached_property
+    def whole(self) -> bool:
+        stated = [names for part in self.parts if (names := _type_names(part))]
+        return self.type == "number" and (
+            any("number" not in names for names in stated) or 1 in self.said("multipleOf")
+        )
+
+    @cached_property
+    def values(self) -> dict[str, Any] | None:
+        """By their JSON, where they are listed."""
+        lists = [*(each for each in self.said("enum") if isinstance(each, list)), *([c] for c in self.said("const"))]
+        lists += {"boolean": [[True, False]], "null": [[None]]}.get(self.type, [])
+        keyed = [{value_key(value): value for value in each if type_of(value) == self.type} for each in lists]
+        return {key: value for key, value in keyed[0].items() if all(key in k for k in keyed)} if keyed else None
+
+    def bound(self, side: str) -> tuple[str, float, bool]:
+        """The tightest keyword of the side `min` or `max`, its number, and whether that number is itself excluded."""
+        sign = 1 if side == "min" else -1
+        keyword = side + _SIZES.get(self.type, "imum")
+        bounds = [(keyword, 0 if side == "min" and self.type in _SIZES else -sign * math.inf, False)]
+        for name, number, excluded in self._stated_bounds(keyword):
+            if self.whole:
+                rounded = math.floor(sign * number) + 1 if excluded else math.ceil(sign * number)
+                bounds.append((keyword, sign * rounded, False))
+            else:
+                bounds.append((name, number, excluded))
+        return max(bounds, key=lambda bound: (sign * bound[1], bound[2]))
+
+    def _stated_bounds(self, keyword: str) -> Iterator[tuple[str, float, bool]]:
+        exclusive = f"exclusive{keyword.title()}"
+        for part in self.parts:
+            for name in (keyword, exclusive):
+                if type(number := part.get(name)) in (int, float) and abs(part[name]) < _NO_BOUND:
+                    excluded = name == exclusive or part.get(exclusive) is True  # The second is draft 4's way.
+                    yield exclusive if excluded else keyword, number or 0, excluded
+
+    @cached_property
+    def members(self) -> dict[str, Parts]:
+        members: dict[str, Parts] = {}
+        for properties in self.said("properties"):
+            for name, schema in as_object(properties).items():
+                members[name] = (*members.get(name, ()), schema)
+        return {name: parts for name, parts in members.items() if not any(part is False for part in parts)}
+
+    @cached_property
+    def required(self) -> set[str]:
+        lists = [names for names in self.said("required") if isinstance(names, list)]
+        return {name for names in lists for name in names if isinstance(name, str)}
+
+    @property
+    def other_members(self) -> Parts:
+        return (*self.said("additionalProperties"), *self.said("unevaluatedProperties"))
+
+    @property
+    def tuple_length(self) -> int:
+        return max((len(_items(part)[0]) for part in self.parts), default=0)
+
+    def item(self, index: int) -> Parts:
+        found = (first[index] if index < len(first) else rest for first, rest in map(_items, self.parts))
+        return tuple(schema for schema in found if schema is not None)
+
+
+class Document:
+    def __init__(self, root: Any) -> None:
+        self.root = root
+        self._targets: dict[str, Any] = {}
+        self._reduced: dict[int, list[tuple[Json, ...]]] = {}
+        self._steps = 0
+
+    def spend(self, steps: int = 1) -> None:
+        self._steps += steps
+        if self._steps > MAX_STEPS:
+            raise UnusableSchema("limit", f"comparing it takes more than the limit of {MAX_STEPS:,} steps")
+
+    def alternatives(self, parts: Parts) -> list[Alternative]:
+        found = [Alternative(name, each) for each in self._all_of(parts, ()) for name in _types(each)]
+        self.spend(len(found))
+        return [alternative for alternative in found if alternative.values != {}]
+
+    def target(self, reference: object) -> Any:
+        if str(reference) not in self._targets:
+            self._targets[str(reference)] = lookup(self.root, reference)
+        return self._targets[str(reference)]
+
+    def _all_of(self, schemas: Iterable[Any], chain: tuple[int, ...]) -> list[tuple[Json, ...]]:
+        product: list[tuple[Json, ...]] = [()]
+        for schema in schemas:
+            product = _crossed(product, self._reduce(schema, chain))
+        return product
+
+    def _reduce(self, schema: Any, chain: tuple[int, ...]) -> list[tuple[Json, ...]]:
+        if schema is False or as_object(schema).get("not") in ({}, True):
+            return []
+        if not isinstance(schema, dict) or id(schema) in chain:
+            return [()]
+        if len(chain) > MAX_CHAIN:
+            raise UnusableSchema("limit", f"it chains more than the limit of {MAX_CHAIN} references")
+        if id(schema) not in self._reduced:
+            self._reduced[id(schema)] = self._multiply_out(schema, (*chain, id(schema)))
+        return self._reduced[id(schema)]
+
+    def _multiply_out(self, schema: Json, chain: tuple[int, ...]) -> list[tuple[Json, ...]]:
+        targets = [self.target(schema[keyword]) for keyword in REFERENCES if keyword in schema]
+        product = _crossed([(schema,)], self._all_of([*targets, *_listed(schema, "allOf")], chain))
+        for keyword in ("anyOf", "oneOf"):
+            if branches := _listed(schema, keyword):
+                product = _crossed(product, [each for branch in branches for each in self._reduce(branch, chain)])
+        return product
+
+
+def type_of(value: Any) -> str:
+    names = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
+    return names.get(type(value), "number")
+
+
+def value_key(value: Any) -> str:
+    """Python takes `true` for 1, and JSON takes 1.0 for 1."""
+    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value, sort_keys=True)
+
+
+def _crossed(left: list[tuple[Json, ...]], right: list[tuple[Json, ...]]) -> list[tuple[Json, ...]]:
+    if len(left) * len(right) > MAX_ALTERNATIVES:
+        raise UnusableSchema("limit", f"it has more than the limit of {MAX_ALTERNATIVES:,} alternatives for one value")
+    return [tuple({id(part): part for part in a + b}.values()) for a in left for b in right]
+
+
+def _types(parts: tuple[Json, ...]) -> list[str]:
+    stated = [{name.replace("integer", "number") for name in names} for part in parts if (names := _type_names(part))]
+    if not stated:  # Whoever lists properties means an object, whether or not they say so.
+        return [name for name, own in KEYWORDS_OF.items() if any(own & part.keys() for part in parts)] or list(TYPES)
+    nullable = any(part.get("nullable") is True for part in parts)
+    return [name for name in TYPES if all(name in names for names in stated) or (nullable and name == "null")]
+
+
+def _type_names(part: Json) -> list[str]:
+    stated = part.get("type")
+    return [name for name in (stated if isinstance(stated, list) else [stated]) if name in (*TYPES, "integer")]
+
+
+def _items(part: Json) -> tuple[list[Any], Any]:
+    """The schemas of the first items and of the rest, in the words of any draft."""
+    if isinstance(part.get("items"), list):
+        return part["items"], part.get("additionalItems")
+    return _listed(part, "prefixItems"), part.get("items", part.get("unevaluatedItems"))
+
+
+def _listed(schema: Json, keyword: str) -> list[Any]:
+    held = schema.get(keyword)
+    return held if isinstance(held, list) else []
