@@ -7,13 +7,13 @@ wrong later is a `ConditionError` and never a quiet `false`: a caller that enfor
 import logging
 import re
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from toolvet.conditions import network, paths
+from toolvet.conditions import labels, network, paths
 from toolvet.text import did_you_mean, one_line
 
 MAX_CHARACTERS = 10_000
@@ -32,6 +32,7 @@ _HELPERS = {
     "in_domain": network.in_domain,
     "in_network": network.in_network,
     "lower": str.lower,
+    "labelled": labels.labelled,
 }
 _FUNCTIONS = _STANDARD_FUNCTIONS | {*_HELPERS, "within"}
 _STRING = re.compile(r"""[rR]"[^"]*"|[rR]'[^']*'|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
@@ -45,17 +46,20 @@ class ConditionError(ValueError):
 
 
 class Expression:
-    """`variables` are the names that it may use, and `folder` is where `within` starts relative paths.
+    """`variables` are the names that it may use, and `folder` and `working` tell `within` where paths start.
 
     One instance serves one thread at a time.
     """
 
-    def __init__(self, source: str, variables: Collection[str], *, folder: Path | None = None) -> None:
+    def __init__(
+        self, source: str, variables: Collection[str], *, folder: Path | None = None, working: Sequence[Path] = ()
+    ) -> None:
         self.source = source
         self._program = _compile(source)
         _check_names(source, self._program, variables)
         self._values: Mapping[str, Any] = {}
-        self._context = _cel().Context(functions={**_HELPERS, "within": partial(paths.within, start=folder)})
+        within = partial(paths.within, start=folder, working=working)
+        self._context = _cel().Context(functions={**_HELPERS, "within": within})
         # Adding variables rebuilds the library's context, which costs several times an evaluation.
         self._context.set_variable_resolver(self._resolve)
         for name in variables:  # The resolver cannot say "null": its None falls through to these.
