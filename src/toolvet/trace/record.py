@@ -20,6 +20,7 @@ class Record:
         self._sent(message, self._sender, context)
         if self._writes_first:
             self._trace.flush()
+            context.was_sent = True
         try:
             outcome = await forward(message, context)
         except CancelledError:

@@ -25,6 +25,8 @@ class Cause(StrEnum):
     LIMIT = "limit"
     PROTOCOL = "protocol"
     FAULT = "fault"
+    INTERNAL = "internal"
+    """toolvet itself failed, as when its trace cannot be written."""
 
 
 class Delivery(Struct, frozen=True, omit_defaults=True):

@@ -1,0 +1,5 @@
+"""The server's side of stdio, Streamable HTTP and HTTP+SSE: each hands its clients' messages to a `Service`."""
+
+from toolvet.transport.serve.service import Caller, Refused, Service, Session
+
+__all__ = ["Caller", "Refused", "Service", "Session"]

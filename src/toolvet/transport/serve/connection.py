@@ -1,0 +1,130 @@
+"""One HTTP response, which stays undecided for as long as it can.
+
+Most calls end in a single write, with whatever status the outcome asks for. The response turns into an event
+stream only when something must be said ahead of the reply.
+"""
+
+import asyncio
+from collections.abc import Callable, Mapping
+
+from aiohttp import web
+
+from toolvet.transport.serve.replies import USUAL, drip, failure_reply, reply_for
+from toolvet.wire import Delivered, Delivery, Kind, Message, NotSent, Outcome, Unknown
+from toolvet.wire.framing import ServerSentEvent
+
+JSON = "application/json"
+EVENTS = "text/event-stream"
+_UNBUFFERED = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
+_KEEP_ALIVE = ServerSentEvent(comment="keep-alive").encode()
+
+
+def as_event(message: Message) -> bytes:
+    return ServerSentEvent(message.raw).encode()
+
+
+class Connection:
+    def __init__(self, request: web.Request) -> None:
+        self.response: asyncio.Future[web.StreamResponse] = asyncio.get_running_loop().create_future()
+        """What the handler waits for. It is cancelled when the client leaves."""
+        self.takes_events = EVENTS in request.headers.get("Accept", "")
+        self.headers: dict[str, str] = {}
+        self.preamble = b""
+        """Opens the event stream, if there comes to be one."""
+        self._request = request
+        self._stream: web.StreamResponse | None = None
+        self._turn = asyncio.Lock()
+
+    @property
+    def is_open(self) -> bool:
+        return not self.response.done()
+
+    @property
+    def has_begun(self) -> bool:
+        return self._stream is not None
+
+    async def write(self, data: bytes, drip_s: float = 0.0, content_type: str = EVENTS) -> bool:
+        """Waits while the client is slow to read. False if it has gone."""
+        async with self._turn:
+            if not self.is_open:
+                return False
+            try:
+                stream = self._stream if self._stream is not None else await self._begin(content_type)
+                if drip_s:
+                    async for piece in drip(data, drip_s):
+                        await stream.write(piece)
+                elif data:
+                    await stream.write(data)
+            except ConnectionError:
+                self.abort()
+            return self.is_open
+
+    async def _begin(self, content_type: str) -> web.StreamResponse:
+        self._stream = web.StreamResponse(headers={"Content-Type": content_type, **_UNBUFFERED, **self.headers})
+        await self._stream.prepare(self._request)
+        if self.preamble and content_type == EVENTS:
+            await self._stream.write(self.preamble)
+        return self._stream
+
+    async def keep_alive(self) -> None:
+        if self.takes_events and not self._turn.locked():
+            await self.write(_KEEP_ALIVE)
+
+    def respond(self, status: int, body: bytes = b"", headers: Mapping[str, str] | None = None) -> None:
+        self._finish(web.Response(status=status, body=body, headers={**self.headers, **(headers or {})}))
+
+    def end(self) -> None:
+        """End the event stream, which may be an empty one."""
+        if self._stream is None:
+            self.respond(200, headers={"Content-Type": EVENTS})
+        else:
+            self._finish(self._stream)
+
+    def abort(self) -> None:
+        if self.is_open and self._request.transport:
+            self._request.transport.abort()
+        self.response.cancel()
+
+    def _finish(self, response: web.StreamResponse) -> None:
+        if self.is_open:
+            self.response.set_result(response)
+
+    async def deliver(
+        self, request: Message, outcome: Outcome, frame: Callable[[Message], bytes] | None = None
+    ) -> None:
+        """Carry out an outcome. With `frame`, the reply goes as an event even where plain JSON would do."""
+        delivery = outcome.delivery or USUAL
+        reply = reply_for(request, outcome)
+        if delivery.disconnect:
+            self.abort()
+        elif delivery.silent:
+            return
+        elif not self.has_begun and (delivery.status or (reply is None and not _is_call(request, outcome))):
+            self.respond_plainly(request, outcome)
+        elif reply is None:
+            self.end()
+        elif frame or self.has_begun:
+            await self._send_last((frame or as_event)(reply), EVENTS, delivery)
+        else:
+            await self._send_last(reply.raw, JSON, delivery)
+
+    def respond_plainly(self, request: Message, outcome: Outcome) -> None:
+        """Answer with a status of its own, and no stream."""
+        delivery = outcome.delivery or USUAL
+        if isinstance(outcome, Delivered):
+            return self.respond(delivery.status or 202)
+        reply = failure_reply(request, outcome) if isinstance(outcome, NotSent | Unknown) else outcome.message
+        body, kind = (reply.raw, JSON) if delivery.body is None else (delivery.body, "text/plain")
+        headers = {"Content-Type": kind} | {name.title(): value for name, value in delivery.headers}
+        return self.respond(delivery.status or 502, body, headers)
+
+    async def _send_last(self, data: bytes, content_type: str, delivery: Delivery) -> None:
+        if self.has_begun or delivery.drip_s:
+            await self.write(data, delivery.drip_s, content_type)
+            self.end()
+        else:
+            self.respond(200, self.preamble + data if content_type == EVENTS else data, {"Content-Type": content_type})
+
+
+def _is_call(request: Message, outcome: Outcome) -> bool:
+    return request.kind is Kind.REQUEST and not isinstance(outcome, Delivered)

@@ -1,0 +1,53 @@
+"""Streamable HTTP from 2026-07-28 on: each POST stands alone, and to close it is to cancel it.
+
+There is no session on the wire. The requests of one caller share one here, so that they share one server process.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+
+from aiohttp import web
+
+from toolvet.transport.serve.connection import Connection, as_event
+from toolvet.transport.serve.questions import CLIENT_GONE
+from toolvet.transport.serve.sessions import HttpSession
+from toolvet.wire import Cause, Delivered, Delivery, Kind, Message, NotSent, Outcome, Replied, revisions
+
+_LOG_LEVEL = "io.modelcontextprotocol/logLevel"
+_STATUS_OF_ERROR = {revisions.METHOD_NOT_FOUND: 404} | dict.fromkeys(revisions.MODERN_ERRORS, 400)
+_NO_STREAM = NotSent(Cause.PROTOCOL, "modern HTTP carries only notifications about an open request")
+
+
+class ModernSession(HttpSession):
+    shared = True
+
+    async def post(self, connection: Connection, message: Message, headers: Mapping[str, str]) -> web.StreamResponse:
+        self._admit(message)
+        with self.holding(connection, message):
+            outcome = await self._session.handle(message, partial(_notify, connection), headers)
+            await connection.deliver(message, _with_status(outcome))
+            return await connection.response
+
+    async def _from_server(self, message: Message) -> Outcome:
+        """On stdio a log line names no request, so it can be placed only while there is just one."""
+        calls = [each for each in self.connections.items() if each[1] and each[1].method != "subscriptions/listen"]
+        if message.method == "notifications/message" and len(calls) == 1:
+            connection, request = calls[0]
+            if request and _LOG_LEVEL in request.meta:
+                return await _notify(connection, message)
+        return _NO_STREAM
+
+
+async def _notify(connection: Connection, message: Message) -> Outcome:
+    if message.kind is not Kind.NOTIFICATION or not connection.takes_events:
+        return _NO_STREAM
+    return Delivered() if await connection.write(as_event(message)) else CLIENT_GONE
+
+
+def _with_status(outcome: Outcome) -> Outcome:
+    """Some errors have a status of their own, which a stdio server cannot supply."""
+    if isinstance(outcome, Replied) and outcome.delivery is None and (error := outcome.message.error):
+        code = error.get("code")
+        if isinstance(code, int) and code in _STATUS_OF_ERROR:
+            return Replied(outcome.message, Delivery(status=_STATUS_OF_ERROR[code]))
+    return outcome

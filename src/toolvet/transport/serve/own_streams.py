@@ -1,0 +1,48 @@
+"""This process's standard input and output, as pipes that an event loop can wait on.
+
+A host gives us pipes or sockets. A person may give a file or a terminal, which a thread then copies.
+"""
+
+import os
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+_FLUSH_S = 5
+
+
+@contextmanager
+def take_standard_streams() -> Iterator[tuple[BinaryIO, BinaryIO]]:
+    """From here on, a stray `print` goes to standard error instead of into the protocol."""
+    source, sink = os.dup(0), os.dup(1)
+    os.dup2(2, 1)
+    writer = None
+    if not _is_pipe(source):
+        original, (source, feed) = source, os.pipe()
+        _start_copying(original, feed)
+    if not _is_pipe(sink):
+        original, (drain, sink) = sink, os.pipe()
+        writer = _start_copying(drain, original)
+    with os.fdopen(source, "rb", buffering=0) as reading, os.fdopen(sink, "wb", buffering=0) as writing:
+        yield reading, writing
+    if writer:
+        writer.join(_FLUSH_S)
+
+
+def _is_pipe(descriptor: int) -> bool:
+    mode = os.fstat(descriptor).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+
+
+def _start_copying(source: int, sink: int) -> threading.Thread:
+    def copy() -> None:
+        with suppress(OSError), os.fdopen(source, "rb", buffering=0) as reading, os.fdopen(sink, "wb") as writing:
+            while chunk := reading.read(2**16):
+                writing.write(chunk)
+                writing.flush()
+
+    thread = threading.Thread(target=copy, daemon=True)
+    thread.start()
+    return thread

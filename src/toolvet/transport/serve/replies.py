@@ -1,0 +1,42 @@
+"""What a client is told about an outcome.
+
+A call that got no reply is answered with an error that says whether it may have run. The codes lie outside the
+reserved range, where no SDK takes them for a timeout and repeats the call.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from toolvet.wire import Cause, Delivered, Delivery, Kind, Message, NotSent, Outcome, Replied, Unknown
+
+NOT_SENT = -31001
+OUTCOME_UNKNOWN = -31002
+USUAL = Delivery()
+_DRIPS = 20
+
+
+def reply_for(request: Message, outcome: Outcome) -> Message | None:
+    if isinstance(outcome, Replied):
+        return outcome.message
+    if isinstance(outcome, Delivered) or outcome.cause is Cause.CANCELLED or (outcome.delivery or USUAL).silent:
+        return None
+    if request.kind is Kind.BATCH:
+        errors = [failure_reply(each, outcome).body for each in request.elements() if each.kind is Kind.REQUEST]
+        return Message.of(errors) if errors else None
+    return failure_reply(request, outcome) if request.kind is Kind.REQUEST else None
+
+
+def failure_reply(request: Message, outcome: NotSent | Unknown) -> Message:
+    if isinstance(outcome, NotSent):
+        code, state, text = NOT_SENT, "not_sent", "The request was not carried out"
+    else:
+        code, state, text = OUTCOME_UNKNOWN, "unknown", "The outcome is unknown, and the request may have taken effect"
+    return request.error_reply(code, f"{text}: {outcome.detail}", {"outcome": state, "cause": outcome.cause.value})
+
+
+async def drip(data: bytes, seconds: float) -> AsyncIterator[bytes]:
+    """The bytes in pieces, the last of them after `seconds`."""
+    starts = range(0, len(data), len(data) // _DRIPS + 1)
+    for start in starts:
+        await asyncio.sleep(seconds / len(starts))
+        yield data[start : start + starts.step]

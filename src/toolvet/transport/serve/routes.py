@@ -1,0 +1,135 @@
+"""Find the server, the caller, the era and the session of an HTTP request."""
+
+from collections.abc import Hashable
+from typing import TypeVar
+
+from aiohttp import web
+
+from toolvet.text import one_line
+from toolvet.transport.serve.connection import JSON, Connection
+from toolvet.transport.serve.legacy import SESSION_HEADER, LegacySession
+from toolvet.transport.serve.modern import ModernSession
+from toolvet.transport.serve.service import Caller, Refused
+from toolvet.transport.serve.sessions import HttpSession, Sessions
+from toolvet.transport.serve.sse import SseSession
+from toolvet.wire import Kind, Message, revisions
+from toolvet.wire.framing import MAX_MESSAGE_BYTES, FrameTooLargeError
+
+S = TypeVar("S", bound=HttpSession)
+_VERSION_HEADER = "MCP-Protocol-Version"
+
+
+class Routes:
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
+        self._service = sessions.service
+
+    def table(self) -> list[web.RouteDef]:
+        """A lone server also answers without its name."""
+        prefixes = ["/{server}", ""] if len(self._service.servers) == 1 else ["/{server}"]
+        return [
+            route
+            for prefix in prefixes
+            for route in (
+                web.post(prefix + "/mcp", self._post),
+                web.post(prefix + "/mcp/", self._post),
+                web.get(prefix + "/mcp{slash:/?}", self._get, allow_head=False),
+                web.delete(prefix + "/mcp{slash:/?}", self._delete),
+                web.get(prefix + "/sse", self._get_sse, allow_head=False),
+                web.post(prefix + "/messages", self._post_sse),
+            )
+        ]
+
+    async def _address(self, request: web.Request) -> tuple[str, Caller]:
+        caller = await self._service.identify(request.headers.get("Authorization"))
+        names = self._service.servers
+        server = request.match_info.get("server") or next(iter(names))
+        if server not in names:
+            raise Refused(404, f'there is no server "{one_line(server)}" here, only: {", ".join(names)}')
+        return server, caller
+
+    def _find(self, kind: type[S], key: Hashable, server: str, caller: Caller) -> S:
+        session = self._sessions.find(kind, key, server, caller)
+        if session is None:
+            raise Refused(404, "this session is unknown or has expired: initialize again")
+        return session
+
+    async def _post(self, request: web.Request) -> web.StreamResponse:
+        server, caller = await self._address(request)
+        message = await _read(request)
+        if message.kind is Kind.INVALID:
+            return _unreadable(message)
+        return await self._session_for(request, message, server, caller).post(
+            Connection(request), message, _mcp_headers(request)
+        )
+
+    def _session_for(
+        self, request: web.Request, message: Message, server: str, caller: Caller
+    ) -> LegacySession | ModernSession:
+        key, version = request.headers.get(SESSION_HEADER), request.headers.get(_VERSION_HEADER)
+        claims_modern = version is not None and version not in revisions.LEGACY
+        if revisions.is_modern(message) or (claims_modern and key is None and message.method != "initialize"):
+            shared = self._sessions.find(ModernSession, (server, caller), server, caller)
+            return shared or self._sessions.open(ModernSession, server, caller)
+        if message.method == "initialize" and message.kind is Kind.REQUEST:
+            return self._sessions.open(LegacySession, server, caller)
+        if key is None:
+            raise Refused(400, f"send initialize first, and then its {SESSION_HEADER} header with each request")
+        if claims_modern:
+            raise Refused(400, f"a session needs a {_VERSION_HEADER} of {', '.join(revisions.LEGACY)}")
+        return self._find(LegacySession, key, server, caller)
+
+    async def _named_session(self, request: web.Request) -> LegacySession:
+        server, caller = await self._address(request)
+        if SESSION_HEADER not in request.headers:
+            raise Refused(405, f"without {SESSION_HEADER}, this address takes only POST", {"Allow": "POST"})
+        return self._find(LegacySession, request.headers[SESSION_HEADER], server, caller)
+
+    async def _get(self, request: web.Request) -> web.StreamResponse:
+        session = await self._named_session(request)
+        return await session.get(Connection(request), request.headers.get("Last-Event-ID"))
+
+    async def _delete(self, request: web.Request) -> web.StreamResponse:
+        self._sessions.end(await self._named_session(request))
+        return web.Response()
+
+    async def _get_sse(self, request: web.Request) -> web.StreamResponse:
+        # A page can send a GET with no Origin, as for an image, but not with this Accept.
+        connection = Connection(request)
+        address = await self._address(request)
+        if not connection.takes_events:
+            raise Refused(406, "this address needs Accept: text/event-stream")
+        post_path = request.rel_url.raw_path.removesuffix("sse") + "messages"
+        return await self._sessions.open(SseSession, *address).get(connection, post_path)
+
+    async def _post_sse(self, request: web.Request) -> web.StreamResponse:
+        session = self._find(SseSession, request.query.get("session"), *await self._address(request))
+        message = await _read(request)
+        if message.kind is Kind.INVALID:
+            return _unreadable(message)
+        return await session.post(Connection(request), message, _mcp_headers(request))
+
+
+async def _read(request: web.Request) -> Message:
+    if request.headers.get("Content-Type", "").partition(";")[0].strip().lower() != JSON:
+        raise Refused(415, f"the Content-Type must be {JSON}")
+    if (request.content_length or 0) > MAX_MESSAGE_BYTES:
+        raise Refused(413, str(FrameTooLargeError()))
+    return Message.parse(await request.read())
+
+
+def _unreadable(message: Message) -> web.Response:
+    code = revisions.PARSE_ERROR if message.body is None else revisions.INVALID_REQUEST
+    return web.Response(
+        status=400, body=message.error_reply(code, f"the body is {message.flaw}").raw, content_type=JSON
+    )
+
+
+def _mcp_headers(request: web.Request) -> dict[str, str]:
+    """Repeats are joined, as HTTP defines, so that no reader can prefer another copy than the one we checked."""
+    found: dict[str, str] = {}
+    for given, value in request.headers.items():
+        name = given.lower()
+        if name.startswith("mcp-") and name != "mcp-session-id":
+            found[name] = f"{found[name]}, {value}" if name in found else value.strip(" \t")
+    return found

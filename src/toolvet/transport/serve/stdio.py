@@ -1,0 +1,225 @@
+"""Serve clients that write one message a line, on a pair of pipes or on a Unix socket.
+
+This is the hot path: a message costs one task and no timer. A client that stops reading stops being read from,
+and holds back the server's notifications in turn, so nothing piles up in between.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from toolvet.errors import ToolvetError
+from toolvet.transport.serve.questions import CLIENT_GONE, Questions
+from toolvet.transport.serve.replies import USUAL, drip, reply_for
+from toolvet.transport.serve.service import MAX_IN_FLIGHT, Caller, Service
+from toolvet.wire import Delivered, Kind, Message, Outcome
+from toolvet.wire.framing import MAX_MESSAGE_BYTES, FrameTooLargeError, LineFramer, as_line
+
+
+async def serve_pipes(
+    service: Service, server: str, caller: Caller, streams: tuple[BinaryIO, BinaryIO], linger_s: float
+) -> None:
+    """Serve until the input ends and its calls are answered, which gets `linger_s`, or until the output closes."""
+    loop = asyncio.get_running_loop()
+    _, output = await loop.connect_write_pipe(_Output, streams[1])
+    _, client = await loop.connect_read_pipe(lambda: _Input(service, server, caller, output), streams[0])
+    await client.serve(linger_s)
+    if client.failure:
+        raise ToolvetError(f"the client's input was given up: {client.failure}")
+
+
+@asynccontextmanager
+async def serve_socket(
+    service: Service, server: str, caller: Caller, path: Path | str, linger_s: float
+) -> AsyncIterator[None]:
+    """Serve each connection to a Unix socket as if it were a pair of pipes."""
+    serving: set[asyncio.Task[None]] = set()
+
+    def welcome(client: _Input) -> None:
+        serving.add(task := asyncio.create_task(client.serve(linger_s)))
+        task.add_done_callback(serving.discard)
+
+    listening = await asyncio.get_running_loop().create_unix_server(
+        lambda: _Socket(_Input(service, server, caller, _Output()), welcome), str(path)
+    )
+    try:
+        yield
+    finally:
+        listening.close()
+        for task in serving:
+            task.cancel()
+        await asyncio.gather(*serving, return_exceptions=True)
+
+
+class _Output(asyncio.Protocol):
+    transport: asyncio.WriteTransport
+
+    def __init__(self) -> None:
+        self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._has_room = asyncio.Event()
+        self._has_room.set()
+        self._turn = asyncio.Lock()
+        self._queued = 0
+
+    def connection_made(self, transport: asyncio.WriteTransport) -> None:  # type: ignore[override]
+        self.transport = transport
+
+    def pause_writing(self) -> None:
+        self._has_room.clear()
+
+    def resume_writing(self) -> None:
+        self._has_room.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._has_room.set()
+        self.closed.set_result(None)
+
+    async def write(self, message: Message, drip_s: float = 0.0) -> Outcome:
+        line = as_line(message.raw)
+        if not (drip_s or self._queued) and self._has_room.is_set():
+            return self._put(line)
+        self._queued += 1
+        try:
+            async with self._turn:
+                await self._has_room.wait()
+                return await self._drip(line, drip_s) if drip_s else self._put(line)
+        finally:
+            self._queued -= 1
+
+    async def _drip(self, line: bytes, seconds: float) -> Outcome:
+        return [self._put(piece) async for piece in drip(line, seconds)][-1]
+
+    def _put(self, data: bytes) -> Outcome:
+        if self.transport.is_closing():
+            return CLIENT_GONE
+        self.transport.write(data)
+        return Delivered()
+
+
+class _Input(asyncio.Protocol):
+    _transport: asyncio.ReadTransport
+
+    def __init__(self, service: Service, server: str, caller: Caller, output: _Output) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.ended: asyncio.Future[None] = self._loop.create_future()
+        self.drained: asyncio.Future[None] = self._loop.create_future()
+        self.failure: FrameTooLargeError | None = None
+        self.output = output
+        self._framer = LineFramer()
+        self._questions = Questions()
+        self._session = service.open_session(server, caller, lambda said: self._questions.send(said, output.write))
+        self._open: dict[asyncio.Task[None] | None, Message] = {}
+        self._held_bytes = 0
+        self._paused = False
+
+    async def serve(self, linger_s: float) -> None:
+        gone = self.output.closed
+        try:
+            await asyncio.wait([self.ended, gone], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([self.drained, gone], return_when=asyncio.FIRST_COMPLETED, timeout=linger_s)
+        finally:
+            await self._close()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.shield(gone), linger_s)
+
+    def connection_made(self, transport: asyncio.ReadTransport) -> None:  # type: ignore[override]
+        self._transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            for line in self._framer.feed(data):
+                self._receive(line)
+        except FrameTooLargeError as error:
+            self.failure = error
+            self._transport.close()
+        if self._is_full() and not self._transport.is_closing():
+            self._paused = True
+            self._transport.pause_reading()
+
+    def eof_received(self) -> None:
+        self._receive(self._framer.finish())
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._questions.close()
+        self.ended.set_result(None)
+        self._check_drained()
+
+    def _is_full(self) -> bool:
+        return len(self._open) >= MAX_IN_FLIGHT or self._held_bytes > MAX_MESSAGE_BYTES
+
+    def _receive(self, line: bytes) -> None:
+        if not line or line.isspace():
+            return
+        message = Message.parse(line)
+        if message.kind is Kind.REQUEST or not self._questions.take_answer(message):
+            self._held_bytes += len(line)
+            self._open[self._loop.create_task(self._exchange(message))] = message
+
+    async def _exchange(self, message: Message) -> None:
+        try:
+            outcome = await self._session.handle(message)
+            delivery = outcome.delivery or USUAL
+            if delivery.disconnect:
+                self.output.transport.close()
+            elif (reply := reply_for(message, outcome)) is not None:
+                await self.output.write(reply, delivery.drip_s)
+        finally:
+            self._forget(message)
+
+    def _forget(self, message: Message) -> None:
+        del self._open[asyncio.current_task(self._loop)]
+        self._held_bytes -= len(message.raw)
+        if self.ended.done():
+            self._check_drained()
+        elif self._paused and not self._is_full() and not self._transport.is_closing():
+            self._paused = False
+            self._transport.resume_reading()
+
+    def _check_drained(self) -> None:
+        # A subscription has no end to wait for.
+        if not self.drained.done() and all(each.method == "subscriptions/listen" for each in self._open.values()):
+            self.drained.set_result(None)
+
+    async def _close(self) -> None:
+        self._questions.close()
+        try:
+            await self._session.close()
+            tasks = [task for task in self._open if task]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        finally:
+            self._transport.close()
+            self.output.transport.close()
+
+
+class _Socket(asyncio.Protocol):
+    """Both directions on one transport."""
+
+    def __init__(self, client: _Input, welcome: Callable[[_Input], None]) -> None:
+        self._client = client
+        self._welcome = welcome
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        self._client.output.connection_made(transport)
+        self._client.connection_made(transport)
+        self._welcome(self._client)
+
+    def data_received(self, data: bytes) -> None:
+        self._client.data_received(data)
+
+    def eof_received(self) -> bool:
+        self._client.eof_received()
+        self._client.connection_lost(None)
+        return True
+
+    def pause_writing(self) -> None:
+        self._client.output.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._client.output.resume_writing()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._client.output.connection_lost(exc)
