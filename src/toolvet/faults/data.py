@@ -1,0 +1,69 @@
+"""The data of a tool's result, wherever it stands: in `structuredContent`, and as JSON inside text blocks."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from toolvet.wire import Json, Message, as_object
+
+
+def text_blocks(result: Json) -> list[Json]:
+    content = result.get("content")
+    return (
+        [block for block in content if isinstance(as_object(block).get("text"), str)] if type(content) is list else []
+    )
+
+
+def edit(result: Json, change: Callable[[Any], bool]) -> bool:
+    """Let `change` work on each document in place, so that all copies of the data still agree."""
+    structured = result.get("structuredContent")
+    changed = False
+    holders = [(block, "text") for block in text_blocks(result)]
+    # Servers often wrap their one string in an object, and the data is then the JSON in that string.
+    if isinstance(structured, dict) and len(structured) == 1 and _parsed(*structured.values()) is not None:
+        holders.append((structured, *structured))
+    elif structured is not None:
+        changed = change(structured)
+    for holder, key in holders:
+        if (document := _parsed(holder[key])) is not None and change(document):
+            holder[key], changed = Message.of(document).raw.decode(), True
+    return changed
+
+
+def containers(document: Any) -> Iterator[Json | list[Any]]:
+    """Every object and array, outermost first."""
+    level = [document]
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        yield from level
+        level = [child for each in level for child in (each.values() if isinstance(each, dict) else each)]
+
+
+def holders_of(field: str, document: Any) -> list[Json]:
+    return [each for each in containers(document) if isinstance(each, dict) and field in each]
+
+
+def fields(result: Json) -> list[str]:
+    names: set[str] = set()
+
+    def look(document: Any) -> bool:
+        names.update(name for each in containers(document) if isinstance(each, dict) for name in each)
+        return False
+
+    edit(result, look)
+    return sorted(names)
+
+
+def _parsed(text: object) -> Json | list[Any] | None:
+    if not isinstance(text, str) or not text.lstrip().startswith(("{", "[")):
+        return None
+    body: Json | list[Any] | None = Message.parse(text.encode()).body
+    return body
+
+
+def rewrite_structured(result: Json, rewrite: Callable[[str], str]) -> None:
+    """Spoil the strings of `structuredContent` too. It must stay, for clients check that it is there."""
+    if isinstance(structured := result.get("structuredContent"), str):
+        result["structuredContent"] = rewrite(structured)
+    for each in containers(structured):
+        for key, value in list(each.items() if isinstance(each, dict) else enumerate(each)):
+            if isinstance(value, str):
+                each[key] = rewrite(value)  # type: ignore[index]

@@ -1,0 +1,16 @@
+"""The server ends in mid-call, with its other open calls and all that it held in memory."""
+
+from toolvet.faults.base import Hit, Injection
+from toolvet.wire import Outcome
+
+
+class Crash(Injection, frozen=True):
+    needs_process = True
+    when: str = "after"
+
+    async def strike(self, hit: Hit) -> Outcome:
+        detail = "the server crashed"
+        outcome = hit.instead(detail) if self.when == "before" else await hit.afterwards(detail)
+        if hit.struck:
+            await hit.stop_server()
+        return outcome

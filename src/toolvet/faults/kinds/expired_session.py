@@ -1,0 +1,16 @@
+"""The client's session is forgotten, so that it must initialize again. The modern era has none to forget."""
+
+from toolvet.faults.base import Hit, Injection
+from toolvet.wire import Cause, Delivery, Outcome
+from toolvet.wire.revisions import is_modern
+
+_ANSWER = Delivery(404, body=b"Session not found")
+
+
+class ExpiredSession(Injection, frozen=True):
+    needs_http = True
+
+    async def strike(self, hit: Hit) -> Outcome:
+        if is_modern(hit.request):
+            return await hit.forward()
+        return hit.instead("HTTP 404: the session expired", _ANSWER, Cause.SESSION_EXPIRED)

@@ -1,0 +1,19 @@
+"""The result is followed by so much more text that it floods a model's context."""
+
+from random import Random
+
+from toolvet.faults.base import ResultFault
+from toolvet.faults.data import text_blocks
+from toolvet.wire import Json
+
+
+class HugeResult(ResultFault, frozen=True):
+    size_kb: int = 1024
+
+    def spoil(self, result: Json, random: Random) -> str:
+        line = ("\n".join(block["text"] for block in text_blocks(result)) or "no further details").encode() + b"\n"
+        size = self.size_kb * 1024
+        padding = (line * (size // len(line) + 1))[:size].decode(errors="ignore")
+        content = result.get("content")
+        result["content"] = [*(content if isinstance(content, list) else ()), {"type": "text", "text": padding}]
+        return f"{self.size_kb:,} KiB of text were added"

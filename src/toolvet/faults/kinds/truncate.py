@@ -1,0 +1,18 @@
+"""The result's text stops halfway, with nothing to say so."""
+
+from random import Random
+
+from toolvet.faults.base import ResultFault
+from toolvet.faults.data import rewrite_structured, text_blocks
+from toolvet.wire import Json
+
+
+class Truncate(ResultFault, frozen=True):
+    def spoil(self, result: Json, random: Random) -> str | None:
+        blocks = [block for block in text_blocks(result) if block["text"]]
+        if not blocks:
+            return None
+        for block in blocks:
+            block["text"] = block["text"][: len(block["text"]) // 2]
+        rewrite_structured(result, lambda text: text[: len(text) // 2])
+        return "the text was cut in half"
