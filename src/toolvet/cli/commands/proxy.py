@@ -1,0 +1,87 @@
+import os
+from contextlib import AbstractAsyncContextManager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from toolvet.cli import run
+from toolvet.cli.options import ServerCommand, select, select_one, with_config
+from toolvet.cli.serving import Serving, serves
+from toolvet.config import Config, require_consent
+from toolvet.errors import UsageError
+
+if TYPE_CHECKING:
+    from toolvet.proxy import Caller
+    from toolvet.proxy.guard import Guard
+    from toolvet.trace import Trace
+
+
+@click.command(cls=ServerCommand)
+@click.argument("servers", nargs=-1, metavar="[SERVER]...")
+@click.option(
+    "--trace",
+    "trace_path",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Record here. Default: a file in .toolvet/traces.",
+)
+@click.option("--identity", metavar="NAME", help="Who is calling, for the policy and the trace.")
+@click.option("--task-id", metavar="ID", help="The task that budgets and flow rules belong to.")
+@click.option("--dry-run", is_flag=True, help="Record the policy's decisions, and enforce none.")
+@serves
+@with_config
+def command(
+    config: Config,
+    servers: tuple[str, ...],
+    trace_path: Path | None,
+    identity: str | None,
+    task_id: str | None,
+    dry_run: bool,
+    serving: Serving,
+) -> None:
+    """Stand between any client and its servers: record, enforce the policy, inject faults.
+
+    On stdio it serves one server. With --listen it serves each at /NAME/mcp, and at /NAME/sse for older clients.
+
+    \b
+    Examples:
+      toolvet proxy cases --trace cases.jsonl
+      toolvet proxy --listen 127.0.0.1:8000
+      toolvet proxy --chaos 0.1 --seed 7 -- python server.py
+    """
+    from toolvet.proxy import Caller
+    from toolvet.proxy.tracing import open_trace
+
+    if serving.address is None and len(servers) > 1:
+        raise UsageError("stdio carries one server. Name only one, or pass --listen.")
+    names = select(config, servers) if serving.address else [select_one(config, next(iter(servers), None))]
+    require_consent(config, names)
+    with open_trace(config, names, trace_path, serving.seed) as trace:
+        run(_serve(config, names, trace, _guard(config, names, trace, Caller(identity, task_id), dry_run), serving))
+
+
+def _guard(
+    config: Config, names: list[str], trace: "Trace", caller: "Caller", dry_run: bool
+) -> "AbstractAsyncContextManager[Guard]":
+    if config.policy is None:
+        from toolvet.proxy.guard import Guard
+
+        return nullcontext(Guard(caller))
+    from toolvet.proxy.enforcement import enforce
+
+    return enforce(config, trace, servers=names, caller=caller, dry_run=dry_run, request=os.environ.get("TOOLVET_TASK"))
+
+
+async def _serve(
+    config: Config, names: list[str], trace: "Trace", guarding: "AbstractAsyncContextManager[Guard]", serving: Serving
+) -> None:
+    from toolvet.proxy import Proxy
+
+    async with guarding as guard:
+        proxy = Proxy(
+            config, trace, servers=names, seed=serving.seed, chaos=serving.chaos, guard=guard, show_stderr=True
+        )
+        if serving.address:
+            click.echo(f"toolvet: recording to {trace.path}", err=True)
+        await serving.serve(proxy, has_faults=bool(config.faults))

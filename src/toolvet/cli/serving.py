@@ -1,0 +1,84 @@
+"""What `proxy` and `mock` share: where to listen, which faults to add, and serving until told to stop."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from toolvet.cli.options import Callback
+from toolvet.errors import UsageError
+from toolvet.text import one_line
+
+if TYPE_CHECKING:
+    from toolvet.proxy import Proxy
+
+_OPTIONS = (
+    click.option("--listen", metavar="HOST:PORT", help="Serve over HTTP instead of stdio. Port 0 takes a free one."),
+    click.option("--allow-host", multiple=True, metavar="NAME", help="A further name for the Host and Origin headers."),
+    click.option("--seed", type=int, default=0, metavar="N", help="Decides which calls the faults strike. Default: 0."),
+    click.option(
+        "--chaos", type=click.FloatRange(0, 1), default=0.0, metavar="RATE", help="Strike this share of the calls."
+    ),
+)
+
+
+class Serving(NamedTuple):
+    address: tuple[str, int] | None
+    allowed_hosts: tuple[str, ...]
+    seed: int
+    chaos: float
+
+    async def serve(self, proxy: "Proxy", *, has_faults: bool) -> None:
+        if has_faults or self.chaos:
+            click.echo(f"toolvet: injecting faults with --seed {self.seed}", err=True)
+        async with proxy:
+            await _until_signalled(
+                self._on_stdio(proxy) if self.address is None else self._on_http(proxy, *self.address)
+            )
+
+    async def _on_stdio(self, proxy: "Proxy") -> None:
+        from toolvet.transport.serve.own_streams import take_standard_streams
+
+        with take_standard_streams() as streams:
+            await proxy.serve_stdio(proxy.servers[0], streams)
+
+    async def _on_http(self, proxy: "Proxy", host: str, port: int) -> None:
+        listener = await proxy.listen(host, port, allowed_hosts=self.allowed_hosts)
+        for server in proxy.servers:
+            click.echo(f"toolvet: serving {one_line(server)} at {listener.url(server)}", err=True)
+        await asyncio.Event().wait()
+
+
+def serves(callback: Callback) -> Callback:
+    """Adds the options of a command that serves, and passes them as `serving`."""
+
+    @wraps(callback)
+    def with_serving(listen: str | None, allow_host: tuple[str, ...], seed: int, chaos: float, **others: Any) -> None:
+        if chaos != chaos:
+            raise UsageError("--chaos takes a number from 0 to 1.")
+        callback(serving=Serving(None if listen is None else _address(listen), allow_host, seed, chaos), **others)
+
+    decorated: Callback = with_serving
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.strip().rpartition(":")
+    if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) < 2**16):
+        raise UsageError(f'--listen takes HOST:PORT, such as 127.0.0.1:8000, and not "{one_line(text)}".')
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+async def _until_signalled(work: Coroutine[Any, Any, None]) -> None:
+    """A signal is the usual way for a server to end, so it is no failure."""
+    loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, task.cancel)
+    await asyncio.wait([task])
+    if not task.cancelled():
+        task.result()

@@ -1,0 +1,54 @@
+"""Give one name to a logical call, across its `input_required` rounds and the polls of its task."""
+
+from collections.abc import Hashable
+from itertools import count
+
+from msgspec import json
+
+from toolvet.wire import Message, as_object
+
+MAX_UNFINISHED = 4096
+"""Calls of one session that wait for another round or a poll. Beyond it the oldest goes on under a new name."""
+
+
+class Calls:
+    def __init__(self) -> None:
+        self._numbers = count(1)
+        self._unfinished: dict[Hashable, str] = {}
+
+    def new(self) -> str:
+        return f"c{next(self._numbers)}"
+
+    def name(self, request: Message) -> str:
+        return (self._unfinished and self._continued(request)) or self.new()
+
+    def follow(self, request: Message, reply: Message, call: str) -> None:
+        """Note what in this reply a later request would go on from."""
+        result = reply.result
+        kind = result.get("resultType")
+        if kind == "input_required":
+            self._remember(_round(request, result.get("requestState")), call)
+        elif kind == "task" or ("task" in result and "task" in request.params):
+            self._remember(str(as_object(result.get("task", result)).get("taskId")), call)
+
+    def _continued(self, request: Message) -> str | None:
+        params = request.params
+        if (request.method or "").startswith("tasks/"):
+            return self._unfinished.get(str(params.get("taskId")))
+        if "inputResponses" in params or "requestState" in params:
+            return self._unfinished.pop(_round(request, params.get("requestState")), None)
+        return None
+
+    def _remember(self, key: Hashable, call: str) -> None:
+        self._unfinished[key] = call
+        if len(self._unfinished) > MAX_UNFINISHED:
+            del self._unfinished[next(iter(self._unfinished))]
+
+
+def _round(request: Message, state: object) -> bytes:
+    """The arguments are part of it, so that no other call can pass for the next round of an approved one."""
+    from hashlib import sha256
+
+    params = request.params
+    parts = [request.method, params.get("name"), params.get("uri"), params.get("arguments") or {}, state]
+    return sha256(json.encode(parts, order="sorted")).digest()

@@ -1,0 +1,106 @@
+"""Start or connect to the server behind a session."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from msgspec import structs
+
+from toolvet.config import Config, Server, Target, resolve
+from toolvet.errors import ToolvetError
+from toolvet.process import Launcher
+from toolvet.proxy.guard import Guard
+from toolvet.proxy.stderr import StderrRelay
+from toolvet.trace import Masker
+from toolvet.transport import make_endpoint
+from toolvet.transport.serve import Caller
+from toolvet.wire import Delivered, Endpoint, Incoming, Message, Outcome
+
+
+class Endpoints:
+    def __init__(
+        self,
+        config: Config,
+        guard: Guard,
+        masker: Masker,
+        workspace: Path | None,
+        launchers: Mapping[str, Launcher],
+        stand_ins: Mapping[str, Callable[[], Endpoint]],
+        show_stderr: bool,
+    ) -> None:
+        self._config = config
+        self._guard = guard
+        self._masker = masker
+        self._workspace = workspace
+        self._launchers = launchers
+        self._stand_ins = stand_ins
+        self._show_stderr = show_stderr
+        self._hosted: dict[tuple[str, str | None], tuple[Endpoint, str | None]] = {}
+        self._turns: dict[tuple[str, str | None], asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    def check(self, servers: Iterable[str]) -> None:
+        """An unset variable stops the proxy at its start, and not a client at its first call."""
+        for server in servers:
+            if server not in self._stand_ins:
+                self._resolve(server)
+
+    def is_remote(self, server: str) -> bool:
+        return server not in self._stand_ins and not self._config.server(server).command
+
+    def timeout_s(self, server: str) -> float:
+        return self._config.servers.get(server, Server()).timeout_s
+
+    async def open(self, server: str, caller: Caller, incoming: Incoming) -> Endpoint:
+        """Raises `ToolvetError` if the guard forbids it, or if it takes too long."""
+        if server in self._stand_ins:
+            return await _opened(self._stand_ins[server](), incoming, self.timeout_s(server))
+        target, launcher = await self._guard.reach(self._resolve(server), caller)
+        launcher = self._launchers.get(server, launcher)
+        self._masker.add(*target.secrets)
+        if target.command and target.url and target.transport != "stdio":
+            return await self._join_hosted(target, launcher, caller, incoming)
+        return await self._open(target, launcher, incoming)
+
+    async def _join_hosted(self, target: Target, launcher: Launcher, caller: Caller, incoming: Incoming) -> Endpoint:
+        """An HTTP server that we start holds its port, so it is started once for all sessions of an identity."""
+        key = (target.name, caller.identity)
+        async with self._turns[key]:
+            if key in self._hosted and self._hosted[key][0].closed:
+                await self._hosted.pop(key)[0].close()
+            if key not in self._hosted:
+                host = await self._open(target, launcher, _ignore)
+                if host.closed:
+                    return host  # It tells each call why the server did not start.
+                self._hosted[key] = host, target.url
+        return await self._open(structs.replace(target, command=None, url=self._hosted[key][1]), launcher, incoming)
+
+    async def _open(self, target: Target, launcher: Launcher, incoming: Incoming) -> Endpoint:
+        endpoint = make_endpoint(
+            target, launcher, self._masker, StderrRelay(self._masker) if self._show_stderr else None
+        )
+        # A little longer than the endpoint's own wait, whose message says more.
+        return await _opened(endpoint, incoming, target.start_timeout_s + 1)
+
+    def _resolve(self, server: str) -> Target:
+        target = resolve(self._config, server, workspace=self._workspace)
+        self._masker.add(*target.secrets)
+        return target
+
+    async def close(self) -> None:
+        await asyncio.gather(*(host.close() for host, _ in self._hosted.values()))
+
+
+async def _opened(endpoint: Endpoint, incoming: Incoming, timeout_s: float) -> Endpoint:
+    try:
+        await asyncio.wait_for(endpoint.open(incoming), timeout_s)
+    except BaseException as error:
+        await endpoint.close()
+        if isinstance(error, TimeoutError):
+            raise ToolvetError(f"no connection within {timeout_s:g} s") from None
+        raise
+    return endpoint
+
+
+async def _ignore(_: Message) -> Outcome:
+    return Delivered()

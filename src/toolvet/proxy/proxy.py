@@ -1,0 +1,128 @@
+"""The proxy: it gives each client a session of its own, over whichever transport the client came by."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, Self
+
+from toolvet.config import Config
+from toolvet.errors import UsageError
+from toolvet.faults import Injector
+from toolvet.process import Launcher
+from toolvet.proxy.endpoints import Endpoints
+from toolvet.proxy.guard import Guard, Stages
+from toolvet.proxy.session import ProxySession
+from toolvet.trace import Trace
+from toolvet.transport.serve import Caller, stdio
+from toolvet.transport.serve.local import LocalEndpoint
+from toolvet.transport.serve.origins import is_loopback
+from toolvet.wire import Endpoint, Incoming, Stage
+
+if TYPE_CHECKING:
+    from toolvet.transport.serve.listener import Listener
+
+
+class Proxy:
+    """Use it as an async context manager: leaving the block ends every session, listener and process."""
+
+    def __init__(
+        self,
+        config: Config,
+        trace: Trace,
+        *,
+        servers: Iterable[str] | None = None,
+        seed: int = 0,
+        workspace: Path | None = None,
+        launchers: Mapping[str, Launcher] | None = None,
+        endpoints: Mapping[str, Callable[[], Endpoint]] | None = None,
+        caller: Caller | None = None,
+        guard: Guard | None = None,
+        before: Sequence[Stage] = (),
+        after: Sequence[Stage] = (),
+        chaos: float = 0.0,
+        show_stderr: bool = False,
+    ) -> None:
+        """`before` stands ahead of the guard, and `after` behind the faults. `endpoints` stand in for servers."""
+        self.servers = tuple(dict.fromkeys([*config.servers, *(endpoints or ())] if servers is None else servers))
+        self._trace = trace
+        self._guard = guard or Guard(caller)
+        self._caller = caller or self._guard.caller
+        self._before, self._after = list(before), after
+        self._endpoints = Endpoints(
+            config, self._guard, trace.masker, workspace, launchers or {}, endpoints or {}, show_stderr
+        )
+        self._endpoints.check(self.servers)
+        self._faults = Injector(config.faults, seed=seed, chaos=chaos)
+        self._faults.require_processes(filter(self._endpoints.is_remote, self.servers))
+        self._sessions: set[ProxySession] = set()
+        self._exits = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        self._exits.push_async_callback(self._endpoints.close)
+        self._exits.push_async_callback(self._close_sessions)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._exits.aclose()
+
+    async def serve_stdio(self, server: str, streams: tuple[BinaryIO, BinaryIO]) -> None:
+        """Serve one client, who writes to the first pipe and reads the second, until it leaves."""
+        self._faults.require_transport("stdio", server)
+        await stdio.serve_pipes(self, server, self._caller, streams, self._endpoints.timeout_s(server))
+
+    async def serve_socket(self, server: str, path: Path | str) -> None:
+        """Begin to listen on a Unix socket, where each connection is a session framed as on stdio."""
+        self._faults.require_transport("stdio", server)
+        serving = stdio.serve_socket(self, server, self._caller, path, self._endpoints.timeout_s(server))
+        await self._exits.enter_async_context(serving)
+
+    async def listen(
+        self, host: str = "127.0.0.1", port: int = 0, *, allowed_hosts: Iterable[str] = (), idle_s: float | None = None
+    ) -> "Listener":
+        """Begin to serve both HTTP transports, the metrics and the guard's routes."""
+        from toolvet.proxy.metrics import Metrics
+        from toolvet.transport.serve.listener import Listener
+
+        if not (is_loopback(host) or self._guard.authenticates):
+            raise UsageError(
+                f"anyone who can reach {host} could call these servers with your credentials.\n"
+                "Listen on 127.0.0.1, or require authentication in the policy."
+            )
+        metrics = Metrics(self._guard, self._trace, self._sessions)
+        self._before.insert(0, metrics)
+        routes = [metrics.route(), *self._guard.routes()]
+        listener = Listener(self, host, routes=routes, allowed_hosts=allowed_hosts, idle_s=idle_s)
+        self._exits.push_async_callback(listener.close)
+        await listener.start(port)
+        return listener
+
+    def endpoint(self, server: str) -> Endpoint:
+        """A way in for a client in this process."""
+        return LocalEndpoint(self, server, self._caller)
+
+    async def identify(self, authorization: str | None) -> Caller:
+        return await self._guard.identify(authorization)
+
+    def open_session(self, server: str, caller: Caller, client: Incoming, *, shared: bool = False) -> ProxySession:
+        session = ProxySession(
+            server,
+            caller,
+            client,
+            trace=self._trace,
+            connect=partial(self._endpoints.open, server, caller),
+            stages=self._stages,
+            on_close=self._sessions.discard,
+            shared=shared,
+        )
+        self._sessions.add(session)
+        return session
+
+    def _stages(self, session: ProxySession) -> Stages:
+        guarding = self._guard.stages(session)
+        faults = self._faults.stages(session.server, session.upstream.stop)
+        return Stages([*self._before, *guarding.to_server, *faults, *self._after], guarding.to_client)
+
+    async def _close_sessions(self) -> None:
+        await asyncio.gather(*(session.close() for session in list(self._sessions)))
