@@ -1,0 +1,100 @@
+"""Replies that the user wrote, to add to a recording or to stand in for what it holds."""
+
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from msgspec import UNSET, UnsetType, json
+
+from toolvet.config import read_yaml
+from toolvet.config.faults import Fault
+from toolvet.config.section import Origin, Section
+from toolvet.errors import UsageError
+from toolvet.replay.matching import same
+from toolvet.text import did_you_mean, one_line
+from toolvet.wire import Json, Message
+from toolvet.wire.revisions import INTERNAL_ERROR, own_reply
+
+FORMAT = 1
+
+
+class RpcError(Section):
+    message: str
+    code: int = INTERNAL_ERROR
+
+
+class Reply(Section):
+    tool: str | None = None
+    """`SERVER/TOOL`, or the tool's name alone for any server."""
+    method: str | None = None
+    """In place of `tool`, for any other request."""
+    arguments: dict[str, Any] = {}
+    """Those that must match: arguments of the tool, or parameters of the method. Others are free."""
+    times: int | None = None
+    text: str | None = None
+    json: Any | UnsetType = UNSET
+    is_error: bool = False
+    result: dict[str, Any] | None = None
+    error: RpcError | None = None
+    origin: Origin = None
+
+    def __post_init__(self) -> None:
+        if (self.tool is None) == (self.method is None):
+            raise ValueError('a reply needs either "tool" or "method"')
+        given = [self.text is not None, self.json is not UNSET, self.result is not None, self.error is not None]
+        if sum(given) != 1:
+            raise ValueError('a reply needs exactly one of "text", "json", "result" and "error"')
+        if self.method and (any(given[:2]) or self.is_error):
+            raise ValueError('a reply to a "method" needs "result" or "error"')
+
+    @property
+    def server(self) -> str:
+        return self.tool.partition("/")[0] if self.tool and "/" in self.tool else "*"
+
+    @property
+    def tool_name(self) -> str | None:
+        return self.tool and self.tool.split("/", 1)[-1]
+
+    def covers(self, request: Message) -> bool:
+        if self.tool_name:
+            is_meant, given = request.tool is not None and fnmatchcase(request.tool, self.tool_name), request.arguments
+        else:
+            is_meant, given = request.method == self.method, request.params
+        return is_meant and all(key in given and same(value, given[key]) for key, value in self.arguments.items())
+
+    def to(self, request: Message) -> Message:
+        if self.error:
+            return request.error_reply(self.error.code, self.error.message)
+        result = self._tool_result() if self.result is None else self.result
+        return own_reply(request, result | ({"isError": True} if self.is_error else {}))
+
+    def _tool_result(self) -> Json:
+        text = json.encode(self.json).decode() if self.text is None else self.text
+        structured = {"structuredContent": self.json} if isinstance(self.json, dict) else {}
+        return {"content": [{"type": "text", "text": text}], **structured}
+
+
+class Overrides(Section):
+    version: int = FORMAT
+    ignore: tuple[str, ...] = ()
+    replies: tuple[Reply, ...] = ()
+    faults: tuple[Fault, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.version > FORMAT:
+            raise ValueError(f"this file has version {self.version}, and this toolvet reads up to {FORMAT}. Upgrade it")
+
+    def for_server(self, server: str) -> list[Reply]:
+        return [reply for reply in self.replies if fnmatchcase(server, reply.server)]
+
+    def require_servers(self, servers: Collection[str]) -> None:
+        for reply in self.replies:
+            if not any(fnmatchcase(server, reply.server) for server in servers):
+                where = f"{reply.origin.file}, line {reply.origin.line}: " if reply.origin else ""
+                advice = did_you_mean(reply.server, servers) or f" It has: {one_line(', '.join(servers))}."
+                raise UsageError(f'{where}the recording has no server "{one_line(reply.server)}".{advice}')
+
+
+def read_overrides(path: Path) -> Overrides:
+    return read_yaml(path, Overrides)
