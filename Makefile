@@ -2,6 +2,8 @@
 PYTHON ?= python3
 UV := .cache/uv/bin/uv
 export UV_SYSTEM_CERTS := 1
+# The tests start the command hundreds of times, and should not compile it each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint lock peers system
 
@@ -34,6 +36,7 @@ $(UV):
 .venv/.runtime .venv/.dev: .venv/.%: requirements/%.txt pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python .cache/uv/bin/python .venv
 	$(UV) pip install --quiet --compile-bytecode --python .venv -r $< -e .
+	.venv/bin/python -m compileall -q src
 	touch $@
 
 # Other people's servers and clients, which the tests talk to. mcp 1.x cannot share an environment with 2.x.

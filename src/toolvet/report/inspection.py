@@ -35,9 +35,7 @@ def introduction(session: Session) -> Json:
 
 def show_introduction(name: str, listing: Json) -> None:
     identity = " ".join(str(listing["serverInfo"].get(key, "")) for key in ("name", "version")).strip()
-    about = ", ".join(
-        filter(None, [one_line(identity), f"{one_line(listing['protocol'])} over {listing['transport']}"])
-    )
+    about = one_line(", ".join(filter(None, [identity, f"{listing['protocol']} over {listing['transport']}"])))
     click.echo(f"{click.style(one_line(name), bold=True, underline=True)}  {click.style(about, dim=True)}")
 
 

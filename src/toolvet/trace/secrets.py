@@ -11,7 +11,6 @@ from functools import cache
 from urllib.parse import quote, quote_plus
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
-from msgspec import json
 
 MIN_SECRET_LENGTH = 4
 
@@ -20,6 +19,7 @@ _TOKEN = rb"[\w-]"
 # What follows each opening. Where a pattern has a group, that alone is the secret.
 _FORMS = {
     "AKIA ASIA": rb"[A-Z0-9]{16}\b",
+    "toolvet_": rb"[0-9a-f]{64}",
     "ghp_ gho_ ghu_ ghs_ ghr_ npm_ hf_ ntn_": _WORD + rb"{30,}",
     "sk_live_ sk_test_ rk_live_ whsec_": _WORD + rb"{16,}",
     "github_pat_ glpat- xoxa- xoxb- xoxp- xoxr- xoxs- xapp- ya29. pypi-AgE": _TOKEN + rb"{16,}",
@@ -68,5 +68,7 @@ class SecretFinder:
 
 def _spellings(secret: str) -> set[str]:
     """As it is, in JSON that stands inside a text, in a URL, and in base64."""
-    escaped = json.encode(secret).decode()[1:-1]
-    return {secret, escaped, quote(secret, safe=""), quote_plus(secret), b64encode(secret.encode()).decode()}
+    import json
+
+    escaped = (json.dumps(secret, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False))
+    return {secret, *escaped, quote(secret, safe=""), quote_plus(secret), b64encode(secret.encode()).decode()}

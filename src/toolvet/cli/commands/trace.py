@@ -15,6 +15,7 @@ from toolvet.trace import Integrity, read, verify
 from toolvet.trace.chain import own_key
 from toolvet.trace.reader import header_of, kinds
 
+_TYPES = click.Choice(sorted(kinds()))
 _EXIT_CODES = {Integrity.WHOLE: 0, Integrity.ALTERED: 1, Integrity.INCOMPLETE: 3}
 
 
@@ -33,9 +34,7 @@ def command() -> None:
 @click.argument("file", type=Path)
 @click.option("--server", metavar="PATTERN", help="Only this server.")
 @click.option("--tool", metavar="PATTERN", help="Only calls of this tool, and what belongs to them.")
-@click.option(
-    "--type", "types", multiple=True, type=click.Choice(sorted(kinds())), metavar="TYPE", help="Only such events."
-)
+@click.option("--type", "types", multiple=True, type=_TYPES, metavar="TYPE", help="Only such events.")
 @click.option("--session", metavar="ID", help="Only this session.")
 @click.option("--call", metavar="ID", help="Only this call.")
 @click.option("--grep", metavar="TEXT", help="Only lines that hold this text, in any case.")
