@@ -59,7 +59,7 @@ def serves(callback: Callback) -> Callback:
     def with_serving(listen: str | None, allow_host: tuple[str, ...], seed: int, chaos: float, **others: Any) -> None:
         if chaos != chaos:
             raise UsageError("--chaos takes a number from 0 to 1.")
-        callback(serving=Serving(None if listen is None else _address(listen), allow_host, seed, chaos), **others)
+        callback(serving=Serving(None if listen is None else parse_address(listen), allow_host, seed, chaos), **others)
 
     decorated: Callback = with_serving
     for option in reversed(_OPTIONS):
@@ -67,7 +67,7 @@ def serves(callback: Callback) -> Callback:
     return decorated
 
 
-def _address(text: str) -> tuple[str, int]:
+def parse_address(text: str) -> tuple[str, int]:
     host, _, port = text.strip().rpartition(":")
     if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) < 2**16):
         raise UsageError(f'--listen takes HOST:PORT, such as 127.0.0.1:8000, and not "{one_line(text)}".')
