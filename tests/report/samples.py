@@ -58,3 +58,31 @@ def hostile(text=HOSTILE, command="check"):
         ],
         incomplete=[text],
     )
+
+
+def audited(name="export"):
+    """The tool of this name lies about being read-only, `search` does not, and `delete` never worked."""
+
+    def seen(tool, hints, **facts):
+        return {"server": "cases", "tool": tool, "declared": hints, "exercised": True, "effects": [], **facts}
+
+    def check(kind, tool):
+        return Check(f"audit.{kind}", "cases", tool)
+
+    write = Evidence("file", "overwrote notes.txt", event=31)
+    return Report(
+        command="audit",
+        results=[
+            check("annotation_divergence", name).finding(Severity.ERROR, "It is declared read-only.", [write]),
+            check("annotation_divergence", "search").no_finding("It wrote nothing in 4 calls."),
+            check("annotation_divergence", "delete").not_tested(Reason.EVIDENCE_MISSING, "No call worked."),
+            check("network", "search").sensor_failed("The sinkhole stopped."),
+        ],
+        sections={
+            "observed": [
+                seen(name, {"readOnlyHint": True}, effects=["write"], destroys=True),
+                seen("search", {"readOnlyHint": True}),
+                seen("delete", {}, exercised=False),
+            ]
+        },
+    )

@@ -76,7 +76,7 @@ def _about(result: Result, lead: str = "") -> Json:
 
 def _message(text: str) -> Json:
     """In SARIF's plain text, brackets make a link and braces a placeholder."""
-    return {"text": re.sub(r"[\[\]]", r"\\\g<0>", visible(text)).replace("{", "{{").replace("}", "}}")}
+    return {"text": re.sub(r"[\[\]]|\\(?=\\*[\[\]])", r"\\\g<0>", visible(text)).replace("{", "{{").replace("}", "}}")}
 
 
 def _locations(result: Result) -> list[Json]:
