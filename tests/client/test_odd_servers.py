@@ -157,7 +157,8 @@ async def test_a_modern_task_is_polled_and_its_question_answered(odd):
         def poll(_):
             if told:
                 return {{"status": "completed", "result": {{"structuredContent": told[0]}}}}
-            return {{"status": "input_required", "pollIntervalMs": 1, "inputRequests": {{"q": {{"method": "roots/list"}}}}}}
+            asked = {{"q": {{"method": "roots/list"}}}}
+            return {{"status": "input_required", "pollIntervalMs": 1, "inputRequests": asked}}
     """
     assert (await outcome(odd(source))).message.result["structuredContent"] == {"q": {"roots": []}}
 

@@ -1,5 +1,6 @@
 """The command line. Each file of `commands/` is one command, imported only when it is used."""
 
+import gc
 import os
 import signal
 import sys
@@ -24,8 +25,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         names = self.list_commands(ctx)
         if cmd_name in names:
-            command: click.Command = import_module(f"toolvet.cli.commands.{cmd_name}").command
-            return command
+            return _import_command(cmd_name)
         if not ctx.resilient_parsing:
             ctx.fail(f"No such command {cmd_name!r}.{did_you_mean(cmd_name, names)}")
         return None
@@ -39,6 +39,17 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             sys.exit(128 + signal.SIGINT)
+
+
+def _import_command(name: str) -> click.Command:
+    """Modules live until exit, so the collector need not walk them: not now, not later, and not at the end."""
+    gc.disable()
+    try:
+        command: click.Command = import_module(f"toolvet.cli.commands.{name}").command
+    finally:
+        gc.freeze()
+        gc.enable()
+    return command
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

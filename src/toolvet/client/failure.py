@@ -16,7 +16,7 @@ _FAILED = {
     "call": "gave no reply",
 }
 _ADVICE = {
-    Cause.CREDENTIALS: 'This says nothing about the server\'s health. Check "headers" or "auth", or run `toolvet login`.',
+    Cause.CREDENTIALS: 'The server itself may be healthy. Check "headers" or "auth", or run `toolvet login`.',
     Cause.TIMEOUT: 'If it is only slow, raise "timeout_s" or "start_timeout_s" for this server.',
 }
 _RUN_IT_ALONE = 'Run the command alone to see the full error; if it needs a variable, add it under "env".'

@@ -129,9 +129,7 @@ def _claims(hints: Json) -> str:
 
 def _item(name: object, signature: str, note: str) -> None:
     title = click.style(one_line(str(name), 500), bold=True)
-    click.echo(
-        f"  {title}{one_line(signature, 2_000)}  {click.style(one_line(note), fg='cyan') if note else ''}".rstrip()
-    )
+    click.echo(f"  {title}{one_line(signature, 2_000)}{note and click.style(f'  {one_line(note)}', fg='cyan')}")
 
 
 def _describe(text: object, verbose: bool, indent: int = 6) -> None:
