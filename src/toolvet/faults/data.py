@@ -20,7 +20,7 @@ def edit(result: Json, change: Callable[[Any], bool]) -> bool:
     holders = [(block, "text") for block in text_blocks(result)]
     # Servers often wrap their one string in an object, and the data is then the JSON in that string.
     if isinstance(structured, dict) and len(structured) == 1 and _parsed(*structured.values()) is not None:
-        holders.append((structured, *structured))
+        holders.append((structured, next(iter(structured))))
     elif structured is not None:
         changed = change(structured)
     for holder, key in holders:
@@ -64,6 +64,7 @@ def rewrite_structured(result: Json, rewrite: Callable[[str], str]) -> None:
     if isinstance(structured := result.get("structuredContent"), str):
         result["structuredContent"] = rewrite(structured)
     for each in containers(structured):
-        for key, value in list(each.items() if isinstance(each, dict) else enumerate(each)):
-            if isinstance(value, str):
-                each[key] = rewrite(value)  # type: ignore[index]
+        if isinstance(each, dict):
+            each.update({key: rewrite(value) for key, value in each.items() if isinstance(value, str)})
+        else:
+            each[:] = [rewrite(value) if isinstance(value, str) else value for value in each]

@@ -76,15 +76,19 @@ class ProxySession:
         return self.upstream.greeting
 
     async def handle(
-        self, message: Message, related: Incoming | None = None, headers: Mapping[str, str] | None = None
+        self,
+        message: Message,
+        related: Incoming | None = None,
+        headers: Mapping[str, str] | None = None,
+        on_interruption: Callable[[], Awaitable[None]] | None = None,
     ) -> Outcome:
         context = self._context(self._calls.name(message))
-        context.headers = headers
+        context.headers, context.on_interruption = headers, on_interruption
         context.related = partial(self._from_server, call=context.call, related=related)
         # Where clients share a session, an id is not one client's to cancel.
         task = asyncio.current_task() if message.kind is Kind.REQUEST and not self._shared else None
-        if cancellable := task and message.id not in self._open:
-            self._open[message.id] = task, context  # type: ignore[assignment]
+        if task and self._open.setdefault(message.id, (task, context))[0] is not task:
+            task = None  # The id is taken, and a cancellation would mean the earlier request.
         try:
             outcome = await self._to_server(message, context)
         except asyncio.CancelledError:
@@ -92,7 +96,7 @@ class ProxySession:
                 raise
             return _CANCELLED
         finally:
-            if cancellable:
+            if task:
                 del self._open[message.id]
         if type(outcome) is Replied:
             self._calls.follow(message, outcome.message, context.call)

@@ -94,7 +94,7 @@ class StreamableEndpoint(BaseEndpoint):
                 self._session[headers.SESSION] = response.headers[headers.SESSION]
             request = awaited_request(message)
             if request and response.ok and response.content_type == _EVENT_STREAM:
-                return await self._streamed_reply(request, response, context.related if context else None)
+                return await self._streamed_reply(request, response, context)
             return await self._plain_reply(message, request, response)
         except FAILURES as error:
             return outcome_of(error)
@@ -135,8 +135,9 @@ class StreamableEndpoint(BaseEndpoint):
         return await rejection(response, body=body)
 
     async def _streamed_reply(
-        self, request: Message, response: aiohttp.ClientResponse, related: Incoming | None
+        self, request: Message, response: aiohttp.ClientResponse, context: Context | None
     ) -> Outcome:
+        related = context.related if context else None
         position, fruitless = _Position(), 0
         while True:
             before = position.event_id
@@ -145,6 +146,8 @@ class StreamableEndpoint(BaseEndpoint):
             fruitless = fruitless + 1 if position.event_id == before else 0
             if position.event_id is None or is_modern(request) or fruitless >= _RECONNECTIONS:
                 break
+            if context and context.on_interruption:
+                await context.on_interruption()
             await asyncio.sleep(position.retry_s)
             if (resumed := await self._get_stream(position)) is None:
                 break

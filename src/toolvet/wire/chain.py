@@ -41,6 +41,8 @@ class Context(Struct, kw_only=True):
     """Takes what the server says about this exchange before it replies. If unset, the session takes it."""
     cancellation: Message | None = None
     """The caller's own `notifications/cancelled`, to pass on in place of ours when the exchange is cancelled."""
+    on_interruption: Callable[[], Awaitable[None]] | None = None
+    """Told when the server ends this exchange's event stream early, so that the caller comes back for the rest."""
     was_sent: bool = False
     """Set as the message leaves for the server. A stage that crashes from then on leaves its outcome unknown."""
 

@@ -47,6 +47,11 @@ class Stream:
             self._written = number
         return Delivered()
 
+    async def interrupt(self) -> None:
+        """End the connection as the server ended ours, if the client was given an id to resume from."""
+        if (connection := self.connection) and connection.preamble and await connection.write(b""):
+            connection.end()
+
     async def resume(self, connection: Connection, after: int | None) -> None:
         """Send what followed event `after`, or else whatever no connection took, and go on from there."""
         if self.connection:

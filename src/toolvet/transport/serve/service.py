@@ -1,6 +1,6 @@
 """What a serving transport needs from whatever it serves."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Protocol
 
 from msgspec import Struct
@@ -30,7 +30,11 @@ class Refused(Exception):
 
 class Session(Protocol):
     async def handle(
-        self, message: Message, related: Incoming | None = None, headers: Mapping[str, str] | None = None
+        self,
+        message: Message,
+        related: Incoming | None = None,
+        headers: Mapping[str, str] | None = None,
+        on_interruption: Callable[[], Awaitable[None]] | None = None,
     ) -> Outcome:
         """Take one message of the client's. `related` takes what the server says about it before replying."""
 
