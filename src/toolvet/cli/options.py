@@ -17,6 +17,7 @@ from toolvet.wire.revisions import REVISIONS
 Callback = Callable[..., None]
 
 _TRAILING = "toolvet.trailing_command"
+_NEEDS_NO_SERVER = "toolvet.needs_no_server"
 _OPTIONS = (
     click.option("-c", "--config", "path", type=Path, metavar="FILE", help="A toolvet.yaml, or a host's own file."),
     click.option("--url", metavar="URL", help="One server, with no file."),
@@ -67,6 +68,12 @@ def with_config(callback: Callback) -> Callback:
     return decorated
 
 
+def needs_no_server(ctx: click.Context, _: click.Parameter, value: Any) -> Any:
+    """The callback of an option that lets its command work in a folder with no configuration."""
+    ctx.meta[_NEEDS_NO_SERVER] = bool(value)
+    return value
+
+
 def select(config: Config, names: Sequence[str]) -> list[str]:
     """The named servers, or else all of them."""
     for name in names:
@@ -93,7 +100,8 @@ def _load(path: Path | None, url: str | None, command: list[str] | None, own_key
     if url is None and command is None:
         if own_keys:
             raise UsageError("--header, --env and --transport go with --url or -- COMMAND. A file has keys for them.")
-        return configuration.load(path) if path else configuration.find(Path.cwd())
+        may_be_empty = click.get_current_context().meta.get(_NEEDS_NO_SERVER, False)
+        return configuration.load(path) if path else configuration.find(Path.cwd(), may_be_empty=may_be_empty)
     if path:
         raise UsageError("name either a file with -c, or one server with --url or -- COMMAND.")
     return configuration.single(command, url, **own_keys)

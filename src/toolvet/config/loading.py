@@ -37,7 +37,7 @@ def load(path: Path | str) -> Config:
     return Config(path=path, sources=(path,), folder=folder, servers=listing.servers, skipped=listing.skipped)
 
 
-def find(folder: Path | str) -> Config:
+def find(folder: Path | str, *, may_be_empty: bool = False) -> Config:
     """The folder's `toolvet.yaml`, or else what the hosts' files of that project list."""
     folder = absolute(Path(folder))
     for name in FILE_NAMES:
@@ -48,6 +48,8 @@ def find(folder: Path | str) -> Config:
     paths = reading.project_files(folder)
     listing = reading.read(paths, folder, folder)
     if not listing.servers and not listing.skipped:
+        if may_be_empty:
+            return Config(folder=folder, servers={})
         raise UsageError(
             f"found no toolvet.yaml in {folder}, and no host's file there that lists a server.\n"
             "Name a file with -c FILE, or a server with --url URL or -- COMMAND. `toolvet init` writes a toolvet.yaml."

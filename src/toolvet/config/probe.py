@@ -1,8 +1,9 @@
 """A call that the user allows `lock`, `check` and `watch` to make."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from toolvet.config.section import Seconds, Section
+from toolvet.config.section import Origin, Seconds, Section
 
 VARIABLES = ("args", "data", "error", "result", "saved", "text")
 """What `expect` and `save` can read."""
@@ -20,10 +21,16 @@ class Probe(Section):
     varies: tuple[str, ...] = ()
     """Pointers into the reply's JSON, below which nothing is locked."""
     timeout_s: Seconds | None = None
+    origin: Origin = None
 
     @property
     def expectations(self) -> tuple[str, ...]:
         return (self.expect,) if isinstance(self.expect, str) else self.expect
+
+    @property
+    def texts(self) -> list[str]:
+        """The strings in its arguments, where variables may stand."""
+        return list(_strings(self.arguments))
 
     def __post_init__(self) -> None:
         for name in self.save:
@@ -38,3 +45,11 @@ class Probe(Section):
             from toolvet.conditions import Expression
 
             Expression(source, VARIABLES)
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)

@@ -21,6 +21,8 @@ class LockedProbe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     origin: Literal["user", "explored"] = "user"
     group: int = 0
     """Explored probes of one group run in order, in a sandbox of their own."""
+    save: dict[str, str] = {}
+    """Of an explored probe: the values that later ones of its group use."""
     reply: Reply
     effects: tuple[str, ...] | None = None
     """None where no sandbox watched the call."""
@@ -62,9 +64,9 @@ class Lock(Struct, frozen=True, forbid_unknown_fields=True):
     servers: dict[str, LockedServer]
 
 
-def probe_keys(probes: Iterable[LockedProbe]) -> list[str]:
+def call_keys(calls: Iterable[tuple[object, ...]]) -> list[str]:
     """A probe is known by what it asks, so adding one or moving it does not disturb the others."""
-    return _numbered(fingerprint([probe.origin, probe.group, probe.tool, probe.arguments]) for probe in probes)
+    return _numbered(fingerprint(list(call)) for call in calls)
 
 
 def _by(key: str, declarations: Iterable[Json]) -> dict[str, Json]:

@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from toolvet.config.source import shown_path
 from toolvet.contract.lock import FORMAT, Lock, LockedServer
 from toolvet.errors import UsageError
-from toolvet.files import read_text, write_atomically
+from toolvet.files import read_text, state_folder, write_atomically
 from toolvet.results import Location
 from toolvet.schema import escape
 from toolvet.text import is_hidden, one_line
@@ -27,8 +28,8 @@ class LockFile:
     """Reads the file at once, and raises `UsageError` with the line if it is damaged or newer."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self._text = read_text(path)
+        self.path = Path(shown_path(path))
+        self._text = read_text(self.path)
         self.lock = self._convert(self._parse())
 
     def locate(self, pointer: str) -> Location:
@@ -88,6 +89,20 @@ class LockFile:
 
 def read_lock(path: Path) -> Lock:
     return LockFile(path).lock
+
+
+def entries(path: Path) -> dict[str, LockedServer]:
+    """None if there is no such file. A damaged one raises, and so is never overwritten."""
+    return read_lock(path).servers if path.exists() else {}
+
+
+def update_lock(path: Path, fresh: dict[str, LockedServer], keep: Collection[str] | None = None) -> None:
+    """Replace these entries. The others stay, also those that another process has just written, or else only `keep`."""
+    from filelock import FileLock
+
+    with FileLock(state_folder() / "lock-files.lock"):
+        others = {name: entry for name, entry in entries(path).items() if keep is None or name in keep}
+        write_lock(path, others | fresh)
 
 
 def write_lock(path: Path, servers: dict[str, LockedServer]) -> None:

@@ -4,10 +4,15 @@ import os
 import re
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from toolvet.config import Config, Target
 from toolvet.trace import PLACEHOLDER, Masker
+
+T = TypeVar("T", bound=Struct)
 
 # Every machine has these, and descriptions use them as examples.
 _EVERYWHERE = ("/", "/tmp")
@@ -27,11 +32,14 @@ class Portable:
         longest_first = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True))) or "(?!)"
         self._folder = re.compile(rf"(?<![\w.}}-])(?:{longest_first})(?![\w-]|\.\w)")
 
+    def of(self, record: T) -> T:
+        return replace(record, **{name: self(value) for name, value in asdict(record).items()})
+
     def __call__(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {self(key): self(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self(item) for item in value]
+            return type(value)(self(item) for item in value)
         if not isinstance(value, str):
             return value
         # A placeholder is keyed to this machine, so its digits go too.

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from toolvet.contract.drift.change import Change, findings
 from toolvet.contract.drift.probes import call_label, compare_effects, compare_reply
 from toolvet.contract.drift.server import compare_declarations
-from toolvet.contract.lock import LockedServer, probe_keys
+from toolvet.contract.lock import LockedServer, call_keys
 from toolvet.contract.lock_file import LockFile
 from toolvet.results import Check, Reason, Result, Severity
 from toolvet.schema import escape
@@ -46,8 +46,8 @@ def located(results: Iterable[Result], file: LockFile | None, pointer: str | Non
 
 
 def _replies(name: str, old: LockedServer, new: LockedServer) -> Iterator[tuple[str, list[Result]]]:
-    places = {key: index for index, key in enumerate(probe_keys(new.probes))}
-    for key, before in zip(probe_keys(old.probes), old.probes, strict=True):
+    places = {key: index for index, key in enumerate(_keys(new))}
+    for key, before in zip(_keys(old), old.probes, strict=True):
         check, label = Check("contract.response", name, before.tool), call_label(before.arguments)
         if key not in places:
             yield "/probes", [check.not_tested(Reason.EVIDENCE_MISSING, f"{label}: only the old side has this probe.")]
@@ -58,3 +58,7 @@ def _replies(name: str, old: LockedServer, new: LockedServer) -> Iterator[tuple[
     for tool in sorted(old.traffic.keys() & new.traffic.keys()):
         check = Check("contract.response", name, tool)
         yield f"/traffic/{escape(tool)}", compare_reply(check, "In traffic", old.traffic[tool], new.traffic[tool])
+
+
+def _keys(entry: LockedServer) -> list[str]:
+    return call_keys((probe.origin, probe.tool, probe.arguments) for probe in entry.probes)

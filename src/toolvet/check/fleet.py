@@ -1,0 +1,41 @@
+"""Work on many servers at once."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
+from typing import TypeVar
+
+from toolvet.check.probing import require_variables
+from toolvet.check.visit import Progress
+from toolvet.config import Config, resolve
+from toolvet.errors import ToolvetError
+
+T = TypeVar("T")
+
+MAX_LOCAL_SERVERS = 16
+"""At a time. More would slow each other past their timeouts. Remote ones are not limited."""
+
+
+async def on_each(
+    config: Config, names: Sequence[str], work: Callable[[str, Progress], Awaitable[T]], progress: Progress
+) -> list[T]:
+    """A variable that is not set stops everything before any server has started."""
+    for name in names:
+        for variant in (None, *config.server(name).variants):
+            resolve(config, name, variant=variant)
+        require_variables(config, name)
+    room, done = asyncio.Semaphore(MAX_LOCAL_SERVERS), 0
+
+    async def one(name: str) -> T:
+        nonlocal done
+        async with room if config.server(name).command else nullcontext():
+            result = await work(name, lambda text: progress(f"[{done}/{len(names)}] {text}"))
+        done += 1
+        return result
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(one(name)) for name in names]
+    except* ToolvetError as errors:
+        raise errors.exceptions[0] from None
+    return [task.result() for task in tasks]

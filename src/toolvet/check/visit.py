@@ -1,0 +1,116 @@
+"""One connection to one server, stage by stage. It records what happened, and judges nothing."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from time import perf_counter
+
+from msgspec import Struct, field
+
+from toolvet.check.load import Load, put_under_load
+from toolvet.check.probing import Answer, Prober
+from toolvet.check.venue import Venue
+from toolvet.client import ServerError, connect
+from toolvet.config import Config, known_secrets, resolve
+from toolvet.config.probe import Probe
+from toolvet.contract import Inventory, LockedProbe, LockedServer, provenance, take_inventory
+from toolvet.contract.portable import Portable, portable_for
+from toolvet.trace import Masker, Trace
+from toolvet.wire import Event
+
+Progress = Callable[[str], None]
+
+
+def quiet(_: str) -> None:
+    """Progress that nobody watches."""
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    probes: Sequence[Probe] | None = None
+    """Explored ones, in place of the user's. They run only in a sandbox."""
+    variant: str | None = None
+    samples: int = 1
+    repeat: int = 1
+    concurrency: int = 1
+
+
+class Visit(Struct, kw_only=True):
+    name: str
+    portable: Portable
+    timings: dict[str, float] = field(default_factory=dict)
+    """Seconds by stage, for those that were reached."""
+    failure: ServerError | None = None
+    inventory: Inventory | None = None
+    declared: LockedServer | None = None
+    """The inventory as a lock holds it."""
+    answers: list[Answer] = field(default_factory=list)
+    later_samples: list[list[Answer]] = field(default_factory=list)
+    load: Load | None = None
+    events: list[Event] = field(default_factory=list)
+
+    def as_locked(self, index: int) -> LockedProbe | None:
+        """This probe, widened by each further sample. None if it got no reply."""
+        answer = self.answers[index]
+        if answer.reply is None or answer.watched is None:
+            return None
+        reply, effects = answer.reply, answer.watched.effects
+        for later in (sample[index] for sample in self.later_samples):
+            reply = reply.widened(later.reply or reply)
+            if effects is not None and later.watched:
+                effects = tuple(sorted({*effects, *(later.watched.effects or ())}))
+        arguments = self.portable(answer.probe.arguments)
+        return LockedProbe(tool=answer.probe.tool, arguments=arguments, reply=self.portable.of(reply), effects=effects)
+
+
+async def visit(config: Config, name: str, plan: Plan, progress: Progress) -> Visit:
+    """Raises `IncompleteError` where a sandbox is called for and there is none."""
+    trace = Trace(Masker(known_secrets(config)))
+    async with _venue(config, name, plan, trace) as venue:
+        seen = Visit(name=name, portable=portable_for(config, venue.target, trace.masker, venue.workspace))
+        trace.listeners.append(seen.events.append)
+        began = perf_counter()
+        try:
+            await _stages(config, venue, plan, trace, seen, lambda stage: progress(f"{name}: {stage}"))
+        except ServerError as error:
+            seen.failure = error
+            seen.timings[error.stage] = perf_counter() - began - sum(seen.timings.values())
+    return seen
+
+
+async def _stages(config: Config, venue: Venue, plan: Plan, trace: Trace, seen: Visit, progress: Progress) -> None:
+    probes = config.server(seen.name).probes if plan.probes is None else plan.probes
+    progress("starting")
+    async with connect(venue.target, trace=trace, launcher=venue.launcher) as session:
+        seen.timings |= session.timings
+        progress("listing")
+        began = perf_counter()
+        seen.inventory = await take_inventory(session)
+        seen.timings["list"] = perf_counter() - began
+        # Only now has a launcher fetched the package whose version we look for.
+        seen.declared = LockedServer.of(seen.portable.of(seen.inventory), provenance(venue.target))
+        if probes:
+            progress("probing")
+            seen.answers = await Prober(session, venue, config).run(probes)
+            seen.timings["probes"] = sum(answer.seconds for answer in seen.answers)
+            seen.later_samples = [await Prober(session, venue, config).run(probes) for _ in range(plan.samples - 1)]
+        if plan.repeat > 1:
+            trace.listeners.remove(seen.events.append)  # Memory stays flat, and lint has seen enough.
+            unwatched = Venue(venue.target, venue.workspace)
+            seen.load = await put_under_load(
+                session,
+                lambda: Prober(session, unwatched, config),
+                seen.answers,
+                plan.repeat,
+                plan.concurrency,
+                progress,
+            )
+
+
+@asynccontextmanager
+async def _venue(config: Config, name: str, plan: Plan, trace: Trace) -> AsyncIterator[Venue]:
+    if config.server(name).sandbox is None and plan.probes is None:
+        yield Venue(resolve(config, name, variant=plan.variant), config.folder)
+        return
+    from toolvet.check.explored import sandboxed
+
+    async with sandboxed(config, name, trace, plan.variant) as venue:
+        yield venue

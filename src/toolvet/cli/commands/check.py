@@ -1,0 +1,59 @@
+"""toolvet check"""
+
+from pathlib import Path
+
+import click
+
+from toolvet.check import Options, check_servers
+from toolvet.cli import run
+from toolvet.cli.options import ServerCommand, select, with_config
+from toolvet.cli.output import Output, judges, progress
+from toolvet.config import Config, require_consent
+from toolvet.contract import LockFile
+from toolvet.errors import UsageError
+
+MAX_REPEAT = 1_000_000
+MAX_CONCURRENCY = 1_000
+
+
+@click.command(cls=ServerCommand)
+@click.argument("names", nargs=-1, metavar="[SERVER]...")
+@click.option("--lock", "lock_path", type=Path, metavar="FILE", help="Default: toolvet.lock beside the configuration.")
+@click.option("--no-lock", is_flag=True, help="Check health and lint only.")
+@click.option("--auth", is_flag=True, help="Also see whether the server refuses bad tokens.")
+@click.option("--repeat", type=click.IntRange(1, MAX_REPEAT), metavar="N", help="Make each probe N times, and time it.")
+@click.option("--concurrency", type=click.IntRange(1, MAX_CONCURRENCY), default=1, metavar="N", help="For --repeat.")
+@with_config
+@judges
+def command(
+    config: Config,
+    output: Output,
+    names: tuple[str, ...],
+    lock_path: Path | None,
+    no_lock: bool,
+    auth: bool,
+    repeat: int | None,
+    concurrency: int,
+) -> None:
+    """Check health, lint, and drift from the lock.
+
+    Only the tools under "probes" are called. Exits 1 on a failing finding, and 3 if something could not be checked.
+
+    \b
+    Examples:
+      toolvet check
+      toolvet check cases --junit report.xml --fail-on warning
+      toolvet check --repeat 200 --concurrency 8
+      toolvet check --no-lock -- python server.py
+    """
+    if no_lock and lock_path:
+        raise UsageError("pass either --lock or --no-lock.")
+    selected, path = select(config, names), lock_path or config.lock_path
+    lock = LockFile(path) if path.exists() and not no_lock else None
+    require_consent(config, selected)
+    # Alone, --concurrency gives each caller one round after the first.
+    rounds = repeat or (concurrency + 1 if concurrency > 1 else 1)
+    options = Options(auth=auth, repeat=rounds, concurrency=concurrency, needs_lock=not no_lock)
+    with progress() as say:
+        report = run(check_servers(config, selected, lock, options, say))
+    output.finish(report, config)

@@ -1,0 +1,84 @@
+"""What `lock` says it has done, for people and as JSON."""
+
+import sys
+from pathlib import Path
+
+from toolvet.check import Locked
+from toolvet.config.source import shown_path
+from toolvet.contract import LockedServer, compare_servers
+from toolvet.report.outline import ERROR, NOTE, WARNING, mark_of, subject_of
+from toolvet.report.screen import Screen, badge
+from toolvet.results import Result, State
+from toolvet.text import count
+from toolvet.wire import Json
+
+_MOST_CHANGES = 10
+
+
+def document(outcomes: list[Locked], path: Path, seed: int | None) -> Json:
+    servers = {
+        each.name: {
+            "state": _state(each),
+            "error": each.error and str(each.error),
+            "warnings": each.warnings,
+            **(_counts(each.entry) if each.entry else {}),
+        }
+        for each in outcomes
+    }
+    changes = [result for each in outcomes for result in _changes(each)]
+    return {"format": 1, "command": "lock", "lock": str(path), "seed": seed, "servers": servers, "results": changes}
+
+
+def show(outcomes: list[Locked], path: Path, seed: int | None) -> None:
+    screen, errors = Screen(), Screen(sys.stderr)
+    for each in outcomes:
+        if each.entry:
+            _server(screen, each, each.entry)
+        else:
+            errors.line(badge(ERROR), f" {each.error}")
+            errors.line("It keeps its old entry." if each.before else "It is not in the lock.", indent=2)
+    if seed is not None:
+        screen.line((f"Explored with seed {seed}.", "dim"))
+    if any(each.entry for each in outcomes):
+        screen.line(f"Wrote {shown_path(path)}. Commit it, and run `toolvet check` to hold the servers to it.")
+
+
+def _server(screen: Screen, locked: Locked, entry: LockedServer) -> None:
+    held = [
+        count(number, noun.removesuffix("s").replace("_", " ")) for noun, number in _counts(entry).items() if number
+    ]
+    screen.line((locked.name, "bold"), f"  {', '.join(held) or 'nothing declared'}", (f"  {_state(locked)}", "dim"))
+    for warning in locked.warnings:
+        screen.line(badge(WARNING), f" {warning}", indent=2)
+    changes = _changes(locked)
+    for result in changes[:_MOST_CHANGES]:
+        screen.line(badge(mark_of(result)), f" {subject_of(result)}: {result.message}", indent=2)
+    if len(changes) > _MOST_CHANGES:
+        screen.line(f"… and {len(changes) - _MOST_CHANGES:,} more; `toolvet diff` shows all", indent=2)
+    prose = sorted({each.tool for each in entry.probes if each.reply.ending == "success" and not each.reply.has_data})
+    if prose:
+        told = f" No data in the replies of {', '.join(prose)}: their kind is locked, and their wording is not checked."
+        screen.line(badge(NOTE), told, indent=2)
+    if entry.tools and not entry.probes and not entry.traffic:
+        screen.line(badge(NOTE), ' No reply is locked. Add "probes", or run `toolvet lock --explore`.', indent=2)
+
+
+def _state(locked: Locked) -> str:
+    if locked.entry is None:
+        return "failed"
+    return "new" if locked.before is None else "unchanged" if locked.entry == locked.before else "updated"
+
+
+def _counts(entry: LockedServer) -> dict[str, int]:
+    lists = {key: len(getattr(entry, key) or ()) for key in ("tools", "resources", "templates", "prompts")}
+    explored = sum(probe.origin == "explored" for probe in entry.probes)
+    probes = {"probes": len(entry.probes) - explored, "explored_probes": explored}
+    return lists | probes | {"traffic_shapes": len(entry.traffic)}
+
+
+def _changes(locked: Locked) -> list[Result]:
+    """What the new entry accepts, the gravest first."""
+    if not locked.before or not locked.entry:
+        return []
+    found = [each for each in compare_servers(locked.name, locked.before, locked.entry) if each.state is State.FINDING]
+    return sorted(found, key=lambda result: (ERROR, WARNING, NOTE).index(mark_of(result)))
