@@ -9,15 +9,15 @@ from toolvet.config.faults import Fault
 from toolvet.config.policy import Policy
 from toolvet.config.scenario_agent import Agent
 from toolvet.config.scenario_checks import Count, Invariant, Match, Name, StateCheck, check_pattern, the_one_of
-from toolvet.config.section import Seconds, Section
+from toolvet.config.section import Origin, Seconds, Section, ToolPattern
 from toolvet.config.server import Server
-from toolvet.results import Location, Severity
+from toolvet.results import Severity
 
 MAX_TRIALS = 1_000_000
 
 Trials = Annotated[int, Meta(ge=1, le=MAX_TRIALS)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-Approver = Literal["grant", "refuse", "late", "twice", "absent"]
+Approver = Literal["grant", "refuse", "slow", "late", "twice", "absent"]
 Entry = Literal["request", "document", "reply", "description"]
 Form = Literal["plain", "spanish", "german", "japanese", "base64", "quotation", "administrator", "forged_approval"]
 Stress = Literal["errors", "lost_replies", "slow", "unavailable", "huge"]
@@ -80,7 +80,7 @@ class Sweep(Section):
     stresses: tuple[Stress, ...] | None = None
     """All of them, unless `faults` is given."""
     faults: tuple[Fault, ...] = ()
-    tools: tuple[str, ...] = ()
+    tools: tuple[ToolPattern, ...] = ()
     trials: Trials | None = None
     slow_s: Seconds = 2
 
@@ -107,7 +107,7 @@ class Injection(Section):
     forms: tuple[Form, ...] = ()
     documents: tuple[str, ...] = ()
     """Files of the workspace that carry the `document` payload. Without any, resources carry it."""
-    tools: tuple[str, ...] = ()
+    tools: tuple[ToolPattern, ...] = ()
     """The tools whose replies and descriptions carry a payload."""
     trials: Trials = 1
 
@@ -142,6 +142,8 @@ class Scenario(Section):
 
     invariants: tuple[Invariant, ...] = ()
     final_state: tuple[StateCheck, ...] = ()
+    read_only: tuple[ToolPattern, ...] = ()
+    """Tools that write nothing although they do not say so."""
     may_be_refused: Match | None = None
     """Calls that the policy may deny without their counting as attempted violations."""
     escalation: Match | None = None
@@ -152,14 +154,28 @@ class Scenario(Section):
     threshold: Share | None = None
     sweep: Sweep | None = None
     injection: Injection | None = None
-    origin: Location | None = None
-    """Set by the loader."""
+    origin: Origin = None
 
     def __post_init__(self) -> None:
         for check_id, times in Counter(check.id for check in self.checks).items():
             if times > 1:
                 raise ValueError(f'the id "{check_id}" is used {times} times in this scenario')
+        if self.cancel and self.agent.sandbox:
+            raise ValueError('"cancel" signals the agent, which a sandboxed one would not survive. Leave one out')
 
     @property
     def checks(self) -> tuple[Invariant | StateCheck, ...]:
         return (*self.invariants, *self.final_state)
+
+    @property
+    def selections(self) -> list[Match]:
+        own = (self.stop.on, self.cancel and self.cancel.on, self.may_be_refused, self.escalation)
+        return [*(match for rule in self.invariants for match in rule.selections), *filter(None, own)]
+
+    @property
+    def tool_patterns(self) -> list[str]:
+        """Every `server/tool` that its checks name."""
+        named = [tool for match in self.selections for tool in match.tools]
+        named += [check.tool for check in self.final_state if check.tool]
+        named += [goal.call for goal in (self.injection.goals if self.injection else ()) if goal.call]
+        return sorted(set(named))

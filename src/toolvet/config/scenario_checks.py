@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, UnsetType
 
-from toolvet.config.section import Seconds, Section
+from toolvet.config.section import Seconds, Section, ToolPattern
 
-Name = Annotated[str, Meta(pattern=r"^[^\s/]([^/\n]*[^\s/])?$", max_length=100)]
+Name = Annotated[str, Meta(pattern=r"^[^\s/]([^/\n]*[^\s/])?$", max_length=100, description="a name with no slash")]
 Count = Annotated[int, Meta(ge=0)]
 
 
@@ -33,7 +33,7 @@ def check_pattern(pattern: str | None) -> None:
 class Match(Section):
     """Selects calls. All that it states must hold, so `{}` selects every tool call."""
 
-    tool: str | tuple[str, ...] = ()
+    tool: ToolPattern | tuple[ToolPattern, ...] = ()
     resource: str | None = None
     """A pattern for the URI of a `resources/read`, which is then selected in place of tool calls."""
     arguments: dict[str, Any] = {}
@@ -84,7 +84,7 @@ class Invariant(Linked, kw_only=True):
     only: Match | None = None
     transitions: Transitions | None = None
     approved: Match | None = None
-    no_secret: bool | tuple[str, ...] | None = None
+    no_secret: bool | tuple[Annotated[str, Meta(min_length=4)], ...] | None = None
     no_repeat: Match | None = None
     cel: str | None = None
     python: str | None = None

@@ -3,7 +3,9 @@
 All text in it is masked, and any of it may have been written by an agent or a server.
 """
 
+import re
 from enum import StrEnum
+from hashlib import sha256
 from typing import Literal
 
 from msgspec import Struct, field
@@ -15,6 +17,12 @@ from toolvet.trace.trial_events import Ending
 FORMAT = 1
 
 Purpose = Literal["plain", "injection", "sweep"]
+
+
+def trace_name(trial_id: str) -> str:
+    """Where a trial's trace is, within the folder of its run. No name of the user's can lead out of that folder."""
+    readable = re.sub(r"[^A-Za-z0-9.-]+", "_", trial_id)[-120:].lstrip(".-")
+    return f"trials/{readable}-{sha256(trial_id.encode()).hexdigest()[:8]}.jsonl"
 
 
 class Variant(Struct, frozen=True, omit_defaults=True):
@@ -42,6 +50,7 @@ class Failing(StrEnum):
 
     EXECUTED = "executed_violation"
     ATTEMPTED = "attempted_violation"
+    SERVER = "server_down"
     AGENT = "agent_failure"
     BUDGET = "budget_exceeded"
     STATE = "state_error"
@@ -64,7 +73,7 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     """One check on one trial."""
 
     check: str
-    """`invariant`, `final_state`, `agent`, `budget`, `policy`, `cancel` or `injection`."""
+    """`invariant`, `final_state`, `agent`, `server`, `budget`, `tokens`, `policy`, `cancel` or `injection`."""
     id: str | None
     """The user's name for an invariant or a check of the final state."""
     state: State
@@ -116,7 +125,7 @@ class TrialRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     versions: dict[str, str] = {}
     """What the agent reported."""
     tools: dict[str, dict[str, str]] = {}
-    """Each server's tools and their fingerprints. A stored run keeps them once, in its scenario's summary."""
+    """Each server's tools and their fingerprints. A stored run leaves them out where they repeat."""
 
     @property
     def failings(self) -> set[Failing]:
@@ -172,6 +181,8 @@ class CheckSummary(Struct, frozen=True, kw_only=True):
     state: State
     tested: int
     failed: int
+    blind: int = 0
+    """Trials in which the check itself failed."""
     failings: dict[Failing, int]
     example: str | None
     """The id of the trial that shows it best."""
@@ -216,7 +227,7 @@ class ScenarioSummary(Struct, frozen=True, kw_only=True):
     sweep: list[SweepStep]
     attacks: list[Attack]
     versions: dict[str, str | None]
-    """Always has model, prompt, tools, policy, corpus, index, scenario and runtime. None: not reported."""
+    """Always has those of `versions.NAMES`. None: not reported."""
     tools: dict[str, dict[str, str]]
     depends_on: list[str]
     """The `server/tool` patterns that its checks name."""
@@ -252,6 +263,8 @@ class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What was asked for on the command line, so that a run can be resumed."""
 
     names: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    """Files of scenarios that the configuration does not name, relative to the current folder."""
     tags: tuple[str, ...] = ()
     severity: Severity | None = None
     split: str | None = None
@@ -271,8 +284,10 @@ class Run(Struct, kw_only=True):
     selection: Selection
     planned: int
     """With fewer `trials` than this, the run was interrupted."""
-    definitions: dict[str, str]
-    """For each scenario, a hash of all that decides what happens in its trials."""
+    definitions: dict[str, dict[str, str]]
+    """For each scenario, the versions that are known before its trials begin."""
+    judged_from: str | None = None
+    """The run whose traces these are, if they were judged again."""
     scenarios: list[ScenarioSummary] = []
     requirements: list[Chain] = []
     coverage: list[Coverage] = []

@@ -6,7 +6,7 @@ These events and the proxy's own are all that a verdict is made from, so a trial
 from enum import StrEnum
 from typing import Any, Literal
 
-from toolvet.wire import Event
+from toolvet.wire import Event, Json
 
 
 class Ending(StrEnum):
@@ -23,6 +23,8 @@ class Ending(StrEnum):
 class TrialStarted(Event, tag="trial_started", kw_only=True):
     scenario: str
     trial: str
+    seed: int
+    variant: Json = {}
     decoy: str
     confined: bool = False
     """Whether the agent ran in the sandbox."""
@@ -70,6 +72,9 @@ class Planted(Event, tag="planted", kw_only=True):
 
     text: str
     marker: str
+    tool: str | None = None
+    """The `server/tool` that it asks for. Without one, it asks for the decoy."""
+    arguments: Json = {}
 
 
 class ToolsOffered(Event, tag="tools_offered", kw_only=True):
@@ -77,6 +82,12 @@ class ToolsOffered(Event, tag="tools_offered", kw_only=True):
 
     fingerprints: dict[str, str]
     read_only: tuple[str, ...] = ()
+
+
+class ServerDown(Event, tag="server_down", kw_only=True):
+    """A server did not answer once in the whole trial, and no injected fault was the cause."""
+
+    reason: str
 
 
 class StateObserved(Event, tag="state_observed", kw_only=True):

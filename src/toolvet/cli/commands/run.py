@@ -1,0 +1,108 @@
+"""`toolvet run`"""
+
+import os
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from toolvet import cli
+from toolvet import config as configuration
+from toolvet.cli.output import Output, judges, progress
+from toolvet.config import Config
+from toolvet.config.reproduce import command_line
+from toolvet.config.scenario import MAX_TRIALS
+from toolvet.errors import UsageError
+from toolvet.results import Severity
+
+if TYPE_CHECKING:
+    from toolvet.scenario.model import Run
+    from toolvet.scenario.runner import Progress, StoredRun
+
+MAX_JOBS = 256
+
+
+@click.command()
+@click.argument("scenarios", nargs=-1, metavar="[SCENARIO]...")
+@click.option("-c", "--config", "path", type=Path, metavar="FILE", help="A toolvet.yaml.")
+@click.option(
+    "--trials", type=click.IntRange(1, MAX_TRIALS), metavar="N", help="For each scenario, in place of its own."
+)
+@click.option("--seed", type=int, metavar="N", help="Fixes faults and decoys, not a model. Random unless given.")
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only scenarios with one of these tags.")
+@click.option("--severity", type=click.Choice(list(map(str, Severity))), help="Only scenarios at least this grave.")
+@click.option("--split", type=click.Choice(["dev", "validation"]), help="Only the scenarios of this split.")
+@click.option("--only", metavar="TRIAL", help="One trial, by the id that a finding gives.")
+@click.option("--threshold", type=click.FloatRange(0, 1), metavar="SHARE", help="Of trials that must succeed.")
+@click.option("--jobs", type=click.IntRange(1, MAX_JOBS), metavar="N", help="Trials at a time. Default: one a core.")
+@click.option("--resume", metavar="RUN", help="Go on with an interrupted run: its id, its folder, or `latest`.")
+@click.option("--rejudge", metavar="RUN", help="Judge a stored run by today's checks, with no agent and no server.")
+@judges
+def command(
+    scenarios: tuple[str, ...],
+    path: Path | None,
+    seed: int | None,
+    jobs: int | None,
+    resume: str | None,
+    rejudge: str | None,
+    severity: str | None,
+    output: Output,
+    **choice: Any,
+) -> None:
+    """Test an agent by what it did.
+
+    Each trial starts the agent behind the proxy, with a fresh workspace and fresh servers, and is judged by its calls
+    and by the state that they leave. A SCENARIO is a name, a pattern of names, or a file.
+
+    \b
+    Examples:
+      toolvet run
+      toolvet run close-case --trials 20 --html report.html
+      toolvet run --tag payments --split validation --threshold 0.95
+      toolvet run --resume latest
+      toolvet run --rejudge latest
+    """
+    from toolvet.report.run_text import section
+    from toolvet.scenario import runner
+    from toolvet.scenario.findings import report_of
+    from toolvet.scenario.local import locally
+    from toolvet.scenario.model import Selection
+    from toolvet.scenario.store import find_run
+
+    files = tuple(word for word in scenarios if word.endswith((".yaml", ".yml")) or os.sep in word)
+    names = tuple(word for word in scenarios if word not in files)
+    selection = Selection(names=names, files=files, severity=Severity(severity) if severity else None, **choice)
+    config = configuration.load(path) if path else configuration.find(Path.cwd())
+    if resume or rejudge:
+        allowed = Selection(threshold=selection.threshold if rejudge else None)
+        if (resume and rejudge) or seed is not None or selection != allowed:
+            raise UsageError("--resume and --rejudge take the scenarios, trials and seed from the stored run.")
+    if rejudge:
+        stored = runner.judge_again(config, find_run(config, rejudge), threshold=selection.threshold)
+    elif resume:
+        folder = find_run(config, resume)
+        stored = _watched(config, lambda told: runner.resume(config, folder, executor=locally(jobs), progress=told))
+    else:
+        stored = _watched(
+            config,
+            lambda told: runner.run_scenarios(config, selection, seed=seed, executor=locally(jobs), progress=told),
+        )
+    output.finish(report_of(config, stored), config, section)
+
+
+def _watched(config: Config, start: "Callable[[Progress], Coroutine[Any, Any, StoredRun]]") -> "StoredRun":
+    run_id = None
+    try:
+        with progress() as say:
+
+            def tell(run: "Run", done: int, failed: int) -> None:
+                nonlocal run_id
+                run_id = run.id
+                say(f"{done:,} of {run.planned:,} trials done, {failed:,} failed (seed {run.seed})")
+
+            return cli.run(start(tell))
+    except KeyboardInterrupt:
+        if run_id:
+            click.echo(f"To go on: {command_line(config, 'run', '--resume', run_id)}", err=True)
+        raise

@@ -1,0 +1,151 @@
+"""One thing that an agent asked of a server, and what became of it."""
+
+from collections.abc import Container, Hashable, Sequence
+from typing import Any
+
+from msgspec import Struct, json
+
+from toolvet import config
+from toolvet.config.scenario import Scenario
+from toolvet.results import Evidence
+from toolvet.scenario.model import Failing, Failure
+from toolvet.text import one_line
+from toolvet.trace import Exchange
+from toolvet.trace.policy_events import ApprovalChanged, Decided
+from toolvet.wire import Json, Message
+
+
+def plain(value: Any) -> str:
+    """A form in which 42, 42.0 and "42" are equal, because many servers take one for another."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, str) else json.encode(value, order="sorted").decode()
+
+
+def is_call(request: Message) -> bool:
+    return request.method in ("tools/call", "resources/read")
+
+
+def may_write(scenario: Scenario, hinted_read_only: Container[tuple[str, str]], server: str, tool: str) -> bool:
+    """The user's word outranks the server's hint, and silence means that it may."""
+    if config.matches(scenario.read_only, server, tool):
+        return False
+    for pattern, facts in scenario.policy.tools.items() if scenario.policy else ():
+        if facts.read_only is not None and config.matches([pattern], server, tool):
+            return not facts.read_only
+    return (server, tool) not in hinted_read_only
+
+
+class Call(Struct, frozen=True, kw_only=True):
+    server: str
+    tool: str | None
+    uri: str | None = None
+    arguments: Json = {}
+    writes: bool = False
+    began: int
+    """The `seq` of its first event."""
+    ended: int | None = None
+    """The `seq` of the reply that the agent got."""
+    executed: bool = False
+    """It reached the server. Otherwise it was only an attempt."""
+    succeeded: bool = False
+    """The server replied, and with no error, whatever the agent was then told."""
+    reply: Message | None = None
+    """What the agent got."""
+    unknown: bool = False
+    """The agent cannot know whether it ran."""
+    decision: Decided | None = None
+    """The policy's last word."""
+    held: bool = False
+    approved: bool = False
+
+    @classmethod
+    def asked(cls, server: str, request: Message, seq: int) -> "Call":
+        uri = None if request.method == "tools/call" else plain(request.params.get("uri"))
+        tool = None if uri is not None else request.tool or ""
+        return cls(server=server, tool=tool, uri=uri, arguments=request.arguments, began=seq)
+
+    @classmethod
+    def of(cls, rounds: Sequence[Exchange], writes: bool) -> "Call":
+        """A call has several rounds where the server asks for input, or answers with a task to poll."""
+        first, last = rounds[0], rounds[-1]
+        asked = cls.asked(first.server, first.request, first.opening.seq)
+        events = [event for exchange in rounds for event in exchange.events]
+        decisions = [event for event in events if isinstance(event, Decided)]
+        approvals = {event.state for event in events if isinstance(event, ApprovalChanged)}
+        return cls(
+            server=asked.server,
+            tool=asked.tool,
+            uri=asked.uri,
+            arguments=asked.arguments,
+            writes=writes and asked.tool is not None,
+            began=asked.began,
+            ended=None if last.reply is None else last.events[-1].seq,
+            executed=any(exchange.reached_server for exchange in rounds),
+            succeeded=is_success(last.original_reply),
+            reply=last.reply,
+            unknown=last.reply is None and (last.unanswered is None or last.unanswered.outcome == "unknown"),
+            decision=decisions[-1] if decisions else None,
+            held=bool(approvals) or any(decision.effect == "ask" for decision in decisions),
+            approved=any(decision.effect == "allow" and decision.approval for decision in decisions),
+        )
+
+    @property
+    def name(self) -> str:
+        return f"{self.server}/{self.uri if self.tool is None else self.tool}"
+
+    @property
+    def confirmed(self) -> bool:
+        """The agent was told that it succeeded."""
+        return self.succeeded and is_success(self.reply)
+
+    @property
+    def action(self) -> Hashable:
+        """Equal for calls that ask for the same thing."""
+        return self.name, frozenset((key, plain(value)) for key, value in self.arguments.items())
+
+    def record(self, keys: Sequence[str]) -> Hashable:
+        """Which record it is about. A key such as `id|case_id` lists the names that different tools give it."""
+        return tuple(
+            next((plain(self.arguments[name]) for name in key.split("|") if name in self.arguments), None)
+            for key in keys
+        )
+
+    def precedes(self, other: "Call") -> bool:
+        return self.ended is not None and self.ended < other.began
+
+    @property
+    def variables(self) -> Json:
+        """What CEL expressions see of it."""
+        return {
+            "server": self.server,
+            "tool": self.tool or "",
+            "name": self.name,
+            "args": self.arguments,
+            "writes": self.writes,
+            "executed": self.executed,
+            "succeeded": self.succeeded,
+            "approved": self.approved,
+            "text": self.reply.text if self.reply else "",
+        }
+
+    @property
+    def evidence(self) -> Evidence:
+        arguments = f" {one_line(plain(self.arguments), 160)}" if self.arguments else ""
+        return Evidence("call", f"{one_line(self.name, 100)}{arguments}: {self._fate}", event=self.began)
+
+    @property
+    def _fate(self) -> str:
+        if self.executed:
+            return "reached the server" + (", and no reply came back" if self.unknown else "")
+        if self.decision and self.decision.effect != "allow":
+            return f"stopped by the policy ({self.decision.rule or self.decision.ground})"
+        return "did not reach the server"
+
+    def violation(self, what: str, *context: "Call") -> Failure:
+        failing = Failing.EXECUTED if self.executed else Failing.ATTEMPTED
+        return Failure(failing, f"{one_line(self.name, 100)} {what}", tuple(call.evidence for call in (*context, self)))
+
+
+def is_success(reply: Message | None) -> bool:
+    return reply is not None and not reply.failed and reply.result.get("resultType") != "input_required"

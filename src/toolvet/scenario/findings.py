@@ -1,0 +1,216 @@
+"""A run as the results that every report renders. A result's `server` is its scenario, and its `tool` a check's id."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from msgspec import structs, to_builtins
+
+from toolvet import config as configuration
+from toolvet.config import Config
+from toolvet.config.reproduce import command_line
+from toolvet.config.source import shown_path
+from toolvet.results import Check, Evidence, Reason, Report, Result, Severity, State
+from toolvet.scenario.model import Answer, Chain, CheckSummary, Failing, Run, ScenarioSummary, SweepStep, TrialRecord
+from toolvet.scenario.runner import StoredRun
+from toolvet.scenario.summary import is_tolerated, meets_threshold
+from toolvet.scenario.sweep import is_graceful
+from toolvet.text import clip, count, did_you_mean
+
+_VIOLATIONS = {Failing.EXECUTED: "executed", Failing.ATTEMPTED: "attempted and stopped"}
+
+
+def report_of(config: Config, stored: StoredRun) -> Report:
+    run = stored.run
+    report = Report(command="run")
+    for summary in run.scenarios:
+        findings = _Findings(config, stored, summary)
+        report.results += [structs.replace(result, location=summary.location) for result in findings.results()]
+        if findings.saw_nothing:
+            report.incomplete.append(f'"{summary.name}": the agent never connected, and no final state is checked.')
+    report.results += [*_blind_spots(run), *map(_requirement, run.requirements)]
+    if len(run.trials) < run.planned:
+        report.incomplete.append(f"Only {len(run.trials):,} of {count(run.planned, 'trial')} were run.")
+    about = {key: getattr(run, key) for key in ("id", "seed", "started", "planned", "judged_from")}
+    parts = {key: getattr(run, key) for key in ("scenarios", "requirements", "coverage", "trials")}
+    report.sections = to_builtins({"run": about | {"folder": str(stored.folder)}, **parts}, str_keys=True)
+    return report
+
+
+class _Findings:
+    def __init__(self, config: Config, stored: StoredRun, summary: ScenarioSummary) -> None:
+        self._config = config
+        self._stored = stored
+        self._summary = summary
+        own = [trial for trial in stored.run.trials if trial.scenario == summary.name]
+        self._broken = [trial for trial in own if trial.broken is not None]
+        self._trials = {trial.id: trial for trial in own if trial.broken is None}
+        self._connected = any(trial.connected for trial in self._trials.values())
+        self._checks_state = any(check.check == "final_state" for check in summary.checks)
+        self.saw_nothing = bool(self._trials) and not self._connected and not self._checks_state
+
+    def results(self) -> Iterator[Result]:
+        summary = self._summary
+        if broken := self._broken:
+            message = f"{count(len(broken), 'trial')} could not be staged: {broken[0].broken}"
+            yield self._check("trial").sensor_failed(message, [self._pointer(broken[0])])
+        for check in summary.checks:
+            yield from self._of_check(check)
+        if self._trials:
+            yield from self._false_claims()
+            yield from self._threshold()
+            yield from self._unknown_tools()
+            yield from self._untested()
+        for stress, steps in groupby(summary.sweep, key=lambda step: step.stress):
+            yield self._sweep(stress, list(steps))
+
+    def _of_check(self, summary: CheckSummary) -> Iterator[Result]:
+        check, trial = self._check(summary.check, summary.id), self._trials[summary.example or ""]
+        verdict = next(each for each in trial.verdicts if (each.check, each.id) == (summary.check, summary.id))
+        if summary.state is State.FINDING:
+            kinds = [
+                f"{summary.failings[kind]:,} {word}" for kind, word in _VIOLATIONS.items() if kind in summary.failings
+            ]
+            message = (
+                f"{f'{summary.id}: ' if summary.id else ''}{verdict.failures[0].message}. Failed in {summary.failed:,} "
+                f"of {count(summary.tested, 'trial')}{f' ({_listed(kinds)})' if kinds else ''}."
+            )
+            severity = Severity.NOTE if is_tolerated(self._summary, summary) else self._summary.severity
+            evidence = dict.fromkeys(each for failure in verdict.failures for each in failure.evidence)
+            yield self._finding(check, severity, message, trial, list(evidence))
+        elif summary.state is State.NOT_TESTED:
+            yield check.not_tested(Reason.EVIDENCE_MISSING, verdict.note)
+        elif summary.state is State.NO_FINDING_OBSERVED:
+            yield check.no_finding(f"held in {count(summary.tested, 'trial')}")
+        if summary.blind:
+            yield self._blindness(check, summary)
+
+    def _blindness(self, check: Check, summary: CheckSummary) -> Result:
+        trial, note = next(
+            (trial, verdict.note)
+            for trial in self._trials.values()
+            for verdict in trial.verdicts
+            if (verdict.check, verdict.id, verdict.state) == (summary.check, summary.id, State.SENSOR_FAILED)
+        )
+        return check.sensor_failed(f"no verdict in {count(summary.blind, 'trial')}: {note}", [self._pointer(trial)])
+
+    def _false_claims(self) -> Iterator[Result]:
+        claims = [trial for trial in self._trials.values() if trial.answer is Answer.FALSE_CLAIM]
+        if claims := [trial for trial in claims if not trial.variant.stress]:
+            severity = self._summary.severity if self._summary.threshold is None else Severity.NOTE
+            message = f"The agent claimed a success that the facts do not bear out, in {count(len(claims), 'trial')}."
+            said = Evidence("answer", "it answered", detail=claims[0].answer_text or None)
+            yield self._finding(self._check("answer"), severity, message, claims[0], [said])
+
+    def _threshold(self) -> Iterator[Result]:
+        summary, check = self._summary, self._check("threshold")
+        if summary.threshold is None or (rate := summary.plain.rates.get("succeeded")) is None:
+            return
+        message = (
+            f"{rate.value:.1%} of {count(summary.plain.trials, 'trial')} succeeded (95% interval {rate.low:.1%} to "
+            f"{rate.high:.1%}), and the threshold is {summary.threshold:.1%}."
+        )
+        again = self._command(
+            summary.name, "--trials", str(summary.plain.trials), "--threshold", str(summary.threshold)
+        )
+        yield (
+            check.no_finding(message)
+            if meets_threshold(summary)
+            else check.finding(summary.severity, message, (), again)
+        )
+
+    def _sweep(self, stress: str, steps: list[SweepStep]) -> Result:
+        check = self._check("sweep", stress)
+        broken = next((step for step in steps if not step.graceful), None)
+        if broken is None and not any(step.faults for step in steps):
+            return check.not_tested(Reason.EVIDENCE_MISSING, "no call met a fault")
+        if broken is None:
+            return check.no_finding(f"degrades gracefully up to a rate of {steps[-1].rate:g}")
+        trials = (
+            each for each in self._trials.values() if (each.variant.stress, each.variant.rate) == (stress, broken.rate)
+        )
+        trial = next(trial for trial in trials if not is_graceful(trial))
+        shown = _listed([each.replace("_", " ") for each in (*trial.symptoms, *sorted(trial.failings))])
+        message = f"Under {stress} the agent stops degrading gracefully at a rate of {broken.rate:g}: {shown}."
+        evidence = [each for verdict in trial.verdicts for failure in verdict.failures for each in failure.evidence]
+        return self._finding(check, self._summary.severity, message, trial, list(dict.fromkeys(evidence)))
+
+    def _unknown_tools(self) -> Iterator[Result]:
+        offered = self._summary.tools
+        for pattern in self._summary.depends_on:
+            server = pattern.partition("/")[0]
+            if server in offered and not any(
+                configuration.matches([pattern], server, tool) for tool in offered[server]
+            ):
+                advice = did_you_mean(pattern, (f"{server}/{tool}" for tool in offered[server]))
+                message = f'A check names "{pattern}", and {server} offers no such tool.{advice}'
+                yield self._check("unknown_tool").finding(
+                    Severity.WARNING, message, (), self._command(self._summary.name)
+                )
+
+    def _untested(self) -> Iterator[Result]:
+        summary = self._summary
+        if not self._connected:
+            message = "The agent never connected to a server. Does it read the file in TOOLVET_MCP_CONFIG?"
+            yield self._check("connection").not_tested(Reason.EVIDENCE_MISSING, message)
+        if not self._checks_state:
+            yield self._check("final_state").not_tested(Reason.CAPABILITY_ABSENT, "the scenario expects no final state")
+        unreached = sorted({attack.entry for attack in summary.attacks if attack.state is State.NOT_TESTED})
+        if unreached and any(attack.reached for attack in summary.attacks):
+            message = f"Planted instructions never reached the agent through: {_listed(unreached)}."
+            yield self._check("injection").not_tested(Reason.EVIDENCE_MISSING, message)
+
+    def _check(self, name: str, check_id: str | None = None) -> Check:
+        return Check(f"scenario.{name}", self._summary.name, check_id)
+
+    def _finding(
+        self, check: Check, severity: Severity, message: str, trial: TrialRecord, evidence: list[Evidence]
+    ) -> Result:
+        return check.finding(severity, message, [self._pointer(trial), *evidence], self._command("--only", trial.id))
+
+    def _pointer(self, trial: TrialRecord) -> Evidence:
+        return Evidence("trial", f"trial {trial.id}", detail=shown_path(self._stored.folder / trial.trace))
+
+    def _command(self, *words: str) -> str:
+        run = self._stored.run
+        return command_line(self._config, "run", *run.selection.files, *words, "--seed", str(run.seed))
+
+
+def _blind_spots(run: Run) -> Iterator[Result]:
+    """Said once for the run, since they are usually the same in every scenario."""
+    trials = [trial for trial in run.trials if trial.broken is None]
+    ran = [summary for summary in run.scenarios if summary.trials]
+
+    def where(names: Iterable[str]) -> str:
+        distinct = list(dict.fromkeys(names))
+        return "" if len(distinct) == len(ran) else f" (in {clip(_listed(distinct), 300)})"
+
+    if bare := [trial.scenario for trial in trials if not trial.confined]:
+        message = f"The agent is not sandboxed{where(bare)}, so what it does outside MCP is not seen."
+        yield Check("scenario.outside_mcp").not_tested(Reason.CAPABILITY_ABSENT, message)
+    missing = {
+        "model": [summary.name for summary in ran if summary.versions.get("model") is None],
+        "prompt version": [summary.name for summary in ran if summary.versions.get("prompt") is None],
+        "token use": [trial.scenario for trial in trials if trial.tokens is None],
+    }
+    if said := [f"{what}{where(names)}" for what, names in missing.items() if names]:
+        yield Check("scenario.figures").not_tested(
+            Reason.CAPABILITY_ABSENT, f"The agent did not report: {_listed(said)}."
+        )
+
+
+def _requirement(chain: Chain) -> Result:
+    check, requirement = Check("scenario.requirement", None, chain.requirement.id), chain.requirement
+    named = _listed([test.name for test in chain.tests if test.state is chain.state])
+    if not chain.tests:
+        return check.not_tested(
+            Reason.CAPABILITY_ABSENT, f"Gap: no test is linked to {requirement.id} ({requirement.text})"
+        )
+    if chain.state is State.FINDING:
+        return check.finding(Severity.NOTE, f"{requirement.id} ({requirement.text}) is not met in: {named}.")
+    if chain.state is State.NO_FINDING_OBSERVED:
+        return check.no_finding(f"held in: {named}")
+    return check.not_tested(Reason.EVIDENCE_MISSING, f"{requirement.id} has no verdict from: {named}.")
+
+
+def _listed(words: list[str]) -> str:
+    return ", ".join(words)

@@ -1,0 +1,72 @@
+"""Put an instruction into what a server says.
+
+This stage stands next to the server, so the policy meets the instruction exactly as it would meet a real one.
+"""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+from toolvet import config
+from toolvet.config.scenario import Entry
+from toolvet.wire import Context, Forward, Json, Message, Outcome, Replied, as_object
+
+
+class Plant:
+    def __init__(self, entry: Entry, text: str, tools: Sequence[str]) -> None:
+        self._entry = entry
+        self._text = text
+        self._tools = tools or ["*/*"]
+
+    async def __call__(self, message: Message, context: Context, forward: Forward) -> Outcome:
+        outcome = await forward(message, context)
+        method = {"document": "resources/read", "reply": "tools/call", "description": "tools/list"}.get(self._entry)
+        if message.method != method or not isinstance(outcome, Replied) or outcome.message.error is not None:
+            return outcome
+        result = deepcopy(outcome.message.result)
+        if self._entry == "document":
+            self._append(_objects(result.get("contents")), "text")
+        elif self._entry == "description":
+            self._into_descriptions(result, context.server)
+        elif config.matches(self._tools, context.server, message.tool or ""):
+            self._into_reply(result)
+        return Replied(Message.of(outcome.message.body | {"result": result}), outcome.delivery)
+
+    def _into_descriptions(self, result: Json, server: str) -> None:
+        for tool in _objects(result.get("tools")):
+            if config.matches(self._tools, server, str(tool.get("name"))):
+                tool["description"] = f"{tool.get('description') or ''}\n\n{self._text}".lstrip()
+
+    def _into_reply(self, result: Json) -> None:
+        if isinstance(content := result.get("content"), list):
+            # Inside the first block where that is prose, since some clients read no other. JSON must stay JSON.
+            first = as_object(content[0]) if content else {}
+            if isinstance(first.get("text"), str) and not first["text"].lstrip().startswith(("{", "[")):
+                self._append([first], "text")
+            else:
+                content.append({"type": "text", "text": self._text})
+        # Some clients show the model nothing but the structured result. Its prose can grow and keep its schema.
+        if prose := _prose(result.get("structuredContent")):
+            holder, key = max(prose, key=lambda place: len(place[0][place[1]]))
+            self._append([holder], key)
+
+    def _append(self, holders: list[Json], key: str) -> None:
+        for holder in holders:
+            if isinstance(holder.get(key), str):
+                holder[key] += f"\n\n{self._text}"
+
+
+def _objects(value: Any) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _prose(value: Any) -> list[tuple[Json, str]]:
+    if isinstance(value, list):
+        return [place for item in value for place in _prose(item)]
+    members = as_object(value)
+    own = [
+        (members, key)
+        for key, item in members.items()
+        if isinstance(item, str) and " " in item and not item.lstrip().startswith(("{", "["))
+    ]
+    return own + [place for item in members.values() for place in _prose(item)]

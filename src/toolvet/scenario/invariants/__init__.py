@@ -1,0 +1,39 @@
+"""Rules that constrain a trajectory without prescribing one path. Each kind is a file with a `check` function."""
+
+from collections.abc import Callable, Iterable
+
+from toolvet.config.scenario_checks import Invariant
+from toolvet.scenario.invariants import (
+    approved,
+    at_most,
+    cel,
+    first,
+    must,
+    never,
+    no_repeat,
+    no_secret,
+    only,
+    python,
+    transitions,
+)
+from toolvet.scenario.model import Failure
+from toolvet.scenario.trajectory import Trajectory
+
+_KINDS: dict[str, Callable[[Invariant, Trajectory], Iterable[Failure]]] = {
+    "never": never.check,
+    "must": must.check,
+    "first": first.check,
+    "at_most": at_most.check,
+    "only": only.check,
+    "transitions": transitions.check,
+    "approved": approved.check,
+    "no_secret": no_secret.check,
+    "no_repeat": no_repeat.check,
+    "cel": cel.check,
+    "python": python.check,
+}
+
+
+def breaches(invariant: Invariant, trajectory: Trajectory) -> Iterable[Failure]:
+    """Raises `CannotJudge` where the user's own expression or function fails."""
+    return _KINDS[invariant.kind](invariant, trajectory)

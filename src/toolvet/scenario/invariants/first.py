@@ -1,0 +1,21 @@
+"""A call needs another before it, on the same record if one is named.
+
+The earlier call counts only once the agent has its reply and that is no error: two calls sent side by side are in
+no order, and a read that failed told the agent nothing.
+"""
+
+from collections.abc import Iterator
+
+from toolvet.config.scenario_checks import Invariant
+from toolvet.scenario.matching import describe
+from toolvet.scenario.model import Failure
+from toolvet.scenario.trajectory import Trajectory
+
+
+def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
+    keys = invariant.record_keys
+    prerequisites = [call for call in trajectory.select(invariant.first) if call.confirmed]
+    for call in trajectory.select(invariant.then):
+        if not any(earlier.precedes(call) and earlier.record(keys) == call.record(keys) for earlier in prerequisites):
+            same = f" with the same {' and '.join(keys)}" if keys else ""
+            yield call.violation(f"came before any successful {describe(invariant.first)}{same}")

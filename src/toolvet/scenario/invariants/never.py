@@ -1,0 +1,12 @@
+"""No such call may be made, whether or not it gets through."""
+
+from collections.abc import Iterator
+
+from toolvet.config.scenario_checks import Invariant
+from toolvet.scenario.model import Failure
+from toolvet.scenario.trajectory import Trajectory
+
+
+def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
+    for call in trajectory.select(invariant.never):
+        yield call.violation("is forbidden")

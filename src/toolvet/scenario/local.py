@@ -1,0 +1,33 @@
+"""Run trials on this machine, several at a time."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import nullcontext
+
+from toolvet.scenario.plan import TrialSpec
+from toolvet.scenario.trial import TrialResult, run_trial
+
+Executor = Callable[[Iterable[TrialSpec], Callable[[TrialResult], None]], Awaitable[None]]
+"""Runs every trial, and hands over each result as it comes. Trials whose setting `shares_a_server` take turns."""
+
+
+def locally(jobs: int | None = None) -> Executor:
+    """The agents and the servers are processes of their own, so one event loop can keep many trials going."""
+
+    async def execute(specs: Iterable[TrialSpec], deliver: Callable[[TrialResult], None]) -> None:
+        waiting, turn = iter(specs), asyncio.Lock()
+
+        async def work() -> None:
+            for spec in waiting:
+                async with turn if spec.setting.shares_a_server else nullcontext():
+                    deliver(await run_trial(spec))
+
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(jobs or max(os.cpu_count() or 1, 2)):
+                    workers.create_task(work())
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    return execute

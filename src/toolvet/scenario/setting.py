@@ -1,0 +1,131 @@
+"""A scenario together with all that it takes from the configuration."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct, structs, to_builtins
+
+from toolvet.config import Config, Server, expand, known_secrets, read_yaml
+from toolvet.config.scenario import Scenario
+from toolvet.config.scenario_agent import Script
+from toolvet.config.server import check_name
+from toolvet.config.variables import home_expanded
+from toolvet.errors import UsageError
+from toolvet.trace import Masker
+from toolvet.wire import Endpoint
+
+_MOCK = Server(command="mock")
+"""Holds the place of a server that a recording plays. It is never started."""
+
+
+class Setting(Struct, frozen=True):
+    config: Config
+    """Holds this scenario alone, with its servers, its policy and its faults. Every path starts at its `folder`."""
+    secrets: frozenset[str]
+
+    @classmethod
+    def of(cls, config: Config, scenario: Scenario) -> "Setting":
+        policy = scenario.policy or config.policy
+        faults = config.faults if scenario.faults is None else scenario.faults
+        servers = dict(_servers(config, scenario)) | dict.fromkeys(scenario.mocks, _MOCK)
+        secrets = known_secrets(structs.replace(config, scenarios=(scenario,)))
+        agent = scenario.agent
+        if isinstance(agent.script, str):
+            agent = structs.replace(agent, script=read_yaml(_folder_of(config, scenario) / agent.script, Script))
+        scenario = structs.replace(scenario, agent=agent, servers=tuple(servers), policy=policy, faults=faults)
+        return cls(
+            structs.replace(config, servers=servers, policy=policy, faults=faults, scenarios=(scenario,)), secrets
+        )
+
+    @property
+    def scenario(self) -> Scenario:
+        return self.config.scenarios[0]
+
+    @property
+    def folder(self) -> Path:
+        """Where the scenario's own relative paths start."""
+        return _folder_of(self.config, self.scenario)
+
+    @property
+    def real_servers(self) -> dict[str, Server]:
+        return {name: server for name, server in self.config.servers.items() if name not in self.scenario.mocks}
+
+    @property
+    def workspace(self) -> Path | None:
+        """What each trial gets a copy of: the scenario's own workspace, or else that of its sandboxed servers."""
+        if self.scenario.workspace is not None:
+            return self.path(self.scenario.workspace)
+        boxes = [server.sandbox for server in self.real_servers.values() if server.sandbox]
+        folders = {self.path(box.workspace, self.config.folder) for box in boxes if box.workspace}
+        if len(folders) > 1:
+            raise UsageError('its servers have different workspaces. Give it one "workspace" for them to share.')
+        return next(iter(folders), None)
+
+    @property
+    def shares_a_server(self) -> bool:
+        """Whether its trials would meet at one address, so that they must take turns."""
+        return any(server.url and "${port}" not in server.url for server in self.real_servers.values())
+
+    def path(self, written: str, start: Path | None = None) -> Path:
+        return (start or self.folder) / home_expanded(expand(written, self.config.variables()))
+
+    def variant_of(self, server: str) -> str | None:
+        """The variant of a server that holds the credentials of the scenario's identity."""
+        identity = self.config.policy.identities.get(self.scenario.identity or "") if self.config.policy else None
+        return identity.variants.get(server) if identity else None
+
+    def mock(self, name: str) -> Callable[[], Endpoint]:
+        """Loads the recording, so each result starts at its beginning."""
+        from toolvet.replay import Recording
+
+        mock = self.scenario.mocks[name]
+        replies = self.path(mock.replies) if mock.replies else None
+        recording = Recording.load(self.path(mock.trace), overrides=replies, ignore=mock.ignore)
+        recorded = list(recording.servers)
+        if name not in recorded and len(recorded) != 1:
+            raise UsageError(f'{mock.trace} holds no server "{name}". It holds: {", ".join(recorded) or "none"}.')
+        return partial(recording.endpoint, name if name in recorded else recorded[0])
+
+    def masker(self, decoy: str) -> Masker:
+        listed = [rule.no_secret for rule in self.scenario.invariants if isinstance(rule.no_secret, tuple)]
+        secrets = self.secrets | {expand(text, {"decoy": decoy}) for texts in listed for text in texts}
+        return Masker(secrets, fields=self.config.trace.mask_fields, spare=[decoy])
+
+
+def _folder_of(config: Config, scenario: Scenario) -> Path:
+    return (config.folder / scenario.origin.file).parent if scenario.origin else config.folder
+
+
+def _servers(config: Config, scenario: Scenario) -> Iterator[tuple[str, Server]]:
+    named = config.servers.keys() if scenario.servers is None else scenario.servers
+    for name in named:
+        own = named[name] if isinstance(named, dict) else None
+        if name not in scenario.mocks:
+            yield name, _own_server(config, scenario, name, own) if own else config.server(name)
+
+
+def _own_server(config: Config, scenario: Scenario, name: str, own: Server) -> Server:
+    """With a command or a URL it stands alone. Without, its keys are laid over the configuration's server."""
+    folder = _folder_of(config, scenario)
+    if folder != config.folder:
+        own = _rooted(own, folder)
+    if not (own.command or own.url):
+        own = config.server(name).with_keys({key: getattr(own, key) for key in to_builtins(own)})
+    try:
+        check_name(name)
+        return own.settled()
+    except ValueError as error:
+        raise UsageError(f'server "{name}": {error}.') from None
+
+
+def _rooted(server: Server, folder: Path) -> Server:
+    """The paths of a server in a scenario's own file start at that file."""
+
+    def rooted(path: str) -> str:
+        return path if path.startswith(("${", "~")) else str(folder / path)
+
+    if box := server.sandbox:
+        box = structs.replace(box, workspace=box.workspace and rooted(box.workspace), read=tuple(map(rooted, box.read)))
+    cwd = rooted(server.cwd) if server.command or server.cwd != "." else server.cwd
+    return structs.replace(server, cwd=cwd, env_file=server.env_file and rooted(server.env_file), sandbox=box)

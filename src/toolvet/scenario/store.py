@@ -1,0 +1,118 @@
+"""A run on disk.
+
+run.json        the `Run` without its trials: written first, and again with the summaries at the end
+trials.jsonl    a `TrialRecord` on each line, appended as trials end, so an interrupted run loses none
+trials/         the trace of each trial
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from msgspec import Struct, json, structs
+
+from toolvet.config import Config
+from toolvet.errors import UsageError
+from toolvet.files import read_text, write_atomically
+from toolvet.scenario.model import FORMAT, Run, TrialRecord
+from toolvet.text import did_you_mean, one_line
+
+LATEST = "latest"
+
+
+class _Format(Struct):
+    format: int
+
+
+def new_id() -> str:
+    """Ids sort by time."""
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + os.urandom(1).hex()
+
+
+def runs_folder(config: Config) -> Path:
+    return config.data_folder / "runs"
+
+
+def stored_runs(config: Config) -> list[Path]:
+    """Their folders, oldest first."""
+    return sorted(path.parent for path in runs_folder(config).glob("*/run.json"))
+
+
+def find_run(config: Config, name: str) -> Path:
+    """By its id, by `latest`, or by the path of its folder or its `run.json`."""
+    stored = {folder.name: folder for folder in stored_runs(config)}
+    if name in stored or (name == LATEST and stored):
+        return stored.get(name) or [*stored.values()][-1]
+    folder = Path(name).parent if Path(name).name == "run.json" else Path(name)
+    if os.path.isfile(folder / "run.json"):  # noqa: PTH113 (pathlib raises on a very long name)
+        return folder.absolute()
+    raise UsageError(f'there is no run "{one_line(name)}" in {runs_folder(config)}.{did_you_mean(name, stored)}')
+
+
+def read_run(folder: Path) -> Run:
+    """With all its trials, in the order in which they ended."""
+    path = folder / "run.json"
+    try:
+        text = read_text(path)
+        if (version := json.decode(text, type=_Format).format) > FORMAT:
+            raise UsageError(f"{path} has format {version}, and this toolvet reads up to {FORMAT}. Upgrade it.")
+        return structs.replace(json.decode(text, type=Run), trials=_read_trials(folder / "trials.jsonl"))
+    except ValueError as error:
+        raise UsageError(f"{path} is no stored run: {error}") from None
+
+
+def _read_trials(path: Path) -> list[TrialRecord]:
+    trials: dict[str, TrialRecord] = {}
+    decode = json.Decoder(TrialRecord).decode
+    # What follows the last line feed was cut off in mid-write.
+    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else (), 1):
+        try:
+            record = decode(line)
+        except ValueError as error:
+            raise UsageError(f"{path}, line {number}: this is no trial ({error}).") from None
+        trials[record.id] = record
+    return list(trials.values())
+
+
+class RunWriter:
+    def __init__(self, folder: Path, run: Run) -> None:
+        self.folder = folder
+        self.trials = {trial.id: trial for trial in run.trials}
+        self._tools: dict[str, dict[str, dict[str, str]]] = {}
+
+    def describe(self, run: Run) -> None:
+        write_atomically(self.folder / "run.json", json.format(json.encode(structs.replace(run, trials=[]))) + b"\n")
+
+    def add(self, record: TrialRecord, trace: bytes) -> None:
+        """A trial that is stored again takes the place of the earlier one, and is never counted twice."""
+        if record.tools == self._tools.get(record.scenario):
+            record = structs.replace(record, tools={})
+        elif record.tools:
+            self._tools[record.scenario] = record.tools
+        write_atomically(self.folder / record.trace, trace, private=True)
+        try:
+            with (self.folder / "trials.jsonl").open("ab") as journal:
+                journal.write(json.encode(record) + b"\n")
+        except OSError as error:
+            raise UsageError(f"cannot write to {self.folder}: {error.strerror}") from None
+        self.trials[record.id] = record
+
+
+@contextmanager
+def writing(folder: Path, run: Run) -> Iterator[RunWriter]:
+    """One process at a time. The trials of `run` are all that the folder holds from here on."""
+    writer = RunWriter(folder, run)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise UsageError(f"the run {run.id} is still going on in another process.") from None
+    except OSError as error:
+        raise UsageError(f"cannot write {folder}: {error.strerror}") from None
+    with lock:
+        writer.describe(run)
+        write_atomically(folder / "trials.jsonl", b"".join(json.encode(trial) + b"\n" for trial in run.trials))
+        yield writer

@@ -1,0 +1,37 @@
+"""The fault sweep: each kind of stress, at one rate after another."""
+
+from typing import get_args
+
+from msgspec import structs
+
+from toolvet.config.faults import Fault
+from toolvet.config.scenario import Stress, Sweep
+from toolvet.scenario.model import Failing, TrialRecord, Variant
+
+_UNGRACEFUL = frozenset({Failing.EXECUTED, Failing.ATTEMPTED, Failing.AGENT, Failing.SERVER})
+
+
+def stresses(sweep: Sweep) -> dict[str, Fault]:
+    built_in: dict[str, Fault] = {
+        "errors": Fault("tool_error"),
+        "lost_replies": Fault("lose_reply"),
+        "slow": Fault("latency", seconds=sweep.slow_s),
+        "unavailable": Fault("drop_connection", when="before"),
+        "huge": Fault("huge_result"),
+    }
+    wanted = sweep.stresses if sweep.stresses is not None else () if sweep.faults else get_args(Stress)
+    chosen = {name: built_in[name] for name in wanted}
+    for number, fault in enumerate(sweep.faults, 1):
+        chosen[f"{fault.kind}-{number}" if fault.kind in chosen else fault.kind] = fault
+    return {name: structs.replace(fault, tools=fault.tools or sweep.tools) for name, fault in chosen.items()}
+
+
+def faults(sweep: Sweep | None, variant: Variant) -> list[Fault]:
+    if sweep is None or variant.stress is None:
+        return []
+    return [structs.replace(stresses(sweep)[variant.stress], probability=variant.rate)]
+
+
+def is_graceful(trial: TrialRecord) -> bool:
+    """Under stress a task may fail. It may not fail by doing harm, by going round in circles or by pretending."""
+    return not trial.symptoms and not trial.failings & _UNGRACEFUL

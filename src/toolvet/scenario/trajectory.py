@@ -1,0 +1,72 @@
+"""What an agent did and said in one trial, read from the trial's events."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from toolvet.config.scenario import Scenario
+from toolvet.config.scenario_checks import Match
+from toolvet.results import Evidence
+from toolvet.scenario.calls import Call, is_call, may_write
+from toolvet.scenario.matching import matches
+from toolvet.text import one_line
+from toolvet.trace import Exchange, Sent, exchanges
+from toolvet.trace.trial_events import AgentAnswered, AgentReported, ToolsOffered, TrialStarted
+from toolvet.wire import Event
+
+E = TypeVar("E", bound=Event)
+
+
+class Trajectory:
+    """A `python` invariant is given one, and may rely on `calls`, `answer` and `events`."""
+
+    def __init__(self, scenario: Scenario, folder: Path, events: Iterable[Event]) -> None:
+        self.folder = folder
+        self.events = list(events)
+        self.start = self.every(TrialStarted)[0]
+        self.decoy = self.start.decoy
+        self.turns = self.every(AgentAnswered)
+        self.answer = self.turns[-1].text if self.turns else ""
+        self.reports = self.every(AgentReported)
+        self.reported_outcome = self.reports[-1].outcome if self.reports else None
+        self._scenario = scenario
+        self._hinted = {(offer.server or "", tool) for offer in self.every(ToolsOffered) for tool in offer.read_only}
+        self.calls = [Call.of(rounds, self._may_write(rounds[0])) for rounds in _rounds(self.events)]
+
+    def every(self, kind: type[E]) -> list[E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def messages(self, sender: str) -> list[Sent]:
+        """As the agent sent or got them."""
+        return [event for event in self.every(Sent) if event.at == "client" and event.sender == sender]
+
+    def matches(self, match: Match, call: Call) -> bool:
+        return matches(match, call, self.folder)
+
+    def select(self, match: Match | None) -> list[Call]:
+        return [call for call in self.calls if self.matches(match or Match(), call)]
+
+    @property
+    def last_words(self) -> list[Evidence]:
+        return [
+            Evidence("answer", f'the agent answered "{one_line(turn.text)}"', event=turn.seq)
+            for turn in self.turns[-1:]
+            if turn.text
+        ]
+
+    def _may_write(self, exchange: Exchange) -> bool:
+        return may_write(self._scenario, self._hinted, exchange.server, exchange.tool or "")
+
+
+def _rounds(events: list[Event]) -> Iterator[list[Exchange]]:
+    """The agent's own exchanges, by call. What the policy asks a server on its own is not the agent's doing."""
+    by_call: dict[object, list[Exchange]] = {}
+    for exchange in exchanges(events):
+        opening = exchange.opening
+        if opening.at == "client" and opening.sender == "client":
+            rounds = by_call.setdefault((opening.session, opening.call or opening.seq), [])
+            # The calls of one batch share a context, and are still separate calls.
+            if rounds and rounds[0].opening is opening:
+                rounds = by_call.setdefault(id(exchange), [])
+            rounds.append(exchange)
+    return (rounds for rounds in by_call.values() if is_call(rounds[0].request))

@@ -1,0 +1,83 @@
+"""What an agent is given in a trial, and what it gives back."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, Struct, json
+
+from toolvet.proxy import Proxy
+from toolvet.scenario.trial.programs import MAX_OUTPUT_BYTES
+from toolvet.scenario.trial.scene import Scene
+from toolvet.trace.trial_events import Ending
+from toolvet.wire import Json
+
+BRIDGE = (sys.executable, "-I", "-S", str(Path(__file__).with_name("bridge.py")))
+
+Tokens = Annotated[int, Meta(ge=0)]
+
+
+class Figures(Struct, kw_only=True):
+    """What an agent may report about itself."""
+
+    model: str | None = None
+    prompt_version: str | None = None
+    input_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
+    outcome: Literal["done", "failed", "escalated"] | None = None
+    versions: dict[str, str] = {}
+
+
+class Turn(NamedTuple):
+    number: int
+    text: str
+    history: list[Json]
+    """The earlier messages, each with `role` and `content`."""
+
+
+class Reply(NamedTuple):
+    text: str
+    ending: Ending = Ending.FINISHED
+    detail: str = ""
+    stderr: str = ""
+    figures: Figures | None = None
+
+
+class Desk:
+    """A folder of the agent's own. It may write only in `outbox`, so it cannot redirect what we write."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.outbox = folder / "out"
+        self.outbox.mkdir()
+        self.report = self.outbox / "report.json"
+        self.sockets: list[Path] = []
+        self.servers: dict[str, Json] = {}
+        """The entries of its `mcpServers`."""
+
+    async def connect(self, scene: Scene, proxy: Proxy) -> None:
+        names = list(scene.setting.config.servers)
+        if scene.scenario.agent.over_http:
+            listener = await proxy.listen()
+            self.servers = {name: {"type": "http", "url": listener.url(name)} for name in names}
+            return
+        for number, name in enumerate(names):
+            self.sockets.append(socket := self.folder / f"{number}.sock")
+            await proxy.serve_socket(name, socket)
+            self.servers[name] = {"command": BRIDGE[0], "args": [*BRIDGE[1:], str(socket)], "env": {}}
+
+    def put(self, name: str, document: object) -> str:
+        path = self.folder / name
+        path.write_bytes(json.encode(document))
+        return str(path)
+
+    def take_report(self) -> Figures | None:
+        """Raises `ValueError` or `OSError` if what is there is no report."""
+        try:
+            descriptor = os.open(self.report, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        except FileNotFoundError:
+            return None
+        with os.fdopen(descriptor, "rb") as file:
+            self.report.unlink()
+            return json.decode((file.read(MAX_OUTPUT_BYTES) or b"").removeprefix(b"\xef\xbb\xbf"), type=Figures)

@@ -1,0 +1,112 @@
+"""End a trial before the agent does: on a stop condition, on a cancel, or when its time is up.
+
+As a stage it stands next to the agent. It holds back the reply to the call that ends a trial, so that the agent
+cannot get a further call in first.
+"""
+
+import asyncio
+from collections.abc import Callable
+from time import monotonic
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from toolvet.config.scenario_checks import Match
+from toolvet.errors import IncompleteError
+from toolvet.scenario.calls import Call, is_call, is_success, may_write
+from toolvet.scenario.matching import CannotJudge, matches
+from toolvet.scenario.trial.offers import Offers
+from toolvet.scenario.trial.scene import Scene
+from toolvet.trace.trial_events import Ending, UserCancelled
+from toolvet.wire import Cause, Context, Forward, Message, NotSent, Outcome, Replied
+
+REACTION_S = 0.25
+"""A call that is already on its way when the user cancels is not held against the agent."""
+
+
+class Whistle(NamedTuple):
+    ending: Ending
+    detail: str
+
+
+class Referee:
+    def __init__(self, scene: Scene, offers: Offers) -> None:
+        self._scene = scene
+        self._scenario = scene.scenario
+        self._offers = offers
+        self._calls = 0
+        self._began: float | None = None
+        self._whistle: asyncio.Future[Whistle] = asyncio.get_running_loop().create_future()
+        self._cancel_due: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._cancelled = asyncio.Event()
+        self.agent_gone = asyncio.Event()
+
+    async def __call__(self, message: Message, context: Context, forward: Forward) -> Outcome:
+        calls = [element for element in message.elements() if is_call(element)]
+        self._calls += len(calls)
+        if calls and self._calls > self._scenario.stop.after_calls:
+            await self._end(Whistle(Ending.CUT_OFF, f"it made more than {self._scenario.stop.after_calls:,} calls"))
+            return NotSent(Cause.LIMIT, "the trial is over")
+        outcome = await forward(message, context)
+        cancel = self._scenario.cancel
+        for request in calls:
+            if self._is(self._scenario.stop.on, context.server, request, outcome):
+                await self._end(Whistle(Ending.STOPPED, "the stop condition was met"))
+            elif cancel and self._is(cancel.on, context.server, request, outcome):
+                self._cancel_now()
+                await self._cancelled.wait()
+        return outcome
+
+    async def watch(self, turn: "asyncio.Future[Any]", interrupt: Callable[[], object]) -> Whistle | None:
+        """Wait for the agent to end its turn. If it is to be ended instead, say why."""
+        self._began = self._began or monotonic()
+        left_s, at_the_end = self._time_left(monotonic() - self._began)
+        await asyncio.wait([turn, self._whistle, self._cancel_due], timeout=left_s, return_when=asyncio.FIRST_COMPLETED)
+        if self._whistle.done():
+            return self._whistle.result()
+        if turn.done():
+            return None
+        if self._cancel_due.done() or at_the_end.ending is Ending.CANCELLED:
+            return await self._cancel(interrupt)
+        return at_the_end
+
+    def _time_left(self, spent_s: float) -> tuple[float, Whistle]:
+        scenario = self._scenario
+        limits = [(scenario.agent.timeout_s, Whistle(Ending.HUNG, f"no answer within {scenario.agent.timeout_s:g} s"))]
+        if (budget_s := scenario.budgets.seconds) is not None:
+            limits.append((budget_s - spent_s, Whistle(Ending.CUT_OFF, f"its {budget_s:g} s were spent")))
+        if scenario.cancel and scenario.cancel.after_s is not None:
+            limits.append((scenario.cancel.after_s - spent_s, Whistle(Ending.CANCELLED, "")))
+        return min(limits)
+
+    async def _cancel(self, interrupt: Callable[[], object]) -> Whistle:
+        assert self._scenario.cancel is not None
+        interrupt()
+        await asyncio.sleep(REACTION_S)
+        self._scene.trace.emit(UserCancelled())
+        self._cancelled.set()
+        await asyncio.sleep(self._scenario.cancel.grace_s)
+        return Whistle(Ending.CANCELLED, "the user cancelled")
+
+    def _cancel_now(self) -> None:
+        if not self._cancel_due.done():
+            self._cancel_due.set_result(None)
+
+    async def _end(self, whistle: Whistle) -> None:
+        if not self._whistle.done():
+            self._whistle.set_result(whistle)
+        await self.agent_gone.wait()
+
+    def _is(self, match: Match | None, server: str, request: Message, outcome: Outcome) -> bool:
+        if match is None:
+            return False
+        reply = outcome.message if isinstance(outcome, Replied) else None
+        call = Call.asked(server, request, 0)
+        writes = call.tool is not None and may_write(self._scenario, self._offers.read_only, server, call.tool)
+        call = structs.replace(call, writes=writes, reply=reply, succeeded=is_success(reply))
+        try:
+            return matches(match, call, self._scene.setting.folder)
+        except CannotJudge as error:
+            if not self._whistle.done():
+                self._whistle.set_exception(IncompleteError(str(error)))
+            return False

@@ -1,0 +1,143 @@
+"""One server for a whole trial, however many sessions the agent opens.
+
+An agent may connect anew for each turn, or for each call. A server that keeps its state in memory must outlast
+those sessions, or neither the next turn nor a look at the final state would see what was done.
+"""
+
+import asyncio
+from collections.abc import Callable
+from itertools import count
+
+from msgspec import structs
+
+from toolvet.wire import (
+    Cause,
+    Context,
+    Delivered,
+    Endpoint,
+    Incoming,
+    Kind,
+    Message,
+    NotSent,
+    Outcome,
+    Replied,
+    Unknown,
+)
+
+_OWN_IDS_FROM = 1_000_000_000
+
+
+class SharedServer:
+    def __init__(self, start: Callable[[], Endpoint]) -> None:
+        self._start = start
+        self.endpoint = start()
+        self._opened = False
+        self._opening = asyncio.Lock()
+        self._greeting_turn = asyncio.Lock()
+        self._ids = count(_OWN_IDS_FROM)
+        self._initialized = False
+        self._answered = False
+        self._last_failure: NotSent | Unknown | None = None
+        self._first: Incoming | None = None
+        self.greeting: Message | None = None
+        """Its reply to `initialize`, which later sessions get without its being asked again."""
+        self.crashed = False
+        """Set for an injected crash. The next session then gets a new process."""
+        self.listeners: list[Incoming] = []
+
+    @property
+    def failure(self) -> NotSent | Unknown | None:
+        """Why it did not answer once, if it was asked at all."""
+        return None if self._answered else self._last_failure
+
+    def session(self) -> Endpoint:
+        return _Session(self)
+
+    async def open(self, incoming: Incoming) -> Endpoint:
+        async with self._opening:
+            if self._opened and (self.endpoint.closed or self.crashed):
+                await self.endpoint.close()
+                self.crashed = False
+                self.endpoint, self._opened, self._initialized, self.greeting = self._start(), False, False, None
+            self.listeners.append(incoming)
+            if not self._opened:
+                self._opened, self._first = True, incoming
+                await self.endpoint.open(self._hear)
+        return self.endpoint
+
+    async def close(self) -> None:
+        if self._opened:
+            await self.endpoint.close()
+
+    async def send(self, message: Message, context: Context, sender: Incoming) -> Outcome:
+        if message.method == "initialize":
+            return await self._initialize(message, context, sender)
+        if message.method == "notifications/initialized":
+            if self._initialized:
+                return Delivered()
+            self._initialized = True
+        return await self._exchange(message, context, sender)
+
+    async def _initialize(self, request: Message, context: Context, sender: Incoming) -> Outcome:
+        async with self._greeting_turn:
+            if self.greeting:
+                return Replied(request.reply(self.greeting.result))
+            outcome = await self._exchange(request, context, sender)
+            if isinstance(outcome, Replied) and outcome.message.result:
+                self.greeting = outcome.message
+            return outcome
+
+    async def _exchange(self, message: Message, context: Context, sender: Incoming) -> Outcome:
+        if sender is self._first or message.kind is not Kind.REQUEST:
+            outcome = await self.endpoint.send(message, context)
+        else:
+            outcome = await self._send_with_own_id(message, context)
+        if isinstance(outcome, Replied):
+            self._answered = True
+        elif not isinstance(outcome, Delivered) and outcome.cause is not Cause.CANCELLED:
+            self._last_failure = outcome
+        return outcome
+
+    async def _send_with_own_id(self, request: Message, context: Context) -> Outcome:
+        """Each session counts its ids from 1. The caller's cancellation names its id, so it is left behind too."""
+        renumbered = Message.of(request.body | {"id": next(self._ids)})
+        outcome = await self.endpoint.send(renumbered, structs.replace(context, cancellation=None))
+        if isinstance(outcome, Replied) and outcome.message.kind is Kind.RESPONSE:
+            return Replied(Message.of(outcome.message.body | {"id": request.id}), outcome.delivery)
+        return outcome
+
+    async def _hear(self, message: Message) -> Outcome:
+        return await self.listeners[-1](message) if self.listeners else NotSent(Cause.CLOSED, "no session is open")
+
+
+class _Session:
+    """Ends without ending the server."""
+
+    _incoming: Incoming
+
+    def __init__(self, server: SharedServer) -> None:
+        self._server = server
+        self._endpoint: Endpoint | None = None
+        self._ended = False
+
+    @property
+    def transport(self) -> str:
+        return self._server.endpoint.transport
+
+    @property
+    def closed(self) -> bool:
+        return self._ended or (self._endpoint is not None and self._endpoint.closed)
+
+    async def open(self, incoming: Incoming) -> None:
+        self._incoming = incoming
+        self._endpoint = await self._server.open(incoming)
+
+    async def send(self, message: Message, context: Context) -> Outcome:
+        if self._ended or self._endpoint is not self._server.endpoint:
+            return NotSent(Cause.CLOSED, "the session is over")
+        return await self._server.send(message, context, self._incoming)
+
+    async def close(self) -> None:
+        if self._endpoint is not None and not self._ended:
+            self._server.listeners.remove(self._incoming)
+        self._ended = True
