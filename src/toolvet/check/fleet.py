@@ -16,14 +16,18 @@ MAX_LOCAL_SERVERS = 16
 """At a time. More would slow each other past their timeouts. Remote ones are not limited."""
 
 
-async def on_each(
-    config: Config, names: Sequence[str], work: Callable[[str, Progress], Awaitable[T]], progress: Progress
-) -> list[T]:
+def require_settings(config: Config, names: Sequence[str]) -> None:
     """A variable that is not set stops everything before any server has started."""
     for name in names:
         for variant in (None, *config.server(name).variants):
             resolve(config, name, variant=variant)
         require_variables(config, name)
+
+
+async def on_each(
+    config: Config, names: Sequence[str], work: Callable[[str, Progress], Awaitable[T]], progress: Progress
+) -> list[T]:
+    require_settings(config, names)
     room, done = asyncio.Semaphore(MAX_LOCAL_SERVERS), 0
 
     async def one(name: str) -> T:

@@ -1,0 +1,132 @@
+"""Every check and every alert, in SQLite. Several watchers and readers may share the file."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection
+from math import ceil
+from pathlib import Path
+from typing import Self
+
+from msgspec import Struct, json
+from msgspec.structs import astuple
+
+from toolvet.config import Config
+from toolvet.monitor.alerts import Sample, Standing, advance
+from toolvet.notify import Notification
+from toolvet.results import Result
+from toolvet.store import open_database, transaction
+
+_MIGRATIONS = (
+    """
+    CREATE TABLE samples (server TEXT NOT NULL, time REAL NOT NULL, health TEXT NOT NULL,
+                          seconds REAL NOT NULL, cause TEXT NOT NULL);
+    CREATE INDEX samples_by_server ON samples (server, time);
+    CREATE INDEX samples_by_time ON samples (time);
+    CREATE TABLE standings (server TEXT PRIMARY KEY, standing BLOB NOT NULL);
+    CREATE TABLE alerts (id TEXT PRIMARY KEY, time REAL NOT NULL, alert BLOB NOT NULL, settled INTEGER NOT NULL);
+    CREATE TABLE deliveries (alert TEXT NOT NULL REFERENCES alerts ON DELETE CASCADE, channel TEXT NOT NULL,
+                             PRIMARY KEY (alert, channel));
+    """,
+)
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """What the kept checks of one server add up to."""
+
+    server: str
+    checks: int
+    last: Sample | None
+    availability: float | None
+    """The share that found it up, of those that could tell. Refused credentials count neither way."""
+    p50_s: float | None
+    """This and the next two are of the checks that found it up."""
+    p95_s: float | None
+    p99_s: float | None
+
+
+class History:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._database = open_database(path, _MIGRATIONS)
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        """Two configurations in one folder can each have a server of the same name, and so each has its own file."""
+        if config.path is None and not config.sources:
+            whose = repr([(server.url, server.command, server.args) for server in config.servers.values()])
+        elif config.path is None or config.path.name == "toolvet.yaml":
+            return cls(config.data_folder / "history.db")
+        else:
+            whose = config.path.name
+        return cls(config.data_folder / f"history-{hashlib.sha256(ascii(whose).encode()).hexdigest()[:12]}.db")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._database.close()
+
+    def record(self, sample: Sample, drifts: list[Result], threshold: int) -> list[Notification]:
+        """Store a check, and queue the alerts that it gives rise to."""
+        run = self._database.execute
+        with transaction(self._database):
+            standing, alerts = advance(self.standing(sample.server), sample, drifts, threshold)
+            run("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", astuple(sample))
+            run("REPLACE INTO standings VALUES (?, ?)", (sample.server, json.encode(standing)))
+            for alert in alerts:
+                run("INSERT INTO alerts VALUES (?, ?, ?, 0)", (alert.id, sample.time, json.encode(alert)))
+        return alerts
+
+    def standing(self, server: str) -> Standing:
+        row = self._database.execute("SELECT standing FROM standings WHERE server = ?", (server,)).fetchone()
+        return json.decode(row[0], type=Standing) if row else Standing()
+
+    def samples(self, server: str, since: float = 0.0) -> list[Sample]:
+        """Oldest first. `since` is in seconds since 1970."""
+        rows = self._database.execute(
+            "SELECT * FROM samples WHERE server = ? AND time >= ? ORDER BY time", (server, since)
+        )
+        return [Sample(*row) for row in rows]
+
+    def summary(self, server: str, since: float = 0.0) -> Summary:
+        samples = self.samples(server, since)
+        found = Counter(sample.health for sample in samples)
+        seconds = sorted(sample.seconds for sample in samples if sample.health == "up")
+        p50, p95, p99 = (seconds[ceil(share * len(seconds)) - 1] if seconds else None for share in (0.5, 0.95, 0.99))
+        known = found["up"] + found["down"]
+        return Summary(
+            server=server,
+            checks=len(samples),
+            last=samples[-1] if samples else None,
+            availability=found["up"] / known if known else None,
+            p50_s=p50,
+            p95_s=p95,
+            p99_s=p99,
+        )
+
+    def alerts(self) -> list[Notification]:
+        """All that are kept, oldest first."""
+        return self._alerts("1")
+
+    def waiting(self, channel: str | None = None) -> list[Notification]:
+        """Those that this channel has still to get, or else that any has."""
+        return self._alerts("NOT settled AND id NOT IN (SELECT alert FROM deliveries WHERE channel = ?)", channel)
+
+    def delivered(self, alert: Notification, channel: str) -> None:
+        self._database.execute("REPLACE INTO deliveries SELECT id, ? FROM alerts WHERE id = ?", (channel, alert.id))
+
+    def settle(self, channels: Collection[str]) -> None:
+        """Close the alerts that all of today's channels have had. So a webhook that is mended gets its backlog."""
+        self._database.execute(
+            """UPDATE alerts SET settled = 1 WHERE NOT settled AND ? = (SELECT count(*) FROM deliveries
+               WHERE alert = alerts.id AND channel IN (SELECT value FROM json_each(?)))""",
+            (len(channels), json.encode(list(channels)).decode()),
+        )
+
+    def forget(self, before: float) -> None:
+        self._database.execute("DELETE FROM samples WHERE time < ?", (before,))
+        self._database.execute("DELETE FROM alerts WHERE time < ?", (before,))
+
+    def _alerts(self, condition: str, *values: object) -> list[Notification]:
+        rows = self._database.execute(f"SELECT alert FROM alerts WHERE {condition} ORDER BY rowid", values)
+        return [json.decode(alert, type=Notification) for (alert,) in rows]
