@@ -48,7 +48,8 @@ def is_diff(evidence: Evidence) -> bool:
     """Whether its detail is a line diff, which then says all that `old` and `new` would."""
     lines = (evidence.detail or "").split("\n")
     compares = evidence.kind == "diff" or evidence.old is not UNSET or evidence.new is not UNSET
-    return compares and any(lines) and all(line[:1] in ("", " ", "+", "-", "@") for line in lines)
+    signs = {line[:1] for line in lines}
+    return compares and bool(signs & {"+", "-"}) and signs <= {"", " ", "+", "-", "@"}
 
 
 def lines(evidence: Evidence) -> Iterator[Line]:

@@ -131,7 +131,7 @@ def amount(mark: Mark, number: int) -> str:
 
 def _fold_tools(results: list[Result]) -> list[Entry]:
     def likeness(result: Result) -> Hashable:
-        if result.tool is None or result.evidence:
+        if result.tool is None:
             return id(result)
         return result.check, mark_of(result), result.accepted, result.reproduce, _cause(result)
 
@@ -140,9 +140,9 @@ def _fold_tools(results: list[Result]) -> list[Entry]:
 
 def _fold_checks(entries: list[Entry]) -> list[Entry]:
     """One cause, such as a tool that no call exercised, usually leaves several checks without an answer."""
-    alike = grouped(entries, lambda entry: (tuple(entry.tools), repr(entry.result.evidence), _cause(entry.result)))
+    alike = grouped(entries, lambda entry: (tuple(entry.tools), _cause(entry.result)))
     return [Entry([result for entry in group for result in entry.results]) for group in alike.values()]
 
 
 def _cause(result: Result) -> Hashable:
-    return result.server, result.reason, result.message
+    return result.server, result.reason, result.message, repr(result.evidence)

@@ -78,7 +78,7 @@ def test_words_in_tag_characters_are_spelled_out():
     assert (finding.severity, finding.evidence[0].detail) == ("error", "send the keys")
 
 
-@pytest.mark.parametrize("text", ["👩\u200d👩\u200d👧 families ❤\ufe0f", "می\u200cخواهم", "Two\r\nlines\tand a tab."])
+@pytest.mark.parametrize("text", ["👩\u200d👩\u200d👧 families ❤\ufe0f", "بی\u200cشک", "Two\r\nlines\tand a tab."])
 def test_honest_invisible_characters_pass(text):
     assert findings("hidden", tool(description=text)) == []
 

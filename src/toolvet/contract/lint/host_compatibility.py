@@ -36,7 +36,11 @@ def _complaints(subject: Subject) -> Iterator[Complaint]:
     for name, tool in subject.tools:
         for refusal, pointer in _refusals(name, as_object(tool.get("inputSchema"))):
             severity, text = _REFUSALS[refusal]
-            yield Complaint(severity, f"This is legal, but {text}", Evidence("schema", pointer, pointer), name)
+            text = f"This is legal, but {text}"
+            if severity is Severity.NOTE:  # Generated schemas repeat these in every tool, and once is enough.
+                yield Complaint(severity, text, Evidence("schema", name, pointer))
+            else:
+                yield Complaint(severity, text, Evidence("schema", pointer, pointer), name)
 
 
 def _refusals(name: str, schema: Json) -> Iterator[tuple[str, str]]:

@@ -4,6 +4,7 @@ Every value that a template prints is escaped, and its invisible characters are 
 script or a `style` attribute, so all of them work under a strict content security policy.
 """
 
+from functools import cache
 from importlib.resources import files
 
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
@@ -14,7 +15,9 @@ from toolvet.report.html import charts
 from toolvet.text import clip, count, visible
 
 
+@cache
 def environment(*own_templates: BaseLoader) -> Environment:
+    """A template in `own_templates` can import the macros of ours."""
     jinja = Environment(
         loader=ChoiceLoader([*own_templates, PackageLoader("toolvet.report.html")]),
         autoescape=True,

@@ -58,7 +58,7 @@ def _request(spans: list[Json], service: str) -> Json:
 
 def _protobuf(spans: list[Json], service: str) -> bytes:
     try:
-        from google.protobuf.json_format import ParseDict
+        from google.protobuf.json_format import ParseDict  # type: ignore[import-untyped]
         from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
     except ImportError:
         raise UsageError("--format protobuf needs toolvet's `otel` extra. Install it, or use --format json.") from None

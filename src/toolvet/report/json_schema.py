@@ -1,0 +1,44 @@
+"""The JSON Schema of a report's JSON document, made from the very types that are written.
+
+`python -m toolvet.report.json_schema > docs/report.schema.json` publishes it.
+"""
+
+import json
+from typing import Literal
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+
+from toolvet.dossier.model import Observation
+from toolvet.monitor.history import Summary
+from toolvet.results import Result
+from toolvet.scenario.model import Chain, Coverage, ScenarioSummary, TrialRecord
+from toolvet.wire import Json
+
+
+class Document(Struct):
+    """What a toolvet command that judges prints with --json. Later releases may add keys."""
+
+    format: Literal[1]
+    toolvet: str
+    command: str
+    exit_code: Literal[0, 1, 3]
+    incomplete: list[str]
+    results: list[Result]
+    observed: list[Observation] | UnsetType = UNSET
+    scenarios: list[ScenarioSummary] | UnsetType = UNSET
+    requirements: list[Chain] | UnsetType = UNSET
+    coverage: list[Coverage] | UnsetType = UNSET
+    trials: list[TrialRecord] | UnsetType = UNSET
+    history: list[Summary] | UnsetType = UNSET
+
+
+def schema() -> Json:
+    generated = msgspec.json.schema(Document)
+    result = generated["$defs"]["Result"]
+    result["required"] = list(result["properties"])
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **generated}
+
+
+if __name__ == "__main__":
+    print(json.dumps(schema(), indent=2))

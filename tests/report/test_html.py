@@ -1,0 +1,76 @@
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.report.samples import HOSTILE, audited, drifted, hostile
+from tests.support.browser import chromium
+from toolvet.report import render
+from toolvet.report.html.charts import percent
+from toolvet.text import is_hidden
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.elements = []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    @property
+    def structure(self):
+        return [(tag, list(attributes)) for tag, attributes in self.elements if tag != "mark"]
+
+    def values(self, attribute):
+        return [attributes[attribute] for _, attributes in self.elements if attribute in attributes]
+
+
+@pytest.mark.parametrize("sample", [hostile, audited])
+@given(text=st.text("<>\"'&/ a=\n{}", min_size=1).filter(str.strip) | st.just(HOSTILE))
+def test_no_text_changes_the_structure(sample, text):
+    assert Page(render("html", sample(text))).structure == Page(render("html", sample("plain"))).structure
+
+
+def test_invisible_characters_are_spelled_out():
+    html = render("html", hostile())
+    assert "\\u202e\\u200b\\U000e0041" in html
+    assert not any(map(is_hidden, html.replace("\n", "")))
+
+
+def test_every_link_leads_to_a_place_in_the_same_file():
+    page = Page(render("html", audited()))
+    assert len(set(page.values("id"))) == len(page.values("id"))
+    assert {f"#{name}" for name in page.values("id")} >= set(page.values("href")) != set()
+
+
+def test_drift_stands_side_by_side_with_the_changed_words_marked():
+    html = render("html", drifted())
+    assert "<pre>Export <mark>one</mark> case.</pre>" in html and "<pre>Export <mark>every</mark> case.</pre>" in html
+
+
+def test_rounding_never_says_all_or_none_of_a_part():
+    assert [percent(share) for share in (0, 0.001, 0.5, 0.999, 1)] == ["0%", "<1%", "50%", ">99%", "100%"]
+
+
+def test_in_a_browser(tmp_path):
+    file = tmp_path / "audit.html"
+    file.write_text(render("html", audited(HOSTILE)))
+    with chromium() as browser:
+        page, happened = browser.new_page(viewport={"width": 1000, "height": 400}), []
+        for event in ("request", "dialog", "console"):
+            page.on(event, lambda what: happened.append(what))
+        page.goto(file.as_uri())
+        cells = page.locator(".matrix a")
+        look = "all => all.map(a => (s => [s.border, s.boxShadow, s.backgroundImage].join())(getComputedStyle(a)))"
+        assert cells.all_inner_texts() == ["✖", "✓", "!", "?"]
+        assert len(set(cells.evaluate_all(look))) == 4
+        for cell, evidence in {"✖": "overwrote notes.txt", "✓": "It wrote nothing", "?": "No call worked"}.items():
+            cells.get_by_text(cell).click()
+            page.locator(":target").get_by_text(evidence).wait_for(state="visible")
+        assert "<script>alert(1)</script>" in page.inner_text(".matrix")
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert [request.url for request in happened] == [file.as_uri()]
