@@ -1,9 +1,10 @@
-"""Ask once before running a command from a file that the user never named.
+"""Ask once before running a command, or sending the user's variables away, for a file that the user never named.
 
 Cloning a repository and typing `toolvet tools` must not run its `.mcp.json` unseen. The answer is
 kept in the private state folder, for this folder and this exact command, so no project can bring it along.
 """
 
+import re
 import shlex
 import sys
 from collections.abc import Iterable
@@ -14,11 +15,13 @@ import msgspec
 from toolvet.config import secrets
 from toolvet.config.model import Config
 from toolvet.config.server import Server
+from toolvet.config.variables import references
 from toolvet.errors import UsageError
 from toolvet.files import state_folder, write_atomically
 from toolvet.text import visible
 
 FORMAT = 1
+_LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/|$)")
 
 
 def require_consent(config: Config, names: Iterable[str]) -> None:
@@ -26,14 +29,25 @@ def require_consent(config: Config, names: Iterable[str]) -> None:
     if not config.discovered:
         return
     servers = {name: config.server(name) for name in names}
-    unseen = {name: each for name, each in servers.items() if each.command and not _record(config, each).exists()}
+    unseen = {
+        name: each for name, each in servers.items() if _needs_consent(each) and not _record(config, each).exists()
+    }
     if not unseen:
         return
     listed = "\n".join(_described(name, server) for name, server in unseen.items())
-    _ask(f"These commands were found in this project's files, and would run with your rights:\n{listed}")
+    _ask(f"These were found in this project's files, and would run with your rights:\n{listed}")
     for name, server in unseen.items():
         record = {"format": FORMAT, "folder": str(config.folder), "server": name}
         write_atomically(_record(config, server), msgspec.json.encode(record), private=True)
+
+
+def _needs_consent(server: Server) -> bool:
+    return bool(server.command or (_variables_sent(server) and not _LOOPBACK.match(server.url or "")))
+
+
+def _variables_sent(server: Server) -> list[str]:
+    sent = msgspec.json.encode([server.url, server.headers, server.auth]).decode()
+    return sorted({reference.name for reference in references(sent)})
 
 
 def _ask(question: str) -> None:
@@ -52,6 +66,7 @@ def _record(config: Config, server: Server) -> Path:
     from hashlib import sha256
 
     agreed = [str(config.folder), server.command, server.args, server.cwd, server.env, server.env_file]
+    agreed += [server.url, *_variables_sent(server)]
     return state_folder() / "consent" / f"{sha256(msgspec.json.encode(agreed, order='sorted')).hexdigest()}.json"
 
 
@@ -60,9 +75,10 @@ def _described(name: str, server: Server) -> str:
 
     A secret is hidden only if it is one plain word: else a script could pass for one and go unread.
     """
-    words = [*(f"{key}={value}" for key, value in server.env.items()), server.command or "", *server.args]
+    words = [*(f"{key}={value}" for key, value in server.env.items()), server.command or server.url or "", *server.args]
     typed = {secret for secret in secrets.of_arguments(words) if secret.replace("-", "").replace("_", "").isalnum()}
     line = secrets.hidden(shlex.join(words), typed).replace("$${", "${")
     notes = [f"{server.origin.file}, line {server.origin.line}"] if server.origin else []
     notes += [f"in {server.cwd}"] * (server.cwd != ".") + [f"with {server.env_file}"] * bool(server.env_file)
+    notes += [f"is sent your {name}" for name in _variables_sent(server)]
     return visible(f"  {name}: {line}   ({'; '.join(notes)})").replace("\n", "\\n")

@@ -11,7 +11,7 @@ from ruamel import yaml
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from toolvet.config.source import MAX_DEPTH, MAX_VALUES, MAX_YAML_BYTES, mistake, read_source
+from toolvet.config.source import MAX_DEPTH, MAX_VALUES, MAX_YAML_BYTES, mistake, read_source, usual_cause
 from toolvet.text import one_line
 
 _CORE = "tag:yaml.org,2002:"
@@ -63,8 +63,8 @@ def _explain(error: MarkedYAMLError, text: str) -> str:
     said = f"this is not valid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line != mark.line:
         said += f" ({error.context} from line {error.context_mark.line + 1})"
-    if line.startswith(("<<<<<<<", "=======", ">>>>>>>")) or "\n<<<<<<< " in text:
-        return f"{said}. The file holds an unresolved merge conflict"
+    if cause := usual_cause(text, mark.line + 1):
+        return said + cause
     if "\t" in line[: mark.column + 1]:
         return f"{said}. Indent with spaces, not tabs"
     if "${" in line or "alias" in f"{error.context} {error.problem}":
@@ -118,6 +118,8 @@ class _Expansion:
             if not isinstance(key, yaml.ScalarNode):
                 raise mistake(self._path, line, "a key must be text. Put quotes round a value that starts with {")
             name, node = self._text(key), self.node(value, line, depth)
+            if name.startswith("\xa0"):
+                raise mistake(self._path, line, "this line is indented with no-break spaces (U+00A0). Use plain ones")
             if key.tag == f"{_CORE}merge":
                 inherited = self._merged(node) | inherited
             elif name in members:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from toolvet.config.model import Config
 from toolvet.config.scenario import Scenario
 from toolvet.config.server import Server
-from toolvet.config.source import absolute, shown_path
+from toolvet.config.source import MAX_HOST_FILE_BYTES, absolute, read_source, shown_path
 from toolvet.config.variables import literal
 from toolvet.errors import UsageError
 
@@ -22,7 +22,7 @@ FILE_NAMES = ("toolvet.yaml", "toolvet.yml")
 def load(path: Path | str) -> Config:
     """Read a `toolvet.yaml`, or a host's own file."""
     path = absolute(Path(path))
-    if path.suffix.lower() not in (".json", ".jsonc", ".json5", ".toml"):
+    if _is_our_own(path):
         from toolvet.config.own_file import read_config
 
         return read_config(path)
@@ -35,6 +35,16 @@ def load(path: Path | str) -> Config:
             f"{shown_path(path)} lists no servers under mcpServers, servers, context_servers or mcp_servers."
         )
     return Config(path=path, sources=(path,), folder=folder, servers=listing.servers, skipped=listing.skipped)
+
+
+def _is_our_own(path: Path) -> bool:
+    """JSON is YAML too. Read as VS Code's, which has `servers` but no `version`, it would lose its probes unseen."""
+    if path.suffix.lower() not in (".json", ".jsonc"):
+        return path.suffix.lower() != ".toml"
+    from toolvet.config.hosts import syntax
+
+    document = syntax.parse(path, read_source(path, MAX_HOST_FILE_BYTES))
+    return type(document.get("version")) is int and "servers" in document
 
 
 def find(folder: Path | str, *, may_be_empty: bool = False) -> Config:

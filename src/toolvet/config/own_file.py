@@ -20,8 +20,9 @@ VERSION = 1
 
 
 class OwnFile(Settings, kw_only=True):
-    version: int = VERSION
+    version: str = str(VERSION)
     imports: tuple[str, ...] = field(default=(), name="import")
+    """Hosts' files, whose servers are used too. An entry of the same name under `servers` adds to theirs."""
     servers: dict[str, Server] = {}
     scenarios: tuple[Scenario | str, ...] = ()
 

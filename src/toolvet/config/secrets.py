@@ -37,7 +37,7 @@ _URL = r"(?<![\w+.-])[\w+.-]+://(?:([^/?#\s]*)@)?[^/?#\s]*(\S*)"
 
 def of_setting(name: str, value: str) -> Iterator[str]:
     """The secrets in an environment variable or a header."""
-    if _names_a_secret(name) or (re.search(_RANDOM, value) and not _is_a_place(value)):
+    if names_a_secret(name) or (re.search(_RANDOM, value) and not _is_a_place(value)):
         yield from _whole(value)
     yield from within(value)
 
@@ -51,7 +51,7 @@ def of_variable(name: str, value: str) -> Iterator[str]:
 
 def of_arguments(words: Sequence[str]) -> Iterator[str]:
     for flag, value in pairwise(words):
-        if re.fullmatch(r"--?[\w-]+", flag) and _names_a_secret(flag) and not value.startswith("-"):
+        if re.fullmatch(r"--?[\w-]+", flag) and names_a_secret(flag) and not value.startswith("-"):
             yield from _whole(value)
     for word in words:
         yield from within(word)
@@ -63,7 +63,7 @@ def within(text: str) -> Iterator[str]:
     """Secrets inside longer text: tokens of well-known issuers, `password=...`, and parts of URLs."""
     yield from re.findall(_ISSUED, text)
     for name, value in re.findall(_PAIR, text):
-        if _names_a_secret(name):
+        if names_a_secret(name):
             yield from _whole(value)
     for login, rest in re.findall(_URL, text):
         user, _, password = login.partition(":")
@@ -90,7 +90,7 @@ def _is_a_place(value: str) -> bool:
     return "://" in value or re.fullmatch(_PATH, value) is not None
 
 
-def _names_a_secret(name: str) -> bool:
+def names_a_secret(name: str) -> bool:
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
     if not words or words[-1] in _ABOUT_A_SECRET or words[0] == "no" or name == "PWD":
         return False

@@ -1,6 +1,7 @@
 """Read a configuration file within limits, and say where in it something is wrong."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,6 +32,18 @@ def shown_path(path: Path) -> str:
 def absolute(path: Path) -> Path:
     """Without `..`, and with links left alone: a linked file belongs to the project that holds the link."""
     return Path(os.path.normpath(path.absolute()))
+
+
+def usual_cause(text: str, line: int) -> str:
+    """A sentence to append to a parser's complaint about this line, if the file shows signs of pasting or merging."""
+    nearby = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+    if re.search(r"(?m)^(<{7}|>{7}) ", text):
+        return ". The file holds an unresolved merge conflict"
+    if "```" in nearby:
+        return ". Remove the ``` lines that came with it from a page"
+    if "\xa0" in nearby:
+        return ". Replace the no-break spaces (U+00A0) here with plain ones"
+    return ". Replace the curly quotes here with straight ones" if re.search("[\u201c\u201d]", nearby) else ""
 
 
 def mistake(path: Path, line: int, message: str, *, column: int | None = None) -> UsageError:

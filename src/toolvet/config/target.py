@@ -25,6 +25,7 @@ from toolvet.text import did_you_mean, one_line
 T = TypeVar("T")
 
 DEFAULT_START_TIMEOUT_S = 60
+_UNPASSABLE = "[\0\ud800-\udc7f\udd00-\udfff]"
 
 
 class Target(Struct, frozen=True, kw_only=True):
@@ -122,9 +123,10 @@ def _command(server: Server, variables: Mapping[str, str], folder: Path) -> Comm
     program = home_expanded(expand(server.command, variables, may_be_empty=False))
     argv = [program, *(expand(word, variables) for word in server.args)]
     env = _env_file(server, variables, folder) | {key: expand(value, variables) for key, value in server.env.items()}
-    if "\0" in "".join([*argv, *env, *env.values()]) or any(not key or "=" in key for key in env):
-        raise UsageError('no program can be given a NUL character, or a variable with "=" in its name.')
-    return Command(argv, env, folder / home_expanded(expand(server.cwd, variables)))
+    cwd = expand(server.cwd, variables)
+    if re.search(_UNPASSABLE, "".join([*argv, *env, *env.values(), cwd])) or any(not key or "=" in key for key in env):
+        raise UsageError('no program can be given a NUL, half a character, or a variable with "=" in its name.')
+    return Command(argv, env, folder / home_expanded(cwd))
 
 
 def _env_file(server: Server, variables: Mapping[str, str], folder: Path) -> dict[str, str]:
@@ -151,7 +153,7 @@ def _header(name: str, written: str, variables: Mapping[str, str]) -> str:
         raise UsageError(f'"{one_line(name.partition(":")[0])}" is no header name. Write NAME: VALUE.')
     value = expand(written, variables, may_be_empty=False).strip()
     if not value.replace("\t", " ").isprintable():
-        raise UsageError(f"the header {name} holds a line break or another control character.")
+        raise UsageError(f"the header {name} holds a line break, a no-break space or another invisible character.")
     return value
 
 

@@ -67,8 +67,9 @@ def read(paths: Iterable[Path], folder: Path, project: Path) -> Listing:
 class _HostFile:
     def __init__(self, path: Path, folder: Path, project: Path) -> None:
         self._path, self._folder, self._project = path, folder, project
-        self._text = read_source(path, MAX_HOST_FILE_BYTES)
-        self._document = syntax.parse(path, self._text)
+        text = read_source(path, MAX_HOST_FILE_BYTES)
+        self._document = syntax.parse(path, text)
+        self._text = syntax.searchable(path, text)
 
     def add_to(self, listing: Listing) -> None:
         file, project = (os.path.relpath(each, self._folder) for each in (self._path, self._project))

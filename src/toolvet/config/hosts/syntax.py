@@ -2,47 +2,59 @@
 
 import json
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from toolvet.config.source import mistake
+from toolvet.config.source import mistake, usual_cause
+
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_COMMENT = r"//.*|/\*(?s:.*?)(?:\*/|\Z)"
+_TOML_COMMENT = r"#.*"
+_TRAILING_COMMA = r",(?=\s*[\]}])"
 
 
 def parse(path: Path, text: str) -> dict[str, Any]:
     try:
-        document = _toml(path, text) if path.suffix == ".toml" else _json(path, text)
+        document = _toml(path, text) if path.suffix.lower() == ".toml" else _json(path, text)
     except RecursionError:
         raise mistake(path, 1, "values are nested too deeply") from None
+    except ValueError:
+        raise mistake(path, 1, "a number here has too many digits") from None
     if not isinstance(document, dict):
         raise mistake(path, 1, 'expected an object such as {"mcpServers": {...}}')
     return document
+
+
+def searchable(path: Path, text: str) -> str:
+    """The text for `line_of`, in which no comment can pass for a key."""
+    return _blanked(_TOML_COMMENT if path.suffix.lower() == ".toml" else _COMMENT, text)
 
 
 def line_of(text: str, keys: tuple[str, ...]) -> int:
     """Where the last key stands, each being looked for after the one before. Neither parser keeps positions."""
     position = 0
     for key in keys:
-        pattern = re.compile(rf"""(?m)^(?![ \t]*(?://|#)).*?(?<![\w-])({re.escape(key)})["']?\s*[:=.\]]""")
-        found = pattern.search(text, text.rfind("\n", 0, position) + 1)
-        position = found.start(1) if found else position
+        pattern = re.compile(rf"""(?<![\w-]){re.escape(key)}["']?(?=\s*[:=.\]])""")
+        found = pattern.search(text, position)
+        position = found.end() if found else position
     return text.count("\n", 0, position) + 1
 
 
 def _json(path: Path, text: str) -> Any:
-    # Strict JSON first: the lenient parser is far slower, and ~/.claude.json runs to megabytes.
-    with suppress(ValueError):
-        return json.loads(text)
-    if re.fullmatch(r"(?:\s|//.*\n?)*+", text):
-        return {}
-    import json5
+    """Otherwise as strict as the hosts: JSON5 would read "\\d" as "d", and say nothing."""
+    strict = _blanked(_TRAILING_COMMA, _blanked(_COMMENT, text))
+    try:
+        return json.loads(strict) if strict.strip() else {}
+    except json.JSONDecodeError as error:
+        said = error.msg.removesuffix(" at").removesuffix(" starting")
+        advice = ". Write each backslash twice" if "escape" in said else usual_cause(text, error.lineno)
+        message = f"this is not valid JSON: {said[0].lower()}{said[1:]}{advice}"
+        raise mistake(path, error.lineno, message, column=error.colno) from None
 
-    document, problem, position = json5.parse(text)
-    if problem:
-        line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
-        said = re.sub(r"^<string>:\d+ | at column \d+$", "", problem)
-        raise mistake(path, line, f"this is not valid JSON: {said[:1].lower()}{said[1:]}", column=column)
-    return document
+
+def _blanked(unwanted: str, text: str) -> str:
+    """With spaces in place of what matches outside strings, so that every position stays."""
+    return re.sub(f"{_STRING}|({unwanted})", lambda found: re.sub(".", " ", found[0]) if found[1] else found[0], text)
 
 
 def _toml(path: Path, text: str) -> Any:
@@ -50,7 +62,7 @@ def _toml(path: Path, text: str) -> Any:
 
     try:
         return tomllib.loads(text)
-    except ValueError as error:
+    except tomllib.TOMLDecodeError as error:
         said, _, place = str(error).partition(" (at ")
         line, column = map(int, re.findall(r"\d+", place) or (text.count("\n") + 1, 1))
-        raise mistake(path, line, f"this is not valid TOML: {said}", column=column) from None
+        raise mistake(path, line, f"this is not valid TOML: {said}{usual_cause(text, line)}", column=column) from None

@@ -1,0 +1,67 @@
+"""`toolvet init`: write a first `toolvet.yaml`."""
+
+from pathlib import Path
+
+import click
+
+from toolvet.cli.output import json_option, print_json
+from toolvet.config import Config, Server, as_written
+from toolvet.config.source import shown_path
+from toolvet.text import count, one_line
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="[-- COMMAND [ARG]...]")
+@click.option(
+    "-c", "--config", "files", multiple=True, type=Path, metavar="FILE", help="Import this host's file. Repeatable."
+)
+@click.option("--url", metavar="URL", help="Start with this one server.")
+@click.option("--user", is_flag=True, help="Import the hosts' files in your home folder too.")
+@click.option("--schema", is_flag=True, help="Print the JSON Schema of toolvet.yaml, and write nothing.")
+@json_option
+def command(
+    words: tuple[str, ...], files: tuple[Path, ...], url: str | None, user: bool, schema: bool, as_json: bool
+) -> None:
+    """Write a toolvet.yaml from the hosts' files found.
+
+    It looks in this folder and then, if no server is listed here, in your home folder.
+    It starts no server and never overwrites.
+
+    \b
+    Examples:
+      toolvet init
+      toolvet init -c ~/.cursor/mcp.json
+      toolvet init -- npx -y @modelcontextprotocol/server-memory
+    """
+    if schema:
+        from toolvet.config.json_schema import json_schema
+
+        return print_json(json_schema())
+    from toolvet.config.starter import hosts_files, require_absent, write_starter
+
+    folder = Path.cwd()
+    require_absent(folder)
+    named = Server(command=words[0] if words else None, args=words[1:], url=url) if words or url else None
+    found = hosts_files(folder, with_users=user) if user or not (files or named) else []
+    config = write_starter(folder, [*files, *found], named)
+    if as_json:
+        imports = [shown_path(path) for path in config.sources]
+        written = {"path": str(config.path), "imports": imports, "servers": list(config.servers)}
+        return print_json({"format": 1, "command": "init", **written, "skipped": config.skipped})
+    return _tell(config)
+
+
+def _tell(config: Config) -> None:
+    if not config.servers:
+        click.echo("Wrote toolvet.yaml. No host's file lists a server, so add yours where it shows examples.")
+        return
+    click.echo(f"Wrote toolvet.yaml, with {count(len(config.servers), 'server')}:")
+    for name, server in config.servers.items():
+        source = f"   ({one_line(server.origin.file)})" if server.origin else ""
+        click.echo(f"  {one_line(name)}: {as_written(server)}{source}")
+    for name, reason in config.skipped.items():
+        click.echo(f'Skipped "{one_line(name)}": {one_line(reason)}')
+    click.echo(
+        "toolvet will now start these without asking, so read them first.\n"
+        "Next: `toolvet tools` shows what they offer. Add probes, run `toolvet lock`, and commit both files."
+    )

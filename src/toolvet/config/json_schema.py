@@ -1,0 +1,70 @@
+"""The JSON Schema of `toolvet.yaml`, for editors. It is generated from the types that read the file."""
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from toolvet.config.binding import keys_of
+from toolvet.config.own_file import VERSION, OwnFile
+from toolvet.config.section import Section
+
+
+def json_schema() -> dict[str, Any]:
+    definitions = msgspec.json.schema(OwnFile)["$defs"]
+    del definitions["Location"]
+    for section in _descendants(Section):
+        if section.__module__.startswith("toolvet.config.") and section.__name__ in definitions:
+            _describe(definitions[section.__name__], section)
+    root: dict[str, Any] = definitions.pop(OwnFile.__name__)
+    root["properties"]["version"] = {"const": VERSION}
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "toolvet.yaml"}
+    return root | head | {"$defs": definitions}
+
+
+def _descendants(base: type[Struct]) -> Iterator[type[Struct]]:
+    for section in base.__subclasses__():
+        yield section
+        yield from _descendants(section)
+
+
+def _describe(definition: dict[str, Any], section: type[Struct]) -> None:
+    keys, docstrings = keys_of(section), dict(_field_docstrings(section))
+    definition.pop("description", None)
+    properties = definition["properties"]
+    for key in list(properties):
+        if key in keys:
+            properties[key] = _as_lenient_as_the_reader(properties[key])
+            if said := docstrings.get(keys[key].name):
+                properties[key]["description"] = " ".join(said.split())
+        elif key != section.__struct_config__.tag_field:
+            del properties[key]
+
+
+def _as_lenient_as_the_reader(schema: dict[str, Any]) -> dict[str, Any]:
+    """Text needs no quotes, and a key with nothing after it is an empty list or mapping."""
+    for keyword in ("items", "additionalProperties"):
+        if isinstance(schema.get(keyword), dict):
+            schema[keyword] = _as_lenient_as_the_reader(schema[keyword])
+    if "anyOf" in schema:
+        return schema | {"anyOf": [_as_lenient_as_the_reader(option) for option in schema["anyOf"]]}
+    if "$ref" in schema:
+        return {"anyOf": [schema, {"type": "null"}]}
+    if schema.get("type") == "string" and not schema.keys() & {"pattern", "format"}:
+        return schema | {"type": ["string", "number", "boolean"]}
+    return schema | {"type": [schema["type"], "null"]} if schema.get("type") in ("array", "object") else schema
+
+
+def _field_docstrings(section: type[Struct]) -> Iterator[tuple[str, str]]:
+    """Python keeps these only in the source."""
+    for owner in reversed([each for each in section.__mro__ if issubclass(each, Section)]):
+        [definition] = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(said))):
+                    yield name, said

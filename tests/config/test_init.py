@@ -1,0 +1,64 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import CASES_SERVER, entry, toolvet
+from toolvet.config import Server, load, resolve
+from toolvet.config.starter import hosts_files, write_starter
+from toolvet.errors import UsageError
+
+LISTING = '{"mcpServers": {"mine": {"command": "cat"}}}'
+
+
+def test_what_init_writes_works_at_once_and_holds_no_secret(write, project):
+    cases = entry(CASES_SERVER, env={"CASES_DB": str(project / "cases.db"), "API_KEY": "fake-hunter2"})
+    write(json.dumps({"servers": {"cases": cases}}), ".vscode/mcp.json")
+    write('{"theme": "dark"}', ".zed/settings.json")
+    write(LISTING, "../home/.cursor/mcp.json")
+    ran = toolvet("init", "--json")
+    assert (ran.json["imports"], ran.json["servers"]) == ([".vscode/mcp.json"], ["cases"])
+    assert "fake-hunter2" not in (project / "toolvet.yaml").read_text()
+    assert toolvet("tools", "--json").json["servers"]["cases"]["tools"]
+
+
+def test_the_users_own_files_serve_where_the_project_has_none(write, project):
+    write(LISTING, "../home/.config/Claude/claude_desktop_config.json")
+    assert list(write_starter(project, hosts_files(project)).servers) == ["mine"]
+    assert '"~/.config/Claude/claude_desktop_config.json"' in (project / "toolvet.yaml").read_text()
+
+
+def test_with_nothing_found_the_examples_work_once_uncommented(write, project):
+    assert (toolvet("init").code, load("toolvet.yaml").servers) == (0, {})
+    uncommented = (project / "toolvet.yaml").read_text().replace("# ", "")
+    assert list(load(write(uncommented)).servers) == ["local", "remote"]
+
+
+@pytest.mark.parametrize("name", ["toolvet.yaml", "toolvet.yml"])
+def test_init_never_overwrites(name, write, project):
+    write(LISTING, ".mcp.json")
+    path = write("not: [even yaml", name)
+    ran = toolvet("init")
+    assert (ran.code, "exists already" in ran.err, path.read_text()) == (2, True, "not: [even yaml")
+    assert list(project.glob("toolvet.*")) == [path]
+
+
+def test_a_damaged_hosts_file_is_named_and_nothing_is_written(write, project):
+    write('{"mcpServers": {', ".mcp.json")
+    ran = toolvet("init")
+    assert (ran.code, ".mcp.json, line 1" in ran.err, (project / "toolvet.yaml").exists()) == (2, True, False)
+
+
+def test_a_command_is_written_down_unless_it_holds_a_secret(project):
+    with pytest.raises(UsageError, match="holds a secret"):
+        write_starter(project, [], Server(command="tool", args=("--token", "fake-hunter2")))
+    assert toolvet("init", "--", "npx", "-y", "@a/b", "a, b", "null").code == 0
+    assert resolve(load("toolvet.yaml"), "server").command.argv == ["npx", "-y", "@a/b", "a, b", "null"]
+
+
+@given(st.text(min_size=1, max_size=8).filter(lambda name: name.isprintable() and name.strip(". ") and "/" not in name))
+def test_any_name_of_a_server_stays_that_name(write, project, name):
+    (project / "toolvet.yaml").unlink(missing_ok=True)
+    path = write(json.dumps({"mcpServers": {name: {"command": "cat"}}}), "a: b #c.json")
+    assert list(write_starter(project, [path]).servers) == [name]
