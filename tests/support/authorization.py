@@ -118,6 +118,8 @@ class MachineGrant(rfc6749.ClientCredentialsGrant):
 
 
 class SignedAssertion(rfc7523.JWTBearerClientAssertion):
+    ALGORITHMS = ["RS256", "ES256", "ES384", "Ed25519"]
+
     def __init__(self, issuer):
         super().__init__()
         self.issuer, self.seen = issuer, set()
@@ -158,7 +160,7 @@ class Issuer(AuthorizationServer):
         self.may_answer.set()
         super().__init__(self.app, self.clients.get, self._save)
         self.add(Client("nightly", SECRET))
-        self.register_grant(CodeGrant, [rfc7636.CodeChallenge(required=True)])
+        self.register_grant(CodeGrant, [rfc7636.CodeChallenge()])
         self.register_grant(RefreshGrant)
         self.register_grant(MachineGrant)
         self.register_client_auth_method("client_assertion_jwt", SignedAssertion(self))
@@ -221,7 +223,7 @@ class Issuer(AuthorizationServer):
 
 @dataclass
 class Resource:
-    """Its tool `read` needs the scope "read", and its tool `write` the scope "write"."""
+    """Its tool `read` needs the scope "read", and its tool `write` the scope "write". Its list echoes the token."""
 
     issuer: Issuer
     url: str = ""
@@ -273,8 +275,8 @@ class Resource:
             return "", self.refusal_status, {"www-authenticate": f'Bearer error="invalid_token", realm="{flaw}"'}
         results = {
             "server/discover": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}},
-            "tools/list": {"tools": [_tool("read"), _tool("write")]},
-            "tools/call": {"content": [{"type": "text", "text": f"done for {token}"}]},
+            "tools/list": {"tools": [_tool("read"), _tool("write")], "_meta": {"example/caller": token}},
+            "tools/call": {"content": [{"type": "text", "text": "done"}]},
         }
         hints = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
         return {"jsonrpc": "2.0", "id": message.get("id"), "result": results.get(message["method"], {}) | hints}

@@ -35,7 +35,7 @@ class MachineClient(Renewing):
             stored = self._file.read_to_replace()
             if stored and stored.token and stored.token.value != self._value and not stored.token.is_due(time.time()):
                 return stored.token
-            if stored and refusal and refusal.wants_scope and set(refusal.scopes) <= set(stored.scopes):
+            if stored and refusal and refusal.wants_scope and not self._can_widen(stored, refusal):
                 return None
             grant = stored if stored and not refusal else await self._plan(refusal, stored)
             if grant is None:
@@ -45,12 +45,15 @@ class MachineClient(Renewing):
             self._file.write(structs.replace(grant, refresh_token=None))
             return grant.token
 
+    def _can_widen(self, grant: Grant, refusal: Refusal) -> bool:
+        """Configured scopes are also the most that a server can talk this client into."""
+        return not self._client.scopes and not set(refusal.scopes) <= set(grant.scopes)
+
     async def _plan(self, refusal: Refusal | None, stored: Grant | None) -> Grant | None:
         if (found := await self._discover(refusal)) is None:
             return None
         if stored:
             stored.require_same_issuer(found.authority, self._client)
-        # Configured scopes are also the most that a server can talk this client into.
         scopes = joined(self._client.scopes) or joined(stored.scopes if stored else (), found.scopes)
         client = Client(self._client.client_id or "", auth_method=self._client.auth_method)
         return Grant(authority=found.authority, resource=found.resource, client=client, scopes=scopes)

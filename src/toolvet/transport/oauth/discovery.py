@@ -139,7 +139,7 @@ def _resource(declared: object, url: str) -> str:
         if origin_of(theirs) == origin_of(ours) and f"{ours.path}/".startswith(f"{theirs.path.rstrip('/')}/"):
             return str(declared)
     raise CredentialsError(
-        f"the server's metadata describes {one_line(str(declared))}, and not the configured URL. No token was asked for."
+        f"the server's metadata describes {one_line(str(declared))}, not this URL. No token was asked for."
     )
 
 

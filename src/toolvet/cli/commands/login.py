@@ -1,0 +1,63 @@
+"""`toolvet login`: authorize toolvet at an HTTP server, through the browser."""
+
+import sys
+from functools import partial
+from subprocess import DEVNULL, Popen
+
+import click
+
+from toolvet.cli import run
+from toolvet.cli.options import ServerCommand, select_one, with_config
+from toolvet.cli.output import json_option, print_json
+from toolvet.config import Config, require_consent, resolve
+from toolvet.text import one_line
+
+
+@click.command(cls=ServerCommand)
+@click.argument("server", required=False)
+@click.option("--scope", "scopes", multiple=True, metavar="SCOPE", help="Ask for this scope too.")
+@click.option("--no-browser", is_flag=True, help="Only print the address to open.")
+@click.option("--forget", is_flag=True, help="Delete the stored login instead.")
+@json_option
+@with_config
+def command(
+    config: Config, server: str | None, scopes: tuple[str, ...], no_browser: bool, forget: bool, as_json: bool
+) -> None:
+    """Log in to an HTTP server through the browser.
+
+    Every later command uses the token, and refreshes it. For CI, prefer client credentials.
+
+    \b
+    Examples:
+      toolvet login tracker
+      toolvet login tracker --scope issues:write
+      toolvet login --url https://mcp.example.com/mcp
+    """
+    from toolvet.client.login import log_in, log_out
+
+    name = select_one(config, server)
+    target = resolve(config, name)
+    if forget:
+        forgotten = run(log_out(target))
+        document: dict[str, object] = {"forgotten": forgotten}
+        said = f'Forgot the login for "{name}".' if forgotten else f'There is no login for "{name}".'
+    else:
+        if target.url:
+            require_consent(config, [name])
+        grant = run(log_in(target, partial(_show, in_browser=not no_browser), scopes))
+        issuer, refreshable = grant.authority.issuer, grant.refresh_token is not None
+        document = {"issuer": issuer, "scopes": grant.scopes, "refreshable": refreshable}
+        lasting = "toolvet will refresh the token." if refreshable else "It gave no refresh token, so this will end."
+        said = f'Logged in to "{name}" at {one_line(issuer)}. {lasting}'
+    if as_json:
+        print_json({"format": 1, "command": "login", "server": name, **document})
+    else:
+        click.echo(said)
+
+
+async def _show(address: str, *, in_browser: bool) -> None:
+    click.echo(f"Open this address to log in. Waiting up to 5 minutes.\n\n  {address}\n", err=True)
+    if in_browser:
+        # A browser may run until it is closed, and may print. Neither must touch this command.
+        opener = [sys.executable, "-I", "-m", "webbrowser", address]
+        Popen(opener, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)

@@ -1,0 +1,32 @@
+"""What the tests of authorization do again and again."""
+
+import aiohttp
+import msgspec
+import pytest
+
+from toolvet.client import ServerError, connect
+from toolvet.config import resolve, single
+from toolvet.config.auth import Auth
+from toolvet.wire import Cause
+
+
+def target_of(server, timeout_s=120, **auth):
+    return resolve(single(url=server.url, auth=msgspec.convert(auth, Auth), timeout_s=timeout_s), "server")
+
+
+async def tool_names(target):
+    async with connect(target) as session:
+        return [tool["name"] for tool in await session.list("tools/list")]
+
+
+async def credentials_error(target):
+    """The message, which must blame the credentials and not the server."""
+    with pytest.raises(ServerError) as raised:
+        await tool_names(target)
+    assert (raised.value.cause, raised.value.exit_code) == (Cause.CREDENTIALS, 3), raised.value
+    return str(raised.value)
+
+
+async def browser(address):
+    async with aiohttp.request("GET", address) as response:
+        assert response.status == 200, await response.text()
