@@ -6,7 +6,7 @@ some list more tools, and some replace their configured folders by the client's 
 
 from collections.abc import Callable, Mapping
 
-from toolvet.wire import Json
+from toolvet.wire import Json, as_object
 
 Answer = Callable[[Json], Json]
 """From a request's parameters to its result."""
@@ -20,4 +20,16 @@ def capabilities_for(answers: Mapping[str, Answer]) -> Json:
 
 
 def answer(answers: Mapping[str, Answer], method: str, params: Json) -> Json | None:
-    return answers[method](params) if method in answers else _UNASKED.get(method)
+    if method not in answers:
+        return _UNASKED.get(method)
+    result = answers[method](params)
+    return _with_defaults(result, params) if method == "elicitation/create" else result
+
+
+def _with_defaults(result: Json, params: Json) -> Json:
+    """A form that was accepted has its defaults wherever the answer says nothing."""
+    fields = as_object(as_object(params.get("requestedSchema")).get("properties"))
+    defaults = {name: field["default"] for name, field in fields.items() if "default" in as_object(field)}
+    if result.get("action") != "accept" or not defaults:
+        return result
+    return result | {"content": defaults | as_object(result.get("content"))}

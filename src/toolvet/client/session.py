@@ -12,6 +12,7 @@ from toolvet.config import Target
 from toolvet.trace import Trace
 from toolvet.wire import Cause, Json, Message, NotSent, Outcome, Replied, as_object
 from toolvet.wire import revisions as spec
+from toolvet.wire.headers import misuse
 
 MAX_PAGES = 10_000
 
@@ -30,6 +31,7 @@ class Session:
         self.timings = timings
         """Seconds for `start` and `handshake`."""
         self._run_as_tasks: set[str] = set()
+        self._uncallable: dict[str, str] = {}
 
     @property
     def transport(self) -> str:
@@ -73,6 +75,8 @@ class Session:
         on_progress: Callable[[Json], None] | None = None,
     ) -> Outcome:
         """List the tools first: some must run as tasks, and some have arguments that travel in headers too."""
+        if flaw := self._uncallable.get(name):
+            return NotSent(Cause.PROTOCOL, f"clients on HTTP must not call this tool: {flaw}")
         params = {"name": name, "arguments": {} if arguments is None else arguments}
         if name in self._run_as_tasks:
             params["task"] = {}
@@ -100,6 +104,9 @@ class Session:
             raise self.failure("list", silence.cause, f"{method}: {silence.detail}") from None
         if method == "tools/list" and self.revision in spec.LEGACY:
             self._run_as_tasks = {str(tool.get("name")) for tool in map(as_object, items) if _needs_task(tool)}
+        elif method == "tools/list" and self.transport == "http":
+            # Such a tool stays in the list, which is evidence.
+            self._uncallable = {str(tool.get("name")): flaw for tool in map(as_object, items) if (flaw := misuse(tool))}
         return items
 
     def _may_lack(self, method: str, capability: str) -> tuple[int, ...] | None:
