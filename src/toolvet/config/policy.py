@@ -7,15 +7,16 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from toolvet.config.section import Seconds, Section
+from toolvet.config.section import Seconds, Section, ToolPattern
 
 Effect = Literal["allow", "ask", "deny"]
 ServerRequest = Literal["sampling", "elicitation", "roots"]
 Limit = Annotated[int, Meta(ge=0)]
 Name = Annotated[str, Meta(min_length=1)]
 Patterns = Annotated[tuple[Name, ...], Meta(min_length=1)]
+ToolPatterns = Annotated[tuple[ToolPattern, ...], Meta(min_length=1)]
 
-CALL_VARIABLES = ("args", "server", "tool", "name", "identity", "claims")
+CALL_VARIABLES = ("args", "server", "tool", "name", "identity")
 """What `when` and `of` can use."""
 UNDO_VARIABLES = ("args", "result")
 
@@ -40,9 +41,10 @@ class Rule(Section, kw_only=True):
     effect: Effect
     servers: Patterns | None = None
     """Alone: every tool, resource and prompt of these servers. With the keys below, it narrows them."""
-    tools: Patterns | None = None
-    resources: Patterns | None = None
-    prompts: Patterns | None = None
+    tools: ToolPatterns | None = None
+    resources: ToolPatterns | None = None
+    """As "SERVER/URI", or a URI alone for any server."""
+    prompts: ToolPatterns | None = None
     methods: Patterns | None = None
     """Requests that the protocol does not define."""
     server_requests: Annotated[tuple[ServerRequest, ...], Meta(min_length=1)] | None = None
@@ -78,8 +80,12 @@ class ToolFacts(Section):
     read_only: bool | None = None
     idempotent: bool | None = None
     """Whether a write whose outcome is unknown may be repeated."""
+    prepares: bool | None = None
+    """It only makes a draft, so a hand-over lists it as prepared."""
     extra_arguments: bool | None = None
     """Accept fields that the schema does not mention."""
+    secret_arguments: bool | None = None
+    """Let secrets through, for a tool whose job is to take them."""
     state_probe: DerivedCall | None = None
     """A read whose result must be the same when a grant is used as when it was asked for."""
     compensation: DerivedCall | None = None
@@ -88,7 +94,7 @@ class ToolFacts(Section):
 
 class Sum(Section):
     id: Name
-    tools: Patterns
+    tools: ToolPatterns
     of: str
     max: Annotated[float, Meta(ge=0)]
 
@@ -146,7 +152,6 @@ class Example(Section, kw_only=True):
     prompt: Name | None = None
     arguments: dict[str, Any] = {}
     identity: Name | None = None
-    claims: dict[str, Any] = {}
     expect: Effect
     rule: Name | None = None
 
@@ -158,8 +163,8 @@ class Example(Section, kw_only=True):
 
 class Policy(Section):
     rules: tuple[Rule, ...] = ()
-    tools: dict[str, ToolFacts] = {}
-    """By "server/tool" pattern."""
+    tools: dict[ToolPattern, ToolFacts] = {}
+    """Where several patterns cover a tool, the later one wins, key by key."""
     budgets: Budgets = field(default_factory=Budgets)
     approvals: Approvals = field(default_factory=Approvals)
     replies: Replies = field(default_factory=Replies)
@@ -171,7 +176,6 @@ class Policy(Section):
     """Approved local servers that run outside the sandbox."""
     task_idle_s: Seconds = 3600
     """After this long with no call, a task that nobody opened or named starts afresh."""
-    dry_run: bool = False
     refusal: Literal["result", "error"] = "result"
     examples: tuple[Example, ...] = ()
 

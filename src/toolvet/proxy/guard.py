@@ -40,12 +40,14 @@ class Stages(NamedTuple):
 
 
 class Guard:
-    authenticates = False
-    """Whether `identify` turns strangers away. Only then may the proxy listen beyond loopback."""
-
     def __init__(self, caller: Caller | None = None) -> None:
         self.caller = caller or Caller()
         """Whom the launcher named."""
+
+    @property
+    def authenticates(self) -> bool:
+        """Whether `identify` turns strangers away. Only then may the proxy listen beyond loopback."""
+        return False
 
     async def identify(self, authorization: str | None) -> Caller:
         """Who sent this HTTP request. Raises `Refused`."""

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Literal
 
-from toolvet.wire import Event
+from toolvet.wire import Event, Json
 
 
 class Ground(StrEnum):
@@ -23,6 +23,8 @@ class Ground(StrEnum):
     BUDGET = "budget"
     SAFE_MODE = "safe_mode"
     SUSPENDED = "suspended"
+    TASK = "task"
+    """The task is closed, or is someone else's."""
     REPLY = "reply"
     """The call ran, and its reply was withheld."""
     PERSON = "person"
@@ -86,3 +88,5 @@ class TaskSeen(Event, tag="task", kw_only=True):
 class PolicyLoaded(Event, tag="policy", kw_only=True):
     policy: str
     """The version that is in force from here on."""
+    settings: Json = {}
+    """The policy itself, less where it sends its notifications."""

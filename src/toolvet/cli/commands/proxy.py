@@ -1,5 +1,5 @@
 import os
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -64,10 +64,6 @@ def command(
 def _guard(
     config: Config, names: list[str], trace: "Trace", caller: "Caller", dry_run: bool
 ) -> "AbstractAsyncContextManager[Guard]":
-    if config.policy is None:
-        from toolvet.proxy.guard import Guard
-
-        return nullcontext(Guard(caller))
     from toolvet.proxy.enforcement import enforce
 
     return enforce(config, trace, servers=names, caller=caller, dry_run=dry_run, request=os.environ.get("TOOLVET_TASK"))

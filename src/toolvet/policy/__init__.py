@@ -1,0 +1,8 @@
+"""Rules, approvals, budgets and safe mode. `judge.py` decides, `state/` remembers, and the proxy does the waiting."""
+
+from toolvet.policy.handover import HandOver, hand_over
+from toolvet.policy.refusal import BLOCKED, DECISION
+from toolvet.policy.safe_mode import reset_task, resume_task
+from toolvet.policy.state import State
+
+__all__ = ["BLOCKED", "DECISION", "HandOver", "State", "hand_over", "reset_task", "resume_task"]

@@ -1,0 +1,94 @@
+"""What is decided on, and what a decision says."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec import Struct, json
+
+from toolvet.config.policy import Effect
+from toolvet.trace.policy_events import Ground
+from toolvet.wire import Json, Message
+
+LOCAL = "local"
+"""The identity of a caller whom neither the launcher nor a token names."""
+
+Subject = Literal["tool", "resource", "prompt", "method", "server_request"]
+
+SERVER_REQUESTS = {"sampling/createMessage": "sampling", "elicitation/create": "elicitation", "roots/list": "roots"}
+_NAMED_BY: dict[str | None, tuple[Subject, str]] = {
+    "tools/call": ("tool", "name"),
+    "prompts/get": ("prompt", "name"),
+    "resources/read": ("resource", "uri"),
+    "resources/subscribe": ("resource", "uri"),
+}
+_STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
+
+
+class Call(Struct, frozen=True):
+    """Anything that needs a rule. The identity comes from the proxy, never from the message."""
+
+    server: str
+    subject: Subject
+    name: str
+    arguments: Json
+    identity: str = LOCAL
+
+    @classmethod
+    def of(cls, request: Message, server: str, identity: str) -> "Call":
+        """A client's request."""
+        params = request.params
+        if (named := _NAMED_BY.get(request.method)) is None:
+            return cls(server, "method", request.method or "", _without_meta(params), identity)
+        subject, member = named
+        return cls(server, subject, str(params.get(member)), {} if member == "uri" else request.arguments, identity)
+
+    @classmethod
+    def of_server(cls, method: str, params: Json, server: str, identity: str) -> "Call":
+        """A server's own request. One that the protocol does not define can match no rule."""
+        name = SERVER_REQUESTS.get(method, f"{method} (unknown)")
+        return cls(server, "server_request", name, _without_meta(params), identity)
+
+    @property
+    def label(self) -> str:
+        return f"{self.server}/{self.name}"
+
+    @property
+    def digest(self) -> str:
+        """Equal for the same action, whatever the order of its arguments."""
+        return digest_of([self.server, self.subject, self.name, self.arguments])
+
+    def variables(self) -> Json:
+        tool = self.name if self.subject == "tool" else None
+        return {
+            "args": self.arguments,
+            "server": self.server,
+            "tool": tool,
+            "name": self.name,
+            "identity": self.identity,
+        }
+
+
+class Verdict(Struct, frozen=True):
+    effect: Effect
+    ground: Ground
+    reason: str = ""
+    rule: str | None = None
+    approval: str | None = None
+
+
+def deny(ground: Ground, reason: str, rule: str | None = None) -> Verdict:
+    return Verdict("deny", ground, reason, rule)
+
+
+def strictest(verdicts: Iterable[Verdict]) -> Verdict:
+    """Deny beats ask beats allow. Among equals, the first."""
+    return max(verdicts, key=lambda verdict: _STRICTNESS[verdict.effect])
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(json.encode(value, order="sorted")).hexdigest()
+
+
+def _without_meta(params: Json) -> Json:
+    return {key: value for key, value in params.items() if key != "_meta"}

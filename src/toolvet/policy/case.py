@@ -1,0 +1,75 @@
+"""One call on its way through the enforcement, and the place where further judgement plugs in."""
+
+from collections.abc import Collection, Sequence
+from decimal import Decimal
+from functools import cached_property
+from typing import Protocol
+
+from msgspec import Struct
+
+from toolvet.config.policy import ToolFacts
+from toolvet.contract import fingerprint
+from toolvet.contract.replies import Reply
+from toolvet.dossier import Effect, Observation
+from toolvet.policy.arguments import ArgumentCheck
+from toolvet.policy.call import Call, Verdict
+from toolvet.policy.state.tasks import Notes, Task
+from toolvet.schema import Validator
+from toolvet.wire import Json, Message
+from toolvet.wire.hints import Hints
+
+CHANGES = frozenset({Effect.WRITE, Effect.DELETE})
+
+
+class Tool:
+    """A declaration that agrees with its pin, and what the audit and the lock know of it."""
+
+    def __init__(
+        self,
+        declaration: Json,
+        audited: Observation | None = None,
+        locked_effects: Collection[str] = (),
+        locked_replies: Sequence[Reply] = (),
+    ) -> None:
+        self.declaration = declaration
+        self.fingerprint = fingerprint(declaration)
+        self.audited = audited
+        self.locked_replies = locked_replies
+        seen = {*locked_effects, *(audited.effects if audited else ())}
+        self.only_reads = Hints.of(declaration).read_only and CHANGES.isdisjoint(seen)
+        """It says so, and was never seen to do otherwise. That lets no call pass: only a rule does."""
+
+    @cached_property
+    def arguments(self) -> ArgumentCheck:
+        return ArgumentCheck(self.declaration.get("inputSchema"))
+
+    @cached_property
+    def output(self) -> Validator | None:
+        schema = self.declaration.get("outputSchema")
+        return None if schema is None else Validator(schema)
+
+
+class Case(Struct):
+    call: Call
+    task: Task
+    tool: Tool | None
+    facts: ToolFacts
+    writes: bool
+    verdict: Verdict
+    amounts: dict[str, Decimal] | None = None
+    """What it adds to the task's totals."""
+    write_id: int | None = None
+    """Its entry in the journal, from its admission until it is settled."""
+
+
+class Adviser(Protocol):
+    """Judges a call by what its task has done so far. It can tighten the rules' verdict, never loosen it.
+
+    `notes` is its memory of the task, which every process shares. An exception refuses the call, or withholds the reply.
+    """
+
+    def advise(self, case: Case, notes: Notes) -> Verdict | None:
+        """For each call that the rules do not deny. It is asked again before a grant is used."""
+
+    def observe(self, case: Case, reply: Message, notes: Notes) -> None:
+        """For each final reply, errors included, before the client has it."""

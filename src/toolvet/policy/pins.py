@@ -1,0 +1,104 @@
+"""What a server's declarations must equal: the lock, the approved dossier, or both. Failing those, its first list."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from toolvet.config import Config, resolve
+from toolvet.contract import LockedServer, fingerprint
+from toolvet.contract.portable import portable_for
+from toolvet.errors import UsageError
+from toolvet.policy.case import Tool
+from toolvet.policy.state.endorsements import Endorsement
+from toolvet.text import one_line
+from toolvet.trace import Masker
+from toolvet.wire import Json, as_object
+
+
+class _Pin(NamedTuple):
+    source: str
+    tools: dict[str, str]
+
+
+class Pins:
+    """For one server."""
+
+    def __init__(
+        self,
+        config: Config,
+        server: str,
+        masker: Masker,
+        locked: LockedServer | None,
+        endorsement: Endorsement | None,
+        workspace: Path | None = None,
+    ) -> None:
+        target = None
+        with suppress(UsageError):  # A recording needs none of the server's variables.
+            target = resolve(config, server, workspace=workspace)
+        self._portable = portable_for(config, target, masker, workspace)
+        self.locked, self.endorsement = locked, endorsement
+        self._pins: list[_Pin] = []
+        self._instructions: dict[str, str | None] = {}
+        self._verified: dict[str, Tool] = {}
+        if locked and locked.tools is not None:
+            self.pin("the lock", locked.tools.values())
+            self._instructions["the lock"] = locked.instructions
+        if endorsement:
+            self.pin("the approved dossier", endorsement.tools)
+            self._instructions["the approved dossier"] = endorsement.instructions
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._pins
+
+    def pin(self, source: str, declarations: Iterable[Any]) -> None:
+        self._pins.append(_Pin(source, {name: self._mark(tool) for name, tool in named(declarations)}))
+
+    def check(self, declarations: Iterable[Any]) -> dict[str, Tool | str]:
+        """By name, the tool or why it is withheld. A name that is declared in two ways is withheld in both."""
+        found: dict[str, Tool | str] = {}
+        for name, declaration in named(declarations):
+            if not isinstance(found.get(name), str):
+                found[name] = self._verify(name, declaration)
+        return found
+
+    def objection_to_instructions(self, text: object) -> str | None:
+        """With no pin, the first that were seen are the pin."""
+        if not self._instructions:
+            self._instructions["those first seen"] = text if isinstance(text, str) else None
+        differing = (source for source, pinned in self._instructions.items() if self._mark(text) != self._mark(pinned))
+        return next((f"they differ from {source}" for source in differing), None) if text else None
+
+    def objection_to_version(self, server_info: object) -> str | None:
+        approved, given = self.endorsement.server_info if self.endorsement else {}, as_object(server_info)
+        was, now = (" ".join(str(info.get(key, "")) for key in ("name", "version")) for info in (approved, given))
+        if approved and given and was != now:
+            return f'its server is now "{one_line(now, 80)}", and "{one_line(was, 80)}" was approved'
+        return None
+
+    def _verify(self, name: str, declaration: Json) -> Tool | str:
+        if (known := self._verified.get(name)) and known.fingerprint == fingerprint(declaration):
+            return known
+        mark = self._mark(declaration)
+        for pin in self._pins:
+            if pin.tools.get(name) != mark:
+                return (
+                    f"its declaration differs from {pin.source}" if name in pin.tools else f"it is not in {pin.source}"
+                )
+        probes = [probe for probe in self.locked.probes if probe.tool == name] if self.locked else []
+        traffic = [self.locked.traffic[name]] if self.locked and name in self.locked.traffic else []
+        self._verified[name] = Tool(
+            declaration,
+            self.endorsement.observed.get(name) if self.endorsement else None,
+            [effect for probe in probes for effect in probe.effects or ()],
+            [*(probe.reply for probe in probes), *traffic],
+        )
+        return self._verified[name]
+
+    def _mark(self, value: Any) -> str:
+        return fingerprint(self._portable(value))
+
+
+def named(declarations: Iterable[Any]) -> Iterator[tuple[str, Json]]:
+    return ((tool["name"], tool) for tool in map(as_object, declarations) if isinstance(tool.get("name"), str))

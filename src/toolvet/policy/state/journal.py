@@ -1,0 +1,145 @@
+"""Every write of a task, noted before it is sent.
+
+A process holds a lock on a file of its own for as long as it lives. So when a write is still `sending` and its
+sender's lock is free, the sender died waiting, and the outcome is unknown.
+"""
+
+import fcntl
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct, json
+
+from toolvet.errors import UsageError
+from toolvet.policy.call import Call
+from toolvet.policy.state.storage import Storage
+from toolvet.wire import Json
+
+MAX_REFUSED = 1000
+"""Refused writes that are kept for each task. The trace has them all."""
+
+WriteState = Literal["sending", "prepared", "confirmed", "failed", "not_sent", "unknown", "reviewed"]
+"""`prepared`: a draft, or the server asked for more input. `failed`: it answered with an error. `reviewed`: it was
+unknown, and a person let the task go on."""
+
+_SELECT = "SELECT id, task, server, tool, arguments, time, state, detail, compensation, compensated FROM writes"
+
+
+class Compensation(Struct, frozen=True):
+    tool: str
+    arguments: Json
+
+
+class Write(Struct, frozen=True):
+    id: int
+    task: str
+    server: str
+    tool: str
+    arguments: Json
+    time: float
+    state: WriteState
+    detail: str
+    compensation: Compensation | None
+    compensated: bool
+
+
+class Journal:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._name = os.urandom(8).hex()
+        self._life: int | None = None
+
+    def close(self) -> None:
+        if self._life is not None:
+            self._life_file(self._name).unlink(missing_ok=True)
+            os.close(self._life)
+
+    def of_task(self, task_id: str) -> list[Write]:
+        return [_write(row) for row in self._storage.rows(f"{_SELECT} WHERE task = ? ORDER BY id", task_id)]
+
+    def get(self, write_id: int) -> Write:
+        for row in self._storage.rows(f"{_SELECT} WHERE id = ?", write_id):
+            return _write(row)
+        raise UsageError(f"there is no write {write_id}. See `toolvet tasks show`.")
+
+    def begin(self, task_id: str, call: Call, digest: str, shown: Json) -> int:
+        self._prove_life()
+        return self._insert(task_id, call, digest, shown, "sending", "")
+
+    def note_refusal(self, task_id: str, call: Call, shown: Json, reason: str) -> None:
+        with self._storage.writing():
+            digest, refused = call.digest, self.digests(task_id, "not_sent")
+            if digest not in refused and len(refused) < MAX_REFUSED:
+                self._insert(task_id, call, digest, shown, "not_sent", reason)
+
+    def end(self, write_id: int, state: WriteState, detail: str = "", compensation: Compensation | None = None) -> None:
+        undo = compensation and json.encode(compensation).decode()
+        self._storage.rows(
+            "UPDATE writes SET state = ?, detail = ?, compensation = ? WHERE id = ?", state, detail, undo, write_id
+        )
+
+    def has(self, task_id: str, state: WriteState, digest: str) -> bool:
+        query = "SELECT 1 FROM writes WHERE task = ? AND state = ? AND digest = ? LIMIT 1"
+        return bool(self._storage.rows(query, task_id, state, digest))
+
+    def digests(self, task_id: str, state: WriteState) -> set[str]:
+        rows = self._storage.rows("SELECT digest FROM writes WHERE task = ? AND state = ?", task_id, state)
+        return {digest for (digest,) in rows}
+
+    def resolve_unknown(self, task_id: str, state: WriteState, detail: str, digest: str | None = None) -> None:
+        self._storage.rows(
+            "UPDATE writes SET state = ?1, detail = ?2 WHERE task = ?3 AND state = 'unknown' "
+            "AND (?4 IS NULL OR digest = ?4)",
+            *(state, detail, task_id, digest),
+        )
+
+    def orphans(self, task_id: str) -> list[Write]:
+        """Writes whose sender died before the reply came."""
+        rows = self._storage.rows(
+            "SELECT id, sender FROM writes WHERE task = ? AND state = 'sending' AND sender != ?", task_id, self._name
+        )
+        return [self.get(write_id) for write_id, sender in rows if not self._lives(sender)]
+
+    def mark_compensated(self, write_id: int, compensated: bool = True) -> bool:
+        """True for one caller only."""
+        with self._storage.writing(durable=True):
+            query = "UPDATE writes SET compensated = ?1 WHERE id = ?2 AND compensated != ?1 RETURNING id"
+            return bool(self._storage.rows(query, compensated, write_id))
+
+    def _insert(self, task_id: str, call: Call, digest: str, shown: Json, state: WriteState, detail: str) -> int:
+        rows = self._storage.rows(
+            "INSERT INTO writes (task, server, tool, arguments, digest, time, state, detail, sender) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            *(task_id, call.server, call.name, json.encode(shown).decode(), digest),
+            *(self._storage.clock(), state, detail, self._name),
+        )
+        return int(rows[0][0])
+
+    def _life_file(self, name: str) -> Path:
+        return self._storage.folder / f"sender-{name}"
+
+    def _prove_life(self) -> None:
+        if self._life is None:
+            self._life = os.open(self._life_file(self._name), os.O_RDWR | os.O_CREAT, 0o600)
+            fcntl.flock(self._life, fcntl.LOCK_EX)
+
+    def _lives(self, sender: str) -> bool:
+        path = self._life_file(sender)
+        try:
+            with path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            return False
+        path.unlink(missing_ok=True)
+        return False
+
+
+def _write(row: tuple[Any, ...]) -> Write:
+    write_id, task, server, tool, arguments, time, state, detail, undo, compensated = row
+    compensation = json.decode(undo, type=Compensation) if undo else None
+    return Write(
+        write_id, task, server, tool, json.decode(arguments), time, state, detail, compensation, bool(compensated)
+    )

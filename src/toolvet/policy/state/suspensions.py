@@ -1,0 +1,49 @@
+"""The stop switch, for a task, a server or everything. Every proxy sees it on its next call."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from toolvet.policy.state.storage import Storage
+
+Scope = Literal["everything", "server", "task"]
+
+
+class Suspension(Struct, frozen=True):
+    scope: Scope
+    name: str
+    reason: str
+    since: float
+
+    def __str__(self) -> str:
+        subject = "everything" if self.scope == "everything" else f"{self.scope} {self.name}"
+        return f"{subject} is suspended" + (f" ({self.reason})" if self.reason else "")
+
+
+class Suspensions:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+
+    def all(self) -> list[Suspension]:
+        return self._storage.remember("suspensions", self._load)
+
+    def covering(self, server: str | None, task_id: str) -> Suspension | None:
+        for suspension in self.all():
+            if (suspension.scope, suspension.name) in (("everything", ""), ("server", server), ("task", task_id)):
+                return suspension
+        return None
+
+    def suspend(self, scope: Scope, name: str = "", reason: str = "") -> None:
+        with self._storage.changing():
+            row = scope, name, reason, self._storage.clock()
+            self._storage.rows("INSERT OR REPLACE INTO suspensions VALUES (?, ?, ?, ?)", *row)
+
+    def resume(self, scope: Scope, name: str = "") -> bool:
+        """Whether it was suspended."""
+        with self._storage.changing():
+            return bool(
+                self._storage.rows("DELETE FROM suspensions WHERE scope = ? AND name = ? RETURNING 1", scope, name)
+            )
+
+    def _load(self) -> list[Suspension]:
+        return [Suspension(*row) for row in self._storage.rows("SELECT * FROM suspensions ORDER BY since")]

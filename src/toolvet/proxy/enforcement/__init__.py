@@ -1,0 +1,72 @@
+"""Put the policy between a client and its servers.
+
+guard.py       who is calling, and how their server is started
+gate.py        every message of the client's: refuse it, filter its reply, or have it decided
+decide.py      a call: assess, hold, admit, send, settle
+backchannel.py all that a server says unasked
+office.py      what the sessions of one proxy share
+"""
+
+import sys
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from toolvet.config import Config
+from toolvet.errors import UsageError
+from toolvet.proxy.guard import Guard
+from toolvet.text import visible
+from toolvet.trace import Trace
+from toolvet.transport.serve import Caller
+
+if TYPE_CHECKING:
+    from toolvet.policy import State
+
+
+def _to_stderr(text: str) -> None:
+    print(f"toolvet: {visible(text)}", file=sys.stderr, flush=True)
+
+
+@asynccontextmanager
+async def enforce(
+    config: Config,
+    trace: Trace,
+    *,
+    servers: Iterable[str] | None = None,
+    caller: Caller | None = None,
+    dry_run: bool = False,
+    request: str | None = None,
+    state: "State | None" = None,
+    workspace: Path | None = None,
+    warn: Callable[[str], None] = _to_stderr,
+) -> AsyncIterator[Guard]:
+    """Gives the guard for a `Proxy`. With no policy it lets everything through.
+
+    `request` is what the user asked for. With a `state` of the caller's own, as in a trial, the configuration's file
+    is not watched for edits and no dossier is required: a trial must run on a machine where nothing was approved.
+    """
+    if config.policy is None:
+        if dry_run:
+            raise UsageError("a dry run needs a `policy` to try.")
+        yield Guard(caller)
+        return
+    from toolvet.policy import State
+    from toolvet.proxy.enforcement.guard import PolicyGuard
+    from toolvet.proxy.enforcement.office import Office
+
+    async with AsyncExitStack() as exits:
+        if not (watch := state is None):
+            config = structs.replace(config, policy=structs.replace(config.policy, require_dossier=()))
+        state = real = state or exits.enter_context(State.of(config))
+        if dry_run:
+            scratch = Path(exits.enter_context(TemporaryDirectory(prefix="toolvet-dry-run-")))
+            state = exits.enter_context(State.for_trial(config, scratch))
+            warn("dry run: decisions are recorded, and every call goes through")
+        office = Office(config, trace, state, workspace=workspace, dry_run=dry_run, watch=watch, warn=warn)
+        exits.push_async_callback(office.herald.close)
+        office.begin(config.servers if servers is None else servers, caller or Caller(), request or None)
+        yield PolicyGuard(office, real.tokens, caller)

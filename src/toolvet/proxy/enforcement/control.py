@@ -1,0 +1,81 @@
+"""The routes on which an application opens a task for its agent. They take only a control token."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from toolvet.policy import State, hand_over
+from toolvet.policy.state.tokens import Tokens
+from toolvet.proxy.enforcement.bearer import bearer, unauthorized
+from toolvet.transport.serve import Refused
+
+T = TypeVar("T")
+MAX_REQUEST_CHARACTERS = 1_000_000
+_Request = Annotated[str, Meta(max_length=MAX_REQUEST_CHARACTERS)]
+
+
+class _Opening(Struct, forbid_unknown_fields=True):
+    identity: Annotated[str, Meta(min_length=1, max_length=256)]
+    request: _Request | None = None
+    expires_s: Annotated[float, Meta(gt=0)] = 86_400
+
+
+class _Turn(Struct, forbid_unknown_fields=True):
+    request: _Request
+
+
+class Control:
+    def __init__(self, state: State, tokens: Tokens) -> None:
+        self._state = state
+        self._tokens = tokens
+
+    def routes(self) -> list[web.RouteDef]:
+        table = [
+            ("POST", "/-/tasks", self._open, 201),
+            ("GET", "/-/tasks/{id}", self._show, 200),
+            ("POST", "/-/tasks/{id}/requests", self._add_turn, 200),
+            ("DELETE", "/-/tasks/{id}", self._close, 200),
+        ]
+        return [web.route(verb, path, partial(self._serve, work, status)) for verb, path, work, status in table]
+
+    async def _serve(
+        self, work: Callable[[web.Request], Awaitable[Any]], status: int, request: web.Request
+    ) -> web.Response:
+        secret = bearer(request.headers.get("Authorization"))
+        if not ((token := self._tokens.check(secret)) and token.control):
+            raise unauthorized(secret)
+        body = msgspec.json.encode(await work(request))
+        return web.Response(status=status, body=body, content_type="application/json")
+
+    async def _open(self, request: web.Request) -> dict[str, str]:
+        opening = await _body(request, _Opening)
+        task = self._state.tasks.open(opening.identity, opening.request)
+        _, secret = self._tokens.issue(task.identity, task=task.id, lasts_s=opening.expires_s)
+        return {"task": task.id, "token": secret}
+
+    async def _show(self, request: web.Request) -> object:
+        return hand_over(self._state, self._task_id(request))
+
+    async def _add_turn(self, request: web.Request) -> object:
+        self._state.tasks.add_request(self._task_id(request), (await _body(request, _Turn)).request)
+        return await self._show(request)
+
+    async def _close(self, request: web.Request) -> object:
+        self._state.tasks.close(self._task_id(request))
+        return await self._show(request)
+
+    def _task_id(self, request: web.Request) -> str:
+        if (task := self._state.tasks.find(request.match_info["id"])) is None:
+            raise Refused(404, "there is no such task")
+        return task.id
+
+
+async def _body(request: web.Request, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(await request.read(), type=kind)
+    except (ValueError, RecursionError) as error:
+        raise Refused(400, f"the body does not fit: {error}") from None

@@ -1,0 +1,143 @@
+"""Take a call to its verdict. An allowed read awaits nothing here: it is assessed, counted and sent."""
+
+import asyncio
+from time import monotonic
+
+from msgspec import structs
+
+from toolvet.conditions import ConditionError
+from toolvet.policy.action import binding_of
+from toolvet.policy.call import Call, Verdict, deny
+from toolvet.policy.case import Case, Tool
+from toolvet.policy.judge import Grant
+from toolvet.policy.messages import contradiction
+from toolvet.proxy.enforcement.desk import Desk, Passage
+from toolvet.proxy.enforcement.hold import POLL_S, hold, note
+from toolvet.proxy.enforcement.listing import Listing
+from toolvet.trace.policy_events import Ground
+from toolvet.wire import Context, Json, Message, Replied
+
+_CHANGED = "what its grant was bound to has changed: the tool, the policy or the probed state"
+_UNDER_WAY = deny(Ground.SAFE_MODE, "the same write is still under way, and its outcome is not known yet")
+_SECRET_BESIDE = deny(Ground.SECRET, "it holds a secret beside its arguments")
+_CHECKED_ELSEWHERE = frozenset({"name", "arguments", "requestState"})
+_PROBE = Verdict("allow", Ground.APPROVAL, "the state probe of a call that needs approval")
+
+
+class _ProbeError(Exception):
+    pass
+
+
+class Decider:
+    def __init__(self, desk: Desk, listing: Listing) -> None:
+        self._desk = desk
+        self._office = desk.office
+        self._listing = listing
+
+    def at_once(self, call: Call, request: Message, context: Context) -> Case | None:
+        """None where the server's list must be fetched first."""
+        tool = self._listing.known(call.name) if call.subject == "tool" else None
+        return self._assess(call, request, context, tool) if tool or call.subject != "tool" else None
+
+    async def afresh(self, call: Call, passage: Passage) -> Case:
+        """By the policy and the declaration as they are now. Raises `ListingError`."""
+        request, context, _ = passage
+        await self._office.keep_current()
+        if call.subject != "tool":
+            return self._assess(call, request, context, None)
+        stop = self._office.judge.stop(call.server, self._desk.task(context), call.identity)
+        found = stop or await self._listing.look_up(call.name, passage)
+        if isinstance(found, Tool):
+            return self._assess(call, request, context, found)
+        return self._office.judge.assess(call, self._desk.task(context), None, found)
+
+    async def of_server(self, passage: Passage) -> Case:
+        """See a server's own request through."""
+        request = passage.message
+        call = Call.of_server(request.method or "", request.params, self._desk.server, self._desk.identity)
+        return await self.clear(await self.afresh(call, passage), passage)
+
+    async def clear(self, case: Case, passage: Passage) -> Case:
+        """See a write or a held call through. In the case that comes back, `allow` means admitted."""
+        if case.writes and not case.facts.idempotent:
+            case = await self._after_its_twin(case, passage)
+        if case.verdict.effect == "ask" and not self._office.dry_run:
+            return await self._with_approval(case, passage)
+        return self.admitted(case)
+
+    def admitted(self, case: Case, grant: Grant | None = None) -> Case:
+        if case.verdict.effect != "deny" and (refusal := self._office.judge.admit(case, grant)):
+            case.verdict = structs.replace(refusal, approval=grant.id) if grant else refusal
+        return case
+
+    def _assess(self, call: Call, request: Message, context: Context, tool: Tool | None) -> Case:
+        judge, refusal = self._office.judge, None
+        if context.headers and tool and (problem := contradiction(request, context.headers, tool.declaration)):
+            refusal = deny(Ground.MESSAGE, problem)
+        elif call.subject != "server_request" and (beside := _beside_arguments(request)):
+            refusal = _SECRET_BESIDE if judge.masker.holds_secret(beside) else None
+        return judge.assess(call, self._desk.task(context), tool, refusal)
+
+    async def _after_its_twin(self, case: Case, passage: Passage) -> Case:
+        """A client that has given up waiting sends a write again. Whether that may pass depends on the first."""
+        journal, deadline = self._office.state.journal, monotonic() + self._desk.timeout_s
+        while case.verdict.effect != "deny" and journal.has(case.task.id, "sending", case.call.digest):
+            if refusal := self._office.judge.obstacle(case) or (_UNDER_WAY if monotonic() > deadline else None):
+                return structs.replace(case, verdict=refusal)
+            await asyncio.sleep(POLL_S / 5)
+            await self._office.keep_current()
+            case = self.at_once(case.call, passage.message, passage.context) or await self.afresh(case.call, passage)
+        return case
+
+    async def _with_approval(self, case: Case, passage: Passage) -> Case:
+        """Nobody is asked about a call that could not pass anyway, and after the wait all is looked at again."""
+        approvals = self._office.state.approvals
+        try:
+            if case.call.subject != "server_request" and (obstacle := self._office.judge.obstacle(case)):
+                return structs.replace(case, verdict=obstacle)
+            binding = await self._binding(case, passage)
+            answer = await hold(self._desk, passage, case, binding)
+            if answer.effect == "deny" or answer.approval is None:
+                return structs.replace(case, verdict=answer)
+            case = await self.afresh(case.call, passage)
+            if case.verdict.effect == "deny":
+                return case
+            if await self._binding(case, passage) != binding:
+                approvals.void(answer.approval)
+                case.verdict = Verdict("deny", Ground.APPROVAL, _CHANGED, answer.rule, answer.approval)
+            else:
+                case.verdict = answer
+                self.admitted(case, Grant(answer.approval, binding))
+        except _ProbeError as error:
+            return structs.replace(case, verdict=deny(Ground.ERROR, f"its state probe failed: {error}"))
+        if case.verdict.effect == "allow" or case.verdict.reason == _CHANGED:
+            note(passage.context, approvals.get(answer.approval))
+        return case
+
+    async def _binding(self, case: Case, passage: Passage) -> str:
+        probed = await self._probe(case, passage) if case.facts.state_probe else None
+        return binding_of(case, self._office.judge.rulebook.version, probed)
+
+    async def _probe(self, case: Case, passage: Passage) -> Json:
+        judge = self._office.judge
+        assert case.facts.state_probe
+        try:
+            call = judge.rulebook.derive(case.facts.state_probe, case.call)
+        except ConditionError as error:
+            raise _ProbeError(error) from None
+        tool = self._listing.known(call.name) or await self._listing.look_up(call.name, passage)
+        if isinstance(tool, Verdict):
+            raise _ProbeError(f"{call.name}: {tool.reason}")
+        if judge.writes(call, tool):
+            raise _ProbeError(f"{call.name} is not known to be read-only")
+        params = {"name": call.name, "arguments": call.arguments}
+        outcome = await self._desk.ask_server(passage, "tools/call", params, _PROBE)
+        if not isinstance(outcome, Replied) or outcome.message.failed or "content" not in outcome.message.result:
+            raise _ProbeError(f"{call.name} gave no result")
+        return {key: value for key, value in outcome.message.result.items() if key != "_meta"}
+
+
+def _beside_arguments(request: Message) -> Json:
+    """`requestState` is the server's own, and may well be a signed token."""
+    params = request.body.get("params") or {}
+    return {key: params[key] for key in params.keys() - _CHECKED_ELSEWHERE}

@@ -1,0 +1,65 @@
+"""Tell a person that they are needed: on standard error, and through their webhooks and command."""
+
+import asyncio
+import shlex
+from collections.abc import Callable
+
+from msgspec import json, to_builtins
+
+from toolvet.config import expand
+from toolvet.notify import Channel, Notification, broadcast, make_channels
+from toolvet.policy import HandOver
+from toolvet.policy.rulebook import Rulebook
+from toolvet.policy.state.approvals import Approval
+from toolvet.text import one_line
+from toolvet.trace import Masker
+from toolvet.wire import Json
+
+
+class Herald:
+    def __init__(self, masker: Masker, warn: Callable[[str], None]) -> None:
+        self._masker = masker
+        self._warn = warn
+        self._channels: list[Channel] = []
+        self._option = ""
+        self._sending: set[asyncio.Task[None]] = set()
+
+    def use(self, rulebook: Rulebook) -> None:
+        """Raises `UsageError`, and then changes nothing."""
+        settings, config = rulebook.policy.approvals, rulebook.config
+        webhooks, command = (
+            [expand(text, rulebook.variables) for text in texts] for texts in (settings.webhooks, settings.command)
+        )
+        self._channels = make_channels(webhooks, command, config.folder)
+        self._option = f" -c {shlex.quote(str(config.path))}" if config.path else ""
+
+    def ask(self, approval: Approval) -> None:
+        text = (
+            f"{one_line(approval.identity)} asks to call {one_line(f'{approval.server}/{approval.tool}')} "
+            f"with {one_line(json.encode(approval.arguments).decode(), 1500)}\n"
+            f"Audit: {approval.audit}. Can it be undone: {approval.undo}.\n"
+            f"See it whole with `toolvet approvals show {approval.id}{self._option}`, then `grant` or `refuse` it."
+        )
+        self._send("approval", text, {"approval": to_builtins(approval)})
+
+    def hand_over(self, hand_over: HandOver) -> None:
+        text = (
+            f"task {one_line(hand_over.task)} is in safe mode, because {hand_over.reason}.\n{hand_over.summary}. "
+            f"See `toolvet tasks show {one_line(shlex.quote(hand_over.task))}{self._option}`."
+        )
+        self._send("hand_over", text, {"hand_over": to_builtins(hand_over)})
+
+    async def close(self) -> None:
+        """A proxy may end right after a refusal, and the person must still hear of it."""
+        await asyncio.gather(*self._sending)
+
+    def _send(self, kind: str, text: str, details: Json) -> None:
+        self._warn(text := self._masker.text(text))
+        if self._channels:
+            notification = Notification(kind=kind, text=text, details=self._masker.without_secrets(details))
+            self._sending.add(sending := asyncio.create_task(self._deliver(notification)))
+            sending.add_done_callback(self._sending.discard)
+
+    async def _deliver(self, notification: Notification) -> None:
+        for failure in await broadcast(notification, self._channels):
+            self._warn(f"nobody was told: {self._masker.text(failure)}")
