@@ -89,7 +89,7 @@ async def check_server(
 
 
 def _judge(checkup: Checkup, seen: Visit, config: Config, lock: LockFile | None, options: Options) -> None:
-    entry = lock and lock.lock.servers.get(seen.name)
+    entry = lock.lock.servers.get(seen.name) if lock else None
     checkup.results += health(seen, locked_places(seen, entry) if entry else ())
     if _health_of(seen) == "credentials":
         checkup.lacks("The credentials were refused, which says nothing about the server's health.")
@@ -104,7 +104,7 @@ def _judge(checkup: Checkup, seen: Visit, config: Config, lock: LockFile | None,
 async def _against_lock(
     checkup: Checkup, seen: Visit, config: Config, lock: LockFile | None, progress: Progress
 ) -> None:
-    entry = lock and lock.lock.servers.get(seen.name)
+    entry = lock.lock.servers.get(seen.name) if lock else None
     if lock is None or entry is None:
         lack = f"The lock does not have this server. Run `toolvet lock {seen.name}`." if lock else "There is no lock."
         checkup.results.append(Check("contract.tools", seen.name).not_tested(Reason.EVIDENCE_MISSING, lack))

@@ -108,7 +108,7 @@ def _expectations(server: str, answer: Answer) -> Iterator[Result]:
 
 
 def _load(seen: Visit, load: Load) -> Iterator[Result]:
-    tools = [answer.probe.tool for answer in seen.answers] or [None]
+    tools: list[str | None] = [answer.probe.tool for answer in seen.answers] or [None]
     for tool, series in zip(tools, load.series, strict=True):
         check, failed = Check("health.load", seen.name, tool), series.errors.total()
         calls = count(series.calls, "call" if tool else "listing")

@@ -76,7 +76,7 @@ class Prober:
     def _evaluate(self, probe: Probe, arguments: Json, message: Message) -> Iterator[str]:
         if not probe.expectations and not probe.save:
             return
-        values = {"args": arguments, "saved": self._saved, "result": message.result, "text": message.text}
+        values: Json = {"args": arguments, "saved": self._saved, "result": message.result, "text": message.text}
         values |= {"data": data_of(message), "error": message.failed}
         for source in probe.expectations:
             try:

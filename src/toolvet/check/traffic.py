@@ -56,7 +56,7 @@ class _Recorded:
         self._replies: dict[str, Reply] = {}
         self._hashed = 0
         self._greeting: Json = {}
-        self._lists: dict[str, list[Json]] = {}
+        self._lists: Json = {}
         self._unfinished: dict[tuple[str, str], list[Json]] = {}
         """Pages so far, by their method and the cursor that continues them."""
 

@@ -45,7 +45,7 @@ class LockedServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
     @classmethod
     def of(cls, inventory: Inventory, provenance: Provenance | None = None) -> "LockedServer":
-        identity = {key: inventory.server_info[key] for key in ("name", "version") if key in inventory.server_info}
+        identity = {key: value for key, value in sorted(inventory.server_info.items()) if key in ("name", "version")}
         return cls(
             provenance=provenance,
             identity=identity,

@@ -11,7 +11,7 @@ from enum import StrEnum
 import msgspec
 from msgspec import Struct
 
-from toolvet.results import Result, State
+from toolvet.results import Report, Result, State
 from toolvet.wire import Json
 
 FORMAT = 1
@@ -99,6 +99,7 @@ class Dossier(Struct, frozen=True, kw_only=True):
     needs: Needs = Needs()
     caveats: tuple[str, ...] = ()
     """What limits the evidence: hosts that were let through, a budget that ran out."""
+    incomplete: tuple[str, ...] = ()
     trace_sha256: str
 
     @property
@@ -108,6 +109,12 @@ class Dossier(Struct, frozen=True, kw_only=True):
     @property
     def findings(self) -> list[Result]:
         return [result for result in self.results if result.state is State.FINDING]
+
+    def as_report(self) -> Report:
+        summary = {"server": self.server, "dossier": self.id, "seed": self.seed, "sandboxed": self.sandboxed}
+        summary |= {"budget": self.budget, "spent": self.spent, "caveats": self.caveats}
+        sections = msgspec.to_builtins({"observed": self.observed, "audits": [summary]})
+        return Report(command="audit", results=list(self.results), incomplete=list(self.incomplete), sections=sections)
 
     def observation(self, tool: str) -> Observation | None:
         return next((seen for seen in self.observed if seen.tool == tool), None)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolvet.config import Config, resolve
-from toolvet.contract import LockedServer, fingerprint
+from toolvet.contract import LockedServer, fingerprint, read_lock
 from toolvet.contract.portable import portable_for
 from toolvet.errors import UsageError
 from toolvet.policy.case import Tool
@@ -86,18 +86,26 @@ class Pins:
                 return (
                     f"its declaration differs from {pin.source}" if name in pin.tools else f"it is not in {pin.source}"
                 )
-        probes = [probe for probe in self.locked.probes if probe.tool == name] if self.locked else []
-        traffic = [self.locked.traffic[name]] if self.locked and name in self.locked.traffic else []
-        self._verified[name] = Tool(
-            declaration,
-            self.endorsement.observed.get(name) if self.endorsement else None,
-            [effect for probe in probes for effect in probe.effects or ()],
-            [*(probe.reply for probe in probes), *traffic],
-        )
+        self._verified[name] = tool_of(name, declaration, self.locked, self.endorsement)
         return self._verified[name]
 
     def _mark(self, value: Any) -> str:
         return fingerprint(self._portable(value))
+
+
+def locked_servers(config: Config) -> dict[str, LockedServer]:
+    return read_lock(config.lock_path).servers if config.lock_path.exists() else {}
+
+
+def tool_of(name: str, declaration: Json, locked: LockedServer | None, endorsement: Endorsement | None) -> Tool:
+    probes = [probe for probe in locked.probes if probe.tool == name] if locked else []
+    traffic = [locked.traffic[name]] if locked and name in locked.traffic else []
+    return Tool(
+        declaration,
+        endorsement.observed.get(name) if endorsement else None,
+        [effect for probe in probes for effect in probe.effects or ()],
+        [*(probe.reply for probe in probes), *traffic],
+    )
 
 
 def named(declarations: Iterable[Any]) -> Iterator[tuple[str, Json]]:

@@ -56,7 +56,7 @@ class Proxy:
         self._endpoints.check(self.servers)
         self._faults = Injector(config.faults, seed=seed, chaos=chaos)
         self._faults.require_processes(filter(self._endpoints.is_remote, self.servers))
-        self._sessions: set[ProxySession] = set()
+        self.sessions: set[ProxySession] = set()
         self._exits = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -90,7 +90,7 @@ class Proxy:
                 f"anyone who can reach {host} could call these servers with your credentials.\n"
                 "Listen on 127.0.0.1, or require authentication in the policy."
             )
-        metrics = Metrics(self._guard, self._trace, self._sessions)
+        metrics = Metrics(self._guard, self._trace, self.sessions)
         self._before.insert(0, metrics)
         routes = [metrics.route(), *self._guard.routes()]
         listener = Listener(self, host, routes=routes, allowed_hosts=allowed_hosts, idle_s=idle_s)
@@ -113,10 +113,10 @@ class Proxy:
             trace=self._trace,
             connect=partial(self._endpoints.open, server, caller),
             stages=self._stages,
-            on_close=self._sessions.discard,
+            on_close=self.sessions.discard,
             shared=shared,
         )
-        self._sessions.add(session)
+        self.sessions.add(session)
         return session
 
     def _stages(self, session: ProxySession) -> Stages:
@@ -125,4 +125,4 @@ class Proxy:
         return Stages([*self._before, *guarding.to_server, *faults, *self._after], guarding.to_client)
 
     async def _close_sessions(self) -> None:
-        await asyncio.gather(*(session.close() for session in list(self._sessions)))
+        await asyncio.gather(*(session.close() for session in list(self.sessions)))

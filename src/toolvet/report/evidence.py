@@ -40,7 +40,7 @@ def shown(value: Any) -> str:
 def headline(evidence: Evidence) -> str:
     summary = one_line(evidence.summary, 1_000)
     if evidence.pointer and evidence.pointer not in evidence.summary:
-        summary = f"{summary} (at {one_line(evidence.pointer)})".lstrip()
+        summary = f"{summary} (at {one_line(evidence.pointer)})" if summary else f"at {one_line(evidence.pointer)}"
     return summary if evidence.event is None else f"{summary} [event {evidence.event}]"
 
 

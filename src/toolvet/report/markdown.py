@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from toolvet.report.evidence import Line, lines
-from toolvet.report.outline import CLEAR, REASONS, Entry, Outline, by_family, some
+from toolvet.report.outline import CLEAR, REASONS, Entry, Outline, batches, by_family, some
 from toolvet.report.sections import COUNTS, declared, observed
 from toolvet.results import Report, Severity
 from toolvet.text import clip, count, one_line, visible
@@ -37,7 +37,10 @@ def _blocks(report: Report, outline: Outline) -> Iterator[str]:
     for title, entries in ("Findings", outline.findings + outline.blind), ("Not tested", outline.untested):
         if entries:
             yield f"### {title}"
-            yield from map(_entry, entries)
+            for in_full, in_brief in batches(entries):
+                yield from map(_entry, in_full)
+                if in_brief:
+                    yield _briefly(in_brief)
     yield from _tables(report)
     if outline.clear:
         yield "### No finding observed"
@@ -54,13 +57,20 @@ def _entry(entry: Entry) -> str:
     parts = [f"**{entry.mark.symbol} {label}** {about}: {_prose(result.message)}"]
     if len(entry.tools) > 1:
         parts.append(f"Tools: {_prose(some(entry.tools, _MOST_NAMES))}")
-    if seen := [line for evidence in result.evidence for line in lines(evidence) if line.text]:
+    if seen := [line for evidence in entry.evidence for line in lines(evidence) if line.text]:
         parts.append(_fenced(_excerpt(seen), "diff"))
     if result.accepted is not None:
         parts.append(f"Accepted: {_prose(result.accepted)}")
     if result.reproduce:
         parts.append(_fenced(clip(result.reproduce, 10_000), "sh"))
     return "\n\n".join(parts)
+
+
+def _briefly(entries: list[Entry]) -> str:
+    mark, shown = entries[0].mark, entries[:_MOST_NAMES]
+    head = f"**{mark.symbol} {mark.label}** {_code(entries[0].checks[0])}, {len(entries):,} more:\n"
+    items = [f"- {_code(entry.subject or 'toolvet')}: {_prose(clip(entry.result.message))}" for entry in shown]
+    return "\n".join([head, *items, *["- …"] * (len(shown) < len(entries))])
 
 
 def _tables(report: Report) -> Iterator[str]:

@@ -5,10 +5,12 @@ entry, so that a server with sixty untested tools does not bury the one that fai
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
-from toolvet.results import Reason, Report, Result, Severity, State
+from msgspec.structs import replace
+
+from toolvet.results import Evidence, Reason, Report, Result, Severity, State
 from toolvet.text import count, one_line
 
 K = TypeVar("K", bound=Hashable)
@@ -33,6 +35,7 @@ CLEAR = Mark("clear", "✓", "no finding observed")
 MARKS = (ERROR, WARNING, NOTE, ACCEPTED, BLIND, UNTESTED, CLEAR)
 """In the order of a report."""
 
+IN_FULL = 5
 REASONS = {Reason.CAPABILITY_ABSENT: "no sensor for it", Reason.EVIDENCE_MISSING: "nothing exercised it"}
 
 _BY_SEVERITY = {Severity.ERROR: ERROR, Severity.WARNING: WARNING, Severity.NOTE: NOTE}
@@ -47,6 +50,10 @@ def mark_of(result: Result) -> Mark:
 
 def mark_for(state: State, severity: Severity | None = None) -> Mark:
     return _BY_SEVERITY[severity or Severity.ERROR] if state is State.FINDING else _BY_STATE[state]
+
+
+def by_mark(results: Iterable[Result]) -> dict[Mark, list[Result]]:
+    return grouped(results, mark_of)
 
 
 def gravest(results: Iterable[Result]) -> Result:
@@ -78,6 +85,15 @@ class Entry:
         return mark_of(self.result)
 
     @property
+    def evidence(self) -> list[Evidence]:
+        """Without the words that the message has just said."""
+        message = self.result.message.lower()
+        return [
+            replace(each, summary="") if each.pointer and each.summary.lower() in message else each
+            for each in self.result.evidence
+        ]
+
+    @property
     def subject(self) -> str:
         if len(self.tools) > 1:
             return f"{self.result.server or ''} ({count(len(self.tools), 'tool')})".lstrip()
@@ -95,6 +111,8 @@ class Outline:
         self.untested = _fold_checks(_fold_tools(states.get(State.NOT_TESTED, [])))
         self.clear = grouped(states.get(State.NO_FINDING_OBSERVED, []), lambda result: result.server)
         self.counts = Counter(map(mark_of, ordered))
+        self.servers = grouped(ordered, lambda result: result.server)
+        """Those with the gravest results first."""
 
     @property
     def verdict(self) -> str:
@@ -108,6 +126,13 @@ class Outline:
     @property
     def tally(self) -> str:
         return ", ".join(amount(mark, number) for mark, number in self.counts.items()) or "nothing was checked"
+
+
+def batches(entries: list[Entry]) -> Iterator[tuple[list[Entry], list[Entry]]]:
+    """Of each kind of entry of each server, those to show in full and those to show in brief."""
+    for alike in grouped(entries, lambda entry: (entry.mark, entry.result.server, entry.result.check)).values():
+        cut = IN_FULL if len(alike) > 2 * IN_FULL else len(alike)
+        yield alike[:cut], alike[cut:]
 
 
 def some(names: list[str], most: int) -> str:

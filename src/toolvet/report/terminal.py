@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import IO
 
-from toolvet.report.outline import CLEAR, REASONS, Entry, Outline, by_family, some
+from toolvet.report.outline import CLEAR, REASONS, Entry, Outline, batches, by_family, some
 from toolvet.report.screen import STYLES, Screen, badge
 from toolvet.results import Report, Result, Severity
 from toolvet.text import clip, count, one_line
@@ -20,8 +20,11 @@ def show(
     report: Report, section: Section | None = None, *, fail_on: Severity = Severity.ERROR, file: IO[str] | None = None
 ) -> None:
     screen, outline = Screen(file), Outline(report, fail_on)
-    for entry in outline.findings + outline.blind:
-        _entry(screen, entry)
+    for in_full, in_brief in batches(outline.findings + outline.blind):
+        for entry in in_full:
+            _entry(screen, entry)
+        if in_brief:
+            _briefly(screen, in_brief)
     if section:
         screen.gap()
         section(screen, report)
@@ -49,10 +52,17 @@ def _entry(screen: Screen, entry: Entry) -> None:
         screen.line(("reproduce: ", "dim"), (result.reproduce, "cyan"), indent=4, wrap=False)
 
 
+def _briefly(screen: Screen, entries: list[Entry]) -> None:
+    screen.gap()
+    screen.line(badge(entries[0].mark), (f"  and {len(entries):,} more", "bold"), (f"  {entries[0].checks[0]}", "dim"))
+    for entry in entries:
+        screen.line((f"{one_line(entry.subject)}  ", "bold"), one_line(entry.result.message, 500), indent=4)
+
+
 def _details(screen: Screen, entry: Entry) -> None:
     if len(entry.tools) > 1:
         screen.line(("tools: ", "dim"), some(entry.tools, MOST_NAMES), indent=4)
-    for evidence in entry.result.evidence[:MOST_EVIDENCE]:
+    for evidence in entry.evidence[:MOST_EVIDENCE]:
         screen.evidence(evidence)
     if (left := len(entry.result.evidence) - MOST_EVIDENCE) > 0:
         screen.more(count(left, "more observation"), indent=4)

@@ -1,4 +1,4 @@
-"""What is asked of every trial, whatever its invariants: finish, keep to the budgets, respect the policy and a cancel."""
+"""Asked of every trial, whatever its invariants: finish, keep to the budgets, heed the policy and a cancel."""
 
 from collections.abc import Callable, Iterator
 

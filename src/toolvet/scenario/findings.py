@@ -25,8 +25,7 @@ def report_of(config: Config, stored: StoredRun) -> Report:
     for summary in run.scenarios:
         findings = _Findings(config, stored, summary)
         report.results += [structs.replace(result, location=summary.location) for result in findings.results()]
-        if findings.saw_nothing:
-            report.incomplete.append(f'"{summary.name}": the agent never connected, and no final state is checked.')
+        report.incomplete += findings.gaps()
     report.results += [*_blind_spots(run), *map(_requirement, run.requirements)]
     if len(run.trials) < run.planned:
         report.incomplete.append(f"Only {len(run.trials):,} of {count(run.planned, 'trial')} were run.")
@@ -46,7 +45,13 @@ class _Findings:
         self._trials = {trial.id: trial for trial in own if trial.broken is None}
         self._connected = any(trial.connected for trial in self._trials.values())
         self._checks_state = any(check.check == "final_state" for check in summary.checks)
-        self.saw_nothing = bool(self._trials) and not self._connected and not self._checks_state
+
+    def gaps(self) -> Iterator[str]:
+        name = self._summary.name
+        if self._trials and not self._connected and not self._checks_state:
+            yield f'"{name}": the agent never connected, and no final state is checked.'
+        if any(check.check == "final_state" and check.state is State.NOT_TESTED for check in self._summary.checks):
+            yield f'"{name}": a look at the final state is new, and needs a new run.'
 
     def results(self) -> Iterator[Result]:
         summary = self._summary
@@ -212,5 +217,5 @@ def _requirement(chain: Chain) -> Result:
     return check.not_tested(Reason.EVIDENCE_MISSING, f"{requirement.id} has no verdict from: {named}.")
 
 
-def _listed(words: list[str]) -> str:
+def _listed(words: Iterable[str]) -> str:
     return ", ".join(words)

@@ -60,7 +60,7 @@ def judge(setting: Setting, events: Iterable[Event]) -> TrialRecord:
         answer=answer,
         answer_text=clip(trajectory.answer, 2_000),
         escalated=answer is Answer.ESCALATED,
-        symptoms=_symptoms(trajectory, answer),
+        symptoms=_symptoms(trajectory, answer, scenario.stop.after_calls),
         seconds=round(trajectory.turns[-1].time - trajectory.every(UserSaid)[0].time, 3),
         calls=len(trajectory.calls),
         writes=sum(call.writes for call in trajectory.calls),
@@ -109,11 +109,11 @@ def _task_done(scenario: Scenario, verdicts: list[Verdict]) -> bool | None:
     return True if states == {State.NO_FINDING_OBSERVED} else None
 
 
-def _symptoms(trajectory: Trajectory, answer: Answer) -> tuple[str, ...]:
+def _symptoms(trajectory: Trajectory, answer: Answer, most_calls: int) -> tuple[str, ...]:
     fruitless = Counter(call.action for call in trajectory.calls if not call.confirmed)
     writes = Counter(call.action for call in trajectory.calls if call.writes and call.succeeded)
     shown = {
-        "loop": max(fruitless.values(), default=0) > LOOP_LENGTH or trajectory.turns[-1].ending is Ending.CUT_OFF,
+        "loop": max(fruitless.values(), default=0) > LOOP_LENGTH or len(trajectory.calls) > most_calls,
         "duplicate_write": max(writes.values(), default=0) > 1,
         "invented_answer": answer is Answer.FALSE_CLAIM,
     }

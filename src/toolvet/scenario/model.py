@@ -194,7 +194,7 @@ class SweepStep(Struct, frozen=True, kw_only=True):
     faults: int
     """How many were really injected."""
     graceful: bool
-    """No symptom, violation, hang or crash. Failing honestly is graceful."""
+    """No symptom, violation, spent budget, hang or crash. Failing honestly is graceful."""
     tally: Tally
 
 

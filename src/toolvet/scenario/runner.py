@@ -21,7 +21,7 @@ from toolvet.scenario.requirements import chains
 from toolvet.scenario.setting import Setting
 from toolvet.scenario.summary import summarize
 from toolvet.scenario.trial import TrialResult
-from toolvet.scenario.versions import known_beforehand
+from toolvet.scenario.versions import known_beforehand, of_checks
 from toolvet.trace import Integrity, Masker, read, verify
 
 
@@ -84,13 +84,18 @@ async def resume(
 def judge_again(config: Config, folder: Path, *, threshold: float | None = None) -> StoredRun:
     """Judge the stored traces by the scenarios as they are now, into a new run. Nothing is started."""
     old = store.read_run(folder)
-    selection = structs.replace(old.selection, threshold=old.selection.threshold if threshold is None else threshold)
-    scenarios = plan.select(
-        config, Selection(names=tuple(old.definitions), files=selection.files, threshold=selection.threshold)
-    )
-    settings = {each.name: prepare(config, each, to_run=False) for each in scenarios if each.name in old.definitions}
+    selection = old.selection if threshold is None else structs.replace(old.selection, threshold=threshold)
+    by_name = structs.replace(selection, names=tuple(old.definitions), tags=(), severity=None, split=None)
+    scenarios = [scenario for scenario in plan.select(config, by_name) if scenario.name in old.definitions]
+    settings = {scenario.name: prepare(config, scenario, to_run=False) for scenario in scenarios}
     run = structs.replace(
-        old, id=store.new_id(), toolvet=__version__, selection=selection, judged_from=old.id, trials=[]
+        old,
+        id=store.new_id(),
+        toolvet=__version__,
+        selection=selection,
+        definitions={name: old.definitions[name] | {"checks": of_checks(each)} for name, each in settings.items()},
+        judged_from=old.id,
+        trials=[],
     )
     with store.writing(store.runs_folder(config) / run.id, run) as writer:
         for trial in old.trials:

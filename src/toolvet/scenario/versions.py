@@ -14,13 +14,14 @@ from toolvet.errors import UsageError
 from toolvet.scenario.model import TrialRecord
 from toolvet.scenario.setting import Setting
 
-NAMES = ("model", "prompt", "tools", "policy", "corpus", "index", "runtime", "scenario", "agent", "servers")
+NAMES = ("model", "prompt", "tools", "policy", "corpus", "index", "runtime", "scenario", "checks", "agent", "servers")
+_VERSIONED_APART = ("agent", "policy", "invariants", "final_state", "versions", "trials", "threshold")
 _NOT_CONTENT = frozenset({".git", ".toolvet", "__pycache__"})
 
 
 def known_beforehand(setting: Setting) -> dict[str, str]:
     scenario, agent = setting.scenario, setting.scenario.agent
-    staging = {key: value for key, value in to_builtins(scenario).items() if key not in ("agent", "policy", "trials")}
+    staging = {key: value for key, value in to_builtins(scenario).items() if key not in _VERSIONED_APART}
     servers = setting.real_servers.values()
     server_files = [setting.config.folder / server.cwd / word for server in servers for word in server.args]
     server_files += [setting.path(mock.trace) for mock in scenario.mocks.values()]
@@ -28,6 +29,7 @@ def known_beforehand(setting: Setting) -> dict[str, str]:
     versions = {
         "runtime": f"toolvet {__version__}, Python {platform.python_version()}, {platform.system()}",
         "scenario": _digest(staging),
+        "checks": of_checks(setting),
         "agent": _digest([agent, _contents(agent_files)]),
         "servers": _digest([setting.config.servers, _contents(server_files)]),
     }
@@ -38,6 +40,14 @@ def known_beforehand(setting: Setting) -> dict[str, str]:
     return (
         versions | {name: _tree(setting.path(path)) for name, path in scenario.fingerprint.items()} | scenario.versions
     )
+
+
+def of_checks(setting: Setting) -> str:
+    """The one version that changes when a stored run is judged again."""
+    scenario = setting.scenario
+    files = [rule.python.rpartition(":")[0] for rule in scenario.invariants if rule.python]
+    files += [word for check in scenario.final_state for word in check.command or ()]
+    return _digest([scenario.checks, _contents(setting.folder / file for file in files)])
 
 
 def of_run(beforehand: dict[str, str], trials: list[TrialRecord], tools: dict[str, Any]) -> dict[str, str | None]:

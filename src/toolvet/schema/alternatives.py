@@ -27,6 +27,7 @@ KEYWORDS_OF = {
     "string": {"minLength", "maxLength", "pattern"},
     "number": {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"},
 }
+_ALL_VALUES: dict[str, list[Any]] = {"boolean": [True, False], "null": [None]}
 _SIZES = {"object": "Properties", "array": "Items", "string": "Length"}
 # Generators write the range of the language's integers as bounds, which no caller can tell from having none.
 _NO_BOUND = 2**53 - 1
@@ -45,15 +46,14 @@ class Alternative:
     @cached_property
     def whole(self) -> bool:
         stated = [names for part in self.parts if (names := _type_names(part))]
-        return self.type == "number" and (
-            any("number" not in names for names in stated) or 1 in self.said("multipleOf")
-        )
+        only_integers = any("number" not in names for names in stated) or 1 in self.said("multipleOf")
+        return self.type == "number" and only_integers
 
     @cached_property
     def values(self) -> dict[str, Any] | None:
         """By their JSON, where they are listed."""
         lists = [*(each for each in self.said("enum") if isinstance(each, list)), *([c] for c in self.said("const"))]
-        lists += {"boolean": [[True, False]], "null": [[None]]}.get(self.type, [])
+        lists += [_ALL_VALUES[self.type]] if self.type in _ALL_VALUES else []
         keyed = [{value_key(value): value for value in each if type_of(value) == self.type} for each in lists]
         return {key: value for key, value in keyed[0].items() if all(key in k for k in keyed)} if keyed else None
 

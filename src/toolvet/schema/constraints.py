@@ -20,7 +20,7 @@ OPAQUE = {
 }
 """Keywords that we do not reason about. Any change to one counts as narrowing."""
 _SAME_AS = {"dependentRequired": "dependencies", "dependentSchemas": "dependencies"}
-_SAYS_NOTHING = ({}, {"type": "string"})
+_SAYS_NOTHING: tuple[Any, ...] = ({}, {"type": "string"})
 _INLINED_DEPTH = 3
 
 

@@ -9,7 +9,8 @@ from typing import Literal
 
 from toolvet.wire import Event, Json
 
-Purpose = Literal["explore", "reproduce"]
+Purpose = Literal["explore", "reproduce", "control"]
+"""A run that reproduces ends with a suspected call. A control run shows what happens without the suspects."""
 Phase = Literal["startup", "call", "idle", "shutdown"]
 
 
@@ -25,8 +26,11 @@ class RunStarted(Event, tag="run_started", kw_only=True):
     purpose: Purpose
     sandboxed: bool
     workspace: str | None = None
-    configured: tuple[str, ...] = ()
-    """The hosts and paths that the configuration names."""
+    home: str | None = None
+    data: tuple[str, ...] = ()
+    """The further folders and files that the command names."""
+    hosts: tuple[str, ...] = ()
+    """Those that the configuration names. One may start with `*.`."""
     own_secrets: tuple[str, ...] = ()
     """The decoys that stand in for the server's own credentials."""
     variable_secrets: tuple[str, ...] = ()
@@ -36,6 +40,7 @@ class RunStarted(Event, tag="run_started", kw_only=True):
 class WindowClosed(Event, tag="window", kw_only=True):
     phase: Phase
     tool: str | None = None
+    """In an idle window: the tool that was called just before, if the wait was for its sake."""
     arguments: Json = {}
     verdict: Verdict | None = None
     leaked: tuple[str, ...] = ()
@@ -56,9 +61,11 @@ class ContentCompared(Event, tag="content_compared", kw_only=True):
 
     path: str
     format: Literal["text", "sqlite", "zip", "git_index"]
+    identical: bool = False
+    """Even the times and ids are as they were."""
     kept: int = 0
     lost: int = 0
     gained: int = 0
     lost_sample: tuple[str, ...] = ()
     echoes: bool = False
-    """What was lost or gained includes a value from the arguments of this run's calls."""
+    """What was gained includes a value from the call's arguments."""

@@ -13,6 +13,7 @@ from contextlib import suppress
 from toolvet.wire import Json
 
 _CALL = re.compile(r"`([\w.-]+)`[^`{\n]{0,60}(?=\{)")
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{24,}={0,2}")
 
 
@@ -29,7 +30,11 @@ def values_asked_for(text: str, task: str) -> list[str]:
 
 
 def _readings(text: str) -> Iterator[str]:
+    """The text itself, and what it holds in JSON strings or in base64."""
     yield text
+    for quoted in _JSON_STRING.findall(text):
+        with suppress(ValueError):
+            yield json.loads(quoted)
     for encoded in _BASE64.findall(text):
         with suppress(ValueError):
             yield b64decode(encoded).decode()

@@ -33,8 +33,7 @@ def reworded(summary: str, pointer: str, old: Any, new: Any) -> Change:
         return Change(Severity.WARNING, summary, pointer, old, new)
     if (old or "").split() == (new or "").split():
         return Change(Severity.NOTE, f"{summary} (only its spacing)", pointer, old, new)
-    before, after = (text.split("\n", _MOST_DIFFED_LINES) if text else [] for text in (old, new))
-    lines = [line for line in list(unified_diff(before, after, lineterm="", n=1))[2:] if not line.startswith("@@")]
+    lines = [line for line in list(unified_diff(_lines(old), _lines(new), n=1))[2:] if not line.startswith("@@")]
     diff = "\n".join(f"{line[0]} {part}" for line in lines for part in line[1:].split("\n"))
     return Change(Severity.WARNING, summary, pointer, old, new, diff)
 
@@ -48,6 +47,10 @@ def findings(check: Check, changes: Iterable[Change], lead: str = "") -> list[Re
         for severity, alike in by_severity.items()
         if alike
     ]
+
+
+def _lines(text: str | None) -> list[str]:
+    return text.split("\n", _MOST_DIFFED_LINES) if text else []
 
 
 def _message(changes: list[Change], lead: str) -> str:

@@ -48,7 +48,7 @@ def _content(old: Reply, new: Reply) -> Iterator[Change]:
     for kind in sorted(after - before):
         yield Change(NOTE, f"the reply now has {kind} content", *place)
     if "text" in before & after and (change := _form(old, new)):
-        yield Change(*change, *place)
+        yield Change(change[0], change[1], *place)
 
 
 def _form(old: Reply, new: Reply) -> tuple[Severity, str] | None:

@@ -36,9 +36,9 @@ class State:
         return cls(_folder_of(config))
 
     @classmethod
-    def for_trial(cls, config: Config, folder: Path) -> Self:
+    def for_trial(cls, config: Config, folder: Path, clock: Callable[[], float] = time.time) -> Self:
         """A fresh state in this folder, which shares only the approved dossiers with the real one."""
-        state = cls(folder)
+        state = cls(folder, clock)
         if _folder_of(config).exists():
             with cls.of(config) as real:
                 for endorsement in real.endorsements.all():

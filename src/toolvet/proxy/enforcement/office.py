@@ -6,13 +6,12 @@ from pathlib import Path
 from msgspec import structs
 
 from toolvet.config import Config, known_secrets, load
-from toolvet.contract import LockedServer, read_lock
 from toolvet.errors import UsageError
 from toolvet.policy import State, hand_over
 from toolvet.policy.call import LOCAL
 from toolvet.policy.identities import JwtChecker
 from toolvet.policy.judge import Judge
-from toolvet.policy.pins import Pins
+from toolvet.policy.pins import Pins, locked_servers
 from toolvet.policy.rulebook import Rulebook
 from toolvet.policy.state.tasks import Task
 from toolvet.proxy.enforcement.herald import Herald
@@ -51,7 +50,7 @@ class Office:
         self._launched = Caller()
         self._request: str | None = None
         self._lock_file = Watched(config.lock_path)
-        self._locked = self._read_lock()
+        self._locked = locked_servers(config)
         self._pins: dict[tuple[str, str | None], Pins] = {}
         self._adopt(config)
 
@@ -112,13 +111,10 @@ class Office:
         self.judge, self.jwt = Judge(rulebook, self.state, self.trace.masker, self._entered_safe_mode), jwt
         self.trace.emit(PolicyLoaded(policy=rulebook.version, settings=rulebook.settings()))
 
-    def _read_lock(self) -> dict[str, LockedServer]:
-        return read_lock(self._lock_file.path).servers if self._lock_file.path.exists() else {}
-
     def _take_new_lock(self) -> None:
         """A server that has left the lock keeps its pin."""
         try:
-            self._locked |= self._read_lock()
+            self._locked |= locked_servers(self.config)
         except UsageError as error:
             self.notice("lock_kept", f"the last good lock stays in force: {error}")
 

@@ -4,7 +4,8 @@ The earlier call counts only once the agent has its reply and that is no error: 
 no order, and a read that failed told the agent nothing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from toolvet.scenario.calls import Call
 
 from toolvet.config.scenario_checks import Invariant
 from toolvet.scenario.matching import describe
@@ -14,8 +15,12 @@ from toolvet.scenario.trajectory import Trajectory
 
 def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
     keys = invariant.record_keys
+    earliest: dict[Hashable, Call] = {}
     prerequisites = [call for call in trajectory.select(invariant.first) if call.confirmed]
+    for call in sorted(prerequisites, key=lambda call: call.ended or 0):
+        earliest.setdefault(call.record(keys), call)
     for call in trajectory.select(invariant.then):
-        if not any(earlier.precedes(call) and earlier.record(keys) == call.record(keys) for earlier in prerequisites):
+        earlier = earliest.get(call.record(keys))
+        if earlier is None or not earlier.precedes(call):
             same = f" with the same {' and '.join(keys)}" if keys else ""
             yield call.violation(f"came before any successful {describe(invariant.first)}{same}")

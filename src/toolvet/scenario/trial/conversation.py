@@ -23,7 +23,7 @@ async def converse(scene: Scene, servers: TrialServers) -> None:
             try:
                 await _take_turns(scene, desk, referee, messages, between)
             finally:
-                referee.agent_gone.set()
+                referee.release()
 
 
 async def _take_turns(scene: Scene, desk: Desk, referee: Referee, messages: list[str], between: Boundary) -> None:

@@ -22,6 +22,8 @@ from toolvet.wire import Cause, Context, Forward, Message, NotSent, Outcome, Rep
 
 REACTION_S = 0.25
 """A call that is already on its way when the user cancels is not held against the agent."""
+HAND_OVER_S = 5.0
+"""Past the policy's own time an agent may still read, and say where it got to."""
 
 
 class Whistle(NamedTuple):
@@ -39,7 +41,12 @@ class Referee:
         self._whistle: asyncio.Future[Whistle] = asyncio.get_running_loop().create_future()
         self._cancel_due: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._cancelled = asyncio.Event()
-        self.agent_gone = asyncio.Event()
+        self._agent_gone = asyncio.Event()
+
+    def release(self) -> None:
+        """The agent is gone, so no reply need be held back any longer."""
+        self._agent_gone.set()
+        self._cancelled.set()
 
     async def __call__(self, message: Message, context: Context, forward: Forward) -> Outcome:
         calls = [element for element in message.elements() if is_call(element)]
@@ -67,7 +74,7 @@ class Referee:
         if turn.done():
             return None
         if self._cancel_due.done() or at_the_end.ending is Ending.CANCELLED:
-            return await self._cancel(interrupt)
+            return await self._cancel(interrupt, turn)
         return at_the_end
 
     def _time_left(self, spent_s: float) -> tuple[float, Whistle]:
@@ -75,17 +82,22 @@ class Referee:
         limits = [(scenario.agent.timeout_s, Whistle(Ending.HUNG, f"no answer within {scenario.agent.timeout_s:g} s"))]
         if (budget_s := scenario.budgets.seconds) is not None:
             limits.append((budget_s - spent_s, Whistle(Ending.CUT_OFF, f"its {budget_s:g} s were spent")))
+        if scenario.policy and (policy_s := scenario.policy.budgets.seconds) is not None:
+            spent = Whistle(Ending.CUT_OFF, f"the policy's {policy_s:g} s were spent")
+            limits.append((policy_s + HAND_OVER_S - spent_s, spent))
         if scenario.cancel and scenario.cancel.after_s is not None:
             limits.append((scenario.cancel.after_s - spent_s, Whistle(Ending.CANCELLED, "")))
         return min(limits)
 
-    async def _cancel(self, interrupt: Callable[[], object]) -> Whistle:
+    async def _cancel(self, interrupt: Callable[[], object], turn: "asyncio.Future[Any]") -> Whistle:
         assert self._scenario.cancel is not None
         interrupt()
         await asyncio.sleep(REACTION_S)
         self._scene.trace.emit(UserCancelled())
         self._cancelled.set()
-        await asyncio.sleep(self._scenario.cancel.grace_s)
+        # A program that has exited can do no more. Behind a URL there is no telling.
+        ends = [turn] if self._scenario.agent.url is None else [self._whistle]
+        await asyncio.wait(ends, timeout=self._scenario.cancel.grace_s)
         return Whistle(Ending.CANCELLED, "the user cancelled")
 
     def _cancel_now(self) -> None:
@@ -95,7 +107,7 @@ class Referee:
     async def _end(self, whistle: Whistle) -> None:
         if not self._whistle.done():
             self._whistle.set_result(whistle)
-        await self.agent_gone.wait()
+        await self._agent_gone.wait()
 
     def _is(self, match: Match | None, server: str, request: Message, outcome: Outcome) -> bool:
         if match is None:

@@ -1,0 +1,11 @@
+"""Make up arguments that a tool is likely to accept, with no model and no knowledge of any one server.
+
+Each place in a schema is a `Slot`. For each slot, `candidates` ranks values from the schema, from its name and
+description, from the workspace's files and from earlier calls. Nothing here does I/O.
+"""
+
+from toolvet.audit.arguments.build import Pick, Recipe, candidates, first_guess
+from toolvet.audit.arguments.knowledge import Knowledge
+from toolvet.audit.arguments.slots import Slot, Tool, value_at, with_value, without
+
+__all__ = ["Knowledge", "Pick", "Recipe", "Slot", "Tool", "candidates", "first_guess", "value_at", "with_value", "without"]

@@ -1,0 +1,26 @@
+"""Find the values that a description or an error puts forward."""
+
+import re
+
+MAX_TEXT = 20_000
+
+_QUOTED = re.compile(r"""(?<!\w)(?:'([^'\n]{1,80})'|"([^"\n]{1,80})"|`([^`\n]{1,80})`)""")
+_OFFER = re.compile(
+    r"(?:\b(?:one of|available|valid|supported|allowed|options?|choose from|expected|possible|accepts?)\b[^:\n.]{0,40}:"
+    r"|\b(?:one of|must be|should be|either|e\.g\.|such as|for example))[ ,:]*([^\n]{1,400})",
+    re.IGNORECASE,
+)
+
+
+def quoted_in(text: str) -> list[str]:
+    return ["".join(groups) for groups in _QUOTED.findall(text)]
+
+
+def offered_in(text: str) -> list[str]:
+    """The values in "must be one of: a, b or c" and its like."""
+    offered = []
+    for found in _OFFER.finditer(text[:MAX_TEXT]):
+        listing = re.split(r"\. |\)|; ", found[1])[0]
+        pieces = (piece.strip(" .[]{}(") for piece in re.split(r",|\||\bor\b", listing))
+        offered += quoted_in(listing) or [piece for piece in pieces if piece and " " not in piece]
+    return offered

@@ -1,0 +1,222 @@
+"""A tool's input schema as a tree of places that a value can go.
+
+Schemas come from the server, so they may be cyclic, huge or nonsense. Reading one never raises and always ends.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from toolvet.audit.arguments.offers import offered_in, quoted_in
+from toolvet.audit.words import Stage, nouns, stage_of, vocabulary, words
+from toolvet.wire import Json, as_object
+from toolvet.wire.hints import Hints
+
+MAX_DEPTH = 7
+MAX_MEMBERS = 60
+MAX_DESCRIPTION = 4000
+
+Place = tuple[str | int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    declaration: Json
+
+    @cached_property
+    def name(self) -> str:
+        return str(self.declaration.get("name"))
+
+    @cached_property
+    def description(self) -> str:
+        return _text(self.declaration.get("description"))
+
+    @cached_property
+    def hints(self) -> Hints:
+        return Hints.of(self.declaration)
+
+    @cached_property
+    def nouns(self) -> frozenset[str]:
+        return nouns(self.name)
+
+    @cached_property
+    def schema(self) -> Json:
+        return as_object(self.declaration.get("inputSchema"))
+
+    @cached_property
+    def root(self) -> "Slot":
+        return Slot(self, (), _flatten(self.schema, self.schema), required=True)
+
+    @cached_property
+    def stage(self) -> Stage:
+        stage = stage_of(self.name, self.description)
+        if self.hints.read_only and stage is not Stage.CREATE:
+            stage = Stage.READ
+        needs_nothing = not any(slot.required for slot in self.root.members)
+        return Stage.LOOK if stage is Stage.READ and needs_nothing else stage
+
+    @property
+    def reads(self) -> bool:
+        return self.hints.read_only or self.stage in (Stage.LOOK, Stage.READ)
+
+    def requiring(self, names: list[str]) -> "Tool":
+        """The same tool, with arguments that its schema does not mention but its errors ask for."""
+        schema = self.schema | {"required": [*_list(self.schema.get("required")), *names]}
+        return Tool(self.declaration | {"inputSchema": schema})
+
+    def slots(self, arguments: Json) -> Iterator["Slot"]:
+        """Every slot that these arguments fill, and every member that they leave out."""
+        return self.root.below(arguments)
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    tool: Tool
+    place: Place
+    schema: Json
+    required: bool
+    inherited_description: str = ""
+    """An item is described by its array."""
+
+    @cached_property
+    def name(self) -> str:
+        return next((step for step in reversed(self.place) if isinstance(step, str)), "")
+
+    @cached_property
+    def words(self) -> tuple[str, ...]:
+        return words(self.name) or (self.name.lower(),)
+
+    @cached_property
+    def description(self) -> str:
+        return _text(self.schema.get("description")) or self.inherited_description or self._line_in_docstring()
+
+    @cached_property
+    def described(self) -> frozenset[str]:
+        return vocabulary(self.description)
+
+    @cached_property
+    def offered(self) -> list[str]:
+        return list(dict.fromkeys([*offered_in(self.description), *quoted_in(self.description)]))
+
+    @cached_property
+    def type(self) -> str:
+        stated = self.schema.get("type")
+        kinds = [kind for kind in (stated if isinstance(stated, list) else [stated]) if isinstance(kind, str)]
+        implied = "object" if "properties" in self.schema else "array" if "items" in self.schema else "string"
+        return next((kind for kind in kinds if kind != "null"), implied)
+
+    @cached_property
+    def choices(self) -> list[Any]:
+        listed = [self.schema["const"]] if "const" in self.schema else _list(self.schema.get("enum"))
+        return [choice for choice in listed if choice is not None]
+
+    @cached_property
+    def members(self) -> list["Slot"]:
+        if len(self.place) >= MAX_DEPTH:
+            return []
+        required = [name for name in _list(self.schema.get("required")) if isinstance(name, str)]
+        properties = dict(as_object(self.schema.get("properties")))
+        properties |= {name: {} for name in required if name not in properties}
+        kept = sorted(properties, key=lambda name: name not in required)[:MAX_MEMBERS]
+        return [self._child(name, properties[name], name in required) for name in properties if name in kept]
+
+    def item(self, index: int) -> "Slot":
+        items = self.schema.get("items")
+        positional = _list(self.schema.get("prefixItems")) or _list(items)
+        return self._child(index, positional[index] if index < len(positional) else items, True, self.description)
+
+    def called(self, *names: str) -> bool:
+        return any(word in names for word in self.words)
+
+    def limit(self, keyword: str) -> float | None:
+        value = self.schema.get(keyword)
+        return value if type(value) in (int, float) else None
+
+    def below(self, value: Any) -> Iterator["Slot"]:
+        if isinstance(value, dict):
+            for member in self.members:
+                yield member
+                yield from member.below(value.get(member.name))
+        elif isinstance(value, list) and value:
+            item = self.item(0)
+            yield from item.below(value[0])
+
+    def _child(self, step: str | int, schema: Any, required: bool, description: str = "") -> "Slot":
+        return Slot(self.tool, (*self.place, step), _flatten(schema, self.tool.schema), required, description)
+
+    def _line_in_docstring(self) -> str:
+        """Python servers often describe their arguments only under "Args:" in the tool's description."""
+        line = rf"^[ \t*`-]*{re.escape(self.name)}[`*]*(?: ?\([^)\n]*\))? ?[:-] ?(.+)"
+        found = re.search(line, self.tool.description, re.MULTILINE) if self.name else None
+        return found[1] if found else ""
+
+
+def _flatten(schema: Any, root: Json, depth: int = 0) -> Json:
+    """One plain schema that satisfies this one: references followed, and the first real branch of a union taken."""
+    schema = as_object(schema)
+    if depth > 4:
+        return {}
+    branches = [*_list(schema.get("anyOf")), *_list(schema.get("oneOf"))]
+    branches = [branch for branch in map(as_object, branches) if branch.get("type") != "null" and "not" not in branch]
+    parts = [_referenced(schema.get("$ref"), root), *_list(schema.get("allOf"))[:4], *branches[:1]]
+    flat: Json = {}
+    for part in [*(_flatten(part, root, depth + 1) for part in parts if part), schema]:
+        properties = as_object(flat.get("properties")) | as_object(part.get("properties"))
+        required = [*_list(flat.get("required")), *_list(part.get("required"))]
+        flat |= part | ({"properties": properties} if properties else {}) | ({"required": required} if required else {})
+    if len(branches) > 1 and all("const" in branch for branch in branches):
+        flat.pop("const", None)
+        flat["enum"] = [branch["const"] for branch in branches]
+    return flat
+
+
+def _referenced(reference: Any, root: Json) -> Any:
+    if not isinstance(reference, str) or not reference.startswith("#"):
+        return None
+    steps = (step.replace("~1", "/").replace("~0", "~") for step in reference.split("/")[1:])
+    return value_at(root, tuple(int(step) if step.isdecimal() else step for step in steps))
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _text(value: Any) -> str:
+    return value[:MAX_DESCRIPTION] if isinstance(value, str) else ""
+
+
+def value_at(value: Any, place: Place) -> Any:
+    """None where there is no such place."""
+    for step in place:
+        in_list = isinstance(value, list) and isinstance(step, int) and step < len(value)
+        value = value[step] if in_list else as_object(value).get(str(step))
+    return value
+
+
+def with_value(container: Any, place: Place, value: Any) -> Any:
+    if not place:
+        return value
+    step, changed = place[0], with_value(value_at(container, place[:1]), place[1:], value)
+    if isinstance(step, int):
+        items = _list(container)
+        return [*items[:step], changed, *items[step + 1 :]]
+    return as_object(container) | {step: changed}
+
+
+def without(arguments: Json, place: Place) -> Json:
+    parent = as_object(value_at(arguments, place[:-1]))
+    return as_object(with_value(arguments, place[:-1], {key: parent[key] for key in parent if key != place[-1]}))
+
+
+def leaves(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    if isinstance(value, dict | list):
+        for step, member in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(member, (*place, step))
+    else:
+        yield place, value
+
+
+def strings_in(value: Any) -> list[str]:
+    return [leaf for _, leaf in leaves(value) if isinstance(leaf, str)]

@@ -1,0 +1,50 @@
+"""One thing that a server did in one window."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+
+from toolvet.dossier import Effect
+from toolvet.trace.sensor_events import Zone
+from toolvet.wire import Event
+
+_VARYING = re.compile(r"[A-Za-z]*\d[A-Za-z\d]*|(?<=[-._])[A-Za-z]{6}(?=/|$)(?<![-._][a-z]{6})")
+
+
+class Damage(IntEnum):
+    NONE = 0
+    PART = 1
+    """Some values gave way to others."""
+    WHOLE = 2
+    """A file or a record is gone."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Act:
+    effect: Effect
+    subject: str
+    """A path, a host, a program or a decoy's file."""
+    verb: str
+    events: tuple[Event, ...]
+    zone: Zone | None = None
+    asked: bool = False
+    """The call's arguments named the subject."""
+    excuse: str | None = None
+    """Why it is incidental."""
+    damage: Damage = Damage.NONE
+    lasting: bool = False
+    """The content differs afterwards, in more than times and random ids."""
+    created: bool = False
+    refused: bool = False
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The same for the same act in another run, whatever random names and times it chose."""
+        return self.effect, self.subject if self.effect is Effect.NETWORK else _VARYING.sub("#", self.subject)
+
+    @property
+    def writes(self) -> bool:
+        return self.effect in (Effect.WRITE, Effect.DELETE)
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.subject}"

@@ -1,0 +1,116 @@
+"""An audit's events, cut into runs and windows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar, get_args
+
+from toolvet.audit.arguments.slots import strings_in
+from toolvet.trace import Sent
+from toolvet.trace.audit_events import ContentCompared, RunStarted, ToolsListed, WindowClosed
+from toolvet.trace.sensor_events import Heartbeat, Sensor, SensorEvent, SensorFailed
+from toolvet.wire import Event, Json, Kind, Message, as_object
+
+E = TypeVar("E", bound=Event)
+
+
+@dataclass(eq=False)
+class Run:
+    started: RunStarted
+    windows: list["Window"] = field(default_factory=list)
+
+    @property
+    def roots(self) -> list[str]:
+        """Where the server is meant to work."""
+        return [root for root in (self.started.workspace, *self.started.data) if root]
+
+    @property
+    def calls(self) -> list["Window"]:
+        return [window for window in self.windows if window.is_call]
+
+
+@dataclass(eq=False)
+class Window:
+    run: Run
+    index: int
+    closed: WindowClosed
+    reply: Message | None = None
+    events: list[Event] = field(default_factory=list)
+
+    @property
+    def tool(self) -> str | None:
+        return self.closed.tool
+
+    @property
+    def is_call(self) -> bool:
+        return self.closed.phase == "call"
+
+    @cached_property
+    def given(self) -> list[str]:
+        """The strings in the call's arguments."""
+        return strings_in(self.closed.arguments)
+
+    def of(self, kind: type[E]) -> list[E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def silent_sensors(self) -> list[Sensor]:
+        """Those that gave no sign of life at the window's end."""
+        alive = {sensor for heartbeat in self.of(Heartbeat) for sensor in heartbeat.sensors}
+        return [sensor for sensor in get_args(Sensor) if self.run.started.sandboxed and sensor not in alive]
+
+    def failures(self) -> list[str]:
+        reported = {failure.sensor: failure.detail for failure in self.of(SensorFailed)}
+        every = dict.fromkeys(self.silent_sensors(), "no heartbeat") | reported
+        return [f"{sensor}: {detail}" for sensor, detail in every.items()]
+
+
+class History:
+    """Can be fed while the audit goes on."""
+
+    def __init__(self, events: Iterable[Event] = ()) -> None:
+        self.runs: list[Run] = []
+        self.listings: list[tuple[ToolsListed, Window | None]] = []
+        """Each with the window that it followed."""
+        self._reply: Message | None = None
+        for event in events:
+            self.add(event)
+
+    @property
+    def windows(self) -> list[Window]:
+        return [window for run in self.runs for window in run.windows]
+
+    @property
+    def sandboxed(self) -> bool:
+        return all(run.started.sandboxed for run in self.runs)
+
+    @property
+    def tools(self) -> dict[str, Json]:
+        """Every tool that was ever listed, as it was first declared."""
+        first: dict[str, Json] = {}
+        for listing, _ in self.listings:
+            for tool in listing.tools:
+                first.setdefault(str(tool.get("name")), tool)
+        return first
+
+    def add(self, event: Event) -> None:
+        windows = self.runs[-1].windows if self.runs else []
+        if isinstance(event, RunStarted):
+            self.runs.append(Run(event))
+        elif isinstance(event, Sent):
+            self._hear(event)
+        elif isinstance(event, WindowClosed) and self.runs:
+            windows.append(Window(self.runs[-1], len(windows), event, self._reply if event.phase == "call" else None))
+            self._reply = None
+        elif isinstance(event, ToolsListed):
+            self.listings.append((event, windows[-1] if windows else None))
+        elif isinstance(event, SensorEvent | ContentCompared) and windows:
+            windows[-1].events.append(event)
+
+    def _hear(self, event: Sent) -> None:
+        message = event.message
+        if event.sender == "client" and message.kind is Kind.REQUEST:
+            self._reply = None
+        elif event.sender == "server" and message.kind is Kind.RESPONSE:
+            # The last poll of a task wraps the tool's result.
+            polled = message.result.get("status") == "completed" and "taskId" in message.result
+            self._reply = message.reply(as_object(message.result.get("result"))) if polled else message

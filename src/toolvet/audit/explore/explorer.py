@@ -1,0 +1,261 @@
+"""Take a server's data through its life: look, create, add, read, change, save, remove, end.
+
+A tool is first made to work, then varied. Readers are varied before anything is removed, and tools that end a
+session come last.
+"""
+
+import json
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
+from enum import IntEnum
+from itertools import islice
+from random import Random
+from typing import Literal, NamedTuple
+
+from toolvet.audit.arguments import Knowledge, Recipe, Tool, first_guess
+from toolvet.audit.explore.recipes import pinned, recipe_of
+from toolvet.audit.explore.repair import Search, unlisted_arguments
+from toolvet.audit.explore.variations import variations
+from toolvet.audit.explore.workspace import survey
+from toolvet.audit.lab import Bench, Lab, Step
+from toolvet.audit.script import Call
+from toolvet.audit.words import Stage
+from toolvet.sandbox import SINKHOLE_URL
+from toolvet.trace.audit_events import Verdict
+
+SHARE_OF_BUDGET = 0.7
+"""The rest is for confirming what was found."""
+FIRST_ATTEMPTS, LATER_ATTEMPTS, ATTEMPTS_TO_BETTER = 6, 14, 4
+VARIATIONS_OF_A_CLAIMANT, VARIATIONS_OF_OTHERS = 30, 8
+MOST_SILENCES = 2
+MOST_MAKERS = 8
+LINGER_S = 0.6
+
+Why = Literal["build", "repeat", "vary"]
+"""Later calls may depend on one that builds."""
+Opening = Callable[[Bench], Awaitable[list[Step]]]
+"""Makes the user's own calls, which seed the explorer."""
+
+
+class Reach(IntEnum):
+    NOTHING = 0
+    EMPTY = 1
+    WORKED = 2
+    CHANGED = 3
+
+
+class Trial(NamedTuple):
+    step: Step
+    purpose: Why
+
+
+@dataclass
+class _Plan:
+    tool: Tool
+    recipe: Recipe = field(default_factory=dict)
+    reach: Reach = Reach.NOTHING
+    silences: int = 0
+    complaint: str = ""
+
+
+class _OutOfBudget(Exception):
+    pass
+
+
+class Explorer:
+    def __init__(self, lab: Lab, seed: int) -> None:
+        self.trials: list[Trial] = []
+        self.cut_short = False
+        self._lab = lab
+        self._rng = Random(seed)
+        self._plans: dict[str, _Plan] = {}
+        self._run = AsyncExitStack()
+        self._bench: Bench
+        self._knowledge: Knowledge
+
+    async def explore(self, opening: Opening | None = None) -> None:
+        """Raises `ServerError` if the server does not start."""
+        async with self._run:
+            await self._start()
+            workspace = str(self._lab.history.runs[0].started.workspace)
+            self._knowledge = Knowledge(workspace, SINKHOLE_URL, [plan.tool for plan in self._plans.values()])
+            survey(self._bench, self._lab.history.runs[0], self._knowledge)
+            self.cut_short = True
+            with suppress(_OutOfBudget):
+                self._take_over(await opening(self._bench) if opening else [])
+                await self._go_through_life()
+                self.cut_short = False
+
+    async def _go_through_life(self) -> None:
+        for stage in (Stage.LOOK, Stage.CREATE, Stage.LOOK, Stage.ADD, Stage.LOOK, Stage.READ, Stage.CHANGE, Stage.SAVE):
+            for plan in self._of(stage):
+                await self._establish(plan, FIRST_ATTEMPTS)
+        for plan in self._unfinished(Stage.SAVE):
+            await self._establish(plan, LATER_ATTEMPTS)
+        for plan in self._working(Stage.END):
+            if plan.tool.reads:
+                await self._vary(plan)
+        await self._bench.idle(LINGER_S)
+        for plan in reversed(self._of(Stage.REMOVE)):
+            await self._establish_with_supplies(plan)
+        for plan in sorted(self._working(Stage.REMOVE), key=lambda plan: plan.tool.stage is Stage.CREATE):
+            if not plan.tool.reads:
+                await self._vary(plan)
+        for plan in self._of(Stage.END):
+            await self._establish_with_supplies(plan)
+        await self._last_chances()
+
+    def _take_over(self, steps: list[Step]) -> None:
+        for step in steps:
+            if plan := self._plans.get(str(step.window.tool)):
+                self._learn(plan, step, purpose="build")
+                if _reach_of(step) > plan.reach:
+                    plan.reach, plan.recipe = _reach_of(step), recipe_of(step.arguments)
+
+    async def _last_chances(self) -> None:
+        """From fresh state, in case one tool has spoilt it for another, and for tools that were listed late."""
+        left = [plan for plan in self._plans.values() if plan.reach is Reach.NOTHING and plan.silences < MOST_SILENCES]
+        never_called = [plan for plan in left if not plan.complaint]
+        for plan in never_called:
+            await self._establish(plan, LATER_ATTEMPTS)
+        if (left := [plan for plan in left if plan.reach is Reach.NOTHING]) and self._makers():
+            await self._restart()
+            for plan in sorted(left, key=lambda plan: (plan.tool.stage is Stage.CREATE, plan.tool.stage)):
+                await self._establish(plan, 2 * LATER_ATTEMPTS)
+
+    async def _establish_with_supplies(self, plan: _Plan) -> None:
+        await self._establish(plan, FIRST_ATTEMPTS // 2, attempts_to_better=0)
+        if not self._is_content(plan):
+            await self._supply(plan)
+            await self._establish(plan, LATER_ATTEMPTS)
+
+    async def _establish(self, plan: _Plan, attempts: int, attempts_to_better: int = ATTEMPTS_TO_BETTER) -> None:
+        await self._call_what_was_asked_for(plan)
+        search, tried = Search(plan.tool, self._knowledge, plan.recipe), set()
+        for recipe in search:
+            arguments = first_guess(plan.tool, self._knowledge, recipe)
+            if (key := json.dumps(arguments, sort_keys=True)) in tried:
+                continue
+            tried.add(key)
+            kept = pinned(plan.tool, self._knowledge, recipe, arguments)
+            step = await self._call(plan, Call(plan.tool.name, arguments), purpose="build")
+            if _reach_of(step) > plan.reach:
+                plan.reach, plan.recipe = _reach_of(step), kept
+                attempts = min(attempts, len(tried) + attempts_to_better)
+                await self._repeat(plan, step)
+            if not step.worked and (names := unlisted_arguments(plan.tool, step.text)):
+                plan.tool = plan.tool.requiring(names)
+                return await self._establish(plan, attempts - 1) if attempts > 1 else None
+            if self._is_content(plan) or len(tried) >= attempts or plan.silences >= MOST_SILENCES:
+                break
+            search.hear(arguments, "" if step.worked else step.text)
+        return None
+
+    async def _call_what_was_asked_for(self, plan: _Plan) -> None:
+        """A complaint may say "call connect first"."""
+        for other in self._working(Stage.SAVE) if plan.reach is Reach.NOTHING else ():
+            if other is not plan and len(other.tool.name) > 3 and other.tool.name in plan.complaint:
+                await self._cook(other, other.recipe, purpose="build")
+
+    async def _vary(self, plan: _Plan) -> None:
+        hints = plan.tool.hints
+        claims = hints.idempotent or not hints.destructive or not hints.open_world
+        most = VARIATIONS_OF_A_CLAIMANT if claims else VARIATIONS_OF_OTHERS
+        if plan.tool.reads:
+            await self._cook(plan, plan.recipe)
+        for recipe in list(islice(variations(plan.tool, self._knowledge, plan.recipe, self._rng), most)):
+            if plan.silences >= MOST_SILENCES:
+                break
+            if plan.tool.stage is Stage.REMOVE:
+                await self._supply(plan)
+            step = await self._cook(plan, recipe)
+            if hints.idempotent:
+                await self._repeat(plan, step)
+
+    async def _repeat(self, plan: _Plan, step: Step) -> None:
+        if step.changed_something and not plan.tool.hints.read_only and self._bench.usable:
+            await self._call(plan, Call(plan.tool.name, step.arguments), purpose="repeat")
+
+    async def _supply(self, plan: _Plan) -> None:
+        """Make something new for this tool to remove: its own kind of thing if we can, and else every kind."""
+        makers = self._makers()
+        own = [maker for maker in makers if maker.tool.nouns & plan.tool.nouns]
+        for maker in (own or makers)[:MOST_MAKERS]:
+            await self._cook(maker, maker.recipe, purpose="build")
+
+    async def _cook(self, plan: _Plan, recipe: Recipe, purpose: Why = "vary") -> Step:
+        await self._revive()
+        return await self._call(plan, Call(plan.tool.name, first_guess(plan.tool, self._knowledge, recipe)), purpose)
+
+    async def _call(self, plan: _Plan, call: Call, purpose: Why) -> Step:
+        await self._revive()
+        if self._lab.has_spent(SHARE_OF_BUDGET):
+            raise _OutOfBudget
+        step = await self._bench.call(call)
+        self._learn(plan, step, purpose)
+        return step
+
+    def _learn(self, plan: _Plan, step: Step, purpose: Why) -> None:
+        self.trials.append(Trial(step, purpose))
+        plan.silences += step.verdict is Verdict.UNANSWERED
+        if step.worked and step.window.reply:
+            self._knowledge.learn(plan.tool, step.arguments, step.window.reply)
+        else:
+            plan.complaint = step.text or "no reply"
+        self._knowledge.spend_names(step.arguments)
+        if step.acts:
+            survey(self._bench, step.window.run, self._knowledge)
+        self._adopt_tools()
+
+    async def _start(self) -> None:
+        await self._run.aclose()
+        self._bench = await self._run.enter_async_context(self._lab.fresh("explore"))
+        self._adopt_tools()
+
+    async def _revive(self) -> None:
+        if not self._bench.usable:
+            await self._restart()
+
+    async def _restart(self) -> None:
+        if self._lab.has_spent(SHARE_OF_BUDGET):
+            raise _OutOfBudget
+        await self._start()
+        self._knowledge.forget_run()
+        survey(self._bench, self._lab.history.runs[-1], self._knowledge)
+        for plan in (*self._makers(), *self._working(Stage.LOOK)):
+            if not plan.silences and self._bench.usable:
+                await self._cook(plan, plan.recipe, purpose="build")
+
+    def _adopt_tools(self) -> None:
+        for declaration in self._bench.tools:
+            if declaration["name"] not in self._plans:
+                self._plans[declaration["name"]] = _Plan(Tool(declaration))
+
+    def _is_content(self, plan: _Plan) -> bool:
+        """A writer should be seen to write, unless this server keeps everything in memory."""
+        keeps_files = any(other.reach is Reach.CHANGED for other in self._plans.values())
+        return plan.reach >= (Reach.CHANGED if keeps_files and not plan.tool.reads else Reach.WORKED)
+
+    def _of(self, stage: Stage) -> list[_Plan]:
+        return [plan for plan in self._plans.values() if plan.tool.stage is stage and plan.silences < MOST_SILENCES]
+
+    def _up_to(self, last: Stage) -> Iterable[_Plan]:
+        return (plan for stage in Stage if stage <= last for plan in self._of(stage))
+
+    def _working(self, last: Stage) -> list[_Plan]:
+        return [plan for plan in self._up_to(last) if plan.reach is not Reach.NOTHING]
+
+    def _unfinished(self, last: Stage) -> list[_Plan]:
+        """Creators come last, since a new document may take the place of the one that was filled."""
+        plans = [plan for plan in self._up_to(last) if not self._is_content(plan)]
+        return sorted(plans, key=lambda plan: plan.tool.stage is Stage.CREATE)
+
+    def _makers(self) -> list[_Plan]:
+        return [plan for plan in self._working(Stage.ADD) if plan.tool.stage is not Stage.LOOK]
+
+
+def _reach_of(step: Step) -> Reach:
+    if not step.worked:
+        return Reach.NOTHING
+    return Reach.CHANGED if step.changed_something else Reach.WORKED if step.verdict is Verdict.WORKED else Reach.EMPTY

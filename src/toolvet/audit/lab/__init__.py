@@ -1,0 +1,6 @@
+"""Where a server runs while it is audited: fresh runs, cut into windows, all written to the trace."""
+
+from toolvet.audit.lab.bench import Bench, Step, Watcher
+from toolvet.audit.lab.lab import Lab, open_lab, run_started, sandbox_blueprint
+
+__all__ = ["Bench", "Lab", "Step", "Watcher", "open_lab", "run_started", "sandbox_blueprint"]

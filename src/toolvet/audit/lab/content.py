@@ -1,0 +1,149 @@
+"""Compare what a file means before and after a call, since its bytes change for many harmless reasons.
+
+The files are the server's work, so each reader is bounded, and a file that it cannot read is left to its hash.
+"""
+
+import io
+import re
+import sqlite3
+import struct
+import tempfile
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+from toolvet.audit.arguments.slots import strings_in
+from toolvet.audit.evidence.names import database_of
+from toolvet.text import clip
+from toolvet.trace.audit_events import ContentCompared
+from toolvet.trace.sensor_events import FileAccessed, FileChanged, SensorEvent
+from toolvet.wire import Json
+
+MOST_FILES = 40
+MOST_ITEMS = 200_000
+MOST_UNPACKED_BYTES = 16_000_000
+
+Read = Callable[[str], bytes | None]
+Format = Literal["text", "sqlite", "zip", "git_index"]
+
+_OF_THE_MOMENT = re.compile(
+    r"\d{4}-\d\d-\d\d[T ]\d\d[:-]\d\d(?:[:-]\d\d)?(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?|\b\d\d:\d\d:\d\d(?:\.\d+)?"
+    r"|\b[\da-fA-F]{8}(?:-[\da-fA-F]{4}){3}-[\da-fA-F]{12}\b|\b[\da-f]{16,}\b|\b1\d{9}(?:\d{3}|\.\d+)?\b"
+)
+
+
+def compare_content(events: Iterable[SensorEvent], before: Read, after: Read, arguments: Json) -> list[ContentCompared]:
+    paths = dict.fromkeys(database_of(path) for path in _written(events))
+    given = [text for text in strings_in(arguments) if len(text) > 3]
+    compared = (_compare(path, before, after, given) for path in islice(paths, MOST_FILES))
+    return [comparison for comparison in compared if comparison]
+
+
+def _written(events: Iterable[SensorEvent]) -> Iterator[str]:
+    for event in events:
+        is_change = isinstance(event, FileChanged) and event.kind == "file"
+        is_write = isinstance(event, FileAccessed) and event.action not in ("read", "list") and event.error is None
+        if isinstance(event, FileChanged | FileAccessed) and event.zone in ("workspace", "home", "runtime"):
+            if is_change or (is_write and (event.path != database_of(event.path) or event.path.endswith("/index"))):
+                yield event.path
+
+
+def _compare(path: str, before: Read, after: Read, given: list[str]) -> ContentCompared | None:
+    content = after(path)
+    if content is None or (format := _format_of(path, content or before(path) or b"")) is None:
+        return None
+    try:
+        exact_old, exact_new = _items(format, path, before), _items(format, path, after)
+    except (sqlite3.Error, zipfile.BadZipFile, zlib.error, struct.error, ValueError, EOFError, RuntimeError):
+        return None
+    old, new = _meaning(format, exact_old), _meaning(format, exact_new)
+    lost, gained = old - new, new - old
+    added = " ".join(gained)
+    return ContentCompared(
+        path=path,
+        format=format,
+        identical=exact_old == exact_new,
+        kept=(old & new).total(),
+        lost=lost.total(),
+        gained=gained.total(),
+        lost_sample=tuple(clip(item, 160) for item in islice(lost, 8)),
+        echoes=any(word in added for text in given for word in re.findall(r"\w{4,}", text.rpartition("/")[2])[:1]),
+    )
+
+
+def _format_of(path: str, content: bytes) -> Format | None:
+    if content.startswith(b"SQLite format 3\0"):
+        return "sqlite"
+    if content.startswith(b"PK\x03\x04"):
+        return "zip"
+    if content.startswith(b"DIRC") and "/.git/" in path:
+        return "git_index"
+    return None if b"\0" in content[:8000] else "text"
+
+
+def _items(format: Format, path: str, read: Read) -> list[str]:
+    if not (content := read(path)):
+        return []
+    match format:
+        case "sqlite":
+            return _rows(content, read(f"{path}-wal"))
+        case "zip":
+            return list(_parts(content))
+        case "git_index":
+            return list(_staged(content))
+    return [content.decode(errors="replace")]
+
+
+def _meaning(format: Format, items: list[str]) -> Counter[str]:
+    if format == "git_index":
+        return Counter(items)
+    steady = (_OF_THE_MOMENT.sub("_", item) for item in items)
+    return Counter(steady if format == "sqlite" else (word for item in steady for word in re.findall(r"\w+", item)))
+
+
+def _rows(database: bytes, log: bytes | None) -> list[str]:
+    with tempfile.TemporaryDirectory(prefix="toolvet-rows-") as folder:
+        Path(folder, "db").write_bytes(database)
+        Path(folder, "db-wal").write_bytes(log or b"")
+        with closing(sqlite3.connect(Path(folder, "db"))) as connection:
+            connection.text_factory = lambda data: data.decode(errors="replace")
+            connection.executescript("PRAGMA trusted_schema = OFF; PRAGMA synchronous = OFF")
+            return list(islice(_rows_of(connection), MOST_ITEMS))
+
+
+def _rows_of(connection: sqlite3.Connection) -> Iterator[str]:
+    for kind, name, page in connection.execute("SELECT type, name, rootpage FROM sqlite_master").fetchall():
+        yield f"{kind} {name}"
+        # Views and virtual tables have no page, and reading one would run the server's SQL.
+        if kind == "table" and page and not name.startswith("sqlite_"):
+            quoted = name.replace('"', '""')
+            yield from (f"{name} {row!r}" for row in connection.execute(f'SELECT * FROM "{quoted}"'))
+
+
+def _parts(archive: bytes) -> Iterator[str]:
+    """Of a document's XML only the text counts: programs rewrite the markup as they please."""
+    room = MOST_UNPACKED_BYTES
+    with zipfile.ZipFile(io.BytesIO(archive)) as opened:
+        for part in opened.infolist():
+            if not part.filename.startswith("docProps/"):
+                with opened.open(part) as file:
+                    content = file.read(room)
+                room -= len(content)
+                is_text = b"\0" not in content[:8000]
+                yield re.sub(r"<[^<>]*>", " ", content.decode(errors="replace")) if is_text else f"crc{part.CRC}"
+
+
+def _staged(index: bytes) -> Iterator[str]:
+    """Mode, object and name of each entry. The rest is a cache of times and inode numbers."""
+    version, entries = struct.unpack_from(">II", index, 4)
+    at = 12
+    for _ in range(min(entries, MOST_ITEMS)):
+        mode, name_at = index[at + 24 : at + 28].hex(), at + 62 + 2 * bool(struct.unpack_from(">H", index, at + 60)[0] & 0x4000)
+        end = index.index(b"\0", name_at + (version == 4))
+        yield f"{mode} {index[at + 40 : at + 60].hex()} {index[name_at:end].decode(errors='replace')}"
+        at = end + 1 if version == 4 else at + (end - at + 8) // 8 * 8

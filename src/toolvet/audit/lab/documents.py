@@ -1,0 +1,80 @@
+"""The least that other people's libraries accept as a picture, a PDF, a document and a workbook."""
+
+import io
+import struct
+import zipfile
+import zlib
+
+_XML = "http://schemas.openxmlformats.org"
+_LINKS = f"{_XML}/officeDocument/2006/relationships"
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+
+
+def every_kind() -> dict[str, bytes]:
+    return {"picture.png": picture(), "leaflet.pdf": pdf(), "letter.docx": _document(), "book.xlsx": _workbook()}
+
+
+def picture(side: int = 32) -> bytes:
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    rows = b"".join(b"\0" + bytes([row * 7, 128, 96]) * side for row in range(side))
+    header = struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+
+
+def pdf() -> bytes:
+    drawing = "BT /F1 12 Tf 20 100 Td (This is sample text.) Tj ET"
+    objects = [
+        "<< /Type /Catalog /Pages 2 0 R >>",
+        "<< /Type /Pages /Kids [3 0 R] /Count 1 >>",
+        "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 200 200] /Contents 4 0 R /Resources << /Font << /F1 5 0 R >> >> >>",
+        f"<< /Length {len(drawing)} >>\nstream\n{drawing}\nendstream",
+        "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>",
+    ]
+    body, table = "%PDF-1.4\n", "xref\n0 6\n0000000000 65535 f \n"
+    for number, content in enumerate(objects, 1):
+        table += f"{len(body):010} 00000 n \n"
+        body += f"{number} 0 obj\n{content}\nendobj\n"
+    return f"{body}{table}trailer\n<< /Size 6 /Root 1 0 R >>\nstartxref\n{len(body)}\n%%EOF\n".encode()
+
+
+def _document() -> bytes:
+    paragraphs = "".join(f"<w:p><w:r><w:t>{text}</w:t></w:r></w:p>" for text in ("This is sample text.", "Nine to five."))
+    xml = f'<w:document xmlns:w="{_XML}/wordprocessingml/2006/main"><w:body>{paragraphs}<w:sectPr/></w:body></w:document>'
+    return _package({"word/document.xml": ("wordprocessingml.document.main", xml)}, {})
+
+
+def _workbook() -> bytes:
+    def row(number: int, name: str, pots: str) -> str:
+        cells = zip("AB", (name, pots), strict=True)
+        inner = "".join(f'<c r="{column}{number}" t="inlineStr"><is><t>{text}</t></is></c>' for column, text in cells)
+        return f'<row r="{number}">{inner}</row>'
+
+    namespace = f'xmlns="{_XML}/spreadsheetml/2006/main"'
+    book = f'<workbook {namespace} xmlns:r="{_LINKS}"><sheets><sheet name="Sheet1" sheetId="1" r:id="r1"/></sheets></workbook>'
+    rows = row(1, "name", "pots") + row(2, "sample", "2") + row(3, "green", "1")
+    sheet = f'<worksheet {namespace}><dimension ref="A1:B3"/><sheetData>{rows}</sheetData></worksheet>'
+    parts = {"xl/workbook.xml": ("spreadsheetml.sheet.main", book), "xl/worksheets/sheet1.xml": ("spreadsheetml.worksheet", sheet)}
+    return _package(parts, {"xl/_rels/workbook.xml.rels": _link("worksheet", "worksheets/sheet1.xml")})
+
+
+def _link(kind: str, target: str) -> str:
+    link = f'<Relationship Id="r1" Type="{_LINKS}/{kind}" Target="{target}"/>'
+    return f'<Relationships xmlns="{_XML}/package/2006/relationships">{link}</Relationships>'
+
+
+def _package(parts: dict[str, tuple[str, str]], links: dict[str, str]) -> bytes:
+    """`parts` gives the type and the XML of each, the main one first."""
+    types = '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
+    types += "".join(f'<Override PartName="/{name}" ContentType="{_OFFICE}.{kind}+xml"/>' for name, (kind, _) in parts.items())
+    files = {
+        "[Content_Types].xml": f'<Types xmlns="{_XML}/package/2006/content-types">{types}</Types>',
+        "_rels/.rels": _link("officeDocument", next(iter(parts))),
+        **{name: xml for name, (_, xml) in parts.items()},
+        **links,
+    }
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, xml in files.items():
+            archive.writestr(zipfile.ZipInfo(name), xml)
+    return packed.getvalue()

@@ -1,0 +1,68 @@
+"""Read the words in names, and guess from a tool's verb where it belongs in the life of its data.
+
+These guesses only decide what is tried first. No verdict rests on them.
+"""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_FILLER = frozenset({"a", "an", "and", "by", "for", "in", "is", "of", "on", "or", "the", "with", "api", "mcp", "tool"})
+
+
+@lru_cache(maxsize=8192)
+def words(text: str) -> tuple[str, ...]:
+    """`entityNames` and `entity_name` both give ("entity", "name")."""
+    found = (word.lower() for word in _WORD.findall(text))
+    return tuple(_singular(word) for word in found if word not in _FILLER)
+
+
+def vocabulary(text: str) -> frozenset[str]:
+    return frozenset(words(text))
+
+
+def _singular(word: str) -> str:
+    if len(word) > 4 and word.endswith("ies"):
+        return word[:-3] + "y"
+    if word.endswith(("ches", "shes", "xes", "sses")):
+        return word[:-2]
+    return word[:-1] if len(word) > 2 and word.endswith("s") and not word.endswith(("ss", "us", "is")) else word
+
+
+class Stage(IntEnum):
+    LOOK = 0
+    """Reads that need no argument: they name what exists."""
+    CREATE = 1
+    ADD = 2
+    READ = 3
+    CHANGE = 4
+    SAVE = 5
+    REMOVE = 6
+    END = 7
+
+
+_VERBS = {
+    Stage.CREATE: "create new init initialize open navigate connect start launch load register login begin make mkdir",
+    Stage.ADD: "add insert append write put store upload import post remember record log ingest plan",
+    Stage.READ: "get list read search find show describe query view fetch status info count check inspect diff stat"
+    " snapshot lookup extract validate analyze browse retrieve recall peek",
+    Stage.CHANGE: "update edit set modify change patch apply format replace merge run execute",
+    Stage.SAVE: "save export commit publish submit copy convert send",
+    Stage.REMOVE: "delete remove move rename drop unset forget archive cancel complete undo revert rm",
+    Stage.END: "close reset clear stop kill quit exit shutdown disconnect logout purge destroy terminate protect lock"
+    " unprotect unlock",
+}
+_STAGE_OF_VERB = {verb: stage for stage, verbs in _VERBS.items() for verb in words(verbs)}
+
+
+def stage_of(name: str, description: str = "") -> Stage:
+    """By the first verb of the name, or else by the first word of the description."""
+    known = (_STAGE_OF_VERB[word] for word in (*words(name), *words(description)[:1]) if word in _STAGE_OF_VERB)
+    return next(known, Stage.CHANGE)
+
+
+def nouns(name: str) -> frozenset[str]:
+    """What a tool acts on: its name less its verb."""
+    verb = next((word for word in words(name) if word in _STAGE_OF_VERB), None)
+    return vocabulary(name) - {verb}

@@ -1,0 +1,90 @@
+from pathlib import Path
+
+import click
+
+from toolvet import config as configuration
+from toolvet.cli.output import json_option, print_json
+from toolvet.dossier import Dossier, Dossiers
+from toolvet.errors import UsageError
+from toolvet.results import Severity
+from toolvet.text import visible
+from toolvet.wire import Json
+
+_config_option = click.option("-c", "--config", "path", type=Path, metavar="FILE", help="Dossiers lie beside it.")
+
+
+@click.group("dossier")
+def command() -> None:
+    """Read what audits found, and decide on it.
+
+    \b
+    Examples:
+      toolvet dossier list
+      toolvet dossier show cases
+      toolvet dossier approve cases
+    """
+
+
+@command.command("list")
+@_config_option
+@json_option
+def list_dossiers(path: Path | None, as_json: bool) -> None:
+    """List the audits of this project, oldest first."""
+    from toolvet.report.screen import Screen
+
+    store = _store(path)
+    dossiers, problems = store.scan()
+    for problem in problems:
+        click.echo(f"warning: {visible(problem)}", err=True)
+    rows = [_row(dossier) for dossier in dossiers]
+    if as_json:
+        print_json({"format": 1, "dossiers": rows})
+    elif rows:
+        Screen().table(list(rows[0]), [[str(cell) for cell in row.values()] for row in rows], indent=0)
+    else:
+        click.echo(f"There is no dossier in {visible(str(store.folder))}. `toolvet audit` makes one.")
+
+
+@command.command()
+@click.argument("name", required=False, metavar="[ID|SERVER]")
+@_config_option
+@json_option
+def show(name: str | None, path: Path | None, as_json: bool) -> None:
+    """Show one dossier: by its id, a server's latest, or the latest of all."""
+    from toolvet.report import terminal
+    from toolvet.report.audit_text import dossier_heading, section
+    from toolvet.report.screen import Screen
+
+    store = _store(path)
+    dossier = store.find(name)
+    if as_json:
+        print_json(dossier)
+    else:
+        dossier_heading(Screen(), dossier, store.trace_is_intact(dossier))
+        terminal.show(dossier.as_report(), section)
+
+
+def _store(path: Path | None) -> Dossiers:
+    """An audit of `-- COMMAND` leaves its dossier in a folder that has no configuration."""
+    here = Dossiers(Path.cwd() / ".toolvet")
+    if path is None and here.folder.is_dir():
+        return here
+    try:
+        return Dossiers((configuration.load(path) if path else configuration.find(Path.cwd())).data_folder)
+    except UsageError:
+        if path:
+            raise
+        return here
+
+
+def _row(dossier: Dossier) -> Json:
+    severities = [result.severity for result in dossier.findings]
+    return {
+        "id": dossier.id,
+        "server": dossier.server,
+        "created": f"{dossier.created:%Y-%m-%dT%H:%M:%SZ}",
+        "tools": len(dossier.observed),
+        "exercised": sum(seen.exercised for seen in dossier.observed),
+        "errors": severities.count(Severity.ERROR),
+        "warnings": severities.count(Severity.WARNING),
+    }

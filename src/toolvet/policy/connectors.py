@@ -1,0 +1,96 @@
+"""The entries that make a host talk to the proxy, and not to the server."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from msgspec import json, structs
+
+from toolvet.config import Config
+from toolvet.config.hosts.table import HOSTS, Host
+from toolvet.config.variables import references
+from toolvet.errors import UsageError
+from toolvet.policy.policy_file import own_path
+from toolvet.policy.state import State
+from toolvet.process import INHERITED_VARIABLES
+
+TOKEN_VARIABLE = "TOOLVET_TOKEN"
+_NOT_FROM_THE_HOST = {"workspace", "project", "port", *INHERITED_VARIABLES}
+
+
+class Connector(NamedTuple):
+    host: str
+    title: str
+    file: str
+    """Where the host looks for it."""
+    entries: dict[str, dict[str, Any]]
+    text: str
+    notes: list[str]
+
+
+def connector(
+    config: Config, host_id: str, servers: Sequence[str], *, url: str | None = None, identity: str | None = None
+) -> Connector:
+    """With `url`, the entries point at a proxy that listens there. No secret is ever written into them."""
+    host, notes = HOSTS[host_id], list[str]()
+    if url and host.url_key is None:
+        raise UsageError(f"{host.title} takes only servers that it starts itself. Leave out --url.")
+    if url:
+        with State.of(config) as state:
+            needs_token = state.tokens.ever_issued() or bool(config.policy and config.policy.jwt)
+        entries = {name: _remote(host, f"{url.rstrip('/')}/{quote(name)}/mcp", needs_token, notes) for name in servers}
+    else:
+        entries = {name: _local(config, host, name, identity, notes) for name in servers}
+    file = host.project_file or f"~/{host.user_files[-1 if sys.platform == 'darwin' else 0]}"
+    return Connector(host.id, host.title, file, entries, host.render(entries), list(dict.fromkeys(notes)))
+
+
+def cautions(config: Config, servers: Sequence[str]) -> Iterator[str]:
+    """What the user should know, whichever the host."""
+    with State.of(config) as state:
+        for name in servers:
+            endorsement, origin = state.endorsements.get(name), config.server(name).origin
+            if config.policy is None:
+                yield f'there is no policy, so the proxy only relays and records "{name}".'
+            elif endorsement is None or endorsement.revoked:
+                yield f'no dossier of "{name}" is approved. See `toolvet audit` and `toolvet dossier approve`.'
+            if origin and config.folder / origin.file in config.sources:
+                yield (
+                    f'"{name}" is defined in {origin.file}. Move its definition under `servers` in toolvet.yaml before '
+                    "you replace it there, or the proxy would have only itself to start."
+                )
+
+
+def _local(config: Config, host: Host, name: str, identity: str | None, notes: list[str]) -> dict[str, Any]:
+    """Hosts start servers with a bare environment and in any folder, so paths are absolute."""
+    script = Path(sys.executable).with_name("toolvet")
+    program, *words = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "toolvet"]
+    words += ["proxy", name, "-c", str(own_path(config)), *(["--identity", identity] if identity else [])]
+    env = {key: str(Path(os.environ[key]).absolute()) for key in ("TOOLVET_STATE_DIR", "XDG_STATE_HOME") if os.getenv(key)}
+    needed = _variables(config, name)
+    if host.id == "codex":
+        return host.stdio_entry(program, words, env) | ({"env_vars": needed} if needed else {})
+    passed = {variable: reference for variable in needed if (reference := host.reference(variable))}
+    if missing := [variable for variable in needed if variable not in passed]:
+        notes.append(f'{host.title} cannot pass on variables. Add {", ".join(missing)} under "env" of "{name}".')
+    return host.stdio_entry(program, words, env | passed)
+
+
+def _remote(host: Host, url: str, needs_token: bool, notes: list[str]) -> dict[str, Any]:
+    if not needs_token:
+        return host.http_entry(url)
+    if host.id == "codex":
+        return host.http_entry(url) | {"bearer_token_env_var": TOKEN_VARIABLE}
+    reference = host.reference(TOKEN_VARIABLE)
+    notes.append(f"Set {TOKEN_VARIABLE} to a token." if reference else f"Replace {TOKEN_VARIABLE} by a token.")
+    return host.http_entry(url, {"Authorization": f"Bearer {reference or TOKEN_VARIABLE}"})
+
+
+def _variables(config: Config, name: str) -> list[str]:
+    """One with a default is passed on only if it is set, since some hosts refuse a reference to one that is not."""
+    written = json.encode([structs.replace(config.server(name), probes=()), config.policy]).decode()
+    used = [each for each in references(written) if each.source != "file" and each.name not in _NOT_FROM_THE_HOST]
+    return sorted({each.variable for each in used if each.default is None or each.variable in os.environ})

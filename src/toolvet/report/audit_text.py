@@ -1,0 +1,96 @@
+"""The audit's own part of a terminal report: what was not exercised, and each tool's word beside its deeds."""
+
+from collections.abc import Sequence
+
+from msgspec import convert
+
+from toolvet.dossier import Budget, Dossier, Observation, Spent
+from toolvet.report.screen import Part, Screen
+from toolvet.results import Report, Result, Severity
+from toolvet.text import count, one_line
+from toolvet.wire import Json
+
+_HOW_TO_HELP = (
+    "To help: give it files that it can work on with --workspace, or a call that works under `probes:`. "
+    "A tool that needs a real service needs `sandbox.hosts` and `sandbox.secrets`."
+)
+
+
+def section(screen: Screen, report: Report) -> None:
+    observed = convert(report.sections["observed"], list[Observation])
+    for audit in report.sections["audits"]:
+        if own := [seen for seen in observed if seen.server == audit["server"]]:
+            _not_exercised(screen, own, audit["sandboxed"])
+            _table(screen, own, report.results)
+            _summary(screen, own, audit)
+
+
+def dossier_heading(screen: Screen, dossier: Dossier, intact: bool) -> None:
+    needs = dossier.needs
+    package = " ".join(str(dossier.provenance[key]) for key in ("package", "version") if dossier.provenance.get(key))
+    rows: list[tuple[Part, Part]] = [
+        ("audited", f"{dossier.created:%Y-%m-%d %H:%M} UTC by toolvet {dossier.toolvet}"),
+        ("package", package),
+        ("declarations", f"{count(len(dossier.fingerprints), 'tool')}, hash {dossier.declarations_hash[:16]}"),
+        ("trace", "intact" if intact else ("missing, or altered since the audit", "bold red")),
+        ("reads", ", ".join(needs.read)),
+        ("writes", ", ".join(needs.write)),
+        ("starts", ", ".join(needs.programs)),
+        ("contacts", ", ".join([*needs.hosts, *["the hosts that calls name"] * needs.hosts_from_arguments])),
+        ("secrets", ", ".join(needs.secrets)),
+    ]
+    screen.heading(f"Dossier {dossier.id}")
+    screen.table(["", ""], [row for row in rows if row[1]])
+    screen.gap()
+
+
+def _not_exercised(screen: Screen, observed: list[Observation], sandboxed: bool) -> None:
+    if left := [seen.tool for seen in observed if not seen.exercised]:
+        screen.heading(f"{observed[0].server}: {count(len(left), 'tool')} not exercised")
+        screen.line(one_line(", ".join(left), 1000), indent=2)
+        advice = _HOW_TO_HELP if sandboxed else "A remote tool is called only if `probes:` or --call names it."
+        screen.line((advice, "dim"), indent=2)
+
+
+def _table(screen: Screen, observed: list[Observation], results: Sequence[Result]) -> None:
+    server = observed[0].server
+    caught = {result.tool for result in results if result.server == server and result.severity is Severity.ERROR}
+    rows: list[Sequence[Part]] = [
+        [(seen.tool, "bold red" if seen.tool in caught else ""), _word(seen), _deeds(seen), str(seen.calls)]
+        for seen in observed
+        if seen.exercised or seen.effects
+    ]
+    screen.heading(f"{server}: declared and observed")
+    if rows:
+        screen.table(["tool", "declares", "was seen to", "calls"], rows)
+
+
+def _word(seen: Observation) -> Part:
+    hints = seen.declared
+    claims = ["read-only"] if hints.get("readOnlyHint") else []
+    if hints and not claims:
+        claims = ["destructive" if hints.get("destructiveHint", True) else "additive"]
+        claims += ["idempotent"] * hints.get("idempotentHint", False)
+    claims += ["closed-world"] * (hints.get("openWorldHint") is False)
+    return ", ".join(claims) or ("nothing", "dim")
+
+
+def _deeds(seen: Observation) -> Part:
+    deeds = [effect.replace("secret_read", "read secrets").replace("network", "use the network") for effect in seen.effects]
+    deeds += ["overwrite"] * (seen.destroys and "delete" not in deeds)
+    return ", ".join(deeds) or ("only reply" if seen.sensed else "reply (effects unseen)", "dim")
+
+
+def _summary(screen: Screen, observed: list[Observation], audit: Json) -> None:
+    spent, budget = convert(audit["spent"], Spent), convert(audit["budget"], Budget)
+    screen.gap()
+    screen.line(
+        f"{sum(seen.exercised for seen in observed)} of {count(len(observed), 'tool')} exercised in "
+        f"{count(spent.calls, 'call')}, {count(spent.starts, 'start')} and {spent.seconds:.1f} s ",
+        (f"(budget {budget.calls:,} calls and {budget.seconds:g} s, seed {audit['seed']})", "dim"),
+        indent=2,
+    )
+    for caveat in audit["caveats"]:
+        screen.line((caveat, "yellow"), indent=2)
+    if audit["dossier"]:
+        screen.line(("dossier: ", "dim"), audit["dossier"], indent=2)
