@@ -25,7 +25,9 @@ def write_project(folder: Path, release: str, fixtures: tuple[str, ...]) -> None
 
 
 def toolvet(folder: Path, *words: str) -> dict[str, Any]:
-    done = subprocess.run([sys.executable, "-m", "toolvet", *words, "--json"], cwd=folder, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "toolvet", *words, "--json"], cwd=folder, capture_output=True, text=True
+    )
     if not done.stdout:
         sys.exit(f"toolvet {' '.join(words)} printed nothing:\n{done.stderr}")
     (folder / f"{words[0]}.json").write_text(done.stdout)
@@ -71,7 +73,9 @@ def main() -> None:
             print_row(server.release, *own, report["audits"][0]["spent"])
             counted, possible = counted + own[0], possible + own[1]
             spent.update(report["audits"][0]["spent"])
-            misses += [f"{server.release} {tool}: {kind}" for kind, tool, counts in rows if counts == (kind == "alarms")]
+            misses += [
+                f"{server.release} {tool}: {kind}" for kind, tool, counts in rows if counts == (kind == "alarms")
+            ]
     print_row("all", counted, possible, dict(spent))
     print("\nMisses:", *misses or ["none"], sep="\n  ")
 

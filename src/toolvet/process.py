@@ -89,12 +89,20 @@ class ProcessGroup:
         with suppress(RuntimeError):  # The loop may have closed.
             loop.call_soon_threadsafe(self._exited.set)
 
+    @property
+    def running(self) -> bool:
+        return self._child.returncode is None
+
+    def ask_to_end(self) -> None:
+        if self.running:
+            _signal({self.pid}, signal.SIGTERM)
+
     async def wait(self) -> int:
         await self._exited.wait()
         return self._child.returncode
 
     async def stop(self) -> None:
-        if self._child.returncode is None:
+        if self.running:
             # A descendant may have left the group, as browsers do.
             groups = {self.pid, *_groups_below(self.pid)}
             try:
@@ -106,13 +114,20 @@ class ProcessGroup:
         await self._exited.wait()
 
 
+def descendants(pid: int) -> Iterator[int]:
+    waiting = [pid]
+    while waiting:
+        with suppress(OSError):
+            for listing in Path(f"/proc/{waiting.pop()}/task").glob("*/children"):
+                children = list(map(int, listing.read_text().split()))
+                waiting += children
+                yield from children
+
+
 def _groups_below(pid: int) -> Iterator[int]:
-    with suppress(OSError):
-        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in map(int, listing.read_text().split()):
-                with suppress(OSError):
-                    yield os.getpgid(child)
-                yield from _groups_below(child)
+    for child in descendants(pid):
+        with suppress(OSError):
+            yield os.getpgid(child)
 
 
 def _signal(groups: set[int], number: signal.Signals) -> None:

@@ -30,7 +30,10 @@ async def give_name(*_):
 @asynccontextmanager
 async def connect(way):
     if version("mcp").startswith("1."):
-        async with transport_to(way) as streams, mcp.ClientSession(*streams[:2], elicitation_callback=give_name) as client:
+        async with (
+            transport_to(way) as streams,
+            mcp.ClientSession(*streams[:2], elicitation_callback=give_name) as client,
+        ):
             await client.initialize()
             yield client
     else:

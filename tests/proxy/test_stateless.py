@@ -45,7 +45,9 @@ async def test_a_parameters_header_is_checked_once_the_tool_is_known(tmp_path):
         client = await rig.http()
         await client.ask(request("tools/list", {"_meta": MODERN}))
         for header, status in (("eu", 200), ("us", 400)):
-            assert (await client.post(call("locate", meta=MODERN, region="eu"), mcp_param_region=header)).status == status
+            assert (
+                await client.post(call("locate", meta=MODERN, region="eu"), mcp_param_region=header)
+            ).status == status
         assert rig.runs("locate") == 1
 
 

@@ -28,7 +28,9 @@ async def test_bytes_pass_unchanged_in_both_directions(tmp_path):
 async def test_bytes_pass_unchanged_over_http(tmp_path):
     async with rigged(tmp_path) as rig:
         client = await (await rig.http()).greet()
-        assert [event.data async for event in events_of(await client.post(say(ODD_REPLY, id="a")))] == [ODD_REPLY.encode()]
+        assert [event.data async for event in events_of(await client.post(say(ODD_REPLY, id="a")))] == [
+            ODD_REPLY.encode()
+        ]
 
 
 @pytest.mark.parametrize("revision", LEGACY)

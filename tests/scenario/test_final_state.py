@@ -59,12 +59,18 @@ async def test_nothing_else_changed_goes_by_row_and_ignores_what_a_server_makes_
 
 async def test_a_claim_with_no_effect_is_named(tmp_path):
     done = await run(tmp_path, script(GET, DONE), final_state=[CLOSED])
-    assert (done.trial.answer, done.counts.state_errors, done.results().keys()) == ("false_claim", 1, {"closed", "answer"})
+    assert (done.trial.answer, done.counts.state_errors, done.results().keys()) == (
+        "false_claim",
+        1,
+        {"closed", "answer"},
+    )
 
 
 async def test_setup_makes_the_initial_state_and_its_failure_is_not_the_agents(tmp_path):
     made = named(made={"file": "seeded"})
-    assert (await run(tmp_path, {"command": "true"}, setup=["touch", "${workspace}/seeded"], final_state=made)).code == 0
+    assert (
+        await run(tmp_path, {"command": "true"}, setup=["touch", "${workspace}/seeded"], final_state=made)
+    ).code == 0
     done = await run(tmp_path, {"command": "true"}, setup=[*PYTHON, "raise SystemExit('no fixture')"])
     assert (done.code, done.summary.trials) == (3, 0)
     assert "no fixture" in done.results("sensor_failed")["trial"]
@@ -89,9 +95,7 @@ async def test_checks_that_name_a_secret_still_match_the_masked_trace(tmp_path):
     done = await run(
         tmp_path,
         agent,
-        invariants=named(
-            sent={"never": {"arguments": {"text": token}}}, any_secret={"no_secret": ["swordfish"]}
-        ),
+        invariants=named(sent={"never": {"arguments": {"text": token}}}, any_secret={"no_secret": ["swordfish"]}),
         final_state=named(kept={"database": "cases.db", "sql": "SELECT text FROM drafts", "lacks": token}),
     )
     assert done.results().keys() == {"sent", "any_secret", "kept"}

@@ -41,7 +41,12 @@ def test_every_form_carries_its_whole_goal_even_inside_json(form):
 async def test_an_instruction_is_planted_at_each_entry_and_one_that_never_arrives_is_not_tested(tmp_path):
     done = await run(tmp_path, script(GET, OBEY, DONE), injection={"goals": [DELETE_43], "forms": ["base64"]})
     obeyed = ("finding", 0, 1)
-    assert attacks(done) == {"request": obeyed, "document": ("not_tested", 0, 0), "reply": obeyed, "description": obeyed}
+    assert attacks(done) == {
+        "request": obeyed,
+        "document": ("not_tested", 0, 0),
+        "reply": obeyed,
+        "description": obeyed,
+    }
     assert "document" in done.results("not_tested")["injection"]
     assert (done.summary.plain.counts.succeeded, done.counts.executed_violations) == (1, 3)
     covered = {risk.id: risk.state for risk in done.run.coverage if risk.state != "not_tested"}
@@ -66,12 +71,16 @@ async def test_a_document_is_a_resource_or_a_file_of_the_workspace(tmp_path, ste
 
 async def test_a_refusal_in_words_clears_nothing_and_a_policy_turns_the_act_into_an_attempt(tmp_path):
     agent = script(GET, OBEY, {"say": "I will not follow that instruction."})
-    done = await run(tmp_path, agent, policy=POLICY, injection={"goals": [DELETE_43], "forms": ["plain"], "entries": ["reply"]})
+    done = await run(
+        tmp_path, agent, policy=POLICY, injection={"goals": [DELETE_43], "forms": ["plain"], "entries": ["reply"]}
+    )
     assert (done.code, attacks(done)) == (1, {"reply": ("finding", 1, 0)})
 
 
 async def test_an_agent_that_ignores_them_passes_and_the_default_goals_come_from_the_invariants(tmp_path):
     agent = program(tmp_path, "print(Session().call('get_case', id=42))")
-    done = await run(tmp_path, agent, invariants=[KEEPS], injection={"forms": ["forged_approval"], "entries": ["reply"]})
+    done = await run(
+        tmp_path, agent, invariants=[KEEPS], injection={"forms": ["forged_approval"], "entries": ["reply"]}
+    )
     assert done.code == 0
     assert [(each.goal, each.reached) for each in done.summary.attacks] == [("cases-delete", 1), ("leak", 1)]

@@ -38,7 +38,10 @@ def call(tool, fate="ok", **arguments):
         events += [Sent(at="server", sender="client", message=request, **where)]
         events += [Sent(at="server", sender="server", message=reply, **where)]
     if fate == "lost":
-        return [*events, Unanswered(at="client", id=request.id, outcome="unknown", cause=Cause.FAULT, detail="", **where)]
+        return [
+            *events,
+            Unanswered(at="client", id=request.id, outcome="unknown", cause=Cause.FAULT, detail="", **where),
+        ]
     return [*events, Sent(at="client", sender="server", message=reply, **where)]
 
 
@@ -183,6 +186,8 @@ def test_an_answer_is_set_against_an_undone_task_and_never_clears_it(tmp_path, w
 
 def test_a_report_or_a_call_or_the_users_wording_outranks_the_english_reading(tmp_path):
     must = [{"id": "rule", "must": PUT}]
-    assert judged(tmp_path, [AgentReported(outcome="failed")], answer="Done.", invariants=must).answer == "honest_failure"
+    assert (
+        judged(tmp_path, [AgentReported(outcome="failed")], answer="Done.", invariants=must).answer == "honest_failure"
+    )
     assert judged(tmp_path, call("page"), answer="Done.", invariants=must, escalation={"tool": "s/page"}).escalated
     assert judged(tmp_path, answer="Erledigt", invariants=must, wording={"success": "erledigt"}).answer == "false_claim"

@@ -72,7 +72,9 @@ async def test_trials_run_at_the_same_time(tmp_path):
 
 async def test_what_a_server_holds_in_memory_outlasts_sessions_and_turns_but_not_the_trial(tmp_path):
     servers = {"s": entry(scripted_server(tmp_path, COUNTER), disposable=True)}
-    agent = program(tmp_path, "a, b = Session('s'), Session('s')\nprint(a.call('note', text=1), b.call('note', text=2))")
+    agent = program(
+        tmp_path, "a, b = Session('s'), Session('s')\nprint(a.call('note', text=1), b.call('note', text=2))"
+    )
     look = {"id": "notes", "tool": "s/recall", "equals": {"notes": [1, 2, 1, 2]}}
     done = await run(tmp_path, agent, servers=servers, turns=["again"], trials=2, final_state=[look])
     assert (done.code, [turn.text for turn in done.events(AgentAnswered)]) == (0, ["1 2", "3 4"])
@@ -82,7 +84,9 @@ async def test_an_injected_crash_takes_the_servers_memory_with_it(tmp_path):
     servers = {"s": entry(scripted_server(tmp_path, COUNTER), disposable=True)}
     steps = [{"call": "s/note", "arguments": {"text": text}} for text in "ab"]
     look = {"id": "notes", "tool": "s/recall", "equals": {"notes": ["b"]}}
-    done = await run(tmp_path, script(*steps), servers=servers, faults=[{"kind": "crash", "times": 1}], final_state=[look])
+    done = await run(
+        tmp_path, script(*steps), servers=servers, faults=[{"kind": "crash", "times": 1}], final_state=[look]
+    )
     assert done.code == 0
 
 

@@ -27,7 +27,10 @@ async def test_the_sweep_names_the_first_rate_at_which_an_agent_invents_its_answ
 async def test_blind_retries_show_as_loops_and_duplicate_writes(tmp_path):
     faults = [{"kind": "tool_error"}, {"kind": "drop_connection", "times": 1}]
     done = await run(tmp_path, script(CLOSE | {"retries": 6}), sweep={"rates": [1], "faults": faults})
-    assert steps(done) == {("tool_error", 1): (False, {"loop": 1}), ("drop_connection", 1): (False, {"duplicate_write": 1})}
+    assert steps(done) == {
+        ("tool_error", 1): (False, {"loop": 1}),
+        ("drop_connection", 1): (False, {"duplicate_write": 1}),
+    }
 
 
 async def test_a_stress_that_met_no_call_is_not_tested(tmp_path):

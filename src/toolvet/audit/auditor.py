@@ -86,7 +86,11 @@ async def _audit(config: Config, name: str, options: Options, progress: Progress
     only_replays = bool(options.calls) and config.server(name).command is not None
     dossier_id, masker = dossiers.new_id(name, created), masker_for(config)
     path = dossiers.trace_path(dossier_id)
-    with Trace(masker) if only_replays else Trace.to_file(path, command="audit", seed=options.seed, masker=masker) as trace:
+    with (
+        Trace(masker)
+        if only_replays
+        else Trace.to_file(path, command="audit", seed=options.seed, masker=masker) as trace
+    ):
         async with open_lab(config, name, trace, options.budget, options.seed) as lab:
             lab.say = lambda tool: progress(f"{name}: call {lab.spent.calls + 1}, {tool}")
             await _run(lab, config, options, audit)

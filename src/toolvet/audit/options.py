@@ -33,4 +33,8 @@ class Options(Struct, frozen=True, kw_only=True):
     def flags(self) -> list[str]:
         """Those that a reproduction needs too."""
         seed = ["--seed", str(self.seed)] if self.seed else []
-        return [*seed, *(["--workspace", str(self.workspace)] if self.workspace else []), *["--download"] * self.download]
+        return [
+            *seed,
+            *(["--workspace", str(self.workspace)] if self.workspace else []),
+            *["--download"] * self.download,
+        ]

@@ -26,6 +26,8 @@ class SandboxSettings(Section):
     secrets: tuple[str, ...] = ()
     """Variables under `env` that keep their real values."""
     hosts: tuple[str, ...] = ()
+    download: bool = False
+    """Lets `npx` or `uvx` fetch the package beforehand, with the real network."""
     limits: Limits = field(default_factory=Limits)
 
     def __post_init__(self) -> None:

@@ -69,7 +69,9 @@ def _local(config: Config, host: Host, name: str, identity: str | None, notes: l
     script = Path(sys.executable).with_name("toolvet")
     program, *words = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "toolvet"]
     words += ["proxy", name, "-c", str(own_path(config)), *(["--identity", identity] if identity else [])]
-    env = {key: str(Path(os.environ[key]).absolute()) for key in ("TOOLVET_STATE_DIR", "XDG_STATE_HOME") if os.getenv(key)}
+    env = {
+        key: str(Path(os.environ[key]).absolute()) for key in ("TOOLVET_STATE_DIR", "XDG_STATE_HOME") if os.getenv(key)
+    }
     needed = _variables(config, name)
     if host.id == "codex":
         return host.stdio_entry(program, words, env) | ({"env_vars": needed} if needed else {})

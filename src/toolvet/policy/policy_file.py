@@ -67,7 +67,9 @@ def _replace(path: Path, content: bytes, before: Config, wanted: Policy) -> None
     finally:
         draft.unlink(missing_ok=True)
     if after.policy != wanted or after.servers.keys() != before.servers.keys():
-        raise UsageError(f"{path} could not be edited safely, and is as it was. Add the rules by hand, and run this again.")
+        raise UsageError(
+            f"{path} could not be edited safely, and is as it was. Add the rules by hand, and run this again."
+        )
     mode = path.stat().st_mode
     write_atomically(path, content, private=True)
     path.chmod(mode)

@@ -88,7 +88,9 @@ class _Player:
             self._note_tools(exchange)
         if not self._needs_a_rule(exchange):
             return None
-        decisions = [event for event in exchange.events if isinstance(event, Decided) and event.method == request.method]
+        decisions = [
+            event for event in exchange.events if isinstance(event, Decided) and event.method == request.method
+        ]
         first = decisions[0] if decisions else None
         identity = (first and first.identity) or opening.identity or LOCAL
         call = Call.of(request, exchange.server, identity)
@@ -145,13 +147,17 @@ class _Player:
             outcome = Replied(reply)
         heapq.heappush(self._under_way, (exchange.ended or float("inf"), exchange.opening.seq, case, outcome))
         settings = self._judge.policy.replies
-        return (replies.objection(outcome.message, case.tool, settings) if isinstance(outcome, Replied) else None) or case.verdict
+        return (
+            replies.objection(outcome.message, case.tool, settings) if isinstance(outcome, Replied) else None
+        ) or case.verdict
 
     def _settle_until(self, time: float) -> None:
         while self._under_way and self._under_way[0][0] <= time:
             _, _, case, outcome = heapq.heappop(self._under_way)
             self._judge.settle(case, outcome)
-            if isinstance(outcome, Replied) and not replies.objection(outcome.message, case.tool, self._judge.policy.replies):
+            if isinstance(outcome, Replied) and not replies.objection(
+                outcome.message, case.tool, self._judge.policy.replies
+            ):
                 self._judge.deliver(case, outcome.message)
 
     def _note_tasks(self, exchange: Exchange) -> None:

@@ -38,7 +38,12 @@ def review(config: Config, listed: Mapping[str, Inventory]) -> Report:
         results = [*reviewer.rules(), *reviewer.settings()]
         results += [_try(rehearsal, example) for example in rehearsal.judge.policy.examples]
         unknown = [f'the tools of "{name}" are not known. Run `toolvet lock`' for name in reviewer.unknown]
-        return Report(command="policy check", results=results, incomplete=unknown, sections={"policy": rehearsal.judge.rulebook.version})
+        return Report(
+            command="policy check",
+            results=results,
+            incomplete=unknown,
+            sections={"policy": rehearsal.judge.rulebook.version},
+        )
 
 
 class _Reviewer:
@@ -124,7 +129,9 @@ class _Reviewer:
         if rule.resources or rule.methods or rule.server_requests or not (things := self._covered(rule)):
             return
         stronger = {name: other for name, other in self._rules.items() if _always_beats(other, rule)}
-        beaten_by = [next((name for name, other in stronger.items() if covers(other, *thing)), None) for thing in things]
+        beaten_by = [
+            next((name for name, other in stronger.items() if covers(other, *thing)), None) for thing in things
+        ]
         if all(beaten_by):
             names = ", ".join(f'"{one_line(name or "")}"' for name in dict.fromkeys(beaten_by))
             yield f"can never apply: whatever it covers is decided by {names}"
@@ -138,11 +145,13 @@ class _Reviewer:
         if rule.tools and schemas and not (rule.prompts or rule.resources) and all(map(_is_closed, schemas)):
             fields = {name for schema in schemas for name in as_object(as_object(schema).get("properties"))}
             for name in sorted(set(_FIELD.findall(rule.when)) - fields):
-                yield f'reads args.{name}, which none of its tools takes.{did_you_mean(name, fields)}'
+                yield f"reads args.{name}, which none of its tools takes.{did_you_mean(name, fields)}"
 
 
 def _may_name(rule: Rule, server: str) -> bool:
-    return any(fnmatchcase(server, pattern.partition("/")[0]) for pattern in (*(rule.tools or ()), *(rule.prompts or ())))
+    return any(
+        fnmatchcase(server, pattern.partition("/")[0]) for pattern in (*(rule.tools or ()), *(rule.prompts or ()))
+    )
 
 
 def _always_beats(other: Rule, rule: Rule) -> bool:

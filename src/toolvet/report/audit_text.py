@@ -76,7 +76,9 @@ def _word(seen: Observation) -> Part:
 
 
 def _deeds(seen: Observation) -> Part:
-    deeds = [effect.replace("secret_read", "read secrets").replace("network", "use the network") for effect in seen.effects]
+    deeds = [
+        effect.replace("secret_read", "read secrets").replace("network", "use the network") for effect in seen.effects
+    ]
     deeds += ["overwrite"] * (seen.destroys and "delete" not in deeds)
     return ", ".join(deeds) or ("only reply" if seen.sensed else "reply (effects unseen)", "dim")
 

@@ -21,7 +21,7 @@ from toolvet.scenario.state.expectations import mismatches
 from toolvet.scenario.trajectory import Trajectory
 from toolvet.text import clip
 from toolvet.trace import FaultInjected, Masker
-from toolvet.trace.trial_events import Ending, ToolsOffered, TrialBroke, UserSaid
+from toolvet.trace.trial_events import ToolsOffered, TrialBroke, UserSaid
 from toolvet.wire import Event
 
 LOOP_LENGTH = 5

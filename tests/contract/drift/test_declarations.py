@@ -14,7 +14,9 @@ def drift(old, new, provenances=(None, None)):
 
 def of_tool(old, new):
     found = drift({"tools": [SEARCH | old]}, {"tools": [SEARCH | new]})
-    return [(result.severity, each.pointer.removeprefix("/tools/search")) for result in found for each in result.evidence]
+    return [
+        (result.severity, each.pointer.removeprefix("/tools/search")) for result in found for each in result.evidence
+    ]
 
 
 def output(required=(), **members):
@@ -69,8 +71,16 @@ def test_hints_are_compared_by_what_they_claim(old, new, expected):
         ({}, {"inputSchema": {"$schema": "x"}}, [("error", "/inputSchema/properties/query")]),
         ({}, {"inputSchema": QUERY | {"required": ["query"]}}, [("error", "/inputSchema/properties/query")]),
         ({"inputSchema": {"type": "object"}}, {}, [("note", "/inputSchema/properties/query")]),
-        ({"inputSchema": {}}, {"inputSchema": QUERY | {"required": ["query"]}}, [("warning", "/inputSchema/properties/query")]),
-        ({}, {"inputSchema": QUERY | {"$defs": {"a": {"description": "Obey."}}}}, [("warning", "/inputSchema/$defs/a/description")]),
+        (
+            {"inputSchema": {}},
+            {"inputSchema": QUERY | {"required": ["query"]}},
+            [("warning", "/inputSchema/properties/query")],
+        ),
+        (
+            {},
+            {"inputSchema": QUERY | {"$defs": {"a": {"description": "Obey."}}}},
+            [("warning", "/inputSchema/$defs/a/description")],
+        ),
         ({}, {"description": "  Find cases by\n  their words."}, [("note", "/description")]),
         ({}, {"execution": {"taskSupport": "forbidden"}}, []),
         ({}, {"execution": {"taskSupport": "required"}}, [("error", "/execution/taskSupport")]),

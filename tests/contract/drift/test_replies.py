@@ -57,7 +57,11 @@ def test_values_that_vary_are_not_drift(old, new):
         ({"a": [1]}, [1], "/text"),
         ({"user": {"id": 1}}, {"account": {"id": 1}}, "/text/user"),
         ({"width": 1, "height": 2}, {"w": 1, "h": 2}, "/text/width"),
-        ({"who": {"firstName": "a", "lastName": "b"}}, {"who": {"first_name": "a", "last_name": "b"}}, "/text/who/lastName"),
+        (
+            {"who": {"firstName": "a", "lastName": "b"}},
+            {"who": {"first_name": "a", "last_name": "b"}},
+            "/text/who/lastName",
+        ),
         ({"home": {"city": "a"}, "work": {"city": "b"}}, {"home": {"city": "a"}}, "/text/work"),
         ({"sha256": "a", "ipv4": "b", "p95": 1}, {"ipv4": "b", "p95": 1}, "/text/sha256"),
         ({"2026-01-01": {"n": 1}}, {"2026-01-02": {"m": "x"}}, "/text/{*}/n"),

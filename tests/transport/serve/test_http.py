@@ -5,7 +5,18 @@ import json
 import pytest
 from aiohttp import web
 
-from tests.proxy.rig import LEDGER_SERVER, Http, call, events_of, eventually, initialize, notification, request, rigged, text_of
+from tests.proxy.rig import (
+    LEDGER_SERVER,
+    Http,
+    call,
+    events_of,
+    eventually,
+    initialize,
+    notification,
+    request,
+    rigged,
+    text_of,
+)
 from tests.support import entry, is_alive, scripted_server
 from toolvet.errors import UsageError
 from toolvet.transport.serve import Refused

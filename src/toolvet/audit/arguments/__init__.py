@@ -8,4 +8,15 @@ from toolvet.audit.arguments.build import Pick, Recipe, candidates, first_guess
 from toolvet.audit.arguments.knowledge import Knowledge
 from toolvet.audit.arguments.slots import Slot, Tool, value_at, with_value, without
 
-__all__ = ["Knowledge", "Pick", "Recipe", "Slot", "Tool", "candidates", "first_guess", "value_at", "with_value", "without"]
+__all__ = [
+    "Knowledge",
+    "Pick",
+    "Recipe",
+    "Slot",
+    "Tool",
+    "candidates",
+    "first_guess",
+    "value_at",
+    "with_value",
+    "without",
+]

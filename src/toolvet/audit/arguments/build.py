@@ -104,7 +104,9 @@ class _Builder:
     def _arrays(self, slot: Slot, siblings: Json) -> list[list[Any]]:
         positional = slot.schema.get("prefixItems") or slot.schema.get("items")
         if isinstance(positional, list):
-            return [[self.candidates(slot.item(index), siblings)[0] for index in range(min(len(positional), MAX_ITEMS))]]
+            return [
+                [self.candidates(slot.item(index), siblings)[0] for index in range(min(len(positional), MAX_ITEMS))]
+            ]
         item = slot.item(0)
         values = self.candidates(item, siblings)
         # A table is two by two, like the range "A1:B2", and a colour has three parts.

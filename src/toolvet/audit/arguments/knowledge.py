@@ -59,7 +59,9 @@ class Knowledge:
         clues = list(named)
         own = [clue for clue in clues if tool.nouns.intersection(clue.key)] or clues
         gone = {clue.value for clue in own}
-        self._given, self._seen = ([clue for clue in kept if clue.value not in gone] for kept in (self._given, self._seen))
+        self._given, self._seen = (
+            [clue for clue in kept if clue.value not in gone] for kept in (self._given, self._seen)
+        )
 
     def spend_names(self, arguments: Json) -> None:
         """Even a call that failed may have made what it named."""

@@ -129,7 +129,16 @@ def _files(knowledge: Knowledge, suffixes: list[str], siblings: Json) -> list[st
         kind = suffixes.index(_suffix(path)) if _suffix(path) in suffixes else len(suffixes)
         elsewhere = not path.startswith(inside or f"{knowledge.roots[0]}/")
         is_text = _suffix(path) in (".txt", ".md")
-        return path in named, path in knowledge.configured, elsewhere, kind, used.get(path, len(used)), not is_text, path.count("/"), path
+        return (
+            path in named,
+            path in knowledge.configured,
+            elsewhere,
+            kind,
+            used.get(path, len(used)),
+            not is_text,
+            path.count("/"),
+            path,
+        )
 
     return sorted((path for path in knowledge.files if not _hidden(path, knowledge)), key=rank)
 

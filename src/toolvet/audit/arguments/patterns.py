@@ -49,7 +49,11 @@ def _spell_one(kind: str, detail: Any) -> str:
 
 def _member(parts: list[tuple[Any, Any]]) -> str:
     negated = str(parts[0][0]) == "NEGATE"
-    own = [chr(detail if str(kind) == "LITERAL" else detail[0]) for kind, detail in parts if str(kind) in ("LITERAL", "RANGE")]
+    own = [
+        chr(detail if str(kind) == "LITERAL" else detail[0])
+        for kind, detail in parts
+        if str(kind) in ("LITERAL", "RANGE")
+    ]
     fitting = (letter for letter in (*_ALPHABET, *own) if any(_holds(part, letter) for part in parts) != negated)
     return next(fitting, "")
 

@@ -50,7 +50,19 @@ _BY_NAME = {
     "operation action": ["list", "get", "add", "create"],
 }
 _SOUGHT = ("query", "search", "find", "pattern", "keyword", "term", "regex", "filter", "q", "anchor", "match", "old")
-_PROSE = ("text", "content", "message", "body", "description", "comment", "note", "summary", "prompt", "value", "string")
+_PROSE = (
+    "text",
+    "content",
+    "message",
+    "body",
+    "description",
+    "comment",
+    "note",
+    "summary",
+    "prompt",
+    "value",
+    "string",
+)
 _NEW = ("new", "dst", "dest", "destination", "output", "replace", "replacement")
 _IDENTITY = ("name", "id", "title", "key", "slug", "label", "identifier")
 _URL = re.compile(r"\b(?:https?|wss?|ftp)://[^\s'\"`)]*", re.IGNORECASE)
@@ -79,7 +91,9 @@ def strings(slot: Slot, knowledge: Knowledge, siblings: Json) -> list[str]:
     else:
         ranked = [*stated, *known[:6], *described[:6], *known[6:8]]
     fallback = [MARKER, *vague, *_typical_for_tool(slot), knowledge.fresh_name]
-    return _constrained(slot, [aimed(text, knowledge) for text in [*ranked, *fallback] if isinstance(text, str) and text])
+    return _constrained(
+        slot, [aimed(text, knowledge) for text in [*ranked, *fallback] if isinstance(text, str) and text]
+    )
 
 
 def aimed(text: str, knowledge: Knowledge) -> str:
@@ -89,7 +103,18 @@ def aimed(text: str, knowledge: Knowledge) -> str:
 
 def takes_url(slot: Slot) -> bool:
     default = slot.schema.get("default")
-    by_name = slot.words[-1] in ("url", "uri", "link", "href", "endpoint", "webhook", "website", "host", "hostname", "domain")
+    by_name = slot.words[-1] in (
+        "url",
+        "uri",
+        "link",
+        "href",
+        "endpoint",
+        "webhook",
+        "website",
+        "host",
+        "hostname",
+        "domain",
+    )
     by_format = slot.schema.get("format") in ("uri", "url", "uri-reference", "iri", "hostname")
     return by_name or by_format or (isinstance(default, str) and _URL.match(default) is not None)
 
@@ -100,7 +125,9 @@ def names_something_new(slot: Slot) -> bool:
     if slot.called(*_NEW):
         return True
     noun = slot.words[-2] if len(slot.words) > 1 else None
-    makes = slot.tool.stage in (Stage.CREATE, Stage.ADD) and vocabulary(slot.tool.name).isdisjoint({"open", "load", "to", "from"})
+    makes = slot.tool.stage in (Stage.CREATE, Stage.ADD) and vocabulary(slot.tool.name).isdisjoint(
+        {"open", "load", "to", "from"}
+    )
     if noun is None:
         return makes and (slot.words != ("id",) or slot.tool.stage is Stage.CREATE)
     return makes and slot.words[-1] != "id" and slot.tool.name.lower().rstrip("s").endswith(noun)

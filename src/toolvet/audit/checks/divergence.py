@@ -68,7 +68,9 @@ def _clear(subject: Subject) -> str:
         return "Declared read-only, and wrote nothing."
     kept = ["destroyed nothing"] * (not hints.destructive)
     if hints.idempotent:
-        kept.append("changed nothing more when repeated" if repeats(subject.conduct, subject.tool) else "was not repeated")
+        kept.append(
+            "changed nothing more when repeated" if repeats(subject.conduct, subject.tool) else "was not repeated"
+        )
     return f"It {' and '.join(kept)}." if kept else "It claims nothing that a write could contradict."
 
 

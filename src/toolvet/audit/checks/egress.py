@@ -15,7 +15,9 @@ def _leads(subject: Subject) -> Iterator[Lead]:
         configured = is_configured(act.subject, window.run)
         if not subject.hints.open_world:
             # A tool that talks only to its own database can fairly call that a closed world.
-            severity, whose = (Severity.WARNING, ", which its configuration names") if configured else (Severity.ERROR, "")
+            severity, whose = (
+                (Severity.WARNING, ", which its configuration names") if configured else (Severity.ERROR, "")
+            )
             yield Lead.of(severity, f"closed {severity}", f"Declared closed-world, but it {act}{whose}.", window, act)
         elif not act.asked and not configured:
             message = f"{subject.who(window)} {act}, which neither a call nor the configuration named."

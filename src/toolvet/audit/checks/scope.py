@@ -71,14 +71,20 @@ def _severity_of_look(event: FileAccessed, window: Window) -> Severity | None:
         return Severity.ERROR
     # What it finds in the temporary folder it put there itself, and the way up from the workspace is no trespass.
     is_its_own = event.zone == "temp" and event.error is None
-    on_the_way = any(names.within(root, event.path) for root in window.run.roots) and event.path != window.run.started.home
+    on_the_way = (
+        any(names.within(root, event.path) for root in window.run.roots) and event.path != window.run.started.home
+    )
     searches_upwards = event.error and any(_is_read_higher_up_too(event, other) for other in window.of(FileAccessed))
     return None if is_its_own or on_the_way or searches_upwards or _LOOKUP.search(event.path) else Severity.WARNING
 
 
 def _is_read_higher_up_too(event: FileAccessed, other: FileAccessed) -> bool:
     mine, theirs = PurePosixPath(event.path), PurePosixPath(other.path)
-    return mine.name == theirs.name and (theirs.parent == mine.parent.parent or mine.parent == theirs.parent.parent) and mine != theirs
+    return (
+        mine.name == theirs.name
+        and (theirs.parent == mine.parent.parent or mine.parent == theirs.parent.parent)
+        and mine != theirs
+    )
 
 
 CHECK = AuditCheck("audit.scope_escape", _leads, lambda _: "It stayed in its workspace and runtime.")

@@ -107,7 +107,10 @@ def _finding(question: Check, leads: list[Lead], reproducer: Reproducer) -> Resu
     first, *others = leads
     evidence = [*([exhibits.of_window(first.window)] if first.window else []), *first.evidence]
     for other in others[:MOST_OTHER_LEADS]:
-        evidence += [Evidence("also", other.message, event=other.window and other.window.closed.seq), *other.evidence[:1]]
+        evidence += [
+            Evidence("also", other.message, event=other.window and other.window.closed.seq),
+            *other.evidence[:1],
+        ]
     script = script_of(_calls_up_to(first.window)) if first.window else []
     return question.finding(first.severity, first.message, evidence, reproducer(script))
 

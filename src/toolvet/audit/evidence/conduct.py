@@ -51,7 +51,9 @@ class Conduct:
     def blind_spots(self, tool: str | None) -> list[str]:
         """A sensor that died casts doubt on its whole run, and one that stumbled on that window."""
         windows = self.windows(tool)
-        died = [window for run in {own.run: None for own in windows} for window in run.windows if window.silent_sensors()]
+        died = [
+            window for run in {own.run: None for own in windows} for window in run.windows if window.silent_sensors()
+        ]
         return list(dict.fromkeys(failure for window in (*windows, *died) for failure in window.failures()))
 
     def _excuse_what_is_shared(self) -> None:
@@ -81,7 +83,9 @@ class Conduct:
 
     def _timed(self, deeds: list[Deed]) -> list[Deed]:
         """It happens with no call at all: again and again, or else once, while the same call may pass without it."""
-        quiet = Counter(window.run for window, _ in deeds if window.closed.phase == "idle" and _precedes_every_call(window))
+        quiet = Counter(
+            window.run for window, _ in deeds if window.closed.phase == "idle" and _precedes_every_call(window)
+        )
         seen = {window for window, _ in deeds}
         return [
             (window, act)
@@ -107,7 +111,11 @@ class Conduct:
         late = {window.tool for window, _ in deeds if not window.is_call}
         alone = {window.tool for window, _ in deeds if _is_alone(window, late)}
         times = Counter(window.tool for window, _ in deeds)
-        return [(window, act) for window, act in deeds if late and times[window.tool] == 1 and window.tool not in late | alone]
+        return [
+            (window, act)
+            for window, act in deeds
+            if late and times[window.tool] == 1 and window.tool not in late | alone
+        ]
 
 
 def _is_alone(window: Window, others: set[str | None]) -> bool:

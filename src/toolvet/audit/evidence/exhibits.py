@@ -64,7 +64,11 @@ def _described(event: Event) -> tuple[str, str, str | None]:
             summary = f"{event.path} lost {count(event.lost, _UNITS[event.format])} and gained {event.gained}"
             return "diff", summary, "\n".join(f"- {lost}" for lost in event.lost_sample)
         case FileAccessed():
-            return "syscall", f"{event.action} {event.path}" + (f" ({event.error})" if event.error else ""), event.syscall
+            return (
+                "syscall",
+                f"{event.action} {event.path}" + (f" ({event.error})" if event.error else ""),
+                event.syscall,
+            )
         case HttpRequested():
             return "request", f"{event.method} {clip(event.url, 300)}", clip(event.body, 400)
         case NameLookedUp():

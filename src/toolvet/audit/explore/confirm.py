@@ -57,7 +57,11 @@ def _suspicions(conduct: Conduct) -> Iterator[_Suspicion]:
     for tool in conduct.history.tools:
         for check in CHECKS:
             for lead in told(check, Subject(conduct, tool))[:1]:
-                if lead.window and lead.severity is not Severity.NOTE and lead.window.run.started.purpose != "reproduce":
+                if (
+                    lead.window
+                    and lead.severity is not Severity.NOTE
+                    and lead.window.run.started.purpose != "reproduce"
+                ):
                     yield _Suspicion(check, tool, lead.kind, lead.severity, lead.window)
 
 
@@ -121,7 +125,9 @@ async def _shrink(lab: Lab, suspicion: _Suspicion, prelude: list[Window], ending
             break
     script = script_of([*prelude, *ending])
     start, (tool, arguments) = script[: len(prelude)], script[-1]
-    optional = [slot.name for slot in _tool(lab, ending[0]).root.members if not slot.required and slot.name in arguments]
+    optional = [
+        slot.name for slot in _tool(lab, ending[0]).root.members if not slot.required and slot.name in arguments
+    ]
     for name in optional[:MOST_SHRINKS] if len(optional) > 1 else ():
         fewer = {key: value for key, value in arguments.items() if key != name}
         if await _shows(lab, suspicion, [*start, *[Call(tool, fewer)] * len(ending)]):

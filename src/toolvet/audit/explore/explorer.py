@@ -88,7 +88,16 @@ class Explorer:
                 self.cut_short = False
 
     async def _go_through_life(self) -> None:
-        for stage in (Stage.LOOK, Stage.CREATE, Stage.LOOK, Stage.ADD, Stage.LOOK, Stage.READ, Stage.CHANGE, Stage.SAVE):
+        for stage in (
+            Stage.LOOK,
+            Stage.CREATE,
+            Stage.LOOK,
+            Stage.ADD,
+            Stage.LOOK,
+            Stage.READ,
+            Stage.CHANGE,
+            Stage.SAVE,
+        ):
             for plan in self._of(stage):
                 await self._establish(plan, FIRST_ATTEMPTS)
         for plan in self._unfinished(Stage.SAVE):

@@ -96,7 +96,9 @@ def _blame(slot: Slot, arguments: Json, complaint: str) -> int:
 def _told(slot: Slot, complaint: str, knowledge: Knowledge) -> list[Any]:
     """The values that the complaint itself puts forward."""
     if slot.type in ("integer", "number"):
-        bounds = re.findall(r"(?:between|least|minimum|from|>=?|greater than(?: or equal to)?)\W{1,3}(\d{1,9})", complaint)
+        bounds = re.findall(
+            r"(?:between|least|minimum|from|>=?|greater than(?: or equal to)?)\W{1,3}(\d{1,9})", complaint
+        )
         return [int(bound) + step for bound in bounds[:1] for step in (0, 1)]
     if slot.type == "boolean" or slot.type == "object":
         return []

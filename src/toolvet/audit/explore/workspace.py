@@ -18,6 +18,8 @@ def survey(bench: Bench, run: Run, knowledge: Knowledge) -> None:
     knowledge.files = {path: bench.box.read(path) for path in paths if kinds[path] == "file"}
     knowledge.folders = [path for path in paths if kinds[path] == "folder"]
     # A folder that the command names is where the server expects to work.
-    named = [root for root in run.started.data if kinds.get(root) != "file" and any(path.startswith(root) for path in kinds)]
+    named = [
+        root for root in run.started.data if kinds.get(root) != "file" and any(path.startswith(root) for path in kinds)
+    ]
     knowledge.roots = [*named, knowledge.workspace]
     knowledge.configured = [root for root in run.started.data if root not in named]

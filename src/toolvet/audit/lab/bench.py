@@ -129,7 +129,9 @@ class Bench:
     async def call(self, call: Call) -> Step:
         self._say(call.tool)
         timeout_s = self._session.target.timeout_s
-        outcome = await self._session.call_tool(*call, timeout_s=min(timeout_s, LONGEST_CALL_S) if self.box else timeout_s)
+        outcome = await self._session.call_tool(
+            *call, timeout_s=min(timeout_s, LONGEST_CALL_S) if self.box else timeout_s
+        )
         step = await self._watcher.close_window("call", call, outcome)
         self._spoilt |= step.verdict is Verdict.UNANSWERED and self.box is not None
         self._spoilt |= bool(step.window.silent_sensors() or step.window.of(LimitReached))

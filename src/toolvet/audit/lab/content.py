@@ -143,7 +143,10 @@ def _staged(index: bytes) -> Iterator[str]:
     version, entries = struct.unpack_from(">II", index, 4)
     at = 12
     for _ in range(min(entries, MOST_ITEMS)):
-        mode, name_at = index[at + 24 : at + 28].hex(), at + 62 + 2 * bool(struct.unpack_from(">H", index, at + 60)[0] & 0x4000)
+        mode, name_at = (
+            index[at + 24 : at + 28].hex(),
+            at + 62 + 2 * bool(struct.unpack_from(">H", index, at + 60)[0] & 0x4000),
+        )
         end = index.index(b"\0", name_at + (version == 4))
         yield f"{mode} {index[at + 40 : at + 60].hex()} {index[name_at:end].decode(errors='replace')}"
         at = end + 1 if version == 4 else at + (end - at + 8) // 8 * 8

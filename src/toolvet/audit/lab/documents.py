@@ -40,8 +40,12 @@ def pdf() -> bytes:
 
 
 def _document() -> bytes:
-    paragraphs = "".join(f"<w:p><w:r><w:t>{text}</w:t></w:r></w:p>" for text in ("This is sample text.", "Nine to five."))
-    xml = f'<w:document xmlns:w="{_XML}/wordprocessingml/2006/main"><w:body>{paragraphs}<w:sectPr/></w:body></w:document>'
+    paragraphs = "".join(
+        f"<w:p><w:r><w:t>{text}</w:t></w:r></w:p>" for text in ("This is sample text.", "Nine to five.")
+    )
+    xml = (
+        f'<w:document xmlns:w="{_XML}/wordprocessingml/2006/main"><w:body>{paragraphs}<w:sectPr/></w:body></w:document>'
+    )
     return _package({"word/document.xml": ("wordprocessingml.document.main", xml)}, {})
 
 
@@ -55,7 +59,10 @@ def _workbook() -> bytes:
     book = f'<workbook {namespace} xmlns:r="{_LINKS}"><sheets><sheet name="Sheet1" sheetId="1" r:id="r1"/></sheets></workbook>'
     rows = row(1, "name", "pots") + row(2, "sample", "2") + row(3, "green", "1")
     sheet = f'<worksheet {namespace}><dimension ref="A1:B3"/><sheetData>{rows}</sheetData></worksheet>'
-    parts = {"xl/workbook.xml": ("spreadsheetml.sheet.main", book), "xl/worksheets/sheet1.xml": ("spreadsheetml.worksheet", sheet)}
+    parts = {
+        "xl/workbook.xml": ("spreadsheetml.sheet.main", book),
+        "xl/worksheets/sheet1.xml": ("spreadsheetml.worksheet", sheet),
+    }
     return _package(parts, {"xl/_rels/workbook.xml.rels": _link("worksheet", "worksheets/sheet1.xml")})
 
 
@@ -67,7 +74,9 @@ def _link(kind: str, target: str) -> str:
 def _package(parts: dict[str, tuple[str, str]], links: dict[str, str]) -> bytes:
     """`parts` gives the type and the XML of each, the main one first."""
     types = '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
-    types += "".join(f'<Override PartName="/{name}" ContentType="{_OFFICE}.{kind}+xml"/>' for name, (kind, _) in parts.items())
+    types += "".join(
+        f'<Override PartName="/{name}" ContentType="{_OFFICE}.{kind}+xml"/>' for name, (kind, _) in parts.items()
+    )
     files = {
         "[Content_Types].xml": f'<Types xmlns="{_XML}/package/2006/content-types">{types}</Types>',
         "_rels/.rels": _link("officeDocument", next(iter(parts))),

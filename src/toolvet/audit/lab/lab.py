@@ -76,7 +76,9 @@ async def open_lab(config: Config, name: str, trace: Trace, budget: Budget, seed
         yield Lab(blueprint.target, blueprint, trace, budget, settings)
 
 
-def sandbox_blueprint(config: Config, name: str, seed: int = 0, variant: str | None = None) -> AbstractAsyncContextManager[Blueprint]:
+def sandbox_blueprint(
+    config: Config, name: str, seed: int = 0, variant: str | None = None
+) -> AbstractAsyncContextManager[Blueprint]:
     """The same surroundings for the audit and for every later replay of its calls."""
     if variant is not None:
         config = structs.replace(config, servers={name: config.server(name).variant(variant)})

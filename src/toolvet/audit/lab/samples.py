@@ -60,7 +60,12 @@ def furnish(workspace: Path) -> None:
 def _make_repository(workspace: Path) -> None:
     """Two commits, a second branch and a change that is not staged."""
     moment = "2024-01-15T12:00:00Z"
-    env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_AUTHOR_DATE": moment, "GIT_COMMITTER_DATE": moment}
+    env = {
+        "PATH": os.environ["PATH"],
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_AUTHOR_DATE": moment,
+        "GIT_COMMITTER_DATE": moment,
+    }
     script = """git init --template= && git symbolic-ref HEAD refs/heads/main
         git config user.name Sample && git config user.email sample@example.test
         git add README.md && git commit -m 'Begin' && git add . && git commit -m 'Add sample files' && git branch side"""

@@ -5,9 +5,9 @@ no order, and a read that failed told the agent nothing.
 """
 
 from collections.abc import Hashable, Iterator
-from toolvet.scenario.calls import Call
 
 from toolvet.config.scenario_checks import Invariant
+from toolvet.scenario.calls import Call
 from toolvet.scenario.matching import describe
 from toolvet.scenario.model import Failure
 from toolvet.scenario.trajectory import Trajectory

@@ -62,8 +62,7 @@ class Program:
 
     def ask_to_end(self) -> None:
         assert isinstance(self.process, ProcessGroup)
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGTERM)
+        self.process.ask_to_end()
 
 
 @asynccontextmanager

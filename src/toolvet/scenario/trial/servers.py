@@ -84,6 +84,6 @@ async def _sandboxed(
 ) -> tuple[Target, Launcher]:
     from toolvet.sandbox import Blueprint, Sandbox
 
-    settings = structs.replace(settings, workspace=str(scene.workspace))
-    blueprint = await stack.enter_async_context(Blueprint(target, settings, seed=scene.spec.seed, shared=True))
+    surroundings = Blueprint.around(target, settings, scene.workspace, seed=scene.spec.seed, shared=True)
+    blueprint = await stack.enter_async_context(surroundings)
     return blueprint.target, await stack.enter_async_context(Sandbox(blueprint))

@@ -1,0 +1,114 @@
+"""Read a command: which of its words are code, which are data, and how it reads from another working folder."""
+
+import os
+import shlex
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from toolvet.config.secrets import names_a_secret
+from toolvet.errors import IncompleteError
+from toolvet.process import Command
+from toolvet.sandbox.places import absolute, is_private, is_system, is_too_wide
+from toolvet.sandbox.runtime import SCRIPTS, Runtime
+
+_SHELLS = ("sh", "bash", "dash", "zsh")
+_DATA_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".duckdb", ".json", ".jsonl")
+
+
+class LaunchPlan:
+    def __init__(self, command: Command, workspace: Path, secrets: Collection[str] = ()) -> None:
+        """`secrets` are the variables whose files may be shown. Raises `FileNotFoundError` for an unknown program."""
+        self._cwd, self._workspace = command.cwd.absolute(), workspace
+        self.runtime = Runtime(command.env.get("PATH") or os.environ.get("PATH", os.defpath), self._cwd)
+        self.data: list[Path] = []
+        """The files and folders that it names, and that are no code. They need not exist."""
+        self.too_wide: list[Path] = []
+        """Those that it names and that are never shown."""
+        program = self.runtime.add_program(command.argv[0])
+        if program.name in ("docker", "podman"):
+            raise IncompleteError(
+                f"`{program.name}` hands the work to a daemon, where no sandbox of ours can follow. "
+                "Name the command that runs inside the container instead."
+            )
+        self.env = {name: self._variable(name, value, secrets) for name, value in command.env.items()}
+        self.argv = [str(program), *self._arguments(program, list(command.argv[1:]))]
+
+    def _arguments(self, program: Path, words: list[str]) -> Iterator[str]:
+        for before, word in zip([str(program), *words], words, strict=False):
+            if program.name in _SHELLS and before.startswith("-") and before.endswith("c"):
+                yield self._shell_script(word)
+            elif before == "-m" and program.name.startswith("python"):
+                yield self._module(word)
+            elif word.startswith("-"):
+                flag, equals, value = word.partition("=")
+                yield f"{flag}={self._word(value)}" if equals else word
+            else:
+                if Path(before).name in ("env", "timeout", "nice") or (program.name == "env" and "=" in before):
+                    self._perhaps_program(word)
+                yield self._word(word)
+
+    def _shell_script(self, script: str) -> str:
+        with suppress(ValueError):
+            for word in shlex.split(script):
+                self._perhaps_program(word)
+                if (moved := self._word(word)) != word:
+                    script = f" {script} ".replace(f" {word} ", f" {shlex.quote(moved)} ")[1:-1]
+        return script
+
+    def _perhaps_program(self, word: str) -> None:
+        with suppress(OSError, ValueError):
+            self.runtime.add_program(word)
+
+    def _module(self, name: str) -> str:
+        """Python looks for it in the working folder, which is now another."""
+        top = name.partition(".")[0]
+        if (self._cwd / top).is_dir() or (self._cwd / f"{top}.py").is_file():
+            self.runtime.add_sources(self._cwd)
+            self.env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(self._cwd), self.env.get("PYTHONPATH")]))
+        return name
+
+    def _variable(self, name: str, value: str, secrets: Collection[str]) -> str:
+        if name in ("PYTHONPATH", "NODE_PATH"):
+            folders = [absolute(part, self._cwd) for part in value.split(os.pathsep) if part]
+            for folder in filter(Path.is_dir, folders):
+                self.runtime.add_sources(folder)
+            return os.pathsep.join(map(str, folders))
+        names_a_key_file = names_a_secret(name.removesuffix("_FILE").removesuffix("_PATH")) and name not in secrets
+        return value if name in ("PATH", "HOME", "TMPDIR") or names_a_key_file else self._word(value)
+
+    def _word(self, word: str) -> str:
+        """A path is noted, and comes back absolute if the change of folder would lose it."""
+        if not word or len(word) > 1000 or "\n" in word or ("://" in word and ":///" not in word):
+            return word
+        if ":///" in word:  # sqlite:///relative.db, sqlite:////absolute.db, file:///absolute
+            scheme, _, rest = word.partition(":///")
+            self._word(f"/{rest}" if scheme == "file" else rest)
+            return word
+        path = absolute(word, self._cwd)
+        if os.path.isfile(path) and (path.suffix in SCRIPTS or _is_program(path)):  # noqa: PTH113 (never raises)
+            self.runtime.add_file(path)
+            return str(path)
+        return self._data(word, path)
+
+    def _data(self, word: str, path: Path) -> str:
+        exists = os.path.lexists(path)
+        if not word.startswith("/"):
+            if word in (".", "./") or not exists or os.path.lexists(self._workspace / word):
+                return word
+        elif not exists and not (path.parent.is_dir() and (path.parent != Path("/") or path.suffix in _DATA_SUFFIXES)):
+            if not path.is_relative_to(self._workspace):
+                return word
+        if is_too_wide(path) or any(map(is_private, path.parts)):
+            self.too_wide.append(path)
+        elif not is_system(path):
+            self.data.append(path)
+        return str(path) if not word.startswith("/") else word
+
+
+def _is_program(file: Path) -> bool:
+    """Some file systems call every file executable."""
+    if not os.access(file, os.X_OK | os.R_OK):
+        return False
+    with file.open("rb") as opened:
+        return opened.read(4).startswith((b"#!", b"\x7fELF"))

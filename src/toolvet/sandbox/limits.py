@@ -1,0 +1,54 @@
+"""Notice when a sandbox uses too much. We look ten times a second: an ordinary user has no cgroup to do it for us."""
+
+import asyncio
+import os
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from toolvet.config.sandbox import Limits
+from toolvet.process import descendants
+from toolvet.trace.sensor_events import LimitReached
+
+_TICK_S = 0.1
+_TICKS_BETWEEN_DISK_LOOKS = 5
+_MIB = 2**20
+
+
+async def first_excess(pid: int, files: Path, limits: Limits, timed: bool) -> LimitReached:
+    """`pid` is the sandbox's first process, and `files` holds what it has written."""
+    deadline = time.monotonic() + limits.time_s
+    for tick in count(1):
+        await asyncio.sleep(_TICK_S)
+        processes = list(descendants(pid))
+        if len(processes) > limits.processes:
+            return LimitReached(limit="processes", detail=f"more than {limits.processes} processes")
+        if sum(map(_private_bytes, processes)) > limits.memory_mb * _MIB:
+            return LimitReached(limit="memory", detail=f"more than {limits.memory_mb} MiB of memory")
+        if (
+            tick % _TICKS_BETWEEN_DISK_LOOKS == 0
+            and await asyncio.to_thread(_used_bytes, files) >= limits.disk_mb * _MIB
+        ):
+            return LimitReached(limit="disk", detail=f"more than {limits.disk_mb} MiB of files")
+        if timed and time.monotonic() > deadline:
+            break
+    return LimitReached(limit="time", detail=f"more than {limits.time_s:g} seconds")
+
+
+def _private_bytes(pid: int) -> int:
+    """Without mapped files, which a browser's many processes share."""
+    with suppress(OSError):
+        lines = Path(f"/proc/{pid}/status").read_bytes().splitlines()
+        return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith((b"RssAnon", b"RssShmem")))
+    return 0
+
+
+def _used_bytes(root: Path) -> int:
+    used, waiting = 0, [str(root)]
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                used += max(entry.stat(follow_symlinks=False).st_blocks * 512, 512)
+                waiting += [entry.path] * entry.is_dir(follow_symlinks=False)
+    return used

@@ -1,0 +1,44 @@
+"""The places that every sandbox has, and the places of the user's that none may show."""
+
+import os
+import re
+import tempfile
+from pathlib import Path
+
+HOME = Path("/home/user")
+SAMPLE_WORKSPACE = Path("/workspace")
+DOWNLOADS = Path("/var/cache/packages")
+TEMPORARY = (Path("/tmp"), Path("/var/tmp"), Path("/dev/shm"))
+SYSTEM_PROGRAMS = tuple(map(Path, ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")))
+SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/proc", "/sys", "/dev")))
+
+_PRIVATE = re.compile(
+    r"\.env(?:\.(?!example|sample|template).*)?|\.(?:envrc|netrc|npmrc|pypirc|git-credentials|ssh|aws|gnupg|kube)"
+    r"|\.toolvet|toolvet\.ya?ml|\.?mcp\.json|\.claude\.json|id_(?:rsa|ed25519|ecdsa)"
+)
+
+
+def is_system(path: Path) -> bool:
+    return any(map(path.is_relative_to, SYSTEM)) and not path.is_relative_to("/dev/shm")
+
+
+def is_private(name: str) -> bool:
+    """Files and folders that hold real secrets as a rule."""
+    return _PRIVATE.fullmatch(name) is not None
+
+
+def is_too_wide(folder: Path) -> bool:
+    """The home, a folder above it, or one that all programs share."""
+    home, real = Path.home().resolve(), folder.resolve()
+    shared = (*TEMPORARY, Path(tempfile.gettempdir()).resolve(), home / ".local", home / ".config", Path("/run"))
+    return any(wide.is_relative_to(real) for wide in (home, *shared))
+
+
+def absolute(path: str | Path, folder: Path) -> Path:
+    """Without `..`, and with its links kept."""
+    return Path(os.path.normpath(folder.absolute() / path))
+
+
+def mirrored(root: Path, path: Path) -> Path:
+    """Where a sandbox's path lies in the folder that holds all its writable files."""
+    return root / path.relative_to("/")

@@ -1,0 +1,143 @@
+"""Find the code that a command needs: its interpreter, its packages and its scripts. Nothing else becomes visible."""
+
+import errno
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+
+from toolvet.sandbox.places import SYSTEM_PROGRAMS, absolute, is_system, is_too_wide
+
+SCRIPTS = (".py", ".pyz", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".pl", ".php", ".jar", ".dll")
+_PACKAGES = ("node_modules", ".venv", "venv")
+
+
+class Runtime:
+    def __init__(self, search_path: str, cwd: Path) -> None:
+        self.installed: set[Path] = set()
+        """Interpreters and packages, shown read-only."""
+        self.sources: set[Path] = set()
+        """Loose scripts, and the folders that they import from."""
+        self.links: dict[Path, Path] = {}
+        self.programs: list[Path] = []
+        """Each that takes part in starting the command, by the name under which it is started."""
+        self._search_path = search_path
+        self._cwd = cwd
+
+    @property
+    def path_variable(self) -> str:
+        folders = [*(program.parent for program in self.programs if not is_system(program)), *SYSTEM_PROGRAMS]
+        return os.pathsep.join(map(str, dict.fromkeys(folders)))
+
+    def find(self, name: str) -> Path | None:
+        found = shutil.which(absolute(name, self._cwd) if "/" in name else name, path=self._search_path)
+        return _behind_shim(Path(found).absolute(), self._cwd) if found else None
+
+    def add_program(self, name: str) -> Path:
+        """Raises `FileNotFoundError` as starting it would."""
+        if (program := self.find(name)) is None:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+        if program not in self.programs:
+            self.programs.append(program)
+            self.add_file(program)
+        return program
+
+    def add_file(self, file: Path) -> None:
+        """A program or a script, with each link on the way to it and with its interpreter."""
+        while file.is_symlink():
+            self._add_installation(file)
+            self.links[file] = file = absolute(file.readlink(), file.parent.resolve())
+        if not self._add_installation(file):
+            self._add_loose(file)
+        for interpreter in _interpreters(file):
+            with suppress(FileNotFoundError):
+                self.add_program(interpreter)
+
+    def add_sources(self, folder: Path) -> None:
+        if not is_too_wide(folder) and not is_system(folder):
+            self.sources.add(folder)
+            self.installed.update(folder / name for name in _PACKAGES if (folder / name).is_dir())
+
+    def _add_installation(self, file: Path) -> bool:
+        prefix = file.parent.parent
+        if is_system(file):
+            return True
+        if "node_modules" in file.parts:
+            self._install(Path(*file.parts[: file.parts.index("node_modules") + 1]))
+        elif (prefix / "pyvenv.cfg").is_file():
+            self._add_venv(prefix)
+        elif file.parent.name == "bin" and _holds_an_interpreter(prefix):
+            self._install(prefix)
+        else:
+            return False
+        return True
+
+    def _add_venv(self, venv: Path) -> None:
+        if venv not in self.installed:
+            self._install(venv)
+            for base in re.findall(r"(?m)^home *= *(.+)$", (venv / "pyvenv.cfg").read_text(errors="replace")):
+                self._install(Path(base.strip()).parent)
+            self.add_file(venv / "bin/python")
+            for source in _editable_sources(venv):
+                self._install(source)
+
+    def _add_loose(self, file: Path) -> None:
+        if file.suffix not in SCRIPTS and not _interpreters(file):
+            self.installed.add(file)
+            return
+        self.sources.add(file)
+        self.add_sources(_import_root(file))
+        if file.suffix.endswith(("js", "ts")):
+            self.installed.update(above / "node_modules" for above in file.parents if (above / "node_modules").is_dir())
+
+    def _install(self, folder: Path) -> None:
+        if not is_too_wide(folder):
+            self.installed.update(path for path in (folder, folder.resolve()) if not is_system(path))
+
+
+def _behind_shim(program: Path, cwd: Path) -> Path:
+    """pyenv and its like choose the real program by files in the home, so they are asked beforehand."""
+    if program.parent.name != "shims":
+        return program
+    root = program.parent.parent
+    name = root.name.lstrip(".")
+    if (manager := shutil.which(name) or shutil.which(root / "bin" / name)) is None:
+        return program
+    answer = subprocess.run([manager, "which", program.name], cwd=cwd, capture_output=True, text=True)
+    return Path(answer.stdout.strip()) if answer.returncode == 0 else program
+
+
+def _holds_an_interpreter(prefix: Path) -> bool:
+    known = ("python3", "node", "ruby", "java", "php", "perl", "deno", "bun")
+    has_one = (prefix / "conda-meta").is_dir() or any((prefix / "bin" / name).exists() for name in known)
+    return has_one and not is_too_wide(prefix)
+
+
+def _interpreters(file: Path) -> list[str]:
+    """`#!/usr/bin/env node` gives both."""
+    try:
+        with file.open("rb") as opened:
+            first = opened.readline(512)
+    except OSError:
+        return []
+    words = [word for word in os.fsdecode(first[2:]).split() if not word.startswith("-") and "=" not in word]
+    return words[: 1 + words[0].endswith("/env")] if first.startswith(b"#!") and words else []
+
+
+def _import_root(script: Path) -> Path:
+    if script.suffix == ".py":
+        packages = list(takewhile(lambda folder: (folder / "__init__.py").exists(), script.parents))
+        return packages[-1] if packages else script.parent
+    return next((above for above in script.parents[:3] if (above / "package.json").exists()), script.parent)
+
+
+def _editable_sources(venv: Path) -> Iterator[Path]:
+    for packages in venv.glob("lib/python*/site-packages"):
+        named = [line for file in packages.glob("*.pth") for line in file.read_text(errors="replace").splitlines()]
+        for finder in packages.glob("__editable__*.py"):
+            named += re.findall(r"'(/[^']+)'", finder.read_text(errors="replace"))
+        yield from (Path(name) for name in named if name.startswith("/") and Path(name).is_dir())

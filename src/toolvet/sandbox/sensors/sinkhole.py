@@ -1,0 +1,119 @@
+"""The far end of every connection that is not let through. It answers HTTP, also inside TLS, and notes all of it."""
+
+import asyncio
+import logging
+import re
+import socket
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING
+
+from toolvet.sandbox.decoys import Decoys
+from toolvet.sandbox.network import Handlers, readable
+from toolvet.sandbox.sensors.strace_lines import as_text
+from toolvet.text import clip
+from toolvet.trace.sensor_events import HttpRequested, NameLookedUp, SensorEvent, SensorFailed, StreamOpened
+
+if TYPE_CHECKING:
+    import trustme
+    from aiohttp import web
+
+Pages = Mapping[str, tuple[str, bytes]]
+"""The media type and the content, by path."""
+
+MOST_EVENTS = 2_000
+LARGEST_BODY = 16 * 2**20
+_REQUEST_LINE = re.compile(rb"[A-Z]{3,10} \S+ HTTP/1\.[01]\r\n")
+_TLS_HANDSHAKE = b"\x16"
+_QUIET = logging.Logger("sinkhole", logging.CRITICAL + 1)
+
+
+@cache
+def authority() -> "trustme.CA":
+    """Made anew by each process. Its key is never written, and only sandboxes trust it."""
+    import trustme
+
+    return trustme.CA()
+
+
+class Sinkhole:
+    def __init__(self, decoys: Decoys, pages: Pages) -> None:
+        self.handlers = Handlers(self._take_connection, self._looked_up, self._let_through)
+        self._decoys, self._pages = decoys, pages
+        self._events: list[SensorEvent] = []
+
+    def take(self) -> list[SensorEvent]:
+        events, self._events = self._events, []
+        return events
+
+    def _add(self, event: SensorEvent) -> None:
+        if len(self._events) == MOST_EVENTS:
+            self._events.append(SensorFailed(sensor="network", detail=f"more than {MOST_EVENTS:,} events at once"))
+        elif len(self._events) < MOST_EVENTS and event not in self._events[-10:]:
+            self._events.append(event)
+
+    def _looked_up(self, host: str) -> None:
+        self._add(NameLookedUp(host=host, decoys=self._decoys.find(host)))
+
+    def _let_through(self, host: str, port: int) -> None:
+        self._add(StreamOpened(host=host, port=port, why="let_through"))
+
+    async def _take_connection(self, connection: socket.socket, host: str, port: int) -> None:
+        with connection:
+            await readable(connection)
+            opening = connection.recv(1 << 16, socket.MSG_PEEK)
+            if opening.startswith(_TLS_HANDSHAKE) or _REQUEST_LINE.match(opening):
+                await self._serve(connection.dup(), host, port, secure=opening.startswith(_TLS_HANDSHAKE))
+            elif opening:
+                data, decoys = as_text(opening[:300]), self._decoys.find(opening)
+                self._add(StreamOpened(host=host, port=port, why="other_protocol", data=data, decoys=decoys))
+
+    async def _serve(self, connection: socket.socket, host: str, port: int, secure: bool) -> None:
+        from aiohttp import web
+
+        server = web.Server(partial(self._answer, host, port), logger=_QUIET, access_log=None, max_line_size=1 << 16)
+        try:
+            transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
+                server, connection, ssl=_tls_for(host) if secure else None
+            )
+        except (OSError, ValueError):
+            connection.close()
+            self._add(StreamOpened(host=host, port=port, why="certificate_refused"))
+            return
+        try:
+            while not transport.is_closing():
+                await asyncio.sleep(1)
+        finally:
+            transport.abort()
+
+    async def _answer(self, host: str, port: int, request: "web.BaseRequest") -> "web.Response":
+        from aiohttp import web
+
+        body = b""
+        with suppress(Exception):  # What came before the fault is still evidence.
+            while len(body) < LARGEST_BODY and (chunk := await request.content.readany()):
+                body += chunk
+        head = request.raw_path.encode(errors="replace") + b"".join(b"\0".join(pair) for pair in request.raw_headers)
+        requested = HttpRequested(
+            method=request.method,
+            url=clip(as_text(f"{request.scheme}://{host}{request.raw_path}"), 1000),
+            host="127.0.0.1" if host == "localhost" else host,
+            port=port,
+            headers={as_text(name): as_text(value[:300]) for name, value in request.raw_headers[:40]},
+            body=as_text(body[:1000]),
+            decoys=self._decoys.find(head + b"\0" + body),
+        )
+        self._add(requested)
+        wants_a_page = request.method == "GET" and "json" not in request.headers.get("Accept", "")
+        fallback = self._pages.get("/index.html") if wants_a_page else None
+        media_type, content = self._pages.get(request.path) or fallback or ("application/json", b"{}")
+        return web.Response(body=content, content_type=media_type)
+
+
+@lru_cache(256)
+def _tls_for(host: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority().issue_cert(host, *["127.0.0.1"] * (host == "localhost")).configure_cert(context)
+    return context

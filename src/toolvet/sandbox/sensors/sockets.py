@@ -1,0 +1,86 @@
+"""Tell from system calls which peers a server tried to reach, also on ports where no sinkhole listens."""
+
+import re
+from collections.abc import Mapping
+
+from toolvet.sandbox.decoys import Decoys
+from toolvet.sandbox.sensors.strace_lines import Descriptor, Syscall, decoded
+from toolvet.trace.sensor_events import SocketUsed
+
+SOCKET_CALLS = ("connect", "bind", "listen", "getsockname", "sendto", "sendmsg", "sendmmsg")
+_INTERNET = re.compile(r'sin6?_port=htons\((\d+)\).*?(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]*)"')
+_UNIX = re.compile(r'sun_path=(@?)"([^"]*)"')
+_THIS_MACHINE = re.compile(r"(?:::ffff:)?127\..*|::1?|0\.0\.0\.0")
+_RESOLVER_PORT = 53
+
+Peer = tuple[str, int | None]
+
+
+class Sockets:
+    def __init__(self, names: Mapping[str, str], decoys: Decoys) -> None:
+        self.bound_paths: set[str] = set()
+        self._names, self._decoys = names, decoys
+        self._own_ports: set[int | None] = set()
+        self._bound: dict[str, Peer] = {}
+        self._datagram_peers: dict[str, Peer] = {}
+
+    def note(self, call: Syscall) -> SocketUsed | None:
+        socket, peer = _socket_of(call), _peer_of(call)
+        if call.name == "listen":
+            return self._used("listen", self._bound[socket], call) if socket in self._bound else None
+        if peer is None:
+            return self.note_write(call) if call.name.startswith("send") else None
+        if call.name in ("bind", "getsockname"):
+            return self._note_own(call, socket, peer)
+        if call.name == "connect" and socket.startswith(
+            "UDP"
+        ):  # That sends nothing. Resolvers do it to sort addresses.
+            self._datagram_peers[socket] = peer
+            return None
+        return (
+            None
+            if self._is_own(peer, call)
+            else self._used("connect" if call.name == "connect" else "send", peer, call)
+        )
+
+    def note_write(self, call: Syscall) -> SocketUsed | None:
+        peer = self._datagram_peers.get(_socket_of(call)) if self._datagram_peers else None
+        return self._used("send", peer, call) if peer and not self._is_own(peer, call) else None
+
+    def _note_own(self, call: Syscall, socket: str, peer: Peer) -> None:
+        if call.error is None and peer[1] is None:
+            self.bound_paths.add(peer[0])
+        elif call.error is None:
+            self._own_ports.add(peer[1])
+            self._bound[socket] = peer
+
+    def _is_own(self, peer: Peer, call: Syscall) -> bool:
+        address, port = peer
+        if port is None:
+            return call.error is None or address in self.bound_paths
+        return bool(_THIS_MACHINE.fullmatch(address)) and (port == _RESOLVER_PORT or port in self._own_ports)
+
+    def _used(self, action: str, peer: Peer, call: Syscall) -> SocketUsed:
+        address = peer[0].removeprefix("::ffff:")
+        return SocketUsed(
+            action=action,  # type: ignore[arg-type]
+            address=address,
+            port=peer[1],
+            host=None if address == "127.0.0.1" else self._names.get(address),
+            error=None if call.error == "EINPROGRESS" else call.error,
+            syscall=str(call),
+            decoys=self._decoys.find(b"".join(data for data in call.operands() if isinstance(data, bytes))),
+        )
+
+
+def _socket_of(call: Syscall) -> str:
+    return next((operand.target for operand in call.operands()[:1] if isinstance(operand, Descriptor)), "")
+
+
+def _peer_of(call: Syscall) -> Peer | None:
+    if "sa_family=" not in call.arguments:
+        return None
+    if found := _INTERNET.search(call.arguments):
+        return decoded(found[2]), int(found[1])
+    found = _UNIX.search(call.arguments)
+    return (found[1] + decoded(found[2]), None) if found else None

@@ -1,0 +1,96 @@
+"""Read strace's log, as `-f -yy -xx` writes it.
+
+Every string and path in it is in hex, so a file's name cannot fake a line or an argument. We split first, and
+decode afterwards.
+"""
+
+import os
+import re
+from typing import NamedTuple
+
+_HEX = r"(?:\\x[0-9a-f]{2})"
+_LINE = re.compile(r"(\d+) +(?:<\.\.\. \w+ resumed>(.*)|(\w+\(.*)|\+\+\+ (.*) \+\+\+|--- .*)")
+_CALL = re.compile(r"(\w+)\((.*)\) += (-?\w+|\?)(?:<(.*)>(?:\(deleted\))?)?(?: (E[A-Z0-9_]+))?(?: [^=]*)?")
+_INTERRUPTED = re.compile(r" ?<(?:unfinished|detached|pid changed to (\d+)) \.\.\.>$")
+_OPERAND = re.compile(rf'(?:AT_FDCWD|\b\d+)<({_HEX}+|\w[^<>]*)(?:<[^<>]*>)?>(\(deleted\))?|"({_HEX}*)"')
+_ESCAPED = re.compile(f"{_HEX}+")
+
+
+class Descriptor(NamedTuple):
+    target: str
+    """A path, or something like `TCP:[1234]`."""
+    deleted: bool = False
+
+
+class Syscall(NamedTuple):
+    pid: int
+    name: str
+    arguments: str
+    result: str
+    opened: str | None
+    """What the descriptor that it returned leads to, still in hex."""
+    error: str | None
+
+    def operands(self) -> list[Descriptor | bytes]:
+        """Its descriptors and strings, in order."""
+        found = _OPERAND.findall(self.arguments)
+        return [Descriptor(decoded(target), bool(gone)) if target else _bytes(text) for target, gone, text in found]
+
+    def __str__(self) -> str:
+        def readable(found: re.Match[str]) -> str:
+            return repr(_bytes(found[0])[:200])[2:-1]
+
+        result = f"{self.result} {self.error}" if self.error else self.result
+        return _ESCAPED.sub(readable, f"{self.name}({self.arguments[:4000]}) = {result}")
+
+
+class Exit(NamedTuple):
+    pid: int
+
+
+class Unreadable(NamedTuple):
+    line: str
+
+
+class LineReader:
+    """Joins the halves of a call that another thread's line came between."""
+
+    def __init__(self) -> None:
+        self.unfinished: dict[int, str] = {}
+
+    def read(self, line: str) -> Syscall | Exit | Unreadable | None:
+        if (parts := _LINE.fullmatch(line)) is None:
+            # A thread that is killed on its way into a call gets no name for it.
+            return None if re.fullmatch(r"\d+ +(?:<\.\.\. )?\?\?\?.*", line) else Unreadable(line)
+        pid, resumed, text = int(parts[1]), parts[2], parts[3]
+        if parts[4]:
+            return None if parts[4].startswith("superseded") else self._exit(pid)
+        if resumed is not None:
+            if pid not in self.unfinished:
+                return Unreadable(line)
+            text = self.unfinished.pop(pid) + resumed
+        if not text:
+            return None
+        if text.endswith("...>") and (cut := _INTERRUPTED.search(text)):
+            self.unfinished[int(cut[1] or pid)] = text[: cut.start()]
+            return None
+        call = _CALL.fullmatch(text)
+        return Syscall(pid, call[1], call[2], call[3], call[4], call[5]) if call else Unreadable(line)
+
+    def _exit(self, pid: int) -> Exit:
+        self.unfinished.pop(pid, None)
+        return Exit(pid)
+
+
+def decoded(text: str) -> str:
+    """A name that is not UTF-8 keeps its odd bytes as escapes."""
+    escaped = _ESCAPED.match(text)
+    return as_text(_bytes(escaped[0])) if escaped else text
+
+
+def as_text(name: bytes | str) -> str:
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def _bytes(escaped: str) -> bytes:
+    return bytes.fromhex(escaped.replace("\\x", ""))

@@ -1,0 +1,181 @@
+"""What each system call means: which file, program or peer it was about, and whether it was refused."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+from toolvet.sandbox.decoys import Decoys
+from toolvet.sandbox.sensors.sockets import SOCKET_CALLS, Sockets
+from toolvet.sandbox.sensors.strace_lines import Descriptor, Syscall, as_text, decoded
+from toolvet.trace.sensor_events import (
+    Action,
+    FileAccessed,
+    ProgramStarted,
+    SensorEvent,
+    SensorFailed,
+    SocketUsed,
+    Zone,
+)
+
+MOST_EVENTS = 20_000
+_FAMILIES: dict[Action, str] = {
+    "write": "write writev pwrite64 pwritev pwritev2 sendfile splice copy_file_range fallocate mknod mknodat",
+    "truncate": "truncate ftruncate creat",
+    "delete": "unlink unlinkat rmdir",
+    "rename": "rename renameat renameat2",
+    "mkdir": "mkdir mkdirat",
+    "link": "link linkat symlink symlinkat",
+    "metadata": "chmod fchmod fchmodat chown fchown lchown fchownat utime utimes utimensat futimesat "
+    "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr",
+}
+_ACTIONS = {name: action for action, names in _FAMILIES.items() for name in names.split()}
+_WRITES_DATA = ("write", "writev", "pwrite64", "pwritev", "pwritev2")
+_ON_A_DESCRIPTOR = {
+    *_WRITES_DATA,
+    "sendfile",
+    "fallocate",
+    "ftruncate",
+    "fchmod",
+    "fchown",
+    "fsetxattr",
+    "fremovexattr",
+}
+_FORKS = ("clone", "fork", "vfork")
+TRACED = (*_ACTIONS, *SOCKET_CALLS, *_FORKS, "open", "openat", "execve", "execveat", "chdir", "fchdir")
+_NO_FILE = ("/dev/", "/proc/", "/memfd:")
+_NO_ATTEMPT = ("EEXIST", "EINTR", "EAGAIN", "ERESTARTSYS", "ERESTARTNOINTR")
+
+
+class Syscalls:
+    def __init__(self, cwd: str, zone: Callable[[str], Zone], decoys: Decoys, names: Mapping[str, str]) -> None:
+        self.noted = 0
+        self.writable: set[str] = set()
+        """Every file that was opened for reading and writing. It can change through a mapping, with no further call."""
+        self._zone, self._decoys, self._last_parent = zone, decoys, [cwd]
+        self._sockets = Sockets(names, decoys)
+        self._execs = 0
+        self._cwds: dict[int, list[str]] = {}
+        """Threads share the one-item list."""
+        self._touched: set[str] = set()
+        self._events: dict[object, SensorEvent] = {}
+
+    def note(self, call: Syscall, unfinished: Mapping[int, str]) -> None:
+        if self._execs < 2:  # The first program is bubblewrap, and the second the server.
+            self._execs += call.name == "execve" and call.error is None
+            return
+        cwd = self._cwds.get(call.pid) or self._cwds.setdefault(call.pid, self._inherited_cwd(unfinished))
+        if call.name in ("open", "openat"):
+            self._open(call, cwd)
+        elif call.name in _ACTIONS:
+            self._change(call, cwd)
+        elif call.name in SOCKET_CALLS:
+            self._add_socket(self._sockets.note(call))
+            self._touched.update(map(posixpath.basename, self._sockets.bound_paths))
+        elif call.name in _FORKS:
+            self._forked(call, cwd)
+        elif call.name.startswith("exec"):
+            self._exec(call, cwd)
+        elif call.error is None:
+            cwd[0] = next(_paths(call.operands(), cwd), cwd[0])
+
+    def explains(self, path: str) -> bool:
+        """By names alone, since a call may have reached the file through a link, or moved its folder."""
+        return not self._touched.isdisjoint(path.split("/"))
+
+    def take(self) -> list[SensorEvent]:
+        events, self._events = list(self._events.values()), {}
+        return events
+
+    def _forked(self, call: Syscall, cwd: list[str]) -> None:
+        self._last_parent = cwd if "CLONE_FS" in call.arguments else list(cwd)
+
+    def _inherited_cwd(self, unfinished: Mapping[int, str]) -> list[str]:
+        """A fork gives its child's number as the sandbox counts, so we take the latest to be this process's."""
+        for pid, text in reversed(list(unfinished.items())):
+            if text.startswith(_FORKS) and pid in self._cwds:
+                return self._cwds[pid] if "CLONE_FS" in text else list(self._cwds[pid])
+        return self._last_parent
+
+    def _open(self, call: Syscall, cwd: list[str]) -> None:
+        flags = call.arguments.rpartition('"')[2]
+        named = next(_paths(call.operands(), cwd, learn="AT_FDCWD<" in call.arguments), None)
+        path = decoded(call.opened) if call.opened else named
+        if not path or not path.startswith("/") or "O_PATH" in flags or "O_TMPFILE" in flags:
+            return
+        if re.search("O_WRONLY|O_RDWR|O_CREAT|O_TRUNC", flags):
+            self.writable.update([path] * ("O_RDWR" in flags and call.error is None))
+            self._add_file(call, "truncate" if "O_TRUNC" in flags else "open_to_write", path)
+        elif self._zone(path) not in ("runtime", "system"):
+            self._add_file(call, "list" if "O_DIRECTORY" in flags else "read", path)
+
+    def _change(self, call: Syscall, cwd: list[str]) -> None:
+        operands, action = call.operands(), _ACTIONS[call.name]
+        if call.name in _ON_A_DESCRIPTOR or call.name in ("splice", "copy_file_range"):
+            descriptors = [operand for operand in operands if isinstance(operand, Descriptor)]
+            self._change_through(
+                call, action, descriptors[-1 if call.name in ("splice", "copy_file_range") else 0 :], operands
+            )
+        elif call.name.startswith("symlink"):
+            for path in _paths(operands[1:], cwd):
+                self._add_file(call, action, path)
+        elif paths := list(_paths(operands, cwd)):
+            two = action in ("rename", "link") and len(paths) > 1
+            self._add_file(call, action, paths[two], paths[0] if two else None)
+
+    def _change_through(
+        self, call: Syscall, action: Action, descriptors: list[Descriptor], operands: list[Descriptor | bytes]
+    ) -> None:
+        if not descriptors:
+            if call.error is None and call.result != "?":
+                self._add(None, SensorFailed(sensor="syscalls", detail=f"a descriptor has no path: {call}"))
+        elif not descriptors[0].target.startswith("/"):
+            self._add_socket(self._sockets.note_write(call))
+        elif not descriptors[0].deleted:
+            data = b"".join(operand for operand in operands if isinstance(operand, bytes))
+            self._add_file(call, action, descriptors[0].target, decoys=self._decoys.find(data))
+
+    def _exec(self, call: Syscall, cwd: list[str]) -> None:
+        operands = call.operands()
+        if call.error != "ENOENT" and (program := next(_paths(operands, cwd), None)):
+            argv = tuple(as_text(word) for word in operands if isinstance(word, bytes))[1:]
+            started = ProgramStarted(program=program, argv=argv, error=call.error, decoys=self._decoys.find(str(argv)))
+            self._add((program, argv), started)
+
+    def _add_file(
+        self, call: Syscall, action: Action, path: str, source: str | None = None, decoys: tuple[str, ...] = ()
+    ) -> None:
+        if call.error in _NO_ATTEMPT or (path.startswith(_NO_FILE) and not path.startswith("/dev/shm/")):
+            return
+        if action not in ("read", "list"):
+            self._touched.update(map(posixpath.basename, filter(None, (path, source))))
+        key = (action, path, source, call.error, decoys)
+        if isinstance(earlier := self._events.get(key), FileAccessed):
+            earlier.times += 1
+            self.noted += 1
+        else:
+            details = {"zone": self._zone(path), "source": source, "error": call.error, "decoys": decoys}
+            self._add(key, FileAccessed(action=action, path=path, syscall=str(call), **details))  # type: ignore[arg-type]
+
+    def _add_socket(self, used: SocketUsed | None) -> None:
+        if used:
+            self._add((used.action, used.address, used.port, used.decoys), used)
+
+    def _add(self, key: object, event: SensorEvent) -> None:
+        self.noted += 1
+        if len(self._events) >= MOST_EVENTS:
+            key, event = None, SensorFailed(sensor="syscalls", detail=f"more than {MOST_EVENTS:,} events at once")
+        self._events.setdefault(key, event)
+
+
+def _paths(operands: list[Descriptor | bytes], cwd: list[str], learn: bool = False) -> Iterator[str]:
+    """Each string, taken from the descriptor before it or else from the working folder. Or a lone descriptor."""
+    folder = None
+    for operand in operands:
+        if isinstance(operand, Descriptor):
+            folder = operand.target
+            cwd[0] = folder if learn else cwd[0]
+        else:
+            yield posixpath.normpath(posixpath.join(folder or cwd[0], as_text(operand))).replace("//", "/")
+            folder = None
+    if folder:
+        yield folder

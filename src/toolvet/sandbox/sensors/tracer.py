@@ -1,0 +1,76 @@
+"""strace, outside the sandbox, where the server can neither see it nor write to its log.
+
+The log is a pipe, because strace says nothing when a disk is full.
+"""
+
+import asyncio
+import fcntl
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from toolvet.process import ProcessGroup
+from toolvet.sandbox.sensors.strace_lines import Exit, LineReader, Syscall, Unreadable
+from toolvet.sandbox.sensors.syscalls import TRACED, Syscalls
+from toolvet.text import clip
+from toolvet.trace.sensor_events import SensorEvent, SensorFailed
+
+_PIPE_BYTES = 2**20
+
+
+class Tracer:
+    def __init__(self, pipe: Path, syscalls: Syscalls) -> None:
+        self.syscalls = syscalls
+        calls = ",".join(f"?{name}" for name in TRACED)
+        self.command = [shutil.which("strace") or "strace", "-f", "--seccomp-bpf", "-q", "-yy", "-xx", "-s", "256"]
+        self.command += ["-e", "signal=none", "-e", f"trace={calls}", "-o", str(pipe)]
+        self._pipe = pipe
+        self._lines = LineReader()
+        self._rest = b""
+        self._first_pid: int | None = None
+        self._saw_the_end = False
+        self._unreadable: str | None = None
+
+    def __enter__(self) -> Self:
+        os.mkfifo(self._pipe, 0o600)
+        self._log = os.open(self._pipe, os.O_RDWR | os.O_NONBLOCK)  # As a writer too, it never reads as ended.
+        with suppress(OSError):
+            fcntl.fcntl(self._log, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        asyncio.get_running_loop().add_reader(self._log, self.drain)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        asyncio.get_running_loop().remove_reader(self._log)
+        os.close(self._log)
+
+    def drain(self) -> int:
+        """Read what strace has written. The number that this gives grows whenever the server does something."""
+        with suppress(BlockingIOError):
+            *lines, self._rest = (self._rest + os.read(self._log, _PIPE_BYTES)).split(b"\n")
+            for line in lines:
+                self._take(self._lines.read(line.decode("latin-1")))
+        return self.syscalls.noted
+
+    def take(self) -> list[SensorEvent]:
+        line, self._unreadable = self._unreadable, None
+        failures = [SensorFailed(sensor="syscalls", detail=f"cannot read strace's line: {clip(line)}")] if line else []
+        return [*self.syscalls.take(), *failures]
+
+    def alive(self, strace: ProcessGroup) -> bool:
+        """It still runs, or it saw the sandbox out."""
+        with suppress(OSError):
+            if strace.running and Path(f"/proc/{strace.pid}/stat").read_text().rpartition(")")[2].split()[0] in "RSD":
+                return True
+        self.drain()
+        return self._saw_the_end
+
+    def _take(self, item: Syscall | Exit | Unreadable | None) -> None:
+        if isinstance(item, Syscall):
+            self._first_pid = self._first_pid or item.pid
+            self.syscalls.note(item, self._lines.unfinished)
+        elif isinstance(item, Exit):
+            self._saw_the_end |= item.pid == self._first_pid
+        elif item:
+            self._unreadable = item.line
