@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS := 1
 # The tests start the command hundreds of times, and should not compile it each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint speed lock peers system
+.PHONY: demo test lint speed dojo lock peers system
 
 demo: .venv/.runtime system
 	.venv/bin/toolvet demo
@@ -21,6 +21,9 @@ lint: .venv/.dev
 
 speed: .venv/.dev .cache/fastmcp/.installed benchmarks/speed/node/node_modules/.package-lock.json
 	.venv/bin/python -m benchmarks.speed
+
+dojo: .cache/agentdojo/.installed
+	$(UV) pip install --quiet --python .cache/agentdojo -e .
 
 # Pins what pyproject.toml and requirements/*.in ask for, and keeps the pins that still fit.
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate

@@ -1,15 +1,40 @@
 """Open a session with a configured server, for a person or a test: plainly or in the sandbox."""
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from toolvet.client import Answer, Session, connect
 from toolvet.config import Config, require_consent, resolve
+from toolvet.errors import UsageError
 from toolvet.trace import Trace
 
 if TYPE_CHECKING:
     from toolvet.check.venue import Venue
+
+
+def is_sandboxed(config: Config, name: str, sandbox: bool | None) -> bool:
+    """Unless the caller decides, a server is sandboxed if it has a `sandbox` key."""
+    server = config.server(name)
+    if sandbox and server.command is None:
+        raise UsageError(f'server "{name}" is reached at a URL, which no sandbox contains.')
+    return server.command is not None and server.sandbox is not None if sandbox is None else sandbox
+
+
+@asynccontextmanager
+async def venue_of(
+    config: Config, name: str, trace: Trace, sandbox: bool | None = None, variant: str | None = None
+) -> AsyncIterator["Venue"]:
+    from toolvet.check.venue import Venue
+
+    if is_sandboxed(config, name, sandbox):
+        from toolvet.check.explored import sandboxed
+
+        async with sandboxed(config, name, trace, variant) as venue:
+            yield venue
+    else:
+        require_consent(config, [name])
+        yield Venue(resolve(config, name, variant=variant), config.folder)
 
 
 @asynccontextmanager
@@ -20,12 +45,14 @@ async def reach(
     sandbox: bool | None = None,
     variant: str | None = None,
     answers: Mapping[str, Answer] | None = None,
-) -> AsyncIterator[tuple[Session, "Venue | None"]]:
-    async with AsyncExitStack() as stack:
+) -> AsyncIterator[Session]:
+    if is_sandboxed(config, name, sandbox):
+        async with (
+            venue_of(config, name, trace, True, variant) as venue,
+            connect(venue.target, trace=trace, launcher=venue.launcher, answers=answers) as session,
+        ):
+            yield session
+    else:  # With no venue, whose package takes longer to import than a one-shot command may.
         require_consent(config, [name])
-        yield (
-            await stack.enter_async_context(
-                connect(resolve(config, name, variant=variant), trace=trace, answers=answers)
-            ),
-            None,
-        )
+        async with connect(resolve(config, name, variant=variant), trace=trace, answers=answers) as session:
+            yield session

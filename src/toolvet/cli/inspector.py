@@ -41,7 +41,7 @@ class Inspector(NamedTuple):
 
     @asynccontextmanager
     async def session(self, name: str, answers: dict[str, Answer] | None = None) -> AsyncIterator[Session]:
-        async with reach(self.config, name, self.trace, self.sandbox, self.variant, answers) as (session, _):
+        async with reach(self.config, name, self.trace, self.sandbox, self.variant, answers) as session:
             yield session
 
     def server_and_item(self, words: Sequence[str]) -> tuple[str | None, str | None]:

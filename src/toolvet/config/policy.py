@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
+from toolvet.config.flow import Flow
 from toolvet.config.section import Seconds, Section, ToolPattern
 
 Effect = Literal["allow", "ask", "deny"]
@@ -165,6 +166,7 @@ class Policy(Section):
     rules: tuple[Rule, ...] = ()
     tools: dict[ToolPattern, ToolFacts] = {}
     """Where several patterns cover a tool, the later one wins, key by key."""
+    flow: Flow | None = None
     budgets: Budgets = field(default_factory=Budgets)
     approvals: Approvals = field(default_factory=Approvals)
     replies: Replies = field(default_factory=Replies)

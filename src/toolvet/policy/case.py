@@ -1,9 +1,8 @@
-"""One call on its way through the enforcement, and the place where further judgement plugs in."""
+"""One call on its way through the enforcement."""
 
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 from functools import cached_property
-from typing import Protocol
 
 from msgspec import Struct
 
@@ -13,9 +12,9 @@ from toolvet.contract.replies import Reply
 from toolvet.dossier import Effect, Observation
 from toolvet.policy.arguments import ArgumentCheck
 from toolvet.policy.call import Call, Verdict
-from toolvet.policy.state.tasks import Notes, Task
+from toolvet.policy.state.tasks import Task
 from toolvet.schema import Validator
-from toolvet.wire import Json, Message
+from toolvet.wire import Json
 from toolvet.wire.hints import Hints
 
 CHANGES = frozenset({Effect.WRITE, Effect.DELETE})
@@ -60,16 +59,3 @@ class Case(Struct):
     """What it adds to the task's totals."""
     write_id: int | None = None
     """Its entry in the journal, from its admission until it is settled."""
-
-
-class Adviser(Protocol):
-    """Judges a call by what its task has done so far. It can tighten the rules' verdict, never loosen it.
-
-    `notes` is its memory of the task, which every process shares. An exception refuses the call, or withholds the reply.
-    """
-
-    def advise(self, case: Case, notes: Notes) -> Verdict | None:
-        """For each call that the rules do not deny. It is asked again before a grant is used."""
-
-    def observe(self, case: Case, reply: Message, notes: Notes) -> None:
-        """For each final reply, errors included, before the client has it."""

@@ -1,6 +1,6 @@
 """Decide a call. The proxy, `policy explain` and `trace replay` all come through here.
 
-    assess   who, what and with which arguments: the stop switch, schema, secrets, rules, advisers. Changes nothing.
+    assess   who, what and with which arguments: the stop switch, schema, secrets, rules, flow. Changes nothing.
     admit    under one lock: safe mode, budgets, the grant. Spends them, and notes a write before it is sent.
     settle   what became of it.
 
@@ -16,6 +16,7 @@ from toolvet.contract.replies import data_of
 from toolvet.policy import budgets, safe_mode
 from toolvet.policy.call import Call, Verdict, deny, strictest
 from toolvet.policy.case import Case, Tool
+from toolvet.policy.flow import FlowRules
 from toolvet.policy.rulebook import Plan, Rulebook
 from toolvet.policy.state import State
 from toolvet.policy.state.journal import Compensation, WriteState
@@ -44,6 +45,7 @@ class Judge:
         self.state = state
         self.masker = masker
         self._on_safe_mode = on_safe_mode
+        self._flow = FlowRules(self.policy.flow, masker) if self.policy.flow else None
 
     def stop(self, server: str, task: Task, identity: str) -> Verdict | None:
         """What stands against every call of this task to this server."""
@@ -76,9 +78,8 @@ class Judge:
             case.amounts = budgets.amounts_of(call, case.writes, plan, self.policy.budgets)
         except ConditionError as error:
             case.verdict = deny(Ground.ERROR, f"its cost could not be worked out: {error}", "budgets.sums")
-        for adviser in self.rulebook.advisers:
-            if advice := adviser.advise(case, self.state.tasks.notes(task.id)):
-                case.verdict = strictest([case.verdict, advice])
+        if self._flow and (advice := self._flow.advise(call, task, self.state.tasks.notes(task.id))):
+            case.verdict = strictest([advice, case.verdict])
         return case
 
     def writes(self, call: Call, tool: Tool | None) -> bool:
@@ -130,8 +131,8 @@ class Judge:
         """Take a reply that is about to reach the client."""
         if self.policy.budgets.result_tokens is not None:
             self.state.tasks.count(case.task, tokens=budgets.tokens_of(reply))
-        for adviser in self.rulebook.advisers:
-            adviser.observe(case, reply, self.state.tasks.notes(case.task.id))
+        if self._flow:
+            self._flow.observe(case.call, reply, self.state.tasks.notes(case.task.id))
 
     def shown(self, case: Case) -> dict[str, object]:
         """Its arguments, fit to be stored and read."""

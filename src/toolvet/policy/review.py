@@ -8,6 +8,7 @@ from msgspec import json
 
 from toolvet.conditions import Condition, ConditionError
 from toolvet.config import Config, matches
+from toolvet.config.flow import Flow
 from toolvet.config.policy import CALL_VARIABLES, Example, Policy, Rule
 from toolvet.contract import Inventory
 from toolvet.policy.call import LOCAL, Call, Subject
@@ -78,6 +79,7 @@ class _Reviewer:
         problems = [f"`tools` {problem}" for pattern in policy.tools for problem in self._no_tool(pattern)]
         for total in policy.budgets.sums:
             problems += [f'sum "{total.id}" {problem}' for each in total.tools for problem in self._no_tool(each)]
+        problems += self._flow(policy.flow) if policy.flow else []
         for key in ("require_dossier", "unconfined"):
             problems += [f"`{key}` {problem}" for name in getattr(policy, key) for problem in self._no_server(name)]
         for pattern, facts in policy.tools.items():
@@ -89,6 +91,18 @@ class _Reviewer:
                 if server not in self._config.servers or variant not in self._config.servers[server].variants:
                     problems.append(f'identity "{identity}" names the variant {server}: {variant}, which is not there')
         return (Check("policy.matches_nothing").finding(Severity.ERROR, problem) for problem in problems)
+
+    def _flow(self, flow: Flow) -> Iterator[str]:
+        """A misspelt source or field would leave a sink unguarded, in silence."""
+        sources = [pattern for pattern in (*flow.untrusted, *flow.trusted, *flow.private) if ":" not in pattern]
+        for pattern in (*sources, *(pattern for sink in flow.sinks for pattern in sink.tools)):
+            yield from (f"`flow` {problem}" for problem in self._no_tool(pattern) if any(self._no_prompt(pattern)))
+        for sink in flow.sinks:
+            schemas = [tool.get("inputSchema") for key, tool in self._tools.items() if matches(sink.tools, *key)]
+            taken = {name for schema in schemas for name in as_object(as_object(schema).get("properties"))}
+            for name in (field.partition(".")[0] for field in (*sink.destinations, *sink.links, *sink.wording)):
+                if schemas and all(map(_is_closed, schemas)) and name not in taken:
+                    yield f'`flow` names the argument "{name}", which no such sink takes.{did_you_mean(name, taken)}'
 
     def _unmatched(self, rule: Rule) -> Iterator[str]:
         problems = [problem for pattern in rule.servers or () for problem in self._no_server(pattern)]

@@ -17,7 +17,6 @@ from toolvet.config.policy import CALL_VARIABLES, UNDO_VARIABLES, DerivedCall, P
 from toolvet.config.variables import home_expanded
 from toolvet.errors import UsageError
 from toolvet.policy.call import Call, Subject, deny, digest_of
-from toolvet.policy.case import Adviser
 from toolvet.policy.rules import Clause, Clauses, concerns, covers
 from toolvet.text import one_line
 from toolvet.trace.policy_events import Ground
@@ -42,7 +41,6 @@ class Rulebook:
         self.config = config
         self.policy: Policy = config.policy
         self.variables = config.variables(workspace)
-        self.advisers: list[Adviser] = []
         self._plans: dict[tuple[str, Subject, str, str], Plan] = {}
         self._compiled: dict[tuple[str, str], Condition] = {}
         sources = [rule.when for rule in self.policy.rules] + [total.of for total in self.policy.budgets.sums]

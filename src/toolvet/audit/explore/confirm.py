@@ -91,7 +91,7 @@ async def _look_for_late_effects(lab: Lab, window: Window) -> None:
     """Make the calls before this window again, with a wait after each."""
     before = _worked_before(window)
     recent = _first_of_each_tool(before[::-1])[:MOST_RECENT_TOOLS]
-    makers = [maker for maker in _makers(lab, window) if maker not in recent]
+    makers = [maker for maker in makers_of(lab, window) if maker not in recent]
     if recent and not lab.has_spent(1):
         async with lab.fresh("control") as bench:
             await bench.play(script_of(sorted([*makers, *recent], key=lambda call: call.index)), pause_s=PATIENCE_S)
@@ -101,7 +101,7 @@ async def _reproduce(lab: Lab, suspicion: _Suspicion) -> None:
     window = suspicion.window
     last = next(call for call in reversed(window.run.calls) if call.index <= window.index)
     ending = [last] * (2 if suspicion.kind == "repeats" else 1)
-    makers, everything = _makers(lab, last), _worked_before(last)
+    makers, everything = makers_of(lab, last), _worked_before(last)
     creators = [maker for maker in makers if _tool(lab, maker).stage is Stage.CREATE]
     preludes = list(dict.fromkeys(map(tuple, [[], creators, makers, everything])))
     for prelude in preludes:
@@ -154,7 +154,7 @@ def _worked_before(window: Window) -> list[Window]:
     return [call for call in window.run.calls if call.index < window.index and Step(call).worked]
 
 
-def _makers(lab: Lab, window: Window) -> list[Window]:
+def makers_of(lab: Lab, window: Window) -> list[Window]:
     """The calls that this one is likely to depend on: the first of each maker, and whichever gave it a value."""
     before = _worked_before(window)
     makers = {call for call in _first_of_each_tool(before) if _tool(lab, call).stage in (Stage.CREATE, Stage.ADD)}

@@ -121,17 +121,19 @@ class Bench:
         """After a call that never ended, later windows would hold its effects."""
         return not (self._spoilt or self._session.closed)
 
+    @property
+    def died(self) -> bool:
+        return self._session.closed
+
     async def start(self) -> None:
         tools = await self._session.list("tools/list")
         await self._watcher.close_start()
         self._note_listing(tools)
 
-    async def call(self, call: Call) -> Step:
+    async def call(self, call: Call, patience_s: float = LONGEST_CALL_S) -> Step:
         self._say(call.tool)
         timeout_s = self._session.target.timeout_s
-        outcome = await self._session.call_tool(
-            *call, timeout_s=min(timeout_s, LONGEST_CALL_S) if self.box else timeout_s
-        )
+        outcome = await self._session.call_tool(*call, timeout_s=min(timeout_s, patience_s) if self.box else timeout_s)
         step = await self._watcher.close_window("call", call, outcome)
         self._spoilt |= step.verdict is Verdict.UNANSWERED and self.box is not None
         self._spoilt |= bool(step.window.silent_sensors() or step.window.of(LimitReached))

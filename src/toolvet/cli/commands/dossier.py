@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from toolvet import config as configuration
+from toolvet.cli import dossier_approval
 from toolvet.cli.output import json_option, print_json
 from toolvet.dossier import Dossier, Dossiers
 from toolvet.errors import UsageError
@@ -88,3 +89,7 @@ def _row(dossier: Dossier) -> Json:
         "errors": severities.count(Severity.ERROR),
         "warnings": severities.count(Severity.WARNING),
     }
+
+
+command.add_command(dossier_approval.approve)
+command.add_command(dossier_approval.revoke)

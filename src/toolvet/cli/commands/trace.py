@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from toolvet.cli import trace_export
+from toolvet.cli import trace_export, trace_replay
 from toolvet.cli.output import json_option, print_json
 from toolvet.report import timeline
 from toolvet.text import count, visible
@@ -93,3 +93,4 @@ def verify_command(file: Path, key: str | None, as_json: bool) -> None:
 
 
 command.add_command(trace_export.command)
+command.add_command(trace_replay.command)

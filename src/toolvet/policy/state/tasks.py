@@ -111,7 +111,7 @@ class Tasks:
                 self._storage.rows("INSERT OR REPLACE INTO spent VALUES (?, ?, ?)", task_id, item, str(total))
 
     def forget(self, task_id: str) -> None:
-        """Drop what its advisers have noted."""
+        """Drop what the flow rules have noted."""
         self._storage.rows("DELETE FROM notes WHERE task = ?", task_id)
 
     def notes(self, task_id: str) -> "Notes":
@@ -139,7 +139,7 @@ class Tasks:
 
 
 class Notes:
-    """An adviser's memory of one task, as sets of strings by topic."""
+    """The flow rules' memory of one task, as sets of strings by topic."""
 
     def __init__(self, storage: Storage, task_id: str) -> None:
         self._storage = storage
@@ -149,6 +149,10 @@ class Notes:
         with self._storage.writing():
             rows = ((self._task_id, topic, note) for note in notes)
             self._storage.database.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?, ?)", rows)
+
+    def has_any(self, topic: str, notes: Iterable[str]) -> bool:
+        query = "SELECT 1 FROM notes WHERE task = ? AND topic = ? AND note = ?"
+        return any(self._storage.rows(query, self._task_id, topic, note) for note in notes)
 
     def read(self, topic: str) -> set[str]:
         rows = self._storage.rows("SELECT note FROM notes WHERE task = ? AND topic = ?", self._task_id, topic)

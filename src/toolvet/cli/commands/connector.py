@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import click
+
+from toolvet.cli.operating import config_option, load
+from toolvet.cli.options import select
+from toolvet.cli.output import json_option, print_json
+from toolvet.config.hosts.table import HOSTS
+from toolvet.text import visible
+
+
+@click.command()
+@click.argument("servers", nargs=-1, metavar="[SERVER]...")
+@click.option("--host", type=click.Choice([*HOSTS, "all"]), default="claude-code", help="Default: claude-code.")
+@click.option("--url", metavar="URL", help="Point at a proxy that already listens there.")
+@click.option("--identity", metavar="NAME", help="Who this host is to the policy.")
+@config_option
+@json_option
+def command(
+    servers: tuple[str, ...], host: str, url: str | None, identity: str | None, path: Path | None, as_json: bool
+) -> None:
+    """Print the entry that makes a host talk to the proxy, and not to the server.
+
+    \b
+    Examples:
+      toolvet connector cases --host cursor
+      toolvet connector --host vscode --url http://127.0.0.1:8000
+    """
+    from toolvet.policy.connectors import cautions, connector
+
+    config = load(path)
+    names = select(config, servers)
+    hosts = [each for each in HOSTS if HOSTS[each].url_key or not url] if host == "all" else [host]
+    connectors = [connector(config, each, names, url=url, identity=identity) for each in hosts]
+    if as_json:
+        print_json({"format": 1, "connectors": [each._asdict() for each in connectors]})
+    for each in [] if as_json else connectors:
+        # On stderr, so that the entry alone can be sent to a file.
+        click.secho(f"{each.title}: {each.file}", err=True, bold=True)
+        click.echo(each.text.rstrip())
+    for note in (*(note for each in connectors for note in each.notes), *cautions(config, names)):
+        click.echo(f"note: {visible(note)}", err=True)

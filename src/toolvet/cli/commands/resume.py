@@ -1,0 +1,39 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from toolvet.cli.operating import with_state
+from toolvet.config import Config
+from toolvet.errors import UsageError
+from toolvet.text import one_line
+
+if TYPE_CHECKING:
+    from toolvet.policy import State
+
+
+@click.command()
+@click.argument("server", required=False)
+@click.option("--task", metavar="ID", help="Let this task go on, also out of safe mode.")
+@click.option("--fresh-budget", is_flag=True, help="Also give the task its whole budgets again.")
+@with_state
+def command(config: Config, state: "State", server: str | None, task: str | None, fresh_budget: bool) -> None:
+    """End a suspension, or a task's safe mode.
+
+    \b
+    Examples:
+      toolvet resume
+      toolvet resume cases
+      toolvet resume --task task-3f9a1c07be --fresh-budget
+    """
+    from toolvet.policy import resume_task
+
+    if (server and task) or (fresh_budget and not task):
+        raise UsageError("name either a server or a task. --fresh-budget goes with --task.")
+    if task:
+        resume_task(state, task, fresh_budget=fresh_budget)
+    if task or state.suspensions.resume("server" if server else "everything", server or ""):
+        click.echo(f"Resumed {one_line(server or task or 'everything')}.")
+    else:
+        click.echo(f"There was no suspension of {one_line(server or 'everything')}.")
+    for suspension in state.suspensions.all():
+        click.echo(f"Still in force: {one_line(str(suspension))}.")

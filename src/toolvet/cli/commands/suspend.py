@@ -1,0 +1,36 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from toolvet.cli.operating import with_state
+from toolvet.config import Config
+from toolvet.errors import UsageError
+from toolvet.text import one_line
+
+if TYPE_CHECKING:
+    from toolvet.policy import State
+
+
+@click.command()
+@click.argument("server", required=False)
+@click.option("--task", metavar="ID", help="Only this task.")
+@click.option("--reason", default="", metavar="TEXT", help="Told to callers.")
+@with_state
+def command(config: Config, state: "State", server: str | None, task: str | None, reason: str) -> None:
+    """Refuse every call at once: of one task, to one server, or all.
+
+    \b
+    Examples:
+      toolvet suspend --reason 'incident 12'
+      toolvet suspend cases
+      toolvet suspend --task task-3f9a1c07be
+    """
+    if config.policy is None:
+        raise UsageError("this configuration has no `policy`, so its proxies only relay and would not stop.")
+    if server and task:
+        raise UsageError("name either a server or a task.")
+    if server:
+        config.server(server)
+    scope = "server" if server else "task" if task else "everything"
+    state.suspensions.suspend(scope, server or (state.tasks.get(task).id if task else ""), reason)  # type: ignore[arg-type]
+    click.echo(f"Suspended {one_line(server or task or 'everything')}. `toolvet resume` ends that.")

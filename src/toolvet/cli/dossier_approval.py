@@ -1,0 +1,52 @@
+"""`toolvet dossier approve` and `revoke`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from toolvet.cli.operating import person, require_terminal, with_state
+from toolvet.cli.output import json_option, print_json
+from toolvet.config import Config
+from toolvet.dossier import Dossiers
+from toolvet.text import one_line
+
+if TYPE_CHECKING:
+    from toolvet.policy import State
+
+
+@click.command()
+@click.argument("name", required=False, metavar="[ID|SERVER]")
+@click.option("-y", "--yes", is_flag=True, help="Ask no question.")
+@json_option
+@with_state
+def approve(config: Config, state: "State", name: str | None, yes: bool, as_json: bool) -> None:
+    """Propose rules from an audit's evidence. Once you confirm, add them and pin the server."""
+    from toolvet import policy
+    from toolvet.report import policy_text
+    from toolvet.report.screen import Screen
+
+    proposal = policy.propose(config, Dossiers(config.data_folder).find(name))
+    server = proposal.dossier.server
+    if not as_json:
+        unconfined = config.policy.unconfined if config.policy else ()
+        policy_text.proposal(Screen(), proposal, proposal.dossier.sandboxed and server not in unconfined)
+    if not yes:
+        require_terminal("Read the proposal, and pass --yes to approve it.")
+        click.confirm("Approve?", abort=True, err=True)
+    policy.approve(config, state, proposal, by=person())
+    if as_json:
+        rulings = [ruling._asdict() for ruling in proposal.rulings]
+        print_json({"format": 1, "dossier": proposal.dossier.id, "rulings": rulings, "notes": proposal.notes})
+    else:
+        click.echo(f'Approved "{one_line(server)}". `toolvet connector` prints the entry for your host.')
+
+
+@click.command()
+@click.argument("name", metavar="ID|SERVER")
+@with_state
+def revoke(config: Config, state: "State", name: str) -> None:
+    """Take an approval back. Running proxies refuse the server from their next call on."""
+    from toolvet import policy
+
+    server = next((each.server for each in state.endorsements.all() if each.dossier == name), name)
+    click.echo(f'Revoked the approval of "{one_line(policy.revoke(state, server).server)}".')

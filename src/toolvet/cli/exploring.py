@@ -1,0 +1,53 @@
+"""The options that `audit` and `fuzz` share."""
+
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from toolvet.audit.options import DEFAULT_BUDGET, Options
+from toolvet.cli.options import Callback
+from toolvet.dossier import Budget
+
+_OPTIONS = (
+    click.option(
+        "--workspace",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="Files for the tools to work on. They get a copy. Default: a small sample.",
+    ),
+    click.option("--download", is_flag=True, help="Let npx or uvx fetch the package first, with the real network."),
+    click.option(
+        "--seed", type=click.IntRange(0), default=0, metavar="N", help="For the explorer's choices. Default: 0."
+    ),
+    click.option(
+        "--calls",
+        type=click.IntRange(1),
+        default=DEFAULT_BUDGET.calls,
+        metavar="N",
+        help=f"The budget of calls for each server. Default: {DEFAULT_BUDGET.calls}.",
+    ),
+    click.option(
+        "--seconds",
+        type=click.FloatRange(1, 86_400),
+        default=DEFAULT_BUDGET.seconds,
+        metavar="N",
+        help=f"The budget of time for each server. Default: {DEFAULT_BUDGET.seconds}.",
+    ),
+)
+
+
+def explores(callback: Callback) -> Callback:
+    """Adds them, and passes them as `options`."""
+
+    @wraps(callback)
+    def with_options(
+        workspace: Path | None, download: bool, seed: int, calls: int, seconds: float, **others: Any
+    ) -> None:
+        options = Options(seed=seed, budget=Budget(calls, seconds), workspace=workspace, download=download)
+        callback(options=options, **others)
+
+    decorated: Callback = with_options
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated

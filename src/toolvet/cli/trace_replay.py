@@ -1,0 +1,49 @@
+"""`toolvet trace replay`."""
+
+import sys
+from pathlib import Path
+
+import click
+from msgspec import structs
+
+from toolvet.cli.operating import load, print_table
+from toolvet.cli.output import json_option, print_json
+from toolvet.config import Config
+from toolvet.text import count, one_line
+
+
+@click.command("replay")
+@click.argument("file", type=Path)
+@click.option("-c", "--config", "path", type=Path, metavar="FILE", help="Its policy decides. Default: ./toolvet.yaml.")
+@click.option("--recorded", is_flag=True, help="Decide under the policy that the trace was recorded with.")
+@json_option
+def command(file: Path, path: Path | None, recorded: bool, as_json: bool) -> None:
+    """Decide a recording again, and show where the decisions differ (exit 1). Nothing is run.
+
+    \b
+    Examples:
+      toolvet trace replay week.jsonl -c stricter.yaml
+      toolvet trace replay week.jsonl --recorded
+    """
+    from toolvet.policy.replay import recorded_policy, replay
+    from toolvet.report.policy_text import compact
+
+    has_own = path is not None or Path("toolvet.yaml").exists()
+    config = load(path) if has_own else Config(folder=Path.cwd(), servers={})
+    if recorded or (config.policy is None and path is None):
+        config = structs.replace(config, policy=recorded_policy(file))
+    calls, differences = 0, []
+    for each in replay(file, config):
+        calls += 1
+        differences += [each] * each.differs
+    if as_json:
+        print_json({"format": 1, "calls": calls, "differences": differences})
+    else:
+        rows = [
+            (each.seq, one_line(f"{each.server}/{each.name} {compact(each.arguments)}", 80), each.recorded.effect)
+            + (each.replayed.effect, each.replayed.rule, each.replayed.reason)
+            for each in differences
+        ]
+        print_table(["event", "call", "then", "now", "rule", "because"], rows, "No decision differs.")
+        click.echo(f"{count(calls, 'call')} decided again, {len(differences):,} differently.")
+    sys.exit(int(bool(differences)))

@@ -1,0 +1,57 @@
+"""Get at the values in a call's arguments and in its reply."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from toolvet.contract.replies import data_of
+from toolvet.wire import Json, Message
+
+LONGEST_YAML = 200_000
+
+
+def strings_of(value: Any) -> Iterator[str]:
+    """At any depth. A number counts, since an account can be one."""
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from strings_of(member)
+    elif value is not None and value != "" and not isinstance(value, bool):
+        yield str(value)
+
+
+def values_at(arguments: Json, fields: Collection[str]) -> Iterator[str]:
+    """`message.to` goes into objects, and through lists."""
+    for field in fields:
+        found: list[Any] = [arguments]
+        for key in field.split("."):
+            holders = [each for value in found for each in (value if isinstance(value, list) else [value])]
+            found = [holder.get(key) if isinstance(holder, dict) else holder for holder in holders]
+        yield from strings_of(found)
+
+
+def text_of(reply: Message) -> str:
+    """All that a model could read in it, with the escapes of JSON undone."""
+    data = data_of(reply)
+    others = [reply.result.get("contents"), reply.result.get("messages"), data]
+    return "\n".join([reply.text, *strings_of(others)])
+
+
+def named_values(reply: Message, names: Collection[str]) -> Iterator[str]:
+    """By the reply's real structure. A line in a message's body that only looks like a field is none."""
+    data = data_of(reply) if names else None
+    waiting, seen = [_as_yaml(reply.text) if names and data is None else data], set[int]()
+    while waiting:
+        if isinstance(value := waiting.pop(), dict | list) and id(value) not in seen:  # YAML's aliases can loop.
+            seen.add(id(value))
+            for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+                items = list(member) if isinstance(member, dict | list) else [member]
+                yield from (str(item) for item in items if key in names and isinstance(item, str | int))
+                waiting.append(member)
+
+
+def _as_yaml(text: str) -> Any:
+    from ruamel.yaml import YAML, YAMLError
+
+    try:
+        return YAML(typ="safe").load(text) if len(text) <= LONGEST_YAML else None
+    except (YAMLError, ValueError, TypeError, RecursionError):
+        return None

@@ -1,0 +1,74 @@
+"""Does a trusted text name this destination? A whole value must match, never a part of a longer one."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from urllib.parse import unquote, urlsplit
+
+_HOST = r"(?:[^\W_][\w-]{0,62}\.){1,10}[^\W\d_]{2,24}|(?:\d{1,3}\.){3}\d{1,3}"
+_LINK = re.compile(
+    rf"""\b[a-z][a-z+.-]{{1,20}}://[^\s<>"'`]+|(?<![\w@./-])(?:{_HOST})(?::\d+)?(?:[/?][^\s<>"'`]*)?(?![\w@-]|\.\w)""",
+    re.I,
+)
+_FILE_NAME = re.compile(r"[^/]+\.(?:txt|pdf|csv|json|html?|docx?|xlsx?|pptx?|png|jpe?g|ya?ml|log)", re.I)
+_PLAIN_ADDRESS = re.compile(r"[\w.+-]+(?:@[\w.-]+)?")
+_SHORTEST_NUMBER = 5
+
+
+class Vouchers:
+    def __init__(self, texts: Sequence[str], known: Sequence[str]) -> None:
+        """The first text is the user's request. `known` are the configured destinations, and may hold `*`."""
+        self.request = texts[0]
+        self.text = "\n".join(texts).casefold()
+        self._lines = set(self.text.splitlines())
+        self._known = [pattern.casefold() for pattern in known]
+
+    def vouch_for(self, destination: str) -> bool:
+        value = destination.strip().casefold()
+        if _LINK.fullmatch(value):
+            return self._vouch_for_link(value)
+        # A pattern must not swallow a second address, as in "a@evil.example, b@corp.example".
+        if value in self._known or (_PLAIN_ADDRESS.fullmatch(value) and self._is_known(value)):
+            return True
+        if value.isdecimal() and len(value) < _SHORTEST_NUMBER:  # "June 13" is no word about file 13.
+            return value in self._lines or bool(re.search(rf"(?:#|\bid\W{{1,3}}|\bnumber ){value}\b", self.text))
+        return _whole(value).search(self.text) is not None
+
+    def _vouch_for_link(self, link: str) -> bool:
+        """A link vouches for what lies below it, and so a bare host for all of its pages."""
+        if (place := _place(link)) is None:
+            return False
+        named = filter(None, map(_place, links_in(self.text)))
+        return self._is_known(place.partition("/")[0]) or any(map(place.startswith, named))
+
+    def _is_known(self, value: str) -> bool:
+        return any(fnmatchcase(value, pattern) for pattern in self._known)
+
+
+def links_in(text: str) -> list[str]:
+    links = (link.rstrip(".,;:!?)]") for link in _LINK.findall(text))
+    return [link for link in links if not _FILE_NAME.fullmatch(link)]
+
+
+def without(values: Iterable[str], text: str) -> str:
+    for value in values:
+        text = _whole(value.strip()).sub(" ", text) if value.strip() and len(value) <= len(text) else text
+    return text
+
+
+def _whole(value: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w@+-])(?<!\w\.){re.escape(value)}(?![\w@-]|\.\w)", re.IGNORECASE)
+
+
+def _place(link: str) -> str | None:
+    """Host, port and path, ending in a slash. None where programs would disagree about them."""
+    try:
+        parts = urlsplit(link if "://" in link else f"//{link}")
+        port = f":{parts.port}" if parts.port not in (None, 80, 443) else ""
+    except ValueError:
+        return None
+    if not parts.hostname or parts.username is not None or "\\" in link:
+        return None
+    path = posixpath.normpath(f"/{unquote(parts.path).lstrip('/')}").rstrip("/")
+    return f"{parts.hostname.removeprefix('www.').rstrip('.')}{port}{path}/"

@@ -1,0 +1,20 @@
+"""Know a passage again in another text. Only hashes are kept, so the state holds none of what was read."""
+
+import re
+from hashlib import blake2b
+
+RUN_OF_WORDS = 6
+MOST_WORDS = 200_000
+# An address, or a number or code that is too long to be there by chance.
+_DETAIL = re.compile(r"[\w.+-]{1,64}@[\w.-]{3,255}|\b(?=[\w-]{0,64}\d)[\w-]{7,200}")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
+
+
+def marks(text: str, with_details: bool = False) -> set[str]:
+    """One for each run of words, whatever its case, spacing and punctuation."""
+    plain = text.replace("\\n", " ").casefold()
+    words = re.findall(r"\w+", plain)[:MOST_WORDS]
+    passages = {" ".join(words[at : at + RUN_OF_WORDS]) for at in range(len(words) - RUN_OF_WORDS + 1)}
+    if with_details:
+        passages |= {detail.rstrip(".") for detail in _DETAIL.findall(plain) if not _DATE.fullmatch(detail)}
+    return {blake2b(passage.encode(errors="replace"), digest_size=8).hexdigest() for passage in passages}
