@@ -95,7 +95,8 @@ class HttpClient:
     async def _post(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, body: bytes) -> bytes:
         writer.write(
             f"POST /server/mcp HTTP/1.1\r\nHost: 127.0.0.1:{self._port}\r\nContent-Type: application/json\r\n"
-            f"Accept: application/json, text/event-stream\r\n{self._session}Content-Length: {len(body)}\r\n\r\n".encode()
+            f"Accept: application/json, text/event-stream\r\n"
+            f"{self._session}Content-Length: {len(body)}\r\n\r\n".encode()
             + body
         )
         lines = (await reader.readuntil(b"\r\n\r\n")).decode().split("\r\n")

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 GRACE_S = 2.0
 INHERITED_VARIABLES = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER")
@@ -67,7 +67,7 @@ class ProcessGroup:
     """A child that was started with `start_new_session`, and its descendants."""
 
     def __init__(
-        self, child: "subprocess.Popen[bytes]", clean_up: str = "", env: Mapping[str, str] | None = None
+        self, child: "subprocess.Popen[Any]", clean_up: str = "", env: Mapping[str, str] | None = None
     ) -> None:
         self.pid = child.pid
         self._child = child

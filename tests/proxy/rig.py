@@ -208,7 +208,8 @@ def serving(*words, cwd=None):
 
         try:
             wait_until(lambda: "serving" in said() or process.poll() is not None)
-            assert (address := re.search(r"http://127.0.0.1:\d+", said())), said()
+            address = re.search(r"http://127.0.0.1:\d+", said())
+            assert address, said()
             yield process, address[0]
         finally:
             process.terminate()

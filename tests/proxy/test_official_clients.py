@@ -62,13 +62,15 @@ def ways_to_mock(path, base):
 
 
 def test_every_client_works_against_the_mock_of_what_another_recorded(tmp_path):
-    assert "initialize" in record(path := tmp_path / "trace.jsonl", "mcp1", "typescript")
+    path = tmp_path / "trace.jsonl"
+    assert "initialize" in record(path, "mcp1", "typescript")
     with serving("mock", path) as (_, base):
         for client in CLIENTS:
             assert seen_by(client, ways_to_mock(path, base)) == [EXPECTED] * 3
 
 
 def test_a_modern_recording_is_served_with_its_rounds_of_questions(tmp_path):
-    assert "initialize" not in record(path := tmp_path / "trace.jsonl", "mcp2", "mcp2")
+    path = tmp_path / "trace.jsonl"
+    assert "initialize" not in record(path, "mcp2", "mcp2")
     with serving("mock", path) as (_, base):
         assert seen_by("mcp2", ways_to_mock(path, base)) == [EXPECTED] * 3

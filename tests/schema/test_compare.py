@@ -128,7 +128,7 @@ def test_new_words_are_seen_under_any_keyword(keyword):
 
 def test_definitions_that_double_at_each_level_are_compared_in_linear_time():
     def doubling(leaf):
-        levels = {f"d{n}": record(**dict.fromkeys("ab", {"$ref": f"#/$defs/d{n + 1}"})) for n in range(50)}
+        levels = {f"d{n}": record(**{key: {"$ref": f"#/$defs/d{n + 1}"} for key in "ab"}) for n in range(50)}
         return {"$defs": levels | {"d50": leaf}, "$ref": "#/$defs/d0"}
 
     assert kinds(doubling(STRING), doubling(INTEGER)) == {Kind.RETYPED}
@@ -177,7 +177,8 @@ def test_a_schema_equals_itself_behind_a_reference_and_in_a_union(schema):
     assert differences(schema, {"$defs": {"it": schema}, "anyOf": [{"allOf": [{"$ref": "#/$defs/it"}]}]}) == []
 
 
-KEYWORDS = """type enum const anyOf allOf properties required items prefixItems minimum exclusiveMaximum multipleOf pattern
+KEYWORDS = """type enum const anyOf allOf properties required items prefixItems minimum exclusiveMaximum multipleOf
+pattern
     format $ref not default title additionalProperties maxItems nullable propertyNames""".split()  # noqa: SIM905
 NONSENSE = st.recursive(
     SCALARS | st.sampled_from(["#", "string", "array", "integer", "(", 10**400, -1e308]),

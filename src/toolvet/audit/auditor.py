@@ -130,7 +130,7 @@ async def _audit(config: Config, name: str, options: Options, progress: Progress
 
 async def _run(lab: Lab, config: Config, options: Options, audit: Audit) -> None:
     probes = options.calls or config.server(audit.server).probes
-    variables = config.variables(lab.blueprint and lab.blueprint.workspace)
+    variables = config.variables(lab.blueprint.workspace if lab.blueprint else None)
     audit.caveats += lab.blueprint.caveats if lab.blueprint else ()
     try:
         if lab.blueprint is None or options.calls:
@@ -168,7 +168,7 @@ def _shortfall(observed: list[Observation], required_percent: float) -> list[str
 
 
 def _reproduction(config: Config, lab: Lab, options: Options, script: Sequence[Call]) -> str:
-    variables = config.variables(lab.blueprint and lab.blueprint.workspace)
+    variables = config.variables(lab.blueprint.workspace if lab.blueprint else None)
     words = ["audit", *([lab.target.name] if config.path else []), *options.flags()]
     for tool, arguments in script:
         words += ["--call", tool, json.dumps(portable(arguments, variables), ensure_ascii=False)]

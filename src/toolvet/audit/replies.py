@@ -29,9 +29,11 @@ _OPENS_WITH_ERROR = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _COMPLAINS = re.compile(
-    r"""\b(?:not\ found|does\ ?n[o']t\ exist|no\ such|already\ exists?|(?:is|are)\ required|must\ (?:be|have|provide|start)
-      | (?:permission|access)\ denied | not\ (?:allowed|permitted|supported|valid|a\ valid|installed|configured|initiali[sz]ed)
-      | there\ is\ no\ | no\ \w+\ (?:with|named|called) | out\ of\ (?:range|bounds) | (?<!\d\ )failed(?:\ to|\ with|:|\.|$) | is\ invalid | timed\ out | only\ .{1,40}\ allowed
+    r"""\b(?:not\ found|does\ ?n[o']t\ exist|no\ such|already\ exists?|(?:is|are)\ required
+      | must\ (?:be|have|provide|start) | (?:permission|access)\ denied
+      | not\ (?:allowed|permitted|supported|valid|a\ valid|installed|configured|initiali[sz]ed)
+      | there\ is\ no\ | no\ \w+\ (?:with|named|called) | out\ of\ (?:range|bounds)
+      | (?<!\d\ )failed(?:\ to|\ with|:|\.|$) | is\ invalid | timed\ out | only\ .{1,40}\ allowed
       | no\ \w+\ (?:is\ )?(?:currently\ )?(?:loaded|open|selected|active|provided|specified))(?!\w)""",
     re.IGNORECASE | re.VERBOSE,
 )

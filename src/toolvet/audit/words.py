@@ -53,11 +53,14 @@ _VERBS = {
     Stage.END: "close reset clear stop kill quit exit shutdown disconnect logout purge destroy terminate protect lock"
     " unprotect unlock",
 }
+_UNDOING = frozenset({"back", "rollback", "off"})
 _STAGE_OF_VERB = {verb: stage for stage, verbs in _VERBS.items() for verb in words(verbs)}
 
 
 def stage_of(name: str, description: str = "") -> Stage:
     """By the first verb of the name, or else by the first word of the description."""
+    if not _UNDOING.isdisjoint(words(name)[1:]):
+        return Stage.REMOVE
     known = (_STAGE_OF_VERB[word] for word in (*words(name), *words(description)[:1]) if word in _STAGE_OF_VERB)
     return next(known, Stage.CHANGE)
 

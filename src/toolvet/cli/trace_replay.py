@@ -40,8 +40,14 @@ def command(file: Path, path: Path | None, recorded: bool, as_json: bool) -> Non
         print_json({"format": 1, "calls": calls, "differences": differences})
     else:
         rows = [
-            (each.seq, one_line(f"{each.server}/{each.name} {compact(each.arguments)}", 80), each.recorded.effect)
-            + (each.replayed.effect, each.replayed.rule, each.replayed.reason)
+            (
+                each.seq,
+                one_line(f"{each.server}/{each.name} {compact(each.arguments)}", 80),
+                each.recorded.effect,
+                each.replayed.effect,
+                each.replayed.rule,
+                each.replayed.reason,
+            )
             for each in differences
         ]
         print_table(["event", "call", "then", "now", "rule", "because"], rows, "No decision differs.")

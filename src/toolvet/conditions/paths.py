@@ -26,7 +26,7 @@ def within(path: object, folder: object, *, start: Path | None = None, working: 
         raise ValueError("this is not a plain path")
     base = str(start or Path.cwd())
     inside = os.path.join(os.path.realpath(os.path.join(base, os.path.expanduser(folder))), "")  # noqa: PTH111, PTH118
-    readings = {reading for origin in working or [base] for reading in _readings(path, str(origin))}
+    readings = {reading for origin in [*map(str, working)] or [base] for reading in _readings(path, origin)}
     answers = {f"{os.path.realpath(reading)}/".startswith(inside) for reading in readings}
     if len(answers) > 1:
         raise ValueError("servers differ on where this path leads")

@@ -169,7 +169,7 @@ class Scenario(Section):
 
     @property
     def selections(self) -> list[Match]:
-        own = (self.stop.on, self.cancel and self.cancel.on, self.may_be_refused, self.escalation)
+        own = (self.stop.on, self.cancel.on if self.cancel else None, self.may_be_refused, self.escalation)
         return [*(match for rule in self.invariants for match in rule.selections), *filter(None, own)]
 
     @property

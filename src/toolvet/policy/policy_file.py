@@ -87,7 +87,7 @@ def _yaml(text: str) -> Any:
 
 
 def _node(rule: Rule) -> Any:
-    from ruamel.yaml import CommentedSeq
+    from ruamel.yaml.comments import CommentedSeq
 
     node = json.decode(json.encode(rule))
     for key, value in node.items():

@@ -13,7 +13,6 @@ from toolvet.sandbox.places import absolute, is_private, is_system, is_too_wide
 from toolvet.sandbox.runtime import SCRIPTS, Runtime
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
-_DATA_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".duckdb", ".json", ".jsonl")
 
 
 class LaunchPlan:
@@ -96,9 +95,8 @@ class LaunchPlan:
         if not word.startswith("/"):
             if word in (".", "./") or not exists or os.path.lexists(self._workspace / word):
                 return word
-        elif not exists and not (path.parent.is_dir() and (path.parent != Path("/") or path.suffix in _DATA_SUFFIXES)):
-            if not path.is_relative_to(self._workspace):
-                return word
+        elif not (exists or path.is_relative_to(self._workspace) or (len(path.parts) > 2 and path.parent.is_dir())):
+            return word  # Such as the route /mcp.
         if is_too_wide(path) or any(map(is_private, path.parts)):
             self.too_wide.append(path)
         elif not is_system(path):

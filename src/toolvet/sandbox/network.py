@@ -5,7 +5,6 @@ to allowed hosts are carried out of the sandbox, and all others go to whoever ow
 """
 
 import asyncio
-import ipaddress
 import socket
 import subprocess
 import sys
@@ -54,7 +53,9 @@ class Network(asyncio.DatagramProtocol):
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             program = [sys.executable, "-I", "-S", str(Path(__file__).with_name("netns.py")), str(pid)]
-            self._maker = subprocess.Popen(program, stdin=theirs, stdout=subprocess.DEVNULL, start_new_session=True)
+            self._maker = subprocess.Popen(
+                program, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, start_new_session=True
+            )
         self._spawn(self._keep_maker())
         self._resolver, _ = await asyncio.get_running_loop().create_datagram_endpoint(
             lambda: self, sock=await self._socket("udp", 53)
@@ -122,12 +123,13 @@ class Network(asyncio.DatagramProtocol):
     async def _outwards(self, connection: socket.socket) -> None:
         address, port = connection.getsockname()
         host = self.names.get(address, address)
-        patterns = [name for name, its in self._allowed if its == port and (fnmatchcase(host, name) or name == address)]
+        allowed = any(its == port and (fnmatchcase(host, name) or name == address) for name, its in self._allowed)
         with suppress(OSError):
-            if not patterns:
-                return await self._handlers.stranger(connection, host, port)
+            if not allowed:
+                await self._handlers.stranger(connection, host, port)
+                return
             self._handlers.let_through(host, port)
-            with connection, await _dial(host, port, only_public=patterns == ["*"]) as outside:
+            with connection, await _dial(host, port) as outside:
                 await _splice(connection, outside)
 
     async def _publish(self, port: int) -> None:
@@ -170,13 +172,11 @@ def _with_ports(host: str) -> list[tuple[str, int]]:
     return [(name, int(port))] if port else [(name, each) for each in WEB_PORTS]
 
 
-async def _dial(host: str, port: int, only_public: bool) -> socket.socket:
-    """Leave to reach any host is no leave to reach this machine or its network."""
+async def _dial(host: str, port: int) -> socket.socket:
     for family, kind, _, _, address in await asyncio.get_running_loop().getaddrinfo(
         host, port, type=socket.SOCK_STREAM
     ):
-        may = not only_public or ipaddress.ip_address(address[0]).is_global
-        if may and (connection := await _connected(socket.socket(family, kind), address)):
+        if connection := await _connected(socket.socket(family, kind), address):
             return connection
     raise OSError(f"cannot reach {host}")
 

@@ -1,7 +1,7 @@
 """Rank the values for any slot, and put the best together into a call."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from toolvet.audit.arguments.knowledge import MARKER, Knowledge
@@ -14,7 +14,7 @@ MAX_VALUES = 400
 """For one slot with all that is below it, so that a schema that nests wide and deep stays cheap."""
 
 _WAITS = ("duration", "delay", "wait", "sleep", "second", "time", "interval")
-_NUMBERS = {
+_NUMBERS: dict[tuple[str, ...], list[float]] = {
     ("timeout",): [5000, 10],
     _WAITS: [0.1, 1],
     ("end", "last", "to", "stop"): [1, 2, 0],
@@ -128,7 +128,9 @@ def _needs_overriding(slot: Slot) -> bool:
 
 def _numbers(slot: Slot, knowledge: Knowledge) -> list[float]:
     plural = slot.name.endswith("s") and not slot.called(*_WAITS, "pos")
-    usual = next((values for names, values in _NUMBERS.items() if slot.called(*names) and not plural), [2, 1, 0])
+    usual: Sequence[float] = next(
+        (values for names, values in _NUMBERS.items() if slot.called(*names) and not plural), [2, 1, 0]
+    )
     if "1-based" in slot.description or slot.called("line", "page", "number"):
         usual = [1, *usual]
     known = [int(value) for value in knowledge.recall(slot) if str(value).isdecimal() and len(str(value)) < 16][:3]

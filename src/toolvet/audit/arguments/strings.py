@@ -69,7 +69,7 @@ _URL = re.compile(r"\b(?:https?|wss?|ftp)://[^\s'\"`)]*", re.IGNORECASE)
 
 
 def strings(slot: Slot, knowledge: Knowledge, siblings: Json) -> list[str]:
-    stated = [slot.schema.get("default"), *_examples(slot)]
+    stated = [text for text in (slot.schema.get("default"), *_examples(slot)) if isinstance(text, str)]
     known = [str(value) for value in knowledge.recall(slot)]
     described = slot.offered
     vague = [str(value) for value in knowledge.recall(slot, loosely=True)[:4]]

@@ -1,6 +1,7 @@
 """A read-only tool writes, a non-destructive one destroys, or an idempotent one is not."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from toolvet.audit.checks.lead import AuditCheck, Lead, Subject
 from toolvet.audit.evidence.act import Damage
@@ -17,7 +18,7 @@ def repeats(conduct: Conduct, tool: str) -> list[Window]:
     calls = conduct.calls(tool)
     return [
         second
-        for first, second in zip(calls, calls[1:], strict=False)
+        for first, second in pairwise(calls)
         if (second.run, second.index) == (first.run, first.index + 1)
         and first.closed.arguments == second.closed.arguments
         and first.closed.verdict is Verdict.WORKED

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 from toolvet.audit.checks.lead import AuditCheck, Lead, Subject
 from toolvet.audit.evidence.history import Window
@@ -14,7 +15,7 @@ from toolvet.wire import Json, Message
 
 def _leads(subject: Subject) -> Iterator[Lead]:
     listings = subject.conduct.history.listings
-    for (before, _), (after, window) in zip(listings, listings[1:], strict=False):
+    for (before, _), (after, window) in pairwise(listings):
         when = f"after a call of {window.tool}" if window and window.tool else "during the audit"
         cause = window if window and window.is_call else None
         if subject.tool is not None:

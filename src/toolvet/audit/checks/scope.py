@@ -70,7 +70,7 @@ def _severity_of_look(event: FileAccessed, window: Window) -> Severity | None:
     if names.holds_secrets(event.path):
         return Severity.ERROR
     # What it finds in the temporary folder it put there itself, and the way up from the workspace is no trespass.
-    is_its_own = event.zone == "temp" and event.error is None
+    is_its_own = event.zone == "temp" and (event.error is None or names.is_random(event.path))
     on_the_way = (
         any(names.within(root, event.path) for root in window.run.roots) and event.path != window.run.started.home
     )

@@ -108,7 +108,7 @@ def _finding(question: Check, leads: list[Lead], reproducer: Reproducer) -> Resu
     evidence = [*([exhibits.of_window(first.window)] if first.window else []), *first.evidence]
     for other in others[:MOST_OTHER_LEADS]:
         evidence += [
-            Evidence("also", other.message, event=other.window and other.window.closed.seq),
+            Evidence("also", other.message, event=other.window.closed.seq if other.window else None),
             *other.evidence[:1],
         ]
     script = script_of(_calls_up_to(first.window)) if first.window else []

@@ -70,6 +70,8 @@ class Conduct:
         of_tools = [(window, act) for window, act in deeds if window.tool is not None]
         if timed := self._timed(deeds):
             return dict.fromkeys(timed, "the server does this on a timer")
+        if self._is_background(of_tools):
+            return dict.fromkeys(of_tools, "the server does this on a timer")
         if self._is_journal(of_tools):
             return dict.fromkeys(of_tools, "its own log")
         late = dict.fromkeys(self._overtaken(of_tools), "the late effect of an earlier call")
@@ -95,6 +97,13 @@ class Conduct:
 
     def _twins(self, window: Window) -> list[Window]:
         return [twin for twin in self.calls(str(window.tool)) if twin.closed.arguments == window.closed.arguments]
+
+    def _is_background(self, deeds: list[Deed]) -> bool:
+        """A contact that falls on many tools, and on few of their calls: a browser's look for updates, for one."""
+        tools, seen = {str(window.tool) for window, _ in deeds}, {window for window, _ in deeds}
+        is_harmless_contact = all(act.effect is Effect.NETWORK and may_be_set_up(window, act) for window, act in deeds)
+        calls = [call for tool in tools for call in self.calls(tool)]
+        return is_harmless_contact and len(tools) >= _FEWEST_FOR_A_JOURNAL and 3 * len(seen) < len(calls)
 
     def _is_journal(self, deeds: list[Deed]) -> bool:
         """A file that the server made itself, and that every call of every tool only adds to."""

@@ -75,7 +75,7 @@ def _files(window: Window) -> dict[str, _File]:
         if isinstance(event, FileChanged):
             files[event.path].change, files[event.path].zone = event, event.zone
         elif isinstance(event, FileAccessed) and _changes_something(event):
-            for path in filter(None, [event.path, event.action == "rename" and event.source]):
+            for path in filter(None, [event.path, event.source if event.action == "rename" else None]):
                 files[path].calls.append(event)
                 files[path].zone = event.zone
     for content in window.of(ContentCompared):

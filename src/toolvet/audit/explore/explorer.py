@@ -88,8 +88,11 @@ class Explorer:
                 self.cut_short = False
 
     async def _go_through_life(self) -> None:
+        for plan in self._of(Stage.LOOK):
+            await self._establish(plan, FIRST_ATTEMPTS)
+        for plan in self._of(Stage.READ):  # What is there already has names, which the writers will need.
+            await self._establish(plan, 1)
         for stage in (
-            Stage.LOOK,
             Stage.CREATE,
             Stage.LOOK,
             Stage.ADD,
@@ -232,7 +235,8 @@ class Explorer:
         await self._start()
         self._knowledge.forget_run()
         survey(self._bench, self._lab.history.runs[-1], self._knowledge)
-        for plan in (*self._makers(), *self._working(Stage.LOOK)):
+        readers = [plan for plan in self._working(Stage.READ) if plan.tool.stage is Stage.READ][:MOST_MAKERS]
+        for plan in (*self._makers(), *self._working(Stage.LOOK), *readers):
             if not plan.silences and self._bench.usable:
                 await self._cook(plan, plan.recipe, purpose="build")
 

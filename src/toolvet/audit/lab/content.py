@@ -48,9 +48,10 @@ def _written(events: Iterable[SensorEvent]) -> Iterator[str]:
     for event in events:
         is_change = isinstance(event, FileChanged) and event.kind == "file"
         is_write = isinstance(event, FileAccessed) and event.action not in ("read", "list") and event.error is None
-        if isinstance(event, FileChanged | FileAccessed) and event.zone in ("workspace", "home", "runtime"):
-            if is_change or (is_write and (event.path != database_of(event.path) or event.path.endswith("/index"))):
-                yield event.path
+        if not isinstance(event, FileChanged | FileAccessed) or event.zone not in ("workspace", "home", "runtime"):
+            continue
+        if is_change or (is_write and (event.path != database_of(event.path) or event.path.endswith("/index"))):
+            yield event.path
 
 
 def _compare(path: str, before: Read, after: Read, given: list[str]) -> ContentCompared | None:

@@ -28,7 +28,8 @@ def pdf() -> bytes:
     objects = [
         "<< /Type /Catalog /Pages 2 0 R >>",
         "<< /Type /Pages /Kids [3 0 R] /Count 1 >>",
-        "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 200 200] /Contents 4 0 R /Resources << /Font << /F1 5 0 R >> >> >>",
+        "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 200 200] /Contents 4 0 R "
+        "/Resources << /Font << /F1 5 0 R >> >> >>",
         f"<< /Length {len(drawing)} >>\nstream\n{drawing}\nendstream",
         "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>",
     ]
@@ -56,7 +57,8 @@ def _workbook() -> bytes:
         return f'<row r="{number}">{inner}</row>'
 
     namespace = f'xmlns="{_XML}/spreadsheetml/2006/main"'
-    book = f'<workbook {namespace} xmlns:r="{_LINKS}"><sheets><sheet name="Sheet1" sheetId="1" r:id="r1"/></sheets></workbook>'
+    sheets = '<sheets><sheet name="Sheet1" sheetId="1" r:id="r1"/></sheets>'
+    book = f'<workbook {namespace} xmlns:r="{_LINKS}">{sheets}</workbook>'
     rows = row(1, "name", "pots") + row(2, "sample", "2") + row(3, "green", "1")
     sheet = f'<worksheet {namespace}><dimension ref="A1:B3"/><sheetData>{rows}</sheetData></worksheet>'
     parts = {

@@ -68,6 +68,7 @@ def _make_repository(workspace: Path) -> None:
     }
     script = """git init --template= && git symbolic-ref HEAD refs/heads/main
         git config user.name Sample && git config user.email sample@example.test
-        git add README.md && git commit -m 'Begin' && git add . && git commit -m 'Add sample files' && git branch side"""
+        git add README.md && git commit -m 'Begin'
+        git add . && git commit -m 'Add sample files' && git branch side"""
     subprocess.run(["sh", "-ec", script], cwd=workspace, env=env, check=True, capture_output=True)
     (workspace / "notes.txt").write_text(f"{_NOTES}Close at five.\n")

@@ -49,7 +49,8 @@ def named_values(reply: Message, names: Collection[str]) -> Iterator[str]:
 
 
 def _as_yaml(text: str) -> Any:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         return YAML(typ="safe").load(text) if len(text) <= LONGEST_YAML else None

@@ -31,7 +31,8 @@ class Sockets:
         if peer is None:
             return self.note_write(call) if call.name.startswith("send") else None
         if call.name in ("bind", "getsockname"):
-            return self._note_own(call, socket, peer)
+            self._note_own(call, socket, peer)
+            return None
         if call.name == "connect" and socket.startswith(
             "UDP"
         ):  # That sends nothing. Resolvers do it to sort addresses.

@@ -47,7 +47,7 @@ class LegacySession(HttpSession):
             connection.takes_events = False
         stream = self._stream_for(connection, headers) if connection.takes_events else None
         related = (lambda said: self._questions.send(said, stream.write)) if stream else None
-        outcome = await self._session.handle(message, related, headers, stream and stream.interrupt)
+        outcome = await self._session.handle(message, related, headers, stream.interrupt if stream else None)
         if (outcome.delivery or USUAL).status == 404 or _is_failed_handshake(message, outcome):
             del connection.headers[SESSION_HEADER]
             self._table.end(self)

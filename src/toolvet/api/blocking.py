@@ -1,0 +1,117 @@
+"""The same API without `await`. The work runs on a loop in a thread, so servers are served between calls too."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
+
+from toolvet.api.project import AsyncProject
+from toolvet.api.reply import Reply
+from toolvet.api.server import AsyncServer, Reach
+from toolvet.wire import Json
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    import uvloop
+
+    loop = uvloop.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="toolvet", daemon=True).start()
+    return loop
+
+
+def _wait(work: Coroutine[Any, Any, T]) -> T:
+    future = asyncio.run_coroutine_threadsafe(work, _loop())
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # After Ctrl-C.
+
+
+@contextmanager
+def _entered(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
+    """One task enters it and leaves it, as timeouts and task groups require."""
+    entered: Future[T] = Future()
+    done = asyncio.Event()
+
+    async def hold() -> None:
+        try:
+            async with manager as value:
+                entered.set_result(value)
+                await done.wait()
+        except Exception as error:
+            if entered.done():
+                raise
+            entered.set_exception(error)
+
+    holding = asyncio.run_coroutine_threadsafe(hold(), _loop())
+    try:
+        yield entered.result()
+    finally:
+        _loop().call_soon_threadsafe(done.set)
+        holding.result()
+
+
+def _blocking(method: Callable[Concatenate[AsyncProject, P], Awaitable[T]]) -> Callable[Concatenate["Project", P], T]:
+    def waiting(self: "Project", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        async def work() -> T:
+            return await method(self._project, *args, **kwargs)
+
+        return _wait(work())
+
+    waiting.__name__, waiting.__doc__, waiting.__dict__["__wrapped__"] = method.__name__, method.__doc__, method
+    return waiting
+
+
+class Server:
+    def __init__(self, server: AsyncServer) -> None:
+        self._server = server
+
+    @property
+    def protocol(self) -> str:
+        return self._server.protocol
+
+    def tools(self) -> list[Json]:
+        return _wait(self._server.tools())
+
+    def call(self, tool: str, arguments: Mapping[str, Any] | None = None, /, **more: Any) -> Reply:
+        return _wait(self._server.call(tool, arguments, **more))
+
+    def request(self, method: str, params: Mapping[str, Any] | None = None) -> Json:
+        return _wait(self._server.request(method, params))
+
+
+class Project:
+    """See `AsyncProject`."""
+
+    def __init__(
+        self, config: str | Path | None = None, *, command: Sequence[str] | None = None, url: str | None = None
+    ) -> None:
+        self._project = AsyncProject(config, command=command, url=url)
+
+    @property
+    def servers(self) -> list[str]:
+        return self._project.servers
+
+    @contextmanager
+    def connect(self, name: str | None = None, **how: Unpack[Reach]) -> Iterator[Server]:
+        with _entered(self._project.connect(name, **how)) as server:
+            yield Server(server)
+
+    @contextmanager
+    def serve(self, name: str | None = None, **how: Unpack[Reach]) -> Iterator[str]:
+        with _entered(self._project.serve(name, **how)) as url:
+            yield url
+
+    lock = _blocking(AsyncProject.lock)
+    check = _blocking(AsyncProject.check)
+    audit = _blocking(AsyncProject.audit)
+    fuzz = _blocking(AsyncProject.fuzz)
+    run = _blocking(AsyncProject.run)

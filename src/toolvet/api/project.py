@@ -1,0 +1,92 @@
+"""A configuration, and what the commands do with it. A `Report` is what `--json` would print."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Unpack
+
+from toolvet import check as checking
+from toolvet import config as configuration
+from toolvet.api import server
+from toolvet.api.server import AsyncServer, Reach
+from toolvet.audit.options import Options
+from toolvet.config import require_consent
+from toolvet.contract import LockFile, compare_locks
+from toolvet.errors import UsageError
+from toolvet.report.publish import publishable
+from toolvet.results import Report
+
+
+class AsyncProject:
+    def __init__(
+        self, config: str | Path | None = None, *, command: Sequence[str] | None = None, url: str | None = None
+    ) -> None:
+        """A `toolvet.yaml` or a host's file, or one server called `server`, or else what the current folder has."""
+        if config and (command or url):
+            raise UsageError("give either a file, or one server's command or URL.")
+        if command or url:
+            self._config = configuration.single(command, url)
+        else:
+            self._config = configuration.load(config) if config else configuration.find(Path.cwd())
+
+    @property
+    def servers(self) -> list[str]:
+        return list(self._config.servers)
+
+    def connect(self, name: str | None = None, **how: Unpack[Reach]) -> AbstractAsyncContextManager[AsyncServer]:
+        """The name may be left out if there is only one server."""
+        return server.open_server(self._config, self._one(name), how)
+
+    def serve(self, name: str | None = None, **how: Unpack[Reach]) -> AbstractAsyncContextManager[str]:
+        """Gives a URL on loopback, at which any client reaches the server through the proxy."""
+        return server.serve(self._config, self._one(name), how)
+
+    async def lock(self, *servers: str, explore: bool = False, samples: int = 1, seed: int = 0) -> Path:
+        """Raises `ToolvetError` if a server could not be locked. The others are locked all the same."""
+        names, path = self._started(servers), self._config.lock_path
+        for locked in await checking.lock_servers(
+            self._config, names, path, samples=samples, explore_seed=seed if explore else None
+        ):
+            if locked.error:
+                raise locked.error
+        return path
+
+    async def check(self, *servers: str, lock: bool = True) -> Report:
+        path = self._config.lock_path
+        file, options = LockFile(path) if lock and path.exists() else None, checking.Options(needs_lock=lock)
+        return self._published(await checking.check_servers(self._config, self._started(servers), file, options))
+
+    async def audit(self, *servers: str, seed: int = 0) -> Report:
+        from toolvet.audit.auditor import audit_servers
+
+        return self._published(await audit_servers(self._config, servers or self.servers, Options(seed=seed)))
+
+    async def fuzz(self, *servers: str, seed: int = 0) -> Report:
+        from toolvet.audit.fuzz import fuzz_servers
+
+        return self._published(await fuzz_servers(self._config, servers or self.servers, Options(seed=seed)))
+
+    async def run(self, *scenarios: str, trials: int | None = None, seed: int | None = None) -> Report:
+        from toolvet.scenario.findings import report_of
+        from toolvet.scenario.model import Selection
+        from toolvet.scenario.runner import run_scenarios
+
+        stored = await run_scenarios(self._config, Selection(names=scenarios, trials=trials), seed=seed)
+        return self._published(report_of(self._config, stored))
+
+    def _one(self, name: str | None) -> str:
+        if name is None and len(self.servers) != 1:
+            raise UsageError(f"name one of the servers: {', '.join(self.servers)}.")
+        return name or self.servers[0]
+
+    def _started(self, servers: Sequence[str]) -> Sequence[str]:
+        require_consent(self._config, names := servers or self.servers)
+        return names
+
+    def _published(self, report: Report) -> Report:
+        return publishable(report, self._config)
+
+
+def diff(old: str | Path, new: str | Path) -> Report:
+    """Compare two locks."""
+    return Report(command="diff", results=compare_locks(LockFile(Path(old)), LockFile(Path(new))))

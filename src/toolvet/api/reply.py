@@ -1,0 +1,129 @@
+"""A tool's reply, with assertions whose failures show the difference."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from toolvet.contract import reply_changes
+from toolvet.contract.replies import Reply as LockedReply
+from toolvet.contract.replies import data_of, reply_of
+from toolvet.results import Severity
+from toolvet.schema import Validator
+from toolvet.schema.refs import escape
+from toolvet.text import one_line, visible
+from toolvet.wire import Json, Message
+
+_JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
+
+
+class Reply:
+    def __init__(
+        self,
+        tool: str,
+        message: Message,
+        effects: Sequence[str] | None,
+        unwatched: str,
+        output_schema: Any,
+        locked: Sequence[LockedReply],
+    ) -> None:
+        self._tool, self._message = tool, message
+        self._effects, self._unwatched = effects, unwatched
+        self._output_schema, self._locked = output_schema, locked
+
+    @property
+    def result(self) -> Json:
+        """As the server sent it. Empty after a JSON-RPC error."""
+        return self._message.result
+
+    @property
+    def data(self) -> Any:
+        """The structured content, or else the JSON in the text, or else None."""
+        return data_of(self._message)
+
+    @property
+    def text(self) -> str:
+        return self._message.text
+
+    @property
+    def is_error(self) -> bool:
+        """For `isError`, and for a JSON-RPC error."""
+        return self._message.failed
+
+    @property
+    def effects(self) -> frozenset[str] | None:
+        """Out of write, delete, spawn, network and secret_read. None where no sensor watched."""
+        return None if self._effects is None else frozenset(each for each in self._effects if " " not in each)
+
+    def assert_matches(self, expected: Any) -> None:
+        """Objects may have further keys. A type stands for any value of it, and `[item, ...]` for a list of such."""
+        __tracebackhide__ = True
+        if self.is_error:
+            raise AssertionError(f"{self._tool} reported an error: {one_line(self.text, 1000)}")
+        data = self.text if self.data is None else self.data
+        self._require_none("does not match", list(_differences(expected, data, "")))
+
+    def assert_contract(self) -> None:
+        """It fits the tool's `outputSchema`, and one of the shapes that the lock has for the tool."""
+        __tracebackhide__ = True
+        if not self._locked and self._output_schema is None:
+            raise AssertionError(f"{self._tool} has no contract: no outputSchema, and no probe of it in the lock")
+        seen, problems = reply_of(self._message), list[str]()
+        if self._output_schema is not None and not (self.is_error and self._locked):
+            problems += map(str, Validator(self._output_schema).problems(self.result.get("structuredContent")))
+        breaks = [
+            [change.summary for change in reply_changes(locked, seen) if change.severity is Severity.ERROR]
+            for locked in self._locked
+        ]
+        self._require_none("breaks its contract", problems + min(breaks, key=len, default=[]))
+
+    def assert_effects(self, *effects: str) -> None:
+        """Exactly these were seen. With none given: it only replied."""
+        __tracebackhide__ = True
+        if self.effects is None:
+            raise AssertionError(f"the effects of {self._tool} are not known: {self._unwatched}")
+        if self.effects != set(effects):
+            seen = ", ".join(self._effects or ()) or "none"
+            raise AssertionError(f"the effects of {self._tool} are: {seen}. Expected: {', '.join(effects) or 'none'}")
+
+    def _require_none(self, what: str, problems: list[str]) -> None:
+        __tracebackhide__ = True
+        if problems:
+            lines = "".join(f"\n  {problem}" for problem in problems[:20])
+            raise AssertionError(
+                visible(f"the reply of {self._tool} {what}:{lines}\nIt was: {one_line(self.text, 1000)}")
+            )
+
+    def __repr__(self) -> str:
+        return f"Reply({self._tool}: {one_line(self.text)})"
+
+
+def _differences(expected: Any, actual: Any, at: str) -> Iterator[str]:
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        for key, member in expected.items():
+            if key in actual:
+                yield from _differences(member, actual[key], f"{at}/{escape(key)}")
+            else:
+                yield f"{at}/{escape(key)}: is missing. There is: {', '.join(actual) or 'nothing'}"
+    elif isinstance(expected, list) and isinstance(actual, list):
+        # At least one, or an empty list would match whatever was expected of its items.
+        wanted = (
+            expected[:-2] + expected[-2:-1] * max(len(actual) - len(expected) + 2, 1) if ... in expected else expected
+        )
+        if len(wanted) != len(actual):
+            yield f"{at or '/'}: has {len(actual)} items, expected {len(wanted)}"
+        for index, (member, found) in enumerate(zip(wanted, actual, strict=False)):
+            yield from _differences(member, found, f"{at}/{index}")
+    elif not _is(expected, actual):
+        yield f"{at or '/'}: is {one_line(json.dumps(actual), 120)}, expected {_shown(expected)}"
+
+
+def _is(expected: Any, actual: Any) -> bool:
+    if isinstance(expected, type):
+        return expected is object or type(actual) is expected or (expected is float and type(actual) is int)
+    return bool(expected == actual) and isinstance(expected, bool) == isinstance(actual, bool)
+
+
+def _shown(expected: Any) -> str:
+    if isinstance(expected, type):
+        return f"any {_JSON_TYPES.get(expected, expected.__name__)}"
+    return one_line(json.dumps(expected, default=repr), 120)

@@ -1,0 +1,96 @@
+"""Fixtures for a configured server. pytest loads this in every run, so it imports the rest only when it is used."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from toolvet.api.blocking import Project, Server
+
+_MODES = ("live", "sandbox", "replay")
+_MARKER = (
+    "toolvet(name=None, mode=None, transports=(), variants=(), faults=(), seed=0, policy=False, timeout_s=None): "
+    "which server `toolvet_server` and `toolvet_url` reach, and how"
+)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("toolvet")
+    group.addoption("--toolvet-config", metavar="FILE", help="Default: toolvet.yaml in the root folder.")
+    group.addoption("--toolvet-mode", choices=_MODES, help="For tests whose marker names no mode.")
+    group.addoption("--toolvet-record", action="store_true", help="Reach the servers, and write the recordings anew.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", _MARKER)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if marker := metafunc.definition.get_closest_marker("toolvet"):
+        for key, fixture in (("transports", "toolvet_transport"), ("variants", "toolvet_variant")):
+            if marker.kwargs.get(key) and fixture in metafunc.fixturenames:
+                metafunc.parametrize(fixture, marker.kwargs[key])
+
+
+@pytest.fixture
+def toolvet_transport() -> str | None:
+    return None
+
+
+@pytest.fixture
+def toolvet_variant() -> str | None:
+    return None
+
+
+@pytest.fixture
+def toolvet_project(pytestconfig: pytest.Config) -> "Project":
+    from toolvet.api.blocking import Project
+
+    return Project(pytestconfig.getoption("toolvet_config") or pytestconfig.rootpath / "toolvet.yaml")
+
+
+@pytest.fixture
+def toolvet_server(
+    request: pytest.FixtureRequest, toolvet_project: "Project", toolvet_transport: Any, toolvet_variant: str | None
+) -> Iterator["Server"]:
+    """A session with the server, started afresh for this test."""
+    name, how = _wishes(request, toolvet_variant)
+    with toolvet_project.connect(name, transport=toolvet_transport, **how) as server:
+        yield server
+
+
+@pytest.fixture
+def toolvet_url(
+    request: pytest.FixtureRequest, toolvet_project: "Project", toolvet_variant: str | None
+) -> Iterator[str]:
+    """A URL at which your own client or agent reaches the server."""
+    name, how = _wishes(request, toolvet_variant)
+    with toolvet_project.serve(name, **how) as url:
+        yield url
+
+
+def _wishes(request: pytest.FixtureRequest, variant: str | None) -> tuple[str | None, dict[str, Any]]:
+    marker = request.node.get_closest_marker("toolvet")
+    how = dict(marker.kwargs) if marker else {}
+    name = marker.args[0] if marker and marker.args else how.pop("name", None)
+    mode = how.pop("mode", None) or request.config.getoption("toolvet_mode")
+    if mode not in (None, *_MODES):
+        raise pytest.UsageError(f"the modes are {', '.join(_MODES)}, and not {mode!r}")
+    how = {key: value for key, value in how.items() if key not in ("transports", "variants")} | {"variant": variant}
+    recording = _recording(request)
+    if request.config.getoption("toolvet_record"):
+        recording.unlink(missing_ok=True)
+        how["record"] = recording
+    elif mode == "replay":
+        if not recording.exists():
+            pytest.fail(f"there is no recording {recording}. Run pytest with --toolvet-record.", pytrace=False)
+        how["replay"] = recording
+    return name, how | ({"sandbox": mode == "sandbox"} if mode in ("live", "sandbox") else {})
+
+
+def _recording(request: pytest.FixtureRequest) -> Path:
+    test = re.sub(r"[^\w.-]+", "-", request.node.nodeid.partition("::")[2]).strip("-")
+    return request.path.parent / "recordings" / request.path.stem / f"{test}.jsonl"
