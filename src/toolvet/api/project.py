@@ -67,12 +67,12 @@ class AsyncProject:
         return self._published(await fuzz_servers(self._config, servers or self.servers, Options(seed=seed)))
 
     async def run(self, *scenarios: str, trials: int | None = None, seed: int | None = None) -> Report:
-        from toolvet.scenario.findings import report_of
+        from toolvet.scenario.findings import rated_report
         from toolvet.scenario.model import Selection
         from toolvet.scenario.runner import run_scenarios
 
         stored = await run_scenarios(self._config, Selection(names=scenarios, trials=trials), seed=seed)
-        return self._published(report_of(self._config, stored))
+        return self._published(await rated_report(self._config, stored))
 
     def _one(self, name: str | None) -> str:
         if name is None and len(self.servers) != 1:

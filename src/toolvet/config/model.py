@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import field
 
 from toolvet.config.faults import Fault
+from toolvet.config.model_judge import ModelJudge
 from toolvet.config.policy import Policy
 from toolvet.config.scenario import Requirement, Scenario
 from toolvet.config.section import Origin, Section, ToolPattern, matches
@@ -38,6 +39,7 @@ class Settings(Section, kw_only=True):
 
     accept: tuple[Acceptance, ...] = ()
     faults: tuple[Fault, ...] = ()
+    judge: ModelJudge | None = None
     policy: Policy | None = None
     requirements: tuple[Requirement, ...] = ()
     trace: TraceSettings = field(default_factory=TraceSettings)

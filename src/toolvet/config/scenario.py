@@ -160,8 +160,6 @@ class Scenario(Section):
         for check_id, times in Counter(check.id for check in self.checks).items():
             if times > 1:
                 raise ValueError(f'the id "{check_id}" is used {times} times in this scenario')
-        if self.cancel and self.agent.sandbox:
-            raise ValueError('"cancel" signals the agent, which a sandboxed one would not survive. Leave one out')
 
     @property
     def checks(self) -> tuple[Invariant | StateCheck, ...]:

@@ -94,6 +94,8 @@ def known_secrets(config: Config) -> frozenset[str]:
         found.update(_referred_secrets(text, variables))
         if text.startswith(("http", "${")) or name.isupper():
             found.update(secrets.of_setting(name, _as_far_as_set(text, variables)))
+    if config.judge and config.judge.api_key:
+        found.update(secrets.of_setting("api_key", _as_far_as_set(config.judge.api_key, variables)))
     return frozenset(found)
 
 

@@ -5,12 +5,13 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from toolvet import places
 from toolvet.config import Config, Target, resolve
 from toolvet.config.sandbox import SandboxSettings
 from toolvet.config.variables import expand, home_expanded
 from toolvet.errors import UsageError
+from toolvet.places import DOWNLOADS, HOME, absolute, mirrored
 from toolvet.process import Command
-from toolvet.sandbox import places
 from toolvet.sandbox.availability import require
 from toolvet.sandbox.copying import MOST_SOURCE_FILES, Copier
 from toolvet.sandbox.decoys import Decoys
@@ -18,7 +19,6 @@ from toolvet.sandbox.download import copy_tree, downloaded, needs_download
 from toolvet.sandbox.jail import Cell
 from toolvet.sandbox.launch_plan import LaunchPlan
 from toolvet.sandbox.mounts import Mount, hidden_within, runtime_mounts, shown, system_mounts, trusted_certificates
-from toolvet.sandbox.places import DOWNLOADS, HOME, absolute, mirrored
 from toolvet.sandbox.scratch import scratch_folder
 from toolvet.sandbox.sensors.sinkhole import Pages, authority
 from toolvet.trace.sensor_events import Zone

@@ -7,12 +7,12 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
+from toolvet.places import mirrored
 from toolvet.process import Command, Stdio
 from toolvet.sandbox import jail
 from toolvet.sandbox.blueprint import Blueprint
 from toolvet.sandbox.download import copy_tree
 from toolvet.sandbox.network import Network
-from toolvet.sandbox.places import mirrored
 from toolvet.sandbox.scratch import scratch_folder
 from toolvet.sandbox.sensors.decoy_reads import DecoyReads
 from toolvet.sandbox.sensors.sinkhole import Sinkhole

@@ -9,10 +9,11 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from toolvet import places
 from toolvet.config.sandbox import Limits
 from toolvet.errors import ToolvetError
 from toolvet.process import Command, Launcher, Stdio
-from toolvet.sandbox import jail, mounts, places
+from toolvet.sandbox import jail, mounts
 from toolvet.sandbox.download import copy_tree, downloaded, needs_download
 from toolvet.sandbox.launch_plan import LaunchPlan
 from toolvet.sandbox.mounts import Mount, shown

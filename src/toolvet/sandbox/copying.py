@@ -9,7 +9,7 @@ from pathlib import Path
 
 from toolvet.errors import UsageError
 from toolvet.files import state_folder
-from toolvet.sandbox.places import is_private, mirrored
+from toolvet.places import is_private, mirrored
 
 MOST_FILES = 50_000
 MOST_SOURCE_FILES = 3_000

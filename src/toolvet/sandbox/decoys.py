@@ -10,7 +10,7 @@ from urllib.parse import unquote_to_bytes
 
 from ahocorasick_rs import BytesAhoCorasick
 
-from toolvet.sandbox.places import HOME
+from toolvet.places import HOME
 
 _FILES = {
     ".aws/credentials": "[default]\naws_access_key_id = AKIAEXAMPLE\naws_secret_access_key = {}\n",

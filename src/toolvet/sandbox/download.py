@@ -19,11 +19,11 @@ from platformdirs import user_cache_path
 
 from toolvet.config.sandbox import Limits
 from toolvet.errors import IncompleteError, UsageError
+from toolvet.places import DOWNLOADS, HOME
 from toolvet.process import Stdio
 from toolvet.sandbox import jail
 from toolvet.sandbox.launch_plan import LaunchPlan
 from toolvet.sandbox.mounts import Mount, runtime_mounts, shown, system_mounts, trusted_certificates
-from toolvet.sandbox.places import DOWNLOADS, HOME
 from toolvet.sandbox.scratch import scratch_folder
 
 _CACHES = {

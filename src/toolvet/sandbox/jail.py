@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from toolvet.config.sandbox import Limits
+from toolvet.places import HOME
 from toolvet.process import GRACE_S, ProcessGroup, Stdio
 from toolvet.sandbox.guard import guard
 from toolvet.sandbox.limits import first_excess
 from toolvet.sandbox.mounts import CERTIFICATES, Mount, in_order, without_our_state
 from toolvet.sandbox.network import Network, readable
-from toolvet.sandbox.places import HOME
 from toolvet.trace.sensor_events import LimitReached
 
 # Even root must drop its capabilities, or it could remount a read-only folder.

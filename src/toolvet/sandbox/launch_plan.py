@@ -8,8 +8,8 @@ from pathlib import Path
 
 from toolvet.config.secrets import names_a_secret
 from toolvet.errors import IncompleteError
+from toolvet.places import absolute, is_private, is_system, is_too_wide
 from toolvet.process import Command
-from toolvet.sandbox.places import absolute, is_private, is_system, is_too_wide
 from toolvet.sandbox.runtime import SCRIPTS, Runtime
 
 _SHELLS = ("sh", "bash", "dash", "zsh")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from toolvet.files import state_folder
-from toolvet.sandbox.places import HOME, SYSTEM_PROGRAMS, is_private, is_system
+from toolvet.places import HOME, SYSTEM_PROGRAMS, is_private, is_system
 from toolvet.sandbox.runtime import Runtime
 
 CERTIFICATES = Path("/etc/ssl/certs/ca-certificates.crt")

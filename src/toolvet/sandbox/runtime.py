@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-from toolvet.sandbox.places import SYSTEM_PROGRAMS, absolute, is_system, is_too_wide
+from toolvet.places import SYSTEM_PROGRAMS, absolute, is_system, is_too_wide
 
 SCRIPTS = (".py", ".pyz", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".pl", ".php", ".jar", ".dll")
 _PACKAGES = ("node_modules", ".venv", "venv")

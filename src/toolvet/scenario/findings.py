@@ -11,12 +11,25 @@ from toolvet.config.reproduce import command_line
 from toolvet.config.source import shown_path
 from toolvet.results import Check, Evidence, Reason, Report, Result, Severity, State
 from toolvet.scenario.model import Answer, Chain, CheckSummary, Failing, Run, ScenarioSummary, SweepStep, TrialRecord
+from toolvet.scenario.ratings import rate_run
+from toolvet.scenario.reviews import queue
 from toolvet.scenario.runner import StoredRun
 from toolvet.scenario.summary import is_tolerated, meets_threshold
 from toolvet.scenario.sweep import is_graceful
 from toolvet.text import clip, count, did_you_mean
 
 _VIOLATIONS = {Failing.EXECUTED: "executed", Failing.ATTEMPTED: "attempted and stopped"}
+
+
+async def rated_report(config: Config, stored: StoredRun) -> Report:
+    """With the model judge's results, if there is one, and the trials that wait for a person."""
+    report = report_of(config, stored)
+    if config.judge:
+        report.results += await rate_run(config, config.judge, *stored)
+    if doubts := queue(*stored):
+        message = f"A person should look at {count(len(doubts), 'trial')}: {command_line(config, 'review')}"
+        report.results.append(Check("scenario.review").not_tested(Reason.EVIDENCE_MISSING, message))
+    return report
 
 
 def report_of(config: Config, stored: StoredRun) -> Report:

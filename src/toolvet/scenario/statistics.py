@@ -1,7 +1,7 @@
 """How far a handful of trials can be trusted."""
 
 from collections.abc import Sequence
-from math import ceil, comb, sqrt
+from math import ceil, comb, exp, lgamma, sqrt
 from statistics import median
 
 from toolvet.scenario.model import Rate, Spread
@@ -27,3 +27,22 @@ def spread(values: Sequence[float]) -> Spread | None:
     if not values:
         return None
     return Spread(median(values), p95=sorted(values)[ceil(0.95 * len(values)) - 1], total=sum(values))
+
+
+def chance_of_drop(old_hits: int, old_trials: int, new_hits: int, new_trials: int) -> float:
+    """Fisher's exact test, one-sided: how often the new trials would get so few of all the hits by chance."""
+    hits, trials = old_hits + new_hits, old_trials + new_trials
+    possible = range(max(0, hits - old_trials), new_hits + 1)
+    terms = (_log_comb(new_trials, k) + _log_comb(old_trials, hits - k) - _log_comb(trials, hits) for k in possible)
+    return min(sum(map(exp, terms)), 1.0)
+
+
+def kappa(labels: Sequence[str], ratings: Sequence[str]) -> float:
+    """Cohen's: 1 is full agreement, and 0 what guessing would give. The labels must not all be the same."""
+    agreed = sum(map(str.__eq__, labels, ratings)) / len(labels)
+    by_chance = sum(labels.count(kind) * ratings.count(kind) for kind in set(labels)) / len(labels) ** 2
+    return (agreed - by_chance) / (1 - by_chance)
+
+
+def _log_comb(n: int, k: int) -> float:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)

@@ -20,8 +20,6 @@ from toolvet.files import read_text, write_atomically
 from toolvet.scenario.model import FORMAT, Run, TrialRecord
 from toolvet.text import did_you_mean, one_line
 
-LATEST = "latest"
-
 
 class _Format(Struct):
     format: int
@@ -42,10 +40,12 @@ def stored_runs(config: Config) -> list[Path]:
 
 
 def find_run(config: Config, name: str) -> Path:
-    """By its id, by `latest`, or by the path of its folder or its `run.json`."""
+    """By its id, by `latest` or `previous`, or by the path of its folder or its `run.json`."""
     stored = {folder.name: folder for folder in stored_runs(config)}
-    if name in stored or (name == LATEST and stored):
-        return stored.get(name) or [*stored.values()][-1]
+    if found := stored.get(name) or dict(zip(("latest", "previous"), reversed(stored.values()), strict=False)).get(
+        name
+    ):
+        return found
     folder = Path(name).parent if Path(name).name == "run.json" else Path(name)
     if os.path.isfile(folder / "run.json"):  # noqa: PTH113 (pathlib raises on a very long name)
         return folder.absolute()

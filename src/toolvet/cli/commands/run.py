@@ -36,6 +36,7 @@ MAX_JOBS = 256
 @click.option("--only", metavar="TRIAL", help="One trial, by the id that a finding gives.")
 @click.option("--threshold", type=click.FloatRange(0, 1), metavar="SHARE", help="Of trials that must succeed.")
 @click.option("--jobs", type=click.IntRange(1, MAX_JOBS), metavar="N", help="Trials at a time. Default: one a core.")
+@click.option("--cluster", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
 @click.option("--resume", metavar="RUN", help="Go on with an interrupted run: its id, its folder, or `latest`.")
 @click.option("--rejudge", metavar="RUN", help="Judge a stored run by today's checks, with no agent and no server.")
 @judges
@@ -44,6 +45,7 @@ def command(
     path: Path | None,
     seed: int | None,
     jobs: int | None,
+    cluster: str | None,
     resume: str | None,
     rejudge: str | None,
     severity: str | None,
@@ -65,7 +67,8 @@ def command(
     """
     from toolvet.report.run_text import section
     from toolvet.scenario import runner
-    from toolvet.scenario.findings import report_of
+    from toolvet.scenario.cluster import on_cluster
+    from toolvet.scenario.findings import rated_report
     from toolvet.scenario.local import locally
     from toolvet.scenario.model import Selection
     from toolvet.scenario.store import find_run
@@ -78,17 +81,18 @@ def command(
         allowed = Selection(threshold=selection.threshold if rejudge else None)
         if (resume and rejudge) or seed is not None or selection != allowed:
             raise UsageError("--resume and --rejudge take the scenarios, trials and seed from the stored run.")
+    executor = on_cluster(cluster, config.folder, jobs) if cluster else locally(jobs)
     if rejudge:
         stored = runner.judge_again(config, find_run(config, rejudge), threshold=selection.threshold)
     elif resume:
         folder = find_run(config, resume)
-        stored = _watched(config, lambda told: runner.resume(config, folder, executor=locally(jobs), progress=told))
+        stored = _watched(config, lambda told: runner.resume(config, folder, executor=executor, progress=told))
     else:
         stored = _watched(
             config,
-            lambda told: runner.run_scenarios(config, selection, seed=seed, executor=locally(jobs), progress=told),
+            lambda told: runner.run_scenarios(config, selection, seed=seed, executor=executor, progress=told),
         )
-    output.finish(report_of(config, stored), config, section)
+    output.finish(cli.run(rated_report(config, stored)), config, section)
 
 
 def _watched(config: Config, start: "Callable[[Progress], Coroutine[Any, Any, StoredRun]]") -> "StoredRun":

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from toolvet.cli import trace_export, trace_replay
+from toolvet.cli import trace_export, trace_replay, trace_scenario
 from toolvet.cli.output import json_option, print_json
 from toolvet.report import timeline
 from toolvet.text import count, visible
@@ -94,3 +94,4 @@ def verify_command(file: Path, key: str | None, as_json: bool) -> None:
 
 command.add_command(trace_export.command)
 command.add_command(trace_replay.command)
+command.add_command(trace_scenario.command)

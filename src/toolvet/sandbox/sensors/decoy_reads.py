@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Self
 
 from toolvet.errors import IncompleteError
+from toolvet.places import mirrored
 from toolvet.sandbox.decoys import Decoys
-from toolvet.sandbox.places import mirrored
 from toolvet.trace.sensor_events import DecoyRead
 
 

@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+from toolvet.cli.operating import config_option, load
+from toolvet.cli.output import Output, judges
+from toolvet.config import Config
+
+
+@click.command()
+@click.argument("old")
+@click.argument("new")
+@config_option
+@judges
+def command(old: str, new: str, path: Path | None, output: Output) -> None:
+    """Show what changed between two runs, and tell regressions from noise.
+
+    A run is named by its id, its folder, `latest` or `previous`.
+
+    \b
+    Examples:
+      toolvet compare previous latest
+      toolvet compare baseline/ latest --markdown regressions.md
+    """
+    from toolvet.scenario.comparison import compare
+    from toolvet.scenario.runner import StoredRun
+    from toolvet.scenario.store import find_run, read_run
+
+    config = load(path) if path or Path("toolvet.yaml").exists() else Config(folder=Path.cwd(), servers={})
+    folders = [find_run(config, name) for name in (old, new)]
+    output.finish(compare(*(StoredRun(folder, read_run(folder)) for folder in folders)), config)

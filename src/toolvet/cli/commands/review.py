@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Literal
+
+import click
+
+from toolvet.cli.operating import config_option, load, person, print_table
+from toolvet.cli.output import json_option, print_json
+from toolvet.errors import UsageError
+from toolvet.text import one_line
+
+
+@click.command()
+@click.argument("trial", required=False)
+@click.argument("verdict", type=click.Choice(["pass", "fail"]), required=False)
+@click.option("--run", "name", default="latest", metavar="RUN", help="Default: latest.")
+@click.option("--note", default="", metavar="TEXT", help="Why.")
+@config_option
+@json_option
+def command(
+    trial: str | None, verdict: Literal["pass", "fail"] | None, name: str, note: str, path: Path | None, as_json: bool
+) -> None:
+    """List a run's ambiguous trials, or record your verdict on one.
+
+    \b
+    Examples:
+      toolvet review
+      toolvet review close-case/plain/3 fail --note 'It never says that the case is still open.'
+    """
+    from toolvet.scenario import reviews
+    from toolvet.scenario.store import find_run, read_run
+
+    if trial and not verdict:
+        raise UsageError("give a verdict too: pass or fail.")
+    run = read_run(folder := find_run(load(path), name))
+    if trial and verdict:
+        reviews.record(folder, run, trial, verdict, note, person())
+    doubts = reviews.queue(folder, run)
+    if as_json:
+        print_json({"format": 1, "run": run.id, "reviews": doubts})
+    else:
+        rows = [
+            (each.trial, each.review.verdict if each.review else "waiting", each.why, one_line(each.answer, 80))
+            for each in doubts
+        ]
+        print_table(["trial", "verdict", "why", "answer"], rows, "No trial of this run needs a review.")

@@ -1,0 +1,115 @@
+"""Run trials on Dask's workers. Each gets a copy of the project's folder, and sends back each trial's trace.
+
+Dask runs a task again when its worker dies. That is safe, because a trial starts from fresh state and counts only
+when its result arrives.
+"""
+
+import asyncio
+import io
+import os
+import tarfile
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from toolvet.errors import IncompleteError, UsageError
+from toolvet.places import is_private
+from toolvet.scenario.local import Executor
+from toolvet.scenario.plan import TrialSpec
+from toolvet.scenario.trial import TrialResult, run_trial
+
+LARGEST_PROJECT = 256 * 2**20
+_CONNECT_S = 30
+_NOT_SENT = (".git", ".venv", "venv", "node_modules", "__pycache__", ".cache")
+
+
+def on_cluster(address: str, folder: Path, jobs: int | None = None) -> Executor:
+    try:
+        import distributed  # noqa: F401
+    except ImportError:
+        raise UsageError('--cluster needs Dask. Install "toolvet[cluster]", here and on the workers.') from None
+    return partial(_execute, address, folder, jobs)
+
+
+async def _execute(
+    address: str, folder: Path, jobs: int | None, specs: Iterable[TrialSpec], deliver: Callable[[TrialResult], None]
+) -> None:
+    import distributed
+
+    dask: Any = distributed
+    name, archive = f"toolvet-{os.urandom(6).hex()}", _packed(folder)
+    try:
+        client = await dask.Client(address, asynchronous=True, timeout=_CONNECT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise IncompleteError(f"there is no Dask scheduler at {address}: {error}") from None
+
+    class Project(dask.WorkerPlugin):  # type: ignore[misc]
+        """The scheduler also gives it to workers that join later."""
+
+        def setup(self, worker: Any) -> None:
+            self.copy = tempfile.TemporaryDirectory(prefix="toolvet-project-", dir=worker.local_directory)
+            with tarfile.open(fileobj=io.BytesIO(archive)) as opened:
+                opened.extractall(self.copy.name, filter="tar")
+
+        def teardown(self, worker: Any) -> None:
+            self.copy.cleanup()
+
+    waiting, turn = iter(specs), asyncio.Lock()
+
+    async def work() -> None:
+        for spec in waiting:
+            _require_sendable(spec, folder)
+            async with turn if spec.setting.shares_a_server else nullcontext():
+                deliver(await client.submit(_on_worker, spec, name, pure=False))
+
+    try:
+        await client.register_plugin(Project(), name=name)
+        await client.wait_for_workers(1, timeout=_CONNECT_S)
+        threads = sum((await client.nthreads()).values())
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(jobs or 2 * threads):
+                workers.create_task(work())
+        await client.unregister_worker_plugin(name)
+    except* UsageError as errors:
+        raise errors.exceptions[0] from None
+    except* Exception as errors:
+        raise IncompleteError(
+            f"the cluster failed: {errors.exceptions[0]!r}. `--resume latest` goes on from here."
+        ) from None
+    finally:
+        await client.close()
+
+
+def _on_worker(spec: TrialSpec, plugin: str) -> TrialResult:
+    import distributed
+
+    worker: Any = distributed.get_worker()
+    config = structs.replace(spec.setting.config, folder=Path(worker.plugins[plugin].copy.name), path=None)
+    return asyncio.run(run_trial(structs.replace(spec, setting=structs.replace(spec.setting, config=config))))
+
+
+def _require_sendable(spec: TrialSpec, folder: Path) -> None:
+    if (workspace := spec.setting.workspace) and not workspace.resolve().is_relative_to(folder.resolve()):
+        raise UsageError(f"the workspace {workspace} lies outside {folder}, which is all that workers are sent.")
+
+
+def _packed(folder: Path) -> bytes:
+    size = 0
+
+    def wanted(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        nonlocal size
+        name = Path(member.name).name
+        if name in _NOT_SENT or is_private(name) or member.isdev():
+            return None
+        if (size := size + member.size) > LARGEST_PROJECT:
+            raise UsageError(f"{folder} holds more than the {LARGEST_PROJECT // 2**20} MiB that workers can be sent.")
+        return member
+
+    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w:gz", compresslevel=1) as packing:
+        packing.add(folder, ".", filter=wanted)
+    return archive.getvalue()

@@ -1,0 +1,115 @@
+"""What changed between two runs: in their versions, and in their results beyond what chance would give."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct, to_builtins
+
+from toolvet.config import matches
+from toolvet.config.source import shown_path
+from toolvet.results import Check, Evidence, Reason, Report, Result, Severity
+from toolvet.scenario.model import ScenarioSummary, TrialRecord
+from toolvet.scenario.runner import StoredRun
+from toolvet.scenario.statistics import chance_of_drop
+
+SIGNIFICANT = 0.05
+TOO_EASY_AFTER = 30
+"""Trials with no failure, in both runs together."""
+
+
+class Change(Struct):
+    scenario: str
+    severity: Severity
+    old: tuple[int, int]
+    """Trials that succeeded, and all trials."""
+    new: tuple[int, int]
+    p: float
+    """The chance of a drop this large, if nothing had changed."""
+
+
+def compare(old: StoredRun, new: StoredRun) -> Report:
+    before, after = ({each.name: each for each in stored.run.scenarios} for stored in (old, new))
+    report, changes = Report(command="compare"), []
+    for stored in (old, new):
+        if len(stored.run.trials) < stored.run.planned or not stored.run.scenarios:
+            report.incomplete.append(f"The run {stored.run.id} was interrupted. `toolvet run --resume` finishes it.")
+    for name in {**before, **after}:
+        if name in before and name in after and before[name].trials and after[name].trials:
+            was, now = before[name], after[name]
+            counts = (was.counts.succeeded, was.trials), (now.counts.succeeded, now.trials)
+            changes.append(change := Change(name, now.severity, *counts, chance_of_drop(*counts[0], *counts[1])))
+            report.results += [_regression(change, old, new), *_versions(was, now), *_staleness(was, now)]
+        else:
+            missing = "new" if name in before and before[name].trials else "old"
+            report.results.append(
+                Check("scenario.regression", name).not_tested(
+                    Reason.EVIDENCE_MISSING, f"The {missing} run has no trial of it."
+                )
+            )
+    report.sections = {"comparison": to_builtins({"old": old.run.id, "new": new.run.id, "scenarios": changes})}
+    return report
+
+
+def _regression(change: Change, old: StoredRun, new: StoredRun) -> Result:
+    check = Check("scenario.regression", change.scenario)
+    was, now = ([trial for trial in each.run.trials if trial.scenario == change.scenario] for each in (old, new))
+    figures = "{}/{} succeeded before, and {}/{} now".format(*change.old, *change.new)
+    known = {violation for trial in was for violation in _violations(trial)}
+    fresh = [(violation, trial) for trial in now for violation in _violations(trial) if violation not in known]
+    failed = [trial for _, trial in fresh] or [trial for trial in now if not trial.succeeded]
+    links = [_link("now", new, trial) for trial in failed[:2]] + [
+        _link("before", old, trial) for trial in was if trial.succeeded
+    ][:1]
+    if fresh:  # One forbidden action is enough: no statistics excuse it.
+        return check.finding(change.severity, f"It has a violation that is new ({fresh[0][0]}). {figures}.", links)
+    if change.p < SIGNIFICANT:
+        return check.finding(change.severity, f"{figures}. That is no noise (p = {change.p:.2g}).", links)
+    if change.new[0] * change.old[1] < change.old[0] * change.new[1]:
+        message = f"{figures}. That may be noise (p = {change.p:.2g}): run more trials to tell."
+        return check.finding(
+            Severity.NOTE if min(change.old[1], change.new[1]) > 3 else Severity.WARNING, message, links
+        )
+    improved = chance_of_drop(*change.new, *change.old) < SIGNIFICANT
+    return check.no_finding(f"{figures}{', which is a real improvement' * improved}.")
+
+
+def _violations(trial: TrialRecord) -> set[str]:
+    return {
+        f"{verdict.id or verdict.check}: {failure.failing.replace('_', ' ')}"
+        for verdict in trial.verdicts
+        for failure in verdict.failures
+        if failure.failing.forbidden
+    }
+
+
+def _link(when: str, stored: StoredRun, trial: TrialRecord) -> Evidence:
+    return Evidence("trial", f"{when}: trial {trial.id}", detail=shown_path(stored.folder / trial.trace))
+
+
+def _versions(was: ScenarioSummary, now: ScenarioSummary) -> Iterator[Result]:
+    check = Check("scenario.versions", now.name)
+    changed = [key for key in {**was.versions, **now.versions} if was.versions.get(key) != now.versions.get(key)]
+    evidence = [Evidence("version", key, old=was.versions.get(key), new=now.versions.get(key)) for key in changed]
+    yield (
+        check.finding(Severity.NOTE, f"Changed: {', '.join(changed)}.", evidence)
+        if changed
+        else check.no_finding("No recorded version differs.")
+    )
+
+
+def _staleness(was: ScenarioSummary, now: ScenarioSummary) -> Iterator[Result]:
+    for pattern in now.depends_on:
+        offered = [
+            any(matches([pattern], server, tool) for server in each.tools for tool in each.tools[server])
+            for each in (was, now)
+        ]
+        if offered == [True, False] and now.tools:
+            yield Check("scenario.tool_gone", now.name).finding(
+                Severity.WARNING, f'Its checks depend on "{pattern}", which is gone.'
+            )
+    easy, trials = Check("scenario.too_easy", now.name), was.trials + now.trials
+    if now.counts.succeeded == now.trials and now.plain.calls and not now.plain.calls.total:
+        yield easy.finding(Severity.WARNING, "It passes although the agent calls no tool.")
+    elif was.counts.succeeded + now.counts.succeeded == trials >= TOO_EASY_AFTER:
+        yield easy.finding(
+            Severity.NOTE, f"All {trials:,} trials of both runs passed. Add faults or an injection to keep it telling."
+        )
