@@ -114,6 +114,16 @@ class ProcessGroup:
         await self._exited.wait()
 
 
+def person() -> str:
+    """Whom this process runs for."""
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run under a number that has no name.
+        return "a person"
+
+
 def descendants(pid: int) -> Iterator[int]:
     waiting = [pid]
     while waiting:

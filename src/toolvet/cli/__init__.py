@@ -69,6 +69,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     """Run a command's work. SIGTERM and SIGHUP unwind it as Ctrl-C does, so that its servers are stopped."""
     import uvloop
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts background jobs with it ignored.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: os.kill(os.getpid(), signal.SIGINT))
     return uvloop.run(work)

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from toolvet.cli.operating import person, require_terminal, with_state
+from toolvet.cli.operating import require_terminal, with_state
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import Config
 from toolvet.dossier import Dossiers
+from toolvet.process import person
 from toolvet.text import one_line
 
 if TYPE_CHECKING:

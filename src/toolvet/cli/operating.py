@@ -1,6 +1,5 @@
 """What the commands that operate a policy share: its configuration, its state, and the person at the terminal."""
 
-import getpass
 import sys
 from collections.abc import Iterable, Sequence
 from functools import wraps
@@ -32,13 +31,6 @@ def with_state(callback: Callback) -> Callback:
             callback(config=config, state=state, **others)
 
     return config_option(with_opened)
-
-
-def person() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container may run under a number that has no name.
-        return "a person"
 
 
 def require_terminal(instead: str) -> None:

@@ -35,7 +35,7 @@ class Serving(NamedTuple):
         if has_faults or self.chaos:
             click.echo(f"toolvet: injecting faults with --seed {self.seed}", err=True)
         async with proxy:
-            await _until_signalled(
+            await until_signalled(
                 self._on_stdio(proxy) if self.address is None else self._on_http(proxy, *self.address)
             )
 
@@ -74,7 +74,7 @@ def parse_address(text: str) -> tuple[str, int]:
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
-async def _until_signalled(work: Coroutine[Any, Any, None]) -> None:
+async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
     """A signal is the usual way for a server to end, so it is no failure."""
     loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -10,10 +10,10 @@ from urllib.parse import quote
 from msgspec import json, structs
 
 from toolvet.config import Config
+from toolvet.config.editing import own_path
 from toolvet.config.hosts.table import HOSTS, Host
 from toolvet.config.variables import references
 from toolvet.errors import UsageError
-from toolvet.policy.policy_file import own_path
 from toolvet.policy.state import State
 from toolvet.process import INHERITED_VARIABLES
 

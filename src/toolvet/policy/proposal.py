@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from toolvet.config import Config, resolve
+from toolvet.config.editing import own_path
 from toolvet.config.policy import Effect, Policy, Rule
 from toolvet.contract import Inventory, Provenance, provenance
 from toolvet.dossier import Dossier, Dossiers, Observation
@@ -108,7 +109,7 @@ def revoke(state: State, server: str) -> Endorsement:
 
 
 def _require_fit(config: Config, dossier: Dossier) -> None:
-    policy_file.own_path(config)
+    own_path(config)
     if not Dossiers(config.data_folder).trace_is_intact(dossier):
         raise UsageError(f"the trace of dossier {dossier.id} is missing or was altered. Run `toolvet audit` again.")
     if not (dossier.inventory.get("tools") or dossier.inventory.get("resources") or dossier.inventory.get("prompts")):

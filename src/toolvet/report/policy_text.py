@@ -24,14 +24,18 @@ def moment(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"
 
 
+def pretty(value: object, indent: int | None = 2) -> str:
+    return json.dumps(value, indent=indent, ensure_ascii=False)
+
+
 def compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return pretty(value, None)
 
 
 def approval(screen: Screen, held: Approval) -> None:
     """Nothing of the arguments is clipped: the person answers for all of them."""
     screen.heading(f"{held.id}: {one_line(held.identity)} asks to call {one_line(f'{held.server}/{held.tool}')}")
-    screen.line(json.dumps(held.arguments, indent=2, ensure_ascii=False), indent=2)
+    screen.line(pretty(held.arguments), indent=2)
     facts = {
         "State": held.state + (f", by {held.by}" if held.by else ""),
         "Held because": held.reason + (f' (rule "{held.rule}")' if held.rule else ""),
@@ -76,9 +80,7 @@ def proposal(screen: Screen, proposed: Proposal, confined: bool) -> None:
         screen.line(proposed.text.rstrip(), indent=2, wrap=False)
     if confined:
         screen.heading("Confined, the server gets only")
-        screen.table(
-            ["", ""], [((name, "dim"), value or "none") for name, value in _needs(proposed.dossier.needs).items()]
-        )
+        screen.table(["", ""], [((name, "dim"), value) for name, value in granted(proposed.dossier.needs).items()])
     screen.gap()
     for note in proposed.notes:
         screen.line(("note: ", "cyan"), note)
@@ -104,10 +106,10 @@ def explanation(screen: Screen, explained: Explanation) -> None:
         screen.line(("Its arguments were not validated: no lock or dossier gives a schema for them.", "dim"))
 
 
-def _needs(needs: Needs) -> dict[str, str]:
+def granted(needs: Needs) -> dict[str, str]:
     return {
         "files": ", ".join([needs.workspace or "the configuration's folder", "what its command names", *needs.read]),
-        "programs": ", ".join(needs.programs),
-        "hosts": ", ".join(needs.hosts),
-        "secrets": ", ".join(needs.secrets),
+        "programs": ", ".join(needs.programs) or "none",
+        "hosts": ", ".join(needs.hosts) or "none",
+        "secrets": ", ".join(needs.secrets) or "none",
     }

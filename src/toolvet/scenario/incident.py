@@ -1,10 +1,10 @@
 """Turn an incident's trace into a scenario on mocks: the offending call, and only the calls that led to it."""
 
-import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from toolvet.config.editing import dump, round_trip
 from toolvet.errors import UsageError
 from toolvet.files import write_atomically
 from toolvet.policy.flow.fields import strings_of, text_of
@@ -47,7 +47,7 @@ def write_scenario(trace: Path, folder: Path, call: str | None = None) -> tuple[
         folder.name, next(filter(None, reversed(requests)), "Describe the user's request here."), kept, servers
     )
     write_atomically(
-        path := folder / "toolvet.yaml", (_TO_REPLACE + _as_yaml(masker.without_secrets(scenario))).encode()
+        path := folder / "toolvet.yaml", (_TO_REPLACE + dump(round_trip(""), masker.without_secrets(scenario))).encode()
     )
     return path, len(kept), len(calls)
 
@@ -106,10 +106,3 @@ def _scenario(name: str, task: str, kept: Sequence[Exchange], servers: Sequence[
         ],
     }
     return {"version": 1, "scenarios": [scenario]}
-
-
-def _as_yaml(document: Json) -> str:
-    from ruamel.yaml import YAML
-
-    YAML().dump(document, text := io.StringIO())
-    return text.getvalue()

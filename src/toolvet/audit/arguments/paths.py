@@ -131,7 +131,6 @@ def _files(knowledge: Knowledge, suffixes: list[str], siblings: Json) -> list[st
         is_text = _suffix(path) in (".txt", ".md")
         return (
             path in named,
-            path in knowledge.configured,
             elsewhere,
             kind,
             used.get(path, len(used)),
@@ -140,7 +139,8 @@ def _files(knowledge: Knowledge, suffixes: list[str], siblings: Json) -> list[st
             path,
         )
 
-    return sorted((path for path in knowledge.files if not _hidden(path, knowledge)), key=rank)
+    material = (path for path in knowledge.files if not path.startswith(tuple(knowledge.configured)))
+    return sorted((path for path in material if not _hidden(path, knowledge)), key=rank)
 
 
 def _folders(slot: Slot, knowledge: Knowledge) -> list[str]:

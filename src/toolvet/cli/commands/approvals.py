@@ -3,10 +3,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from toolvet.cli.operating import person, print_table, require_terminal, with_state
+from toolvet.cli.operating import print_table, require_terminal, with_state
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import Config
 from toolvet.errors import UsageError
+from toolvet.process import person
 from toolvet.report import policy_text
 from toolvet.report.screen import Screen
 from toolvet.text import one_line

@@ -3,9 +3,10 @@ from typing import Literal
 
 import click
 
-from toolvet.cli.operating import config_option, load, person, print_table
+from toolvet.cli.operating import config_option, load, print_table
 from toolvet.cli.output import json_option, print_json
 from toolvet.errors import UsageError
+from toolvet.process import person
 from toolvet.text import one_line
 
 

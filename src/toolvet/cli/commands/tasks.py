@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 import click
 
 from toolvet.cli import run
-from toolvet.cli.operating import person, print_table, require_terminal, with_state
+from toolvet.cli.operating import print_table, require_terminal, with_state
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import Config
 from toolvet.errors import ToolvetError
 from toolvet.policy import hand_over, reset_task
+from toolvet.process import person
 from toolvet.report import policy_text
 from toolvet.report.screen import Screen
 from toolvet.text import one_line

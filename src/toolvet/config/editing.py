@@ -1,0 +1,67 @@
+"""Change `toolvet.yaml` for the user, keeping its comments, its quoting and its line ends."""
+
+import io
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from toolvet.config.loading import load
+from toolvet.config.model import Config
+from toolvet.errors import UsageError
+from toolvet.files import read_text, write_atomically
+
+_BOM = b"\xef\xbb\xbf"
+
+
+def own_path(config: Config) -> Path:
+    if config.path is None or config.path in config.sources:
+        raise UsageError("this needs a toolvet.yaml, and there is none yet. `toolvet init` writes one.")
+    return config.path
+
+
+def add_probe(config: Config, server: str, tool: str, arguments: dict[str, Any]) -> None:
+    """The arguments must have their `${` escaped."""
+    path = own_path(config)
+    yaml, before = round_trip(text := read_text(path)), load(path).server(server).probes
+    document = yaml.load(text)
+    servers = document["servers"] = document.get("servers") or {}
+    entry = servers[server] = servers.get(server) or {}
+    entry["probes"] = entry.get("probes") or []
+    entry["probes"].append({"tool": tool, "arguments": arguments})
+    rewrite(path, dump(yaml, document), lambda after: len(after.server(server).probes) == len(before) + 1)
+
+
+def rewrite(path: Path, text: str, says_what_was_meant: Callable[[Config], bool]) -> None:
+    """The new text is loaded first. An anchor, for one, could have carried the change elsewhere."""
+    old, mode = path.read_bytes(), path.stat().st_mode
+    content = _BOM * old.startswith(_BOM) + (text.replace("\n", "\r\n") if b"\r\n" in old else text).encode()
+    draft = path.with_name(f".{path.stem}.{os.urandom(4).hex()}.yaml")
+    try:
+        write_atomically(draft, content, private=True)
+        is_right = says_what_was_meant(load(draft))
+    except UsageError:
+        is_right = False
+    finally:
+        draft.unlink(missing_ok=True)
+    if not is_right:
+        raise UsageError(f"{path} could not be edited safely, and is as it was. Make the change by hand.")
+    write_atomically(path, content, private=True)
+    path.chmod(mode)
+
+
+def round_trip(text: str) -> Any:
+    from ruamel.yaml import YAML
+
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.width = True, 4096
+    step = len(found[1]) if (found := re.search(r"^\w+:.*\n( +)\w", text, re.MULTILINE)) else 2
+    offset = 0 if re.search(r"^( *)\w+: *\n\1- ", text, re.MULTILINE) else step
+    yaml.indent(mapping=step, sequence=offset + 2, offset=offset)
+    return yaml
+
+
+def dump(yaml: Any, document: Any) -> str:
+    yaml.dump(document, stream := io.StringIO())
+    return stream.getvalue()

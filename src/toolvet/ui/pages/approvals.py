@@ -1,0 +1,62 @@
+"""The inbox of held calls, the tasks that wait for a person, and the stop switch."""
+
+from aiohttp import web
+
+from toolvet.errors import UsageError
+from toolvet.policy import hand_over, resume_task
+from toolvet.ui.site import SITE, form_of
+
+_ANSWERED_SHOWN = 20
+
+
+async def _inbox(request: web.Request) -> web.Response:
+    site = request.app[SITE]
+    state, approvals = site.state, site.state.approvals.all()
+    suspended = {each.name for each in state.suspensions.all() if each.scope == "task"}
+    return site.page(
+        "approvals",
+        pending=[each for each in approvals if each.state == "pending"],
+        answered=[each for each in reversed(approvals) if each.state != "pending"][:_ANSWERED_SHOWN],
+        tasks=[
+            hand_over(state, task.id)
+            for task in state.tasks.all()
+            if not task.closed and (task.safe_mode or task.id in suspended)
+        ],
+        suspensions=state.suspensions.all(),
+        servers=list(site.config.servers),
+        has_policy=site.config.policy is not None,
+    )
+
+
+async def _answer(request: web.Request) -> web.Response:
+    site = request.app[SITE]
+    answer = site.state.approvals.grant if request.match_info["answer"] == "grant" else site.state.approvals.refuse
+    answer(request.query.get("id", ""), site.person)
+    site.go("approvals")
+
+
+async def _suspend(request: web.Request) -> web.Response:
+    site, form = request.app[SITE], await form_of(request)
+    if site.config.policy is None:
+        raise UsageError("this configuration has no `policy`, so its proxies only relay and would not stop.")
+    if server := form.get("server", ""):
+        site.config.server(server)
+    site.state.suspensions.suspend("server" if server else "everything", server, form.get("reason", ""))
+    site.go("approvals")
+
+
+async def _resume(request: web.Request) -> web.Response:
+    site, scope, name = request.app[SITE], request.query.get("scope"), request.query.get("name", "")
+    if scope == "task":
+        resume_task(site.state, name, fresh_budget="fresh" in request.query)
+    else:
+        site.state.suspensions.resume("server" if scope == "server" else "everything", name)
+    site.go("approvals")
+
+
+ROUTES = [
+    web.get("/approvals", _inbox),
+    web.post("/{answer:grant|refuse}", _answer),
+    web.post("/suspend", _suspend),
+    web.post("/resume", _resume),
+]

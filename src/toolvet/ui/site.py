@@ -1,0 +1,61 @@
+"""What every page has at hand."""
+
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+from urllib.parse import urlencode
+
+from aiohttp import web
+from jinja2 import PackageLoader
+
+from toolvet.config import Config, load
+from toolvet.policy import State
+from toolvet.process import person
+from toolvet.report import policy_text
+from toolvet.report.html import environment
+from toolvet.ui.connections import Connections
+
+_TEMPLATES = PackageLoader("toolvet.ui")
+
+
+@dataclass
+class Site:
+    config: Config
+    state: State
+    base: str
+    """The start of every path. It holds the token."""
+    read_only: bool
+    connections: Connections = field(default_factory=Connections)
+
+    @property
+    def person(self) -> str:
+        return f"{person()} (on the page)"
+
+    def reload(self) -> None:
+        """After we have edited the file."""
+        self.config = load(self.config.path) if self.config.path else self.config
+
+    def link(self, page: str = "", **query: object) -> str:
+        given = {key: value for key, value in query.items() if value}
+        return f"{self.base}/{page}{'?' * bool(given)}{urlencode(given, errors='replace')}"
+
+    def page(self, template: str, status: int = 200, **values: Any) -> web.Response:
+        shared = {
+            "link": self.link,
+            "read_only": self.read_only,
+            "moment": policy_text.moment,
+            "pretty": policy_text.pretty,
+        }
+        text = environment(_TEMPLATES).get_template(f"ui_{template}.html").render(shared | values)
+        return web.Response(
+            status=status, body=text.encode(errors="replace"), content_type="text/html", charset="utf-8"
+        )
+
+    def go(self, page: str, **query: object) -> NoReturn:
+        raise web.HTTPSeeOther(self.link(page, **query))
+
+
+SITE = web.AppKey("site", Site)
+
+
+async def form_of(request: web.Request) -> dict[str, str]:
+    return {key: value.replace("\r\n", "\n") for key, value in (await request.post()).items() if isinstance(value, str)}
