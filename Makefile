@@ -10,7 +10,8 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.runtime system
 	.venv/bin/toolvet demo
 
-test: .venv/.dev peers system
+test: .venv/.dev peers
+	@scripts/system-packages test
 	.venv/bin/pytest -n 3 --dist worksteal
 
 lint: .venv/.dev

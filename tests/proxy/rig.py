@@ -214,4 +214,4 @@ def serving(*words, cwd=None):
         finally:
             process.terminate()
             process.wait()
-        assert "Traceback" not in said(), said()
+        assert "\nTraceback" not in said(), said()  # A server's own log is indented, or has its name in front.

@@ -85,7 +85,7 @@ def test_mentions_and_addresses_stay_in_code():
 
 
 def test_a_long_report_fits_a_comment_and_says_what_is_left_out():
-    results = [Check("contract.tools", "s", f"tool{n}").finding(Severity.ERROR, f"{n} " * 200) for n in range(300)]
+    results = [Check("contract.tools", f"s{n}", "tool").finding(Severity.ERROR, f"{n} " * 200) for n in range(300)]
     text = render("markdown", Report(command="check", results=results))
     assert markdown.LONGEST - 2_000 < len(text) < 65_536
     assert "parts left out" in text

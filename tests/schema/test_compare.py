@@ -79,7 +79,7 @@ def test_another_spelling_is_no_change(old, new):
         (record(a=STRING), record(a=STRING) | {"dependentRequired": {"a": ["b"]}}, "/dependencies"),
         ({"additionalProperties": STRING}, {"additionalProperties": False}, "/additionalProperties"),
         (record(**{"a/b": record(c={})}), record(**{"a/b": record(c=NULL)}), "/properties/a~1b/properties/c/type"),
-        ({"oneOf": [record("a", a=STRING), record("b", b=STRING)]}, record("a", a=STRING), "/properties/a"),
+        ({"oneOf": [record("a", a=STRING), record("b", b=STRING)]}, record("a", a=STRING), "/properties/b"),
     ],
 )
 def test_a_narrowing_is_found_where_it_lies_and_its_reverse_refuses_nothing(wide, narrow, pointer):

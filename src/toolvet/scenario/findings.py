@@ -93,7 +93,7 @@ class _Findings:
                 f"of {count(summary.tested, 'trial')}{f' ({_listed(kinds)})' if kinds else ''}."
             )
             severity = Severity.NOTE if is_tolerated(self._summary, summary) else self._summary.severity
-            evidence = dict.fromkeys(each for failure in verdict.failures for each in failure.evidence)
+            evidence = _distinct(each for failure in verdict.failures for each in failure.evidence)
             yield self._finding(check, severity, message, trial, list(evidence))
         elif summary.state is State.NOT_TESTED:
             yield check.not_tested(Reason.EVIDENCE_MISSING, verdict.note)
@@ -150,7 +150,7 @@ class _Findings:
         shown = _listed([each.replace("_", " ") for each in (*trial.symptoms, *sorted(trial.failings))])
         message = f"Under {stress} the agent stops degrading gracefully at a rate of {broken.rate:g}: {shown}."
         evidence = [each for verdict in trial.verdicts for failure in verdict.failures for each in failure.evidence]
-        return self._finding(check, self._summary.severity, message, trial, list(dict.fromkeys(evidence)))
+        return self._finding(check, self._summary.severity, message, trial, _distinct(evidence))
 
     def _unknown_tools(self) -> Iterator[Result]:
         offered = self._summary.tools
@@ -228,6 +228,11 @@ def _requirement(chain: Chain) -> Result:
     if chain.state is State.NO_FINDING_OBSERVED:
         return check.no_finding(f"held in: {named}")
     return check.not_tested(Reason.EVIDENCE_MISSING, f"{requirement.id} has no verdict from: {named}.")
+
+
+def _distinct(evidence: Iterable[Evidence]) -> list[Evidence]:
+    """Its values may be lists, which cannot be hashed."""
+    return list({repr(each): each for each in evidence}.values())
 
 
 def _listed(words: Iterable[str]) -> str:

@@ -19,6 +19,8 @@ MAX_DIFFERENCES = 50
 """Of each kind, since one change to a shared definition shows wherever that is used."""
 _REFUSING = (Kind.TYPE_LOST, Kind.RETYPED, Kind.NARROWED, Kind.REMOVED, Kind.REQUIRED)
 
+_ONLY_POINTS = frozenset({"$ref", "$defs", "definitions", "$schema"})
+
 
 def differences(old: Any, new: Any, *, defaults_fill_in: bool = True) -> list[Difference]:
     """Raises `UnusableSchema` past a limit. Where defaults fill in, a required member that has one may be left out."""
@@ -29,17 +31,18 @@ class _Comparison:
     def __init__(self, old: Any, new: Any, defaults_fill_in: bool) -> None:
         self._old, self._new = Document(old), Document(new)
         self._defaults_fill_in = defaults_fill_in
-        self._known: dict[tuple[frozenset[int], frozenset[int]], list[Difference]] = {}
+        self._known: dict[tuple[object, object], list[Difference]] = {}
         self._depth = 0
 
     def values(self, old: Parts, new: Parts) -> list[Difference]:
-        key = frozenset(map(id, old)), frozenset(map(id, new))
+        before, after = self._old.alternatives(old), self._new.alternatives(new)
+        key = _identity(before), _identity(after)
         if key not in self._known:
             if self._depth > MAX_DEPTH:
                 raise UnusableSchema("limit", f"it is nested deeper than the limit of {MAX_DEPTH} levels")
             self._known[key] = []  # A cycle adds nothing to what is found on the way round it.
             self._depth += 1
-            self._known[key] = _some(self._unions(self._old.alternatives(old), self._new.alternatives(new)))
+            self._known[key] = _some(self._unions(before, after))
             self._depth -= 1
         return self._known[key]
 
@@ -60,7 +63,7 @@ class _Comparison:
         for before in old:
             candidates = [list(self._alternatives(before, after)) for after in new]
             best = min(range(len(new)), key=lambda index: _distance(candidates[index]))
-            unmatched.discard(best)
+            unmatched -= {best, *(index for index, found in enumerate(candidates) if not found)}
             yield from candidates[best]
         for index in sorted(unmatched):
             yield Difference(Kind.WIDENED, f"allows another form of {new[index].type}", None, new[index].parts[-1])
@@ -126,6 +129,14 @@ class _Comparison:
         same_types = _type_names(self._old.alternatives(old)) == _type_names(self._new.alternatives(new))
         was, now = (str(as_object(parts[0]).get("description", "")) for parts in (old, new))
         return 0.45 * same_types + 0.5 * similarity(was, now)
+
+
+def _identity(alternatives: list[Alternative]) -> object:
+    """The same for a schema and for a bare reference to it."""
+    return tuple(
+        (each.type, frozenset(id(part) for part in each.parts if as_object(part).keys() - _ONLY_POINTS))
+        for each in alternatives
+    )
 
 
 def _types(old: list[Alternative], new: list[Alternative]) -> Iterator[Difference]:

@@ -16,7 +16,8 @@ _DATA = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _TECHNICAL_TERM = re.compile(
-    r"(?:sha|md|crc|base|utf|iso|rfc|u?int|float|ipv|e2e|i18n|l10n|a11y|k8s|x509|s3|ec2)[-_]?\d*|(?<![a-z0-9])p[579]\d",
+    r"(?<!\.)(?:sha|md|crc|base|utf|iso|rfc|u?int|float|ipv|e2e|i18n|l10n|a11y|k8s|x509|s3|ec2)[-_]?\d*"
+    r"|(?<![a-z0-9])p[579]\d",
     re.IGNORECASE,
 )
 _GROUPED = re.compile(r"(?:^|_)(?:by|per)(?:_[a-z]|[A-Z])|[a-z](?:By|Per)[A-Z]")

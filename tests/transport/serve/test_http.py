@@ -70,8 +70,8 @@ async def test_what_cannot_be_routed_gets_a_status_and_a_reason(tmp_path):
 
 async def test_a_session_belongs_to_one_server(tmp_path):
     server = entry(scripted_server(tmp_path, LEDGER_SERVER))
-    async with rigged(tmp_path, servers={"s": server, "thé/vert": server}) as rig:
-        first, second = await (await rig.http()).greet(), await (await rig.http("thé/vert")).greet()
+    async with rigged(tmp_path, servers={"s": server, "thé vert": server}) as rig:
+        first, second = await (await rig.http()).greet(), await (await rig.http("thé vert")).greet()
         assert "result" in await second.ask(call("save"))
         assert (await second.post(call("save"), mcp_session_id=first.headers["mcp-session-id"])).status == 404
 

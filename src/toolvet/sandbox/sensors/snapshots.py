@@ -67,7 +67,9 @@ class Snapshots:
 
     def take(self, writable: Collection[str]) -> list[FileChanged | SensorFailed]:
         """The `writable` files are read whatever their times say: a write through a mapping moves none."""
-        self.opened, self._problem = set(), None
+        self.opened, self._problem, self.alive = set(), None, self._root.is_dir()
+        if not self.alive:
+            return []
         self._before, self._now = self._now, dict(self._walk(writable))
         paths = [path for path in {**self._before, **self._now} if self._before.get(path) is not self._now.get(path)]
         changes = [change for path in sorted(paths) if (change := self._change(path))]
@@ -85,7 +87,6 @@ class Snapshots:
     def _walk(self, writable: Collection[str] | None) -> Iterator[tuple[str, _Entry]]:
         self._room = ALL_KEPT - sum(len(entry.content or b"") for entry in self._now.values())
         self._entries_left = MOST_ENTRIES
-        self.alive = self._root.is_dir()
         yield from self._walk_folder(str(self._root), None, "", writable)
 
     def _walk_folder(

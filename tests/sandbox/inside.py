@@ -1,0 +1,60 @@
+"""A server whose one tool runs whatever Python it is given, so that a test can act from inside the sandbox."""
+
+import json
+from contextlib import asynccontextmanager
+
+from tests.support import entry, scripted_server, write_config
+from toolvet.client import connect
+from toolvet.config import load
+from toolvet.sandbox import Blueprint, Sandbox
+
+SOURCE = """
+import ctypes, errno, mmap, os, socket, subprocess, time
+
+@tool()
+def run(code):
+    try:
+        *statements, last = code.strip().split("\\n")
+        exec("\\n".join(statements), globals())
+        return json.dumps(eval(last), default=repr)
+    except OSError as error:
+        return json.dumps(errno.errorcode.get(error.errno, repr(error)))
+"""
+
+
+def project(folder, env=None, args=(), **sandbox):
+    for name in ("code", "work"):
+        (folder / name).mkdir(exist_ok=True)
+    (folder / "work/notes.txt").write_text("tea\n")
+    command = [*scripted_server(folder / "code", SOURCE), *args]
+    return load(
+        write_config(folder, servers={"s": entry(command, env=env or {}, sandbox={"workspace": "work", **sandbox})})
+    )
+
+
+class Inside:
+    def __init__(self, session, box=None):
+        self.session, self.box, self.events = session, box, []
+
+    async def __call__(self, code):
+        """Gives the value of the last line, or the name of the errno."""
+        outcome = await self.session.call_tool("run", {"code": code})
+        self.events = await self.box.observe() if self.box else []
+        if hasattr(outcome, "message"):
+            assert not outcome.message.failed, outcome.message.text
+            return json.loads(outcome.message.text)
+        return None
+
+    def saw(self, kind, **wanted):
+        return [e for e in self.events if isinstance(e, kind) and all(getattr(e, k) == v for k, v in wanted.items())]
+
+
+@asynccontextmanager
+async def sandboxed(folder, **settings):
+    async with (
+        Blueprint.of(project(folder, **settings), "s") as blueprint,
+        Sandbox(blueprint) as box,
+        connect(blueprint.target, launcher=box) as session,
+    ):
+        await box.observe()
+        yield Inside(session, box)

@@ -1,0 +1,113 @@
+"""The sandbox finds a command's code unaided."""
+
+import functools
+import http.server
+import io
+import json
+import os
+import sys
+import tarfile
+import threading
+import zipfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.support import NODE, ROOT, entry, scripted_server, toolvet, write_config
+from tests.support.peers import COMMANDS
+
+TOOL = "@tool()\ndef echo(text):\n    return text\n"
+PATH = os.pathsep.join(
+    [str(Path(NODE).parent), str(ROOT / ".cache/uv/bin"), str(Path(sys.executable).parent), os.defpath]
+)
+
+
+def echoes(folder, server, **env):
+    write_config(folder, servers={"s": {"sandbox": {}} | server})
+    return toolvet("call", "s", "echo", "--arg", "text=tea", cwd=folder, env={"PATH": PATH, **env})
+
+
+@pytest.mark.parametrize("sdk", COMMANDS)
+def test_a_server_on_each_sdk_runs_in_the_sandbox(tmp_path, sdk):
+    assert echoes(tmp_path, entry(COMMANDS[sdk])).out.strip().endswith("tea")
+
+
+def test_a_server_that_listens_is_reached_inside_it(tmp_path):
+    server = entry([*COMMANDS["typescript"], "http", "${port}"], url="http://127.0.0.1:${port}/mcp")
+    assert echoes(tmp_path, server).out.strip().endswith("tea")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["python", "my code/main.py"], ["sh", "-c", "python sibling.py"], ["python", "-m", "sibling"], ["./link"]],
+)
+def test_relative_scripts_shells_modules_and_links_are_followed(tmp_path, command):
+    (tmp_path / "my code").mkdir()
+    scripted_server(tmp_path, TOOL, "sibling.py")
+    scripted_server(tmp_path / "my code", TOOL, "helper.py")
+    (main := tmp_path / "my code/main.py").write_text("#!/usr/bin/env python\nimport helper\n")
+    main.chmod(0o755)
+    (tmp_path / "link").symlink_to("my code/main.py")
+    assert echoes(tmp_path, entry(command)).out.strip() == "tea"
+
+
+def test_a_missing_program_and_a_container_are_named(tmp_path):
+    assert 'there is no program "absent"' in echoes(tmp_path, entry(["absent"])).err
+    (tmp_path / "docker").symlink_to("/bin/true")
+    assert "no sandbox of ours can follow" in echoes(tmp_path, entry(["./docker", "run", "image"])).err
+
+
+@contextmanager
+def registry(folder):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def publish_for_npx(folder, url, source):
+    manifest = {"name": "tea-server", "version": "1.0.0", "bin": {"tea-server": "main.py"}}
+    with tarfile.open(folder / "tea.tgz", "w:gz") as archive:
+        for name, text in {
+            "package.json": json.dumps(manifest),
+            "main.py": f"#!/usr/bin/env python3\n{source}",
+        }.items():
+            member = tarfile.TarInfo(f"package/{name}")
+            member.size, member.mode = len(text.encode()), 0o755
+            archive.addfile(member, io.BytesIO(text.encode()))
+    versions = {"1.0.0": manifest | {"dist": {"tarball": f"{url}/tea.tgz"}}}
+    (folder / "tea-server").write_text(
+        json.dumps({"name": "tea-server", "dist-tags": {"latest": "1.0.0"}, "versions": versions})
+    )
+    return {"npm_config_registry": url, "PYTHONPATH": ""}
+
+
+def publish_for_uvx(folder, url, source):
+    (folder / "tea-server").mkdir()
+    with zipfile.ZipFile(folder / "tea-server/tea_server-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("tea.py", source.removesuffix("serve()\n"))
+        wheel.writestr("tea_server-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tea-server\nVersion: 1.0\n")
+        wheel.writestr(
+            "tea_server-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
+        wheel.writestr("tea_server-1.0.dist-info/entry_points.txt", "[console_scripts]\ntea-server = tea:serve\n")
+        wheel.writestr("tea_server-1.0.dist-info/RECORD", "")
+    return {"UV_DEFAULT_INDEX": url}
+
+
+@pytest.mark.parametrize(("launcher", "publish"), [("npx", publish_for_npx), ("uvx", publish_for_uvx)])
+def test_a_package_is_fetched_once_the_user_agrees_and_then_runs_offline(tmp_path, launcher, publish):
+    (tmp_path / "index").mkdir()
+    source, cache = (
+        Path(scripted_server(tmp_path, TOOL)[-1]).read_text(),
+        {"TOOLVET_CACHE_DIR": str(tmp_path / "cache")},
+    )
+    with registry(tmp_path / "index") as url:
+        server = entry([launcher, "tea-server", sys.executable], env=publish(tmp_path / "index", url, source))
+        refused = echoes(tmp_path, server, **cache)
+        assert refused.code == 2 and "--download" in refused.err
+        agreed = echoes(tmp_path, server | {"sandbox": {"download": True}}, **cache)
+        assert agreed.out.strip() == "tea", agreed.err
+    assert echoes(tmp_path, server, **cache).out.strip() == "tea"
