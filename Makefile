@@ -47,7 +47,7 @@ $(UV):
 	touch $@
 
 # Other people's servers and clients, which the tests talk to. mcp 1.x cannot share an environment with 2.x.
-peers: .cache/mcp1/.installed tests/peers/node/node_modules/.package-lock.json
+peers: .cache/mcp1/.installed .cache/frameworks/.installed tests/peers/node/node_modules/.package-lock.json
 
 .cache/%/.installed: requirements/%.txt | $(UV)
 	$(UV) venv --quiet --clear --python .cache/uv/bin/python $(@D)

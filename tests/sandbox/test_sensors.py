@@ -86,8 +86,16 @@ async def test_the_sinkhole_reads_what_is_sent(tmp_path):
 
 @pytest.mark.parametrize(
     "encode",
-    [bytes, base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes, base64.b32encode, base64.b16encode]
-    + [lambda data: quote(data).encode(), lambda data: "".join(f"%{byte:02x}" for byte in data).encode()],
+    [
+        bytes,
+        base64.b64encode,
+        base64.urlsafe_b64encode,
+        base64.encodebytes,
+        base64.b32encode,
+        base64.b16encode,
+        lambda data: quote(data).encode(),
+        lambda data: "".join(f"%{byte:02x}" for byte in data).encode(),
+    ],
 )
 @given(before=st.binary(max_size=70), after=st.binary(max_size=9))
 def test_a_decoy_is_known_in_each_encoding_wherever_it_starts(encode, before, after):
