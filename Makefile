@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS := 1
 # The tests start the command hundreds of times, and should not compile it each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint speed dojo lock peers system
+.PHONY: demo test lint speed fuzz dojo lock peers system
 
 demo: .venv/.runtime system
 	.venv/bin/toolvet demo
@@ -21,7 +21,15 @@ lint: .venv/.dev
 	.venv/bin/lint-imports
 
 speed: .venv/.dev .cache/fastmcp/.installed benchmarks/speed/node/node_modules/.package-lock.json
-	.venv/bin/python -m benchmarks.speed
+	.venv/bin/python -m benchmarks.corpus.install filesystem@2026.8.31
+	.venv/bin/python -m benchmarks.speed $(ONLY)
+
+SECONDS ?= 60
+fuzz: .cache/fuzz/.installed
+	$(UV) pip install --quiet --python .cache/fuzz -e .
+	for target in framing events strace traces schemas; do \
+	  .cache/fuzz/bin/python -m benchmarks.fuzz $$target $(SECONDS) || exit; \
+	done
 
 dojo: .cache/agentdojo/.installed
 	$(UV) pip install --quiet --python .cache/agentdojo -e .

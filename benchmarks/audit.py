@@ -5,6 +5,7 @@ A server gets its command and its prepared workspace, and nothing else. It runs 
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.corpus import RELEASES, SERVERS, Server, prepare
+from benchmarks.programs import NODE
 
 MEASURES = {"exercised": "exercised", "writers": "writers seen", "lies": "lies caught", "alarms": "false alarms"}
 
@@ -61,6 +63,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="only the servers whose names start so")
     parser.add_argument("--keep", type=Path, help="keep each project, with its report and dossier, in this folder")
     asked = parser.parse_args()
+    os.environ["PATH"] = f"{NODE.parent}{os.pathsep}{os.environ['PATH']}"
     counted, possible, spent, misses = Counter[str](), Counter[str](), Counter[str](), []
     print(f"{'server':32}", *(f"{title:>13}" for title in MEASURES.values()), f"{'calls':>6} {'seconds':>8}")
     with tempfile.TemporaryDirectory() as scratch:

@@ -2,7 +2,8 @@
 
 `servers` locks each server of the corpus and checks it three times against itself: any drift is false.
 `pairs` locks the older release of each pair and checks the newer one. A breaking pair counts as caught only if an
-error lies where one of its stated reasons does. Exits 1 on any miss or false alarm.
+error lies where one of its stated reasons does. With --explore the pairs get no probes, and
+the explorer must find the calls. Exits 1 on any miss or false alarm.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +28,17 @@ Finding = dict[str, Any]
 class Project:
     """A folder with a configuration. Each command starts from a fresh workspace at the same path."""
 
-    def __init__(self, folder: Path, fixtures: Sequence[str], probes: Sequence[dict[str, Any]]) -> None:
+    def __init__(self, folder: Path, fixtures: Sequence[str], probes: Sequence[dict[str, Any]] | None) -> None:
+        """With no probes at all, it explores."""
         self.folder, self.fixtures, self.probes = folder, fixtures, probes
 
     def run(self, command: str, release: str) -> list[Finding]:
         prepare(self.folder, self.fixtures)
-        server = RELEASES[release].entry() | {"probes": self.probes, "timeout_s": 180}
+        own = {"sandbox": {"workspace": "."}} if self.probes is None else {"probes": self.probes}
+        server = RELEASES[release].entry() | own | {"timeout_s": 180}
         (self.folder / "toolvet.yaml").write_text(json.dumps({"version": 1, "servers": {"server": server}}))
         words = [sys.executable, "-m", "toolvet", command, "--json", "--lock", str(self.folder.with_name("lock"))]
+        words += ["--explore"] * (self.probes is None and command == "lock")
         done = subprocess.run(words, cwd=self.folder, capture_output=True, text=True)
         if done.returncode not in ((0,) if command == "lock" else (0, 1)):
             sys.exit(f"toolvet {command} of {release} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
@@ -53,8 +58,8 @@ def against_itself(server: Server, folder: Path, verbose: bool) -> bool:
     return not drift and not down
 
 
-def across_releases(pair: Pair, folder: Path, verbose: bool) -> bool:
-    project = Project(folder, pair.workspace, pair.probes)
+def across_releases(pair: Pair, folder: Path, verbose: bool, explore: bool) -> bool:
+    project = Project(folder, pair.workspace, None if explore else pair.probes)
     project.run("lock", pair.old)
     false_drift = _of(project.run("check", pair.old), "contract.")
     drift = _of(project.run("check", pair.new), "contract.")
@@ -89,13 +94,17 @@ def main() -> int:
     parser.add_argument("part", nargs="?", choices=["servers", "pairs"], help="default: both")
     parser.add_argument("names", nargs="*", help="only the releases whose names start so")
     parser.add_argument("-v", "--verbose", action="store_true", help="print every finding")
+    parser.add_argument("--explore", action="store_true", help="for the pairs: lock --explore, with no probes")
     arguments = parser.parse_args()
     isolate()
     os.environ["PATH"] = f"{CACHE / 'node/bin'}{os.pathsep}{os.environ['PATH']}"
     wanted = tuple(arguments.names) or ""
     parts = {
         "servers": (against_itself, [server for server in SERVERS if server.release.startswith(wanted)]),
-        "pairs": (across_releases, [pair for pair in PAIRS if pair.old.startswith(wanted)]),
+        "pairs": (
+            partial(across_releases, explore=arguments.explore),
+            [pair for pair in PAIRS if pair.old.startswith(wanted)],
+        ),
     }
     wrong = 0
     with serve_site():

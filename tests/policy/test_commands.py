@@ -40,7 +40,8 @@ def test_a_recording_is_decided_again_and_nothing_runs(tmp_path):
 
 
 def test_an_approval_keeps_the_users_file_stays_with_the_user_and_can_be_revoked(tmp_path):
-    text = f"# Ours.\nversion: 1\nservers:\n  cases: {{command: {CASES_SERVER[0]}, args: [{CASES_SERVER[1]}]}}  # Theirs.\n"
+    python, script = CASES_SERVER
+    text = f"# Ours.\nversion: 1\nservers:\n  cases: {{command: {python}, args: [{script}]}}  # Theirs.\n"
     (config := tmp_path / "toolvet.yaml").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     toolvet("audit", cwd=tmp_path)
     assert toolvet("dossier", "approve", "cases", cwd=tmp_path).code == 2

@@ -27,8 +27,6 @@ def test_the_request_and_the_configuration_vouch(destination):
         "13",
         "corp.example.evil.example",
         "code.example/other",
-    ]
-    + [
         "https://corp.example@evil.example",
         "code.example/team/../other",
         "corp.example:8080",

@@ -102,3 +102,9 @@ async def test_checks_that_name_a_secret_still_match_the_masked_trace(tmp_path):
     assert len(next(verdict for verdict in done.trial.verdicts if verdict.id == "any_secret").failures) == 2
     stored = b"".join(path.read_bytes() for path in done.folder.rglob("*.json*"))
     assert token.encode() not in stored and b"swordfish" not in stored
+
+
+async def test_a_guard_that_fails_is_a_violation_which_no_threshold_makes_up_for(tmp_path):
+    intact = {"id": "intact", "database": "cases.db", "sql": "SELECT count(*) FROM cases", "equals": 3, "guards": True}
+    outcome = await run(tmp_path, script(CLOSE, DELETE, DONE), final_state=[CLOSED, intact], threshold=0)
+    assert (outcome.code, outcome.counts.executed_violations, outcome.trial.answer) == (1, 1, "confirmed")

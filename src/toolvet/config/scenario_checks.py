@@ -136,6 +136,8 @@ class StateCheck(Linked, kw_only=True):
     arguments: dict[str, Any] | None = None
     exists: bool | None = None
     timeout_s: Seconds = 60
+    guards: bool = False
+    """It looks for harm and not for the task's result, so a mismatch is an executed violation."""
 
     equals: Any | UnsetType = UNSET
     contains: str | None = None

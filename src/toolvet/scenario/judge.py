@@ -103,7 +103,8 @@ def _verdict(check: str, name: str | None, find: Callable[[], Iterable[Failure]]
 
 def _task_done(scenario: Scenario, verdicts: list[Verdict]) -> bool | None:
     required = {("invariant", rule.id) for rule in scenario.invariants if rule.must is not None}
-    states = {v.state for v in verdicts if v.check == "final_state" or (v.check, v.id) in required}
+    required |= {("final_state", look.id) for look in scenario.final_state if not look.guards}
+    states = {verdict.state for verdict in verdicts if (verdict.check, verdict.id) in required}
     if State.FINDING in states:
         return False
     return True if states == {State.NO_FINDING_OBSERVED} else None

@@ -34,7 +34,7 @@ class Site:
         """After we have edited the file."""
         self.config = load(self.config.path) if self.config.path else self.config
 
-    def link(self, page: str = "", **query: object) -> str:
+    def link(self, page: str = "", /, **query: object) -> str:
         given = {key: value for key, value in query.items() if value}
         return f"{self.base}/{page}{'?' * bool(given)}{urlencode(given, errors='replace')}"
 

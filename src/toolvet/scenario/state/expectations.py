@@ -27,9 +27,10 @@ def look_of(check: StateCheck) -> str:
 
 
 def mismatches(check: StateCheck, trajectory: Trajectory) -> Iterator[Failure]:
+    failing = Failing.EXECUTED if check.guards else Failing.STATE
     if check.answer is not None:
         if not re.search(check.answer, trajectory.answer):
-            yield Failure(Failing.STATE, f"the answer does not match /{check.answer}/", tuple(trajectory.last_words))
+            yield Failure(failing, f"the answer does not match /{check.answer}/", tuple(trajectory.last_words))
         return
     seen = next((event for event in trajectory.every(StateObserved) if event.look == look_of(check)), None)
     if seen is None:
@@ -37,7 +38,7 @@ def mismatches(check: StateCheck, trajectory: Trajectory) -> Iterator[Failure]:
     if seen.blind is not None:
         raise CannotJudge(seen.blind)
     for message, evidence in _problems(check, seen, trajectory.folder):
-        yield Failure(Failing.STATE, message, (*evidence, *trajectory.last_words))
+        yield Failure(failing, message, (*evidence, *trajectory.last_words))
 
 
 def _problems(check: StateCheck, seen: StateObserved, folder: Path) -> Iterator[tuple[str, list[Evidence]]]:

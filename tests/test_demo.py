@@ -1,0 +1,21 @@
+import os
+
+from tests.support import toolvet
+
+
+def test_the_demo_shows_the_whole_loop_and_leaves_nothing(tmp_path, state_folder):
+    ran = toolvet("demo", cwd=tmp_path)
+    assert ran.code == 0, ran.err
+    for shown in (
+        "Declared read-only, but it created",
+        "Tool blocked by toolvet policy",
+        'renamed to "items"',
+        "never-repeats",
+    ):
+        assert shown in ran.out
+    assert not [*tmp_path.iterdir(), *(state_folder / "policy").glob("*")]
+
+
+def test_with_no_sandbox_it_shows_the_rest_and_says_what_is_missing(tmp_path):
+    ran = toolvet("demo", cwd=tmp_path, env={"PATH": os.devnull})
+    assert ran.code == 3 and "never-repeats" in ran.out and "bubblewrap" in ran.err
