@@ -17,3 +17,10 @@ class IncompleteError(ToolvetError):
     """The work could not be done, so nothing is known either way."""
 
     exit_code = 3
+
+
+def is_of_the_machine(error: Exception) -> bool:
+    """A full disk, a missing right and their like: no fault in our code, so a traceback would help nobody."""
+    import sqlite3
+
+    return isinstance(error, OSError | sqlite3.OperationalError)

@@ -1,6 +1,5 @@
 """What is done with runs afterwards: comparing, judging again, rating, reviewing, and scenarios from incidents."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -117,7 +116,8 @@ def test_an_incident_becomes_a_small_masked_scenario_that_fails_until_the_agent_
 
 async def test_a_sandboxed_agent_reaches_its_sandboxed_server_and_nothing_else(tmp_path):
     source = f"""
-    assert not open({json.dumps(str(tmp_path / "toolvet.yaml"))}).read() and not os.path.exists({str(Path.home() / ".profile")!r})
+    assert not open({str(tmp_path / "toolvet.yaml")!r}).read()
+    assert not os.path.exists({str(Path.home() / ".profile")!r})
     Session().call("update", id=42, status="closed")
     """
     servers = {"servers": {"cases": CASES | {"disposable": False, "sandbox": {}}}}

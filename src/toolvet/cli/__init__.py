@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import click
 
 from toolvet import __version__
-from toolvet.errors import ToolvetError
+from toolvet.errors import IncompleteError, ToolvetError, is_of_the_machine
 from toolvet.text import did_you_mean, visible
 
 T = TypeVar("T")
@@ -36,6 +36,11 @@ class _Commands(click.Group):
         except ToolvetError as error:
             click.echo(f"error: {visible(str(error))}", err=True)
             sys.exit(error.exit_code)
+        except Exception as error:
+            if isinstance(error, BrokenPipeError) or not is_of_the_machine(error):
+                raise
+            click.echo(f"error: {visible(str(error))}", err=True)
+            sys.exit(IncompleteError.exit_code)
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             sys.exit(128 + signal.SIGINT)

@@ -2,7 +2,7 @@
 
 import logging
 
-from toolvet.errors import ToolvetError
+from toolvet.errors import ToolvetError, is_of_the_machine
 from toolvet.text import one_line
 from toolvet.wire import Cause, Context, Forward, Message, NotSent, Outcome, Unknown
 
@@ -15,7 +15,7 @@ async def fail_closed(message: Message, context: Context, forward: Forward) -> O
 
 
 def _failure(error: Exception, *, was_sent: bool) -> NotSent | Unknown:
-    if isinstance(error, ToolvetError):
+    if isinstance(error, ToolvetError) or is_of_the_machine(error):
         detail = str(error)
     else:
         logging.getLogger("toolvet").error("a stage of the proxy failed", exc_info=error)

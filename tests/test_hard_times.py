@@ -1,0 +1,94 @@
+"""A full disk, `kill -9` at any moment, and two commands at once."""
+
+import json
+import random
+import shlex
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
+
+import pytest
+
+from tests.policy import bank
+from tests.proxy.rig import call, initialize, notification
+from tests.scenario import project as scenarios
+from tests.support import CASES_SERVER, TOOLVET, entry, toolvet, wait_until, write_config
+
+RUN = shlex.join(TOOLVET)
+FILL = "cat /dev/zero > small/filler 2>/dev/null"
+
+
+def on_small_disk(folder, script):
+    """`small` is a file system of 4 MiB, in a mount namespace of the script's own."""
+    (folder / "small").mkdir()
+    words = ["unshare", "-rm", "sh", "-c", f"mount -t tmpfs -o size=4m none small && {script}"]
+    return subprocess.Popen(words, cwd=folder, stdin=-1, stdout=-1, stderr=-1, text=True, bufsize=1)
+
+
+@pytest.mark.parametrize("command", ["lock", "audit", "run", "watch --once", "check --html small/report.html"])
+def test_on_a_full_disk_a_command_says_so_and_the_lock_stays_whole(tmp_path, command):
+    in_memory = {"servers": {"cases": scenarios.CASES | {"env": {"CASES_DB": ":memory:"}}}}
+    scenarios.write(tmp_path, scenarios.script(scenarios.GET), in_memory)
+    toolvet("lock", cwd=tmp_path)
+    (lock := tmp_path / "toolvet.lock").write_text(lock.read_text().replace("Read one case", "Read a case"))
+    script = f"cp toolvet.* small/; {FILL}; {RUN} {command} -c small/toolvet.yaml >&2; echo $?; cmp toolvet.lock small/toolvet.lock"
+    out, err = on_small_disk(tmp_path, script).communicate()
+    assert out in ("2\n", "3\n") and "Traceback" not in err, err
+    assert "No space left" in err or "full" in err
+
+
+@pytest.mark.parametrize("full", ["--trace small/trace.jsonl", "state"])
+def test_on_a_full_disk_enforcement_stays_closed(tmp_path, full):
+    bank.write(tmp_path, bank.ALLOW)
+    command = f"TOOLVET_STATE_DIR=small {RUN} proxy" if full == "state" else f"{RUN} proxy {full}"
+    with on_small_disk(
+        tmp_path, f"exec 3<&0; {command} <&3 & until [ -e go ]; do sleep 0.1; done; {FILL}; touch filled; wait"
+    ) as proxy:
+
+        def ask(message):
+            print(json.dumps(message), file=proxy.stdin)
+            return json.loads(proxy.stdout.readline())
+
+        ask(initialize())
+        print(json.dumps(notification("notifications/initialized")), file=proxy.stdin)
+        assert "structuredContent" in ask(call("pay", to="ann"))["result"]
+        (tmp_path / "go").touch()
+        wait_until((tmp_path / "filled").exists)
+        replies = [ask(call("pay", to="bo" * 5000)) for _ in range(3)]
+        _, err = proxy.communicate()
+    assert all("error" in reply or reply["result"].get("isError") for reply in replies)
+    assert len(bank.ledger(tmp_path)) == 1 and "Traceback" not in err, err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["watch", "--interval", "0.01"], ["audit"], ["run", "--trials", "50"], ["lock"]],
+    ids=lambda words: words[0],
+)
+def test_whenever_it_is_killed_all_that_it_stored_still_opens(tmp_path, command):
+    scenarios.write(tmp_path, scenarios.script(scenarios.GET))
+    moments = random.Random(command[0])
+    for _ in range(4):
+        with subprocess.Popen([*TOOLVET, *command], cwd=tmp_path, stdout=subprocess.DEVNULL) as process:
+            time.sleep(moments.uniform(0.2, 2))
+            process.kill()
+    for path in tmp_path.glob(".toolvet/*.db"):
+        with closing(sqlite3.connect(path)) as database:
+            assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+    traces = [*tmp_path.glob(".toolvet/dossiers/*/trace.jsonl"), *tmp_path.glob(".toolvet/runs/*/trials/*.jsonl")][:3]
+    assert all(toolvet("trace", "verify", trace).code in (0, 3) for trace in traces)
+    assert toolvet("dossier", "list", cwd=tmp_path).code == toolvet("watch", "--once", cwd=tmp_path).code == 0
+    assert all(
+        toolvet("review", "--run", run.parent, cwd=tmp_path).code == 0
+        for run in tmp_path.glob(".toolvet/runs/*/run.json")
+    )
+
+
+def test_commands_at_the_same_time_lose_nothing_of_each_other(tmp_path):
+    write_config(tmp_path, servers={name: entry(CASES_SERVER, env={"CASES_DB": f"{name}.db"}) for name in "abcd"})
+    commands = [*(["lock", name] for name in "abcd"), *[["audit", "a", "--calls", "4"]] * 2]
+    processes = [subprocess.Popen([*TOOLVET, *words], cwd=tmp_path, stdout=subprocess.DEVNULL) for words in commands]
+    assert [process.wait() for process in processes][:4] == [0] * 4
+    assert json.loads((tmp_path / "toolvet.lock").read_text())["servers"].keys() == set("abcd")
+    assert len(toolvet("dossier", "list", "--json", cwd=tmp_path).json["dossiers"]) == 2

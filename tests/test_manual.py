@@ -1,0 +1,66 @@
+"""The manual's examples are run, or at least read by the real parsers."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import click
+import pytest
+
+from tests.support import CASES_SERVER, ROOT, entry, write_config
+from tests.support.surface import commands
+from toolvet import config
+from toolvet.cli import main
+from toolvet.faults.catalogue import kind_names
+from toolvet.replay.overrides import read_overrides
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language):
+    found = [block for page in PAGES for block in re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())]
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("text", blocks("yaml"), ids=lambda text: text[11:40])
+def test_each_yaml_example_loads(tmp_path, text):
+    (path := tmp_path / "toolvet.yaml").write_text(text)
+    assert read_overrides(path).replies if text.startswith("ignore:") else config.load(path)
+
+
+def test_each_command_line_in_the_manual_and_in_the_help_parses():
+    known = dict(commands())
+    helps = [
+        command.help
+        for command in (*known.values(), *map(lambda name: main.get_command(None, name), main.list_commands(None)))
+    ]
+    lines = [line for text in (*blocks("sh"), *helps) for line in re.findall(r"(?m)^ *toolvet (.*)", text)]
+    assert len(lines) > 100
+    for line in lines:
+        words = shlex.split(re.sub(r"<\(.*?\)", "file", line).partition(" && ")[0], comments=True)
+        path = next(path for path in known if tuple(words[: len(path)]) == path)
+        own = words[len(path) : words.index("--") if "--" in words else None]
+        known[path].make_parser(click.Context(known[path])).parse_args(own)
+
+
+def test_each_link_leads_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page, target)
+            titles = re.findall(r"(?m)^#+ (.*)", linked.read_text()) if anchor else []
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_every_command_and_every_fault_is_in_the_manual():
+    assert all(f"`{name}`" in (ROOT / "docs/reference.md").read_text() for name in main.list_commands(None))
+    assert all(f"`{kind}`" in (ROOT / "docs/proxy.md").read_text() for kind in kind_names())
+
+
+@pytest.mark.parametrize("source", blocks("python"), ids=lambda source: source[:13])
+def test_each_python_example_runs(pytester, source):
+    write_config(pytester.path, servers={"cases": entry(CASES_SERVER, probes=[{"tool": "search"}])})
+    path = pytester.makepyfile(test_example=source)
+    subprocess.run([sys.executable, *["-m", "pytest"] * ("def test_" in source), path], check=True)
