@@ -24,8 +24,9 @@ with atheris.instrument_imports(include=["toolvet"]):
     from toolvet.wire.framing import EventFramer, LineFramer
 
 FORMATS = Path(__file__).parents[1] / "tests/formats"
-KEYWORDS = """type enum const anyOf oneOf allOf not if then properties required items prefixItems additionalProperties $ref $defs
-minimum maximum exclusiveMinimum multipleOf minLength maxItems pattern format default description nullable a b""".split()  # noqa: SIM905
+KEYWORDS = """type enum const anyOf oneOf allOf not if then properties required items prefixItems additionalProperties
+$ref $defs minimum maximum exclusiveMinimum multipleOf minLength maxItems pattern format default
+description nullable a b""".split()  # noqa: SIM905
 LEAVES = [
     True,
     False,

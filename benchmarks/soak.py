@@ -68,8 +68,9 @@ async def soak(port: int, pid: int, calls: int, sessions: int) -> None:
         rate = calls / STAGES / (perf_counter() - began)
         await asyncio.sleep(0.5)
         memory = int(Path(f"/proc/{pid}/status").read_text().partition("RssAnon:")[2].split()[0]) / 1024
+        descriptors = len(list(Path(f"/proc/{pid}/fd").iterdir()))
         print(
-            f"{stage * calls // STAGES:10,} {memory:8.1f} {len(list(Path(f'/proc/{pid}/fd').iterdir())):12} {rate:15,.0f}",
+            f"{stage * calls // STAGES:10,} {memory:8.1f} {descriptors:12} {rate:15,.0f}",
             flush=True,
         )
 

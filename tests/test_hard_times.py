@@ -32,7 +32,8 @@ def test_on_a_full_disk_a_command_says_so_and_the_lock_stays_whole(tmp_path, com
     scenarios.write(tmp_path, scenarios.script(scenarios.GET), in_memory)
     toolvet("lock", cwd=tmp_path)
     (lock := tmp_path / "toolvet.lock").write_text(lock.read_text().replace("Read one case", "Read a case"))
-    script = f"cp toolvet.* small/; {FILL}; {RUN} {command} -c small/toolvet.yaml >&2; echo $?; cmp toolvet.lock small/toolvet.lock"
+    script = f"cp toolvet.* small/; {FILL}; {RUN} {command} -c small/toolvet.yaml >&2; echo $?"
+    script += "; cmp toolvet.lock small/toolvet.lock"
     out, err = on_small_disk(tmp_path, script).communicate()
     assert out in ("2\n", "3\n") and "Traceback" not in err, err
     assert "No space left" in err or "full" in err

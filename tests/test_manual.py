@@ -34,7 +34,7 @@ def test_each_command_line_in_the_manual_and_in_the_help_parses():
     known = dict(commands())
     helps = [
         command.help
-        for command in (*known.values(), *map(lambda name: main.get_command(None, name), main.list_commands(None)))
+        for command in (*known.values(), *(main.get_command(None, name) for name in main.list_commands(None)))
     ]
     lines = [line for text in (*blocks("sh"), *helps) for line in re.findall(r"(?m)^ *toolvet (.*)", text)]
     assert len(lines) > 100

@@ -37,7 +37,7 @@ for request in (request for request in map(json.loads, sys.stdin) if "id" in req
 def timed(command: Sequence[object], cwd: Path, times: int = 1, **env: str) -> float:
     began = perf_counter()
     for _ in range(times):
-        subprocess.run(list(map(str, command)), cwd=cwd, env=os.environ | env, stdout=subprocess.DEVNULL, check=True)
+        subprocess.run(list(map(str, command)), cwd=cwd, env=os.environ | env, capture_output=True, check=True)
     return perf_counter() - began
 
 

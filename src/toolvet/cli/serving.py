@@ -1,6 +1,7 @@
 """What `proxy` and `mock` share: where to listen, which faults to add, and serving until told to stop."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Coroutine
 from functools import wraps
@@ -34,6 +35,8 @@ class Serving(NamedTuple):
     async def serve(self, proxy: "Proxy", *, has_faults: bool) -> None:
         if has_faults or self.chaos:
             click.echo(f"toolvet: injecting faults with --seed {self.seed}", err=True)
+        gc.freeze()  # All that is loaded by now stays, and a call's own objects go by their counts.
+        gc.set_threshold(20_000)
         async with proxy:
             await until_signalled(
                 self._on_stdio(proxy) if self.address is None else self._on_http(proxy, *self.address)

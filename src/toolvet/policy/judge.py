@@ -87,14 +87,17 @@ class Judge:
 
     def obstacle(self, case: Case) -> Verdict | None:
         """Why its task can take this call no further, even with a grant."""
+        with self.state.storage.lock:
+            return self._obstacle(case)
+
+    def _obstacle(self, case: Case) -> Verdict | None:
         state = self.state
-        with state.storage.lock:
-            if case.writes:
-                self._noting_safe_mode(case.task, safe_mode.adopt_orphans(state, case.task.id))
-            if overrun := budgets.overrun(case, self.policy.budgets, state.tasks, state.storage.clock()):
-                self._noting_safe_mode(case.task, safe_mode.enter(state, case.task.id, "budget", overrun.reason))
-                return overrun
-            return safe_mode.objection(state, case) if case.writes else None
+        if case.writes:
+            self._noting_safe_mode(case.task, safe_mode.adopt_orphans(state, case.task.id))
+        if overrun := budgets.overrun(case, self.policy.budgets, state.tasks, state.storage.clock()):
+            self._noting_safe_mode(case.task, safe_mode.enter(state, case.task.id, "budget", overrun.reason))
+            return overrun
+        return safe_mode.objection(state, case) if case.writes else None
 
     def admit(self, case: Case, grant: Grant | None = None) -> Verdict | None:
         """None means that the call is paid for and may be sent."""
@@ -102,7 +105,7 @@ class Judge:
         if case.call.subject == "server_request":
             return None if grant is None or state.approvals.use(*grant) else _GRANT_GONE
         with state.storage.lock:
-            if obstacle := self.obstacle(case):
+            if obstacle := self._obstacle(case):
                 return obstacle
             if case.amounts or grant:
                 # One commit: a crash cannot spend the grant and leave no sign of the write.

@@ -6,16 +6,13 @@ from toolvet.files import private_key
 
 FORMAT = 1
 
-_HASH_MEMBER = b',"hash":"'
-_SUFFIX_LENGTH = len(_HASH_MEMBER) + 64 + len(b'"}')
+_SUFFIX_LENGTH = len(b',"hash":""}') + 64
 
 
 def link(previous: bytes, document: bytes) -> tuple[bytes, bytes]:
     """The hash of this JSON object after the previous hash, and the line that carries both."""
-    hasher = sha256(previous)
-    hasher.update(document)
-    digest = hasher.hexdigest().encode()
-    return digest, b"".join((memoryview(document)[:-1], _HASH_MEMBER, digest, b'"}\n'))
+    digest = sha256(previous + document).hexdigest().encode()
+    return digest, b'%b,"hash":"%b"}\n' % (document[:-1], digest)
 
 
 def check_link(previous: bytes, line: bytes) -> bytes | None:

@@ -70,11 +70,12 @@ class Masker:
         return self.text(value) if isinstance(value, str) else value
 
     def holds_secret(self, value: Any) -> bool:
-        return any(not self._is_spared(secret) for *_, secret in self._finder.find(json.encode(value)))
+        finder, data = self._finder, json.encode(value)
+        return finder.may_hold(data) and any(not self._is_spared(secret) for *_, secret in finder.find(data))
 
     def may_change(self, document: bytes) -> bool:
         """A quick look at encoded JSON. An escape could hide a secret from it, and so counts too."""
-        if self._fields or self._hash_content or next(self._finder.find(document), None):
+        if self._fields or self._hash_content or (self._finder.may_hold(document) and any(self._finder.find(document))):
             return True
         return document.find(b"\\") >= 0 and (document.find(b"\\u") >= 0 or document.find(b"\\/") >= 0)
 

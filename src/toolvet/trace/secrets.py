@@ -52,6 +52,10 @@ class SecretFinder:
         needles = [*known, *(opening for opening, _ in _OPENINGS)]
         self._search = BytesAhoCorasick(needles, matchkind=MatchKind.LeftmostLongest).find_matches_as_indexes
 
+    def may_hold(self, data: bytes) -> bool:
+        """Nearly always false, and then several times quicker than `find`."""
+        return bool(self._search(data))
+
     def find(self, data: bytes) -> Iterator[tuple[int, int, bytes]]:
         """The start, the end and the value of each secret, from left to right."""
         done = 0

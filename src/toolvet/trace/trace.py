@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from threading import Lock
 from time import time
 from typing import TYPE_CHECKING, Self
 
@@ -19,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class Trace:
+    """For one thread."""
+
     def __init__(self, masker: Masker | None = None, *, keep: bool = False, writer: "Writer | None" = None) -> None:
         """With no writer and nothing kept, events are only numbered."""
         self.masker = masker or Masker()
@@ -29,7 +30,6 @@ class Trace:
         self._keep = keep
         self._writer = writer
         self._seq = 0
-        self._lock = Lock()  # Sensors emit from threads of their own.
         self._flush_due = False
 
     @classmethod
@@ -59,28 +59,25 @@ class Trace:
 
     def emit(self, event: Event) -> None:
         """The event reaches the file at the next `flush`, or else on the loop's next turn."""
-        with self._lock:
-            event.seq = self._seq = self._seq + 1
-            event.time = event.time or time()
-            if self._keep:
-                self.events.append(event)
-            if self._writer:
-                self._writer.add(event)
-        if self._writer and not self._flush_due:
-            self._flush_soon()
+        event.seq = self._seq = self._seq + 1
+        event.time = event.time or time()
+        if self._keep:
+            self.events.append(event)
+        if self._writer:
+            self._writer.add(event)
+            if not self._flush_due:
+                self._flush_soon()
         for listener in self.listeners:
             listener(event)
 
     def flush(self) -> None:
         """Raises `TraceError` if the events so far cannot be written."""
-        with self._lock:
-            if self._writer:
-                self._writer.flush()
+        if self._writer:
+            self._writer.flush()
 
     def close(self) -> None:
         """Seal the file. Later events are not written."""
-        with self._lock:
-            writer, self._writer = self._writer, None
+        writer, self._writer = self._writer, None
         if writer:
             writer.close()
 

@@ -6,6 +6,7 @@ the endpoint tells the server in the way that its transport and era require.
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from types import FunctionType, MethodType
 from typing import Protocol
 
 from msgspec import Struct
@@ -82,4 +83,5 @@ def chain(stages: Sequence[Stage], end: Forward) -> Forward:
 
 
 def _link(stage: Stage, forward: Forward) -> Forward:
-    return lambda message, context: stage(message, context, forward)
+    call = stage if isinstance(stage, FunctionType | MethodType) else stage.__call__  # The interpreter inlines these.
+    return lambda message, context: call(message, context, forward)

@@ -35,7 +35,7 @@ def as_object(value: object) -> Json:
 class Message:
     """Treat it as immutable: to change a message, make another with `Message.of`."""
 
-    __slots__ = ("body", "flaw", "id", "kind", "method", "raw")
+    __slots__ = ("body", "flaw", "id", "kind", "method", "params", "raw", "result")
 
     def __init__(self, raw: bytes, body: Any, flaw: str | None = None) -> None:
         self.raw = raw
@@ -44,8 +44,19 @@ class Message:
         self.id: Id | None = None
         self.method: str | None = None
         self.kind = Kind.INVALID
+        self.params: Json = {}
+        self.result: Json = {}
         if type(body) is dict:
-            given_id, method = body.get("id"), body.get("method")
+            given_id, method, params, result = (
+                body.get("id"),
+                body.get("method"),
+                body.get("params"),
+                body.get("result"),
+            )
+            if type(params) is dict:
+                self.params = params
+            if type(result) is dict:
+                self.result = result
             if type(given_id) in (int, str, float):
                 self.id = given_id
             if type(method) is str:
@@ -92,16 +103,8 @@ class Message:
         return Message.of({"jsonrpc": "2.0", "id": self.id, "error": error})
 
     @property
-    def params(self) -> Json:
-        return as_object(as_object(self.body).get("params"))
-
-    @property
     def meta(self) -> Json:
         return as_object(self.params.get("_meta"))
-
-    @property
-    def result(self) -> Json:
-        return as_object(as_object(self.body).get("result"))
 
     @property
     def error(self) -> Json | None:

@@ -23,7 +23,7 @@ def command(config: Config, state: "State", server: str | None, task: str | None
     Examples:
       toolvet resume
       toolvet resume cases
-      toolvet resume --task task-3f9a1c07be --fresh-budget
+      toolvet resume --task t-3f9a1c07be --fresh-budget
     """
     from toolvet.policy import resume_task
 

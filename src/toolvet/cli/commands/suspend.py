@@ -23,7 +23,7 @@ def command(config: Config, state: "State", server: str | None, task: str | None
     Examples:
       toolvet suspend --reason 'incident 12'
       toolvet suspend cases
-      toolvet suspend --task task-3f9a1c07be
+      toolvet suspend --task t-3f9a1c07be
     """
     if config.policy is None:
         raise UsageError("this configuration has no `policy`, so its proxies only relay and would not stop.")

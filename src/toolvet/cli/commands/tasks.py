@@ -27,7 +27,7 @@ def command() -> None:
     \b
     Examples:
       toolvet tasks list
-      toolvet tasks show task-3f9a1c07be
+      toolvet tasks show t-3f9a1c07be
       toolvet tasks compensate 7
     """
 

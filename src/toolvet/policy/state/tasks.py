@@ -121,7 +121,7 @@ class Tasks:
         return next(map(_task, self._storage.rows(f"{_SELECT} WHERE {column} = ?", value)), None)
 
     def _insert(self, task_id: str | None, identity: str, request: str | None, standing_for: str | None) -> Task:
-        values = task_id or f"task-{os.urandom(5).hex()}", identity, request, self._storage.clock(), standing_for
+        values = task_id or f"t-{os.urandom(5).hex()}", identity, request, self._storage.clock(), standing_for
         self._storage.rows(
             "INSERT INTO tasks (id, identity, request, opened, standing_for) VALUES (?, ?, ?, ?, ?)", *values
         )

@@ -139,5 +139,7 @@ class Decider:
 
 def _beside_arguments(request: Message) -> Json:
     """`requestState` is the server's own, and may well be a signed token."""
-    params = request.body.get("params") or {}
+    params = request.params
+    if params.keys() <= _CHECKED_ELSEWHERE:
+        return {}
     return {key: params[key] for key in params.keys() - _CHECKED_ELSEWHERE}

@@ -1,21 +1,26 @@
-"""Notice that a file was edited, at the cost of one `stat`."""
+"""Notice that a file was edited."""
 
 import asyncio
-import os
 import time
 from pathlib import Path
 
 SETTLE_S = 0.25
+_QUIET_S = 0.01
 
 
 class Watched:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._name = os.fsencode(path)
+        self._quiet_until = 0.0
         self._taken = self._stamp()
 
     def has_changed(self) -> bool:
-        return self._stamp() != self._taken
+        """An edit counts only once it has settled, so a busy proxy need not look on every call."""
+        if (now := time.monotonic()) < self._quiet_until:
+            return False
+        changed = self._stamp() != self._taken
+        self._quiet_until = 0.0 if changed else now + _QUIET_S
+        return changed
 
     async def settle(self) -> None:
         """Wait until nobody is writing it. Half of a policy can be valid, and lack the rule that denies."""
@@ -31,7 +36,7 @@ class Watched:
 
     def _stamp(self) -> tuple[int, int, int] | None:
         try:
-            status = os.stat(self._name)  # noqa: PTH116 (this is on every call's path, and pathlib doubles its cost)
+            status = self.path.stat()
         except OSError:
             return None
         return status.st_ctime_ns, status.st_size, status.st_ino
