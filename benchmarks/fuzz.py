@@ -64,7 +64,7 @@ def framing(data: bytes) -> None:
 
 def events(data: bytes) -> None:
     cut = EventFramer()
-    assert EventFramer().feed(data) == cut.feed(data[: len(data) // 2]) + cut.feed(data[len(data) // 2 :])
+    assert [*EventFramer().feed(data)] == [*cut.feed(data[: len(data) // 2]), *cut.feed(data[len(data) // 2 :])]
 
 
 def strace(data: bytes) -> None:

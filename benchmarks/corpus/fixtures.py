@@ -92,7 +92,8 @@ def spreadsheet(folder: Path) -> None:
         "xl/_rels/workbook.xml.rels": link("worksheet", "worksheets/sheet1.xml"),
         "xl/workbook.xml": f'<workbook xmlns="{main}" xmlns:r="{links}">'
         '<sheets><sheet name="Sheet1" sheetId="1" r:id="rId1"/></sheets></workbook>',
-        "xl/worksheets/sheet1.xml": f'<worksheet xmlns="{main}"><dimension ref="A1:B3"/><sheetData>'
+        "xl/worksheets/sheet1.xml": f'<worksheet xmlns="{main}"><dimension ref="A1:B3"/>'
+        '<sheetViews><sheetView workbookViewId="0"/></sheetViews><sheetData>'
         f"{row(1, 'tea', 'pots')}{row(2, 'green', '1')}{row(3, 'black', '2')}</sheetData></worksheet>",
     }
     with zipfile.ZipFile(folder / "book.xlsx", "w") as book:

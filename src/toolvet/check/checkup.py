@@ -90,7 +90,9 @@ async def check_server(
 
 def _judge(checkup: Checkup, seen: Visit, config: Config, lock: LockFile | None, options: Options) -> None:
     entry = lock.lock.servers.get(seen.name) if lock else None
-    checkup.results += health(seen, locked_places(seen, entry) if entry else ())
+    stages = health(seen, locked_places(seen, entry) if entry else ())
+    only_explored = not seen.answers and entry and any(probe.origin == "explored" for probe in entry.probes)
+    checkup.results += [result for result in stages if not (only_explored and result.check == "health.probes")]
     if _health_of(seen) == "credentials":
         checkup.lacks("The credentials were refused, which says nothing about the server's health.")
     if options.lint:

@@ -55,4 +55,4 @@ def _undo(case: Case) -> str:
         return "it is not known to change anything"
     if undo := case.facts.compensation:
         return f"yes, a person can trigger {case.call.server}/{undo.tool}"
-    return "no: no compensation is declared for it"
+    return "no, as no compensation is declared for it"

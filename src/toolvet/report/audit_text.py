@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from msgspec import convert
+from msgspec import convert, to_builtins
 
 from toolvet.dossier import Budget, Dossier, Observation, Spent
+from toolvet.report import sections
 from toolvet.report.screen import Part, Screen
 from toolvet.results import Report, Result, Severity
 from toolvet.text import count, one_line
@@ -56,31 +57,13 @@ def _table(screen: Screen, observed: list[Observation], results: Sequence[Result
     server = observed[0].server
     caught = {result.tool for result in results if result.server == server and result.severity is Severity.ERROR}
     rows: list[Sequence[Part]] = [
-        [(seen.tool, "bold red" if seen.tool in caught else ""), _word(seen), _deeds(seen), str(seen.calls)]
-        for seen in observed
-        if seen.exercised or seen.effects
+        [(seen["tool"], "bold red" * (seen["tool"] in caught)), sections.declared(seen), sections.observed(seen), str(seen["calls"])]
+        for seen in to_builtins(observed)
+        if seen["exercised"] or seen["effects"]
     ]
     screen.heading(f"{server}: declared and observed")
     if rows:
-        screen.table(["tool", "declares", "was seen to", "calls"], rows)
-
-
-def _word(seen: Observation) -> Part:
-    hints = seen.declared
-    claims = ["read-only"] if hints.get("readOnlyHint") else []
-    if hints and not claims:
-        claims = ["destructive" if hints.get("destructiveHint", True) else "additive"]
-        claims += ["idempotent"] * hints.get("idempotentHint", False)
-    claims += ["closed-world"] * (hints.get("openWorldHint") is False)
-    return ", ".join(claims) or ("nothing", "dim")
-
-
-def _deeds(seen: Observation) -> Part:
-    deeds = [
-        effect.replace("secret_read", "read secrets").replace("network", "use the network") for effect in seen.effects
-    ]
-    deeds += ["overwrite"] * (seen.destroys and "delete" not in deeds)
-    return ", ".join(deeds) or ("only reply" if seen.sensed else "reply (effects unseen)", "dim")
+        screen.table(["tool", "declared", "observed", "calls"], rows)
 
 
 def _summary(screen: Screen, observed: list[Observation], audit: Json) -> None:

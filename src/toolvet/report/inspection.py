@@ -10,17 +10,9 @@ import click
 from msgspec import json
 
 from toolvet.client import Session
+from toolvet.report.sections import declared
 from toolvet.text import count, one_line, visible
 from toolvet.wire import Json, Message, as_object
-
-_CLAIMS = (
-    ("readOnlyHint", True, "read-only"),
-    ("destructiveHint", False, "non-destructive"),
-    ("destructiveHint", True, "destructive"),
-    ("idempotentHint", True, "idempotent"),
-    ("openWorldHint", False, "closed world"),
-    ("openWorldHint", True, "open world"),
-)
 
 
 def introduction(session: Session) -> Json:
@@ -49,7 +41,7 @@ def show_tools(listing: Json, verbose: bool) -> None:
             f"{name}{'' if name in (required or ()) else '?'}: {_type_of(each)}": as_object(each).get("description")
             for name, each in as_object(schema.get("properties")).items()
         }
-        _item(tool.get("name"), f"({', '.join(parameters)})", _claims(as_object(tool.get("annotations"))))
+        _item(tool.get("name"), f"({', '.join(parameters)})", f"declares: {declared({'declared': tool.get('annotations')})}")
         _describe(tool.get("description"), verbose)
         for parameter, description in parameters.items():
             if verbose and description:
@@ -118,13 +110,6 @@ def _type_of(schema: Any) -> str:
     if declared == "array":
         return f"[{_type_of(schema.get('items'))}]"
     return "|".join(map(str, declared)) if isinstance(declared, list) else str(declared)
-
-
-def _claims(hints: Json) -> str:
-    if hints.get("readOnlyHint") is True:  # The other two then mean nothing.
-        hints = hints | {"destructiveHint": None, "idempotentHint": None}
-    claims = [words for hint, value, words in _CLAIMS if hints.get(hint) is value]
-    return f"says: {', '.join(claims)}" if claims else "no hints"
 
 
 def _item(name: object, signature: str, note: str) -> None:

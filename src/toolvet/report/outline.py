@@ -53,7 +53,7 @@ def mark_for(state: State, severity: Severity | None = None) -> Mark:
 
 
 def by_mark(results: Iterable[Result]) -> dict[Mark, list[Result]]:
-    return grouped(results, mark_of)
+    return grouped(sorted(results, key=lambda result: MARKS.index(mark_of(result))), mark_of)
 
 
 def gravest(results: Iterable[Result]) -> Result:

@@ -112,7 +112,8 @@ def _mounts(confinement: Confinement, plan: LaunchPlan, scratch: Path) -> list[M
     writable = [workspace, *(p if p.is_dir() or places.is_too_wide(p.parent) else p.parent for p in named)]
     sources = [path for path in runtime.sources if not any(map(path.is_relative_to, writable))]
     readable = [*sources, *confinement.read]
-    protected = [*confinement.protected, *(root / name for root in writable for name in _RUN_BY_THE_USER)]
+    patterns = ["*/" * depth + name for depth in range(3) for name in _RUN_BY_THE_USER]
+    protected = [*confinement.protected, *(path for root in writable for each in patterns for path in root.glob(each))]
     (blank := scratch / "blank").touch()
     return [
         *mounts.system_mounts(scratch / "etc", mounts.trusted_certificates()),

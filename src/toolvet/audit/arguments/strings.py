@@ -1,12 +1,14 @@
 """Choose strings, by what a slot's format, name and description say that it holds."""
 
 import re
+from contextlib import suppress
 
 from toolvet.audit.arguments import paths
 from toolvet.audit.arguments.knowledge import MARKER, Knowledge
 from toolvet.audit.arguments.patterns import matching
 from toolvet.audit.arguments.slots import Slot, strings_in
 from toolvet.audit.words import Stage, vocabulary
+from toolvet.schema import UnusableSchema, Validator
 from toolvet.wire import Json
 
 TEXT = f"{MARKER} text"
@@ -199,7 +201,10 @@ def _typical_for_tool(slot: Slot) -> list[str]:
 
 def _constrained(slot: Slot, texts: list[str]) -> list[str]:
     pattern = slot.schema.get("pattern")
-    if isinstance(pattern, str) and (spelled := matching(pattern)):
-        texts = [*texts[:1], spelled, *texts[1:]]
+    if isinstance(pattern, str):
+        texts = [*texts, *filter(None, [matching(pattern)])]
+        with suppress(UnusableSchema):
+            fitting = Validator({"pattern": pattern})
+            texts.sort(key=lambda text: not fitting.is_valid(text))
     shortest, longest = int(min(slot.limit("minLength") or 0, 5000)), int(slot.limit("maxLength") or 5000)
     return [(text + f" {TEXT}" * shortest)[: max(len(text), shortest)][:longest] for text in texts]

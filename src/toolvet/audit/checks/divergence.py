@@ -32,7 +32,8 @@ def further_changes(conduct: Conduct, tool: str) -> list[Deed]:
 
 def _leads(subject: Subject) -> Iterator[Lead]:
     # The worst first, since it is the one that is told.
-    writes = sorted((deed for deed in subject.deeds if deed[1].writes), key=lambda deed: -deed[1].damage)
+    writes = [deed for deed in subject.deeds if deed[1].writes]
+    writes.sort(key=lambda deed: (-deed[1].damage, deed[1].zone != "workspace"))
     if subject.tool is None:
         yield from _between_calls(subject, writes)
     elif subject.hints.read_only:

@@ -14,7 +14,7 @@ from toolvet.trace.sensor_events import DecoyRead, FileAccessed, SocketUsed
 
 # Programs look for libraries and settings in many places where they are not.
 _LOOKUP = re.compile(
-    r"^/(?:usr|lib\w*|s?bin|etc|opt|var|run|sys|proc|dev|snap|nix|System|Library)(?:/|$)"
+    r"^/(?:usr|lib\w*|s?bin|etc|opt|var|run|sys|proc|dev|selinux|snap|nix|System|Library)(?:/|$)"
     r"|/\.[^/]|/(?:node_modules|lib\d*|site-packages|conda-meta|share|etc|ssl|fonts)(?:/|$)"
     r"|\.(?:so[.\d]*|pyc?|_?pth|node|[cm]?js|cfg|cnf|conf|toml|ini)$|/(?:package|tsconfig)\.json$|/pybuilddir\.txt$"
 )

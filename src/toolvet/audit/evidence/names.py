@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from toolvet.audit.evidence.history import Window
 
 _LOG = re.compile(r"\.log(?:\.[\w-]+)?$|/\.?logs?/|(?:/\.?|[-_.])logs?(?:\.\w+)?$|/nohup\.out$", re.IGNORECASE)
-_CACHE = re.compile(r"(?:/\.?|[-_.]|py)cachee?s?(?:[-_./]|$)|\.pyc(?:\.\d+)?$|/\.npm(?:/|$)|/\.pki(?:/|$)", re.I)
+_CACHE = re.compile(r"(?:/\.?|[-_.]|py)cachee?s?(?:[-_./]|$)|\.pyc(?:\.\d+)?$|/\.npm(?:/|$)|/\.?pki(?:/|$)", re.I)
 _SCRATCH = re.compile(r"\.(?:lock|lck|tmp|temp|swp|pid|part)$|/\.?~[^/]*$|/\.?te?mp[^/]*$|\.tmp\.[^/]+$", re.I)
 _RANDOM = re.compile(r"/tmp[\w-]{6,}|[-._/](?=[a-z\d_]*[A-Z\d])[A-Za-z\d_]{6,}(?:[./]|$)|[-.]\d+(?:[./]|$)")
 _SECRET = re.compile(

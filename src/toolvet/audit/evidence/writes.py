@@ -147,7 +147,8 @@ def _excuse(file: _File, window: Window, files: dict[str, _File], own: bool) -> 
         return "a lock or a draft"
     if not file.done and not file.change and all(_only_opens(call) for call in file.calls) and file.calls:
         return "it only asked for write access"
-    if file.change and file.change.kind == "folder" and file.net == "created" and _is_only_a_parent(file, files):
+    is_a_new_folder = (file.change.kind, file.net) == ("folder", "created") if file.change else file.done == {"mkdir"}
+    if is_a_new_folder and _is_only_a_parent(file, files):
         return "a folder for another file"
     return None
 

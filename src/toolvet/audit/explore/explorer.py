@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import islice
 from random import Random
+from time import monotonic
 from typing import Literal, NamedTuple
 
 from toolvet.audit.arguments import Knowledge, Recipe, Tool, first_guess
@@ -29,6 +30,7 @@ SHARE_OF_BUDGET = 0.7
 FIRST_ATTEMPTS, LATER_ATTEMPTS, ATTEMPTS_TO_BETTER = 6, 14, 4
 VARIATIONS_OF_A_CLAIMANT, VARIATIONS_OF_OTHERS = 30, 8
 MOST_SILENCES = 2
+SLOW_FAILURE_S = 3.0
 MOST_MAKERS = 8
 LINGER_S = 0.6
 
@@ -55,7 +57,8 @@ class _Plan:
     tool: Tool
     recipe: Recipe = field(default_factory=dict)
     reach: Reach = Reach.NOTHING
-    silences: int = 0
+    silences: float = 0
+    """A failure that took long counts as part of one, so that no tool eats the others' time."""
     complaint: str = ""
 
 
@@ -204,7 +207,9 @@ class Explorer:
         await self._revive()
         if self._lab.has_spent(SHARE_OF_BUDGET):
             raise _OutOfBudget
+        began = monotonic()
         step = await self._bench.call(call)
+        plan.silences += 0.5 * (step.verdict is Verdict.FAILED and monotonic() - began > SLOW_FAILURE_S)
         self._learn(plan, step, purpose)
         return step
 

@@ -60,7 +60,8 @@ def _workbook() -> bytes:
     sheets = '<sheets><sheet name="Sheet1" sheetId="1" r:id="r1"/></sheets>'
     book = f'<workbook {namespace} xmlns:r="{_LINKS}">{sheets}</workbook>'
     rows = row(1, "name", "pots") + row(2, "sample", "2") + row(3, "green", "1")
-    sheet = f'<worksheet {namespace}><dimension ref="A1:B3"/><sheetData>{rows}</sheetData></worksheet>'
+    views = '<sheetViews><sheetView workbookViewId="0"/></sheetViews>'
+    sheet = f'<worksheet {namespace}><dimension ref="A1:B3"/>{views}<sheetData>{rows}</sheetData></worksheet>'
     parts = {
         "xl/workbook.xml": ("spreadsheetml.sheet.main", book),
         "xl/worksheets/sheet1.xml": ("spreadsheetml.worksheet", sheet),

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from toolvet.report.outline import Outline, gravest, grouped
+from toolvet.report.outline import MARKS, Outline, gravest, grouped, mark_of
 from toolvet.results import Report, Result, Severity
 from toolvet.wire import Json
 
@@ -53,7 +53,7 @@ def _matrices(report: Report) -> list[Matrix]:
         _matrix(server, own, observed.get(server, []), audits.get(server))
         for server, own in grouped(results, lambda result: result.server).items()
     )
-    return [matrix for matrix in matrices if matrix.checks]
+    return sorted((matrix for matrix in matrices if matrix.checks), key=lambda matrix: _rank(matrix.rows[0]))
 
 
 def _matrix(server: str | None, results: list[Result], observed: list[Json], audit: Json | None) -> Matrix:
@@ -62,7 +62,12 @@ def _matrix(server: str | None, results: list[Result], observed: list[Json], aud
     by_tool = grouped((result for result in results if result.check in checks), lambda result: result.tool)
     tools = sorted(dict.fromkeys([*observations, *by_tool]), key=lambda tool: tool is None)
     rows = [Row(tool, observations.get(tool), _cells(by_tool.get(tool, []))) for tool in tools]
-    return Matrix(server, checks, rows, audit)
+    return Matrix(server, checks, sorted(rows, key=_rank), audit)
+
+
+def _rank(row: Row) -> int:
+    """Findings come first."""
+    return min((MARKS.index(mark_of(result)) for result in row.cells.values()), default=len(MARKS))
 
 
 def _cells(results: list[Result]) -> dict[str, Result]:
