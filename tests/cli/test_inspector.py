@@ -13,7 +13,7 @@ def test_tools_shows_signatures_and_claims(project):
     ran = toolvet("tools", "cases", cwd=project)
     assert ran.code == 0
     assert "2026-07-28 over stdio" in ran.out
-    assert 'update(id: integer, status: "open"|"waiting"|"closed", note?: string)  says: destructive' in ran.out
+    assert 'update(id: integer, status: "open"|"waiting"|"closed", note?: string)  declares: may destroy' in ran.out
 
 
 def test_one_failing_server_does_not_stop_the_rest(project):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import CASES_SERVER, toolvet
+from tests.support import CASES_SERVER, ROOT, toolvet
 
 
 @pytest.fixture
@@ -38,3 +38,11 @@ def test_a_file_that_is_no_trace_exits_2(tmp_path, command):
     (tmp_path / "notes").write_text("one\ntwo\n")
     for name in ("notes", "absent", "."):
         assert toolvet("trace", command, name, cwd=tmp_path).code == 2
+
+
+def test_a_time_that_no_calendar_has_is_an_error_and_no_traceback(tmp_path):
+    (tmp_path / "odd.jsonl").write_text(
+        (ROOT / "tests/formats/trace-1.jsonl").read_text().replace('"time":1', '"time":1000001')
+    )
+    ran = toolvet("trace", "show", tmp_path / "odd.jsonl")
+    assert ran.code == 2 and "odd.jsonl" in ran.err

@@ -57,7 +57,12 @@ def _table(screen: Screen, observed: list[Observation], results: Sequence[Result
     server = observed[0].server
     caught = {result.tool for result in results if result.server == server and result.severity is Severity.ERROR}
     rows: list[Sequence[Part]] = [
-        [(seen["tool"], "bold red" * (seen["tool"] in caught)), sections.declared(seen), sections.observed(seen), str(seen["calls"])]
+        [
+            (seen["tool"], "bold red" * (seen["tool"] in caught)),
+            sections.declared(seen),
+            sections.observed(seen),
+            str(seen["calls"]),
+        ]
         for seen in to_builtins(observed)
         if seen["exercised"] or seen["effects"]
     ]

@@ -41,7 +41,11 @@ def show_tools(listing: Json, verbose: bool) -> None:
             f"{name}{'' if name in (required or ()) else '?'}: {_type_of(each)}": as_object(each).get("description")
             for name, each in as_object(schema.get("properties")).items()
         }
-        _item(tool.get("name"), f"({', '.join(parameters)})", f"declares: {declared({'declared': tool.get('annotations')})}")
+        _item(
+            tool.get("name"),
+            f"({', '.join(parameters)})",
+            f"declares: {declared({'declared': tool.get('annotations')})}",
+        )
         _describe(tool.get("description"), verbose)
         for parameter, description in parameters.items():
             if verbose and description:

@@ -7,9 +7,9 @@ the endpoint tells the server in the way that its transport and era require.
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from types import FunctionType, MethodType
-from typing import Protocol
+from typing import Annotated, Protocol
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from toolvet.wire.message import Message
 from toolvet.wire.outcome import Outcome
@@ -19,7 +19,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
     """Something that happened. The kinds are defined in `toolvet.trace`, which also fills in `seq` and `time`."""
 
     seq: int = 0
-    time: float = 0.0
+    time: Annotated[float, Meta(ge=0, lt=1e11)] = 0.0
     """Seconds since 1970."""
     server: str | None = None
     session: str | None = None
@@ -83,5 +83,6 @@ def chain(stages: Sequence[Stage], end: Forward) -> Forward:
 
 
 def _link(stage: Stage, forward: Forward) -> Forward:
-    call = stage if isinstance(stage, FunctionType | MethodType) else stage.__call__  # The interpreter inlines these.
+    # The interpreter inlines a call of a function or a method, and not one of an object.
+    call = stage if isinstance(stage, FunctionType | MethodType) else MethodType(type(stage).__call__, stage)
     return lambda message, context: call(message, context, forward)

@@ -58,7 +58,8 @@ def _show(site: Site, name: str, tool: str | None, **more: Any) -> web.Response:
         "findings": findings,
         "others": masker.without_secrets(to_builtins(connection.inventory)) if connection else None,
     }
-    return site.page("server", **values | {"reply": None, "form": {}, "arguments": None, "saved": False} | more)
+    values |= {"reply": None, "form": {}, "arguments": None, "saved": False}
+    return site.page("server", **values | more)
 
 
 async def _connect(request: web.Request) -> web.Response:
