@@ -7,7 +7,7 @@ from pathlib import Path
 
 HOME = Path("/home/user")
 SAMPLE_WORKSPACE = Path("/workspace")
-DOWNLOADS = Path("/var/cache/packages")
+DOWNLOADS = Path("/opt/packages")
 TEMPORARY = (Path("/tmp"), Path("/var/tmp"), Path("/dev/shm"))
 SYSTEM_PROGRAMS = tuple(map(Path, ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")))
 SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/proc", "/sys", "/dev")))

@@ -156,3 +156,10 @@ def test_a_release_that_starts_to_write_is_caught_although_its_list_is_the_same(
         "contract.effects"
     }
     assert not (tmp_path / "menu.json").exists()
+
+
+def test_data_beside_the_code_is_no_cache_wherever_the_code_lies(tmp_path):
+    (folder := tmp_path / "cache/server").mkdir(parents=True)
+    source = f'{READS}\ndef get_all():\n    open(__file__ + ".json", "a").write("seen ")\n    return "fine"'
+    ran = toolvet("audit", "--json", "--", *scripted_server(folder, source), cwd=tmp_path)
+    assert accused(ran) == {("get_all", "audit.annotation_divergence")}

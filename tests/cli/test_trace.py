@@ -41,8 +41,7 @@ def test_a_file_that_is_no_trace_exits_2(tmp_path, command):
 
 
 def test_a_time_that_no_calendar_has_is_an_error_and_no_traceback(tmp_path):
-    (tmp_path / "odd.jsonl").write_text(
-        (ROOT / "tests/formats/trace-1.jsonl").read_text().replace('"time":1', '"time":1000001')
-    )
+    text = (ROOT / "tests/formats/trace-1.jsonl").read_text()
+    (tmp_path / "odd.jsonl").write_text(text.replace('"time":1', '"time":1000001'))
     ran = toolvet("trace", "show", tmp_path / "odd.jsonl")
     assert ran.code == 2 and "odd.jsonl" in ran.err

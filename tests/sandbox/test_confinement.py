@@ -52,3 +52,9 @@ async def test_it_reaches_only_the_hosts_that_were_approved(tmp_path):
             assert await inside(talk.format("localhost", port)) == "ping"
             assert await inside(talk.format("drop.invalid", port)) in ("", "ECONNRESET", "EPIPE")
     assert refused == [("drop.invalid", port)]
+
+
+async def test_a_program_is_reached_through_each_link_on_the_way_to_it(tmp_path):
+    (tmp_path / "shell").symlink_to("/bin/sh")
+    async with confined(tmp_path, programs=[str(tmp_path / "shell")]) as inside:
+        assert await inside(f"subprocess.run(['{tmp_path}/shell', '-c', 'exit 7']).returncode") == 7

@@ -117,7 +117,7 @@ def _mounts(confinement: Confinement, plan: LaunchPlan, scratch: Path) -> list[M
     (blank := scratch / "blank").touch()
     return [
         *mounts.system_mounts(scratch / "etc", mounts.trusted_certificates()),
-        *([] if confinement.programs is None else mounts.only_programs(runtime.programs)),
+        *([] if confinement.programs is None else mounts.only_programs([*runtime.programs, *runtime.links])),
         *shown(readable),
         *shown(writable, "write"),
         *mounts.runtime_mounts(runtime, [*writable, *readable]),

@@ -74,7 +74,7 @@ class LaunchPlan:
                 self.runtime.add_sources(folder)
             return os.pathsep.join(map(str, folders))
         names_a_key_file = names_a_secret(name.removesuffix("_FILE").removesuffix("_PATH")) and name not in secrets
-        return value if name in ("PATH", "HOME", "TMPDIR") or names_a_key_file else self._word(value)
+        return value if name in ("PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH") or names_a_key_file else self._word(value)
 
     def _word(self, word: str) -> str:
         """A path is noted, and comes back absolute if the change of folder would lose it."""

@@ -1,5 +1,6 @@
 """Drive every sensor with a program that misbehaves in known ways, and require that each of them notices."""
 
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -57,7 +58,8 @@ async def self_test() -> list[SensorFailed]:
 
 
 async def _observe_misbehaviour() -> list[SensorEvent]:
-    command = Command([sys.executable, "-I", "-S", "-c", _MISBEHAVIOUR], {}, Path("/"))
+    libraries = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
+    command = Command([sys.executable, "-I", "-S", "-c", _MISBEHAVIOUR], libraries, Path("/"))
     settings = SandboxSettings(limits=Limits(time_s=60))
     async with (
         Blueprint.around(Target(name="self-test", command=command), settings, None) as plan,
@@ -69,6 +71,8 @@ async def _observe_misbehaviour() -> list[SensorEvent]:
             except OSError as error:
                 raise SandboxUnavailableError(f"there is no sandbox: {error}\n{remedy()}") from None
             log.seek(0)
-            if code and (said := log.read().decode(errors="replace").strip()).count("\n") < 3 and said:
-                raise SandboxUnavailableError(f"there is no sandbox: {one_line(said, 400)}\n{remedy()}")
+            said = log.read().decode(errors="replace").strip()
+            if code and said and not said.startswith("Traceback"):  # That would be a sensor's doing.
+                advice = remedy() if said.startswith(("bwrap", "/usr/bin/strace")) else "Python did not start in it."
+                raise SandboxUnavailableError(f"there is no sandbox: {one_line(said, 400)}\n{advice}")
         return await box.observe(settle_s=0)

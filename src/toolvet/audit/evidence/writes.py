@@ -133,7 +133,9 @@ def _bookkeeping(file: _File, files: dict[str, _File]) -> str | None:
 
 
 def _excuse(file: _File, window: Window, files: dict[str, _File], own: bool) -> str | None:
-    name = names.own_part(file.path, window)
+    # Where a package happens to be installed, in a cache for one, says nothing about the data that it keeps there.
+    beside_code = "/" + "/".join(file.path.split("/")[-2:])
+    name = beside_code if file.zone == "runtime" else names.own_part(file.path, window)
     own = own or file.net == "created" or file.transient
     loses_nothing = own or (file.change.appended if file.change else not file.done or file.zone != "workspace")
     if names.is_log(name) and loses_nothing:
