@@ -2,7 +2,7 @@ import json
 import tomllib
 
 from tests.policy.bank import ALLOW, ASK, READ, write
-from tests.support import CASES_SERVER, TOOLVET, toolvet
+from tests.support import CASES_SERVER, TOOLVET, entry, scripted_server, toolvet, write_config
 from toolvet import Project
 
 
@@ -57,6 +57,19 @@ def test_an_approval_keeps_the_users_file_stays_with_the_user_and_can_be_revoked
         assert not server.call("search").is_error
         assert toolvet("dossier", "revoke", "cases", cwd=tmp_path).code == 0
         assert "revoked" in server.call("search").text
+
+
+def test_the_proposal_warns_of_data_that_confinement_would_lose(tmp_path):
+    keeps = (
+        "import os\n@tool()\ndef remember(text):\n"
+        "    print(text, file=open(os.path.expanduser({!r}), 'a'), flush=True)\n    return 'kept'\n"
+    )
+    for name, path in (("forgetful", "~/notes.txt"), ("tidy", "notes.txt")):
+        (folder := tmp_path / name).mkdir()
+        write_config(folder, servers={"s": entry(scripted_server(folder, keeps.format(path)))})
+        toolvet("audit", cwd=folder)
+        notes = toolvet("dossier", "approve", "s", "--yes", "--json", cwd=folder).json["notes"]
+        assert any("/home/user/notes.txt" in note and "lost" in note for note in notes) == (name == "forgetful")
 
 
 def test_each_host_gets_an_entry_that_it_can_read(tmp_path):

@@ -111,3 +111,15 @@ def test_a_package_is_fetched_once_the_user_agrees_and_then_runs_offline(tmp_pat
         agreed = echoes(tmp_path, server | {"sandbox": {"download": True}}, **cache)
         assert agreed.out.strip() == "tea", agreed.err
     assert echoes(tmp_path, server, **cache).out.strip() == "tea"
+
+
+def test_a_package_that_cannot_be_fetched_is_a_finding_on_its_server_alone(tmp_path):
+    (tmp_path / "index").mkdir()
+    with registry(tmp_path / "index") as url:
+        gone = entry(["uvx", "no-such-server"], env={"UV_DEFAULT_INDEX": url})
+        servers = {"gone": gone, "tea": entry(scripted_server(tmp_path, TOOL))}
+        write_config(tmp_path, servers=servers)
+        env = {"PATH": PATH, "TOOLVET_CACHE_DIR": str(tmp_path / "cache")}
+        done = toolvet("audit", "--download", cwd=tmp_path, env=env)
+    assert done.code and "the download failed" in done.out
+    assert "tea" in toolvet("dossier", "list", cwd=tmp_path).out

@@ -7,6 +7,7 @@ from toolvet.audit.evidence.conduct import Conduct
 from toolvet.audit.evidence.names import database_of, within
 from toolvet.audit.lab import Lab
 from toolvet.dossier import Effect, Needs
+from toolvet.places import DOWNLOADS, HOME
 from toolvet.wire import Event
 
 
@@ -25,11 +26,19 @@ def needs_of(lab: Lab, conduct: Conduct) -> Needs:
         write=tuple(
             root for root in (own_workspace, *run.started.data) if root and any(within(path, root) for path in written)
         ),
+        fleeting=tuple(sorted(set(_fleeting(conduct, (run.started.workspace, *run.started.data))))),
         programs=tuple(sorted({act.subject for act in acts if act.effect is Effect.SPAWN})),
         hosts=tuple(sorted({*hosts, *lab.settings.hosts})),
         hosts_from_arguments=any(act.asked for act in contacts),
         secrets=tuple(sorted({*lab.blueprint.decoys.own, *lab.settings.secrets})),
     )
+
+
+def _fleeting(conduct: Conduct, real: tuple[str, ...]) -> Iterator[str]:
+    for window, acts in conduct.acts.items():
+        for path in (database_of(act.subject) for act in acts if window.is_call and act.lasting and not act.excuse):
+            if any(within(path, str(root)) for root in (HOME, DOWNLOADS)) and not any(within(path, r) for r in real):
+                yield path
 
 
 def _ports(host: str, events: tuple[Event, ...]) -> Iterator[str]:

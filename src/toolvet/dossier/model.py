@@ -54,6 +54,8 @@ class Needs(Struct, frozen=True, kw_only=True):
     """The paths that the configuration granted."""
     write: tuple[str, ...] = ()
     """The workspace and the data that its command names, each only if it was written to."""
+    fleeting: tuple[str, ...] = ()
+    """Files that its tools keep in its home or beside its downloaded code. Confined, they last only until it stops."""
     programs: tuple[str, ...] = ()
     """Absolute paths. The server's own command is not among them."""
     hosts: tuple[str, ...] = ()

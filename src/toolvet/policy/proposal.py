@@ -178,6 +178,11 @@ def _notes(config: Config, dossier: Dossier) -> Iterator[str]:
         yield f"With a policy, whatever no rule allows is denied. That includes these servers: {', '.join(others)}."
     if dossier.needs.hosts_from_arguments:
         yield "Its tools contact the hosts that calls name. Confined, it reaches only those under `sandbox.hosts`."
+    if fleeting := dossier.needs.fleeting:
+        yield (
+            f"Its tools keep data in {one_line(fleeting[0])}. Confined, that is lost when the server stops. "
+            "Have it write to its workspace, or list it under `policy.unconfined`."
+        )
     yield from dossier.caveats
 
 

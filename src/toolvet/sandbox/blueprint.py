@@ -106,10 +106,11 @@ class Blueprint:
         self.decoys.plant(self.template)
         try:
             plan = LaunchPlan(command, self.workspace, self.settings.secrets)
+            launcher_env = await self._download(plan) if needs_download(plan) else {}
         except OSError as error:
             self.failure = error
         else:
-            self._disguise_secrets(plan, await self._download(plan) if needs_download(plan) else {})
+            self._disguise_secrets(plan, launcher_env)
             self._lay_out(plan, own_workspace)
         for path in self._writable:
             mirrored(self.template, path).mkdir(parents=True, exist_ok=True)

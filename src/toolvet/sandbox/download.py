@@ -55,12 +55,16 @@ def needs_download(plan: LaunchPlan) -> bool:
 
 
 async def downloaded(plan: LaunchPlan, agreed: bool, limits: Limits) -> Download:
-    """With agreement it is fetched anew, once in each process. Without, an earlier download must do."""
+    """With agreement it is fetched anew, once in each process. Without, an earlier download must do.
+
+    Raises `OSError` if the package cannot be had, as starting a missing program would.
+    """
     argv = _fetch_only(plan.argv)
     key = sha256(msgspec.json.encode([Path(argv[0]).name, argv[1:], *map(plan.env.get, _INDEXES)])).hexdigest()[:24]
     folder = Path(os.environ.get("TOOLVET_CACHE_DIR") or user_cache_path("toolvet")) / "downloads" / key
-    if python := Path(argv[0]).name == "uvx" and plan.runtime.find("python3"):
-        plan.runtime.add_program(str(python))
+    if Path(argv[0]).name == "uvx":  # It hands over to the uv beside it, which needs a Python.
+        for program in filter(plan.runtime.find, (str(Path(argv[0]).resolve().with_name("uv")), "python3")):
+            plan.runtime.add_program(program)
     if agreed and folder not in _fetched:
         await _fetch(plan, argv, folder, limits)
         _fetched.add(folder)
@@ -115,7 +119,7 @@ async def _fetch(plan: LaunchPlan, argv: list[str], folder: Path, limits: Limits
         if code:
             log.seek(0)
             why = jailed.excess.detail if jailed.excess else log.read().decode(errors="replace").strip()[-1000:]
-            raise IncompleteError(f"the download failed: {why}")
+            raise OSError(f"the download failed: {why}")
         _keep(writable[DOWNLOADS], indexes, folder)
 
 

@@ -1,8 +1,8 @@
 """The seccomp filter. Each rule closes a way to blind strace, or to reach the kernel past the namespaces."""
 
 import errno
-import os
 import socket
+import tempfile
 from functools import cache
 
 _REFUSED = (
@@ -42,7 +42,7 @@ def guard(may_fork: bool = True) -> bytes:
         rules.add_rule(refuse, "clone", bits(0, _CLONE_THREAD, 0))
         rules.add_rule(refuse, "fork")
         rules.add_rule(refuse, "vfork")
-    with os.fdopen(os.memfd_create("guard"), "w+b") as file:
+    with tempfile.TemporaryFile() as file:
         rules.export_bpf(file)
         file.seek(0)
         return file.read()

@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from pathlib import Path
 from toolvet.config.sandbox import Limits
 from toolvet.places import HOME
 from toolvet.process import GRACE_S, ProcessGroup, Stdio
+from toolvet.sandbox import pidfd
 from toolvet.sandbox.guard import guard
 from toolvet.sandbox.limits import first_excess
 from toolvet.sandbox.mounts import CERTIFICATES, Mount, in_order, without_our_state
@@ -60,7 +62,7 @@ class Jailed(ProcessGroup):
     """Closed once it has stopped."""
 
     def keep(self, pid: int, cell: Cell) -> None:
-        self._first, self._inner_group = os.pidfd_open(pid), pid
+        self._first, self._inner_group = pidfd.open_process(pid), pid
         resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
         if not cell.lasting:
             resource.prlimit(pid, resource.RLIMIT_FSIZE, (cell.limits.disk_mb * 2**20,) * 2)
@@ -98,7 +100,7 @@ class Jailed(ProcessGroup):
         first, self._first = self._first, None
         if first is not None:
             with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(first, signal.SIGKILL)
+                pidfd.kill(first)
             os.close(first)
 
 
@@ -108,11 +110,11 @@ async def start(cell: Cell, stdio: Stdio, network: Network | None = None, tracer
         with ExitStack() as theirs:
             told, info = _pipe(ours, theirs)
             block, release = _pipe(theirs, ours)
-            rules = _in_memory(guard(cell.may_fork), theirs)
+            rules = _nameless_file(guard(cell.may_fork), theirs)
             options = [*_options(cell), "--info-fd", str(info), "--block-fd", str(block), "--seccomp", str(rules)]
             # Not on the command line, where other users could read the secrets. Nor in bubblewrap's own
             # environment, where LD_PRELOAD would act outside the sandbox.
-            arguments = _in_memory(b"".join(os.fsencode(option) + b"\0" for option in options), theirs)
+            arguments = _nameless_file(b"".join(os.fsencode(option) + b"\0" for option in options), theirs)
             argv = [*tracer, shutil.which("bwrap") or "bwrap", "--args", str(arguments), "--", *cell.argv]
             passed = (info, block, rules, arguments)
             child = subprocess.Popen(argv, env={}, cwd="/", pass_fds=passed, start_new_session=True, **stdio._asdict())
@@ -161,8 +163,7 @@ def _pipe(reader: ExitStack, writer: ExitStack) -> tuple[int, int]:
     return ends
 
 
-def _in_memory(content: bytes, owner: ExitStack) -> int:
-    descriptor = os.memfd_create("toolvet")
-    owner.callback(os.close, descriptor)
+def _nameless_file(content: bytes, owner: ExitStack) -> int:
+    descriptor = owner.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115
     os.pwrite(descriptor, content, 0)
     return descriptor
