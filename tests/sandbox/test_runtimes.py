@@ -14,10 +14,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import NODE, ROOT, entry, scripted_server, toolvet, write_config
+from tests.support import NODE, ROOT, TOOLVET, entry, scripted_server, toolvet, write_config
 from tests.support.peers import COMMANDS
 
-TOOL = "@tool()\ndef echo(text):\n    return text\n"
+TOOL = "@tool(annotations={'readOnlyHint': True})\ndef echo(text):\n    return text\n"
 PATH = os.pathsep.join(
     [str(Path(NODE).parent), str(ROOT / ".cache/uv/bin"), str(Path(sys.executable).parent), os.defpath]
 )
@@ -111,6 +111,13 @@ def test_a_package_is_fetched_once_the_user_agrees_and_then_runs_offline(tmp_pat
         agreed = echoes(tmp_path, server | {"sandbox": {"download": True}}, **cache)
         assert agreed.out.strip() == "tea", agreed.err
     assert echoes(tmp_path, server, **cache).out.strip() == "tea"
+
+    env = {"PATH": PATH, **cache}
+    toolvet("audit", cwd=tmp_path, env=env)
+    assert toolvet("dossier", "approve", "s", "--yes", cwd=tmp_path, env=env).code == 0
+    passed = [word for name in ("TOOLVET_CACHE_DIR", "TOOLVET_STATE_DIR") for word in ("--env", f"{name}=${{{name}}}")]
+    confined = toolvet("call", "echo", "--arg", "text=tea", *passed, "--", *TOOLVET, "proxy", cwd=tmp_path, env=env)
+    assert confined.out.strip() == "tea", confined.err
 
 
 def test_a_package_that_cannot_be_fetched_is_a_finding_on_its_server_alone(tmp_path):

@@ -24,6 +24,7 @@ from toolvet.process import Stdio
 from toolvet.sandbox import jail
 from toolvet.sandbox.launch_plan import LaunchPlan
 from toolvet.sandbox.mounts import Mount, runtime_mounts, shown, system_mounts, trusted_certificates
+from toolvet.sandbox.runtime import Runtime
 from toolvet.sandbox.scratch import scratch_folder
 
 _CACHES = {
@@ -62,9 +63,8 @@ async def downloaded(plan: LaunchPlan, agreed: bool, limits: Limits) -> Download
     argv = _fetch_only(plan.argv)
     key = sha256(msgspec.json.encode([Path(argv[0]).name, argv[1:], *map(plan.env.get, _INDEXES)])).hexdigest()[:24]
     folder = Path(os.environ.get("TOOLVET_CACHE_DIR") or user_cache_path("toolvet")) / "downloads" / key
-    if Path(argv[0]).name == "uvx":  # It hands over to the uv beside it, which needs a Python.
-        for program in filter(plan.runtime.find, (str(Path(argv[0]).resolve().with_name("uv")), "python3")):
-            plan.runtime.add_program(program)
+    if Path(argv[0]).name == "uvx":
+        _add_what_uvx_runs(plan.runtime, Path(argv[0]))
     if agreed and folder not in _fetched:
         await _fetch(plan, argv, folder, limits)
         _fetched.add(folder)
@@ -82,6 +82,14 @@ def copy_tree(source: Path, copy: Path) -> None:
     done = subprocess.run(["cp", "-aT", "--reflink=auto", source, copy], capture_output=True, text=True)
     if done.returncode:
         raise IncompleteError(f"cannot prepare the sandbox's files: {done.stderr.strip()[-300:]}")
+
+
+def _add_what_uvx_runs(runtime: Runtime, uvx: Path) -> None:
+    """It hands over to the uv beside it, whose scripts need sh, and which takes no Python from a venv."""
+    python = runtime.find("python3")
+    for program in (uvx.resolve().with_name("uv"), "sh", python and python.resolve()):
+        if program and runtime.find(str(program)):
+            runtime.add_program(str(program))
 
 
 def _fetch_only(argv: Sequence[str]) -> list[str]:
