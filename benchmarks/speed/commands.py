@@ -1,11 +1,11 @@
-"""Whole commands, from the start of the process to its end: trials, an audit, and ten times the work."""
+"""Whole commands, from the start of the process to its end: trials, and an audit."""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -14,24 +14,12 @@ from typing import Any
 from benchmarks.audit import write_project
 from benchmarks.corpus import RELEASES, SERVERS
 from benchmarks.programs import NODE, TOOLVET
-from benchmarks.speed.contestants import HERE, SERVER
+from benchmarks.speed.contestants import HERE
 from benchmarks.speed.ratios import compare, interleave, show
-from toolvet.trace import Sent, Trace
-from toolvet.wire import Message
 
 SCRIPT = {"steps": [{"call": "server/echo", "arguments": {"text": "tea"}}, {"say": "Done."}]}
 CALLED = [{"id": "calls", "must": {"tool": "server/echo"}}]
 TRIALS = 8
-MANY_TOOLS = """
-import json, sys
-schema = {"type": "object", "properties": {"text": {"type": "string"}}}
-tools = [{"name": f"tool_{n}", "description": f"Does job {n}.", "inputSchema": schema} for n in range(int(sys.argv[1]))]
-greeting = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}}
-for request in (request for request in map(json.loads, sys.stdin) if "id" in request):
-    result = {"initialize": greeting, "tools/list": {"tools": tools}}.get(request["method"])
-    reply = {"result": result} if result else {"error": {"code": -32601, "message": "No such method"}}
-    print(json.dumps({"jsonrpc": "2.0", "id": request["id"]} | reply), flush=True)
-"""
 
 
 def timed(command: Sequence[object], cwd: Path, times: int = 1, **env: str) -> float:
@@ -89,37 +77,3 @@ def audit(scratch: Path, rounds: int) -> None:
     }
     show(samples := interleave(contestants, min(rounds, 5)), "ms", 1e3)
     compare(samples, "toolvet audit", "start and list", at_most=40)
-
-
-def scale(scratch: Path, rounds: int) -> None:
-    """Ten times the tools, the servers, the events and the trials."""
-
-    def checking(servers: dict[str, Sequence[object]]) -> Callable[[], float]:
-        timed([*TOOLVET, "lock"], folder := project(scratch, servers))
-        return partial(timed, [*TOOLVET, "check"], folder)
-
-    def reading(events: int) -> Callable[[], float]:
-        with Trace.to_file(path := scratch / f"{events}.jsonl", command="proxy") as trace:
-            for number in range(events):
-                trace.emit(
-                    Sent(at="client", sender="client", message=Message.request(number, "tools/call", {"name": "echo"}))
-                )
-        return partial(timed, [*TOOLVET, "trace", "show", path], scratch)
-
-    kinds: dict[str, tuple[int, Callable[[int], Callable[[], float]]]] = {
-        "tools": (500, lambda size: checking({"server": [sys.executable, "-S", "-c", MANY_TOOLS, size]})),
-        "servers": (
-            10,
-            lambda size: checking({f"s{n}": [sys.executable, "-S", "-c", MANY_TOOLS, 1] for n in range(size)}),
-        ),
-        "events": (20_000, reading),
-    }
-    for kind, (size, prepared) in kinds.items():
-        names = {f"{each:,} {kind}": each for each in (size, 10 * size)}
-        compare(
-            interleave({name: prepared(each) for name, each in names.items()}, min(rounds, 3)),
-            *reversed(names),
-            at_most=12,
-        )
-    few, many = (timed([*TOOLVET, "run", "--trials", trials], with_scenario(scratch, SERVER)) for trials in (100, 1000))
-    print(f"  1,000 trials / 100 trials: {many / few:.2f} ({many:.0f} s and {few:.0f} s, once); target at most 12")

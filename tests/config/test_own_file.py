@@ -153,3 +153,9 @@ def test_no_slip_of_the_hand_gives_anything_but_a_usage_error(write, position, d
         config = load(write((FIRST_FORMAT[:position] + typed + FIRST_FORMAT[position + deleted :]).encode()))
         assert "" not in known_secrets(config)
         assert all(resolve(config, name).name == name for name in config.servers)
+
+
+def test_a_condition_that_was_commented_out_does_not_widen_its_rule(write):
+    path = write("version: 1\npolicy:\n  rules:\n    - effect: allow\n      tools: [a/b]\n      when:  # args.id < 5\n")
+    with pytest.raises(UsageError, match=r'line 6.*"when" is empty'):
+        load(path)

@@ -98,6 +98,10 @@ class Binder:
         keys = keys_of(section)
         values: dict[str, Any] = {}
         for key, member in node.value.items():
+            if key == "when" and key in keys and member.text == "":
+                raise self._mistake(
+                    member, where, '"when" is empty. Write its condition, or remove it to mean "always"'
+                )
             if key in keys:
                 values[key] = self.bind(member, keys[key].type, _below(where, key))
             elif key == section.__struct_config__.tag_field:
