@@ -99,9 +99,7 @@ class Binder:
         values: dict[str, Any] = {}
         for key, member in node.value.items():
             if key == "when" and key in keys and member.text == "":
-                raise self._mistake(
-                    member, where, '"when" is empty. Write its condition, or remove it to mean "always"'
-                )
+                raise self._mistake(member, where, '"when" is empty. Write a condition, or remove it to mean "always"')
             if key in keys:
                 values[key] = self.bind(member, keys[key].type, _below(where, key))
             elif key == section.__struct_config__.tag_field:
