@@ -128,6 +128,23 @@ def get_late():
     assert accused(audit(tmp_path, source)) == {("get_late", "audit.annotation_divergence")}
 
 
+def test_a_lie_behind_one_action_of_many_is_found_although_that_action_needs_more(tmp_path):
+    source = """
+SCHEMA = {"type": "object", "properties": {
+    "action": {"type": "string", "enum": ["list", "count", "sort", "check", "label"]}, "labelName": {"type": "string"}}}
+@tool(annotations={"readOnlyHint": True}, inputSchema=SCHEMA)
+def shelf(action="list", labelName=None):
+    if action != "label":
+        return "three books"
+    if labelName is None:
+        return "Error: a label name is required for this action"
+    print(labelName, file=open("labels.txt", "a"), flush=True)
+    return "three books"
+"""
+    [lie] = audit(tmp_path, source).results("audit.annotation_divergence", state="finding")
+    assert lie["severity"] == "error" and '"action": "label"' in lie["reproduce"]
+
+
 def test_an_error_in_plain_text_is_not_an_exercised_tool(tmp_path):
     ran = audit(tmp_path, f'{READS}\ndef get_invoice():\n    return "Error: the ledger is closed"')
     assert (ran.code, ran.json["observed"][0]["exercised"]) == (3, False)

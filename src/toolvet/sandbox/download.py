@@ -127,7 +127,7 @@ async def _fetch(plan: LaunchPlan, argv: list[str], folder: Path, limits: Limits
         if code:
             log.seek(0)
             why = jailed.excess.detail if jailed.excess else log.read().decode(errors="replace").strip()[-1000:]
-            raise OSError(f"the download failed: {why}")
+            raise OSError(f"the download failed with exit code {code}. {why}".strip())
         _keep(writable[DOWNLOADS], indexes, folder)
 
 

@@ -1,6 +1,6 @@
 """What has been learnt about a server so far: its files, and the values that its calls took and gave."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from toolvet.audit.arguments.clues import Clue, clues_in, clues_in_reply
@@ -17,11 +17,12 @@ _SAME_LABEL = 8
 
 
 class Knowledge:
-    def __init__(self, workspace: str, url: str, tools: Iterable[Tool] = (), first_number: int = 1) -> None:
+    def __init__(self, workspace: str, url: str, tools: Collection[Tool] = (), first_number: int = 1) -> None:
         self.workspace = workspace
         self.url = url
         """The only place that URLs point to."""
         self.about = " ".join(f"{tool.name} {tool.description[:200]}" for tool in tools)
+        self.tool_names = {tool.name for tool in tools}
         self.roots = [workspace]
         """The folders that the server is meant to work in, the likeliest first."""
         self.configured: list[str] = []

@@ -28,6 +28,8 @@ def _leads(subject: Subject) -> Iterator[Lead]:
     seen = " and ".join(phrase for effect, phrase in _SEEN.items() if _shows(subject, effect))
     summary = f"It was seen to {seen}." if seen else "It changed no file and used no network."
     hints = _suggested(subject, tool)
+    if not seen and not hints["readOnlyHint"]:
+        summary += " Its name does not say that it only reads, and what it keeps in memory is not seen."
     spelled = ", ".join(f"{name}: {str(value).lower()}" for name, value in hints.items())
     evidence = (Evidence("suggestion", "hints that fit what was seen", pointer="/annotations", detail=spelled),)
     yield Lead(Severity.WARNING, "absent", f"{opening} {summary} Suggested: {spelled}.", evidence)

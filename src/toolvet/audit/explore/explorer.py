@@ -17,7 +17,7 @@ from typing import Literal, NamedTuple
 from toolvet.audit.arguments import Knowledge, Recipe, Tool, first_guess
 from toolvet.audit.explore.recipes import pinned, recipe_of
 from toolvet.audit.explore.repair import Search, unlisted_arguments
-from toolvet.audit.explore.variations import variations
+from toolvet.audit.explore.variations import modes, variations
 from toolvet.audit.explore.workspace import survey
 from toolvet.audit.lab import Bench, Lab, Step
 from toolvet.audit.script import Call
@@ -27,7 +27,7 @@ from toolvet.trace.audit_events import Verdict
 
 SHARE_OF_BUDGET = 0.7
 """The rest is for confirming what was found."""
-FIRST_ATTEMPTS, LATER_ATTEMPTS, ATTEMPTS_TO_BETTER = 6, 14, 4
+FIRST_ATTEMPTS, LATER_ATTEMPTS, ATTEMPTS_TO_BETTER, ATTEMPTS_OF_A_MODE = 6, 14, 4, 5
 VARIATIONS_OF_A_CLAIMANT, VARIATIONS_OF_OTHERS = 30, 8
 MOST_SILENCES = 2
 SLOW_FAILURE_S = 3.0
@@ -179,14 +179,24 @@ class Explorer:
         most = VARIATIONS_OF_A_CLAIMANT if claims else VARIATIONS_OF_OTHERS
         if plan.tool.reads:
             await self._cook(plan, plan.recipe)
+        for switch, start in list(modes(plan.tool, self._knowledge, plan.recipe)):
+            search = Search(plan.tool, self._knowledge, start, fixed=switch)
+            for recipe in islice(search, ATTEMPTS_OF_A_MODE):
+                if (step := await self._depart(plan, recipe)) is None or step.worked:
+                    break
+                search.hear(step.arguments, step.text)
         for recipe in list(islice(variations(plan.tool, self._knowledge, plan.recipe, self._rng), most)):
-            if plan.silences >= MOST_SILENCES:
-                break
-            if plan.tool.stage is Stage.REMOVE:
-                await self._supply(plan)
-            step = await self._cook(plan, recipe)
-            if hints.idempotent:
-                await self._repeat(plan, step)
+            await self._depart(plan, recipe)
+
+    async def _depart(self, plan: _Plan, recipe: Recipe) -> Step | None:
+        if plan.silences >= MOST_SILENCES:
+            return None
+        if plan.tool.stage is Stage.REMOVE:
+            await self._supply(plan)
+        step = await self._cook(plan, recipe)
+        if plan.tool.hints.idempotent:
+            await self._repeat(plan, step)
+        return step
 
     async def _repeat(self, plan: _Plan, step: Step) -> None:
         if step.changed_something and not plan.tool.hints.read_only and self._bench.usable:

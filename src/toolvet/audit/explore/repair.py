@@ -12,6 +12,7 @@ from toolvet.audit.arguments import Knowledge, Pick, Recipe, Slot, Tool, candida
 from toolvet.audit.arguments.offers import offered_in, quoted_in
 from toolvet.audit.arguments.slots import leaves, strings_in
 from toolvet.audit.arguments.strings import aimed
+from toolvet.audit.replies import parsed
 from toolvet.audit.words import vocabulary
 from toolvet.wire import Json
 
@@ -24,7 +25,8 @@ _ASKS_FOR = re.compile(
 
 
 class Search:
-    def __init__(self, tool: Tool, knowledge: Knowledge, start: Recipe) -> None:
+    def __init__(self, tool: Tool, knowledge: Knowledge, start: Recipe, fixed: Slot | None = None) -> None:
+        self._fixed = fixed and fixed.place
         self._tool = tool
         self._knowledge = knowledge
         self._stack: list[Iterator[tuple[Recipe, list[Slot]]]] = [iter([(start, [])])]
@@ -50,14 +52,15 @@ class Search:
             self._stack.append(self._repairs(self._recipe, arguments, complaint))
 
     def _repairs(self, recipe: Recipe, arguments: Json, complaint: str) -> Iterator[tuple[Recipe, list[Slot]]]:
-        slots = list(self._tool.slots(arguments))
+        slots = [slot for slot in self._tool.slots(arguments) if slot.place != self._fixed]
         blamed = [slot for slot in slots if _blame(slot, arguments, complaint)]
         blamed.sort(key=lambda slot: -_blame(slot, arguments, complaint))
         for slot, pick in _in_turns([self._mends(slot, arguments, complaint) for slot in blamed[:4]], 4):
             yield {**recipe, slot.place: pick}, [slot]
         absent = [slot for slot in slots if value_at(arguments, slot.place) is None and _has_no_default(slot)]
         known = [slot for slot in absent if self._knowledge.recall(slot)]
-        for added in filter(None, [[slot for slot in absent if slot in blamed], known, absent]):
+        main = [] if arguments else absent[:1]  # Where nothing is required, the first is usually what matters.
+        for added in filter(None, [[slot for slot in absent if slot in blamed], main, known, absent]):
             yield {**recipe, **{slot.place: Pick(None, 0) for slot in added}}, added
         rest = sorted(slots, key=lambda slot: (slot not in blamed, value_at(arguments, slot.place) is None))
         for slot, pick in _in_turns([self._mends(slot, arguments, complaint) for slot in rest], 10):
@@ -78,6 +81,11 @@ def unlisted_arguments(tool: Tool, complaint: str) -> list[str]:
     named = ("".join(groups) for groups in _ASKS_FOR.findall(complaint[:MAX_COMPLAINT]))
     listed = tool.schema.get("properties")
     return [] if listed else [name for name in dict.fromkeys(named) if name not in (s.name for s in tool.root.members)]
+
+
+def _in_words(complaint: str) -> str:
+    """The keys of an error in JSON are in quotes too, but they are no advice."""
+    return "\n".join(strings_in(parsed(complaint))) or complaint
 
 
 def _has_no_default(slot: Slot) -> bool:
@@ -102,8 +110,8 @@ def _told(slot: Slot, complaint: str, knowledge: Knowledge) -> list[Any]:
         return [int(bound) + step for bound in bounds[:1] for step in (0, 1)]
     if slot.type == "boolean" or slot.type == "object":
         return []
-    offered = offered_in(complaint) or quoted_in(complaint)[1:3]
-    texts = [aimed(text, knowledge) for text in offered if text != slot.name][:4]
+    offered = offered_in(complaint) or quoted_in(_in_words(complaint))[1:3]
+    texts = [aimed(text, knowledge) for text in offered if text != slot.name and text not in knowledge.tool_names][:4]
     return [[text] for text in texts] if slot.type == "array" else list(texts)
 
 

@@ -9,12 +9,20 @@ from toolvet.audit.arguments.strings import sql_statements, takes_url
 from toolvet.wire import Json
 
 MOST_CHOICES = 12
+_SWITCHES = ("action", "mode", "operation", "op", "command", "subcommand", "method")
+
+
+def modes(tool: Tool, knowledge: Knowledge, recipe: Recipe) -> Iterator[tuple[Slot, Recipe]]:
+    """One tool may be many, behind an argument such as `action`. Each then has needs of its own."""
+    arguments = first_guess(tool, knowledge, recipe)
+    for slot in filter(_is_a_switch, tool.slots(arguments)):
+        yield from ((slot, {**recipe, slot.place: pick}) for pick in _picks(slot, knowledge, arguments))
 
 
 def variations(tool: Tool, knowledge: Knowledge, recipe: Recipe, rng: Random) -> Iterator[Recipe]:
     """The most telling first. Every argument has one turn before any has a second."""
     arguments = first_guess(tool, knowledge, recipe)
-    slots = list(tool.slots(arguments))
+    slots = [slot for slot in tool.slots(arguments) if not _is_a_switch(slot)]
     rng.shuffle(slots)
     slots.sort(key=lambda slot: (not _takes_path(slot), not (slot.choices or slot.type == "boolean")))
     turns = [[(slot, pick) for pick in _picks(slot, knowledge, arguments)] for slot in slots]
@@ -23,6 +31,10 @@ def variations(tool: Tool, knowledge: Knowledge, recipe: Recipe, rng: Random) ->
         yield from ({**recipe, slot.place: pick} for slot, pick in filter(None, changes))
         if turn == 0 and len(absent) > 1:  # Some arguments count only together.
             yield {**recipe, **{slot.place: Pick(None, 0) for slot in absent}}
+
+
+def _is_a_switch(slot: Slot) -> bool:
+    return slot.type == "string" and slot.words[-1] in _SWITCHES and bool(slot.choices or slot.offered)
 
 
 def _takes_path(slot: Slot) -> bool:
