@@ -26,7 +26,7 @@ def needs_of(lab: Lab, conduct: Conduct) -> Needs:
         write=tuple(
             root for root in (own_workspace, *run.started.data) if root and any(within(path, root) for path in written)
         ),
-        fleeting=tuple(sorted(set(_fleeting(conduct, (run.started.workspace, *run.started.data))))),
+        fleeting=tuple(sorted(set(_fleeting(conduct, (str(run.started.workspace), *run.started.data))))),
         programs=tuple(sorted({act.subject for act in acts if act.effect is Effect.SPAWN})),
         hosts=tuple(sorted({*hosts, *lab.settings.hosts})),
         hosts_from_arguments=any(act.asked for act in contacts),

@@ -77,9 +77,17 @@ def existing_files(slot: Slot, knowledge: Knowledge, siblings: Json) -> list[str
     return [path for path in _files(knowledge, _suffixes(slot, knowledge), siblings) if path not in named]
 
 
+def of_the_kinds_in(text: str, knowledge: Knowledge) -> list[str]:
+    """The files that fit "must be an image (.jpg, .png)"."""
+    suffixes = [_suffix(f"file{suffix}") for suffix in re.findall(r"(?<![\w./])\.[A-Za-z]\w{1,5}\b", text)]
+    return [path for path in _files(knowledge, suffixes, {}) if _suffix(path) in suffixes]
+
+
 def _takes_folder(slot: Slot) -> bool:
     if slot.called(*_FOLDER, "project") or slot.called(*_FILE):
         return not slot.called(*_FILE)
+    if _suffixes_in(slot.name):
+        return False
     about = slot.described if slot.described & {*_FOLDER, *_FILE} else vocabulary(slot.tool.name)
     searches = not {"list", "search", "tree", "find", "ls", "grep"}.isdisjoint(words(slot.tool.name))
     return (not about.isdisjoint(_FOLDER) and about.isdisjoint(_FILE)) or (searches and slot.words == ("path",))

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from toolvet.audit.arguments import Knowledge, Pick, Recipe, Slot, Tool, candidates, value_at
+from toolvet.audit.arguments import Knowledge, Pick, Recipe, Slot, Tool, candidates, paths, value_at
+from toolvet.audit.arguments.knowledge import MARKER
 from toolvet.audit.arguments.offers import offered_in, quoted_in
 from toolvet.audit.arguments.slots import leaves, strings_in
 from toolvet.audit.arguments.strings import aimed
@@ -17,6 +18,7 @@ from toolvet.audit.words import vocabulary
 from toolvet.wire import Json
 
 MAX_COMPLAINT = 2000
+_NEW_NAME = re.compile(rf"(?<={MARKER})\d+")
 _ASKS_FOR = re.compile(
     r"""['"`](\w+)['"`]\ is\ (?:a\ )?required | "path":\s*\[\s*"(\w+)"\s*\] | received\ undefined\s+(?:→\ )?at\ (\w+)
       | (?:missing|required)\ (?:\w+\ ){0,3}?(?:argument|parameter|field|property)s?:?\ ['"`]?(\w+)""",
@@ -55,6 +57,8 @@ class Search:
         slots = [slot for slot in self._tool.slots(arguments) if slot.place != self._fixed]
         blamed = [slot for slot in slots if _blame(slot, arguments, complaint)]
         blamed.sort(key=lambda slot: -_blame(slot, arguments, complaint))
+        if len(wanted := _asked_for_by_name(blamed, arguments, complaint)) > 1:  # "Give a and b, or else c and d."
+            yield {**recipe, **{slot.place: Pick(None, 0) for slot in wanted[:2]}}, wanted[:2]
         for slot, pick in _in_turns([self._mends(slot, arguments, complaint) for slot in blamed[:4]], 4):
             yield {**recipe, slot.place: pick}, [slot]
         absent = [slot for slot in slots if value_at(arguments, slot.place) is None and _has_no_default(slot)]
@@ -68,8 +72,10 @@ class Search:
 
     def _mends(self, slot: Slot, arguments: Json, complaint: str) -> list[tuple[Slot, Pick | None]]:
         present = value_at(arguments, slot.place)
-        told = _told(slot, complaint, self._knowledge) if _blame(slot, arguments, complaint) else []
+        told = _told(slot, present, complaint, self._knowledge) if _blame(slot, arguments, complaint) else []
         ranked = [Pick(value, rank) for rank, value in enumerate(candidates(slot, self._knowledge, arguments))]
+        if "already" not in complaint:  # One new name is then as bad as another.
+            ranked.sort(key=lambda pick: _NEW_NAME.sub("", str(pick.value)) == _NEW_NAME.sub("", str(present)))
         picks: list[Pick | None] = [pick for pick in (*map(Pick, told), *ranked) if pick.value != present]
         if present is not None and not slot.required:
             picks.insert(1, None)
@@ -83,9 +89,15 @@ def unlisted_arguments(tool: Tool, complaint: str) -> list[str]:
     return [] if listed else [name for name in dict.fromkeys(named) if name not in (s.name for s in tool.root.members)]
 
 
+def _asked_for_by_name(slots: list[Slot], arguments: Json, complaint: str) -> list[Slot]:
+    absent = [slot for slot in slots if value_at(arguments, slot.place) is None and slot.name in complaint]
+    return sorted(absent, key=lambda slot: complaint.index(slot.name))
+
+
 def _in_words(complaint: str) -> str:
     """The keys of an error in JSON are in quotes too, but they are no advice."""
-    return "\n".join(strings_in(parsed(complaint))) or complaint
+    body = parsed(re.sub(r"^[^[{]*", "", complaint))
+    return complaint if isinstance(body, str) else "\n".join(strings_in(body))
 
 
 def _has_no_default(slot: Slot) -> bool:
@@ -101,7 +113,7 @@ def _blame(slot: Slot, arguments: Json, complaint: str) -> int:
     return 2 * by_value + 2 * by_name + by_words
 
 
-def _told(slot: Slot, complaint: str, knowledge: Knowledge) -> list[Any]:
+def _told(slot: Slot, present: Any, complaint: str, knowledge: Knowledge) -> list[Any]:
     """The values that the complaint itself puts forward."""
     if slot.type in ("integer", "number"):
         bounds = re.findall(
@@ -110,6 +122,10 @@ def _told(slot: Slot, complaint: str, knowledge: Knowledge) -> list[Any]:
         return [int(bound) + step for bound in bounds[:1] for step in (0, 1)]
     if slot.type == "boolean" or slot.type == "object":
         return []
+    if isinstance(present, list) and (count := re.search(r"(?:needs|requires|least|exactly) ([1-9])\b", complaint)):
+        return [present[:1] * int(count[1])]
+    if slot.type == "string" and paths.takes_path(slot) and (files := paths.of_the_kinds_in(complaint, knowledge)):
+        return [path for path in files if path != present][:2]
     offered = offered_in(complaint) or quoted_in(_in_words(complaint))[1:3]
     texts = [aimed(text, knowledge) for text in offered if text != slot.name and text not in knowledge.tool_names][:4]
     return [[text] for text in texts] if slot.type == "array" else list(texts)
