@@ -7,9 +7,9 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from tests.policy.bank import ASK, ground, ledger, write
 from tests.proxy.rig import call, encoded, initialize, notification
@@ -115,7 +115,6 @@ SEEN = Counter()
 
 
 def test_no_refused_call_arrives_and_no_grant_is_used_twice():
-    from hypothesis.stateful import run_state_machine_as_test
-
-    run_state_machine_as_test(Bank, settings=settings(max_examples=8, stateful_step_count=25))
+    # Shrinking would start processes for many minutes.
+    run_state_machine_as_test(Bank, settings=settings(max_examples=8, stateful_step_count=25, phases=[Phase.generate]))
     assert SEEN["arrived"] > 5 and SEEN["restarts"] > 2, "the test proved nothing"

@@ -37,10 +37,6 @@ class Exchange(Struct, kw_only=True):
     def reached_server(self) -> bool:
         return self.deliveries > 0
 
-    @property
-    def duration_s(self) -> float | None:
-        return None if self.ended is None else self.ended - self.opening.time
-
 
 _Key = tuple[str | None, str | None, Party, Id | None]
 
