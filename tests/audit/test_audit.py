@@ -38,7 +38,8 @@ def test_the_lying_server_is_caught_on_every_check_and_a_finding_reproduces(tmp_
     [lie] = ran.results("audit.annotation_divergence", tool="read_note")
     again = toolvet(*shlex.split(lie["reproduce"])[1:], cwd=tmp_path)
     assert again.code == 1 and "Declared read-only, but it changed" in again.out
-    assert "Declared read-only, but it changed" in toolvet("dossier", "show", cwd=tmp_path).out
+    assert "Declared read-only, but it changed" in toolvet("dossier", "show", "--html", "a.html", cwd=tmp_path).out
+    assert "Declared read-only, but it changed" in (tmp_path / "a.html").read_text()
 
 
 def test_its_honest_twin_is_caught_on_none(tmp_path):

@@ -7,6 +7,7 @@ from toolvet.cli import dossier_approval
 from toolvet.cli.output import json_option, print_json
 from toolvet.dossier import Dossier, Dossiers
 from toolvet.errors import UsageError
+from toolvet.files import write_atomically
 from toolvet.results import Severity
 from toolvet.text import visible
 from toolvet.wire import Json
@@ -50,9 +51,10 @@ def list_dossiers(path: Path | None, as_json: bool) -> None:
 @click.argument("name", required=False, metavar="[ID|SERVER]")
 @_config_option
 @json_option
-def show(name: str | None, path: Path | None, as_json: bool) -> None:
+@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write one HTML page.")
+def show(name: str | None, path: Path | None, as_json: bool, html: Path | None) -> None:
     """Show one dossier: by its id, a server's latest, or the latest of all."""
-    from toolvet.report import terminal
+    from toolvet.report import render, terminal
     from toolvet.report.audit_text import dossier_heading, section
     from toolvet.report.screen import Screen
 
@@ -63,6 +65,8 @@ def show(name: str | None, path: Path | None, as_json: bool) -> None:
     else:
         dossier_heading(Screen(), dossier, store.trace_is_intact(dossier))
         terminal.show(dossier.as_report(), section)
+    if html:
+        write_atomically(html, render("html", dossier.as_report(), Severity.ERROR).encode(errors="replace"))
 
 
 def _store(path: Path | None) -> Dossiers:
