@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from toolvet.check.against_lock import compare_probe
+from toolvet.check.probing import Answer
 from toolvet.check.visit import Plan, Progress, Visit, quiet, visit
 from toolvet.config import Config
 from toolvet.config.probe import Probe
@@ -80,7 +81,11 @@ def _as_probe(name: str, locked: LockedProbe, saved: set[str]) -> Probe:
 
 def _stable(first: Visit, second: Visit) -> Iterator[LockedProbe]:
     both = replace(first, later_samples=[second.answers])
-    for index, (once, again) in enumerate(zip(first.answers, second.answers, strict=True)):
+    pairs = list(zip(first.answers, second.answers, strict=True))
+    differences = [_effects(once) ^ _effects(again) for once, again in pairs]
+    # Traffic in the background, such as a browser's, falls to whichever call is running.
+    wandering = {effect for effects in differences for effect in effects if effect.startswith("network")}
+    for index, (once, again) in enumerate(pairs):
         locked = both.as_locked(index)
         if not (locked and once.reply and again.reply) or once.reply.ending != again.reply.ending:
             return
@@ -88,4 +93,9 @@ def _stable(first: Visit, second: Visit) -> Iterator[LockedProbe]:
             return
         if locked.effects is None:
             raise IncompleteError(f"a sensor failed: {once.watched and once.watched.sensor_failure}")
-        yield replace(locked, origin="explored", arguments=once.probe.arguments, save=once.probe.save)
+        probe, unsteady = once.probe, tuple(sorted(differences[index] | wandering))
+        yield replace(locked, origin="explored", arguments=probe.arguments, save=probe.save, unsteady=unsteady)
+
+
+def _effects(answer: Answer) -> set[str]:
+    return set((answer.watched and answer.watched.effects) or ())

@@ -36,15 +36,16 @@ def compare_effects(
             return []
         lack = "the lock holds no effects" if old.effects is None else "no sandbox watched it this time"
         return [check.not_tested(Reason.CAPABILITY_ABSENT, f"{label}: {lack}.")]
-    results = findings(check, _effect_changes(old.effects, new.effects, new.reply), label)
+    before, now = ([each for each in effects if each not in old.unsteady] for effects in (old.effects, new.effects))
+    results = findings(check, _effect_changes(before, now, new.reply), label)
     proof = [each for effect in new.effects if effect not in old.effects for each in (seen or {}).get(effect, ())]
     if results and proof:
         results[0] = replace(results[0], evidence=(*results[0].evidence, *proof))
     return results or [check.no_finding(f"{label}: no new effect ({', '.join(new.effects) or 'none seen'}).")]
 
 
-def _effect_changes(old: tuple[str, ...], new: tuple[str, ...], reply: Reply) -> Iterator[Change]:
-    place = "/effects", list(old), list(new)
+def _effect_changes(old: list[str], new: list[str], reply: Reply) -> Iterator[Change]:
+    place = "/effects", old, new
     if gained := [effect for effect in new if effect not in old]:
         yield Change(Severity.ERROR, f"it has an effect that the lock does not: {', '.join(gained)}", *place)
     if (lost := [effect for effect in old if effect not in new]) and reply.ending == "success":
