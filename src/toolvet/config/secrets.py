@@ -7,6 +7,7 @@ first, and the look of a value second.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from urllib.parse import unquote
 
@@ -49,14 +50,24 @@ def of_variable(name: str, value: str) -> Iterator[str]:
     yield from of_setting(name, value)
 
 
-def of_arguments(words: Sequence[str]) -> Iterator[str]:
+def of_arguments(words: Sequence[str]) -> frozenset[str]:
+    return _remembered(tuple(words))
+
+
+@lru_cache(maxsize=4096)
+def _remembered(words: tuple[str, ...]) -> frozenset[str]:
+    """The visit of each server masks the secrets of all."""
+    return frozenset(_among(words))
+
+
+def _among(words: Sequence[str]) -> Iterator[str]:
     for flag, value in pairwise(words):
         if re.fullmatch(r"--?[\w-]+", flag) and names_a_secret(flag) and not value.startswith("-"):
             yield from _whole(value)
     for word in words:
         yield from within(word)
         if " -" in word:  # The script of `sh -c`.
-            yield from of_arguments([each.strip("'\"") for each in word.split()])
+            yield from _among([each.strip("'\"") for each in word.split()])
 
 
 def within(text: str) -> Iterator[str]:
