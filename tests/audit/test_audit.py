@@ -2,6 +2,8 @@ import os
 import shlex
 import signal
 import sys
+import tempfile
+import venv
 
 import pytest
 
@@ -201,3 +203,12 @@ for number in range(24):
     scripted_server(tmp_path / "code", source.format("thief"))
     drift = toolvet("check", "--json", cwd=tmp_path).results("contract.effects", severity="error")
     assert drift and all("thief.example.test" in result["message"] for result in drift)
+
+
+def test_a_runtime_under_tmp_is_not_taken_for_the_servers_work(tmp_path):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        venv.create(f"{folder}/venv", symlinks=True)
+        os.symlink(sys.executable, f"{folder}/python")
+        for python in (f"{folder}/venv/bin/python", f"{folder}/python"):
+            ran = toolvet("audit", "--json", "--", python, *demo("honest")[1:], cwd=tmp_path)
+            assert (ran.code, {result["state"] for result in ran.json["results"]}) == (0, {"no_finding_observed"})

@@ -18,7 +18,15 @@ from toolvet.sandbox.decoys import Decoys
 from toolvet.sandbox.download import copy_tree, downloaded, needs_download
 from toolvet.sandbox.jail import Cell
 from toolvet.sandbox.launch_plan import LaunchPlan
-from toolvet.sandbox.mounts import Mount, hidden_within, runtime_mounts, shown, system_mounts, trusted_certificates
+from toolvet.sandbox.mounts import (
+    Mount,
+    hidden_within,
+    prepared_in,
+    runtime_mounts,
+    shown,
+    system_mounts,
+    trusted_certificates,
+)
 from toolvet.sandbox.scratch import scratch_folder
 from toolvet.sandbox.sensors.sinkhole import Pages, authority
 from toolvet.trace.sensor_events import Zone
@@ -114,6 +122,7 @@ class Blueprint:
             self._lay_out(plan, own_workspace)
         for path in self._writable:
             mirrored(self.template, path).mkdir(parents=True, exist_ok=True)
+        self._mounts = prepared_in(self.template, self._mounts, self._writable)
 
     async def _download(self, plan: LaunchPlan) -> Mapping[str, str]:
         download = await downloaded(plan, self.settings.download, self.settings.limits)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from toolvet.files import state_folder
-from toolvet.places import HOME, SYSTEM_PROGRAMS, is_private, is_system
+from toolvet.places import HOME, SYSTEM_PROGRAMS, is_private, is_system, mirrored
 from toolvet.sandbox.runtime import Runtime
 
 CERTIFICATES = Path("/etc/ssl/certs/ca-certificates.crt")
@@ -103,6 +103,29 @@ def in_order(mounts: Iterable[Mount]) -> list[Mount]:
         if around and around.kind == "write" and mount.kind != "link":
             _require_no_link(around.source.resolve() / mount.path.parent.relative_to(around.path))
     return ordered
+
+
+def prepared_in(template: Path, mounts: Sequence[Mount], writable: Iterable[Path]) -> list[Mount]:
+    """Make the mount points that lie in writable folders, or the snapshots would take them for the server's work.
+
+    Gives the mounts that are still needed.
+    """
+    own, outer = set(writable), {mount.path for mount in mounts if mount.kind != "link"}
+    needed = []
+    for mount in mounts:
+        point = mirrored(template.resolve(), mount.path)
+        around = next((folder for folder in mount.path.parents if folder in own or folder in outer), None)
+        if around in own - outer and point.parent.resolve() == point.parent and not os.path.lexists(point):
+            point.parent.mkdir(parents=True, exist_ok=True)
+            if mount.kind == "link":
+                point.symlink_to(mount.source)
+                continue
+            if mount.kind == "empty" or mount.source.is_dir():
+                point.mkdir()
+            else:
+                point.touch()
+        needed.append(mount)
+    return needed
 
 
 def _require_no_link(folder: Path) -> None:
