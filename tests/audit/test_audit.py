@@ -4,6 +4,7 @@ import signal
 import sys
 import tempfile
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -208,7 +209,7 @@ for number in range(24):
 def test_a_runtime_under_tmp_is_not_taken_for_the_servers_work(tmp_path):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         venv.create(f"{folder}/venv", symlinks=True)
-        os.symlink(sys.executable, f"{folder}/python")
+        Path(folder, "python").symlink_to(sys.executable)
         for python in (f"{folder}/venv/bin/python", f"{folder}/python"):
             ran = toolvet("audit", "--json", "--", python, *demo("honest")[1:], cwd=tmp_path)
             assert (ran.code, {result["state"] for result in ran.json["results"]}) == (0, {"no_finding_observed"})
