@@ -26,12 +26,15 @@ class _Sandboxed(Venue):
     def __init__(self, blueprint: Blueprint, box: Sandbox, watcher: Watcher) -> None:
         super().__init__(blueprint.target, blueprint.workspace, box)
         self._watcher = watcher
-        self._started = False
+        self._box = box
+        self._at_start: set[int] | None = None
 
     async def watch(self, tool: str, arguments: Json, call: Callable[[], Awaitable[Outcome]]) -> Watched:
         """What the server did as it started is locked with the first call."""
-        steps = [] if self._started else [await self._watcher.close_start()]
-        self._started = True
+        steps = []
+        if self._at_start is None:
+            steps.append(await self._watcher.close_start())
+            self._at_start = self._box.processes()
         outcome = await call()
         steps.append(await self._watcher.close_window("call", Call(tool, arguments), outcome))
         if failures := [failure for step in steps for failure in step.window.failures()]:
@@ -39,7 +42,9 @@ class _Sandboxed(Venue):
         evidence: dict[str, tuple[Evidence, ...]] = {}
         for effect, act in (labelled for step in steps for labelled in _effects(step)):
             evidence.setdefault(effect, tuple(exhibits.of_act(act)))
-        return Watched(outcome, tuple(sorted(evidence)), evidence)
+        has_helper = bool(self._box.processes() - self._at_start)
+        background = _unasked_traffic(steps[-1]) if has_helper else None
+        return Watched(outcome, tuple(sorted(evidence)), evidence, background=background)
 
 
 @asynccontextmanager
@@ -83,6 +88,10 @@ def _effects(step: Step) -> Iterator[tuple[str, Act]]:
             yield f"network to {act.subject} at start-up", act
         elif act.effect is Effect.SECRET_READ or (act.writes and act.damage):
             yield f"{act.effect} at start-up", act
+
+
+def _unasked_traffic(step: Step) -> frozenset[str]:
+    return frozenset(effect for effect, act in _effects(step) if act.effect is Effect.NETWORK and not act.asked)
 
 
 def _as_probes(script: list[Call]) -> list[Probe]:

@@ -29,15 +29,16 @@ def locked_groups(name: str, entry: LockedServer) -> list[dict[int, Probe]]:
 
 async def record(config: Config, name: str, groups: Sequence[Sequence[Probe]], progress: Progress) -> list[LockedProbe]:
     """Runs each group twice, and keeps it as far as both runs agree: what is not stable would cry wolf."""
-    kept: list[list[LockedProbe]] = []
+    runs: list[tuple[Visit, Visit]] = []
     for number, probes in enumerate(groups, 1):
         progress(f"{name}: recording explored group {number} of {len(groups)}")
         first, second = [await visit(config, name, Plan(probes=probes), quiet) for _ in range(2)]
         if failure := first.failure or second.failure:
             raise IncompleteError(f"in the sandbox, the {failure}")
-        if group := [replace(probe, group=len(kept)) for probe in _stable(first, second)]:
-            kept.append(group)
-    return [probe for group in kept for probe in group]
+        runs.append((first, second))
+    background = {effect for pair in runs for run in pair for effect in run.background}
+    kept = filter(None, (list(_stable(first, second, background)) for first, second in runs))
+    return [replace(probe, group=number) for number, group in enumerate(kept) for probe in group]
 
 
 async def replay(
@@ -79,21 +80,21 @@ def _as_probe(name: str, locked: LockedProbe, saved: set[str]) -> Probe:
     return probe
 
 
-def _stable(first: Visit, second: Visit) -> Iterator[LockedProbe]:
+def _stable(first: Visit, second: Visit, background: set[str]) -> Iterator[LockedProbe]:
     both = replace(first, later_samples=[second.answers])
     pairs = list(zip(first.answers, second.answers, strict=True))
     differences = [_effects(once) ^ _effects(again) for once, again in pairs]
-    # Traffic in the background, such as a browser's, falls to whichever call is running.
+    # Traffic on a timer falls to whichever call is running.
     wandering = {effect for effects in differences for effect in effects if effect.startswith("network")}
     for index, (once, again) in enumerate(pairs):
-        locked = both.as_locked(index)
+        locked = both.as_locked(index, background)
         if not (locked and once.reply and again.reply) or once.reply.ending != again.reply.ending:
             return
         if any(change.severity is Severity.ERROR for change in reply_changes(once.reply, again.reply)):
             return
         if locked.effects is None:
             raise IncompleteError(f"a sensor failed: {once.watched and once.watched.sensor_failure}")
-        probe, unsteady = once.probe, tuple(sorted(differences[index] | wandering))
+        probe, unsteady = once.probe, tuple(sorted({*locked.unsteady, *differences[index], *wandering}))
         yield replace(locked, origin="explored", arguments=probe.arguments, save=probe.save, unsteady=unsteady)
 
 

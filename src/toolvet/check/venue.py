@@ -18,6 +18,8 @@ class Watched(Struct, frozen=True):
     evidence: dict[str, tuple[Evidence, ...]] = {}
     """By effect."""
     sensor_failure: str | None = None
+    background: frozenset[str] | None = None
+    """While a process that a call started lives on: the effects that may be its traffic, and not this call's."""
 
 
 class Venue:

@@ -1,6 +1,6 @@
 """One connection to one server, stage by stage. It records what happened, and judges nothing."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence, Set
 from contextlib import asynccontextmanager
 from time import perf_counter
 
@@ -47,8 +47,14 @@ class Visit(Struct, kw_only=True):
     load: Load | None = None
     events: list[Event] = field(default_factory=list)
 
-    def as_locked(self, index: int) -> LockedProbe | None:
-        """This probe, widened by each further sample. None if it got no reply."""
+    @property
+    def background(self) -> set[str]:
+        """The traffic that was seen while a helper process ran. Timing decides which call it falls to."""
+        answers = (answer for sample in (self.answers, *self.later_samples) for answer in sample)
+        return {effect for answer in answers if answer.watched for effect in answer.watched.background or ()}
+
+    def as_locked(self, index: int, background: Set[str] = frozenset()) -> LockedProbe | None:
+        """This probe, widened by each further sample, and by other visits' `background`. None if it got no reply."""
         answer = self.answers[index]
         if answer.reply is None or answer.watched is None:
             return None
@@ -57,8 +63,13 @@ class Visit(Struct, kw_only=True):
             reply = reply.widened(later.reply or reply)
             if effects is not None and later.watched:
                 effects = tuple(sorted({*effects, *(later.watched.effects or ())}))
-        arguments = self.portable(answer.probe.arguments)
-        return LockedProbe(tool=answer.probe.tool, arguments=arguments, reply=self.portable.of(reply), effects=effects)
+        return LockedProbe(
+            tool=answer.probe.tool,
+            arguments=self.portable(answer.probe.arguments),
+            reply=self.portable.of(reply),
+            effects=effects,
+            unsteady=() if answer.watched.background is None else tuple(sorted(self.background | background)),
+        )
 
 
 async def visit(config: Config, name: str, plan: Plan, progress: Progress) -> Visit:

@@ -27,7 +27,7 @@ class LockedProbe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     effects: tuple[str, ...] | None = None
     """None where no sandbox watched the call."""
     unsteady: tuple[str, ...] = ()
-    """Effects that came and went between two runs of one release. Their coming or going is no drift."""
+    """Effects that cannot be tied to this call, such as a browser's own traffic. Their coming or going is no drift."""
 
 
 class LockedServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):

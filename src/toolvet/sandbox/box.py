@@ -90,6 +90,9 @@ class Sandbox:
             Heartbeat(sensors=tuple(sensor for sensor in alive if alive[sensor])),
         ]
 
+    def processes(self) -> set[int]:
+        return self.process.processes() if self.process else set()
+
     def files(self) -> dict[str, str]:
         """The kind of each path in the workspace, at the last observation."""
         return {

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from toolvet.config.sandbox import Limits
 from toolvet.places import HOME
-from toolvet.process import GRACE_S, ProcessGroup, Stdio
+from toolvet.process import GRACE_S, ProcessGroup, Stdio, descendants
 from toolvet.sandbox import pidfd
 from toolvet.sandbox.guard import guard
 from toolvet.sandbox.limits import first_excess
@@ -67,6 +67,9 @@ class Jailed(ProcessGroup):
         if not cell.lasting:
             resource.prlimit(pid, resource.RLIMIT_FSIZE, (cell.limits.disk_mb * 2**20,) * 2)
         self._keeper = asyncio.create_task(self._hold_to_limits(pid, cell))
+
+    def processes(self) -> set[int]:
+        return set(descendants(self._inner_group)) if self._first is not None else set()
 
     def ask_to_end(self) -> None:
         if self._first is not None and self.running:
