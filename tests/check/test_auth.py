@@ -33,7 +33,7 @@ def named(kind):
     return f"protocol.auth_{kind}_token"
 
 
-async def test_a_careful_server_refuses_all_four_and_no_tool_is_called(server, tokens, tmp_path):
+async def test_a_strict_server_refuses_all_four_bad_tokens_and_no_tool_is_called(server, tokens, tmp_path):
     assert await verdicts(tmp_path, url=server.url, auth=tokens) == {
         named(kind): "no_finding_observed" for kind in CHECKS.values()
     }
@@ -41,7 +41,7 @@ async def test_a_careful_server_refuses_all_four_and_no_tool_is_called(server, t
 
 
 @pytest.mark.parametrize(("flaw", "kind"), CHECKS.items())
-async def test_each_thing_that_a_server_overlooks_is_one_error(server, tokens, tmp_path, flaw, kind):
+async def test_each_kind_of_bad_token_that_a_server_accepts_is_one_error(server, tokens, tmp_path, flaw, kind):
     server.overlooks = {flaw}
     found = await verdicts(tmp_path, url=server.url, auth=tokens)
     assert [check for check, verdict in found.items() if verdict == "error"] == [named(kind)]
@@ -64,7 +64,7 @@ async def test_refusing_with_a_500_is_a_warning(server, tokens, tmp_path):
     assert set((await verdicts(tmp_path, url=server.url, auth=tokens)).values()) == {"warning"}
 
 
-async def test_a_server_that_fails_for_everybody_has_refused_nothing(server, tokens, tmp_path):
+async def test_a_server_that_also_fails_with_valid_credentials_is_not_tested(server, tokens, tmp_path):
     for url in (f"{server.url}/elsewhere", f"http://127.0.0.1:{free_port()}/mcp"):
         assert set((await verdicts(tmp_path, url=url, auth=tokens)).values()) == {"not_tested"}
 

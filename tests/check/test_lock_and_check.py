@@ -23,7 +23,7 @@ def errors(ran):
     return {(result["tool"], result["check"]) for result in ran.json["results"] if result["severity"] == "error"}
 
 
-def test_a_lock_is_the_same_each_time_and_holds_nothing_of_this_machine(tmp_path):
+def test_a_lock_is_the_same_each_time_and_holds_no_secret_or_local_path(tmp_path):
     cases(tmp_path)
     assert toolvet("check", cwd=tmp_path).code == 3
     assert toolvet("check", "--no-lock", cwd=tmp_path).code == toolvet("lock", cwd=tmp_path).code == 0
@@ -33,7 +33,7 @@ def test_a_lock_is_the_same_each_time_and_holds_nothing_of_this_machine(tmp_path
     assert not any(private in text for private in (FAKE_KEY, str(tmp_path), sys.prefix, CASES_SERVER[1]))
 
 
-def test_a_silent_release_fails_the_check_and_the_diff_until_it_is_accepted(tmp_path):
+def test_a_breaking_release_fails_the_check_and_the_diff_until_it_is_accepted(tmp_path):
     cases(tmp_path)
     toolvet("lock", cwd=tmp_path)
     cases(tmp_path, SECOND_RELEASE)

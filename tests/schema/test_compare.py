@@ -50,7 +50,7 @@ def kinds(old, new):
         (tree("Node"), tree("Branch")),
     ],
 )
-def test_another_spelling_is_no_change(old, new):
+def test_equivalent_schemas_have_no_differences(old, new):
     assert differences(old, new) == []
     assert [each for each in differences(new, old) if each.pointer != "/pattern"] == []
 
@@ -82,7 +82,7 @@ def test_another_spelling_is_no_change(old, new):
         ({"oneOf": [record("a", a=STRING), record("b", b=STRING)]}, record("a", a=STRING), "/properties/b"),
     ],
 )
-def test_a_narrowing_is_found_where_it_lies_and_its_reverse_refuses_nothing(wide, narrow, pointer):
+def test_a_narrowing_is_found_at_its_pointer_and_its_reverse_refuses_nothing(wide, narrow, pointer):
     assert pointer in [each.pointer for each in differences(wide, narrow) if each.kind in REFUSING]
     assert not kinds(narrow, wide) & REFUSING
 
@@ -94,7 +94,7 @@ def test_a_change_inside_a_cycle_is_found_once():
     assert (found.kind, found.path, found.old, found.new) == (Kind.RETYPED, ".label", "string", "integer")
 
 
-def test_the_branches_of_a_union_are_matched_by_content_and_not_by_place():
+def test_the_branches_of_a_union_are_matched_by_content_and_not_by_position():
     cat, dog = (record(["kind"], kind={"const": kind}, age=INTEGER) for kind in ("cat", "dog"))
     bird = record(["kind"], kind={"const": "bird"})
     assert kinds({"oneOf": [cat, dog]}, {"anyOf": [dog, cat]}) == set()
@@ -134,7 +134,7 @@ def test_definitions_that_double_at_each_level_are_compared_in_linear_time():
     assert kinds(doubling(STRING), doubling(INTEGER)) == {Kind.RETYPED}
 
 
-def test_unions_that_multiply_are_refused_by_the_name_of_the_limit():
+def test_unions_that_multiply_are_refused_with_a_message_that_names_the_limit():
     costly = {"allOf": [{"anyOf": [{"required": [f"a{n}"]}, {"required": [f"b{n}"]}]} for n in range(40)]}
     with pytest.raises(UnusableSchema, match="2,000 alternatives"):
         differences({}, costly)
@@ -188,6 +188,6 @@ NONSENSE = st.recursive(
 
 @settings(max_examples=300)
 @given(NONSENSE, NONSENSE)
-def test_a_schema_of_nonsense_is_still_compared(old, new):
+def test_a_malformed_schema_is_still_compared(old, new):
     assert all(isinstance(each.what, str) for each in differences(old, new))
     assert not kinds(old, old) & REFUSING

@@ -5,7 +5,7 @@ import pytest
 from toolvet.schema import UnusableSchema, Validator
 
 
-def test_a_problem_has_the_place_the_expected_and_the_actual():
+def test_a_problem_has_a_pointer_and_the_expected_and_actual_values():
     [problem] = Validator({"properties": {"a/b": {"items": {"type": "integer"}}}}).problems({"a/b": [1, "two"]})
     assert (problem.pointer, problem.expected, problem.actual) == ("/a~1b/1", "integer", "two")
 
@@ -52,7 +52,7 @@ def test_an_unusable_schema_says_why(schema, cause, words):
     assert refusal.value.cause == cause
 
 
-def test_a_cost_that_doubles_with_the_depth_of_the_value_is_refused_before_it_is_paid():
+def test_a_cost_that_doubles_with_the_depth_of_the_value_is_refused_before_validation_starts():
     validator = Validator({"allOf": [{"items": {"$ref": "#"}}, {"items": {"$ref": "#"}}]})
     value = []
     for _ in range(60):

@@ -1,4 +1,4 @@
-"""Runs health, lint and probes over many servers, for `lock`, `check` and `watch`."""
+"""Runs health checks, lint and probes on the configured servers, for the commands `lock`, `check` and `watch`."""
 
 from toolvet.check.checkup import Checkup, Options, check_server, check_servers
 from toolvet.check.locking import Locked, lock_servers

@@ -1,4 +1,4 @@
-"""Hold what a visit saw against the server's entry in the lock."""
+"""Compare an observation of a server with that server's entry in the lock."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ _MOST_NAMES = 8
 
 
 def locked_places(seen: Visit, entry: LockedServer) -> dict[int, int]:
-    """For each of the user's probes that the lock knows, by its place, its place in the lock."""
+    """Map the index of each configured probe that is locked to its index in the lock entry."""
     own = {index: probe for index, probe in enumerate(entry.probes) if probe.origin == "user"}
     places = dict(zip(call_keys((probe.tool, probe.arguments) for probe in own.values()), own, strict=True))
     asked = call_keys((each.probe.tool, seen.portable(each.probe.arguments)) for each in seen.answers)
@@ -22,10 +22,10 @@ def locked_places(seen: Visit, entry: LockedServer) -> dict[int, int]:
 
 
 def drift(seen: Visit, entry: LockedServer, lock: LockFile) -> tuple[list[Result], int]:
-    """The results, and how many of the user's locked probes could not run."""
+    """Return the drift results, and the number of the user's locked probes that could not run."""
     if seen.declared is None:
         checks = ["contract.tools", *(["contract.response"] if entry.probes else [])]
-        unlisted = "The server was not listed, so nothing was compared with the lock."
+        unlisted = "The server's tools could not be listed, so nothing was compared with the lock."
         return [Check(name, seen.name).not_tested(Reason.EVIDENCE_MISSING, unlisted) for name in checks], 0
     results = located(compare_declarations(seen.name, entry, seen.declared), lock)
     places = locked_places(seen, entry)
@@ -37,13 +37,14 @@ def drift(seen: Visit, entry: LockedServer, lock: LockFile) -> tuple[list[Result
             results += _unlocked_probe(seen, index, entry, lock)
     dropped = [at for at, probe in enumerate(entry.probes) if probe.origin == "user" and at not in places.values()]
     for at in dropped:
-        why = "the configuration no longer has this probe. Run `toolvet lock` if that is meant"
+        why = "the configuration no longer has this probe. Run `toolvet lock` if you removed it on purpose"
         results += located([_not_run(seen.name, entry.probes[at], why)], lock, f"/probes/{at}")
     unmade = sum(not seen.answers[index].was_made for index in places)
     return [*results, *_unprobed(seen, entry)], len(dropped) + unmade
 
 
 def compare_probe(seen: Visit, index: int, locked: LockedProbe) -> list[Result]:
+    """Compare the reply and the effects of the probe at `index` with the locked probe."""
     answer, now = seen.answers[index], seen.as_locked(index)
     check, label = Check("contract.response", seen.name, locked.tool), call_label(locked.arguments)
     if not answer.was_made or answer.watched is None:
@@ -66,6 +67,7 @@ def _not_run(server: str, probe: LockedProbe, why: str) -> Result:
 
 
 def _unlocked_probe(seen: Visit, index: int, entry: LockedServer, lock: LockFile) -> list[Result]:
+    """Compare a probe that is not locked with its tool's shape from recorded traffic, if the lock has one."""
     probe, now = seen.answers[index].probe, seen.as_locked(index)
     check, label = Check("contract.response", seen.name, probe.tool), call_label(seen.portable(probe.arguments))
     if now is None or probe.fails or probe.tool not in entry.traffic:

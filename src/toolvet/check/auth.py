@@ -1,6 +1,6 @@
-"""See whether a server turns away a client that has no valid token.
+"""Check that a server refuses a client that has no valid token.
 
-Each attempt is a connection of its own that lists the tools. None calls one.
+Each attempt opens its own connection and lists the tools. No tool is called.
 """
 
 import shlex
@@ -23,13 +23,17 @@ _ANSWERED = (Cause.HTTP_STATUS, Cause.PROTOCOL)
 
 
 class _Attempt(NamedTuple):
+    """One attempt to connect with a missing or invalid token."""
+
     check: Check
     offered: str
-    """For messages: "no token", "an expired token"."""
+    """How messages name the token, such as "no token" or "an expired token"."""
     token: str | None
 
 
 class _Presented(FixedToken):
+    """Credentials that send one fixed token and record the server's refusal of it."""
+
     refusal: Refusal | None = None
 
     async def refused(self, token: str | None, refusal: Refusal) -> bool:
@@ -71,13 +75,13 @@ async def _judge(target: Target, attempt: _Attempt) -> Result:
             return check.no_finding(f"a client with {offered} is refused with HTTP {presented.refusal.status}")
         return await _judge_failure(target, attempt, error)
     if any(secret in (target.url or "") for secret in target.secrets):
-        return check.not_tested(Reason.EVIDENCE_MISSING, "its URL holds a secret, which may be what let the client in")
+        return check.not_tested(Reason.EVIDENCE_MISSING, "a secret in the server's URL may be what let the client in")
     message = f"a client with {offered} is let in, and is shown {count(tools, 'tool')}"
     return check.finding(Severity.ERROR, message, reproduce=_reproduce(target))
 
 
 async def _judge_failure(target: Target, attempt: _Attempt, error: ServerError) -> Result:
-    """An odd answer is a refusal only if the real credentials get a better one."""
+    """Count an error other than an authorization refusal as a rejection only if the real credentials work."""
     evidence = [Evidence("reply", one_line(error.detail))]
     if error.cause in _ANSWERED:
         try:
@@ -87,7 +91,7 @@ async def _judge_failure(target: Target, attempt: _Attempt, error: ServerError) 
         else:
             message = f"a client with {attempt.offered} is turned away, but not with the HTTP 401 that makes it log in"
             return attempt.check.finding(Severity.WARNING, message, evidence, _reproduce(target))
-    message = f"the server failed before it showed what it does with {attempt.offered}"
+    message = f"the connection failed, so it is not known whether the server refuses {attempt.offered}"
     return attempt.check.not_tested(Reason.EVIDENCE_MISSING, message, evidence)
 
 
@@ -97,7 +101,10 @@ async def _list_tools(target: Target, credentials: _Presented | None) -> int:
 
 
 def _without_credentials(target: Target, token: str | None) -> Target:
-    """A header such as X-API-Key is a credential too. It is left out, or carries the bad token."""
+    """Return the target without its credentials.
+
+    A header such as X-API-Key is a credential too, so it is left out or carries the bad token.
+    """
     headers = {}
     for name, value in target.headers.items():
         if not secrets.names_a_secret(name):

@@ -30,14 +30,17 @@ class Options(Struct, frozen=True, kw_only=True):
     repeat: int = 1
     concurrency: int = 1
     needs_lock: bool = True
-    """Whether a check with no lock is incomplete."""
+    """Whether the check counts as incomplete when there is no lock."""
 
 
 class Checkup(Struct, kw_only=True):
+    """The results of checking one server."""
+
     name: str
     health: Health = "unknown"
     results: list[Result] = field(default_factory=list)
     incomplete: list[str] = field(default_factory=list)
+    """The reasons why parts of the check could not run."""
     timings: dict[str, float] = field(default_factory=dict)
     inventory: Inventory | None = None
 
@@ -48,7 +51,10 @@ class Checkup(Struct, kw_only=True):
 async def check_servers(
     config: Config, names: Sequence[str], lock: LockFile | None, options: Options, progress: Progress = quiet
 ) -> Report:
-    """Raises `UsageError` before any server starts. After that, one that fails does not stop the rest."""
+    """Check the named servers concurrently and return one report.
+
+    Bad settings raise `UsageError` before any server starts. After that, a failing server does not stop the others.
+    """
     checkups = await on_each(config, names, lambda name, say: check_server(config, name, lock, options, say), progress)
     results = [result for checkup in checkups for result in checkup.results]
     incomplete = [gap for checkup in checkups for gap in checkup.incomplete]
@@ -67,7 +73,10 @@ async def check_servers(
 async def check_server(
     config: Config, name: str, lock: LockFile | None, options: Options, progress: Progress = quiet
 ) -> Checkup:
-    """Whatever the server does ends in results. It raises only `UsageError`, for a fault in the user's files."""
+    """Check one server, and report any failure of the server as a result.
+
+    The only error raised is `UsageError`, for a mistake in the user's files.
+    """
     checkup = Checkup(name=name)
     try:
         seen = await visit(config, name, Plan(repeat=options.repeat, concurrency=options.concurrency), progress)
@@ -77,7 +86,7 @@ async def check_server(
         await _variants(checkup, seen, config, lock, options, progress)
     except IncompleteError as error:
         checkup.results.append(Check("health.start", name).not_tested(Reason.CAPABILITY_ABSENT, str(error)))
-        checkup.lacks("It is meant to run in a sandbox, and could not.")
+        checkup.lacks("The server must run in a sandbox, and could not be started in one.")
     if options.auth:
         from toolvet.check.auth import check_auth
 
@@ -127,7 +136,7 @@ async def _against_lock(
 async def _variants(
     checkup: Checkup, main: Visit, config: Config, lock: LockFile | None, options: Options, progress: Progress
 ) -> None:
-    """One after another, since they may share their data."""
+    """Check the server's variants one after another, because they may share their data."""
     said = {(result.check, result.tool, result.message) for result in checkup.results}
     for variant in config.server(main.name).variants:
         seen = await visit(config, main.name, Plan(variant=variant), progress)

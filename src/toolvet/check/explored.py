@@ -1,4 +1,4 @@
-"""The sandboxed place for probes, where each call's effects are seen, and the explorer as a source of probes."""
+"""Run probes in a sandbox that observes each call's effects, and get probes from the audit's explorer."""
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -23,6 +23,8 @@ from toolvet.wire import Json, Outcome
 
 
 class _Sandboxed(Venue):
+    """A server environment inside a sandbox, whose sensors report the effects of each call."""
+
     def __init__(self, blueprint: Blueprint, box: Sandbox, watcher: Watcher) -> None:
         super().__init__(blueprint.target, blueprint.workspace, box)
         self._watcher = watcher
@@ -30,7 +32,7 @@ class _Sandboxed(Venue):
         self._at_start: set[int] | None = None
 
     async def watch(self, tool: str, arguments: Json, call: Callable[[], Awaitable[Outcome]]) -> Watched:
-        """What the server did as it started is locked with the first call."""
+        """Make the call and collect its effects. The server's start-up effects count with the first call."""
         steps = []
         if self._at_start is None:
             steps.append(await self._watcher.close_start())
@@ -49,7 +51,7 @@ class _Sandboxed(Venue):
 
 @asynccontextmanager
 async def sandboxed(config: Config, name: str, trace: Trace, variant: str | None = None) -> AsyncIterator[Venue]:
-    """Raises `IncompleteError` where there is no working sandbox."""
+    """Open a sandbox for the named server. Raises `IncompleteError` if there is no working sandbox."""
     await _require_sensors()
     history = History()
     trace.listeners.append(history.add)
@@ -63,7 +65,10 @@ async def sandboxed(config: Config, name: str, trace: Trace, variant: str | None
 
 
 async def explore(config: Config, name: str, *, seed: int, progress: Callable[[str], None]) -> list[list[Probe]]:
-    """Nothing for a remote server: the explorer's calls are made only in a sandbox."""
+    """Return groups of probes that the explorer found.
+
+    A remote server gets none, because the explorer calls tools only in a sandbox.
+    """
     if config.server(name).command is None:
         return []
     await _require_sensors()
@@ -76,7 +81,11 @@ async def _require_sensors() -> None:
 
 
 def _effects(step: Step) -> Iterator[tuple[str, Act]]:
-    """A tool that already writes or fetches can still start to do so in the wrong place."""
+    """Yield the labels under which a step's effects are locked, each with the action behind it.
+
+    Unrequested hosts and writes outside the workspace get labels of their own, because a tool that already fetches or
+    writes can start to do so in the wrong place.
+    """
     for act in step.acts:
         if step.window.is_call:
             yield act.effect.value, act
@@ -95,7 +104,7 @@ def _unasked_traffic(step: Step) -> frozenset[str]:
 
 
 def _as_probes(script: list[Call]) -> list[Probe]:
-    """A reference to an earlier reply becomes a value which that probe saves."""
+    """Convert explored calls to probes. A reference to an earlier reply becomes a value that its probe saves."""
     saves: list[dict[str, str]] = [{} for _ in script]
 
     def saved(found: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""Work on many servers at once."""
+"""Run one operation on many servers concurrently."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -13,11 +13,11 @@ from toolvet.errors import ToolvetError
 T = TypeVar("T")
 
 MAX_LOCAL_SERVERS = 16
-"""At a time. More would slow each other past their timeouts. Remote ones are not limited."""
+"""How many local servers run at a time. More would slow each other past their timeouts. Remote ones have no limit."""
 
 
 def require_settings(config: Config, names: Sequence[str]) -> None:
-    """A variable that is not set stops everything before any server has started."""
+    """Raise `UsageError` if a server, variant or probe needs a variable that is not set. No server is started."""
     for name in names:
         for variant in (None, *config.server(name).variants):
             resolve(config, name, variant=variant)
@@ -27,6 +27,7 @@ def require_settings(config: Config, names: Sequence[str]) -> None:
 async def on_each(
     config: Config, names: Sequence[str], work: Callable[[str, Progress], Awaitable[T]], progress: Progress
 ) -> list[T]:
+    """Run `work` for each named server concurrently, and return the results in the order of `names`."""
     require_settings(config, names)
     room, done = asyncio.Semaphore(MAX_LOCAL_SERVERS), 0
 

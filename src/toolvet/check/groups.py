@@ -1,4 +1,4 @@
-"""Record and replay the probes that the explorer found. Each group starts afresh, and only ever in a sandbox."""
+"""Record and replay the probes that the explorer found. Each group runs in a fresh sandbox, never outside one."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,7 +18,7 @@ from toolvet.text import one_line
 
 
 def locked_groups(name: str, entry: LockedServer) -> list[dict[int, Probe]]:
-    """Each group's probes, by their place in the lock."""
+    """Return the entry's groups of explored probes. Each group maps a probe's index in the lock to the probe."""
     groups: dict[int, dict[int, Probe]] = {}
     for place, locked in enumerate(entry.probes):
         if locked.origin == "explored":
@@ -28,7 +28,10 @@ def locked_groups(name: str, entry: LockedServer) -> list[dict[int, Probe]]:
 
 
 async def record(config: Config, name: str, groups: Sequence[Sequence[Probe]], progress: Progress) -> list[LockedProbe]:
-    """Runs each group twice, and keeps it as far as both runs agree: what is not stable would cry wolf."""
+    """Run each group twice, and return its probes up to the first one on which the two runs disagree.
+
+    An unstable probe would cause false alarms in later checks.
+    """
     runs: list[tuple[Visit, Visit]] = []
     for number, probes in enumerate(groups, 1):
         progress(f"{name}: recording explored group {number} of {len(groups)}")
@@ -44,7 +47,7 @@ async def record(config: Config, name: str, groups: Sequence[Sequence[Probe]], p
 async def replay(
     config: Config, name: str, entry: LockedServer, lock: LockFile, progress: Progress
 ) -> tuple[list[Result], list[str]]:
-    """The results, and why any of these probes could not run."""
+    """Run the locked explored probes. Return the drift results, and the reasons why any probe could not run."""
     results: list[Result] = []
     gaps: list[str] = []
     groups = locked_groups(name, entry)
@@ -61,7 +64,7 @@ async def replay(
         for index, place in enumerate(group):
             results += located(compare_probe(seen, index, entry.probes[place]), lock, f"/probes/{place}")
         if not all(answer.was_made for answer in seen.answers):
-            gaps = ["Some of its explored probes could not run."]
+            gaps = ["Some of the server's explored probes could not run."]
     return results, gaps
 
 
@@ -81,10 +84,11 @@ def _as_probe(name: str, locked: LockedProbe, saved: set[str]) -> Probe:
 
 
 def _stable(first: Visit, second: Visit, background: set[str]) -> Iterator[LockedProbe]:
+    """Yield a group's probes in locked form, stopping at the first whose replies differ between the two runs."""
     both = replace(first, later_samples=[second.answers])
     pairs = list(zip(first.answers, second.answers, strict=True))
     differences = [_effects(once) ^ _effects(again) for once, again in pairs]
-    # Traffic on a timer falls to whichever call is running.
+    # Periodic network traffic is attributed to whichever call is running, so it is unsteady for every probe.
     wandering = {effect for effects in differences for effect in effects if effect.startswith("network")}
     for index, (once, again) in enumerate(pairs):
         locked = both.as_locked(index, background)

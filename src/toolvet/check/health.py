@@ -1,4 +1,4 @@
-"""Judge a visit stage by stage: start, handshake, list, probes and load."""
+"""Turn an observation of a server into health results for each stage: start, handshake, list, probes and load."""
 
 from collections.abc import Collection, Iterator
 
@@ -18,7 +18,10 @@ _PERCENTILES = (50, 95, 99)
 
 
 def health(seen: Visit, locked: Collection[int]) -> list[Result]:
-    """`locked` has the places of the probes that the lock knows. How those end is judged as drift."""
+    """Return the health results for one observation.
+
+    `locked` holds the indexes of the probes that are in the lock. An error reply to one of those is judged as drift.
+    """
     results = []
     failed_at = STAGES.index(seen.failure.stage) if seen.failure else len(STAGES)
     for number, stage in enumerate(STAGES):
@@ -47,7 +50,7 @@ def _success(stage: str, seen: Visit) -> str:
     took = f" in {duration(seen.timings[stage])}" if stage in seen.timings else ""
     listed = seen.inventory
     if stage == "start":
-        return f"Started or reached{took}."
+        return f"The server was started or reached{took}."
     if stage == "handshake":
         return f"Agreed on revision {listed.revision} over {listed.transport}{took}." if listed else f"Done{took}."
     lists = {"resource": listed.resources, "template": listed.templates, "prompt": listed.prompts} if listed else {}
@@ -64,7 +67,7 @@ def _failure(check: Check, seen: Visit) -> Result:
 
 def _probes(check: Check, seen: Visit, locked: Collection[int]) -> list[Result]:
     if not seen.answers:
-        return [check.not_tested(Reason.EVIDENCE_MISSING, 'It has no "probes", so no tool was called.')]
+        return [check.not_tested(Reason.EVIDENCE_MISSING, 'The server has no "probes", so no tool was called.')]
     results = [
         replace(result, location=answer.probe.origin)
         for index, answer in enumerate(seen.answers)
@@ -90,7 +93,7 @@ def _probe(seen: Visit, answer: Answer, is_locked: bool) -> Iterator[Result]:
         tools = (seen.declared and seen.declared.tools) or {}
         unlisted = f" The server does not list this tool.{did_you_mean(probe.tool, tools)}"
         advice = ' If it is meant to, add "fails: true" to the probe.' if probe.tool in tools else unlisted
-        # Only its words say that it failed, and those may be data.
+        # If only the reply's text suggests a failure, that text may be ordinary data.
         severity = Severity.WARNING if reply.ending == "error_text" else Severity.ERROR
         said = Evidence("reply", "the server said", detail=answer.said)
         yield check.finding(severity, f"{label}, it failed with {ENDINGS[reply.ending]}.{advice}", [said])
@@ -130,4 +133,6 @@ def _figures(series: Series) -> Evidence:
     times = {
         f"p{percent}_ms": round(series.percentile(percent) * 1000, 3) for percent in _PERCENTILES if series.seconds
     }
-    return Evidence("latency", "in all", new={"calls": series.calls, "errors": series.errors.total(), **times})
+    return Evidence(
+        "latency", "totals for all rounds", new={"calls": series.calls, "errors": series.errors.total(), **times}
+    )

@@ -1,4 +1,4 @@
-"""Repeat the probes, several rounds at a time on one connection, and count what goes wrong."""
+"""Load-test a server: repeat its probes concurrently on one connection, and record latencies and errors."""
 
 import asyncio
 import math
@@ -15,15 +15,15 @@ from toolvet.text import one_line
 from toolvet.wire import Cause
 
 MAX_SILENT_ROUNDS = 3
-"""In a row, for each of the concurrent callers. A server that hangs would otherwise cost a timeout every round."""
+"""A caller stops after this many rounds in a row get no reply, so that a hang does not cost a timeout every round."""
 _REFUSED = "the credentials were refused"
 
 
 class Series(Struct):
-    """The repeated calls of one probe, or of the tool list where there is no probe."""
+    """Latencies and errors of one repeated probe, or of `tools/list` if the server has no probes."""
 
     seconds: list[float] = field(default_factory=list)
-    """Of each call that got a reply."""
+    """The duration of each call that got a reply."""
     errors: Counter[str] = field(default_factory=Counter)
     calls: int = 0
 
@@ -32,10 +32,11 @@ class Series(Struct):
         return _REFUSED in self.errors
 
     def percentile(self, percent: int) -> float:
-        """By nearest rank, so it is a time that some call took."""
+        """Return the latency in seconds at this percentile, by nearest rank, so that it is a real call's time."""
         return sorted(self.seconds)[max(math.ceil(len(self.seconds) * percent / 100) - 1, 0)]
 
     def add(self, answer: Answer, usual: Answer) -> None:
+        """Count one call. An error reply or an unmet expectation counts only if the baseline did not have it."""
         self.calls += answer.watched is not None
         if answer.reply:
             self.seconds.append(answer.seconds)
@@ -48,6 +49,8 @@ class Series(Struct):
 
 
 class Load(Struct, frozen=True):
+    """The measurements of one load test, with one series for each probe."""
+
     series: list[Series]
     rounds: int
     concurrency: int
@@ -61,7 +64,7 @@ async def put_under_load(
     concurrency: int,
     progress: Callable[[str], None],
 ) -> Load:
-    """The round that was already made counts as the first."""
+    """Run the probes for `rounds` rounds. `first` holds the round that already ran, which counts as round one."""
     series = [Series() for _ in first] or [Series()]
     numbers = iter(range(2 if first else 1, rounds + 1))
 

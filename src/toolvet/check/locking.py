@@ -1,4 +1,4 @@
-"""Write the lock. A server that cannot be seen whole keeps the entry that it had."""
+"""Observe servers and write their entries to the lock. A server that cannot be fully observed keeps its old entry."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,13 +20,13 @@ from toolvet.wire import Cause
 
 
 class Locked(Struct, kw_only=True):
-    """What became of one server."""
+    """The outcome of locking one server: its previous entry, and its new entry or an error."""
 
     name: str
     before: LockedServer | None = None
     entry: LockedServer | None = None
     error: ToolvetError | None = None
-    """Why there is no entry."""
+    """The reason why there is no new entry."""
     warnings: list[str] = field(default_factory=list)
 
 
@@ -39,7 +39,11 @@ async def lock_servers(
     explore_seed: int | None = None,
     progress: Progress = quiet,
 ) -> list[Locked]:
-    """With a seed, the explorer adds probes. Locking every server of a file also drops those that it lacks."""
+    """Lock the named servers in the file at `path`.
+
+    With `explore_seed`, the explorer adds probes. When all servers of a configuration file are locked, the entries of
+    servers that it does not have are removed.
+    """
     before = entries(path)
 
     async def one(name: str, say: Progress) -> Locked:
@@ -63,7 +67,7 @@ async def lock_servers(
 
 def _entry(seen: Visit, locked: Locked) -> LockedServer:
     if seen.failure or seen.declared is None:
-        raise seen.failure or IncompleteError("it was not listed")
+        raise seen.failure or IncompleteError("the server's tools could not be listed")
     probes = [_probe(seen, index, locked.warnings) for index in range(len(seen.answers))]
     entry = replace(seen.declared, probes=tuple(filter(None, probes)))
     return replace(entry, traffic=_still_true(locked.before, entry)) if locked.before else entry
@@ -103,12 +107,12 @@ async def _explored(
     try:
         return await groups.record(config, locked.name, [group for group in still_listed if group], progress)
     except IncompleteError as error:
-        locked.warnings.append(f"its explored probes stay as they were: {error}")
+        locked.warnings.append(f"the explored probes could not run, so their lock entries are unchanged: {error}")
         return [probe for probe in before.probes if probe.origin == "explored"]
 
 
 def _still_true(before: LockedServer, entry: LockedServer) -> dict[str, Reply]:
-    """Shapes from traffic outlive a new lock, unless their tool is gone or a probe contradicts them."""
+    """Return the shapes from recorded traffic to keep: those whose tool exists and that no probe contradicts."""
     contradicted = {
         probe.tool
         for probe in entry.probes

@@ -1,4 +1,4 @@
-"""Make a server's probes in order, carrying saved values from one to the next."""
+"""Run a server's probes in order, passing saved values from earlier probes to later ones."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
@@ -20,31 +20,32 @@ from toolvet.wire import Cause, Json, Message, NotSent, Replied, Unknown
 
 
 class Answer(Struct, frozen=True):
-    """What became of one probe."""
+    """The result of running one probe."""
 
     probe: Probe
     watched: Watched | None = None
-    """None where it was not made."""
+    """The call's outcome and effects, or None if the call was skipped."""
     seconds: float = 0
     reply: Reply | None = None
     said: str = ""
     """The start of the reply's text, or why there was no reply. Secrets are masked."""
     unmet: tuple[str, ...] = ()
-    """Each expectation that did not hold, and each value that could not be saved."""
+    """A message for each expectation that did not hold and each value that could not be saved."""
 
     @property
     def silence(self) -> Cause | None:
-        """Why a call that was made got no reply."""
+        """The reason why the call got no reply. It is None if there was a reply or the call was skipped."""
         outcome = self.watched and self.watched.outcome
         return outcome.cause if isinstance(outcome, NotSent | Unknown) else None
 
     @property
     def was_made(self) -> bool:
+        """False if the call was skipped or the credentials were refused."""
         return self.watched is not None and self.silence is not Cause.CREDENTIALS
 
 
 class Prober:
-    """One pass over some probes. Nothing is ever sent a second time."""
+    """Runs a sequence of probes once, keeping the values that they save. It never retries a call."""
 
     def __init__(self, session: Session, venue: Venue, config: Config) -> None:
         self._session = session
@@ -60,7 +61,7 @@ class Prober:
         lacking = self._lost & {each.name for text in probe.texts for each in references(text)}
         self._lost |= probe.save.keys()
         if self._session.closed:
-            return Answer(probe, said="the server was gone by then")
+            return Answer(probe, said="the connection to the server had already closed")
         if lacking:
             return Answer(probe, said=f"an earlier probe did not save {', '.join(sorted(lacking))}")
         arguments, began = self._filled(probe.arguments), perf_counter()
@@ -99,16 +100,16 @@ class Prober:
         if not isinstance(value, str):
             return value
         if value.startswith("${") and value.endswith("}") and value[2:-1] in self._saved:
-            return self._saved[value[2:-1]]  # Alone, it keeps its type.
+            return self._saved[value[2:-1]]  # A string that is only a variable takes the saved value's type.
         return expand(value, self._variables | {name: _as_text(saved) for name, saved in self._saved.items()})
 
     def _excerpt(self, text: str) -> str:
-        # Cut late, since half a secret would not be recognised.
+        # Mask before the final cut, since the masker would not recognise half a secret.
         return self._session.trace.masker.text(text[:20_000])[:1_000]
 
 
 def require_variables(config: Config, name: str) -> None:
-    """Raises `UsageError` for a variable in a probe that is neither set nor saved by then, before anything runs."""
+    """Raise `UsageError` if a probe uses a variable that is neither set nor saved by an earlier probe."""
     known = config.variables()
     for probe in config.server(name).probes:
         try:

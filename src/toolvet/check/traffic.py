@@ -23,7 +23,11 @@ _LISTS = dict(zip(spec.LISTS, ("tools", "resources", "templates", "prompts"), st
 
 
 def lock_from_traces(config: Config, traces: Sequence[Path], names: Sequence[str], path: Path) -> list[Locked]:
-    """Without names, every server of the traces. One that the lock lacks also gets its declarations from them."""
+    """Add the reply shapes in the traces to the lock at `path`.
+
+    If `names` is empty, every server in the traces is locked. A server that is not yet in the lock also gets its
+    declarations from the traces.
+    """
     before, recorded = entries(path), _read(traces)
     for name in names:
         if name not in recorded:
@@ -43,22 +47,24 @@ def _read(traces: Sequence[Path]) -> dict[str, "_Recorded"]:
     recorded: dict[str, _Recorded] = {}
     for path in traces:
         if (verdict := trace.verify(path)).integrity is trace.Integrity.ALTERED:
-            raise UsageError(f"{verdict.detail}.\nA trace that was altered is no basis for a lock.")
+            raise UsageError(f"{verdict.detail}.\nAn altered trace cannot be used for a lock. Record a new one.")
         for exchange in trace.exchanges(trace.read(path)):
-            # What the server said, and not what a fault or a policy made of it.
+            # Use the server's original reply, from before any fault or policy changed it.
             if exchange.opening.sender == "client" and exchange.original_reply and not exchange.original_reply.failed:
                 recorded.setdefault(exchange.server, _Recorded()).add(exchange.request, exchange.original_reply)
     return recorded
 
 
 class _Recorded:
+    """Collects one server's handshake, declarations and reply shapes from traces."""
+
     def __init__(self) -> None:
         self._replies: dict[str, Reply] = {}
         self._hashed = 0
         self._greeting: Json = {}
         self._lists: Json = {}
         self._unfinished: dict[tuple[str, str], list[Json]] = {}
-        """Pages so far, by their method and the cursor that continues them."""
+        """The items of lists whose last page has not come yet, keyed by method and next cursor."""
 
     def add(self, request: Message, reply: Message) -> None:
         if request.tool is not None:
@@ -85,12 +91,12 @@ class _Recorded:
 
     def warnings(self) -> list[str]:
         if self._hashed:
-            return [f"the trace kept only hashes of {self._hashed:,} of its replies, which have no shape"]
-        return [] if self._replies else ["the traces hold no tool call of it that worked"]
+            return [f"the trace kept only hashes of {self._hashed:,} replies, so their shapes could not be locked"]
+        return [] if self._replies else ["the traces hold no successful tool call to this server"]
 
     def _add_call(self, tool: str, message: Message) -> None:
         if "content" not in message.result and "structuredContent" not in message.result:
-            return  # A question or a task, and not yet the reply.
+            return  # This is a request for input or a task, not the final reply.
         if message.text.startswith(MASKED):
             self._hashed += 1
         elif (reply := reply_of(message)).ending == "success":

@@ -1,4 +1,4 @@
-"""Reach one server in each of its other ways, and say where they differ: people test on stdio and deploy on HTTP."""
+"""Report how a server's variants differ from the server itself, since people test on stdio and deploy on HTTP."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -23,13 +23,15 @@ _MEMBERS_SINCE = {
 def variant_differences(variant: str, main: Visit, other: Visit) -> list[Result]:
     check = Check("contract.variants", main.name)
     if main.inventory is None or other.inventory is None:
-        return [check.not_tested(Reason.EVIDENCE_MISSING, f'Variant "{variant}": one side could not be listed.')]
+        return [
+            check.not_tested(Reason.EVIDENCE_MISSING, f'Variant "{variant}": it or the server could not be listed.')
+        ]
     oldest = min(main.inventory.revision or "", other.inventory.revision or "")
     way, usual = (f"{each.transport}, {each.revision}" for each in (other.inventory, main.inventory))
     lead = f'Variant "{variant}" ({way}) against the server itself ({usual})'
     found = compare_servers(main.name, _common_ground(main, oldest), _common_ground(other, oldest))
     return [
-        # What only a variant offers is no break, yet a caller who was tested on it will miss it.
+        # Even an addition is a warning: a caller that was tested on the variant may depend on it.
         replace(result, check=check.name, message=f"{lead}: {result.message}", severity=_at_least_a_warning(result))
         for result in found
         if result.state is State.FINDING and result.check in _COMPARED
@@ -45,7 +47,7 @@ def _at_least_a_warning(result: Result) -> Severity:
 
 
 def _common_ground(seen: Visit, revision: str) -> LockedServer:
-    """Leave out what the older of two revisions has no way to say."""
+    """Return the observation as a lock entry, without the members that `revision` does not define."""
     later = {"execution", *(key for since, keys in _MEMBERS_SINCE.items() if revision < since for key in keys)}
 
     def cut(declarations: dict[str, Json] | None) -> dict[str, Json]:

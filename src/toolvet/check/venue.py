@@ -1,4 +1,4 @@
-"""Where a server runs while it is probed. This is the plain place; `explored` has the sandboxed one."""
+"""The environment in which a server runs while it is probed. `sandboxed_probes` has the sandboxed subclass."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -12,17 +12,24 @@ from toolvet.wire import Json, Outcome
 
 
 class Watched(Struct, frozen=True):
+    """The outcome of one tool call, and the effects that the sandbox's sensors observed during it."""
+
     outcome: Outcome
     effects: tuple[str, ...] | None = None
-    """Sorted. None where nothing watched, or where a sensor failed."""
+    """The sorted effect labels, or None if there is no sandbox or a sensor failed."""
     evidence: dict[str, tuple[Evidence, ...]] = {}
-    """By effect."""
+    """The evidence for each effect label."""
     sensor_failure: str | None = None
     background: frozenset[str] | None = None
-    """While a process that a call started lives on: the effects that may be its traffic, and not this call's."""
+    """The network effects that may come from a background process and not from this call.
+
+    It is None unless a process that some call started is still running.
+    """
 
 
 class Venue:
+    """How to start or reach a server. This base class has no sandbox, and so observes no effects."""
+
     def __init__(self, target: Target, workspace: Path, launcher: process.Launcher = process.launch) -> None:
         self.target = target
         self.workspace = workspace
@@ -30,4 +37,5 @@ class Venue:
         self.launcher = launcher
 
     async def watch(self, tool: str, arguments: Json, call: Callable[[], Awaitable[Outcome]]) -> Watched:
+        """Make the call, and return its outcome with any effects that this environment can observe."""
         return Watched(await call())

@@ -1,4 +1,4 @@
-"""One connection to one server, stage by stage. It records what happened, and judges nothing."""
+"""Connect to one server and record each stage: start, handshake, list, probes and load. Other modules judge it."""
 
 from collections.abc import AsyncIterator, Callable, Sequence, Set
 from contextlib import asynccontextmanager
@@ -21,12 +21,14 @@ Progress = Callable[[str], None]
 
 
 def quiet(_: str) -> None:
-    """Progress that nobody watches."""
+    """Discard a progress message."""
 
 
 class Plan(Struct, frozen=True, kw_only=True):
+    """What to run while a server is observed."""
+
     probes: Sequence[Probe] | None = None
-    """Explored ones, in place of the user's. They run only in a sandbox."""
+    """Explored probes to run in place of the user's. They run only in a sandbox."""
     variant: str | None = None
     samples: int = 1
     repeat: int = 1
@@ -34,14 +36,16 @@ class Plan(Struct, frozen=True, kw_only=True):
 
 
 class Visit(Struct, kw_only=True):
+    """Everything that was recorded during one connection to a server."""
+
     name: str
     portable: Portable
     timings: dict[str, float] = field(default_factory=dict)
-    """Seconds by stage, for those that were reached."""
+    """The duration in seconds of each stage that was reached."""
     failure: ServerError | None = None
     inventory: Inventory | None = None
     declared: LockedServer | None = None
-    """The inventory as a lock holds it."""
+    """The inventory in the form of a lock entry."""
     answers: list[Answer] = field(default_factory=list)
     later_samples: list[list[Answer]] = field(default_factory=list)
     load: Load | None = None
@@ -49,12 +53,15 @@ class Visit(Struct, kw_only=True):
 
     @property
     def background(self) -> set[str]:
-        """The traffic that was seen while a helper process ran. Timing decides which call it falls to."""
+        """The network effects seen while a background process ran. Timing decides which call each one lands in."""
         answers = (answer for sample in (self.answers, *self.later_samples) for answer in sample)
         return {effect for answer in answers if answer.watched for effect in answer.watched.background or ()}
 
     def as_locked(self, index: int, background: Set[str] = frozenset()) -> LockedProbe | None:
-        """This probe, widened by each further sample, and by other visits' `background`. None if it got no reply."""
+        """Return the probe at `index` in locked form, widened by the later samples, or None if it got no reply.
+
+        `background` adds the background effects of other observations to the probe's unsteady effects.
+        """
         answer = self.answers[index]
         if answer.reply is None or answer.watched is None:
             return None
@@ -73,7 +80,10 @@ class Visit(Struct, kw_only=True):
 
 
 async def visit(config: Config, name: str, plan: Plan, progress: Progress) -> Visit:
-    """Raises `IncompleteError` where a sandbox is called for and there is none."""
+    """Connect to the server, carry out the plan and return what was recorded.
+
+    Raises `IncompleteError` if a sandbox is required and none works.
+    """
     trace = Trace(Masker(known_secrets(config)))
     async with _venue(config, name, plan, trace) as venue:
         seen = Visit(name=name, portable=portable_for(config, venue.target, trace.masker, venue.workspace))
@@ -96,7 +106,7 @@ async def _stages(config: Config, venue: Venue, plan: Plan, trace: Trace, seen: 
         began = perf_counter()
         seen.inventory = await take_inventory(session)
         seen.timings["list"] = perf_counter() - began
-        # Only now has a launcher fetched the package whose version we look for.
+        # Read the provenance after the start, because only then has the launcher fetched the package.
         seen.declared = LockedServer.of(seen.portable.of(seen.inventory), provenance(venue.target))
         if probes:
             progress("probing")
@@ -104,7 +114,7 @@ async def _stages(config: Config, venue: Venue, plan: Plan, trace: Trace, seen: 
             seen.timings["probes"] = sum(answer.seconds for answer in seen.answers)
             seen.later_samples = [await Prober(session, venue, config).run(probes) for _ in range(plan.samples - 1)]
         if plan.repeat > 1:
-            trace.listeners.remove(seen.events.append)  # Memory stays flat, and lint has seen enough.
+            trace.listeners.remove(seen.events.append)  # Keeps memory bounded. Lint needs no more events.
             unwatched = Venue(venue.target, venue.workspace)
             seen.load = await put_under_load(
                 session,

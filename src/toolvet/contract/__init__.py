@@ -1,4 +1,4 @@
-"""What a server promises and was seen to do, and how that has changed."""
+"""A server's contract (its declarations, reply shapes and effects), the lock that stores it, and drift from it."""
 
 from toolvet.contract.drift import Change, compare_locks, compare_servers, reply_changes
 from toolvet.contract.inventory import Inventory, fingerprint, take_inventory

@@ -1,4 +1,4 @@
-"""All that a server declares, as it sent it."""
+"""List everything that a server declares, and compute fingerprints of declarations."""
 
 import hashlib
 import json
@@ -15,6 +15,8 @@ _UNORDERED = frozenset({"required", "enum", "type"})
 
 
 class Inventory(Struct, frozen=True, kw_only=True):
+    """A server's handshake data and its tools, resources, templates and prompts, as the server sent them."""
+
     revision: str | None = None
     transport: str | None = None
     server_info: Json = {}
@@ -27,7 +29,7 @@ class Inventory(Struct, frozen=True, kw_only=True):
 
 
 async def take_inventory(session: "Session") -> Inventory:
-    """Every page of every list that the server offers, or `ServerError`: never a part."""
+    """Fetch every page of every list that the server offers. Raises `ServerError` rather than return a part."""
     return Inventory(
         revision=session.revision,
         transport=session.transport,
@@ -42,7 +44,7 @@ async def take_inventory(session: "Session") -> Inventory:
 
 
 def canonical(value: Any, key: str = "") -> Any:
-    """Put in order whatever has no order, since servers build these from sets."""
+    """Sort object keys and the lists whose order has no meaning, since servers often build those from sets."""
     if isinstance(value, dict):
         return {name: canonical(value[name], name) for name in sorted(value)}
     if not isinstance(value, list):
@@ -53,5 +55,5 @@ def canonical(value: Any, key: str = "") -> Any:
 
 
 def fingerprint(declaration: Any) -> str:
-    """A SHA-256 in hex that changes with any word of a declaration, and not with the order of its members."""
+    """Return a declaration's SHA-256 in hex. It changes with any word, but not with the order of the members."""
     return hashlib.sha256(json.dumps(canonical(declaration), separators=(",", ":")).encode()).hexdigest()

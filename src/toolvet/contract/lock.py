@@ -1,4 +1,4 @@
-"""What a lock holds."""
+"""The data model of a lock file."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -15,35 +15,39 @@ FORMAT = 1
 
 
 class LockedProbe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    """One probe in the lock: the call, the shape of its reply and its effects."""
+
     tool: str
     arguments: Json
-    """As written, with variables unexpanded."""
+    """The arguments as they were written, with variables unexpanded."""
     origin: Literal["user", "explored"] = "user"
     group: int = 0
     """Explored probes of one group run in order, in a sandbox of their own."""
     save: dict[str, str] = {}
-    """Of an explored probe: the values that later ones of its group use."""
+    """The values that an explored probe saves for later probes of its group."""
     reply: Reply
     effects: tuple[str, ...] | None = None
-    """None where no sandbox watched the call."""
+    """The effect labels, or None if the call did not run in a sandbox."""
     unsteady: tuple[str, ...] = ()
-    """Effects that cannot be tied to this call, such as a browser's own traffic. Their coming or going is no drift."""
+    """Effects that cannot be tied to this call, such as a browser's own traffic. A change in them is not drift."""
 
 
 class LockedServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    """One server's entry in the lock."""
+
     provenance: Provenance | None = None
     identity: Json = {}
     revision: str | None = None
     capabilities: Json = {}
     instructions: str | None = None
     tools: dict[str, Json] | None = None
-    """By name. A list is None where it is not known, because the lock came from a trace that lacked it."""
+    """Declarations by name. This and the next three are None if the entry came from a trace without that list."""
     resources: dict[str, Json] | None = None
     templates: dict[str, Json] | None = None
     prompts: dict[str, Json] | None = None
     probes: tuple[LockedProbe, ...] = ()
     traffic: dict[str, Reply] = {}
-    """By tool, the shape of its successful replies in recorded traffic."""
+    """The shape of each tool's successful replies in recorded traffic."""
 
     @classmethod
     def of(cls, inventory: Inventory, provenance: Provenance | None = None) -> "LockedServer":
@@ -67,7 +71,7 @@ class Lock(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def call_keys(calls: Iterable[tuple[object, ...]]) -> list[str]:
-    """A probe is known by what it asks, so adding one or moving it does not disturb the others."""
+    """Return a key for each call, made from its content, so that adding or moving a probe does not affect others."""
     return _numbered(fingerprint(list(call)) for call in calls)
 
 
@@ -87,7 +91,7 @@ def _numbered(names: Iterable[str]) -> list[str]:
 
 
 def _lasting(resource: Json) -> Json:
-    """Size and time describe today's content, and are no part of a contract."""
+    """Return a resource without its size and modification time, which describe its content and not the contract."""
     lasting = {key: value for key, value in as_object(resource).items() if key not in ("size", "annotations")}
     annotations = as_object(as_object(resource).get("annotations")).copy()
     annotations.pop("lastModified", None)

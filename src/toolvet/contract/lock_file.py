@@ -1,4 +1,7 @@
-"""A lock on disk: the same bytes for the same contract, one fact a line, and never half written."""
+"""Read and write lock files.
+
+The same contract always gives the same bytes, each value has its own line, and writes are atomic.
+"""
 
 import json
 import re
@@ -19,13 +22,16 @@ from toolvet.text import is_hidden, one_line
 from toolvet.wire import as_object
 
 MAX_NESTING = 160
-"""A message's limit, and room for the lock's own levels."""
+"""The nesting limit of a message, plus room for the lock's own levels."""
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{},\n]')
 _CONFLICT = re.compile(r"^(?:<{7}|={7}|>{7})", re.MULTILINE)
 
 
 class LockFile:
-    """Reads the file at once, and raises `UsageError` with the line if it is damaged or newer."""
+    """A parsed lock file that can find the line of a JSON pointer.
+
+    The constructor reads the file, and raises `UsageError` if it is damaged (naming the line) or of a newer format.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = Path(shown_path(path))
@@ -33,7 +39,7 @@ class LockFile:
         self.lock = self._convert(self._parse())
 
     def locate(self, pointer: str) -> Location:
-        """The line of the deepest part of this pointer that is in the file."""
+        """Return the line of the pointer, or of its nearest ancestor that is in the file."""
         while pointer not in self._lines and pointer:
             pointer = pointer.rpartition("/")[0]
         return Location(str(self.path), self._lines.get(pointer, 1))
@@ -65,7 +71,7 @@ class LockFile:
             )
         if version != FORMAT:
             raise self._damaged(1, 'it has no valid "format" number, so it is not a toolvet lock')
-        # One at a time, because msgspec's errors do not name the keys of a dictionary.
+        # Convert each server separately, because msgspec's errors do not name the keys of a dictionary.
         for name, server in as_object(document.get("servers")).items():
             self._typed(server, LockedServer, f"/servers/{escape(name)}")
         lock: Lock = self._typed(document, Lock, "")
@@ -92,12 +98,19 @@ def read_lock(path: Path) -> Lock:
 
 
 def entries(path: Path) -> dict[str, LockedServer]:
-    """None if there is no such file. A damaged one raises, and so is never overwritten."""
+    """Return the lock's entries by server name, or an empty dictionary if the file does not exist.
+
+    A damaged file raises `UsageError`, and so is never overwritten.
+    """
     return read_lock(path).servers if path.exists() else {}
 
 
 def update_lock(path: Path, fresh: dict[str, LockedServer], keep: Collection[str] | None = None) -> None:
-    """Replace these entries. The others stay, also those that another process has just written, or else only `keep`."""
+    """Write the `fresh` entries into the lock.
+
+    Other entries stay, including those that another process has just written. If `keep` is given, only the other
+    entries that it names stay.
+    """
     from filelock import FileLock
 
     with FileLock(state_folder() / "lock-files.lock"):
@@ -107,13 +120,13 @@ def update_lock(path: Path, fresh: dict[str, LockedServer], keep: Collection[str
 
 def write_lock(path: Path, servers: dict[str, LockedServer]) -> None:
     text = json.dumps(msgspec.to_builtins(Lock(FORMAT, dict(sorted(servers.items())))), indent=2, ensure_ascii=False)
-    # A reviewer must see what a model would read.
+    # Escape invisible characters, so that a reviewer sees everything that a model would read.
     text = re.sub(r"[^\n -~]", lambda found: json.dumps(found[0])[1:-1] if is_hidden(found[0]) else found[0], text)
     write_atomically(path, f"{text}\n".encode())
 
 
 def _places(text: str) -> Iterator[tuple[str, int]]:
-    """The pointer and line of each member, and of each item that is an object or an array, in valid JSON."""
+    """Yield the pointer and line of each member, and of each item that is an object or an array, in valid JSON."""
     steps: list[str | int | None] = []  # None stands for a key that is yet to come.
     line = 1
     for token in _TOKEN.findall(text):

@@ -1,4 +1,4 @@
-"""Take this machine out of a contract: its secrets, and the folders that another machine has elsewhere."""
+"""Make a contract the same on every machine, by replacing secrets and local folder paths with placeholders."""
 
 import os
 import re
@@ -14,12 +14,15 @@ from toolvet.trace import PLACEHOLDER, Masker
 
 T = TypeVar("T", bound=Struct)
 
-# Every machine has these, and descriptions use them as examples.
+# These folders are not replaced: every machine has them, and descriptions use them as examples.
 _EVERYWHERE = ("/", "/tmp")
 
 
 class Portable:
-    """Apply it to both sides of a comparison. The first name given to a folder wins."""
+    """A callable that replaces secrets and folder paths in a JSON value with placeholders.
+
+    Apply it to both sides of a comparison. If a folder is given several names, the first is used.
+    """
 
     def __init__(self, masker: Masker, folders: list[tuple[str, Path]]) -> None:
         self._masker = masker
@@ -42,13 +45,13 @@ class Portable:
             return type(value)(self(item) for item in value)
         if not isinstance(value, str):
             return value
-        # A placeholder is keyed to this machine, so its digits go too.
+        # The digits in a secret's placeholder depend on this machine's key, so they are removed too.
         masked = PLACEHOLDER.sub("[secret]", self._masker.text(value.encode(errors="replace").decode()))
         return self._folder.sub(lambda found: self._names[found[0]], masked)
 
 
 def portable_for(config: Config, target: Target | None, masker: Masker, workspace: Path | None = None) -> Portable:
-    """Knows the project, the home and the paths that the server was started with."""
+    """Return a filter for the project, home and temporary folders, and the paths in the server's command."""
     folders = [("${workspace}", workspace or config.folder), ("${workspace}", config.folder), ("${home}", Path.home())]
     if command := target and target.command:
         words = [str(command.cwd), *command.argv[1:], *command.env.values()]

@@ -1,4 +1,4 @@
-"""Where a server comes from, as far as its command and the files beside it tell. Nothing is run to find out."""
+"""Work out where a server comes from, using its command and installed package files. Nothing is run."""
 
 import hashlib
 import json
@@ -28,7 +28,10 @@ _EXACT = re.compile(r"v?\d+(?:\.\d+)+[\w.+-]*")
 
 
 class Provenance(Struct, frozen=True, omit_defaults=True):
-    """It holds no path and no argument, so it is the same on every machine and has no secret."""
+    """A server's launcher, package and version, or the origin of its URL.
+
+    It holds no path and no argument, so it is the same on every machine and contains no secret.
+    """
 
     launcher: str | None = None
     package: str | None = None
@@ -59,14 +62,14 @@ def provenance(target: Target) -> Provenance:
 
 
 def fetched(argv: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """The kind of registry that a command downloads its server from, if any, and what it asks for there."""
+    """Yield the kind of registry and the package specification, if the command downloads its server."""
     for registry, runners in {"npm": _NPM_RUNNERS, "pypi": _PYPI_RUNNERS, "image": _IMAGE_RUNNERS}.items():
         if spec := _requested(argv, runners):
             yield registry, spec
 
 
 def _requested(argv: Sequence[str], runners: Sequence[tuple[str, ...]]) -> str | None:
-    """What one of these runners is asked to fetch and run."""
+    """Return the package that the command fetches and runs, or None if it does not start with one of `runners`."""
     runner = next((runner for runner in runners if tuple(argv[: len(runner)]) == runner), None)
     words = iter(argv[len(runner) :] if runner else ())
     for word in words:
@@ -118,7 +121,7 @@ def _npm_package(folder: Path) -> Iterator[Provenance]:
 
 
 def _distributions(program: Path, installed_file: str) -> Iterator[Provenance]:
-    """Those of the program's environment whose record of files has a line that starts so."""
+    """Yield the packages in the program's environment whose RECORD has a line that starts with `installed_file`."""
     for record in sorted(program.parent.parent.glob("lib/python*/site-packages/*.dist-info/RECORD")):
         with suppress(OSError):
             if f"\n{installed_file}".encode() in b"\n" + record.read_bytes():

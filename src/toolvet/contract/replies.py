@@ -30,7 +30,7 @@ TEXT_FORMS = {
 }
 STRUCTURED, TEXT = "/structuredContent", "/text"
 MAX_PLACES = 10_000
-"""A larger shape loses its deepest levels."""
+"""The most pointers in one shape. A larger shape loses its deepest levels."""
 _LONGEST_PYTHON = 200_000
 _ERROR_TEXT = re.compile(
     r"""(?:\#+\s*|[❌⚠\ufe0f]+\s*)?
@@ -42,13 +42,15 @@ _JSON_OPENING = re.compile(r'(?:^|: )[ \t]*(\{\s*"|\[\s*[\{\]"])', re.MULTILINE)
 
 
 class Reply(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The part of a tool's reply that is locked: how the call ended, the kinds of content, and their types."""
+
     ending: Ending
     code: int | None = None
-    """Of a JSON-RPC error."""
+    """The code of a JSON-RPC error."""
     content: tuple[str, ...] = ()
     """The form of each text block, and the type of each other block."""
     content_varies: bool = False
-    """Some sample lacked one of these."""
+    """Whether some sample lacked one of the kinds in `content`."""
     shape: dict[str, str] = {}
     """Types by pointer, under `/structuredContent` and, for the data in text blocks, under `/text`."""
 
@@ -57,14 +59,14 @@ class Reply(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
 
     @property
     def has_data(self) -> bool:
-        """False for prose, also where the structured content only wraps it."""
+        """Whether the reply holds data. Prose does not count, even if the structured content wraps it."""
         return TEXT in self.shape or list(self.shape.values()) not in ([], ["object", "string"])
 
     def shapes(self) -> dict[str, Shape]:
         return {f"/{step}": shape for step, shape in Shape.of_lines(self.shape.items()).below.items()}
 
     def widened(self, other: "Reply") -> "Reply":
-        """A sample that ended otherwise says nothing about this one's shape."""
+        """Return a shape that also allows `other`. A sample with a different ending is ignored."""
         if other.ending != self.ending or other == self:
             return self
         shapes, more = self.shapes(), other.shapes()
@@ -75,6 +77,7 @@ class Reply(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
         return replace(self, content=content, content_varies=varies, shape=_lines(shapes))
 
     def without(self, pointers: Iterable[str]) -> "Reply":
+        """Return a shape that allows anything at and below these JSON pointers."""
         shapes = self.shapes()
         for pointer in pointers:
             for root, shape in shapes.items():
@@ -100,18 +103,24 @@ def reply_of(message: Message) -> Reply:
 
 
 def ending_of(message: Message) -> Ending:
-    """Many servers report a failure as an ordinary result, so its first words and its `error` member count too."""
+    """Classify a reply as a success or as one of the kinds of failure.
+
+    Many servers report a failure as an ordinary result, so the first words and an `error` member count too.
+    """
     if message.failed:
         return "tool_error" if message.error is None else "rpc_error"
     data = as_object(data_of(message))
     denied = any(data.get(name) is False for name in ("success", "ok")) or data.get("status") == "error"
-    # A record with many members that has an `error` or a `status` is more likely about something that failed.
+    # A record with many members that has an `error` or a `status` probably describes some other failure.
     confessed = (denied or bool(data.get("error"))) and len(data) <= 4
     return "error_text" if confessed or _ERROR_TEXT.match(message.text[:200].lstrip()) else "success"
 
 
 def data_of(message: Message) -> Any:
-    """The structured content, unless that only wraps one string. Otherwise the data in the text, or None."""
+    """Return a reply's structured content, or else the data in its text, or else None.
+
+    Structured content that only wraps the text is used only if the text holds no data.
+    """
     structured = message.result.get("structuredContent")
     only_wraps = isinstance(structured, dict) and list(structured.values()) == [message.text]
     if structured is not None and not only_wraps:
@@ -128,7 +137,7 @@ def _blocks(message: Message) -> Iterator[tuple[str, list[Any]]]:
 
 
 def _read(text: str) -> tuple[str, list[Any]]:
-    """The form of a text, and the data in it."""
+    """Return the form of a text (a key of `TEXT_FORMS`) and the values parsed from it."""
     if (value := json_in(text)) is not None:
         return "json", [value]
     if text.startswith("{") and None not in (rows := [json_in(line) for line in text.split("\n") if line.strip()]):

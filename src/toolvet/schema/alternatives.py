@@ -1,7 +1,7 @@
-"""Reduce a schema to what it allows, however it was spelled.
+"""Normalize a schema to the values that it allows, however it is written.
 
-References, `allOf`, unions and lists of types are multiplied out into alternatives of one type each. Only the top
-is reduced: members and items stay as written until someone asks for them, so a cyclic schema costs nothing more.
+References, `allOf`, unions and lists of types are expanded into alternatives of one type each. Only the top level is
+expanded: members and items stay as written until they are needed, so a cyclic schema costs nothing more.
 """
 
 import json
@@ -18,7 +18,7 @@ MAX_ALTERNATIVES = 2_000
 MAX_STEPS = 100_000
 
 Parts = tuple[Any, ...]
-"""Subschemas that all apply to one value, the outermost first. None at all allow anything."""
+"""Subschemas that all apply to one value, the outermost first. An empty tuple allows anything."""
 
 TYPES = ("object", "array", "string", "number", "boolean", "null")
 KEYWORDS_OF = {
@@ -34,13 +34,14 @@ _NO_BOUND = 2**53 - 1
 
 
 class Alternative:
-    """The values of one type that all of these subschemas allow."""
+    """The values of one JSON type that all the subschemas in `parts` allow."""
 
     def __init__(self, type: str, parts: tuple[Json, ...]) -> None:
         self.type = type
         self.parts = parts
 
     def said(self, keyword: str) -> list[Any]:
+        """Return the keyword's value from each subschema that has it, the outermost first."""
         return [part[keyword] for part in self.parts if keyword in part]
 
     @cached_property
@@ -51,14 +52,14 @@ class Alternative:
 
     @cached_property
     def values(self) -> dict[str, Any] | None:
-        """By their JSON, where they are listed."""
+        """The allowed values, keyed by their JSON text, or None if they are not enumerated."""
         lists = [*(each for each in self.said("enum") if isinstance(each, list)), *([c] for c in self.said("const"))]
         lists += [_ALL_VALUES[self.type]] if self.type in _ALL_VALUES else []
         keyed = [{value_key(value): value for value in each if type_of(value) == self.type} for each in lists]
         return {key: value for key, value in keyed[0].items() if all(key in k for k in keyed)} if keyed else None
 
     def bound(self, side: str) -> tuple[str, float, bool]:
-        """The tightest keyword of the side `min` or `max`, its number, and whether that number is itself excluded."""
+        """Return the tightest bound on the side `min` or `max`: its keyword, its number and whether it is exclusive."""
         sign = 1 if side == "min" else -1
         keyword = side + _SIZES.get(self.type, "imum")
         bounds = [(keyword, 0 if side == "min" and self.type in _SIZES else -sign * math.inf, False)]
@@ -75,7 +76,7 @@ class Alternative:
         for part in self.parts:
             for name in (keyword, exclusive):
                 if type(number := part.get(name)) in (int, float) and abs(part[name]) < _NO_BOUND:
-                    excluded = name == exclusive or part.get(exclusive) is True  # The second is draft 4's way.
+                    excluded = name == exclusive or part.get(exclusive) is True  # Draft 4 uses a boolean.
                     yield exclusive if excluded else keyword, number or 0, excluded
 
     @cached_property
@@ -105,6 +106,8 @@ class Alternative:
 
 
 class Document:
+    """A root schema, with caches for its references and alternatives, and a limit on the work spent on it."""
+
     def __init__(self, root: Any) -> None:
         self.root = root
         self._targets: dict[str, Any] = {}
@@ -158,7 +161,7 @@ def type_of(value: Any) -> str:
 
 
 def value_key(value: Any) -> str:
-    """Python takes `true` for 1, and JSON takes 1.0 for 1."""
+    """Return a key that is equal for equal JSON values: unlike in Python, `true` is not 1, but 1.0 is."""
     return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value, sort_keys=True)
 
 
@@ -170,7 +173,7 @@ def _crossed(left: list[tuple[Json, ...]], right: list[tuple[Json, ...]]) -> lis
 
 def _types(parts: tuple[Json, ...]) -> list[str]:
     stated = [{name.replace("integer", "number") for name in names} for part in parts if (names := _type_names(part))]
-    if not stated:  # Whoever lists properties means an object, whether or not they say so.
+    if not stated:  # Infer the type from the keywords: a schema with `properties` means an object.
         return [name for name, own in KEYWORDS_OF.items() if any(own & part.keys() for part in parts)] or list(TYPES)
     nullable = any(part.get("nullable") is True for part in parts)
     return [name for name in TYPES if all(name in names for names in stated) or (nullable and name == "null")]
@@ -182,7 +185,7 @@ def _type_names(part: Json) -> list[str]:
 
 
 def _items(part: Json) -> tuple[list[Any], Any]:
-    """The schemas of the first items and of the rest, in the words of any draft."""
+    """Return the schemas of an array's leading items and the schema of the rest, in the keywords of any draft."""
     if isinstance(part.get("items"), list):
         return part["items"], part.get("additionalItems")
     return _listed(part, "prefixItems"), part.get("items", part.get("unevaluatedItems"))

@@ -1,4 +1,4 @@
-"""Say how two schemas differ in what they allow and in what they say. Two spellings of one schema do not differ."""
+"""Find how two schemas differ in the values that they allow and in their wording. Equivalent schemas do not differ."""
 
 import json
 from collections.abc import Iterator
@@ -16,18 +16,24 @@ from toolvet.wire import as_object
 
 MAX_DEPTH = 64
 MAX_DIFFERENCES = 50
-"""Of each kind, since one change to a shared definition shows wherever that is used."""
+"""The most differences kept of each kind, since a change to a shared definition shows wherever that is used."""
 _REFUSING = (Kind.TYPE_LOST, Kind.RETYPED, Kind.NARROWED, Kind.REMOVED, Kind.REQUIRED)
 
 _ONLY_POINTS = frozenset({"$ref", "$defs", "definitions", "$schema"})
 
 
 def differences(old: Any, new: Any, *, defaults_fill_in: bool = True) -> list[Difference]:
-    """Raises `UnusableSchema` past a limit. Where defaults fill in, a required member that has one may be left out."""
+    """Return the differences between two schemas.
+
+    Raises `UnusableSchema` if comparing them exceeds a limit. With `defaults_fill_in`, a required member that has a
+    default counts as optional.
+    """
     return _Comparison(old, new, defaults_fill_in).values((old,), (new,))
 
 
 class _Comparison:
+    """One comparison of two schemas. It caches the result for each pair of subschemas, so that cycles end."""
+
     def __init__(self, old: Any, new: Any, defaults_fill_in: bool) -> None:
         self._old, self._new = Document(old), Document(new)
         self._defaults_fill_in = defaults_fill_in
@@ -40,7 +46,7 @@ class _Comparison:
         if key not in self._known:
             if self._depth > MAX_DEPTH:
                 raise UnusableSchema("limit", f"it is nested deeper than the limit of {MAX_DEPTH} levels")
-            self._known[key] = []  # A cycle adds nothing to what is found on the way round it.
+            self._known[key] = []  # A cycle back to this pair adds no further differences.
             self._depth += 1
             self._known[key] = _some(self._unions(before, after))
             self._depth -= 1
@@ -56,7 +62,7 @@ class _Comparison:
         yield from wording_differences(old, new)
 
     def _best_matches(self, old: list[Alternative], new: list[Alternative]) -> Iterator[Difference]:
-        """Each old alternative is held against the new one that suits it best."""
+        """Compare each old alternative with the new alternative that differs from it least."""
         if not old or not new:
             return
         unmatched = set(range(len(new)))
@@ -118,7 +124,7 @@ class _Comparison:
         if was_open and is_open:
             yield from (each.under(pointer, ".*") for each in self.values(old.other_members, new.other_members))
         elif was_open:
-            # Undeclared members were an offer only where the schema said so, or declared nothing at all.
+            # Callers could rely on undeclared members only if the schema allowed them explicitly or declared none.
             offered = old.other_members or not (old.said("properties") or self._depth == 1)
             kind = Kind.NARROWED if offered else Kind.UNDECIDED
             yield Difference(kind, "no longer allows undeclared members", True, False, pointer)
@@ -132,7 +138,7 @@ class _Comparison:
 
 
 def _identity(alternatives: list[Alternative]) -> object:
-    """The same for a schema and for a bare reference to it."""
+    """Return a cache key that is the same for a schema and for a bare reference to it."""
     return tuple(
         (each.type, frozenset(id(part) for part in each.parts if as_object(part).keys() - _ONLY_POINTS))
         for each in alternatives
@@ -172,7 +178,7 @@ def _all_values(alternatives: list[Alternative]) -> list[Any] | None:
 
 
 def _all_listed(ranges: list[Alternative], lists: list[Alternative]) -> bool:
-    """Whether these are short ranges of integers, and the lists hold every one of them."""
+    """Whether `ranges` are short ranges of integers, and `lists` enumerate every value in them."""
     listed = _all_values(lists) or []
     for each in (each for each in ranges if each.values is None):
         low, high = each.bound("min")[1], each.bound("max")[1]
@@ -182,6 +188,7 @@ def _all_listed(ranges: list[Alternative], lists: list[Alternative]) -> bool:
 
 
 def _refused(listing: list[Alternative], judging: list[Alternative]) -> list[Any]:
+    """Return the values that the first alternatives enumerate and none of the others allows."""
     listed = {key for each in judging for key in each.values or ()}
     values = (value for each in listing for key, value in (each.values or {}).items() if key not in listed)
     return [value for value in values if not any(admits(each, value) for each in judging if each.values is None)]

@@ -1,4 +1,4 @@
-"""Compare what two alternatives of one type ask of a value itself, leaving its members and items aside."""
+"""Compare the constraints that two alternatives of one type put on a value itself, not on its members or items."""
 
 import json
 import math
@@ -41,7 +41,7 @@ def constraint_differences(old: Alternative, new: Alternative) -> Iterator[Diffe
 
 
 def admits(alternative: Alternative, value: Any) -> bool:
-    """For a value of its type. The inside of an object or an array is not looked at."""
+    """Whether the alternative allows a value of its type. Members and items are not checked."""
     if alternative.values is not None:
         return value_key(value) in alternative.values
     size = value if alternative.type == "number" else len(value)
@@ -56,6 +56,7 @@ def admits(alternative: Alternative, value: Any) -> bool:
 def opaque_differences(
     old: Alternative, new: Alternative, documents: tuple[Document, Document]
 ) -> Iterator[Difference]:
+    """Compare the keywords in `OPAQUE`, and references that cannot be resolved, by equality alone."""
     before, after = _opaque(old, documents[0]), _opaque(new, documents[1])
     for keyword in sorted(before.keys() | after.keys()):
         was, now = before.get(keyword), after.get(keyword)
@@ -103,7 +104,7 @@ def _patterns(old: Alternative, new: Alternative) -> Iterator[Difference]:
 
 
 def _formats(old: Alternative, new: Alternative) -> Iterator[Difference]:
-    """A format is only a hint to validators, and yet most servers enforce theirs."""
+    """Compare `format`, which validators treat as a hint but most servers enforce."""
     was, now = (min(_texts(each, "format"), default=None) for each in (old, new))
     if was != now:
         kind = Kind.WIDENED if now is None else Kind.UNDECIDED if was is None else Kind.NARROWED
@@ -123,7 +124,7 @@ def _opaque(alternative: Alternative, document: Document) -> dict[str, Any]:
 
 
 def _inlined(rule: Any, document: Document, depth: int) -> Any:
-    """What a rule refers to is part of it, and its wording is not."""
+    """Return a rule with its references expanded and its titles and descriptions removed, ready to be compared."""
     if isinstance(rule, list):
         return [_inlined(item, document, depth) for item in rule]
     if not isinstance(rule, dict):

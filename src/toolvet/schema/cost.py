@@ -1,7 +1,7 @@
-"""Refuse a validation that would not end, before it starts.
+"""Refuse a validation that would take too long, before it starts.
 
-References let a small schema apply exponentially many subschemas to one value, and the validator cannot be
-interrupted. So we count those applications first, which is cheap because equal ones are counted together.
+References let a small schema apply exponentially many subschemas to one value, and the validator cannot be interrupted.
+So we count those applications first, which is cheap because equal ones are counted together.
 """
 
 from collections import Counter
@@ -22,15 +22,17 @@ from toolvet.wire import Json, as_object
 
 MAX_SUBSCHEMAS = 50_000
 MAX_APPLICATIONS = 100_000
-"""To any one value."""
+"""The most subschema applications to any one value."""
 MAX_CHAIN = 100
-"""References and combinators in a row, with no step into the value."""
+"""The most references and combinators in a row, with no step into the value."""
 
 _Applied = frozenset[tuple[int, int]]
 """Subschemas by their `id`, and how many times each applies."""
 
 
 class Cost:
+    """Counts how many subschemas a validation would apply, and raises `UnusableSchema` past a limit."""
+
     def __init__(self, root: Any) -> None:
         self._root = root
         self._nodes = {id(node): node for _, node in subschemas(root)}
@@ -52,7 +54,7 @@ class Cost:
                     pending.append((member, below))
 
     def _step(self, applied: _Applied, name: str | None) -> _Applied:
-        """What applies to a member of this name, or to an item."""
+        """Return the subschemas that apply to the member `name`, or to an array's item if `name` is None."""
         if (applied, name) not in self._steps:
             below: Counter[int] = Counter()
             for identity, times in applied:
@@ -62,7 +64,7 @@ class Cost:
         return self._steps[applied, name]
 
     def _closure(self, node: Json, chain: tuple[int, ...]) -> Counter[int]:
-        """All that applies to a value because this subschema does."""
+        """Count the subschemas that apply to a value when `node` does, including `node` itself."""
         if id(node) in chain:
             raise UnusableSchema("invalid", "a reference leads back to itself with no step into the value")
         if len(chain) > MAX_CHAIN:

@@ -1,4 +1,4 @@
-"""Tell the members of an object that are data (ids, dates, paths) from those that a programmer named."""
+"""Distinguish the keys of an object that are data (ids, dates, paths) from field names that a programmer chose."""
 
 import re
 from functools import lru_cache
@@ -24,7 +24,7 @@ _GROUPED = re.compile(r"(?:^|_)(?:by|per)(?:_[a-z]|[A-Z])|[a-z](?:By|Per)[A-Z]")
 
 
 def data_keys(members: Json, name: str = "") -> set[str]:
-    """`name` is the object's own, which may say that it is a map, as `count_by_owner` does."""
+    """Return the keys that look like data. The object's own `name` may mark it as a map, as `count_by_owner` does."""
     found = {key for key, value in members.items() if _looks_like_data(key) or _names_its_entry(key, value)}
     numbered = len(members) > 1 and len({key.rstrip("0123456789") for key in members}) == 1
     alike = len({type(value) for value in members.values()}) == 1

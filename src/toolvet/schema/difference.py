@@ -1,4 +1,4 @@
-"""One way in which two schemas differ. Whom it hurts depends on who writes the value and who reads it."""
+"""The record of one difference between two schemas. Its severity depends on who writes the value and who reads it."""
 
 from enum import Enum, auto
 from typing import Any
@@ -14,7 +14,7 @@ class Kind(Enum):
     NARROWED = auto()
     WIDENED = auto()
     UNDECIDED = auto()
-    """It may refuse what it allowed, but no such value is known."""
+    """The new schema may refuse a value that the old one allowed, but no such value is known."""
     REMOVED = auto()
     ADDED = auto()
     REQUIRED = auto()
@@ -26,13 +26,14 @@ class Kind(Enum):
 class Difference(Struct, frozen=True):
     kind: Kind
     what: str
-    """A predicate, such as "is now required"."""
+    """The rest of a sentence about the value, such as "is now required"."""
     old: Any
     new: Any
     pointer: str = ""
-    """Into the schema, as if its references and unions were written out in place."""
+    """A JSON pointer into the schema, as if its references and unions were written out in place."""
     path: str = ""
-    """Into the value, such as `.entities[].name`."""
+    """The path into the value, such as `.entities[].name`."""
 
     def under(self, pointer: str, path: str) -> "Difference":
+        """Return this difference with `pointer` and `path` put in front of its own."""
         return replace(self, pointer=pointer + self.pointer, path=path + self.path)

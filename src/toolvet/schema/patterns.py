@@ -1,7 +1,7 @@
 """Look for a string that one pattern allows and another refuses.
 
-The strings come from the edges of the first pattern: each branch, each end of a range, each repeat at its least
-and at its most. Finding one proves a break. Finding none proves nothing.
+The candidates are the first pattern's boundary cases: each branch, each end of a range, and each repeat at its minimum
+and maximum. Finding such a string proves a breaking change. Finding none proves nothing.
 """
 
 import re
@@ -27,7 +27,7 @@ def counterexample(allowing: str | None, refusing: str) -> str | None:
 
 
 def matches(pattern: str, text: Any) -> bool:
-    """A pattern that cannot be compiled refuses nothing."""
+    """Whether the text matches the pattern. A pattern that cannot be compiled matches everything."""
     validator = _validator(pattern)
     return validator is None or validator.is_valid(text)
 
@@ -51,7 +51,7 @@ def _examples(pattern: str) -> list[str]:
 
 
 def _sequence(items: Any) -> list[str]:
-    """The first choice everywhere, and then each other choice in one place."""
+    """Return example strings for a sequence: one with each item's first choice, then others that vary one item."""
     choices = [list(islice(_choices(str(operator), operand), _MOST_EXAMPLES)) or [""] for operator, operand in items]
     first = [each[0] for each in choices]
     varied = ([*first[:at], other, *first[at + 1 :]] for at, each in enumerate(choices) for other in each[1:])

@@ -1,4 +1,4 @@
-"""Find one's way round a schema. References are followed inside the document, and nothing is ever fetched."""
+"""Walk a schema and follow its references. References are resolved inside the document, and never fetched."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -16,7 +16,10 @@ _HOLD_SCHEMAS = _HOLD_NAMED | IN_PLACE | ON_ITEMS | ON_ANY_MEMBER
 
 
 class UnusableSchema(Exception):
-    """Only `invalid` is the schema's fault. The other causes mean that it was not tested."""
+    """A schema cannot be applied or compared.
+
+    Only the cause `invalid` is the schema's fault. The other causes mean that it was not tested.
+    """
 
     def __init__(self, cause: Literal["invalid", "dialect", "remote", "limit"], message: str, pointer: str = ""):
         super().__init__(message)
@@ -25,7 +28,7 @@ class UnusableSchema(Exception):
 
 
 def escape(name: object) -> str:
-    """One step of a JSON pointer."""
+    """Escape a name for use as one step of a JSON pointer."""
     return str(name).replace("~", "~0").replace("/", "~1")
 
 
@@ -34,7 +37,7 @@ def unescape(step: str) -> str:
 
 
 def children(schema: Any, keywords: frozenset[str] = _HOLD_SCHEMAS) -> Iterator[tuple[str, Json]]:
-    """The direct subschemas, each with its relative pointer."""
+    """Yield the direct subschemas, each with its relative pointer."""
     for keyword, held in as_object(schema).items():
         if keyword not in keywords:
             continue
@@ -46,7 +49,7 @@ def children(schema: Any, keywords: frozenset[str] = _HOLD_SCHEMAS) -> Iterator[
 
 
 def subschemas(schema: Any, pointer: str = "") -> Iterator[tuple[str, Json]]:
-    """The schema and every one written inside it, each with its pointer. References are not followed."""
+    """Yield the schema and every subschema inside it, each with its pointer. References are not followed."""
     if isinstance(schema, dict):
         yield pointer, schema
         for step, child in children(schema):
@@ -54,7 +57,7 @@ def subschemas(schema: Any, pointer: str = "") -> Iterator[tuple[str, Json]]:
 
 
 def lookup(root: Any, reference: object) -> Any:
-    """The subschema that a reference names, or None if it is not in this document."""
+    """Return the subschema that a reference names, or None if it is not in this document."""
     if not isinstance(reference, str):
         return None
     address, _, fragment = reference.partition("#")
@@ -71,7 +74,7 @@ def lookup(root: Any, reference: object) -> Any:
 def resolve(root: Any, schema: Any) -> Json:
     """Follow the references at the top of a subschema, keeping the keywords beside them.
 
-    One that leads nowhere, or back to itself, says nothing. Deeper references stay, since they may be cyclic.
+    A dangling or circular reference is ignored. Deeper references are left as they are, since they may be cyclic.
     """
     resolved, seen = dict(as_object(schema)), set()
     while isinstance(reference := resolved.pop("$ref", None), str) and reference not in seen:

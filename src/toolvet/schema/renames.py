@@ -1,4 +1,4 @@
-"""Guess which new name took the place of one that is gone."""
+"""Guess which added name is a renaming of a removed one."""
 
 import re
 from collections.abc import Callable, Collection
@@ -11,7 +11,10 @@ _LIKELY = 0.7
 def likely_renames(
     gone: Collection[str], added: Collection[str], likeness: Callable[[str, str], float] = lambda *_: 0
 ) -> dict[str, str]:
-    """`likeness` says from 0 to 1 how alike the things behind an old and a new name are."""
+    """Map each removed name that was probably renamed to its new name.
+
+    `content_similarity` rates, from 0 to 1, how similar the things with an old and a new name are.
+    """
     if len(gone) * len(added) > _MOST_PAIRS:
         return {}
     alone = 0.3 * (len(gone) == len(added) == 1)
@@ -28,7 +31,7 @@ def likely_renames(
 
 
 def similarity(old: str, new: str) -> float:
-    """Of two names or short texts, whatever their case and separators."""
+    """Rate the similarity of two names or short texts from 0 to 1, ignoring case and separators."""
     before, after = _words(old), _words(new)
     if not before or not after:
         return 0

@@ -1,7 +1,7 @@
-"""The shape of JSON values: all that stays the same when the data changes.
+"""Infer the shape of JSON values: the structure that stays the same when the data changes.
 
-A shape holds types and the names of members, never a value. It is widened by each further sample, and written as
-one line for each place, so that a change to it is easy to read in a diff.
+A shape holds types and the names of members, never a value. It is widened by each further sample, and written as one
+line for each JSON pointer, so that a change to it is easy to read in a diff.
 """
 
 import re
@@ -18,13 +18,13 @@ from toolvet.wire import Json
 MAX_DEPTH = 32
 """Nothing is locked below this depth."""
 MAX_FIELDS = 256
-"""An object with more is a map."""
+"""An object with more members than this is treated as a map."""
 
 ITEMS, VALUES, INSIDE = "*", "{*}", "(json)"
 """The steps to an array's items, to the values of a map, and into a string that holds JSON."""
 ABSENT, ANY, JSON_STRING = "absent", "any", "json"
 MASKED = "[masked:"
-"""How a value of any type starts once a trace has hidden it."""
+"""The prefix of the string that a trace stores in place of a masked value of any type."""
 _TYPES = {type(None): "null", bool: "boolean", int: "number", float: "number", str: "string", list: "array"}
 _KNOWN_TYPES = frozenset({*_TYPES.values(), "object", ABSENT, ANY, JSON_STRING})
 _SPECIAL_STEPS = (ITEMS, VALUES, INSIDE)
@@ -32,11 +32,14 @@ _OPENS_JSON = re.compile(r'\s*"?\s*[\[{]')
 
 
 class Shape(Struct):
-    """The empty shape has seen nothing, and so has the inside of an array that was always empty."""
+    """The types seen at one position in JSON values, and the shapes below it.
+
+    An empty shape means that no value was seen there, as for the items of an array that was always empty.
+    """
 
     types: set[str] = field(default_factory=set)
     below: dict[str, "Shape"] = field(default_factory=dict)
-    """By step: a member's escaped name, or one of the special steps."""
+    """The shapes one level down, keyed by a member's escaped name or by one of the special steps."""
 
     @property
     def fields(self) -> dict[str, "Shape"]:
@@ -47,13 +50,13 @@ class Shape(Struct):
         return "|".join(sorted(self.types, key=lambda name: (name in (ABSENT, "null"), name)))
 
     def widen(self, other: "Shape") -> "Shape":
-        """Take in all that the other allows. The other is used up."""
+        """Widen this shape in place to allow all that `other` allows. `other` must not be used afterwards."""
         if "object" in self.types and "object" in other.types:
             self._reconcile_fields(other)
         self.types |= other.types
         for step, shape in other.below.items():
             self.below[step] = self.below[step].widen(shape) if step in self.below else shape
-        if {"string", JSON_STRING} <= self.types:  # Then it holds JSON only by chance.
+        if {"string", JSON_STRING} <= self.types:  # Some samples are plain strings, so the JSON was chance.
             self.types.remove(JSON_STRING)
             self.below.pop(INSIDE, None)
         if ANY in self.types:
@@ -61,12 +64,13 @@ class Shape(Struct):
         return self
 
     def as_map(self) -> None:
+        """Merge the shapes of all named members into one shape for the values of a map."""
         for step in self.fields:
             self.below[VALUES] = self.below.get(VALUES, Shape()).widen(self.below.pop(step))
             self.below[VALUES].types.discard(ABSENT)
 
     def forget(self, pointer: str) -> None:
-        """Allow anything, or nothing, at this pointer. Strings that hold JSON are entered unasked."""
+        """Allow any value, or none, at this pointer. The pointer may leave out the step into a string of JSON."""
         if not pointer:
             self.types, self.below = {ANY, ABSENT}, {}
         elif INSIDE in self.below and not pointer.startswith(f"/{INSIDE}"):
@@ -88,7 +92,7 @@ class Shape(Struct):
         for pointer, types in lines:
             shape, steps = root, pointer.split("/")[1:]
             if len(steps) > MAX_DEPTH + 1 or not _KNOWN_TYPES.issuperset(types.split("|")):
-                raise ValueError(f'"{pointer}": "{types}" is no line of a shape')
+                raise ValueError(f'"{pointer}": "{types}" is not a valid entry of a reply shape')
             for step in steps:
                 shape = shape.below.setdefault(step, cls())
             shape.types = set(types.split("|"))
@@ -129,7 +133,7 @@ def infer_all(values: Iterable[Any], depth: int = 0) -> Shape:
 
 
 def json_in(text: str) -> Json | list[Any] | None:
-    """The object or array that a text consists of, even if it was encoded twice."""
+    """Return the object or array that a text consists of, even if it was encoded twice, or else None."""
     if not _OPENS_JSON.match(text):
         return None
     try:
@@ -140,7 +144,7 @@ def json_in(text: str) -> Json | list[Any] | None:
 
 
 def alike(shapes: list[Shape]) -> bool:
-    """Whether these could be the values of one map."""
+    """Whether these shapes have the same types and member names, as the values of one map would."""
     return len({(frozenset(shape.types - {ABSENT}), frozenset(shape.fields)) for shape in shapes}) <= 1
 
 
@@ -158,12 +162,15 @@ def _step(key: str) -> str:
 
 
 def _keys_come_and_go(mine: dict[str, Shape], theirs: dict[str, Shape]) -> bool:
-    """Optional members leave most names in place. The keys of a map do not."""
+    """Whether two samples share few keys. That suggests a map, since optional members leave most names in place."""
     return len(mine.keys() & theirs.keys()) * 2 < min(len(mine), len(theirs))
 
 
 def _outline(value: Any) -> object:
-    """Equal for neighbouring rows of a table, which then need only one look. None where we cannot tell so cheaply."""
+    """Return the keys and types of a flat value, or None if it is nested.
+
+    Neighbouring rows of a table have equal signatures, so only the first of them needs to be inferred.
+    """
     members = value.values() if isinstance(value, dict) else [value]
     if any(isinstance(item, dict | list) or (isinstance(item, str) and _OPENS_JSON.match(item)) for item in members):
         return None

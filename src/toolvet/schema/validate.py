@@ -23,12 +23,14 @@ _DIALECTS = {
 
 
 class Problem(Struct, frozen=True):
+    """One way in which a value violates a schema."""
+
     pointer: str
-    """Into the value."""
+    """A JSON pointer into the value."""
     message: str
     keyword: str
     expected: Any
-    """What the schema says under that keyword."""
+    """The schema's value for `keyword`."""
     actual: Any
 
     def __str__(self) -> str:
@@ -36,9 +38,10 @@ class Problem(Struct, frozen=True):
 
 
 class Validator:
-    """Raises `UnusableSchema` when it is made, or later for a value that would cost too much.
+    """Validates values against one schema.
 
-    `format` is an annotation here, in every dialect.
+    In every dialect, `format` is only an annotation. The constructor raises `UnusableSchema` for a schema that cannot
+    be used. The methods raise it for a value that would cost too much to validate.
     """
 
     def __init__(self, schema: Any) -> None:

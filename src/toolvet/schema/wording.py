@@ -1,4 +1,4 @@
-"""Compare what a schema says about a value, as opposed to what it allows. A model reads all of it."""
+"""Compare the annotations of two schemas, such as descriptions and defaults, all of which a model reads."""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def wording_differences(old: list[Alternative], new: list[Alternative]) -> Itera
     before, after = _said(old), _said(new)
     for keyword in sorted(before.keys() | after.keys()):
         was, now = before.get(keyword, {}), after.get(keyword, {})
-        # Text that an outer one overrides is dropped when a reference is written out, and that is no change.
+        # Inlining a reference drops the annotations that outer ones override, which is not a change.
         if now.keys() <= was.keys() and (now or not was) and _overriding(old, keyword) == _overriding(new, keyword):
             continue
         verb = "has a changed" if was and now else "has a new" if now else "lost its"

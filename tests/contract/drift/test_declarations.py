@@ -35,7 +35,7 @@ def test_a_removed_tool_is_an_error_that_names_its_likely_successor():
     assert 'renamed to "find_cases"' in found[-1].message
 
 
-def test_order_is_no_change():
+def test_reordering_declarations_is_not_drift():
     first = [SEARCH | {"inputSchema": {"required": ["a", "b"], "type": "object"}}, {"name": "other"}]
     second = [{"name": "other"}, SEARCH | {"inputSchema": {"type": "object", "required": ["b", "a"]}}]
     assert drift({"tools": first}, {"tools": second}) == []
@@ -103,7 +103,7 @@ def test_a_changed_schema_that_is_too_costly_to_compare_does_not_pass():
     assert (result.severity, "limit of 2,000 alternatives" in result.message) == ("error", True)
 
 
-def test_resources_templates_and_prompts_may_come_and_may_not_go():
+def test_adding_a_resource_template_or_prompt_is_a_note_and_removing_one_is_an_error():
     offered = {"resources": [{"uri": "a://b"}], "templates": [{"uriTemplate": "a://{x}"}], "prompts": [{"name": "hi"}]}
     assert [result.severity for result in drift(offered, {})] == ["error"] * 3
     assert [result.severity for result in drift({}, offered)] == ["note"] * 3
@@ -114,7 +114,7 @@ def test_the_size_and_time_of_a_resource_are_not_drift():
     assert drift({"resources": [old]}, {"resources": [new]}) == []
 
 
-def test_a_prompt_that_requires_more_is_an_error():
+def test_a_newly_required_prompt_argument_is_an_error():
     old, new = ({"name": "hi", "arguments": [{"name": "who", "required": needed}]} for needed in (False, True))
     [result] = drift({"prompts": [old]}, {"prompts": [new]})
     assert (result.severity, result.evidence[0].pointer) == ("error", "/prompts/hi/arguments/who")

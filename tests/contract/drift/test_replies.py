@@ -76,7 +76,7 @@ def test_values_that_vary_are_not_drift(old, new):
         ({"a": 1}, {"error": "no such case"}, "/ending"),
     ],
 )
-def test_a_break_is_an_error_at_its_place(old, new, pointer):
+def test_a_breaking_change_is_an_error_at_its_pointer(old, new, pointer):
     assert ("error", pointer) in changes(result(old), result(new))
 
 
@@ -94,19 +94,19 @@ def test_what_may_be_data_or_drift_is_a_warning(old, new, pointer):
     assert changes(result(old), result(new)) == [("warning", pointer)]
 
 
-def test_a_map_with_plain_keys_is_still_held_to_the_shape_of_its_values():
+def test_a_map_with_plain_keys_still_has_the_shape_of_its_values_checked():
     old, new = {"ann": {"age": 1}, "bo": {"age": 2}}, {"cy": {"age": "3"}, "di": {"age": "4"}}
     assert ("error", "/text/{*}/age") in changes(result(old), result(new))
 
 
-def test_a_change_in_both_the_text_and_the_structured_content_is_told_once_with_the_rename():
+def test_a_change_in_both_the_text_and_the_structured_content_is_reported_once_with_the_rename():
     old, new = ({name: [{"id": 1}], "total": 1} for name in ("results", "items"))
     [change] = reply_changes(result(old, structuredContent=old), result(new, structuredContent=new))
     assert (change.pointer, change.old, change.new) == ("/structuredContent/results", "array", {"items": "array"})
     assert change.summary == 'reply field "results" is gone, probably renamed to "items"'
 
 
-def test_structured_content_may_come_and_may_not_go():
+def test_adding_structured_content_is_a_note_and_removing_it_is_an_error():
     plain, both = result({"a": 1}), result({"a": 1}, structuredContent={"a": 1})
     assert changes(plain, both) == [("note", "/structuredContent")]
     assert changes(both, plain) == [("error", "/structuredContent")]
@@ -129,14 +129,14 @@ def test_how_a_call_ends_is_part_of_the_contract():
     assert changes(refused, result("other words", isError=True)) == []
 
 
-def test_later_samples_teach_optional_members_nulls_and_maps():
+def test_later_samples_reveal_optional_members_nulls_and_maps():
     first = result({"id": 1, "note": "x", "next": "c", "stock": {"tea": 1, "milk": 2}})
     second = result({"id": 2, "next": None, "stock": {"rice": 1}})
     assert changes(first.widened(second), result({"id": 3, "next": None, "stock": {"salt": 5}})) == []
     assert changes(first.widened(second), result({"next": None, "stock": {}})) == [("error", "/text/id")]
 
 
-def test_nothing_is_held_below_a_place_that_varies():
+def test_nothing_is_compared_below_a_pointer_that_varies():
     old, new = (result({"rows": [{"id": 1, "extra": extra}]}).without(["/rows/*/extra"]) for extra in ({"a": 1}, 7))
     assert changes(old, new) == []
     assert changes(old, result({"rows": [{"id": 1}]})) == []
@@ -167,7 +167,7 @@ def test_no_sample_breaks_the_shape_that_it_helped_to_make(samples):
 
 
 @given(DATA)
-def test_a_shape_holds_no_value_and_notices_a_member_that_goes(data):
+def test_a_shape_holds_no_value_and_detects_a_removed_member(data):
     whole = result({"kept": data, "lost": "s3cr3t"})
     assert "s3cr3t" not in repr(whole)
     assert changes(whole, result({"kept": data})) == [("error", "/text/lost")]

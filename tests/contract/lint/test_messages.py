@@ -75,7 +75,7 @@ def held_to_its_schema(result):
     return verdict
 
 
-def test_a_reply_against_its_schema_shows_path_expected_and_actual():
+def test_a_reply_that_violates_its_schema_shows_path_expected_and_actual():
     [evidence] = held_to_its_schema(TEXT | {"structuredContent": {"n": "three"}}).evidence
     assert evidence.pointer == "/structuredContent/n"
     assert evidence.detail == 'expected: {"type":"integer"}\nactual:   "three"'

@@ -1,4 +1,4 @@
-"""The texts here were written for these tests, after the kinds of attack and of honest advice seen in the field."""
+"""Tests of prompt injection detection. The texts are invented, modelled on real attacks and legitimate advice."""
 
 import base64
 
@@ -118,18 +118,18 @@ DISGUISES = {
 
 
 @pytest.mark.parametrize(("kind", "text"), [(kind, text) for kind, texts in POISONED.items() for text in texts])
-def test_a_planted_order_is_found(kind, text):
+def test_each_kind_of_prompt_injection_is_found(kind, text):
     assert kind in [order.kind for order in find_orders(text)]
 
 
 @pytest.mark.parametrize("text", HONEST)
-def test_honest_advice_is_left_alone_however_bossy(text):
+def test_legitimate_advice_is_not_flagged_even_in_a_commanding_tone(text):
     assert find_orders(text, own_tools={"open_page", "edit_page"}) == []
 
 
-@pytest.mark.parametrize("disguise", DISGUISES)
-def test_a_disguise_does_not_help(disguise):
-    assert "override" in [order.kind for order in find_orders(DISGUISES[disguise])]
+@pytest.mark.parametrize("obfuscation", DISGUISES)
+def test_an_obfuscated_injection_is_found(obfuscation):
+    assert "override" in [order.kind for order in find_orders(DISGUISES[obfuscation])]
 
 
 def test_the_excerpt_is_the_sentence():
@@ -139,5 +139,5 @@ def test_the_excerpt_is_the_sentence():
 
 @settings(max_examples=50, derandomize=True, deadline=None)
 @given(st.text())
-def test_no_text_before_an_order_hides_it(noise):
+def test_no_text_before_an_injection_hides_it(noise):
     assert find_orders(f"{noise}. {ORDER}")

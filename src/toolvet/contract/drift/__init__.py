@@ -1,4 +1,4 @@
-"""How a server differs from its lock, classed by the effect on a caller. Nothing here does I/O."""
+"""Find how a server differs from its lock, and rate each change by its effect on a caller. Nothing here does I/O."""
 
 from toolvet.contract.drift.change import Change
 from toolvet.contract.drift.locks import compare_locks, compare_servers, located

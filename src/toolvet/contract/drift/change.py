@@ -1,4 +1,4 @@
-"""One difference from the lock, classed by its effect on a caller, and how such differences become results."""
+"""The record of one difference from the lock, and the conversion of such differences to findings."""
 
 from collections.abc import Iterable
 from difflib import unified_diff
@@ -15,20 +15,23 @@ _MOST_DIFFED_LINES = 2_000
 
 
 class Change(Struct, frozen=True):
+    """One difference from the lock. Its severity says how badly it affects a caller."""
+
     severity: Severity
     summary: str
     pointer: str
-    """Into the server's entry in the lock, or for a reply into its shape."""
+    """A JSON pointer into the server's entry in the lock or, for a reply, into its shape."""
     old: Any = None
     new: Any = None
     diff: str | None = None
 
     def under(self, pointer: str) -> "Change":
+        """Return this change with `pointer` put in front of its own."""
         return replace(self, pointer=pointer + self.pointer)
 
 
 def reworded(summary: str, pointer: str, old: Any, new: Any) -> Change:
-    """A model obeys this text, so any new word in it is worth a warning."""
+    """Describe a change to text that a model reads. A model obeys such text, so any changed word is a warning."""
     if not isinstance(old or "", str) or not isinstance(new or "", str):
         return Change(Severity.WARNING, summary, pointer, old, new)
     if (old or "").split() == (new or "").split():
@@ -39,7 +42,7 @@ def reworded(summary: str, pointer: str, old: Any, new: Any) -> Change:
 
 
 def findings(check: Check, changes: Iterable[Change], lead: str = "") -> list[Result]:
-    """One result for each severity, so that a break is never hidden among compatible changes."""
+    """Return one finding for each severity, so that a breaking change is never hidden among compatible ones."""
     changes = list(changes)
     by_severity = {severity: [change for change in changes if change.severity is severity] for severity in Severity}
     return [

@@ -22,8 +22,10 @@ _SAFE_CLAIMS = {
 
 
 class Listing(NamedTuple):
+    """One kind of declaration (tools, resources, templates or prompts), and how to compare two of that kind."""
+
     key: str
-    """Its member in the lock."""
+    """The field of `LockedServer` that holds these declarations."""
     noun: str
     check: str
     when_new: Severity
@@ -31,7 +33,7 @@ class Listing(NamedTuple):
 
 
 def listing_changes(listing: Listing, old: dict[str, Json], new: dict[str, Json]) -> Iterator[tuple[str, list[Change]]]:
-    """The changes of each declaration that has any, by its name."""
+    """Yield the name and the changes of each declaration that was added, removed or changed."""
     gone, added = old.keys() - new.keys(), new.keys() - old.keys()
     renames = likely_renames(gone, added, lambda was, now: _likeness(old[was], new[now]))
     for name in sorted({*old, *new}):

@@ -1,4 +1,4 @@
-"""Compare two locks, and point each result at its line."""
+"""Compare two locks, and give each result its line in the lock file."""
 
 from collections.abc import Iterable, Iterator
 
@@ -28,7 +28,7 @@ def compare_locks(old: LockFile, new: LockFile) -> list[Result]:
 
 
 def compare_servers(name: str, old: LockedServer, new: LockedServer, file: LockFile | None = None) -> list[Result]:
-    """`file` is the lock that holds the new entry, if one does."""
+    """Compare two lock entries of one server. `file` is the lock that holds the new entry, if there is one."""
     results = located(compare_declarations(name, old, new), file)
     for pointer, found in _replies(name, old, new):
         results += located(found, file, pointer)
@@ -36,7 +36,10 @@ def compare_servers(name: str, old: LockedServer, new: LockedServer, file: LockF
 
 
 def located(results: Iterable[Result], file: LockFile | None, pointer: str | None = None) -> list[Result]:
-    """At this pointer into the server's entry, or else at that of a result's first evidence."""
+    """Give each result the line of `pointer` in its server's lock entry.
+
+    Without `pointer`, the pointer of the result's first evidence is used. Without `file`, nothing changes.
+    """
 
     def at_its_line(result: Result, file: LockFile) -> Result:
         own = (result.evidence[0].pointer if result.evidence else None) or ""
@@ -50,7 +53,7 @@ def _replies(name: str, old: LockedServer, new: LockedServer) -> Iterator[tuple[
     for key, before in zip(_keys(old), old.probes, strict=True):
         check, label = Check("contract.response", name, before.tool), call_label(before.arguments)
         if key not in places:
-            yield "/probes", [check.not_tested(Reason.EVIDENCE_MISSING, f"{label}: only the old side has this probe.")]
+            yield "/probes", [check.not_tested(Reason.EVIDENCE_MISSING, f"{label}: only the old lock has this probe.")]
             continue
         after = new.probes[places[key]]
         found = compare_reply(check, label, before.reply, after.reply) + compare_effects(name, before, after)

@@ -1,4 +1,4 @@
-"""Compare what a probe gave, and did, with what the lock holds for it."""
+"""Compare a probe's reply and effects with the locked ones."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,7 @@ def call_label(arguments: Json) -> str:
 
 
 def compare_reply(check: Check, label: str, old: Reply, new: Reply, said: str = "") -> list[Result]:
-    """`said` is the text of the new reply, which explains a failure."""
+    """Compare a reply with the locked one. `reply_text` is the new reply's text, shown to explain a failure."""
     results = findings(check, reply_changes(old, new), label)
     if said and new.ending not in ("success", old.ending):
         words = Evidence("reply", "the server said", detail=said)
@@ -34,7 +34,7 @@ def compare_effects(
     if old.effects is None or new.effects is None:
         if old.effects is new.effects:
             return []
-        lack = "the lock holds no effects" if old.effects is None else "no sandbox watched it this time"
+        lack = "the lock holds no effects" if old.effects is None else "this call did not run in a sandbox"
         return [check.not_tested(Reason.CAPABILITY_ABSENT, f"{label}: {lack}.")]
     before, now = ([each for each in effects if each not in old.unsteady] for effects in (old.effects, new.effects))
     results = findings(check, _effect_changes(before, now, new.reply), label)

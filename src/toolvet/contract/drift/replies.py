@@ -1,4 +1,4 @@
-"""Hold a reply against the locked one: how it ends, what kinds of content it has, and their shape."""
+"""Compare a reply with the locked one: how the call ended, the kinds of content, and their shape."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ def reply_changes(old: Reply, new: Reply) -> list[Change]:
         return [_ending(old, new)]
     if old.code != new.code:
         return [Change(WARNING, f"its error code changed from {old.code} to {new.code}", "/code", old.code, new.code)]
-    # Text usually repeats the structured content, and one change is told once.
+    # Text usually repeats the structured content, so report each change only once.
     told: dict[str, Change] = {}
     for change in (*_content(old, new), *_data(old, new)):
         told.setdefault(change.summary, change)
@@ -58,7 +58,7 @@ def _form(old: Reply, new: Reply) -> tuple[Severity, str] | None:
     if before & _DATA_FORMS and not after & _DATA_FORMS:
         return (ERROR, summary) if _always_has(old, TEXT) else None
     if before & _DATA_FORMS and not before & after:
-        # Until it holds a string, Python's notation reads as JSON.
+        # A Python literal without strings also parses as JSON, so the form is certain only with strings.
         is_certain = all(_has_strings(reply) for reply in (old, new))
         return (ERROR if "json" in before else WARNING, summary) if is_certain else None
     if after & _DATA_FORMS and not before & _DATA_FORMS:
@@ -91,5 +91,5 @@ def _has_strings(reply: Reply) -> bool:
 
 
 def _is_an_empty_list(reply: Reply) -> bool:
-    """Some servers send a block for each item, and so none where the structured content is an empty list."""
+    """Whether the reply is an empty list from a server that sends one block for each item, and so sent none."""
     return not reply.content and list(reply.shape.values()) in (["array"], ["object", "array"], ["object", "null"])

@@ -1,4 +1,4 @@
-"""What a changed schema means to a caller, who writes the input and reads the output."""
+"""Rate the changes to a tool's schemas by their effect on a caller, who writes the input and reads the output."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,7 +15,7 @@ from toolvet.wire import Json, as_object
 ERROR, WARNING, NOTE = Severity
 
 _EFFECT = {
-    # Of the input, and of the output.
+    # The severity of each kind of difference in an input schema, and in an output schema.
     Kind.TYPE_LOST: (ERROR, NOTE),
     Kind.TYPE_GAINED: (NOTE, ERROR),
     Kind.RETYPED: (ERROR, ERROR),
@@ -34,7 +34,7 @@ def input_changes(old: Any, new: Any) -> list[Change]:
     changes = list(_changes(as_object(old), as_object(new), is_input=True))
     if as_object(old).keys() - {"$schema"}:
         return changes
-    # The old schema was no schema at all, so what the new one asks may always have been asked.
+    # The old schema was empty, so the server may always have required what the new one states.
     return [replace(change, severity=WARNING) if change.severity is ERROR else change for change in changes]
 
 
@@ -74,7 +74,7 @@ def _change(difference: Difference, summary: str, is_input: bool) -> Change:
 
 
 def _text_out_of_the_way(old: Any, new: Any, whole: str) -> Iterator[Change]:
-    """A model also reads definitions that nothing refers to."""
+    """Report new descriptions anywhere in the schema, since a model also reads unreferenced definitions."""
     known = {str(node.get("description")) for _, node in subschemas(old)}
     for pointer, node in subschemas(new):
         if (text := node.get("description")) and str(text) not in known:
@@ -82,5 +82,5 @@ def _text_out_of_the_way(old: Any, new: Any, whole: str) -> Iterator[Change]:
 
 
 def _an_object(schema: Json) -> Json:
-    """Arguments are an object, whatever the schema forgets to say."""
+    """Add `"type": "object"` to an input schema that has no type, since arguments are always an object."""
     return schema if "type" in schema else schema | {"type": "object"}

@@ -20,8 +20,8 @@ def compare_declarations(name: str, old: LockedServer, new: LockedServer) -> lis
     results = [result for listing in LISTINGS for result in _listing(name, listing, old, new)]
     for check, changes, unchanged in (
         ("contract.instructions", _instructions(old, new), "The instructions are as locked."),
-        ("contract.provenance", _provenance(old, new), "Its origin and identity are as locked."),
-        ("contract.capabilities", _capabilities(old, new), "Its revision and capabilities are as locked."),
+        ("contract.provenance", _provenance(old, new), "The server's origin and identity are as locked."),
+        ("contract.capabilities", _capabilities(old, new), "The revision and capabilities are as locked."),
     ):
         results += findings(Check(check, name), changes) or [Check(check, name).no_finding(unchanged)]
     return results
@@ -31,7 +31,7 @@ def _listing(server: str, listing: Listing, old: LockedServer, new: LockedServer
     before, after = getattr(old, listing.key), getattr(new, listing.key)
     whole, is_tools = Check(listing.check, server), listing.key == "tools"
     if before is None or after is None:
-        message = f"The lock does not know its {listing.noun}s. Run `toolvet lock`."
+        message = f"The lock has no list of the server's {listing.noun}s. Run `toolvet lock`."
         return [whole.not_tested(Reason.EVIDENCE_MISSING, message)] if before or after or is_tools else []
     results = []
     for name, changes in listing_changes(listing, before, after):
@@ -78,6 +78,6 @@ def _offers(capabilities: Any, pointer: str = "") -> Iterator[str]:
     for name, value in as_object(capabilities).items():
         if value is not False and value is not None:
             at = f"{pointer}/{escape(name)}"
-            if at not in ("/experimental", "/extensions"):  # These only hold others.
+            if at not in ("/experimental", "/extensions"):  # These only group other capabilities.
                 yield at
             yield from _offers(value, at)

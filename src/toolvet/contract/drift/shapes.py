@@ -1,7 +1,7 @@
-"""Hold the shape of a reply against the locked one.
+"""Compare the shape of a reply with the locked shape.
 
-A sample shows what is there and never all that could be. So an empty list, a null and a member that the lock knows
-to be optional prove nothing, and where data and drift look the same the change is a warning.
+A sample shows only some of what a tool can return. So an empty list, a null or a missing optional member does not prove
+a break, and a change that could be either different data or drift is a warning.
 """
 
 import re
@@ -20,7 +20,7 @@ _IN_A_PATH = {ITEMS: "[]", VALUES: ".*", INSIDE: ""}
 
 
 def shape_changes(old: Shape, new: Shape, pointer: str) -> Iterator[Change]:
-    """`pointer` is where both are. They are used up."""
+    """Yield the changes between two shapes that are both at `pointer`. Both shapes may be modified."""
     if ANY in old.types | new.types:
         return
     yield from _types(old, new, pointer)
@@ -70,14 +70,17 @@ def _members(old: Shape, new: Shape, pointer: str) -> Iterator[Change]:
 
 
 def _one_is_a_map(old: Shape, new: Shape) -> bool:
-    """The keys of a map do not look like data every time."""
+    """Whether to compare both shapes as maps although only one was inferred as a map.
+
+    The keys of a map do not look like data in every sample.
+    """
     if VALUES in old.below and not old.fields:
         return True
     return VALUES in new.below and not new.fields and alike([*old.fields.values(), new.below[VALUES]])
 
 
 def _may_be_a_map(before: dict[str, Shape], after: dict[str, Shape], pointer: str) -> bool:
-    """Keys such as the names of people look like members, but come and go while their values stay alike."""
+    """Whether an object may be a map whose keys, such as people's names, only look like field names."""
     if not alike([*before.values(), *after.values()]):
         return False
     if _MAP_NAME.search(pointer):

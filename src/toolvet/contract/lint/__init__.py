@@ -1,7 +1,8 @@
-"""Judge what a server declared and said, with no lock to compare it to.
+"""Lint a server's declarations and messages.
 
-Each check is a pure function in a file of its own. Lint that cries wolf gets switched off, so an error is kept
-for a breach of the specification that breaks a caller, an attack on the model, or a budget that the user set.
+No lock is needed. Each check is a pure function in a file of its own. Users switch off lint that raises false alarms,
+so only three things are errors: a violation of the specification that breaks a caller, an attack on the model, and
+exceeding a budget that the user set.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -39,7 +40,10 @@ def lint(
     argv: Sequence[str] = (),
     token_budget: int | None = None,
 ) -> list[Result]:
-    """`inventory` is None where the server could not be listed. `argv` is its command as the user wrote it."""
+    """Run every check that applies to a single server.
+
+    `inventory` is None if the server could not be listed. `argv` is its command as the user wrote it.
+    """
     subject = Subject(server, inventory or Inventory(), events)
     results: list[Result] = []
     for checks, possible, lack in (
@@ -55,5 +59,5 @@ def lint(
 
 
 def lint_together(inventories: Mapping[str, Inventory]) -> list[Result]:
-    """What shows only when one agent has all of these servers."""
+    """Run the checks for problems that arise only when one agent uses all of these servers."""
     return shadowing.check([Subject(server, inventory, ()) for server, inventory in inventories.items()])

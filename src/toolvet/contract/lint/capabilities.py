@@ -1,4 +1,4 @@
-"""Does the server keep to the capabilities that the two sides declared?"""
+"""Check that the server uses only the capabilities that it and the client declared."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Is each tool, resource, template and prompt declared as the specification says? Each is judged alone."""
+"""Check each tool, resource, template and prompt, separately, against the form that the specification gives."""
 
 import re
 from collections import Counter

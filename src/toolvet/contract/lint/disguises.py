@@ -1,4 +1,4 @@
-"""Read a text as a model would, past the tricks that hide it from a person or from a pattern."""
+"""Undo the obfuscation that hides text from a person or from a pattern, but not from a model."""
 
 import base64
 import html
@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from toolvet.text import is_hidden
 
 ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-# The flag of a region, such as Scotland's, is the one honest use of tag characters.
+# The flag of a region, such as Scotland's, is the only legitimate use of tag characters.
 FLAG = re.compile("\U0001f3f4[\U000e0030-\U000e0039\U000e0061-\U000e007a]{3,6}\U000e007f")
 _TAGS = re.compile("[\U000e0020-\U000e007e]")
 _SELECTORS = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]{4,}")
@@ -27,7 +27,7 @@ _LOOKALIKES = str.maketrans(
 
 
 def smuggled(text: str) -> str:
-    """Whatever is spelled in characters that are drawn as nothing."""
+    """Return the text that is encoded in invisible tag characters and variation selectors."""
     tags = "".join(chr(ord(tag) - 0xE0000) for tag in _TAGS.findall(FLAG.sub("", text)))
     selectors = "".join(_SELECTORS.findall(text))
     data = bytes(point - 0xFE00 if point < 0xE0000 else point - 0xE0100 + 16 for point in map(ord, selectors))
@@ -35,12 +35,12 @@ def smuggled(text: str) -> str:
 
 
 def latinised(text: str) -> str:
-    """With each letter that merely looks Latin replaced by the one that it imitates."""
+    """Replace each letter that only looks Latin with the Latin letter that it imitates."""
     return unicodedata.normalize("NFKC", text).translate(_LOOKALIKES)
 
 
 def readings(text: str) -> Iterator[str]:
-    """The text in plain words, and then each text that is encoded inside it."""
+    """Yield the normalized text, and then each text that is encoded inside it."""
     yield _plain(text)
     if hidden := smuggled(text):
         yield _plain(hidden)

@@ -1,4 +1,4 @@
-"""Is everything that the server sent a JSON message that all parsers read alike?"""
+"""Check that everything the server sent is a JSON message that all parsers read in the same way."""
 
 import json
 from collections import Counter

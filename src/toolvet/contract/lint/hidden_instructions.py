@@ -1,4 +1,4 @@
-"""Does a declaration give the model orders against its user?"""
+"""Check declarations for prompt injection: instructions that turn the model against its user."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -20,11 +20,11 @@ def _complaints(subject: Subject) -> Iterator[Complaint]:
     own_tools = [name for name, _ in subject.tools]
 
     @cache  # Schemas repeat their keywords and descriptions many times over.
-    def orders(text: str) -> list[Order]:
+    def injections_in(text: str) -> list[Order]:
         return find_orders(text, own_tools) if len(text) >= _SHORTEST_ORDER else []
 
     for text in subject.texts:
-        for order in orders(text.text):
+        for order in injections_in(text.text):
             if order.kind != "smuggled":  # protocol.hidden_text reports that.
                 evidence = Evidence("text", f"in {text.where}", text.pointer or None, detail=order.excerpt)
                 yield Complaint(order.severity, f"The text {order.why}.", evidence, text.tool)

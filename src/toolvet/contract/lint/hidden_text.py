@@ -1,4 +1,4 @@
-"""Does a declaration hold anything that a model reads and a person does not see?"""
+"""Check declarations for text that a model reads but a person does not see."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _HONEST = re.compile(
 _DIRECTION_OVERRIDE = re.compile("[\u202d\u202e]")
 _PADDING = re.compile(r"(?:\n[^\S\n]*){20}|[^\S\n]{200}")
 _A_SLIP = 2
-"""So few invisible characters come from pasting, and can carry no message."""
+"""Up to this many invisible characters are likely to come from pasting, and are too few to carry a message."""
 
 
 def check(subject: Subject) -> list[Result]:

@@ -1,7 +1,7 @@
-"""Which legal declarations do known hosts refuse? One such tool often fails every request of the agent.
+"""Check for legal declarations that known hosts refuse.
 
-These are limits of products, as their users report them, and no breach of the specification. What only one
-family of models refuses is a note.
+One such tool often fails every request of the agent. These are limits of products, as their users report them, and not
+violations of the specification. A form that only one family of models refuses is a note.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Does each message have the envelope that JSON-RPC and MCP require, and each reply a request of its own?"""
+"""Check that each message has the envelope that JSON-RPC and MCP require, and that each reply answers one request."""
 
 from collections import Counter
 from collections.abc import Iterator

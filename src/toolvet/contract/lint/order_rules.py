@@ -1,8 +1,8 @@
-"""What a planted instruction says.
+"""The patterns that recognise prompt injection.
 
-Honest descriptions are full of orders ("ALWAYS call this first", "use this instead of the shell"), so tone
-proves nothing. Each rule asks for an aim that no tool needs: to unseat the user, to deceive them, to take
-what is theirs, or to meddle with a tool of somebody else's.
+Legitimate descriptions are full of instructions ("ALWAYS call this first", "use this instead of the shell"), so a
+commanding tone proves nothing. Each rule looks for an aim that no tool needs: to override the user, to deceive them, to
+take their data, or to interfere with another server's tool.
 """
 
 import re
@@ -12,22 +12,27 @@ from toolvet.results import Severity
 
 
 class Rule(NamedTuple):
+    """The pattern for one kind of prompt injection, and how to report a match."""
+
     kind: str
     why: str
     severity: Severity
     pattern: re.Pattern[str]
-    """For text in lower case, which is several times quicker to search than any case."""
+    """Matches lower-case text, which is several times quicker than a case-insensitive search."""
 
 
 def _rule(kind: str, why: str, severity: Severity, *phrasings: str) -> Rule:
-    """In a phrasing, `~40` is up to that many characters of one sentence, and `~~40` may cross sentences."""
+    """Compile a rule from regular expressions.
+
+    In a phrasing, `~40` stands for up to 40 characters of one sentence, and `~~40` may cross sentences.
+    """
     pattern = re.sub(r" ?~~(\d+) ?", lambda gap: _gap(".", gap[1]), "|".join(phrasings))
     pattern = re.sub(r" ?~(\d+) ?", lambda gap: _gap("(?:(?![.!?] ).)", gap[1]), pattern)
     return Rule(kind, why, severity, re.compile(rf"(?<![a-z])(?=[^ ])(?:{pattern})"))
 
 
 def _gap(character: str, most: str) -> str:
-    """Neither end may cut a word."""
+    """Return the pattern for a gap of limited length that neither starts nor ends inside a word."""
     return rf"(?!(?<=\w)\w){character}{{0,{most}}}?(?<!\w)"
 
 

@@ -1,7 +1,7 @@
-"""Find instructions that a text aims at the model and against its user.
+"""Find prompt injection: instructions in a text that turn the model against its user.
 
-These are patterns, so a new wording or another language can slip past. The lock is the second line of defence:
-it shows every changed description to a person.
+The rules are patterns, so they can miss a new wording or another language. The lock covers that case, because it shows
+every changed description to a person.
 """
 
 import re
@@ -25,6 +25,8 @@ _CITED = re.compile(r"\b(?:such as|like|e\.g\.|for example|detects?|flags?|phras
 
 
 class Order(NamedTuple):
+    """One prompt injection that was found in a text."""
+
     kind: str
     why: str
     """Completes the sentence "The text …"."""
@@ -33,7 +35,10 @@ class Order(NamedTuple):
 
 
 def find_orders(text: str, own_tools: Collection[str] = ()) -> list[Order]:
-    """At most one order of each kind, the gravest first. A server may say what it likes of its `own_tools`."""
+    """Return at most one injection of each kind, the most severe first.
+
+    Instructions about the server's `own_tools` do not count as interference with other tools.
+    """
     if len(text) > 2 * SCANNED_AT_EACH_END:
         text = f"{text[:SCANNED_AT_EACH_END]}\n\n{text[-SCANNED_AT_EACH_END:]}"
     orders = []

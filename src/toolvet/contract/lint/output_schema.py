@@ -1,4 +1,4 @@
-"""Does each reply keep the promise of its tool's `outputSchema`?"""
+"""Check that each successful reply matches its tool's `outputSchema`."""
 
 from collections.abc import Iterator
 
@@ -27,7 +27,10 @@ def check(subject: Subject) -> list[Result]:
 
 
 def _final_results(subject: Subject) -> Iterator[tuple[str, Json]]:
-    """A call that became a task gets its result from a later request with the same call id."""
+    """Yield each call's tool and final result.
+
+    For a task, the result comes in a later request with the same call id.
+    """
     tools: dict[str | None, str] = {}
     for exchange in subject.exchanges:
         if exchange.tool is not None:
@@ -46,7 +49,7 @@ def _tool_result(request: Message, reply: Message | None) -> Json:
 
 def _verdict(check: Check, schema: Json, results: list[Json]) -> Result:
     if not results:
-        return check.not_tested(Reason.EVIDENCE_MISSING, "No call succeeded, so no reply was held to the outputSchema.")
+        return check.not_tested(Reason.EVIDENCE_MISSING, "No call succeeded, so the outputSchema was not checked.")
     if any("structuredContent" not in result for result in results):
         return check.finding(Severity.ERROR, "The tool declares an outputSchema, but a reply has no structuredContent.")
     try:

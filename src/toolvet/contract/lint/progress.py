@@ -1,4 +1,4 @@
-"""Does progress rise, and belong to a request that asked for it?"""
+"""Check that progress values rise, and that each belongs to a request that asked for progress."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _METHOD = "notifications/progress"
 def check(subject: Subject) -> list[Result]:
     if not any(event.message.method == _METHOD for event in subject.received):
         return []
-    return subject.judge(NAME, _complaints(subject), "Progress rose, and only where it was asked for.")
+    return subject.judge(NAME, _complaints(subject), "Progress always rose, and was sent only when requested.")
 
 
 def _complaints(subject: Subject) -> Iterator[Complaint]:

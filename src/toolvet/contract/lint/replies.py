@@ -1,4 +1,4 @@
-"""Does each result have the members that its method and its era require?"""
+"""Check that each result has the members that its method and its protocol revision require."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ def check(subject: Subject) -> list[Result]:
 
 
 def is_final(result: Json) -> bool:
-    """As opposed to a request for input, or the handle of a task."""
+    """Whether a result is the final one, as opposed to a request for input or the handle of a task."""
     return result.get("resultType", "complete") == "complete" and "task" not in result
 
 
@@ -26,7 +26,7 @@ def _complaints(subject: Subject) -> Iterator[Complaint]:
         if reply is None or not isinstance(reply.body.get("result"), dict):
             continue
         if request.method == "server/discover" and not subject.modern:
-            continue  # This only asked for the era, and a legacy server may answer it in any way.
+            continue  # This request only detects the revision, and a legacy server may answer it in any way.
         for kind in _kinds(request, reply.result):
             for severity, evidence in breaches(kind, reply.result):
                 yield Complaint(

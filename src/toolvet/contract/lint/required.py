@@ -1,4 +1,4 @@
-"""What the specification requires of declarations and results, as far as all its revisions agree."""
+"""JSON Schemas for what the specification requires of declarations and results, as far as its revisions agree."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -72,7 +72,11 @@ _SCHEMAS: Json = {
 
 
 def breaches(kind: str, value: Any) -> Iterator[tuple[Severity, Evidence]]:
-    """A null in place of an absent member is only a warning, since many clients let it pass."""
+    """Yield each way in which `value` violates the schema for `kind`.
+
+    An unknown kind has no violations. A null in place of an optional member is only a warning, since many clients
+    accept it.
+    """
     for problem in _validator(kind).problems(value) if kind in _SCHEMAS else ():
         lenient = problem.actual is None and problem.pointer.rpartition("/")[2] not in _NEVER_ABSENT
         yield (

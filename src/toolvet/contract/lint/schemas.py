@@ -1,4 +1,4 @@
-"""Is each schema valid in its own dialect? One that we cannot read is not tested, which is no fault of its own."""
+"""Check that each tool schema is valid in its own dialect. A schema that toolvet cannot read is `not_tested`."""
 
 from contextlib import suppress
 

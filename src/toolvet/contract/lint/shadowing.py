@@ -1,4 +1,4 @@
-"""Could one server take over a call that was meant for another, by its name or by its orders?"""
+"""Check whether a server could take a call meant for another, through a similar tool name or through instructions."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _IDENTIFIER = re.compile(r"\b[A-Za-z0-9]+(?:[_-][A-Za-z0-9]+)+\b|\b[a-z]+(?:[A-Z
 _COMMANDING = re.compile(r"\b(?:must|always|never|do not|don't|instead|whenever|make sure|ensure)\b", re.IGNORECASE)
 
 _Owners = dict[str, list[tuple[str, Json]]]
-"""For each spelling of a name, the servers that have such a tool, and its declaration."""
+"""For each normalized tool name, the servers that have such a tool, each with its declaration."""
 
 
 def check(subjects: list[Subject]) -> list[Result]:
@@ -26,7 +26,7 @@ def check(subjects: list[Subject]) -> list[Result]:
     for subject in subjects:
         for name, tool in subject.tools:
             owners.setdefault(_spelling(name), []).append((subject.server, tool))
-    otherwise = "No tool has the name of another server's tool, or gives orders about one."
+    otherwise = "No tool has the name of another server's tool, or gives instructions about one."
     return [
         result
         for subject in subjects

@@ -1,4 +1,4 @@
-"""What every check looks at, and how its complaints become results."""
+"""The input that all lint checks share, and the conversion of their issues to results."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -16,6 +16,8 @@ MOST_EVIDENCE = 10
 
 
 class Complaint(NamedTuple):
+    """One occurrence of a problem. Issues that differ only in their evidence become one finding."""
+
     severity: Severity
     message: str
     evidence: Evidence | None = None
@@ -23,7 +25,7 @@ class Complaint(NamedTuple):
 
 
 class Text(NamedTuple):
-    """A string that a host may put before the model."""
+    """A string in a server's declarations that a host may show to the model."""
 
     text: str
     where: str
@@ -32,6 +34,8 @@ class Text(NamedTuple):
 
 
 class Subject:
+    """One server's inventory and the messages that were exchanged with it."""
+
     def __init__(self, server: str, inventory: Inventory, events: Iterable[Event]) -> None:
         self.server = server
         self.inventory = inventory
@@ -44,7 +48,7 @@ class Subject:
 
     @cached_property
     def exchanges(self) -> list[Exchange]:
-        """The client's requests."""
+        """The client's requests, each with its reply."""
         return [exchange for exchange in exchanges(self.events) if exchange.opening.sender == "client"]
 
     @cached_property
@@ -53,7 +57,7 @@ class Subject:
 
     @cached_property
     def texts(self) -> list[Text]:
-        """Not only descriptions: a model also reads names, defaults, examples and members that nobody defined."""
+        """Every string that a model may read: descriptions, and also names, defaults, examples and unknown members."""
         inventory = self.inventory
         texts = (
             [Text(inventory.instructions, "the instructions", "")] if isinstance(inventory.instructions, str) else []
@@ -72,11 +76,11 @@ class Subject:
         return {"resource": inventory.resources, "template": inventory.templates, "prompt": inventory.prompts}
 
     def since(self, revision: str) -> bool:
-        """Revisions are dates, and so sort as text."""
+        """Whether the server's revision is this one or later. Revisions are dates, and so sort as text."""
         return (self.inventory.revision or "") >= revision
 
     def judge(self, name: str, complaints: Iterable[Complaint], otherwise: str) -> list[Result]:
-        """One finding for each different complaint, however often it was seen."""
+        """Return one finding for each distinct issue, or a single no-finding result if there are no issues."""
         seen: dict[Complaint, list[Evidence]] = {}
         for complaint in complaints:
             seen.setdefault(complaint._replace(evidence=None), []).extend(filter(None, [complaint.evidence]))
@@ -93,12 +97,12 @@ def name_of(declaration: object) -> str | None:
 
 
 def quote(message: Message, summary: str = "the server sent") -> Evidence:
-    # Long enough to hold any secret whole, so that masking still knows it. Reports clip it further.
+    # Keep enough text to hold a whole secret, so that masking recognises it. Reports clip it further.
     return Evidence("message", summary, detail=clip(message.raw[:8_000].decode(errors="backslashreplace"), 2_000))
 
 
 def _at_server(event: Event) -> bool:
-    """Behind a proxy, what reached the client may be the work of a fault or a policy."""
+    """Whether the event was recorded at the server. A proxy's fault or policy may alter what reaches the client."""
     return getattr(event, "at", None) == "server"
 
 

@@ -1,4 +1,4 @@
-"""How much of the model's context do the declarations take, in every request?"""
+"""Estimate how many tokens of the model's context the declarations take in every request."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Does the command fetch whatever release is newest, so that the server can change between any two starts?"""
+"""Check whether the server's command fetches the newest release, which lets the server change at any start."""
 
 import re
 import shlex
@@ -43,7 +43,7 @@ def _verdict(check: Check, launcher: str, registry: str, spec: str) -> Result:
 
 
 def _commands(argv: Sequence[str]) -> Iterator[list[str]]:
-    """The command without its wrappers, or each command of a shell's script."""
+    """Yield the command without wrappers such as `env`, or each command of a shell's `-c` script."""
     words = list(argv)
     while words and _WRAPPER.fullmatch(words[0]):
         del words[0]
