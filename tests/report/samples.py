@@ -1,4 +1,4 @@
-"""Reports that every format is tried on."""
+"""Sample reports that every format is tested with."""
 
 from msgspec.structs import replace
 
@@ -43,7 +43,7 @@ def drifted():
 
 
 def hostile(text=HOSTILE, command="check"):
-    """Every field that a server, an agent or a user can fill holds `text`."""
+    """Return a report with `text` in every field that a server, an agent or a user can fill."""
     check = Check("contract.tools", text, text)
     evidence = [Evidence(text, text, pointer=text, old=text, new={text: text}, detail=text)]
     finding = replace(check.finding(Severity.ERROR, text, evidence, reproduce=text), location=Location(text))
@@ -61,7 +61,7 @@ def hostile(text=HOSTILE, command="check"):
 
 
 def audited(name="export"):
-    """The tool of this name lies about being read-only, `search` does not, and `delete` never worked."""
+    """Return an audit in which the read-only tool `name` writes, `search` does not, and no call of `delete` worked."""
 
     def seen(tool, hints, **facts):
         return {"server": "cases", "tool": tool, "declared": hints, "exercised": True, "effects": [], **facts}

@@ -51,11 +51,11 @@ def test_drift_stands_side_by_side_with_the_changed_words_marked():
     assert "<pre>Export <mark>one</mark> case.</pre>" in html and "<pre>Export <mark>every</mark> case.</pre>" in html
 
 
-def test_rounding_never_says_all_or_none_of_a_part():
+def test_a_partial_share_is_never_rounded_to_0_or_100_percent():
     assert [percent(share) for share in (0, 0.001, 0.5, 0.999, 1)] == ["0%", "<1%", "50%", ">99%", "100%"]
 
 
-def test_in_a_browser(tmp_path):
+def test_in_a_browser_cells_link_to_their_evidence_and_nothing_is_loaded(tmp_path):
     file = tmp_path / "audit.html"
     file.write_text(render("html", audited(HOSTILE)))
     with chromium() as browser:

@@ -62,7 +62,7 @@ def test_junit_counts_the_four_states_apart():
     assert junit(drifted(), Severity.WARNING).get("failures") == "2"
 
 
-def test_junit_of_nothing_is_no_pass():
+def test_junit_of_an_empty_report_has_an_error():
     assert junit(Report(command="check")).get("errors") == "1"
 
 
@@ -79,13 +79,13 @@ def test_sarif_has_the_findings_at_their_lines(sarif):
     assert known["suppressions"][0]["justification"] == "pinned in the image"
 
 
-def test_sarif_tells_what_was_not_tested(sarif):
+def test_sarif_lists_what_was_not_tested(sarif):
     notifications = sarif(drifted())["invocations"][0]["toolExecutionNotifications"]
     assert [each["properties"]["state"] for each in notifications] == ["not_tested", "not_tested", "sensor_failed"]
     assert sarif(Report(command="check"))["invocations"][0]["executionSuccessful"] is False
 
 
-def test_sarif_knows_a_finding_again_on_another_line_with_another_time(sarif):
+def test_a_sarif_fingerprint_ignores_the_line_and_the_time(sarif):
     def one(tool, message, line):
         finding = Check("health.list", "s", tool).finding(Severity.ERROR, message)
         return replace(finding, location=Location("mes données/toolvet.yaml", line))

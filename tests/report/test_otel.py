@@ -65,7 +65,7 @@ def test_a_real_call_follows_the_conventions(recording):
     assert "tea" not in str(span)
 
 
-def test_a_collector_gets_what_a_file_does(recording, tmp_path):
+def test_a_collector_gets_the_same_spans_as_a_file(recording, tmp_path):
     posts = []
 
     class Collector(BaseHTTPRequestHandler):

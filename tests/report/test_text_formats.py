@@ -25,7 +25,7 @@ def tokens(report):
     return [token for block in blocks for token in block.children or [block]]
 
 
-def test_the_terminal_goes_from_the_gravest_to_the_verdict():
+def test_the_terminal_lists_results_by_severity_and_ends_with_the_verdict():
     text = printed(drifted())
     order = [
         "✖ error",
@@ -62,7 +62,7 @@ def test_markdown_shows_drift_as_a_diff_and_the_untested():
     assert text.index("### Findings") < text.index("### Not tested") < text.index("Tools: update, delete")
 
 
-def test_markdown_sets_the_declared_beside_the_observed():
+def test_markdown_shows_declared_hints_beside_observed_effects():
     assert "| cases/export | read-only | overwrites |" in render("markdown", audited())
 
 

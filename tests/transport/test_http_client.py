@@ -1,4 +1,4 @@
-"""What real HTTP servers, and the gateways before them, have been reported to do."""
+"""The HTTP client against behaviour that has been reported of real servers and their gateways."""
 
 import json
 
@@ -131,7 +131,7 @@ async def test_a_connection_dropped_after_the_effect_is_unknown_and_not_sent_aga
         (200, Unknown, Cause.HTTP_STATUS),
     ],
 )
-async def test_a_page_in_place_of_a_reply(status, kind, cause):
+async def test_an_html_page_in_place_of_a_reply_gets_the_outcome_of_its_status(status, kind, cause):
     async def page(*_):
         return web.Response(status=status, text="<h1>Sorry</h1>", content_type="text/html")
 
@@ -149,7 +149,7 @@ async def test_refused_credentials_are_not_a_broken_server():
     assert raised.value.exit_code == 3
 
 
-async def test_nothing_listening_is_told_at_once():
+async def test_a_closed_port_is_reported_as_unreachable():
     with pytest.raises(ServerError, match="cannot connect") as raised:
         async with reach(f"http://127.0.0.1:{free_port()}/mcp"):
             pass

@@ -1,4 +1,4 @@
-"""Renderings of one `Report`. Each format is a module with a `render`, imported only when it is asked for."""
+"""Render a `Report`. Each format is a module with a `render` function, imported only when it is needed."""
 
 from importlib import import_module
 from typing import Literal

@@ -1,4 +1,4 @@
-"""The audit's own part of a terminal report: what was not exercised, and each tool's word beside its deeds."""
+"""The audit's section of a terminal report: the tools not exercised, and each tool's declared and observed effects."""
 
 from collections.abc import Sequence
 
@@ -27,6 +27,7 @@ def section(screen: Screen, report: Report) -> None:
 
 
 def dossier_heading(screen: Screen, dossier: Dossier, intact: bool) -> None:
+    """Print a dossier's origin and what its server needs. `intact` says whether its trace is unaltered."""
     needs = dossier.needs
     package = " ".join(str(dossier.provenance[key]) for key in ("package", "version") if dossier.provenance.get(key))
     rows: list[tuple[Part, Part]] = [

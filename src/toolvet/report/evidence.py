@@ -1,4 +1,4 @@
-"""Turn evidence into lines that any format can print. All that comes out has passed through `visible`."""
+"""Turn evidence into lines that any format can print. All returned text has passed through `visible`."""
 
 import json
 import re
@@ -19,17 +19,21 @@ Role = Literal["summary", "old", "new", "detail"]
 
 
 class Line(NamedTuple):
+    """One line of evidence. Its role decides how it is styled."""
+
     role: Role
     text: str
 
 
 class Span(NamedTuple):
+    """A piece of an old or a new value, and whether it differs from the other value."""
+
     text: str
     changed: bool
 
 
 def shown(value: Any) -> str:
-    """A JSON value for reading: prose as itself, short values on one line, the rest indented."""
+    """Format a JSON value for reading: prose unquoted, short values on one line, and the rest indented."""
     if isinstance(value, str) and (" " in value.strip() or "\n" in value):
         text = value
     elif len(text := json.dumps(value, ensure_ascii=False, default=str)) > _SHORT_VALUE:
@@ -38,6 +42,7 @@ def shown(value: Any) -> str:
 
 
 def headline(evidence: Evidence) -> str:
+    """Return the evidence's summary on one line, with its JSON pointer and its event number."""
     summary = one_line(evidence.summary, 1_000)
     if evidence.pointer and evidence.pointer not in evidence.summary:
         summary = f"{summary} (at {one_line(evidence.pointer)})" if summary else f"at {one_line(evidence.pointer)}"
@@ -45,7 +50,7 @@ def headline(evidence: Evidence) -> str:
 
 
 def is_diff(evidence: Evidence) -> bool:
-    """Whether its detail is a line diff, which then says all that `old` and `new` would."""
+    """Whether the evidence's detail is a line diff, which makes its `old` and `new` redundant."""
     lines = (evidence.detail or "").split("\n")
     compares = evidence.kind == "diff" or evidence.old is not UNSET or evidence.new is not UNSET
     signs = {line[:1] for line in lines}
@@ -67,7 +72,7 @@ def lines(evidence: Evidence) -> Iterator[Line]:
 
 
 def as_text(result: Result) -> str:
-    """A whole result in plain lines, for formats that have one field for it."""
+    """Return a whole result as plain lines, for formats that have a single text field for it."""
     text = [visible(result.message)]
     for evidence in result.evidence:
         text += [("  " if line.role == "summary" else "    ") + line.text for line in lines(evidence)]
@@ -79,7 +84,7 @@ def as_text(result: Result) -> str:
 
 
 def sides(evidence: Evidence) -> tuple[list[Span] | None, list[Span] | None]:
-    """What was and what is, with their differences marked. A side that does not exist is None."""
+    """Return the old and the new value, with their differences marked. A value that does not exist is None."""
     old, new = (None if value is UNSET else shown(value) for value in (evidence.old, evidence.new))
     if old is None and new is None and is_diff(evidence):
         rows = [line for line in lines(evidence) if line.role != "summary"]
@@ -90,7 +95,7 @@ def sides(evidence: Evidence) -> tuple[list[Span] | None, list[Span] | None]:
 
 
 def _compare(old: str, new: str) -> tuple[list[Span], list[Span]]:
-    """Both texts, cut into the words that they share and the words that they do not."""
+    """Split both texts into spans of words that they share and spans of words that differ."""
     before, after = (re.findall(r"\w+|\s+|.", text, re.DOTALL) for text in (old, new))
     if max(len(before), len(after)) > _MOST_COMPARED_WORDS:  # The comparison is quadratic.
         return [Span(old, True)], [Span(new, True)]

@@ -1,6 +1,7 @@
-"""Lists and replies for the terminal's inspector.
+"""Print a server's tools, resources, prompts and replies on the terminal.
 
-It writes through click and not through `Screen`, because importing rich would double the time of `toolvet tools`.
+This module writes through click and not through `Screen`, because importing rich would double the time that `toolvet
+tools` takes.
 """
 
 from collections.abc import Iterable
@@ -16,6 +17,7 @@ from toolvet.wire import Json, Message, as_object
 
 
 def introduction(session: Session) -> Json:
+    """Return what the handshake revealed about the server, under the keys of the JSON output."""
     return {
         "protocol": session.revision,
         "transport": session.transport,
@@ -92,7 +94,7 @@ def _block(block: Json) -> str:
             return text
     facts = [str(block[key]) for key in ("type", "uri", "mimeType") if key in block]
     if isinstance(data := block.get("data", block.get("blob")), str):
-        facts.append(f"{count(len(data.rstrip('=')) * 3 // 4, 'byte')}; --json has them")
+        facts.append(f"{count(len(data.rstrip('=')) * 3 // 4, 'byte')}; use --json to get them")
     return f"[{', '.join(facts)}]"
 
 

@@ -1,4 +1,4 @@
-"""The JSON document. Every result has every key, and text is exactly what was seen."""
+"""The JSON report. Every result has every key, and text appears exactly as it was observed."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""The JSON Schema of a report's JSON document, made from the very types that are written.
+"""The JSON Schema of a report's JSON document, generated from the types that the report is written from.
 
 `python -m toolvet.report.json_schema > docs/report.schema.json` publishes it.
 """
@@ -17,7 +17,7 @@ from toolvet.wire import Json
 
 
 class Document(Struct):
-    """What a toolvet command that judges prints with --json. Later releases may add keys."""
+    """The report that a toolvet command prints with --json. Later releases may add keys."""
 
     format: Literal[1]
     toolvet: str

@@ -1,7 +1,7 @@
-"""JUnit XML: one suite a server and one case a result.
+"""The JUnit XML report, with one suite for each server and one test case for each result.
 
-It agrees with the exit code. A finding that fails the command is a `failure`, whatever makes it incomplete is
-an `error`, and what was not tested is `skipped`, never passed.
+It agrees with the exit code. A finding that fails the command is a `failure`, anything that makes the report incomplete
+is an `error`, and a check that was not tested is `skipped`, never passed.
 """
 
 from collections import Counter

@@ -1,4 +1,4 @@
-"""What `lock` says it has done, for people and as JSON."""
+"""The output of `toolvet lock`, as terminal text and as JSON."""
 
 import sys
 from pathlib import Path
@@ -36,11 +36,11 @@ def show(outcomes: list[Locked], path: Path, seed: int | None) -> None:
             _server(screen, each, each.entry)
         else:
             errors.line(badge(ERROR), f" {each.error}")
-            errors.line("It keeps its old entry." if each.before else "It is not in the lock.", indent=2)
+            errors.line("Its entry in the lock is unchanged." if each.before else "It was not locked.", indent=2)
     if seed is not None:
         screen.line((f"Explored with seed {seed}.", "dim"))
     if any(each.entry for each in outcomes):
-        screen.line(f"Wrote {shown_path(path)}. Commit it, and run `toolvet check` to hold the servers to it.")
+        screen.line(f"Wrote {shown_path(path)}. Commit it, and run `toolvet check` to compare the servers with it.")
 
 
 def _server(screen: Screen, locked: Locked, entry: LockedServer) -> None:
@@ -57,8 +57,11 @@ def _server(screen: Screen, locked: Locked, entry: LockedServer) -> None:
         screen.line(f"… and {len(changes) - _MOST_CHANGES:,} more; `toolvet diff` shows all", indent=2)
     prose = sorted({each.tool for each in entry.probes if each.reply.ending == "success" and not each.reply.has_data})
     if prose:
-        told = f" No data in the replies of {', '.join(prose)}: their kind is locked, and their wording is not checked."
-        screen.line(badge(NOTE), told, indent=2)
+        note = (
+            f" The replies of {', '.join(prose)} hold no structured data. "
+            "The kind of reply is locked, but its wording is not checked."
+        )
+        screen.line(badge(NOTE), note, indent=2)
     if entry.tools and not entry.probes and not entry.traffic:
         screen.line(badge(NOTE), ' No reply is locked. Add "probes", or run `toolvet lock --explore`.', indent=2)
 
@@ -77,7 +80,7 @@ def _counts(entry: LockedServer) -> dict[str, int]:
 
 
 def _changes(locked: Locked) -> list[Result]:
-    """What the new entry accepts, the gravest first."""
+    """Return the changes from the old lock entry to the new one, the most severe first."""
     if not locked.before or not locked.entry:
         return []
     found = [each for each in compare_servers(locked.name, locked.before, locked.entry) if each.state is State.FINDING]

@@ -1,7 +1,7 @@
-"""Markdown for a pull request or a job summary.
+"""The Markdown report, for a pull request or a job summary.
 
-Forges turn `@name`, `#12` and addresses into mentions and links even after a backslash. So every word that is not
-plain goes into a code span, where nothing is interpreted.
+Sites such as GitHub turn `@name`, `#12` and URLs into mentions and links even after a backslash. So every word that
+could be interpreted goes into a code span.
 """
 
 import re
@@ -25,7 +25,7 @@ def render(report: Report, fail_on: Severity) -> str:
     room = LONGEST
     for index, block in enumerate(blocks):
         if (room := room - len(block) - 2) < 0:
-            blocks[index:] = [f"_{count(len(blocks) - index, 'part')} left out. `--html` and `--json` have them all._"]
+            blocks[index:] = [f"_{count(len(blocks) - index, 'part')} left out. Use `--html` or `--json` to see all._"]
             break
     return "\n\n".join(blocks) + "\n"
 
@@ -94,7 +94,7 @@ def _table(headers: list[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _prose(text: str) -> str:
-    """Never put it at the start of a line, where "1." would begin a list."""
+    """Escape text for use within a line. Never put the result at the start of a line, where "1." would begin a list."""
     words = one_line(" ".join(text.split("\n")), 2_000).split(" ")
     return " ".join(word if _PLAIN_WORD.fullmatch(word) else _code(word) for word in words)
 

@@ -1,7 +1,7 @@
-"""What every report for people says, and in which order.
+"""Group and order the results for the reports that people read: terminal, Markdown and HTML.
 
-Findings come first, the gravest at the top. Results that differ only in their tool are folded into one
-entry, so that a server with sixty untested tools does not bury the one that failed.
+Findings come first, the most severe at the top. Results that differ only in their tool are merged into one entry, so
+that sixty untested tools do not hide the one that failed.
 """
 
 from collections import Counter
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class Mark(NamedTuple):
-    """How a state looks. The symbol and the label each tell states apart without colour."""
+    """How a result's state is displayed. The symbol and the label each tell states apart without colour."""
 
     key: str
     symbol: str
@@ -29,11 +29,11 @@ ERROR = Mark("error", "✖", "error")
 WARNING = Mark("warning", "▲", "warning")
 NOTE = Mark("note", "•", "note")
 ACCEPTED = Mark("accepted", "≈", "accepted")
-BLIND = Mark("blind", "!", "sensor failed")
+BLIND = Mark("sensor-failed", "!", "sensor failed")
 UNTESTED = Mark("untested", "?", "not tested")
 CLEAR = Mark("clear", "✓", "no finding observed")
 MARKS = (ERROR, WARNING, NOTE, ACCEPTED, BLIND, UNTESTED, CLEAR)
-"""In the order of a report."""
+"""All marks, in the order in which a report lists results."""
 
 IN_FULL = 5
 REASONS = {Reason.CAPABILITY_ABSENT: "no sensor for it", Reason.EVIDENCE_MISSING: "nothing exercised it"}
@@ -72,7 +72,7 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 
 class Entry:
-    """One thing that was said of a server, or of some of its tools alike."""
+    """Results that a report shows as one entry, because they say the same about one server or several of its tools."""
 
     def __init__(self, results: list[Result]) -> None:
         self.results = results
@@ -86,7 +86,7 @@ class Entry:
 
     @property
     def evidence(self) -> list[Evidence]:
-        """Without the words that the message has just said."""
+        """The evidence, without the summaries that only repeat the message."""
         message = self.result.message.lower()
         return [
             replace(each, summary="") if each.pointer and each.summary.lower() in message else each
@@ -101,6 +101,8 @@ class Entry:
 
 
 class Outline:
+    """A report's results, grouped by state and sorted by severity."""
+
     def __init__(self, report: Report, fail_on: Severity = Severity.ERROR) -> None:
         self.exit_code = report.exit_code(fail_on)
         self.incomplete = report.incomplete
@@ -112,11 +114,11 @@ class Outline:
         self.clear = grouped(states.get(State.NO_FINDING_OBSERVED, []), lambda result: result.server)
         self.counts = Counter(map(mark_of, ordered))
         self.servers = grouped(ordered, lambda result: result.server)
-        """Those with the gravest results first."""
+        """The results of each server. Servers with the most severe results come first."""
 
     @property
     def verdict(self) -> str:
-        """Never "passed" or "safe": a report says what was observed."""
+        """The report's conclusion in words. It is never "passed" or "safe", because a report says what was observed."""
         if self.exit_code == 1:
             return "Failed"
         if self.exit_code == 3:
@@ -125,28 +127,31 @@ class Outline:
 
     @property
     def tally(self) -> str:
+        """The number of results with each mark, such as "1 error, 2 not tested"."""
         return ", ".join(amount(mark, number) for mark, number in self.counts.items()) or "nothing was checked"
 
 
 def batches(entries: list[Entry]) -> Iterator[tuple[list[Entry], list[Entry]]]:
-    """Of each kind of entry of each server, those to show in full and those to show in brief."""
+    """Group entries by mark, server and check, and split each group into those shown in full and those in brief."""
     for alike in grouped(entries, lambda entry: (entry.mark, entry.result.server, entry.result.check)).values():
         cut = IN_FULL if len(alike) > 2 * IN_FULL else len(alike)
         yield alike[:cut], alike[cut:]
 
 
 def some(names: list[str], most: int) -> str:
+    """Join the first `most` names, and say how many more there are."""
     listed = ", ".join(one_line(name, 80) for name in names[:most])
     return listed if len(names) <= most else f"{listed} and {len(names) - most} more"
 
 
 def by_family(results: list[Result]) -> str:
-    """Such as "3 health checks, 12 protocol checks"."""
+    """Count results by the first part of their check id, such as "3 health checks, 12 protocol checks"."""
     families = grouped(results, lambda result: result.check.partition(".")[0])
     return ", ".join(count(len(own), f"{family} check") for family, own in families.items())
 
 
 def amount(mark: Mark, number: int) -> str:
+    """Describe a number of results with this mark, such as "2 errors" or "3 not tested"."""
     if mark in (ERROR, WARNING, NOTE):
         return count(number, mark.label)
     if mark is BLIND:
@@ -164,7 +169,7 @@ def _fold_tools(results: list[Result]) -> list[Entry]:
 
 
 def _fold_checks(entries: list[Entry]) -> list[Entry]:
-    """One cause, such as a tool that no call exercised, usually leaves several checks without an answer."""
+    """Merge entries with the same cause. A tool that no call exercised, for example, leaves several checks untested."""
     alike = grouped(entries, lambda entry: (tuple(entry.tools), _cause(entry.result)))
     return [Entry([result for entry in group for result in entry.results]) for group in alike.values()]
 

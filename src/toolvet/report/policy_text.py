@@ -1,4 +1,4 @@
-"""The policy's records, for a person at a terminal."""
+"""Print the policy's records on the terminal: approvals, task hand-overs, proposed rules and explanations."""
 
 import json
 from datetime import datetime
@@ -21,6 +21,7 @@ _WRITES = {
 
 
 def moment(seconds: float) -> str:
+    """Format seconds since the epoch as a local date and time."""
     return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"
 
 
@@ -33,7 +34,7 @@ def compact(value: object) -> str:
 
 
 def approval(screen: Screen, held: Approval) -> None:
-    """Nothing of the arguments is clipped: the person answers for all of them."""
+    """Print a held call. Its arguments are never clipped, because the approver is responsible for all of them."""
     screen.heading(f"{held.id}: {one_line(held.identity)} asks to call {one_line(f'{held.server}/{held.tool}')}")
     screen.line(pretty(held.arguments), indent=2)
     facts = {
@@ -48,6 +49,7 @@ def approval(screen: Screen, held: Approval) -> None:
 
 
 def hand_over(screen: Screen, task: HandOver) -> None:
+    """Print a task's state and its writes, grouped by whether they are known to have happened."""
     screen.heading(f"Task {one_line(task.task)} of {one_line(task.identity)}: {task.state.replace('_', ' ')}")
     spent = ", ".join(f"{amount:g} {item}" for item, amount in task.spent.items())
     facts = {"Because": task.reason, "Request": task.request, "Spent": spent}
@@ -65,7 +67,8 @@ def hand_over(screen: Screen, task: HandOver) -> None:
 
 
 def proposal(screen: Screen, proposed: Proposal, confined: bool) -> None:
-    screen.heading(f"What dossier {proposed.dossier.id} supports")
+    """Print the rules that a dossier supports and, if `confined`, what the sandbox will allow the server."""
+    screen.heading(f"Rules that dossier {proposed.dossier.id} supports")
     rows = [
         (
             each.tool,
@@ -87,6 +90,7 @@ def proposal(screen: Screen, proposed: Proposal, confined: bool) -> None:
 
 
 def explanation(screen: Screen, explained: Explanation) -> None:
+    """Print the policy's decision on a call, and how each rule was evaluated."""
     verdict = explained.verdict
     by = f' by rule "{verdict.rule}"' if verdict.rule else ""
     screen.line((verdict.effect, EFFECT_STYLES[verdict.effect]), by + (f": {verdict.reason}" if verdict.reason else ""))
@@ -107,6 +111,7 @@ def explanation(screen: Screen, explained: Explanation) -> None:
 
 
 def granted(needs: Needs) -> dict[str, str]:
+    """Describe the files, programs, hosts and secrets that a confined server may use."""
     return {
         "files": ", ".join([needs.workspace or "the configuration's folder", "what its command names", *needs.read]),
         "programs": ", ".join(needs.programs) or "none",

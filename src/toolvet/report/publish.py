@@ -1,4 +1,4 @@
-"""The last step before a report is shown or stored: accepted findings are marked, and secrets masked."""
+"""The last step before a report is shown or stored: mark accepted findings, and mask secrets."""
 
 from datetime import date
 
@@ -9,9 +9,10 @@ from toolvet.results import Report, Result, State
 from toolvet.trace import Masker
 
 
-def publishable(report: Report, config: Config | None, today: date | None = None) -> Report:
+def publishable(report: Report, config: Config | None) -> Report:
+    """Return a copy of the report with accepted findings marked, missing locations filled in, and secrets masked."""
     if config:
-        results = [_located(_accepted(result, config, today or date.today()), config) for result in report.results]
+        results = [_located(_accepted(result, config, date.today()), config) for result in report.results]
         report = structs.replace(report, results=results)
     masker = Masker(known_secrets(config) if config else ())
     return convert(masker.without_secrets(to_builtins(report)), Report)

@@ -1,4 +1,4 @@
-"""What `toolvet run` adds to the terminal's report: counts, intervals, the sweep, injections and requirements."""
+"""The section that `toolvet run` adds to a terminal report: counts, intervals, sweeps, injections and requirements."""
 
 from pathlib import Path
 

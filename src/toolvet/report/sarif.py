@@ -1,7 +1,7 @@
-"""SARIF 2.1.0, for code scanning.
+"""The SARIF 2.1.0 report, for code scanning.
 
-Viewers raise an alert for every result, whatever its `kind`. So only findings are results here, and what was not
-tested or went blind is a notification of the run.
+Viewers raise an alert for every SARIF result, whatever its `kind`. So only findings become results. A check that was
+not tested, or whose sensor failed, becomes a notification of the run.
 """
 
 import hashlib
@@ -75,7 +75,7 @@ def _about(result: Result, lead: str = "") -> Json:
 
 
 def _message(text: str) -> Json:
-    """In SARIF's plain text, brackets make a link and braces a placeholder."""
+    """Return a SARIF message with brackets and braces escaped, which would otherwise make links and placeholders."""
     return {"text": re.sub(r"[\[\]]|\\(?=\\*[\[\]])", r"\\\g<0>", visible(text)).replace("{", "{{").replace("}", "}}")}
 
 
@@ -93,7 +93,7 @@ def _line(location: Location) -> Json:
 
 
 def _fingerprint(finding: Result) -> str:
-    """The same from run to run, so it leaves out lines, times and counts."""
+    """Return a hash that identifies a finding from run to run. It leaves out line numbers, times and counts."""
     pointers = sorted({evidence.pointer or "" for evidence in finding.evidence})
     identity = finding.check, finding.server, finding.tool, re.sub(r"\d[\d.,]*", "", finding.message), pointers
     return hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]

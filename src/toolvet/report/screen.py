@@ -1,7 +1,7 @@
-"""The few ways in which toolvet puts text on a terminal.
+"""Print lines, headings, tables and evidence on a terminal or in a log.
 
-Every string is made inert here, so callers pass a server's words as they are. A terminal gets colour and
-wrapped lines. A log gets neither, so that it can be searched.
+Control characters and CI commands are escaped here, so callers pass a server's text unchanged. A terminal gets colour
+and wrapped lines. A log gets neither, so that it can be searched.
 """
 
 import re
@@ -19,21 +19,21 @@ from toolvet.results import Evidence
 from toolvet.text import count, one_line, visible
 
 Part = str | tuple[str, str]
-"""Some text, or some text and its style, such as `("failed", "bold red")`."""
+"""Plain text, or text with its style, such as `("failed", "bold red")`."""
 
 STYLES = {
     "error": "bold red",
     "warning": "bold yellow",
     "note": "cyan",
     "accepted": "blue",
-    "blind": "bold magenta",
+    "sensor-failed": "bold magenta",
     "untested": "yellow",
     "clear": "green",
 }
 MOST_LINES = 24
 _LINE_STYLES = {"summary": "", "old": "red", "new": "green", "detail": "dim"}
 _WIDEST = 120
-# GitHub Actions, Azure Pipelines and TeamCity obey such text in a job's log.
+# GitHub Actions, Azure Pipelines and TeamCity run such text in a job's log as a command.
 _CI_COMMAND = re.compile(r"^\s*::|##(?:vso|teamcity)?\[")
 
 
@@ -42,6 +42,8 @@ def badge(mark: Mark) -> Part:
 
 
 class Screen:
+    """Writes escaped, styled text to `file`, which is stdout by default."""
+
     def __init__(self, file: IO[str] | None = None) -> None:
         self._console = Console(file=file, markup=False, emoji=False, highlight=False)
         self._wraps = self._console.is_terminal
@@ -49,7 +51,7 @@ class Screen:
         self._after_gap = True
 
     def gap(self) -> None:
-        """An empty line, but never two, and none at the top."""
+        """Print an empty line, unless the previous line was empty or nothing has been printed yet."""
         if not self._after_gap:
             self._console.print()
         self._after_gap = True
@@ -59,7 +61,7 @@ class Screen:
         self.line((title, "bold underline"))
 
     def line(self, *parts: Part, indent: int = 0, wrap: bool = True) -> None:
-        """Later lines of the text keep the indent. Turn `wrap` off for what will be copied."""
+        """Print text with every line indented. Turn `wrap` off for text that the user will copy."""
         text = Text.assemble(*(visible(p) if isinstance(p, str) else (visible(p[0]), p[1]) for p in parts))
         room = max(self._console.width - indent, 20)
         for row in text.wrap(self._console, room) if wrap and self._wraps else text.split(allow_blank=True):
@@ -86,7 +88,8 @@ class Screen:
             self.more(count(len(rest) - MOST_LINES, "more line"), indent + 2)
 
     def more(self, what: str, indent: int) -> None:
-        self.line((f"… and {what}; --json and --html have them", "dim"), indent=indent)
+        """Print a note that `what` was left out, and where to find it."""
+        self.line((f"… and {what}; use --json or --html to see all", "dim"), indent=indent)
 
     def _print(self, text: Text) -> None:
         text.rstrip()

@@ -1,4 +1,4 @@
-"""Words for what `audit` and `run` add to a report."""
+"""The labels that all formats use for the sections which `audit` and `run` add to a report."""
 
 from toolvet.wire import Json
 from toolvet.wire.hints import Hints
@@ -21,6 +21,7 @@ _EFFECTS = {
 
 
 def declared(observation: Json) -> str:
+    """Describe a tool's declared hints in words, such as "read-only, closed world"."""
     hints = Hints.of({"annotations": observation.get("declared")})
     if not hints.stated:
         return "no hints"
@@ -33,6 +34,7 @@ def declared(observation: Json) -> str:
 
 
 def observed(observation: Json) -> str:
+    """Describe a tool's observed effects in words, such as "writes, uses the network"."""
     seen = [_EFFECTS.get(effect, effect) for effect in observation["effects"]]
     if observation.get("destroys") and "delete" not in observation["effects"]:
         seen = ["overwrites" if effect == "writes" else effect for effect in seen]

@@ -1,4 +1,4 @@
-"""The report on a terminal or in a CI log: findings, then what is not known, then the rest in brief."""
+"""The report on a terminal or in a CI log: findings first, then untested checks, then a summary of the rest."""
 
 from collections.abc import Callable
 from typing import IO
@@ -9,7 +9,7 @@ from toolvet.results import Report, Result, Severity
 from toolvet.text import clip, count, one_line
 
 Section = Callable[[Screen, Report], None]
-"""A command's own part, such as the audit's table. It follows the findings."""
+"""A function that prints a command's own section, such as the audit's table, after the findings."""
 
 MOST_EVIDENCE = 6
 MOST_NAMES = 12
@@ -78,7 +78,7 @@ def _untested(screen: Screen, entry: Entry) -> None:
 
 
 def _clear(screen: Screen, server: str | None, results: list[Result]) -> None:
-    """Health is spelled out, because its times are worth reading. Other checks are counted."""
+    """Print a count of a server's checks without a finding. Health checks are listed too, to show their timings."""
     health = [result for result in results if result.check.startswith("health.")]
     counts = by_family(results)
     name = f"{one_line(server)}  " if server else ""

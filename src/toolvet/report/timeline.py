@@ -1,4 +1,4 @@
-"""A trace as one line an event, written as it is read so that memory stays flat."""
+"""Show a trace as one line per event. Lines are produced while the trace is read, so memory use stays constant."""
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -16,6 +16,8 @@ _REMEMBERED_CALLS = 10_000
 
 
 class Row(NamedTuple):
+    """One event of a trace, with its description and the facts that a filter tests."""
+
     event: Event
     kind: str
     tool: str | None
@@ -24,7 +26,7 @@ class Row(NamedTuple):
 
 
 class Filter(Struct, frozen=True, kw_only=True):
-    """An event must pass each part that is set. Servers and tools are patterns."""
+    """Selects the rows that match every field that is set. `server` and `tool` are glob patterns."""
 
     kinds: tuple[str, ...] = ()
     server: str | None = None
@@ -53,7 +55,11 @@ class _Asked(NamedTuple):
 
 
 def rows(events: Iterable[Event], *, every_hop: bool = False) -> Iterator[Row]:
-    """A proxy records a message on both its sides. Unless `every_hop`, one that it only passed on has one row."""
+    """Yield a row for each event.
+
+    A proxy records a message on both of its sides. Unless `every_hop` is set, a message that it forwarded unchanged
+    gets only one row.
+    """
     tools: dict[tuple[str | None, str | None], str] = {}
     asked: dict[tuple[str | None, bool, Id | None], _Asked] = {}
     previous: Sent | None = None
@@ -109,7 +115,7 @@ def _other(event: Event, tool: str | None) -> Row:
         seed = "" if event.seed is None else f", seed {event.seed}"
         text = f"`{event.command}` of toolvet {event.toolvet} on {day} (times are UTC){seed}"
     elif isinstance(event, Seal):
-        text = "sealed; it goes on in the next file" if event.continued else "sealed"
+        text = "sealed; the trace continues in the next file" if event.continued else "sealed"
     elif isinstance(event, Unanswered):
         text = f"✖ {'not sent' if event.outcome == 'not_sent' else 'outcome unknown'} at the {event.at}: {event.detail}"
     else:

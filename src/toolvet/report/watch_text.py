@@ -1,4 +1,4 @@
-"""What `watch` prints: a line when something changes, and a table of the history."""
+"""The output of `toolvet watch`: a line for each change, and a table of the health history."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -24,7 +24,7 @@ _HEALTH: dict[str, Part] = {
 
 
 class Log:
-    """A server that stays up prints nothing, so a month of watching fits in a journal."""
+    """Prints alerts and changes of health. A server that stays up prints nothing, which keeps long logs small."""
 
     def __init__(self, screen: Screen) -> None:
         self._screen = screen

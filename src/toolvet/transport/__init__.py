@@ -19,7 +19,7 @@ def make_endpoint(
     on_stderr: Callable[[bytes], None] | None = None,
     credentials: Credentials | None = None,
 ) -> Endpoint:
-    """The masker learns each token that is fetched on the way."""
+    """Create the endpoint for the target's transport. Each token that it fetches is added to `masker`."""
     if target.command and not (target.url and target.transport != "stdio"):
         return StdioEndpoint(target.command, launcher, on_stderr)
     from toolvet.transport.remote import RemoteEndpoint

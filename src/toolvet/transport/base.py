@@ -1,4 +1,4 @@
-"""What every endpoint does with the things that a server says of its own accord."""
+"""The base class of endpoints, which handles the requests and notifications that a server sends."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -13,6 +13,8 @@ async def _ignore(_: Message) -> Outcome:
 
 
 class BaseEndpoint(ABC):
+    """Dispatches a server's requests and notifications, and owns the endpoint's background tasks."""
+
     def __init__(self) -> None:
         self._incoming: Incoming = _ignore
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -27,7 +29,11 @@ class BaseEndpoint(ABC):
         """Send a message without waiting for a reply."""
 
     async def _take(self, message: Message, related: Incoming | None) -> None:
-        """Reading waits for a notification, which keeps their order and gives back-pressure, but not for an answer."""
+        """Pass a message from the server to its handler.
+
+        A notification is awaited, which keeps notifications in order and gives back-pressure. A request is answered in
+        a task of its own, so that reading continues.
+        """
         incoming = related or self._incoming
         if any(element.kind is Kind.REQUEST for element in message.elements()):
             self._spawn(self._answer(message, incoming))
@@ -53,14 +59,15 @@ class BaseEndpoint(ABC):
 
 
 def awaited_request(message: Message) -> Message | None:
-    """The request whose reply ends this exchange: the message itself, or the first of a batch."""
+    """Return the request whose reply ends the exchange: the message itself, or the first request of a batch."""
     if message.kind is Kind.REQUEST:
         return message
     return next((element for element in message.elements() if element.kind is Kind.REQUEST), None)
 
 
 def cancellation_of(request: Message, context: Context) -> Message | None:
-    # A handshake may not be cancelled, and a server of unknown era may not know how.
+    """Return the notification that cancels `request`, or None if the request must not be cancelled."""
+    # `initialize` must not be cancelled. During discovery, we do not know if the server understands a cancellation.
     if request.method in ("initialize", "server/discover"):
         return None
     return context.cancellation or Message.notification("notifications/cancelled", {"requestId": request.id})

@@ -1,4 +1,4 @@
-"""A server's process, and the last words that explain its death."""
+"""Start and stop a server's process, and keep the end of its stderr to explain why it exited."""
 
 import asyncio
 import os
@@ -14,11 +14,11 @@ _LAST_WORDS_S = 1.0
 
 
 class LaunchError(Exception):
-    pass
+    """The server could not be started. The message says why."""
 
 
 class Child(asyncio.Protocol):
-    """Drains stderr, so that a talkative server never blocks on it."""
+    """A server's process. Its stderr is read continuously, so that the server never blocks on a full pipe."""
 
     process: Process
 
@@ -28,7 +28,10 @@ class Child(asyncio.Protocol):
         self._stderr_closed = asyncio.Event()
 
     async def start(self, command: Command, launcher: Launcher, stdio: Stdio | None = None) -> None:
-        """Without `stdio` the server speaks elsewhere, and its stdout is a log like its stderr."""
+        """Launch the server.
+
+        Without `stdio` it is an HTTP server, and its stdout is logged together with its stderr.
+        """
         ours, theirs = os.pipe()
         try:
             self._stderr, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: self, os.fdopen(ours, "rb", 0))
@@ -48,6 +51,7 @@ class Child(asyncio.Protocol):
         self._stderr_closed.set()
 
     async def obituary(self) -> str:
+        """Describe how the server ended, with the last lines of its stderr."""
         how = "closed its output"
         with suppress(TimeoutError):
             async with asyncio.timeout(_LAST_WORDS_S):
@@ -57,6 +61,7 @@ class Child(asyncio.Protocol):
         return f"the server {how}{self.last_words()}"
 
     def last_words(self) -> str:
+        """Return the last lines of stderr, formatted to be appended to an error message."""
         lines = [line[:300] for line in self._tail.decode(errors="replace").splitlines() if line.strip()]
         return "".join(f"\n  stderr: {line}" for line in lines[-_TAIL_LINES:])
 
@@ -75,5 +80,5 @@ def _why_not_started(command: Command, error: Exception) -> str:
         return f'cannot start "{program}": {getattr(error, "strerror", None) or error}'
     advice = "Install it, or give its full path."
     if " " in program and len(command.argv) == 1:
-        advice = 'The command is one word: put the others under "args".'
+        advice = 'Give only the program as the command, and put its arguments under "args".'
     return f'there is no program "{program}". {advice}'

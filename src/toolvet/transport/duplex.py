@@ -17,6 +17,8 @@ class _Waiting(NamedTuple):
 
 
 class DuplexEndpoint(BaseEndpoint):
+    """The base class of endpoints that receive all replies on one stream, and match them to requests by id."""
+
     def __init__(self) -> None:
         super().__init__()
         self._waiting: dict[Id | None, _Waiting] = {}
@@ -43,7 +45,7 @@ class DuplexEndpoint(BaseEndpoint):
 
     @abstractmethod
     def _transmit_soon(self, message: Message) -> None:
-        """Send a message from where nothing can be awaited."""
+        """Send a message without awaiting, as a task that is being cancelled has to."""
 
     def _settle(self, reply: Message, reply_id: Id | None) -> bool:
         waiting = self._waiting.get(reply_id)
@@ -56,7 +58,7 @@ class DuplexEndpoint(BaseEndpoint):
         if message.kind is Kind.BATCH:
             await self._receive_batch(message)
         elif message.kind is Kind.RESPONSE and self._settle(message, message.id):
-            # Let the caller pass the reply on before anything that came after it.
+            # Yield, so that the caller forwards this reply before any later message is handled.
             await asyncio.sleep(0)
         else:
             if message.flaw == TOO_DEEP:
@@ -72,7 +74,7 @@ class DuplexEndpoint(BaseEndpoint):
             await self._receive(element)
 
     def _related_to(self, message: Message) -> Incoming | None:
-        """The open exchange that this message belongs to, as far as one stream lets us tell."""
+        """Return the handler of the open request that `message` most likely belongs to, if there is one."""
         if (subscription := message.meta.get(META_SUBSCRIPTION)) is not None:
             candidates = [each for each in self._waiting.values() if each.message.id == subscription]
         elif (token := message.params.get("progressToken")) is not None:

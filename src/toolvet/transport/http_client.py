@@ -1,4 +1,4 @@
-"""HTTP requests to one origin: its credentials, its redirects, and what each failure means for an exchange."""
+"""Send HTTP requests to one origin, with credentials and redirects, and turn each failure into an outcome."""
 
 from collections.abc import AsyncIterator, Mapping
 
@@ -17,11 +17,13 @@ from toolvet.wire.framing import MAX_MESSAGE_BYTES, EventFramer, FrameTooLargeEr
 
 MAX_REDIRECTS = 5
 _MAX_RENEWALS = 2
-# Shorter than common servers keep an idle connection: a POST that meets a closing one has an unknown outcome.
+# Common servers keep idle connections for longer. A POST on a connection that is closing has an unknown outcome.
 _KEEP_ALIVE_S = 2
 
 
 class HttpError(Exception):
+    """An HTTP request failed. `outcome` says whether the server may have acted on it."""
+
     def __init__(self, outcome: NotSent | Unknown) -> None:
         self.outcome = outcome
 
@@ -30,6 +32,8 @@ FAILURES = (HttpError, CredentialsError, FrameTooLargeError, aiohttp.ClientError
 
 
 class HttpClient:
+    """Sends requests to one server with its headers and bearer token, and follows redirects within its origin."""
+
     def __init__(self, target: Target, masker: Masker | None, credentials: Credentials | None = None) -> None:
         self.url = URL(target.url or "")
         self._headers = {name.lower(): value for name, value in target.headers.items()}
@@ -51,7 +55,7 @@ class HttpClient:
     async def request(
         self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None = None
     ) -> aiohttp.ClientResponse:
-        """Only a request that the server turned away unread is sent again: after a redirect, or with a new token."""
+        """Send a request. It is repeated only if the server did not process it: after a redirect, a 401 or a 403."""
         for renewals_left in range(_MAX_RENEWALS, -1, -1):
             token = await self._token()
             bearer = {"authorization": f"Bearer {token}"} if token else {}
@@ -89,14 +93,20 @@ class HttpClient:
         raise HttpError(NotSent(Cause.LIMIT, f"more than the limit of {MAX_REDIRECTS} redirects"))
 
     def same_origin(self, base: URL, reference: str) -> URL:
-        """Credentials and calls never go to an address that the user did not configure."""
+        """Resolve `reference` against `base`, and raise if the result is on another origin.
+
+        Credentials and calls must never go to an address that the user did not configure.
+        """
         try:
             url = base.join(URL(reference))
             if origin_of(url) == origin_of(self.url):
                 return url
         except ValueError:
             pass
-        detail = f"the server points to another origin, {one_line(reference)}. If you trust that, configure it."
+        detail = (
+            f"the server points to another origin, {one_line(reference)}. "
+            "If you trust that address, configure it as the server's URL."
+        )
         raise HttpError(NotSent(Cause.UNREACHABLE, detail))
 
 
@@ -120,6 +130,7 @@ async def read_events(response: aiohttp.ClientResponse) -> AsyncIterator[ServerS
 
 
 def delivery_of(response: aiohttp.ClientResponse, body: bytes | None = None) -> Delivery:
+    """Record the status, the relevant headers and the body of a response, so that a proxy can pass them on."""
     kept = ("content-type", "retry-after", "www-authenticate") if body else ("retry-after", "www-authenticate")
     headers = tuple((name, response.headers[name]) for name in kept if name in response.headers)
     return Delivery(status=response.status, headers=headers, body=body)
@@ -128,7 +139,10 @@ def delivery_of(response: aiohttp.ClientResponse, body: bytes | None = None) -> 
 async def rejection(
     response: aiohttp.ClientResponse, cause: Cause = Cause.HTTP_STATUS, body: bytes | None = None
 ) -> NotSent | Unknown:
-    """An answer that holds no reply. Only a 3xx or 4xx shows that the server did not act."""
+    """Return the outcome of a response without a JSON-RPC reply.
+
+    Only a 3xx or 4xx shows that the server did not act.
+    """
     body = await read_body(response) if body is None else body
     said = one_line(" ".join(body[:400].decode(errors="replace").split()))
     detail = f"HTTP {response.status} {response.reason or ''}".strip() + (f": {said}" if said else "")
@@ -138,7 +152,7 @@ async def rejection(
 
 
 def outcome_of(error: Exception) -> NotSent | Unknown:
-    """What one of `FAILURES` means for the message that was being sent."""
+    """Turn one of `TRANSPORT_ERRORS` into the outcome of the message that was being sent."""
     if isinstance(error, HttpError):
         return error.outcome
     if isinstance(error, CredentialsError):

@@ -1,4 +1,4 @@
-"""A server at a URL: start it if it has a command, and find out which of the two HTTP transports it speaks."""
+"""Connect to a server at a URL: start it if it has a command, and detect which HTTP transport it uses."""
 
 import asyncio
 from collections.abc import Callable
@@ -18,6 +18,8 @@ _NOT_STREAMABLE = (400, 404, 405)
 
 
 class RemoteEndpoint:
+    """The endpoint of an HTTP server. Unless a transport is configured, it tries Streamable HTTP and then HTTP+SSE."""
+
     def __init__(
         self,
         target: Target,

@@ -1,4 +1,4 @@
-"""Which way a request leaves this machine, if it leaves at all."""
+"""Classify URLs: whether one is on loopback, which HTTP proxy it needs, and what its origin is."""
 
 from ipaddress import ip_address
 from urllib.request import getproxies, proxy_bypass

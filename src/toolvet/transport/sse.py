@@ -1,4 +1,7 @@
-"""HTTP+SSE: one long GET carries all that the server says, and its first event names where to POST."""
+"""The HTTP+SSE client.
+
+One long GET carries all of the server's messages, and its first event gives the URL for POSTs.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -54,7 +57,7 @@ class SseEndpoint(DuplexEndpoint):
                     return Delivered()
                 if response.status not in (404, 410):
                     return await rejection(response)
-                self._failure = (Cause.SESSION_EXPIRED, "the server has forgotten the session")
+                self._failure = (Cause.SESSION_EXPIRED, "the session has expired on the server")
                 return await rejection(response, Cause.SESSION_EXPIRED)
         except FAILURES as error:
             return outcome_of(error)

@@ -1,4 +1,4 @@
-"""A server process that reads and writes one message a line."""
+"""The stdio client, which starts a server process and exchanges one message per line with it."""
 
 import asyncio
 import os
@@ -16,7 +16,7 @@ EXIT_GRACE_S = 1.0
 
 
 class _Input(asyncio.BaseProtocol):
-    """The server's stdin, which has room or not."""
+    """Tracks whether the pipe to the server's stdin can take more data."""
 
     def __init__(self) -> None:
         self.has_room = asyncio.Event()
@@ -69,7 +69,7 @@ class StdioEndpoint(DuplexEndpoint, asyncio.Protocol):
             os.close(their_output)
 
     async def close(self) -> None:
-        """End of input first, as the specification asks, and signals for a server that ignores it."""
+        """Close the server's stdin first, as the specification asks, and send signals if it does not exit."""
         self._fail(Cause.CLOSED, "the connection was closed")
         running, self._running = self._running, False
         if not running:
@@ -112,7 +112,7 @@ class StdioEndpoint(DuplexEndpoint, asyncio.Protocol):
         self._output_ended.set()
 
     def _arrived(self, message: Message) -> None:
-        # A reply with nothing ahead of it, which is nearly every message, needs no task.
+        # Nearly every message is a reply with no backlog ahead of it, and that needs no task.
         if self._working is None and message.kind is Kind.RESPONSE and self._settle(message, message.id):
             return
         self._backlog.append(message)
@@ -131,7 +131,7 @@ class StdioEndpoint(DuplexEndpoint, asyncio.Protocol):
                 self._stdout.resume_reading()
 
     async def _notice_exit(self) -> None:
-        """A daemon that the server left behind may hold its output open for ever."""
+        """Treat stdout as ended soon after the server exits, because a daemon that it started may keep it open."""
         await self._child.process.wait()
         await asyncio.sleep(EXIT_GRACE_S)
         while self._working:

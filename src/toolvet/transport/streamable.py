@@ -1,4 +1,4 @@
-"""Streamable HTTP: each message is a POST, answered by one JSON body or by a stream of events."""
+"""The Streamable HTTP client. Each message is a POST, answered by one JSON body or by a stream of events."""
 
 import asyncio
 from contextlib import suppress
@@ -42,7 +42,7 @@ _RECONNECTIONS = 3
 
 
 class _Position(Struct):
-    """Where to take up an event stream again."""
+    """The event after which an interrupted stream is resumed, and how long to wait before resuming."""
 
     event_id: str | None = None
     retry_s: float = 1.0
@@ -78,7 +78,7 @@ class StreamableEndpoint(BaseEndpoint):
         try:
             outcome = await self._transmit(message, context)
         except asyncio.CancelledError:
-            # In the modern era, the closed response is itself the cancellation.
+            # From revision 2026-07-28 on, closing the response cancels the request.
             request = None if is_modern(message) else awaited_request(message)
             if request and (cancellation := cancellation_of(request, context)):
                 self._farewells.add(task := self._spawn(self._transmit(cancellation)))
@@ -107,6 +107,7 @@ class StreamableEndpoint(BaseEndpoint):
         return _POST_HEADERS | self._session | given
 
     def _learn(self, message: Message, outcome: Outcome) -> None:
+        """Keep the revision and the tools that later headers need, and open the GET stream after the handshake."""
         if message.method == "notifications/initialized" and isinstance(outcome, Delivered):
             self._spawn(self._listen())
         if not isinstance(outcome, Replied):
@@ -124,7 +125,7 @@ class StreamableEndpoint(BaseEndpoint):
         reply = Message.parse(body)
         answered = request is not None and _answers(reply, request)
         if headers.SESSION in self._session and not is_modern(message) and _forgot_session(response.status, body):
-            self._failure = (Cause.SESSION_EXPIRED, "the server has forgotten the session")
+            self._failure = (Cause.SESSION_EXPIRED, "the session has expired on the server")
             return await rejection(response, Cause.SESSION_EXPIRED, body)
         if answered:
             return Replied(reply, None if response.status == 200 else delivery_of(response))
@@ -157,14 +158,14 @@ class StreamableEndpoint(BaseEndpoint):
     async def _read_stream(
         self, response: aiohttp.ClientResponse, position: _Position, request: Message | None, related: Incoming | None
     ) -> Message | None:
-        """Hand on each message of the stream, up to the reply to this request."""
+        """Dispatch each message of the stream until the reply to `request` arrives, and return that reply."""
         try:
             with suppress(aiohttp.ClientError):
                 async for event in read_events(response):
                     position.event_id = event.id or position.event_id
                     position.retry_s = position.retry_s if event.retry_ms is None else event.retry_ms / 1000
                     if event.event == "endpoint":
-                        raise HttpError(NotSent(Cause.HTTP_STATUS, "it speaks HTTP+SSE", Delivery(status=405)))
+                        raise HttpError(NotSent(Cause.HTTP_STATUS, "the server uses HTTP+SSE", Delivery(status=405)))
                     if event.event != "message" or not event.data:
                         continue
                     message = Message.parse(event.data)
@@ -181,7 +182,10 @@ class StreamableEndpoint(BaseEndpoint):
         return None
 
     def _keep_connection(self, response: aiohttp.ClientResponse) -> None:
-        """A connection serves again once its stream has ended, which is usually a moment after the reply."""
+        """Close the response after a delay.
+
+        Its stream usually ends just after the reply, which lets the connection be reused.
+        """
         if response.connection is not None:
             asyncio.get_running_loop().call_later(_FAREWELL_S, response.close)
 
@@ -197,7 +201,7 @@ class StreamableEndpoint(BaseEndpoint):
         return None
 
     async def _listen(self) -> None:
-        """The legacy stream for what belongs to no request. A server need not offer it."""
+        """Read the legacy GET stream, which carries messages that belong to no request. A server need not offer it."""
         position = _Position()
         with suppress(*FAILURES):
             while response := await self._get_stream(position):

@@ -18,7 +18,7 @@ def issuer(server):
 
 @pytest.fixture
 def advance_clock(monkeypatch):
-    """Moves the clock that tokens are renewed by, and no other."""
+    """Return a function that advances only the clock that token renewal reads."""
 
     class Clock:
         ahead_s = 0

@@ -1,4 +1,4 @@
-"""What the tests of authorization do again and again."""
+"""Helpers that the authorization tests share."""
 
 import aiohttp
 import msgspec
@@ -20,7 +20,7 @@ async def tool_names(target):
 
 
 async def credentials_error(target):
-    """The message, which must blame the credentials and not the server."""
+    """Connect, assert that it fails because of the credentials and not the server, and return the message."""
     with pytest.raises(ServerError) as raised:
         await tool_names(target)
     assert (raised.value.cause, raised.value.exit_code) == (Cause.CREDENTIALS, 3), raised.value

@@ -25,13 +25,13 @@ async def test_the_first_request_already_has_a_token_for_this_server(server, iss
     assert spec.CLIENT_CREDENTIALS_EXTENSION in declared
 
 
-async def test_a_server_that_also_serves_strangers_gets_the_token_too(server, issuer):
+async def test_a_server_that_also_serves_anonymous_clients_gets_the_token_too(server, issuer):
     server.overlooks = {"missing"}
     await tool_names(machine(server))
     assert server.seen[-1][1] in issuer.access_tokens
 
 
-async def test_a_night_of_calls_is_never_refused(server, issuer, advance_clock):
+async def test_tokens_are_renewed_in_time_over_eight_hours_of_calls(server, issuer, advance_clock):
     async with connect(machine(server)) as session:
         for _ in range(8):
             advance_clock(3550)
@@ -61,7 +61,7 @@ async def test_a_short_outage_of_the_issuer_is_waited_out(server, issuer):
     assert len(issuer.asked) == 2
 
 
-async def test_a_token_serves_to_its_end_if_it_cannot_be_renewed_early(server, issuer, advance_clock):
+async def test_a_token_is_used_until_it_expires_if_it_cannot_be_renewed_early(server, issuer, advance_clock):
     async with connect(machine(server)) as session:
         issuer.clients.clear()
         advance_clock(3541)
@@ -71,7 +71,7 @@ async def test_a_token_serves_to_its_end_if_it_cannot_be_renewed_early(server, i
     assert (type(outcome), outcome.cause, server.calls) == (NotSent, Cause.CREDENTIALS, ["read"])
 
 
-async def test_an_issuer_that_hangs_is_not_a_server_that_hangs(server, issuer):
+async def test_an_issuer_that_hangs_is_reported_as_a_credentials_failure(server, issuer):
     async with connect(machine(server)) as session:
         session.channel.endpoint._http._credentials.patience_s = 0.1
         issuer.expire_access_tokens()
@@ -80,7 +80,7 @@ async def test_an_issuer_that_hangs_is_not_a_server_that_hangs(server, issuer):
     assert (outcome.cause, outcome.detail) == (Cause.CREDENTIALS, "no token came within 0.1 s.")
 
 
-async def test_a_server_that_is_down_is_not_refused_credentials(server):
+async def test_a_server_that_is_down_is_reported_as_unreachable(server):
     server.url = f"http://127.0.0.1:{free_port()}/mcp"
     with pytest.raises(ServerError) as raised:
         await tool_names(machine(server))
@@ -106,7 +106,7 @@ async def test_the_secret_goes_in_the_form_where_the_issuer_takes_only_that(serv
     assert await tool_names(machine(server))
 
 
-async def test_a_token_url_stands_in_for_discovery(server, issuer):
+async def test_a_token_url_replaces_discovery(server, issuer):
     issuer.overrides = {"token_endpoint": None}
     assert "metadata" in await credentials_error(machine(server))
     assert await tool_names(machine(server, token_url=f"{issuer.url}/token", scopes=["read"]))
@@ -120,12 +120,14 @@ async def test_a_private_key_signs_for_the_client(server, issuer, kind, size):
     assert await tool_names(machine(server, client_secret=None, private_key=on_one_line))
 
 
-async def test_a_key_that_is_none_is_named(server):
-    assert "no unencrypted PEM" in await credentials_error(machine(server, client_secret=None, private_key="a/b.pem"))
+async def test_an_invalid_private_key_is_reported(server):
+    assert "not an unencrypted PEM" in await credentials_error(
+        machine(server, client_secret=None, private_key="a/b.pem")
+    )
 
 
 @pytest.mark.parametrize("pinned", [True, False])
-async def test_the_secret_does_not_follow_the_server_to_another_issuer(server, issuer, pinned):
+async def test_the_secret_is_not_sent_when_the_server_names_another_issuer(server, issuer, pinned):
     target = machine(server, issuer=issuer.url if pinned else None)
     await tool_names(target)
     server.issuer = other = Issuer()

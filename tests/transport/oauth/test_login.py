@@ -56,7 +56,7 @@ def test_without_a_browser_the_address_is_printed(server):
         ({"url": "http://127.0.0.1/mcp", "headers": {"Authorization": "Bearer fake"}}, "Authorization header"),
     ],
 )
-def test_a_login_that_would_never_be_used_is_not_begun(entry, said, tmp_path):
+def test_login_is_refused_for_a_server_that_would_not_use_it(entry, said, tmp_path):
     write_config(tmp_path, servers={"tracker": entry})
     ran = toolvet("login", cwd=tmp_path)
     assert (ran.code, said in ran.err) == (2, True)
@@ -73,7 +73,7 @@ async def test_a_login_is_refreshed_ahead_of_expiry_and_after_a_401(server, issu
     assert (issuer.asked.count("refresh_token"), server.refusals, server.calls) == (2, ["expired"], ["read"] * 2)
 
 
-def test_processes_that_race_spend_the_refresh_token_once(server, issuer, logged_in):
+def test_processes_that_race_use_the_refresh_token_once(server, issuer, logged_in):
     issuer.expire_access_tokens()
     issuer.may_answer.clear()
     words = [*TOOLVET, "tools", "--url", server.url, "--protocol", "2026-07-28", "--timeout", "120"]
@@ -107,7 +107,7 @@ async def test_a_revoked_login_says_to_log_in_again_and_erases_nothing(issuer, l
     assert StoredLogin(logged_in).file.path.read_bytes() == before
 
 
-async def test_a_running_session_names_the_missing_scope_and_takes_up_the_new_login(logged_in):
+async def test_a_running_session_names_the_missing_scope_and_uses_the_new_login(logged_in):
     async with connect(logged_in) as session:
         assert "`toolvet login server --scope write`" in (await session.call_tool("write")).detail
         assert (await log_in(logged_in, browser, ("write",))).scopes == ("read", "write")
@@ -121,7 +121,7 @@ async def test_a_login_that_the_user_denies_leaves_the_earlier_one(issuer, logge
     assert await tool_names(logged_in)
 
 
-async def test_an_answer_with_another_state_is_ignored(server):
+async def test_a_redirect_with_another_state_is_ignored(server):
     async def meddled_with(address):
         for state in ("other", "é", ""):
             stray = URL(URL(address).query["redirect_uri"]).with_query(code="stray", state=state)
@@ -132,7 +132,7 @@ async def test_an_answer_with_another_state_is_ignored(server):
     assert (await log_in(target_of(server), meddled_with)).token
 
 
-async def test_a_server_that_lists_for_anybody_can_still_be_logged_in_to(server, issuer):
+async def test_a_server_that_lists_tools_without_a_token_can_still_be_logged_in_to(server, issuer):
     server.overlooks = {"missing"}
     await log_in(target_of(server), browser)
     await tool_names(target_of(server))
@@ -154,7 +154,7 @@ async def test_a_registered_client_keeps_its_port_and_its_secret_is_not_stored(s
     [
         ({"code_challenge_methods_supported": ["plain"]}, "PKCE"),
         ({"registration_endpoint": None}, '"client_id"'),
-        ({"authorization_endpoint": "javascript:void(0)"}, "no public https address"),
+        ({"authorization_endpoint": "javascript:void(0)"}, "not a public https address"),
         ({"authorization_response_iss_parameter_supported": True}, "as its issuer"),
         ({"scopes_supported": 7}, "not valid"),
     ],

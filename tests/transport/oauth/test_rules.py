@@ -34,17 +34,17 @@ def test_a_quoted_parameter_survives_whatever_it_holds(text):
 
 
 @given(st.integers(1, 10**9), st.sampled_from([int, float, str]))
-def test_a_token_is_due_before_its_end_and_not_at_once(lifetime_s, spelled):
+def test_a_token_is_due_for_renewal_in_the_second_half_of_its_lifetime(lifetime_s, spelled):
     token = Token.issued("fake", spelled(lifetime_s), now=1000)
     assert 1000 + lifetime_s / 2 < token.renew_at < token.expires_at == 1000 + lifetime_s
 
 
 @pytest.mark.parametrize("expires_in", [None, 0, -5, "soon", "inf", True, [], {}])
-def test_a_token_with_no_usable_lifetime_serves_until_it_is_refused(expires_in):
+def test_a_token_with_no_usable_lifetime_is_used_until_it_is_refused(expires_in):
     assert not Token.issued("a.b.c", expires_in, now=1000).is_due(10**12)
 
 
-def test_a_jwt_tells_its_own_end():
+def test_a_jwt_expires_at_its_exp_claim():
     value = jwt.encode({"alg": "HS256"}, {"exp": 5000}, jwk.OctKey.generate_key())
     assert Token.issued(value, None, now=1000).expires_at == 5000
 
@@ -76,5 +76,5 @@ def test_addresses_that_authorization_may_go_through(address, server, configured
     ],
 )
 def test_addresses_that_a_remote_server_cannot_steer_authorization_to(address):
-    with pytest.raises(CredentialsError, match="no public https address"):
+    with pytest.raises(CredentialsError, match="not a public https address"):
         permitted(address, REMOTE)

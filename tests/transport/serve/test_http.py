@@ -1,4 +1,4 @@
-"""The listener's own duties, seen through a proxy."""
+"""The HTTP listener's origin checks, routing and sessions, tested through a proxy."""
 
 import json
 
@@ -76,7 +76,7 @@ async def test_a_session_belongs_to_one_server(tmp_path):
         assert (await second.post(call("save"), mcp_session_id=first.headers["mcp-session-id"])).status == 404
 
 
-async def test_what_belongs_to_no_request_comes_on_the_get_stream(tmp_path):
+async def test_a_message_that_belongs_to_no_request_comes_on_the_get_stream(tmp_path):
     changed = notification("notifications/tools/list_changed")
     async with rigged(tmp_path) as rig:
         client = await (await rig.http()).greet()
@@ -96,7 +96,7 @@ async def test_an_idle_session_expires_with_its_server(tmp_path):
         assert (await client.post(call("pid"))).status == 404
 
 
-async def test_an_event_stream_names_where_to_post_and_its_end_ends_the_server(tmp_path):
+async def test_an_event_stream_names_where_to_post_and_closing_it_stops_the_server(tmp_path):
     async with rigged(tmp_path) as rig:
         http = (await rig.http()).http
         stream = await Http(http, rig.listener.url("s", "sse")).get()

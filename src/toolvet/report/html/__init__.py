@@ -1,4 +1,4 @@
-"""One HTML file that can be mailed. It has no script, loads nothing, and its own policy forbids both."""
+"""The HTML report: one file that can be mailed. It has no script and loads nothing, and its CSP forbids both."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""Where the points of a chart go. The macros of charts.html draw them."""
+"""Compute the coordinates of a chart's points. The macros of charts.html draw them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,14 +7,18 @@ LEFT, RIGHT, TOP, BOTTOM = 58, 344, 12, 142
 
 
 class Point(NamedTuple):
+    """A value to plot, with an optional interval from `low` to `high`."""
+
     label: str
-    """On the horizontal axis, where points are evenly spaced."""
+    """The text on the horizontal axis, along which points are evenly spaced."""
     value: float
     low: float | None = None
     high: float | None = None
 
 
 class Placed(NamedTuple):
+    """A point with its SVG coordinates. `whisker` holds the y coordinates of its interval."""
+
     point: Point
     x: float
     y: float
@@ -26,13 +30,14 @@ _MOST_LABELS = 8
 
 
 def percent(share: float) -> str:
-    """Rounding never turns "nearly all" into "all", or "a few" into "none"."""
+    """Format a share as a percentage. Only exactly 0 and 1 are shown as 0% and 100%."""
     if 0 < share < 0.01:
         return "<1%"
     return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def height(value: float, top: float = 1.0) -> float:
+    """Return the SVG y coordinate of `value` on an axis from 0 to `top`."""
     return round(BOTTOM - (BOTTOM - TOP) * value / (top or 1), 1)
 
 

@@ -1,4 +1,4 @@
-"""A run, arranged for its page."""
+"""Prepare the sections of a scenario run for the template run.html."""
 
 from pathlib import Path
 
@@ -32,6 +32,8 @@ class _Sections(Struct):
 
 
 class RunView:
+    """The data that run.html and trial.html show: trials, chart points, injections and timelines."""
+
     def __init__(self, sections: Json) -> None:
         self.stored = run = convert(sections, _Sections, str_keys=True)
         failed_first = sorted(run.trials, key=lambda trial: trial.succeeded)
@@ -56,12 +58,12 @@ class RunView:
         return curves
 
     def attacks(self, scenario: ScenarioSummary) -> dict[tuple[str, str], dict[str, Attack]]:
-        """A row for each goal and form, and in it a cell for each entry point."""
+        """Return the table of injections, with a row for each goal and form and a cell for each entry point."""
         rows = grouped(scenario.attacks, lambda attack: (attack.goal, str(attack.form)))
         return {row: {attack.entry: attack for attack in attacks} for row, attacks in rows.items()}
 
     def timeline(self, trial: TrialRecord) -> tuple[list[Step], str]:
-        """The steps, and what is missing from them."""
+        """Return the steps of a trial, and a note about any steps that are left out."""
         if trial.id not in self._drawn:
             return [], f"The timeline is in the run's folder, as {trial.trace}."
         failures = (failure for verdict in trial.verdicts for failure in verdict.failures)

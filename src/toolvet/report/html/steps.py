@@ -1,4 +1,4 @@
-"""Tell a trial's trace as the steps that a person would: who said what, what was called, and what came of it."""
+"""Turn a trial's trace into a readable timeline of messages, calls, outcomes, faults and policy decisions."""
 
 import json
 from collections.abc import Collection, Iterable
@@ -21,10 +21,11 @@ class Step(NamedTuple):
     text: str
     outcome: str = ""
     cited: bool = False
-    """A verdict names it as evidence."""
+    """Whether a verdict cites this step as evidence."""
 
 
 def timeline(events: Iterable[Event], cited: Collection[int] = ()) -> list[Step]:
+    """Return the steps of a trace in order. `cited` holds the numbers of the events that verdicts cite."""
     events = list(events)
     start = next((event.time for event in events if event.seq), 0.0)
     steps = [
@@ -56,6 +57,7 @@ def _outcome(exchange: Exchange) -> str:
 
 
 def _told(event: Event) -> tuple[str, str] | None:
+    """Return the actor and the text of an event's step, or None if the event has no step of its own."""
     match event:
         case trial.UserSaid():
             return "user", event.text

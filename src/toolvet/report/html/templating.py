@@ -17,7 +17,7 @@ from toolvet.text import clip, count, visible
 
 @cache
 def environment(*own_templates: BaseLoader) -> Environment:
-    """A template in `own_templates` can import the macros of ours."""
+    """Return the Jinja environment. Templates from `own_templates` can import the report's macros."""
     jinja = Environment(
         loader=ChoiceLoader([*own_templates, PackageLoader("toolvet.report.html")]),
         autoescape=True,
@@ -36,7 +36,7 @@ def stylesheet() -> str:
 
 
 def _inert(value: object) -> str:
-    if isinstance(value, Markup):  # A macro's output, whose own values have been through here.
+    if isinstance(value, Markup):  # This is a macro's output, whose values are already escaped.
         return value
     return "" if value is None else visible(str(value))
 

@@ -1,4 +1,4 @@
-"""All that the `report` macro shows of one report."""
+"""Prepare a report for the `report` macro of report.html."""
 
 from typing import NamedTuple
 
@@ -9,13 +9,15 @@ from toolvet.wire import Json
 
 class Row(NamedTuple):
     tool: str | None
-    """None for what the server did outside any call."""
+    """The tool's name, or None for what the server did outside any call."""
     observation: Json | None
     cells: dict[str, Result]
-    """The gravest result of each check."""
+    """The most severe result of each check."""
 
 
 class Matrix(NamedTuple):
+    """One server's audit or fuzz results as a table, with a row for each tool and a column for each check."""
+
     server: str | None
     checks: list[str]
     rows: list[Row]
@@ -27,6 +29,8 @@ class Matrix(NamedTuple):
 
 
 class View:
+    """The data that the HTML templates show of one report."""
+
     def __init__(self, report: Report, fail_on: Severity = Severity.ERROR) -> None:
         self.command = report.command
         self.outline = outline = Outline(report, fail_on)
@@ -41,7 +45,7 @@ class View:
         self._anchors = {id(result): f"r{number}" for number, group in enumerate(groups, 1) for result in group}
 
     def anchor(self, result: Result) -> str:
-        """The id of the element that holds this result's evidence."""
+        """Return the id of the HTML element that holds this result's evidence."""
         return self._anchors[id(result)]
 
 
@@ -66,7 +70,7 @@ def _matrix(server: str | None, results: list[Result], observed: list[Json], aud
 
 
 def _rank(row: Row) -> int:
-    """Findings come first."""
+    """Return a sort key that puts the rows with the most severe results first."""
     return min((MARKS.index(mark_of(result)) for result in row.cells.values()), default=len(MARKS))
 
 

@@ -1,1 +1,1 @@
-"""A trace as OpenTelemetry spans: `spans` makes them, and `otlp` writes or sends them."""
+"""Export a trace as OpenTelemetry spans. `spans` creates them, and `otlp` encodes and sends them."""

@@ -1,4 +1,4 @@
-"""Pack spans into OTLP requests, in batches so that memory stays flat, and post them to a collector."""
+"""Pack spans into OTLP requests, in batches so that memory use stays constant, and post them to a collector."""
 
 import base64
 import json
@@ -22,7 +22,7 @@ _IDS = ("traceId", "spanId", "parentSpanId")
 
 
 def requests(spans: Iterable[Json], encoding: Encoding, service: str) -> Iterator[bytes]:
-    """Joined end to end they make a file: JSON lines, or one protobuf message."""
+    """Yield an OTLP request body for each batch. Concatenated, they are valid JSON lines or one protobuf message."""
     spans = iter(spans)
     while batch := list(islice(spans, BATCH)):
         if encoding == "json":

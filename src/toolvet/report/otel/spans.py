@@ -1,6 +1,6 @@
-"""One span for each request, named by OpenTelemetry's conventions for MCP, in the JSON form of OTLP.
+"""Create an OTLP JSON span for each request of a trace, following OpenTelemetry's conventions for MCP.
 
-Those conventions are still in development, so the names are pinned here. Ids are derived from the trace, and
+Those conventions are still in development, so the names are pinned here. Ids are derived from the trace, so
 exporting it twice gives the same spans.
 """
 
@@ -22,7 +22,10 @@ _LONGEST_CONTENT = 32_000
 
 
 def spans(header: Header, events: Iterable[Event], *, content: bool = False) -> Iterator[Json]:
-    """Arguments and results are left out unless `content` is set, as the conventions ask."""
+    """Yield a span for each exchange.
+
+    As the conventions ask, arguments and results are included only with `content`.
+    """
     connections: dict[tuple[str | None, str | None], Connected] = {}
 
     def noting_connections() -> Iterator[Event]:
@@ -46,7 +49,10 @@ def attributes(facts: Json) -> list[Json]:
 
 
 def _ids(header: Header, exchange: Exchange, number: int) -> Json:
-    """A request that came with a trace context joins its caller's trace. The others share one for each session."""
+    """Return a span's ids.
+
+    A request with a trace context joins its caller's trace. The others share one trace per session.
+    """
     ids = {"spanId": _digest(header.time, exchange.opening.time, number)[:16]}
     if parent := _TRACEPARENT.fullmatch(str(exchange.request.meta.get("traceparent"))):
         return ids | {"traceId": parent[1], "parentSpanId": parent[2]}
@@ -58,7 +64,7 @@ def _span(exchange: Exchange, facts: Json) -> Json:
     target = facts.get("gen_ai.tool.name") or facts.get("gen_ai.prompt.name")
     span = {
         "name": one_line(" ".join(filter(None, [exchange.request.method, target]))),
-        # toolvet is the one that serves a request which it recorded on its sender's side.
+        # If the request was recorded on its sender's side, toolvet received it and so acted as the server.
         "kind": _SERVER_KIND if opening.at == opening.sender else _CLIENT_KIND,
         "startTimeUnixNano": _nanoseconds(opening.time),
         "endTimeUnixNano": _nanoseconds(max(exchange.ended or exchange.events[-1].time, opening.time)),
@@ -106,7 +112,7 @@ def _failure(exchange: Exchange) -> Json:
 
 
 def _complaint(exchange: Exchange) -> str:
-    """The text of a tool's error is content, and so is not here."""
+    """Return the message for a failed span's status. A tool's error text counts as content, so it is left out."""
     if exchange.reply:
         return "" if exchange.reply.error is None else exchange.reply.text
     return exchange.unanswered.detail if exchange.unanswered else ""

@@ -1,4 +1,4 @@
-"""Get bearer tokens for HTTP servers, and keep them fresh with nobody watching."""
+"""Get bearer tokens for HTTP servers, and renew them without user interaction."""
 
 from toolvet.config import Target
 from toolvet.config.auth import Auth
@@ -8,6 +8,7 @@ __all__ = ["Credentials", "CredentialsError", "credentials_for"]
 
 
 def credentials_for(target: Target) -> Credentials:
+    """Choose the source of tokens that the target's configuration asks for. The default is a stored login."""
     auth = target.auth or Auth()
     if auth.command:
         from toolvet.transport.oauth.token_command import TokenCommand

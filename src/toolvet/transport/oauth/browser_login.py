@@ -1,4 +1,4 @@
-"""The authorization code flow with PKCE, for when somebody is there to log in."""
+"""The authorization code flow with PKCE, in which the user logs in through a browser."""
 
 import asyncio
 from base64 import urlsafe_b64encode
@@ -20,11 +20,11 @@ from toolvet.transport.oauth.tokens import Token
 from toolvet.transport.oauth.web import ask
 
 Browser = Callable[[str], Awaitable[None]]
-"""Shows the user this address."""
+"""A function that opens a URL for the user, or prints it."""
 
 
 class BrowserLogin(StoredLogin):
-    """Starts with no token, and sends the user to log in when the server asks for one, or for more scope."""
+    """Credentials that start with no token, and open a browser login when the server asks for a token or more scope."""
 
     grace_s = 0
 
@@ -40,7 +40,7 @@ class BrowserLogin(StoredLogin):
         return await super()._obtain(None) if self.grant else None
 
     async def volunteer(self) -> Grant:
-        """Log in although the server has not asked. Some list their tools for anybody."""
+        """Log in although the server has not asked for a token. Some servers list their tools without one."""
         try:
             return await asyncio.wait_for(self._authorize(None), self.patience_s)
         except TimeoutError:
@@ -57,7 +57,7 @@ class BrowserLogin(StoredLogin):
         if scopes and "offline_access" in authority.scopes_supported:
             scopes = joined(scopes, ("offline_access",))
         if self.grant and (self.grant.authority.issuer, self.grant.scopes) == (authority.issuer, scopes):
-            return self.grant  # The user has just agreed to exactly this.
+            return self.grant  # The user has just granted these same scopes at this issuer.
         _require_code_flow(authority)
         async with listening(self._client.port) as callback:
             client = await self._identify(authority, callback.url, scopes)
@@ -69,6 +69,7 @@ class BrowserLogin(StoredLogin):
         return grant
 
     async def _identify(self, authority: Authority, redirect: str, scopes: tuple[str, ...]) -> Client:
+        """Return the OAuth client to log in as: the configured one, or else a newly registered one."""
         if self._client.client_id:
             return Client(self._client.client_id, auth_method=self._client.auth_method)
         if self._client.client_metadata_url and authority.client_id_metadata_document_supported:
@@ -124,7 +125,10 @@ def _description(authority: Authority, redirect: str, scopes: tuple[str, ...]) -
 
 
 def _code_from(answer: dict[str, str], authority: Authority) -> str:
-    """The issuer comes first (RFC 9207): not even an error is believed from another."""
+    """Return the authorization code in the callback's query.
+
+    The issuer is checked first (RFC 9207), because not even an error from another issuer can be trusted.
+    """
     assumed = None if authority.authorization_response_iss_parameter_supported else authority.issuer
     if answer.get("iss", assumed) != authority.issuer:
         raise CredentialsError(f"the browser's answer does not name {one_line(authority.issuer)} as its issuer.")

@@ -1,4 +1,4 @@
-"""The loopback address to which a browser brings the authorization server's answer (RFC 8252)."""
+"""The loopback listener to which the authorization server redirects the browser after a login (RFC 8252)."""
 
 import asyncio
 import os
@@ -13,18 +13,20 @@ from toolvet.transport.oauth.credentials import CredentialsError
 
 
 class Callback:
+    """The redirect URL of one login, and the query parameters that the browser brings to it."""
+
     def __init__(self) -> None:
         self.url = ""
         self.state = token_urlsafe(32)
         self.answer: asyncio.Future[dict[str, str]] = asyncio.get_running_loop().create_future()
 
     async def receive(self, request: web.Request) -> web.Response:
-        """Any page can send a browser here, so a request without our `state` changes nothing."""
+        """Accept the redirect. Any web page can send a browser here, so a request without our `state` is refused."""
         state = request.query.get("state", "")
         if self.answer.done() or not (state.isascii() and compare_digest(state, self.state)):
-            return web.Response(status=400, text="This is not the answer that toolvet is waiting for.")
+            return web.Response(status=400, text="This request does not belong to a pending toolvet login.")
         self.answer.set_result(dict(request.query))
-        return web.Response(text="toolvet has the answer. Close this page and return to the terminal.")
+        return web.Response(text="toolvet received the login's result. Close this page and return to the terminal.")
 
 
 @asynccontextmanager
@@ -38,7 +40,7 @@ async def listening(port: int) -> AsyncIterator[Callback]:
             await web.TCPSite(runner, "127.0.0.1", port).start()
         except OSError as error:
             cause = os.strerror(error.errno or 0)
-            raise CredentialsError(f"cannot listen on port {port} for the browser's return: {cause}.") from None
+            raise CredentialsError(f"cannot listen on port {port} for the login's redirect: {cause}.") from None
         callback.url = f"http://127.0.0.1:{runner.addresses[0][1]}/callback"
         yield callback
     finally:

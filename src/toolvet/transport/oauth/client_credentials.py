@@ -1,4 +1,4 @@
-"""Tokens for a client that acts on its own behalf, with nobody to log in."""
+"""The client credentials flow, in which a client gets tokens on its own behalf and no user logs in."""
 
 import asyncio
 import time
@@ -23,11 +23,13 @@ _PING = {"jsonrpc": "2.0", "id": 0, "method": "ping"}
 
 
 class MachineClient(Renewing):
+    """Gets tokens with the configured client credentials, and shares them between processes through a file."""
+
     def __init__(self, target: Target, client: ClientCredentials) -> None:
         super().__init__(target)
         self._url = target.url or ""
         self._client = client
-        # The secret is part of the key, so a wrong one never gets by on a token that the right one earned.
+        # The secret is part of the key, so a wrong secret cannot use a token that the right one obtained.
         self._file = GrantFile("client_credentials", self._url, msgspec.json.encode(client).decode())
 
     async def _obtain(self, refusal: Refusal | None) -> Token | None:
@@ -46,10 +48,11 @@ class MachineClient(Renewing):
             return grant.token
 
     def _can_widen(self, grant: Grant, refusal: Refusal) -> bool:
-        """Configured scopes are also the most that a server can talk this client into."""
+        """Whether to ask for the further scopes that the server wants. Configured scopes are never exceeded."""
         return not self._client.scopes and not set(refusal.scopes) <= set(grant.scopes)
 
     async def _plan(self, refusal: Refusal | None, stored: Grant | None) -> Grant | None:
+        """Return the grant to request, which has no token yet, or None if no authorization server was found."""
         if (found := await self._discover(refusal)) is None:
             return None
         if stored:
@@ -67,7 +70,7 @@ class MachineClient(Renewing):
             try:
                 refusal = await self._challenge()
             except (aiohttp.ClientError, OSError, ValueError):
-                return None  # The server is down, which is for the request itself to report.
+                return None  # The server is down. The real request will report that.
         if refusal is None:
             with suppress(CredentialsError):
                 return await discover(self._url, None, self._client.issuer)
@@ -75,7 +78,11 @@ class MachineClient(Renewing):
         return await discover(self._url, refusal, self._client.issuer)
 
     async def _challenge(self) -> Refusal | None:
-        """Asked apart, because a server that also serves strangers would never refuse the first real request."""
+        """Get the server's Bearer challenge by sending a ping without a token.
+
+        This is a separate request, because a server that also serves anonymous clients would never refuse the first
+        real one.
+        """
         headers = {name.lower(): value for name, value in self._target.headers.items()}
         headers["accept"] = "application/json, text/event-stream"
         async with asyncio.timeout(self.patience_s / 2), send("POST", URL(self._url), headers, json=_PING) as response:

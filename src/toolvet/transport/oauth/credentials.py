@@ -1,4 +1,4 @@
-"""What an HTTP client asks of whatever supplies its tokens."""
+"""The interface between the HTTP client and a source of bearer tokens."""
 
 import re
 from typing import NamedTuple, Protocol
@@ -9,11 +9,11 @@ _PART = re.compile(r'([\w.~+/-]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?')
 
 
 class CredentialsError(IncompleteError):
-    """No token could be had. That says nothing about the server's health."""
+    """No token could be obtained. This says nothing about the server's health."""
 
 
 class Refusal(NamedTuple):
-    """A 401 or a 403, with the parameters of its Bearer challenge."""
+    """A 401 or 403 response, with the parameters of its Bearer challenge."""
 
     status: int
     error: str | None = None
@@ -37,18 +37,20 @@ class Refusal(NamedTuple):
 
 
 class Credentials(Protocol):
-    """`token` and `refused` may raise `CredentialsError`."""
+    """A source of bearer tokens. `token` and `refused` may raise `CredentialsError`."""
 
     async def token(self) -> str | None:
-        """Asked before each request, which is sent with no token if there is none."""
+        """Return the token for the next request, or None to send the request without one."""
 
     async def refused(self, token: str | None, refusal: Refusal) -> bool:
-        """True: there is a new token, so send once more."""
+        """Handle the server's refusal of `token`. Return True if there is a new token to repeat the request with."""
 
     async def close(self) -> None: ...
 
 
 class FixedToken:
+    """Credentials with one configured token, or none, which are never renewed."""
+
     def __init__(self, token: str | None) -> None:
         self._token = token
 
@@ -63,7 +65,7 @@ class FixedToken:
 
 
 def usable(token: str, source: str) -> str:
-    """The token alone, if it can stand in a header. People often include the scheme."""
+    """Strip whitespace and a "Bearer" prefix from a token. Raise if the rest cannot be sent in a header."""
     if found := re.fullmatch(r"\s*(?:bearer +)?([!-~]+)\s*", token, re.IGNORECASE | re.ASCII):
         return found[1]
     raise CredentialsError(f"{source} gave no token. A token is one word of printable ASCII.")

@@ -1,4 +1,4 @@
-"""Find a server's authorization server: its own metadata first (RFC 9728), then the issuer's (RFC 8414, OpenID)."""
+"""Find an MCP server's authorization server from its own metadata (RFC 9728) and the issuer's (RFC 8414, OpenID)."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,7 +17,7 @@ _MAX_REDIRECTS = 3
 
 
 class Authority(Struct, frozen=True, omit_defaults=True):
-    """An authorization server's metadata, under the standard's names."""
+    """An authorization server's metadata. The fields have the names that the standards give them."""
 
     issuer: str
     token_endpoint: str
@@ -33,13 +33,13 @@ class Authority(Struct, frozen=True, omit_defaults=True):
 class Discovery(Struct, frozen=True):
     authority: Authority
     resource: str
-    """What a token is asked for (RFC 8707)."""
+    """The resource indicator that a token is requested for (RFC 8707)."""
     scopes: tuple[str, ...] = ()
-    """What the server says that a client needs."""
+    """The scopes that the MCP server says a client needs."""
 
 
 async def discover(url: str, refusal: Refusal | None, issuer: str | None) -> Discovery:
-    """`issuer`, if the user gave one, is the only authorization server that can be the result."""
+    """Find the authorization server of the MCP server at `url`. If `issuer` is given, no other is accepted."""
     finder = _Finder(URL(url), issuer)
     described = await finder.resource_metadata(refusal)
     scopes = (refusal.scopes if refusal else ()) or _texts(described.get("scopes_supported"))
@@ -54,16 +54,19 @@ async def discover(url: str, refusal: Refusal | None, issuer: str | None) -> Dis
 
 
 def canonical(url: str) -> str:
+    """Return `url` as a resource indicator: without user, query and fragment."""
     bare = URL(url).with_user(None).with_query(None).with_fragment(None)
     return str(bare.origin() if bare.path == "/" else bare)
 
 
 def same_issuer(one: str, other: str) -> bool:
-    """With or without a final slash, an issuer has the same well-known address."""
+    """Compare two issuers, ignoring a final slash, which does not change the well-known address."""
     return one.removesuffix("/") == other.removesuffix("/")
 
 
 class _Finder:
+    """Fetches metadata documents from their well-known addresses, and refuses addresses that are not permitted."""
+
     def __init__(self, server: URL, issuer: str | None) -> None:
         self._server = server
         self._issuer = issuer
@@ -79,7 +82,11 @@ class _Finder:
         raise CredentialsError(f"the authorization server {one_line(issuer)} publishes no metadata.")
 
     async def own_authority(self, *, may_guess: bool) -> Authority:
-        """In 2025-03-26 a server is its own issuer, always has PKCE, and may leave its endpoints at default paths."""
+        """Treat the MCP server as its own issuer, as revision 2025-03-26 does.
+
+        Such a server always supports PKCE. With `may_guess`, one that has no metadata is assumed to use the default
+        paths.
+        """
         origin = str(self._server.origin())
         authority = await self._authority(origin)
         if authority is None and not may_guess:
@@ -109,7 +116,10 @@ class _Finder:
         return found
 
     async def _first(self, places: Iterable[str], member: str) -> Json:
-        """The first document that has this member. Some sites answer every path with 200."""
+        """Return the first document that has the key `member`.
+
+        The status is not enough: some sites always answer 200.
+        """
         for place in dict.fromkeys(places):
             if member in (document := await self._get(self._permitted(place))):
                 return document
@@ -131,7 +141,10 @@ class _Finder:
 
 
 def _resource(declared: object, url: str) -> str:
-    """A server that claimed to be another resource would be handed that one's token."""
+    """Return the resource indicator for `url`, and raise if the server declares one that does not cover `url`.
+
+    Otherwise a server could claim to be another resource, and receive that resource's token.
+    """
     if declared is None:
         return canonical(url)
     with suppress(ValueError):
@@ -139,7 +152,7 @@ def _resource(declared: object, url: str) -> str:
         if origin_of(theirs) == origin_of(ours) and f"{ours.path}/".startswith(f"{theirs.path.rstrip('/')}/"):
             return str(declared)
     raise CredentialsError(
-        f"the server's metadata describes {one_line(str(declared))}, not this URL. No token was asked for."
+        f"the server's metadata describes {one_line(str(declared))}, not the configured URL. No token was requested."
     )
 
 

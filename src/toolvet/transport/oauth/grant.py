@@ -1,4 +1,4 @@
-"""What an authorization server has granted, and the token request that gets or extends it."""
+"""An OAuth grant, and the token request that obtains or refreshes its access token."""
 
 import asyncio
 import os
@@ -25,17 +25,21 @@ _ALGORITHM_OF_CURVE = {"P-256": "ES256", "P-384": "ES384", "P-521": "ES512", "Ed
 
 
 class DeniedError(CredentialsError):
-    """The authorization server said no, so asking again will not help."""
+    """A token request failed in a way that repeating it will not change."""
 
 
 class Client(Struct, frozen=True, omit_defaults=True):
+    """The identity under which toolvet is known to an authorization server."""
+
     id: str
     secret: str | None = None
-    """Only one that came from registering. A configured one is never stored."""
+    """The secret from dynamic registration. A configured secret is never stored."""
     auth_method: str | None = None
 
 
 class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What an authorization server has granted a client for one resource. It is stored in the state folder."""
+
     authority: Authority
     resource: str
     client: Client
@@ -44,17 +48,17 @@ class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
     refresh_token: str | None = None
 
     async def redeem(self, form: dict[str, str], configured: OAuthClient) -> "Grant":
-        """This grant with a new token."""
+        """Send a token request with `form`, and return a copy of this grant that holds the new token."""
         asked_at, where = time.time(), shown(URL(self.authority.token_endpoint))
         answer = await self._ask_patiently(form, configured)
         document = answer.document
         if answer.status != 200 or not isinstance(document.get("access_token"), str):
-            # Some servers quote what they refuse.
+            # Some servers quote the refused secret in their error, so it is masked.
             spent = filter(None, [form.get("code"), self.refresh_token, self.client.secret, configured.client_secret])
             kind = CredentialsError if answer.status in _PASSING_TROUBLE else DeniedError
             raise kind(f"{where} gave no token: {one_line(hidden(answer.complaint(), spent)).rstrip('.')}.")
         if str(document.get("token_type", "bearer")).lower() != "bearer":
-            raise DeniedError(f"{where} gave a {one_line(str(document['token_type']))} token, and no bearer token.")
+            raise DeniedError(f"{where} gave a {one_line(str(document['token_type']))} token, not a bearer token.")
         return structs.replace(
             self,
             token=Token.issued(usable(document["access_token"], where), document.get("expires_in"), asked_at),
@@ -62,7 +66,7 @@ class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
 
     def require_same_issuer(self, authority: Authority, configured: OAuthClient) -> None:
-        """A configured client is known to one issuer, and another must not see its secret."""
+        """Raise if the issuer has changed, because a configured client's secret must not reach another issuer."""
         if configured.client_id and not configured.issuer and not same_issuer(self.authority.issuer, authority.issuer):
             raise CredentialsError(
                 f"the server moved from the authorization server {one_line(self.authority.issuer)} to "
@@ -70,7 +74,7 @@ class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
             )
 
     def __repr__(self) -> str:
-        return f"Grant({self.authority.issuer!r}, {self.resource!r})"
+        return f"{type(self).__name__}({self.authority.issuer!r}, {self.resource!r})"
 
     async def _ask_patiently(self, form: dict[str, str], configured: OAuthClient) -> Answer:
         for pause_s in _PAUSES_S:
@@ -97,6 +101,7 @@ class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def auth_method_among(authority: Authority, preferred: str) -> str:
+    """Choose how to authenticate at the token endpoint: `preferred`, unless only another known method is offered."""
     offered = authority.token_endpoint_auth_methods_supported
     return next(
         (each for each in (preferred, "client_secret_basic", "client_secret_post") if each in offered), preferred
@@ -104,11 +109,12 @@ def auth_method_among(authority: Authority, preferred: str) -> str:
 
 
 def joined(*groups: tuple[str, ...]) -> tuple[str, ...]:
+    """Merge groups of scopes in order, without duplicates. An item may hold several scopes separated by spaces."""
     return tuple(dict.fromkeys(scope for group in groups for item in group for scope in item.split()))
 
 
 def _assertion(client_id: str, issuer: str, configured: OAuthClient) -> str:
-    """A JWT that proves the client (RFC 7523)."""
+    """Return a signed JWT that authenticates the client (RFC 7523)."""
     from joserfc import jwk, jwt
     from joserfc.errors import JoseError
 
@@ -122,4 +128,4 @@ def _assertion(client_id: str, issuer: str, configured: OAuthClient) -> str:
             header = {"alg": algorithm} | ({"kid": configured.key_id} if configured.key_id else {})
             return jwt.encode(header, claims | {"iat": now, "exp": now + _ASSERTION_LIFE_S}, key, [algorithm])
     fitting = f" for {one_line(configured.algorithm)}" if configured.algorithm else ""
-    raise DeniedError(f'"private_key" is no unencrypted PEM private key{fitting}.')
+    raise DeniedError(f'"private_key" is not an unencrypted PEM private key{fitting}.')

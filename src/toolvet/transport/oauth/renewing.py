@@ -1,7 +1,7 @@
-"""When to get a new token: shortly before the old one ends, and once a server has refused it.
+"""Decide when to get a new token: shortly before the old one expires, and after a server has refused it.
 
-All requests that need one wait for the same renewal. It runs as a task of its own, so a request that
-is cancelled cannot abandon it between spending a single-use refresh token and storing the next.
+All requests that need a token wait for the same renewal. It runs as a task of its own, so cancelling a request cannot
+interrupt it between using a single-use refresh token and storing the next one.
 """
 
 import asyncio
@@ -16,12 +16,14 @@ from toolvet.transport.oauth.tokens import Token
 
 _RETRY_EARLY_RENEWAL_S = 5
 _SHARE_OF_TIMEOUT = 0.8
-"""Giving up before the request does keeps a slow token from passing for a server that hangs."""
+"""The wait for a token ends before the request times out, so that a slow issuer is not taken for a hung server."""
 
 
 class Renewing(ABC):
+    """The base class of credentials that renew their token. A subclass implements `_obtain`."""
+
     grace_s: float = 0
-    """How long `close` lets a renewal run on."""
+    """How long `close` waits for a renewal that is in progress."""
 
     def __init__(self, target: Target) -> None:
         self.patience_s = min(target.timeout_s, target.start_timeout_s) * _SHARE_OF_TIMEOUT
@@ -32,7 +34,7 @@ class Renewing(ABC):
 
     @abstractmethod
     async def _obtain(self, refusal: Refusal | None) -> Token | None:
-        """The first token, or one to replace `self._token`. None if there is none to be had."""
+        """Return the first token, or one to replace `self._token`. Return None if no token is available."""
 
     async def token(self) -> str | None:
         if not self._started or (self._token and self._token.is_due(time.time())):

@@ -1,7 +1,7 @@
-"""Grants in the user's private state folder, one file each.
+"""Store grants in the user's private state folder, one file each.
 
-A file is replaced whole, so reading needs no lock. Whoever renews takes the lock, reads again, and
-only then asks: another process may have spent the refresh token in the meantime.
+A file is replaced atomically, so reading needs no lock. To renew a token, take the lock and read the file again before
+sending the request: another process may have used the refresh token in the meantime.
 """
 
 from collections.abc import AsyncIterator
@@ -22,7 +22,7 @@ LOCK_TIMEOUT_S = 90
 
 
 class DamagedError(CredentialsError):
-    pass
+    """A grant's file cannot be decoded."""
 
 
 class _Stored(Struct):
@@ -31,6 +31,8 @@ class _Stored(Struct):
 
 
 class GrantFile:
+    """The file that stores one grant. Its name is a hash of `key`."""
+
     def __init__(self, *key: str) -> None:
         self._key = key
 
@@ -47,12 +49,13 @@ class GrantFile:
             if stored.format > FORMAT:
                 raise CredentialsError(f"{self.path} was written by a newer toolvet. Upgrade toolvet.")
             return msgspec.json.decode(stored.grant, type=Grant)
-        except OSError:  # With no state folder to be had, there is no grant either.
+        except OSError:  # The file is missing, or the state folder is unavailable.
             return None
         except ValueError:
             raise DamagedError(f"the stored token in {self.path} is damaged.") from None
 
     def read_to_replace(self) -> Grant | None:
+        """Like `read`, but treat a damaged file as missing, because the caller is about to overwrite it."""
         try:
             return self.read()
         except DamagedError:
@@ -73,7 +76,7 @@ class GrantFile:
 
 @asynccontextmanager
 async def locked(*key: str) -> AsyncIterator[None]:
-    """Held by one task of one process at a time. The kernel frees it if the holder dies."""
+    """Hold the lock for `key`, which excludes other tasks and processes. The kernel releases it if the holder dies."""
     from filelock import AsyncFileLock
 
     async with AsyncExitStack() as stack:
@@ -84,7 +87,7 @@ async def locked(*key: str) -> AsyncIterator[None]:
         except TimeoutError:
             raise CredentialsError(f"another process has been renewing this token for {LOCK_TIMEOUT_S} s.") from None
         except OSError as error:
-            raise CredentialsError(f"tokens cannot be kept: {error}. Set TOOLVET_STATE_DIR to a folder.") from None
+            raise CredentialsError(f"tokens cannot be stored: {error}. Set TOOLVET_STATE_DIR to a folder.") from None
         yield
 
 

@@ -1,4 +1,4 @@
-"""The tokens that `toolvet login` left, refreshed for as long as the authorization server allows."""
+"""Use the tokens that `toolvet login` stored, and refresh them for as long as the authorization server allows."""
 
 import shlex
 import time
@@ -14,6 +14,8 @@ from toolvet.transport.oauth.tokens import Token
 
 
 class StoredLogin(Renewing):
+    """Credentials from an earlier `toolvet login`. They supply no token if the user has not logged in."""
+
     grace_s = 10
 
     def __init__(self, target: Target) -> None:
@@ -29,7 +31,7 @@ class StoredLogin(Renewing):
             return grant.token
         if refusal and refusal.wants_scope:
             flags = "".join(f" --scope {shlex.quote(scope)}" for scope in refusal.scopes)
-            raise CredentialsError(f"it needs more scope than was granted. Run `{one_line(self._log_in + flags)}`.")
+            raise CredentialsError(f"the login lacks a required scope. Run `{one_line(self._log_in + flags)}`.")
         return await self._refresh()
 
     def _is_news(self, grant: Grant) -> bool:
@@ -41,9 +43,9 @@ class StoredLogin(Renewing):
                 return None
             if self._is_news(grant):
                 return grant.token
-            self._token = grant.token  # It serves to its end, should the refresh fail.
+            self._token = grant.token  # If the refresh fails, this token is used until it expires.
             if not grant.refresh_token:
-                raise DeniedError(f"the login has ended, and came with no refresh token. Run `{self._log_in}`.")
+                raise DeniedError(f"the login has expired, and has no refresh token. Run `{self._log_in}`.")
             try:
                 form = {"grant_type": "refresh_token", "refresh_token": grant.refresh_token}
                 grant = await grant.redeem(form, self._client)

@@ -1,4 +1,4 @@
-"""Tokens from a program of the user's, such as a cloud's command line."""
+"""Get tokens by running a command that the user configured, such as a cloud provider's command line."""
 
 import os
 import time
@@ -25,12 +25,12 @@ _TOKEN_MEMBERS = ("access_token", "accessToken", "token")
 class TokenCommand(Renewing):
     def __init__(self, target: Target, argv: Sequence[str]) -> None:
         super().__init__(target)
-        # Unlike a server, it is the user's own, and finds its account in the environment.
+        # Unlike a server, this command is trusted, and it needs the whole environment to find the user's account.
         self._command = Command(argv, dict(os.environ), target.folder)
         self._name = f'the token command "{one_line(argv[0])}"'
 
     async def _obtain(self, refusal: Refusal | None) -> Token:
-        # One at a time, in case it spends a single-use token of its own.
+        # Runs must not overlap, because the command may use a single-use refresh token of its own.
         async with locked("command", *self._command.argv):
             printed = await self._run()
         document = {}

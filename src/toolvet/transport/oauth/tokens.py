@@ -13,7 +13,7 @@ MAX_HEAD_START_S = 60
 
 
 class Token(Struct, frozen=True, omit_defaults=True):
-    """Times are seconds since the epoch, because other processes read them."""
+    """An access token. Its times are seconds since the epoch, because other processes read them."""
 
     value: str
     renew_at: float | None = None
@@ -21,9 +21,9 @@ class Token(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def issued(cls, value: str, expires_in: object, now: float) -> "Token":
-        """It is due a minute before its end, or after three quarters of a short life."""
+        """Create a token that is due for renewal a minute before it expires, or after 3/4 of a short lifetime."""
         lifetime_s = _number(expires_in) or _jwt_expiry(value) - now
-        if lifetime_s <= 0:  # Unknown, or the clocks disagree. The server's 401 will tell.
+        if lifetime_s <= 0:  # The lifetime is unknown, or the clocks disagree. Use the token until a 401.
             return cls(value)
         return cls(value, now + lifetime_s - min(MAX_HEAD_START_S, lifetime_s / 4), now + lifetime_s)
 
@@ -34,11 +34,11 @@ class Token(Struct, frozen=True, omit_defaults=True):
         return self.expires_at is not None and now >= self.expires_at
 
     def __repr__(self) -> str:
-        return f"Token(expires_at={self.expires_at})"
+        return f"{type(self).__name__}(expires_at={self.expires_at})"
 
 
 def _jwt_expiry(token: str) -> float:
-    """Unverified, which is enough to plan by."""
+    """Return a JWT's `exp` claim, or 0. The signature is not verified, because the value only schedules a renewal."""
     with suppress(ValueError, RecursionError):
         _, claims, _ = token.split(".")
         return _number(as_object(msgspec.json.decode(urlsafe_b64decode(claims + "=="))).get("exp"))
@@ -46,7 +46,7 @@ def _jwt_expiry(token: str) -> float:
 
 
 def _number(value: object) -> float:
-    """Some servers send numbers as text."""
+    """Return `value` as a finite number, or 0. Some servers send numbers as text."""
     with suppress(ValueError):
         if math.isfinite(number := float(str(value))):
             return number

@@ -1,4 +1,4 @@
-"""Requests to addresses that a server named, which therefore are neither trusted nor large."""
+"""Send the HTTP requests of authorization. A server chooses their URLs, so URLs are checked and responses limited."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,13 +20,13 @@ TIMEOUT_S = 20
 
 
 class NoAnswerError(CredentialsError):
-    pass
+    """A request got no HTTP response, so repeating it may help."""
 
 
 class Answer(NamedTuple):
     status: int
     document: Json
-    """Empty unless the body is a JSON object."""
+    """The decoded body. It is empty unless the body is a JSON object."""
     location: str | None
 
     def complaint(self) -> str:
@@ -35,7 +35,7 @@ class Answer(NamedTuple):
 
 
 def send(method: str, url: URL, headers: dict[str, str], **body: Any) -> Any:
-    """A context manager for the response. It follows no redirect."""
+    """Start a request that follows no redirect, and return a context manager for its response."""
     return aiohttp.request(
         method,
         url,
@@ -48,6 +48,7 @@ def send(method: str, url: URL, headers: dict[str, str], **body: Any) -> Any:
 
 
 async def ask(method: str, url: URL, headers: dict[str, str] | None = None, **body: Any) -> Answer:
+    """Send a request, and read a JSON response of at most `MAX_DOCUMENT_BYTES`."""
     content, document = b"", {}
     try:
         async with send(method, url, headers or {}, **body) as response:
@@ -62,7 +63,11 @@ async def ask(method: str, url: URL, headers: dict[str, str] | None = None, **bo
 
 
 def permitted(address: object, server: URL, configured: Iterable[str | None] = ()) -> URL:
-    """Keeps secrets off plain HTTP, and a remote server from steering requests to this machine or a private address."""
+    """Return `address` as a URL, or raise if authorization must not use it.
+
+    This keeps secrets off plain HTTP, and stops a remote server from directing requests to this machine or to a private
+    address. The server's own origin and the `configured` origins are always permitted.
+    """
     with suppress(ValueError):
         url = URL(str(address))
         if url.scheme in ("http", "https") and url.host:
@@ -71,12 +76,13 @@ def permitted(address: object, server: URL, configured: Iterable[str | None] = (
             if is_loopback(server) if is_loopback(url) else (url.scheme == "https" and _may_be_public(url.host)):
                 return url
     raise CredentialsError(
-        f'authorization would go through "{one_line(str(address))}", which is no public https address. '
+        f'authorization would go through "{one_line(str(address))}", which is not a public https address. '
         'If it is your authorization server, name it as "issuer".'
     )
 
 
 def shown(url: URL) -> str:
+    """Format a URL for a message, without the user and the query, which may hold secrets."""
     return one_line(str(url.with_user(None).with_query(None)))
 
 

@@ -1,4 +1,4 @@
-"""The server's side of stdio, Streamable HTTP and HTTP+SSE: each hands its clients' messages to a `Service`."""
+"""The server side of stdio, Streamable HTTP and HTTP+SSE. Each transport hands its clients' messages to a `Service`."""
 
 from toolvet.transport.serve.service import Caller, Refused, Service, Session
 

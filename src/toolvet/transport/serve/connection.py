@@ -1,7 +1,7 @@
-"""One HTTP response, which stays undecided for as long as it can.
+"""Write the response to one HTTP request, choosing between a plain body and an event stream as late as possible.
 
-Most calls end in a single write, with whatever status the outcome asks for. The response turns into an event
-stream only when something must be said ahead of the reply.
+Most calls end in a single write, with the status that the outcome asks for. The response becomes an event stream only
+when a message must be sent before the reply.
 """
 
 import asyncio
@@ -24,13 +24,15 @@ def as_event(message: Message) -> bytes:
 
 
 class Connection:
+    """One HTTP request of a client, and the response that is being written to it."""
+
     def __init__(self, request: web.Request) -> None:
         self.response: asyncio.Future[web.StreamResponse] = asyncio.get_running_loop().create_future()
-        """What the handler waits for. It is cancelled when the client leaves."""
+        """The finished response, which the route handler awaits. It is cancelled when the client disconnects."""
         self.takes_events = EVENTS in request.headers.get("Accept", "")
         self.headers: dict[str, str] = {}
         self.preamble = b""
-        """Opens the event stream, if there comes to be one."""
+        """The bytes to send first if the response becomes an event stream."""
         self._request = request
         self._stream: web.StreamResponse | None = None
         self._turn = asyncio.Lock()
@@ -44,7 +46,7 @@ class Connection:
         return self._stream is not None
 
     async def write(self, data: bytes, drip_s: float = 0.0, content_type: str = EVENTS) -> bool:
-        """Waits while the client is slow to read. False if it has gone."""
+        """Stream `data` to the client, waiting while it is slow to read. Return False if it has disconnected."""
         async with self._turn:
             if not self.is_open:
                 return False
@@ -92,7 +94,7 @@ class Connection:
     async def deliver(
         self, request: Message, outcome: Outcome, frame: Callable[[Message], bytes] | None = None
     ) -> None:
-        """Carry out an outcome. With `frame`, the reply goes as an event even where plain JSON would do."""
+        """Send the outcome of `request`. With `frame`, the reply is sent as an event even where plain JSON would do."""
         delivery = outcome.delivery or USUAL
         reply = reply_for(request, outcome)
         if delivery.disconnect:
@@ -109,7 +111,7 @@ class Connection:
             await self._send_last(reply.raw, JSON, delivery)
 
     def respond_plainly(self, request: Message, outcome: Outcome) -> None:
-        """Answer with a status of its own, and no stream."""
+        """Send the outcome as one body with the HTTP status that it asks for, without an event stream."""
         delivery = outcome.delivery or USUAL
         if isinstance(outcome, Delivered):
             return self.respond(delivery.status or 202)

@@ -1,4 +1,7 @@
-"""Streamable HTTP from 2025-03-26 to 2025-11-25: a session id, a stream for each request, and one for the rest."""
+"""Serve Streamable HTTP of the revisions 2025-03-26 to 2025-11-25.
+
+A session has an id, one event stream for each request, and a standalone stream for all other messages.
+"""
 
 from collections import deque
 from collections.abc import Mapping
@@ -15,7 +18,7 @@ from toolvet.wire import Kind, Message, Outcome, Replied
 
 SESSION_HEADER = "Mcp-Session-Id"
 KEPT_REPLIES = 16
-"""Replies that found their client gone, and wait for it to resume."""
+"""How many replies a session keeps for a client that disconnected and may resume their streams."""
 _PRIMED_SINCE = "2025-11-25"
 
 
@@ -59,7 +62,7 @@ class LegacySession(HttpSession):
     def _stream_for(self, connection: Connection, headers: Mapping[str, str]) -> Stream:
         stream = self._new_stream()
         stream.connection = connection
-        # Older clients take an event without data for a broken message.
+        # Clients of earlier revisions treat an event without data as a malformed message.
         if headers.get("mcp-protocol-version", "") >= _PRIMED_SINCE:
             connection.preamble = stream.priming_event()
         return stream
@@ -87,7 +90,11 @@ class LegacySession(HttpSession):
             return await connection.response
 
     async def _write_unrelated(self, message: Message) -> Outcome:
-        """On stdio nothing ties a log line or a question to a call, but they must arrive ahead of its reply."""
+        """Send a message that the server tied to no request, on the standalone stream or that of an open call.
+
+        A stdio server does not say which call a log message or a request of its own belongs to, but these must arrive
+        before that call's reply. So they go on the stream of the latest open call.
+        """
         during_call = message.kind is Kind.REQUEST or message.method == "notifications/message"
         if during_call or not self._standalone.is_connected:
             for stream in reversed(self._streams.values()):

@@ -1,4 +1,4 @@
-"""Listen for HTTP clients, and keep house: one timer serves all connections and sessions."""
+"""Listen for HTTP clients. One periodic sweep expires sessions, drops stalled clients and sends keep-alives."""
 
 import asyncio
 from collections.abc import Iterable
@@ -22,6 +22,8 @@ STALLED_SWEEPS = 4
 
 
 class Listener:
+    """An HTTP server that offers a `Service` over Streamable HTTP and HTTP+SSE."""
+
     def __init__(
         self,
         service: Service,
@@ -93,4 +95,4 @@ class Listener:
             await site.stop()
         await self._sessions.close()
         await self._runner.cleanup()
-        await self._sessions.close()  # A connection that was kept alive may have opened one meanwhile.
+        await self._sessions.close()  # A kept-alive connection may have opened a session meanwhile.

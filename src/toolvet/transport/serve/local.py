@@ -1,4 +1,4 @@
-"""Serve a client in this process: a session, in the shape of an endpoint."""
+"""Serve a client that runs in the same process."""
 
 import asyncio
 
@@ -8,6 +8,8 @@ from toolvet.wire import Cause, Context, Incoming, Message, NotSent, Outcome
 
 
 class LocalEndpoint:
+    """An `Endpoint` that hands each message directly to a session of a `Service`."""
+
     transport = "local"
 
     def __init__(self, service: Service, server: str, caller: Caller) -> None:

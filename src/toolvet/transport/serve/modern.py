@@ -1,6 +1,7 @@
-"""Streamable HTTP from 2026-07-28 on: each POST stands alone, and to close it is to cancel it.
+"""Serve Streamable HTTP from revision 2026-07-28 on. Each POST is independent, and closing it cancels the request.
 
-There is no session on the wire. The requests of one caller share one here, so that they share one server process.
+The protocol has no sessions. Internally, the requests of one caller share a session, so that they share one server
+process.
 """
 
 from collections.abc import Mapping
@@ -29,7 +30,7 @@ class ModernSession(HttpSession):
             return await connection.response
 
     async def _from_server(self, message: Message) -> Outcome:
-        """On stdio a log line names no request, so it can be placed only while there is just one."""
+        """Forward a log message if exactly one call is open. A stdio server does not say which call it is for."""
         calls = [each for each in self.connections.items() if each[1] and each[1].method != "subscriptions/listen"]
         if message.method == "notifications/message" and len(calls) == 1:
             connection, request = calls[0]
@@ -45,7 +46,7 @@ async def _notify(connection: Connection, message: Message) -> Outcome:
 
 
 def _with_status(outcome: Outcome) -> Outcome:
-    """Some errors have a status of their own, which a stdio server cannot supply."""
+    """Add the HTTP status that the specification gives some errors, which a stdio server cannot supply."""
     if isinstance(outcome, Replied) and outcome.delivery is None and (error := outcome.message.error):
         code = error.get("code")
         if isinstance(code, int) and code in _STATUS_OF_ERROR:

@@ -1,7 +1,7 @@
-"""Keep web pages away from a local listener.
+"""Stop web pages from using a local listener.
 
-A page can make a browser send requests here, and can point its own name at this address to read the answers (DNS
-rebinding). The first shows in `Origin`, and the second in `Host`.
+A page can make a browser send requests to the listener, which the `Origin` header reveals. It can also point its own
+host name at the listener's address to read the responses (DNS rebinding), which the `Host` header reveals.
 """
 
 from collections.abc import Iterable
@@ -19,6 +19,8 @@ def is_loopback(host: str) -> bool:
 
 
 class Origins:
+    """Checks the `Host` and `Origin` headers against loopback, the bound address and the allowed hosts."""
+
     def __init__(self, bound: str, allowed: Iterable[str] = ()) -> None:
         self._is_local = is_loopback(bound)
         self._names = {_host_of(name if "//" in name else f"//{name}") for name in (bound, *allowed)} - {""}
@@ -26,7 +28,7 @@ class Origins:
 
     def _check(self, host_header: str, origin: str | None) -> None:
         host = _host_of(f"//{host_header}")
-        # Rebinding needs a name, so a listener on a network may be reached by any address.
+        # DNS rebinding needs a host name, so a listener beyond loopback accepts any IP address as the Host.
         if not (self._knows(host) or (not self._is_local and _address(host))):
             raise Refused(403, f'Host "{one_line(host_header)}" is not allowed. To allow it, pass --allow-host.')
         if origin is not None and not self._knows(_host_of(origin)):

@@ -1,6 +1,7 @@
-"""This process's standard input and output, as pipes that an event loop can wait on.
+"""Provide this process's standard input and output as pipes that an event loop can wait on.
 
-A host gives us pipes or sockets. A person may give a file or a terminal, which a thread then copies.
+An MCP host passes pipes or sockets. A person may pass a file or a terminal, which a thread then copies to or from a
+pipe.
 """
 
 import os
@@ -15,7 +16,7 @@ _FLUSH_S = 5
 
 @contextmanager
 def take_standard_streams() -> Iterator[tuple[BinaryIO, BinaryIO]]:
-    """From here on, a stray `print` goes to standard error instead of into the protocol."""
+    """Yield stdin and stdout for the protocol's sole use. From then on, a stray `print` goes to stderr."""
     source, sink = os.dup(0), os.dup(1)
     os.dup2(2, 1)
     writer = None

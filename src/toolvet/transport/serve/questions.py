@@ -1,16 +1,18 @@
-"""Pair a server's own requests (sampling, elicitation, roots) with the client's answers.
+"""Match a server's own requests (sampling, elicitation, roots) with the client's replies.
 
-Their ids are a space apart from those of the client's requests.
+The ids of these requests are independent of the ids of the client's requests.
 """
 
 import asyncio
 
 from toolvet.wire import Cause, Delivered, Id, Incoming, Kind, Message, NotSent, Outcome, Replied, Unknown
 
-CLIENT_GONE = NotSent(Cause.CLOSED, "the client has gone")
+CLIENT_GONE = NotSent(Cause.CLOSED, "the client has disconnected")
 
 
 class Questions:
+    """The requests that a server has sent to one client and that await a reply."""
+
     def __init__(self) -> None:
         self._waiting: dict[Id | None, asyncio.Future[Outcome]] = {}
         self._closed = False
@@ -20,7 +22,7 @@ class Questions:
         if message.kind is Kind.REQUEST:
             return await self._ask(message, write)
         if message.method == "notifications/cancelled" and isinstance(asked := message.params.get("requestId"), Id):
-            self._settle(asked, Unknown(Cause.CANCELLED, "the server withdrew its request"))
+            self._settle(asked, Unknown(Cause.CANCELLED, "the server cancelled its request"))
         return await write(message)
 
     async def _ask(self, request: Message, write: Incoming) -> Outcome:
@@ -36,9 +38,9 @@ class Questions:
                 del self._waiting[request.id]
 
     def take_answer(self, message: Message) -> bool:
-        """Whether this message of the client's answered a waiting request, and so needs no other handling."""
+        """Return True if this client message replied to a waiting request, and so needs no other handling."""
         if message.kind is Kind.BATCH and all(self._is_answer(each) for each in message.elements()):
-            return all([self.take_answer(each) for each in message.elements()])  # noqa: C419 (no short cut)
+            return all([self.take_answer(each) for each in message.elements()])  # noqa: C419 (no short circuit)
         return message.kind is Kind.RESPONSE and self._settle(message.id, Replied(message))
 
     def _is_answer(self, message: Message) -> bool:
@@ -54,4 +56,4 @@ class Questions:
     def close(self) -> None:
         self._closed = True
         for request_id in list(self._waiting):
-            self._settle(request_id, Unknown(Cause.CLOSED, "the client left without answering"))
+            self._settle(request_id, Unknown(Cause.CLOSED, "the client disconnected without answering"))

@@ -1,7 +1,7 @@
-"""What a client is told about an outcome.
+"""Turn the outcome of a request into the reply that the client receives.
 
-A call that got no reply is answered with an error that says whether it may have run. The codes lie outside the
-reserved range, where no SDK takes them for a timeout and repeats the call.
+A call that got no reply is answered with an error that says whether it may have run. The error codes lie outside the
+reserved range, so that no SDK mistakes them for a timeout and repeats the call.
 """
 
 import asyncio
@@ -16,6 +16,7 @@ _DRIPS = 20
 
 
 def reply_for(request: Message, outcome: Outcome) -> Message | None:
+    """Return the message to send to the client for this outcome, or None if nothing is to be sent."""
     if isinstance(outcome, Replied):
         return outcome.message
     if isinstance(outcome, Delivered) or outcome.cause is Cause.CANCELLED or (outcome.delivery or USUAL).silent:
@@ -35,7 +36,7 @@ def failure_reply(request: Message, outcome: NotSent | Unknown) -> Message:
 
 
 async def drip(data: bytes, seconds: float) -> AsyncIterator[bytes]:
-    """The bytes in pieces, the last of them after `seconds`."""
+    """Yield `data` in pieces, spread evenly over `seconds`."""
     starts = range(0, len(data), len(data) // _DRIPS + 1)
     for start in starts:
         await asyncio.sleep(seconds / len(starts))

@@ -7,9 +7,9 @@ from toolvet.wire import Cause, Delivered, Kind, Message, NotSent, Outcome
 from toolvet.wire.framing import ServerSentEvent
 
 KEPT_BYTES = 2**20
-"""Of each stream's latest events. The very last is kept whatever its size."""
+"""How many bytes of a stream's latest events are kept for resuming. The last event is kept whatever its size."""
 _RETRY_MS = 1000
-NOT_A_MESSAGE = NotSent(Cause.PROTOCOL, "HTTP has no place for it")
+NOT_A_MESSAGE = NotSent(Cause.PROTOCOL, "this kind of message cannot be sent on an HTTP event stream")
 
 
 class Stream:
@@ -27,10 +27,11 @@ class Stream:
         return self.connection is not None and self.connection.is_open
 
     def priming_event(self) -> bytes:
-        """Gives the client an id to resume from before there is any message."""
+        """Return an event without data, which gives the client an id to resume from before the first message."""
         return b"id: %b-0\nretry: %d\ndata: \n\n" % (self.name.encode(), _RETRY_MS)
 
     def keep(self, message: Message) -> bytes:
+        """Number the message, keep it for resuming, and return it encoded as an event."""
         self._count += 1
         event = ServerSentEvent(message.raw, id=f"{self.name}-{self._count}").encode()
         self._kept.append(event)
@@ -48,12 +49,12 @@ class Stream:
         return Delivered()
 
     async def interrupt(self) -> None:
-        """End the connection as the server ended ours, if the client was given an id to resume from."""
+        """Pass on the server's interruption by ending the connection, if the client has an id to resume from."""
         if (connection := self.connection) and connection.preamble and await connection.write(b""):
             connection.end()
 
     async def resume(self, connection: Connection, after: int | None) -> None:
-        """Send what followed event `after`, or else whatever no connection took, and go on from there."""
+        """Continue on `connection`. First send the events after number `after` or, without it, those not yet sent."""
         if self.connection:
             self.connection.end()
         self.connection = connection

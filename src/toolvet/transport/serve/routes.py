@@ -1,4 +1,4 @@
-"""Find the server, the caller, the era and the session of an HTTP request."""
+"""Route an HTTP request: find its server, its caller, its protocol revision and its session."""
 
 from collections.abc import Hashable
 from typing import TypeVar
@@ -20,12 +20,14 @@ _VERSION_HEADER = "MCP-Protocol-Version"
 
 
 class Routes:
+    """The request handlers for the paths /mcp, /sse and /messages."""
+
     def __init__(self, sessions: Sessions) -> None:
         self._sessions = sessions
         self._service = sessions.service
 
     def table(self) -> list[web.RouteDef]:
-        """A lone server also answers without its name."""
+        """Return the routes. If there is only one server, its paths also work without its name."""
         prefixes = ["/{server}", ""] if len(self._service.servers) == 1 else ["/{server}"]
         return [
             route
@@ -94,7 +96,7 @@ class Routes:
         return web.Response()
 
     async def _get_sse(self, request: web.Request) -> web.StreamResponse:
-        # A page can send a GET with no Origin, as for an image, but not with this Accept.
+        # A web page can send a GET without an Origin, as for an image, but not with this Accept header.
         connection = Connection(request)
         address = await self._address(request)
         if not connection.takes_events:
@@ -126,7 +128,10 @@ def _unreadable(message: Message) -> web.Response:
 
 
 def _mcp_headers(request: web.Request) -> dict[str, str]:
-    """Repeats are joined, as HTTP defines, so that no reader can prefer another copy than the one we checked."""
+    """Return the `Mcp-*` headers, except the session id.
+
+    Repeated headers are joined, as HTTP defines, so that a later reader cannot pick a copy that was not checked.
+    """
     found: dict[str, str] = {}
     for given, value in request.headers.items():
         name = given.lower()

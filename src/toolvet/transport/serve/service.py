@@ -1,4 +1,4 @@
-"""What a serving transport needs from whatever it serves."""
+"""The interface between the serving transports and the service behind them, such as the proxy."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Protocol
@@ -8,18 +8,18 @@ from msgspec import Struct
 from toolvet.wire import Incoming, Message, Outcome
 
 MAX_IN_FLIGHT = 1024
-"""Open exchanges of one session."""
+"""The most exchanges that one session may have open at a time."""
 
 
 class Caller(Struct, frozen=True):
-    """Who is calling, as the launcher or a verified token says. It never comes from an MCP message."""
+    """The caller's identity and task, from the launcher or a verified token. They never come from an MCP message."""
 
     identity: str | None = None
     task: str | None = None
 
 
 class Refused(Exception):
-    """Turns an HTTP request away before its message reaches a session."""
+    """Rejects an HTTP request with a status, before its message reaches a session."""
 
     def __init__(self, status: int, text: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(text)
@@ -29,6 +29,8 @@ class Refused(Exception):
 
 
 class Session(Protocol):
+    """The service's side of one client's session with one server."""
+
     async def handle(
         self,
         message: Message,
@@ -36,18 +38,23 @@ class Session(Protocol):
         headers: Mapping[str, str] | None = None,
         on_interruption: Callable[[], Awaitable[None]] | None = None,
     ) -> Outcome:
-        """Take one message of the client's. `related` takes what the server says about it before replying."""
+        """Handle one message from the client. `related` receives what the server sends about it before the reply."""
 
     async def close(self) -> None:
-        """Calls that still wait end as not sent or unknown."""
+        """End the session. Calls that are still waiting end as not sent or unknown."""
 
 
 class Service(Protocol):
+    """Identifies callers, and opens sessions with the servers that it offers."""
+
     @property
     def servers(self) -> Collection[str]: ...
 
     async def identify(self, authorization: str | None) -> Caller:
-        """Raises `Refused`."""
+        """Return the caller that the Authorization header identifies, or raise `RequestRefused`."""
 
     def open_session(self, server: str, caller: Caller, client: Incoming, *, shared: bool = False) -> Session:
-        """A `shared` session carries modern HTTP requests, which may come from many clients with the same ids."""
+        """Open a session.
+
+        A `shared` one carries modern HTTP requests, which may come from many clients with the same ids.
+        """

@@ -1,6 +1,6 @@
-"""The sessions of one HTTP listener: whose they are, and when they are given up.
+"""Track the sessions of one HTTP listener: which caller owns each, and when it expires.
 
-Most clients never say goodbye, and a session may hold a server process, so idle ones expire.
+Most clients never end their session, and a session may hold a server process, so idle sessions expire.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ _EVICTABLE_AFTER_S = 60
 
 
 class HttpSession:
-    """The client's side of a session. Each subclass is one way to carry it over HTTP."""
+    """The HTTP side of a client's session. Each subclass implements one HTTP transport."""
 
     shared = False
 
@@ -39,12 +39,12 @@ class HttpSession:
         return await self._questions.send(message, self._write_unrelated)
 
     async def _write_unrelated(self, message: Message) -> Outcome:
-        """Find a way to the client for a message that the server tied to no request."""
+        """Send the client a message that the server tied to no request."""
         raise NotImplementedError
 
     @contextmanager
     def holding(self, connection: Connection, request: Message | None = None) -> Iterator[None]:
-        """A session with a connection open is not idle."""
+        """Register an open connection for the duration of the block, during which the session is not idle."""
         self.connections[connection] = request
         try:
             yield
@@ -54,7 +54,7 @@ class HttpSession:
             self.last_used = self._table.clock()
 
     def _spawn(self, exchange: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
-        """Run an exchange apart from its connection: in the legacy era, to disconnect is not to cancel."""
+        """Run an exchange in a task of its own, because in the legacy revisions a disconnect does not cancel a call."""
         task = asyncio.create_task(exchange)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -78,11 +78,12 @@ S = TypeVar("S", bound=HttpSession)
 
 
 class Sessions:
-    def __init__(self, service: Service, clock: Callable[[], float], idle_s: float, limit: int = MAX_SESSIONS) -> None:
+    """The open sessions of a listener. At `MAX_SESSIONS`, a new session evicts the longest idle one or is refused."""
+
+    def __init__(self, service: Service, clock: Callable[[], float], idle_s: float) -> None:
         self.service = service
         self.clock = clock
         self._idle_s = idle_s
-        self._limit = limit
         self._open: dict[Hashable, HttpSession] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
@@ -90,14 +91,14 @@ class Sessions:
         return iter(list(self._open.values()))
 
     def open(self, kind: type[S], server: str, caller: Caller) -> S:
-        if len(self._open) >= self._limit:
+        if len(self._open) >= MAX_SESSIONS:
             self._make_room()
         session = kind(self, server, caller)
         self._open[session.key] = session
         return session
 
     def find(self, kind: type[S], key: Hashable, server: str, caller: Caller) -> S | None:
-        """Another caller's session does not exist, as far as this one can tell."""
+        """Return the session with this key, or None if it is unknown or belongs to another caller or server."""
         session = self._open.get(key)
         return session if isinstance(session, kind) and (session.server, session.caller) == (server, caller) else None
 
@@ -117,7 +118,7 @@ class Sessions:
     def _make_room(self) -> None:
         idle = self._idle_for(_EVICTABLE_AFTER_S)
         if not idle:
-            raise Refused(503, f"the limit of {self._limit} sessions is reached", {"Retry-After": "10"})
+            raise Refused(503, f"the limit of {MAX_SESSIONS} sessions is reached", {"Retry-After": "10"})
         self.end(min(idle, key=lambda each: each.last_used))
 
     async def close(self) -> None:

@@ -1,4 +1,4 @@
-"""HTTP+SSE, the transport of 2024-11-05: one GET carries all that the server says, and names where to POST."""
+"""Serve HTTP+SSE (revision 2024-11-05). One GET carries all of the server's messages, and gives the URL for POSTs."""
 
 import asyncio
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from toolvet.wire import Delivered, Kind, Message, Outcome
 from toolvet.wire.framing import ServerSentEvent
 
 _STATUS_WAIT_S = 0.05
-"""A POST is accepted after this long at the latest. An HTTP status that comes later can only go as an error."""
+"""How long a POST waits for its outcome's HTTP status before it gets a 202. A later failure is sent as an error."""
 
 
 class SseSession(HttpSession):

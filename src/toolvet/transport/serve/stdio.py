@@ -1,7 +1,7 @@
-"""Serve clients that write one message a line, on a pair of pipes or on a Unix socket.
+"""Serve clients that write one message per line, on a pair of pipes or on a Unix socket.
 
-This is the hot path: a message costs one task and no timer. A client that stops reading stops being read from,
-and holds back the server's notifications in turn, so nothing piles up in between.
+This is the hot path: a message costs one task and no timer. When a client stops reading, its input is paused and the
+server's notifications wait, so no buffer grows without limit.
 """
 
 import asyncio
@@ -21,13 +21,16 @@ from toolvet.wire.framing import MAX_MESSAGE_BYTES, FrameTooLargeError, LineFram
 async def serve_pipes(
     service: Service, server: str, caller: Caller, streams: tuple[BinaryIO, BinaryIO], linger_s: float
 ) -> None:
-    """Serve until the input ends and its calls are answered, which gets `linger_s`, or until the output closes."""
+    """Serve one client until its input ends or its output closes.
+
+    After the input ends, open calls get `linger_s` to finish.
+    """
     loop = asyncio.get_running_loop()
     _, output = await loop.connect_write_pipe(_Output, streams[1])
     _, client = await loop.connect_read_pipe(lambda: _Input(service, server, caller, output), streams[0])
     await client.serve(linger_s)
     if client.failure:
-        raise ToolvetError(f"the client's input was given up: {client.failure}")
+        raise ToolvetError(f"stopped reading the client's input: {client.failure}")
 
 
 @asynccontextmanager
@@ -37,12 +40,12 @@ async def serve_socket(
     """Serve each connection to a Unix socket as if it were a pair of pipes."""
     serving: set[asyncio.Task[None]] = set()
 
-    def welcome(client: _Input) -> None:
+    def on_connect(client: _Input) -> None:
         serving.add(task := asyncio.create_task(client.serve(linger_s)))
         task.add_done_callback(serving.discard)
 
     listening = await asyncio.get_running_loop().create_unix_server(
-        lambda: _Socket(_Input(service, server, caller, _Output()), welcome), str(path)
+        lambda: _Socket(_Input(service, server, caller, _Output()), on_connect), str(path)
     )
     try:
         yield
@@ -54,6 +57,8 @@ async def serve_socket(
 
 
 class _Output(asyncio.Protocol):
+    """Writes messages to the client in order, and waits while the pipe is full."""
+
     transport: asyncio.WriteTransport
 
     def __init__(self) -> None:
@@ -99,6 +104,8 @@ class _Output(asyncio.Protocol):
 
 
 class _Input(asyncio.Protocol):
+    """Reads the client's messages, and runs each exchange in a task. Reading pauses while too many are open."""
+
     _transport: asyncio.ReadTransport
 
     def __init__(self, service: Service, server: str, caller: Caller, output: _Output) -> None:
@@ -178,7 +185,7 @@ class _Input(asyncio.Protocol):
             self._transport.resume_reading()
 
     def _check_drained(self) -> None:
-        # A subscription has no end to wait for.
+        # A subscription never finishes, so it is not waited for.
         if not self.drained.done() and all(each.method == "subscriptions/listen" for each in self._open.values()):
             self.drained.set_result(None)
 
@@ -196,16 +203,16 @@ class _Input(asyncio.Protocol):
 
 
 class _Socket(asyncio.Protocol):
-    """Both directions on one transport."""
+    """Connects a client's reader and writer to one socket, which carries both directions."""
 
-    def __init__(self, client: _Input, welcome: Callable[[_Input], None]) -> None:
+    def __init__(self, client: _Input, on_connect: Callable[[_Input], None]) -> None:
         self._client = client
-        self._welcome = welcome
+        self._on_connect = on_connect
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         self._client.output.connection_made(transport)
         self._client.connection_made(transport)
-        self._welcome(self._client)
+        self._on_connect(self._client)
 
     def data_received(self, data: bytes) -> None:
         self._client.data_received(data)
