@@ -9,7 +9,7 @@ def project(tmp_path):
     return tmp_path
 
 
-def test_tools_shows_signatures_and_claims(project):
+def test_tools_shows_signatures_and_annotations(project):
     ran = toolvet("tools", "cases", cwd=project)
     assert ran.code == 0
     assert "2026-07-28 over stdio" in ran.out
@@ -30,7 +30,7 @@ def test_json_holds_tools_as_they_were_sent(tmp_path):
     assert toolvet("tools", "--verbose", "--", *server).code == 0
 
 
-def test_a_servers_text_cannot_drive_the_terminal(tmp_path):
+def test_a_servers_text_cannot_send_control_characters_to_the_terminal(tmp_path):
     hostile = "\\x1b]0;x\\x07\\u202e\\x9b"
     server = scripted_server(tmp_path, f'tool(name="t", description="{hostile}")(lambda: "{hostile}")')
     for words in (["tools"], ["tools", "--json"], ["call", "t", "--raw"]):
@@ -69,7 +69,7 @@ def test_a_call_with_no_reply_says_that_it_may_have_acted(tmp_path):
         (["call", "cases", "search", "--args", "[]"], "--args takes a JSON object"),
         (["call", "case", "search"], 'Did you mean "cases"?'),
         (["call", "search"], "Name a server and a tool"),
-        (["tools", "--url", "ftp://x"], "is no URL"),
+        (["tools", "--url", "ftp://x"], "is not a URL"),
         (["tools", "--"], "no command after"),
         (["tools", "--header", "A: b"], "go with --url"),
         (["tool"], 'Did you mean "tools"?'),
@@ -81,7 +81,7 @@ def test_a_wrong_command_line_exits_2(project, words, complaint):
     assert complaint in ran.err
 
 
-def test_resources_prompts_and_the_servers_questions():
+def test_resources_prompts_and_elicitation_work_over_http():
     with peers.listening("typescript", "http") as url:
         assert "note://by-name/{name}" in toolvet("resources", "--url", url).out
         assert toolvet("resources", "note://hello", "--url", url).out == "Hello\n"

@@ -23,7 +23,7 @@ def test_show_is_a_masked_timeline_with_filters(trace):
     assert event["revision"] == "2026-07-28"
 
 
-def test_verify_tells_whole_altered_and_cut_short(trace):
+def test_verify_distinguishes_whole_altered_and_truncated_traces(trace):
     data = trace.read_bytes()
     assert toolvet("trace", "verify", trace, "--key", "own").code == 0
     trace.write_bytes(data.replace(b"There is no", b"There is a"))
@@ -34,13 +34,13 @@ def test_verify_tells_whole_altered_and_cut_short(trace):
 
 
 @pytest.mark.parametrize("command", ["show", "verify"])
-def test_a_file_that_is_no_trace_exits_2(tmp_path, command):
+def test_a_file_that_is_not_a_trace_exits_2(tmp_path, command):
     (tmp_path / "notes").write_text("one\ntwo\n")
     for name in ("notes", "absent", "."):
         assert toolvet("trace", command, name, cwd=tmp_path).code == 2
 
 
-def test_a_time_that_no_calendar_has_is_an_error_and_no_traceback(tmp_path):
+def test_a_timestamp_out_of_range_gives_an_error_without_a_traceback(tmp_path):
     text = (ROOT / "tests/formats/trace-1.jsonl").read_text()
     (tmp_path / "odd.jsonl").write_text(text.replace('"time":1', '"time":1000001'))
     ran = toolvet("trace", "show", tmp_path / "odd.jsonl")

@@ -12,7 +12,7 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def project(tmp_path, home, monkeypatch):
-    """The current folder, with a name as awkward as real ones."""
+    """The current folder. Its name has spaces and accents, as real ones do."""
     (folder := tmp_path / "mon projet été").mkdir()
     monkeypatch.chdir(folder)
     return folder

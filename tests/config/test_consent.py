@@ -12,7 +12,7 @@ from toolvet.errors import UsageError
 
 @pytest.fixture
 def list_server(write, project):
-    """The server leaves the file `started`."""
+    """A function that lists a server in `.mcp.json`. The server creates the file `started` when it runs."""
     command = scripted_server(project, "open('started', 'w').close()")
     return lambda **keys: write(json.dumps({"mcpServers": {"a": entry(command, **keys)}}), ".mcp.json")
 
@@ -45,7 +45,7 @@ def test_consent_holds_until_the_command_changes(list_server, project):
     assert toolvet("tools").code == 2
 
 
-def test_a_discovered_file_cannot_send_a_variable_to_another_machine_unasked(write, project):
+def test_a_discovered_file_cannot_send_a_variable_to_another_machine_without_consent(write, project):
     headers = {"X-Key": "${GITHUB_TOKEN}"}
     servers = {
         "away": {"url": "https://localhost.example.com/mcp", "headers": headers},

@@ -46,7 +46,7 @@ def places(host):
 
 @pytest.mark.parametrize("saved", SAVED)
 @pytest.mark.parametrize(("host", "place"), [(host.id, place) for host in HOSTS.values() for place in places(host)])
-def test_each_hosts_file_means_what_it_means_to_that_host(host, place, saved, write, project, home, monkeypatch):
+def test_each_hosts_file_is_read_as_that_host_reads_it(host, place, saved, write, project, home, monkeypatch):
     monkeypatch.setenv("API_KEY", KEY)
     monkeypatch.setenv("WHOLE_HEADER", f"Bearer {KEY}")
     monkeypatch.delenv("DATA", raising=False)
@@ -82,7 +82,7 @@ def test_a_hosts_timeout_is_read_in_its_own_unit(host, write):
     assert load(write(sample(host), HOSTS[host].project_file)).servers["local"].timeout_s == 45
 
 
-def test_a_server_knows_its_line_past_a_comment_that_names_it(write):
+def test_a_servers_line_number_ignores_a_comment_that_names_it(write):
     origin = load(write(sample("vscode"), ".vscode/mcp.json")).servers["local"].origin
     assert (origin.file, origin.line) == (".vscode/mcp.json", 6)
 
@@ -101,7 +101,7 @@ def test_one_name_in_two_files_is_one_server_only_if_the_entries_agree(write, pr
     assert list(find(project).servers) == ["same", "other", "other-cursor"]
 
 
-def test_the_ending_of_a_files_name_may_be_in_capitals(write):
+def test_a_file_extension_may_be_in_capitals(write):
     assert "local" in load(write(sample("codex"), "CONFIG.TOML")).servers
 
 
@@ -143,7 +143,7 @@ KEYS = ["type", "command", "args", "cwd", "env", "envFile", "url", "headers", "o
 
 
 @given(st.sampled_from([{"command": "cat"}, {"url": "https://example.com"}]), st.sampled_from(KEYS), JSON)
-def test_no_entry_gives_anything_but_a_server_or_a_usage_error(write, start, key, value):
+def test_any_entry_gives_a_server_or_a_usage_error(write, start, key, value):
     with suppress(UsageError):
         target = resolve(load(write(json.dumps({"mcpServers": {"a": start | {key: value}}}), "a.json")), "a")
         assert target.command or target.url

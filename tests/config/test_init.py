@@ -23,7 +23,7 @@ def test_what_init_writes_works_at_once_and_holds_no_secret(write, project):
     assert toolvet("tools", "--json").json["servers"]["cases"]["tools"]
 
 
-def test_the_users_own_files_serve_where_the_project_has_none(write, project):
+def test_the_users_own_files_are_imported_if_the_project_has_none(write, project):
     write(LISTING, "../home/.config/Claude/claude_desktop_config.json")
     assert list(write_starter(project, hosts_files(project)).servers) == ["mine"]
     assert '"~/.config/Claude/claude_desktop_config.json"' in (project / "toolvet.yaml").read_text()
@@ -58,7 +58,7 @@ def test_a_command_is_written_down_unless_it_holds_a_secret(project):
 
 
 @given(st.text(min_size=1, max_size=8).filter(lambda name: name.isprintable() and name.strip(". ") and "/" not in name))
-def test_any_name_of_a_server_stays_that_name(write, project, name):
+def test_any_server_name_is_written_and_read_back_unchanged(write, project, name):
     (project / "toolvet.yaml").unlink(missing_ok=True)
     path = write(json.dumps({"mcpServers": {name: {"command": "cat"}}}), "a: b #c.json")
     assert list(write_starter(project, [path]).servers) == [name]

@@ -22,7 +22,7 @@ def test_the_published_schema_is_current():
     assert is_current, "Run: toolvet init --schema > docs/toolvet.schema.json"
 
 
-def test_it_accepts_the_first_format_and_what_init_writes(validator, write, project):
+def test_the_schema_accepts_the_first_format_and_what_init_writes(validator, write, project):
     validator.validate(parse(ROOT / "tests/formats/toolvet-1.yaml").plain())
     imported = write('{"mcpServers": {"a": {"command": "cat"}}}', ".mcp.json")
     validator.validate(parse(write_starter(project, [imported]).path).plain())
@@ -39,7 +39,7 @@ def test_it_accepts_the_first_format_and_what_init_writes(validator, write, proj
         "accept: [{check: c}]",
     ],
 )
-def test_it_refuses_what_the_reader_refuses(text, validator, write):
+def test_the_schema_refuses_what_the_loader_refuses(text, validator, write):
     assert not validator.is_valid(parse(write(text)).plain())
     with pytest.raises(UsageError):
         load("toolvet.yaml")

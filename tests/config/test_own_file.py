@@ -105,7 +105,7 @@ MISTAKES = [
     ("servers:\n  a/b: {command: cat}", 'line 2: .*no "/"'),
     ("servers:\n  a: {command: cat}\n  a: {command: tee}", "line 3: .*already given on line 2"),
     ("servers:\n  a: {url: u, transport: htp}", 'line 2: .*Did you mean "http"?'),
-    ("servers:\n  a: {command: cat, protocol: 2020-01-01}", "line 2: .*no protocol revision"),
+    ("servers:\n  a: {command: cat, protocol: 2020-01-01}", "line 2: .*not a protocol revision"),
     ("servers:\n  a: {command: cat, auth: {bearer: b}}", 'line 2: .*need a "url"'),
     ("servers:\n  a:\n    url: u\n    auth: {bearer: b, command: c}", "line 4: .*Keep one"),
     ("servers:\n  a:\n    url: u\n    auth: {client_credentials: {client_id: c}}", 'line 4: .*"client_secret"'),
@@ -148,7 +148,7 @@ def test_a_mistake_reaches_the_user_as_exit_code_2(write, project):
 
 
 @given(st.integers(0, len(FIRST_FORMAT)), st.integers(0, 12), st.text(":-[]{}&*!|>'\"%@`#,? \n\t\\01a$~", max_size=3))
-def test_no_slip_of_the_hand_gives_anything_but_a_usage_error(write, position, deleted, typed):
+def test_a_file_with_any_typo_loads_or_gives_a_usage_error(write, position, deleted, typed):
     with suppress(UsageError):
         config = load(write((FIRST_FORMAT[:position] + typed + FIRST_FORMAT[position + deleted :]).encode()))
         assert "" not in known_secrets(config)

@@ -40,7 +40,7 @@ def test_variables_are_filled_in_once(written, expanded):
 
 
 @given(st.text("${}:-SET"))
-def test_any_text_can_be_written_so_that_it_stays(text):
+def test_expanding_escaped_text_returns_the_original(text):
     assert expand(literal(text)) == text
 
 
@@ -51,16 +51,16 @@ def test_any_text_can_be_written_so_that_it_stays(text):
         ({"url": URL, "headers": {"Authorization": "Bearer ${EMPTY}"}}, "EMPTY is empty"),
         ({"url": URL, "headers": {"Authorization": "Bearer ${input:unset}"}}, "UNSET, which stands for"),
         ({"url": URL, "headers": {"X-Team": "a\r\nX-Admin: 1"}}, "line break"),
-        ({"url": URL, "headers": {"X-Team: a": ""}}, "no header name"),
+        ({"url": URL, "headers": {"X-Team: a": ""}}, "not a header name"),
         ({"url": URL, "auth": {"bearer": "${UNSET}"}}, "UNSET is not set"),
-        ({"url": "mcp.example.com/mcp"}, "is no URL"),
-        ({"url": "https://mcp.example.com:port/"}, "is no URL"),
+        ({"url": "mcp.example.com/mcp"}, "is not a URL"),
+        ({"url": "https://mcp.example.com:port/"}, "is not a URL"),
         ({"command": "cat", "env": {"A": "${UNSET}"}}, "UNSET is not set"),
         ({"command": "cat", "args": ["\0"]}, "NUL"),
         ({"command": "cat", "env_file": "gone.env"}, "cannot read"),
     ],
 )
-def test_what_cannot_be_sent_stops_the_server_and_not_the_loading(configured, keys, said):
+def test_an_unusable_value_fails_when_the_server_is_resolved_and_not_on_loading(configured, keys, said):
     config = configured(**keys)
     with pytest.raises(UsageError, match=f'^toolvet.yaml, line 4: server "a": .*{said}'):
         resolve(config, "a")
@@ -101,7 +101,7 @@ def test_a_secret_is_known_wherever_it_was_typed_and_is_not_shown(configured, ke
     assert "fake-hunter2" not in target.shown + repr(target) + as_written(config.servers["a"])
 
 
-def test_plain_settings_are_no_secrets(configured):
+def test_plain_settings_are_not_secrets(configured):
     env = {
         "LOG_LEVEL": "debug",
         "TOKEN_FILE": "/run/token",
@@ -112,7 +112,7 @@ def test_plain_settings_are_no_secrets(configured):
     assert resolve(configured(command="tool", args=["--port", "8080"], env=env), "a").secrets == frozenset()
 
 
-def test_how_a_client_authenticates_is_no_secret(configured):
+def test_only_the_client_secret_is_masked_among_oauth_settings(configured):
     client = {"client_id": "nightly", "client_secret": "fake-hunter2", "token_url": "https://auth.example.com/token"}
     auth = {"client_credentials": client | {"auth_method": "client_secret_post", "scopes": ["read"]}}
     assert resolve(configured(url=URL, auth=auth), "a").secrets == {"fake-hunter2"}

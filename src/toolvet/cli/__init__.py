@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 
 class _Commands(click.Group):
+    """The group of all commands. It imports each on demand, and turns expected errors into exit codes."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(path.stem for path in Path(__file__).with_name("commands").glob("[a-z]*.py"))
 
@@ -47,7 +49,10 @@ class _Commands(click.Group):
 
 
 def _import_command(name: str) -> click.Command:
-    """Modules live until exit, so the collector need not walk them: not now, not later, and not at the end."""
+    """Import a command with the garbage collector paused, and exclude what was imported from later collections.
+
+    Modules live until the process exits, so scanning them would only slow the command down.
+    """
     gc.disable()
     try:
         command: click.Command = import_module(f"toolvet.cli.commands.{name}").command
@@ -60,7 +65,7 @@ def _import_command(name: str) -> click.Command:
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="toolvet")
 def main() -> None:
-    """Hold MCP servers and agents to what they were seen to do.
+    """Observe what MCP servers and agents really do, and check that they keep to it.
 
     \b
     Examples:
@@ -71,10 +76,10 @@ def main() -> None:
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
-    """Run a command's work. SIGTERM and SIGHUP unwind it as Ctrl-C does, so that its servers are stopped."""
+    """Run a command's coroutine. SIGTERM and SIGHUP cancel it as Ctrl-C does, so that its servers are stopped."""
     import uvloop
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts background jobs with it ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore SIGINT.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: os.kill(os.getpid(), signal.SIGINT))
     return uvloop.run(work)

@@ -1,4 +1,4 @@
-"""The arguments of a tool or a prompt, as people type them."""
+"""Parse the arguments of a tool or a prompt from `--args` and `--arg`."""
 
 import sys
 from collections.abc import Sequence
@@ -14,11 +14,12 @@ from toolvet.files import read_text
 from toolvet.text import one_line
 from toolvet.wire import Json, as_object
 
-args_option = click.option("--args", metavar="JSON", help="The arguments, as an object. @FILE and - read it.")
+args_option = click.option("--args", metavar="JSON", help="The arguments as a JSON object, or @FILE, or - for stdin.")
 arg_option = click.option("-a", "--arg", "pairs", multiple=True, metavar="NAME=VALUE", help="One argument.")
 
 
 def json_object(text: str | None, option: str) -> Json:
+    """Parse an option's value as a JSON object. `@FILE` reads it from a file, and `-` from standard input."""
     if text is None:
         return {}
     if text == "-":
@@ -39,7 +40,7 @@ def named_values(pairs: Sequence[str]) -> dict[str, str]:
 
 
 def typed(values: dict[str, str], schema: Json) -> Json:
-    """Each value is read as JSON, unless the schema says that it may be a string."""
+    """Parse each value as JSON, unless the schema allows a string for it or it is not valid JSON."""
     properties = as_object(schema.get("properties"))
     return {name: _typed(value, as_object(properties.get(name))) for name, value in values.items()}
 

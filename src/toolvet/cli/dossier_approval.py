@@ -1,4 +1,4 @@
-"""`toolvet dossier approve` and `revoke`."""
+"""The commands `toolvet dossier approve` and `toolvet dossier revoke`."""
 
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("name", required=False, metavar="[ID|SERVER]")
-@click.option("-y", "--yes", is_flag=True, help="Ask no question.")
+@click.option("-y", "--yes", is_flag=True, help="Approve without asking for confirmation.")
 @json_option
 @with_state
 def approve(config: Config, state: "State", name: str | None, yes: bool, as_json: bool) -> None:
@@ -46,7 +46,7 @@ def approve(config: Config, state: "State", name: str | None, yes: bool, as_json
 @click.argument("name", metavar="ID|SERVER")
 @with_state
 def revoke(config: Config, state: "State", name: str) -> None:
-    """Take an approval back. Running proxies refuse the server from their next call on."""
+    """Revoke the approval of a dossier. Running proxies refuse the server from their next call on."""
     from toolvet import policy
 
     server = next((each.server for each in state.endorsements.all() if each.dossier == name), name)

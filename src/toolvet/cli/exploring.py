@@ -18,7 +18,7 @@ _OPTIONS = (
     ),
     click.option("--download", is_flag=True, help="Let npx or uvx fetch the package first, with the real network."),
     click.option(
-        "--seed", type=click.IntRange(0), default=0, metavar="N", help="For the explorer's choices. Default: 0."
+        "--seed", type=click.IntRange(0), default=0, metavar="N", help="Seed for the explorer's choices. Default: 0."
     ),
     click.option(
         "--calls",
@@ -38,7 +38,7 @@ _OPTIONS = (
 
 
 def explores(callback: Callback) -> Callback:
-    """Adds them, and passes them as `options`."""
+    """Add the options of `audit` and `fuzz` to a command, and pass their values to it as `options`."""
 
     @wraps(callback)
     def with_options(

@@ -1,4 +1,4 @@
-"""What `tools`, `call`, `resources` and `prompts` share: reach servers by hand, and end with the right code."""
+"""What `tools`, `call`, `resources` and `prompts` share: connecting, printing replies, and the exit code."""
 
 import asyncio
 import sys
@@ -26,13 +26,15 @@ from toolvet.wire import Event, Json, Outcome, Replied
 _OPTIONS = (
     click.option("--raw", is_flag=True, help="Also print every message, on stderr."),
     click.option("--trace", type=Path, metavar="FILE", help="Record the session, for `toolvet mock`."),
-    click.option("--variant", metavar="NAME", help="One of the server's `variants`."),
+    click.option("--variant", metavar="NAME", help="Connect through this one of the server's `variants`."),
     click.option("--sandbox/--no-sandbox", default=None, help="Default: sandboxed if the server has a `sandbox` key."),
     json_option,
 )
 
 
 class Inspector(NamedTuple):
+    """Sends the requests of an inspection command and prints the replies, as the command's options ask."""
+
     config: Config
     trace: Trace
     variant: str | None
@@ -45,7 +47,7 @@ class Inspector(NamedTuple):
             yield session
 
     def server_and_item(self, words: Sequence[str]) -> tuple[str | None, str | None]:
-        """`SERVER ITEM`, where the server may be left out if it is the only one."""
+        """Split the arguments `[SERVER] [ITEM]`. The server may be left out if it is the only one."""
         if len(words) > 2:
             raise click.UsageError(f"Got unexpected extra argument ({visible(words[2])})")
         if len(words) == 1 and len(self.config.servers) == 1 and words[0] not in self.config.servers:
@@ -53,7 +55,10 @@ class Inspector(NamedTuple):
         return words[0] if words else None, words[1] if words[1:] else None
 
     def list_all(self, names: Sequence[str], lists: dict[str, str], show: Callable[[Json], None]) -> None:
-        """Take these lists, by their JSON key and method, from each server. One that fails does not stop the rest."""
+        """Fetch and print lists from each server, and exit. A server that fails does not stop the others.
+
+        `lists` maps each key of the JSON output to the method that fetches its list.
+        """
 
         async def look(name: str) -> Json | ToolvetError:
             try:
@@ -84,6 +89,8 @@ class Inspector(NamedTuple):
     def ask_one(
         self, name: str, ask: Callable[[Session], Awaitable[Outcome]], answers: dict[str, Answer] | None = None
     ) -> None:
+        """Send one request to a server, print the reply, and exit with 1 if the reply is an error."""
+
         async def exchange() -> Replied:
             async with self.session(name, answers) as session:
                 if not isinstance(outcome := await ask(session), Replied):
@@ -99,7 +106,7 @@ class Inspector(NamedTuple):
 
 
 def inspects(callback: Callback) -> Callback:
-    """Adds the inspector's options, and passes them as `inspector`."""
+    """Add the options of the inspection commands to a command, and pass it an `Inspector` as `inspector`."""
 
     @wraps(callback)
     def with_inspector(

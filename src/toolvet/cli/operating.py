@@ -1,4 +1,4 @@
-"""What the commands that operate a policy share: its configuration, its state, and the person at the terminal."""
+"""Helpers for commands that need no server options: loading the configuration and the stored state, and printing."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,9 @@ from toolvet import config as configuration
 from toolvet.cli.options import Callback
 from toolvet.errors import UsageError
 
-config_option = click.option("-c", "--config", "path", type=Path, metavar="FILE", help="Default: ./toolvet.yaml.")
+config_option = click.option(
+    "-c", "--config", "path", type=Path, metavar="FILE", help="The configuration. Default: ./toolvet.yaml."
+)
 
 
 def load(path: Path | None) -> configuration.Config:
@@ -20,7 +22,7 @@ def load(path: Path | None) -> configuration.Config:
 
 
 def with_state(callback: Callback) -> Callback:
-    """Adds `-c`, and passes that configuration as `config` and its state as `state`."""
+    """Add `-c` to a command, and pass it the configuration as `config` and its `StoredState` as `state`."""
 
     @wraps(callback)
     def with_opened(path: Path | None, **others: Any) -> None:
@@ -34,8 +36,9 @@ def with_state(callback: Callback) -> Callback:
 
 
 def require_terminal(instead: str) -> None:
+    """Raise `UsageError`, with advice on what to do instead, unless standard input is a terminal."""
     if not sys.stdin.isatty():
-        raise UsageError(f"there is no terminal to ask on. {instead}")
+        raise UsageError(f"this command asks a question, but there is no terminal. {instead}")
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:

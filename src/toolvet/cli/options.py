@@ -1,4 +1,4 @@
-"""Which servers a command is about: a file, a URL, or the words after `--`."""
+"""The options that select a command's servers: a configuration file, a URL, or the command after `--`."""
 
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -20,17 +20,31 @@ _TRAILING = "toolvet.trailing_command"
 _NEEDS_NO_SERVER = "toolvet.needs_no_server"
 _OPTIONS = (
     click.option("-c", "--config", "path", type=Path, metavar="FILE", help="A toolvet.yaml, or a host's own file."),
-    click.option("--url", metavar="URL", help="One server, with no file."),
-    click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url. May hold ${VAR}."),
-    click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="For -- COMMAND. A bare name passes yours on."),
-    click.option("--transport", type=click.Choice(["http", "sse"]), help="For --url. Detected unless given."),
-    click.option("--protocol", type=click.Choice(REVISIONS), metavar="REVISION", help="Detected unless given."),
-    click.option("--timeout", type=click.FloatRange(0, 86_400, min_open=True), metavar="SECONDS", help="For a reply."),
+    click.option("--url", metavar="URL", help="Use the one server at this URL, instead of a file."),
+    click.option(
+        "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header for --url. It may hold ${VAR}."
+    ),
+    click.option(
+        "--env",
+        multiple=True,
+        metavar="NAME[=VALUE]",
+        help="A variable for -- COMMAND. A name alone passes on your value.",
+    ),
+    click.option("--transport", type=click.Choice(["http", "sse"]), help="The transport for --url. Default: detected."),
+    click.option(
+        "--protocol", type=click.Choice(REVISIONS), metavar="REVISION", help="The protocol revision. Default: detected."
+    ),
+    click.option(
+        "--timeout",
+        type=click.FloatRange(0, 86_400, min_open=True),
+        metavar="SECONDS",
+        help="How long to wait for each reply.",
+    ),
 )
 
 
 class ServerCommand(click.Command):
-    """Keeps `-- COMMAND ARG…` apart from the command's own arguments."""
+    """A command that accepts a server's command line after `--`, separately from its own arguments."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if "--" in args:
@@ -43,7 +57,7 @@ class ServerCommand(click.Command):
 
 
 def with_config(callback: Callback) -> Callback:
-    """Adds the options that name servers, and passes what they name as `config`."""
+    """Add the options that select servers to a command, and pass it the resulting configuration as `config`."""
 
     @wraps(callback)
     def with_loaded(
@@ -69,13 +83,13 @@ def with_config(callback: Callback) -> Callback:
 
 
 def needs_no_server(ctx: click.Context, _: click.Parameter, value: Any) -> Any:
-    """The callback of an option that lets its command work in a folder with no configuration."""
+    """A click callback for an option that, when given, lets its command run in a folder with no configuration."""
     ctx.meta[_NEEDS_NO_SERVER] = bool(value)
     return value
 
 
 def select(config: Config, names: Sequence[str]) -> list[str]:
-    """The named servers, or else all of them."""
+    """Return the names after checking that those servers exist, or the names of all servers if none is given."""
     for name in names:
         config.server(name)
     if not names:
@@ -87,7 +101,7 @@ def select(config: Config, names: Sequence[str]) -> list[str]:
 
 
 def select_one(config: Config, name: str | None) -> str:
-    """The named server, which may go unnamed if it is the only one."""
+    """Return the name of one server. The name may be left out if the configuration has only one."""
     first, *others = select(config, [name] if name else [])
     if others:
         raise UsageError(f"name one of the servers: {', '.join(config.servers)}.")
@@ -99,7 +113,9 @@ def _load(path: Path | None, url: str | None, command: list[str] | None, own_key
         raise UsageError("there is no command after `--`.")
     if url is None and command is None:
         if own_keys:
-            raise UsageError("--header, --env and --transport go with --url or -- COMMAND. A file has keys for them.")
+            raise UsageError(
+                "--header, --env and --transport go with --url or -- COMMAND. In a file, set them as the server's keys."
+            )
         may_be_empty = click.get_current_context().meta.get(_NEEDS_NO_SERVER, False)
         return configuration.load(path) if path else configuration.find(Path.cwd(), may_be_empty=may_be_empty)
     if path:

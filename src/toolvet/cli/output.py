@@ -1,4 +1,4 @@
-"""How a command shows its progress, prints JSON, and ends with a report."""
+"""Show a command's progress, print JSON, and write a command's report."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 
 def print_json(document: Any) -> None:
-    """In ASCII, so that no control character of a server's reaches the terminal."""
+    """Print a JSON document in ASCII, so that no control character from a server reaches the terminal."""
     import json
 
     click.echo(json.dumps(msgspec.to_builtins(document), indent=2))
@@ -34,7 +34,7 @@ def print_json(document: Any) -> None:
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """Gives a function that says what is going on, on one line that vanishes. Silent unless on a terminal."""
+    """Yield a function that shows a status line on stderr until the block ends. It shows nothing without a terminal."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return
@@ -46,6 +46,8 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 
 class Output(NamedTuple):
+    """The formats in which a command writes its report, and the least severity that makes the command fail."""
+
     as_json: bool
     files: dict[Format, Path]
     fail_on: Severity
@@ -66,7 +68,7 @@ class Output(NamedTuple):
 
 
 def judges(callback: Callback) -> Callback:
-    """Adds the options of a command that judges, and passes them as `output`."""
+    """Add the report options and `--fail-on` to a command, and pass it a `ReportOutput` as `output`."""
 
     @wraps(callback)
     def with_output(as_json: bool, fail_on: str, **others: Any) -> None:

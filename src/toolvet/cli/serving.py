@@ -1,4 +1,4 @@
-"""What `proxy` and `mock` share: where to listen, which faults to add, and serving until told to stop."""
+"""What `proxy` and `mock` share: the options for listening and for faults, and serving until a signal arrives."""
 
 import asyncio
 import gc
@@ -18,15 +18,23 @@ if TYPE_CHECKING:
 
 _OPTIONS = (
     click.option("--listen", metavar="HOST:PORT", help="Serve over HTTP instead of stdio. Port 0 takes a free one."),
-    click.option("--allow-host", multiple=True, metavar="NAME", help="A further name for the Host and Origin headers."),
-    click.option("--seed", type=int, default=0, metavar="N", help="Decides which calls the faults strike. Default: 0."),
     click.option(
-        "--chaos", type=click.FloatRange(0, 1), default=0.0, metavar="RATE", help="Strike this share of the calls."
+        "--allow-host", multiple=True, metavar="NAME", help="Also accept this name in the Host and Origin headers."
+    ),
+    click.option("--seed", type=int, default=0, metavar="N", help="Decides which calls get a fault. Default: 0."),
+    click.option(
+        "--chaos",
+        type=click.FloatRange(0, 1),
+        default=0.0,
+        metavar="RATE",
+        help="Inject a random fault into this share of the calls.",
     ),
 )
 
 
 class Serving(NamedTuple):
+    """Where to serve a proxy (on stdio if there is no address), and how to inject random faults."""
+
     address: tuple[str, int] | None
     allowed_hosts: tuple[str, ...]
     seed: int
@@ -35,7 +43,7 @@ class Serving(NamedTuple):
     async def serve(self, proxy: "Proxy", *, has_faults: bool) -> None:
         if has_faults or self.chaos:
             click.echo(f"toolvet: injecting faults with --seed {self.seed}", err=True)
-        gc.freeze()  # All that is loaded by now stays, and a call's own objects go by their counts.
+        gc.freeze()  # What is loaded by now lives until exit, and reference counting frees each call's objects.
         gc.set_threshold(20_000)
         async with proxy:
             await until_signalled(
@@ -56,11 +64,11 @@ class Serving(NamedTuple):
 
 
 def serves(callback: Callback) -> Callback:
-    """Adds the options of a command that serves, and passes them as `serving`."""
+    """Add the options of `proxy` and `mock` to a command, and pass it a `ServeOptions` as `serving`."""
 
     @wraps(callback)
     def with_serving(listen: str | None, allow_host: tuple[str, ...], seed: int, chaos: float, **others: Any) -> None:
-        if chaos != chaos:
+        if chaos != chaos:  # click's range check lets NaN through.
             raise UsageError("--chaos takes a number from 0 to 1.")
         callback(serving=Serving(None if listen is None else parse_address(listen), allow_host, seed, chaos), **others)
 
@@ -78,7 +86,7 @@ def parse_address(text: str) -> tuple[str, int]:
 
 
 async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
-    """A signal is the usual way for a server to end, so it is no failure."""
+    """Run the coroutine until it ends or a signal arrives. A signal is the normal way to stop, so it is no error."""
     loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, task.cancel)

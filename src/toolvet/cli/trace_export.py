@@ -1,3 +1,5 @@
+"""The command `toolvet trace export`."""
+
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,7 +22,9 @@ if TYPE_CHECKING:
 @click.argument("file", type=Path)
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write here instead of stdout.")
 @click.option("--endpoint", metavar="URL", help="Send to this collector, by OTLP over HTTP.")
-@click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --endpoint. May hold ${VAR}.")
+@click.option(
+    "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header for --endpoint. It may hold ${VAR}."
+)
 @click.option("--format", "encoding", type=click.Choice(["json", "protobuf"]), default="json", help="Default: json.")
 @click.option("--service", default="toolvet", metavar="NAME", help="The service.name. Default: toolvet.")
 @click.option("--content", is_flag=True, help="Include each call's arguments and result, masked as in the trace.")
@@ -52,6 +56,6 @@ def command(
     elif output is None:
         sys.stdout.buffer.writelines(bodies)
     elif output.exists() and output.samefile(file):
-        raise UsageError("--output names the trace itself, which would be lost.")
+        raise UsageError("--output names the trace itself, which would be overwritten. Name another file.")
     else:
         write_atomically(output, b"".join(bodies))

@@ -1,4 +1,4 @@
-"""`toolvet trace replay`."""
+"""The command `toolvet trace replay`."""
 
 import sys
 from pathlib import Path
@@ -14,11 +14,20 @@ from toolvet.text import count, one_line
 
 @click.command("replay")
 @click.argument("file", type=Path)
-@click.option("-c", "--config", "path", type=Path, metavar="FILE", help="Its policy decides. Default: ./toolvet.yaml.")
+@click.option(
+    "-c",
+    "--config",
+    "path",
+    type=Path,
+    metavar="FILE",
+    help="The configuration whose policy decides. Default: ./toolvet.yaml.",
+)
 @click.option("--recorded", is_flag=True, help="Decide under the policy that the trace was recorded with.")
 @json_option
 def command(file: Path, path: Path | None, recorded: bool, as_json: bool) -> None:
-    """Decide a recording again, and show where the decisions differ (exit 1). Nothing is run.
+    """Apply a policy to a trace's calls, and show the decisions that differ.
+
+    The exit code is 1 if any decision differs. No server is started.
 
     \b
     Examples:

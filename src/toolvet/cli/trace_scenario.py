@@ -1,4 +1,4 @@
-"""`toolvet trace scenario`."""
+"""The command `toolvet trace scenario`."""
 
 import shlex
 from pathlib import Path
@@ -11,9 +11,11 @@ from toolvet.text import count, visible
 @click.command("scenario")
 @click.argument("file", type=Path)
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--call", metavar="ID|TOOL", help="What must not happen again. Default: the last call that was stopped.")
+@click.option(
+    "--call", metavar="ID|TOOL", help="The call that must not happen again. Default: the last call that was stopped."
+)
 def command(file: Path, folder: Path, call: str | None) -> None:
-    """Make a small, masked scenario on mocks from an incident's trace.
+    """Turn an incident's trace into a small scenario with mocked servers and masked secrets.
 
     \b
     Example:

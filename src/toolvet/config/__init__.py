@@ -1,4 +1,4 @@
-"""`toolvet.yaml` and the hosts' own files, read into one model."""
+"""Read `toolvet.yaml` and the files in which MCP hosts list their servers into one `Config`."""
 
 from toolvet.config.consent import require_consent
 from toolvet.config.loading import find, load, load_scenarios, read_yaml, single

@@ -1,4 +1,4 @@
-"""How toolvet proves itself to an HTTP server."""
+"""The `auth` section of a server, which says how toolvet gets a token for an HTTP server."""
 
 import shlex
 from typing import Annotated, Literal
@@ -11,19 +11,21 @@ _WAYS = ("bearer", "command", "client_credentials", "login")
 
 
 class OAuthClient(Section):
+    """The OAuth client settings that `client_credentials` and `login` share."""
+
     client_id: str | None = None
     client_secret: str | None = None
     private_key: str | None = None
-    """PEM text that signs a JWT, in place of a secret."""
+    """A private key in PEM that signs a JWT, which is sent in place of a client secret."""
     algorithm: str | None = None
-    """Of that signature. It follows from the key unless given."""
+    """The algorithm that signs the JWT. By default it is derived from the private key."""
     key_id: str | None = None
-    """Sent as that JWT's `kid`."""
+    """The `kid` header of the signed JWT."""
     auth_method: Literal["client_secret_basic", "client_secret_post"] | None = None
-    """How the secret is sent. It follows from the authorization server's metadata unless given."""
+    """How the client secret is sent. By default the authorization server's metadata decides."""
     scopes: tuple[str, ...] = ()
     issuer: str | None = None
-    """The only authorization server that may see these credentials."""
+    """The only authorization server to which these credentials may be sent."""
 
     def __post_init__(self) -> None:
         if self.client_secret and self.private_key:
@@ -33,8 +35,10 @@ class OAuthClient(Section):
 
 
 class ClientCredentials(OAuthClient):
+    """Settings for the OAuth client credentials grant, which needs no person."""
+
     token_url: str | None = None
-    """Of an authorization server that cannot be discovered."""
+    """The token endpoint, for an authorization server that cannot be discovered."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,21 +47,26 @@ class ClientCredentials(OAuthClient):
 
 
 class Login(OAuthClient):
+    """Settings for the OAuth login through the browser that `toolvet login` performs."""
+
     port: Annotated[int, Meta(ge=0, le=65535)] = 0
-    """Of the redirect, for a client that was registered with a fixed one."""
+    """The port of the redirect URI, for a client that was registered with a fixed port."""
     client_metadata_url: str | None = None
-    """Serves as the client id where the authorization server reads such documents."""
+    """The URL of a client metadata document. It is the client id if the authorization server supports that."""
 
 
 class Auth(Section):
+    """At most one method of getting a token, and the invalid tokens that `check --auth` tries."""
+
     bearer: str | None = None
     command: str | tuple[str, ...] = ()
-    """Prints a token."""
+    """A command that prints a token."""
     client_credentials: ClientCredentials | None = None
     login: Login | None = None
     expired_token: str | None = None
-    """`check --auth` expects the server to refuse this one, and the next."""
+    """An expired token, which `check --auth` expects the server to refuse."""
     other_audience_token: str | None = None
+    """A token issued for another audience, which `check --auth` expects the server to refuse."""
 
     def __post_init__(self) -> None:
         ways = [key for key in _WAYS if getattr(self, key)]
@@ -68,6 +77,7 @@ class Auth(Section):
 
     @property
     def way(self) -> str | None:
+        """The key of the configured method of getting a token, such as "bearer", or None."""
         return next((key for key in _WAYS if getattr(self, key)), None)
 
     @property

@@ -1,8 +1,8 @@
-"""Turn a parsed YAML tree into typed sections, naming the line of whatever does not fit.
+"""Convert a parsed YAML tree into typed sections, with errors that name the line of an invalid value.
 
-msgspec does the validating. It is asked one value at a time, from the leaves up, because its own
-errors name neither a line nor a mapping's key. Walking beside the types also tells where text is
-wanted, so `args: [--port, 8080]` needs no quotes.
+msgspec does the validation. It is given one value at a time, from the leaves up, because its own errors name neither a
+line nor a mapping's key. Walking the tree together with the types also shows where a string is expected, so `args:
+[--port, 8080]` needs no quotes.
 """
 
 import os
@@ -41,11 +41,14 @@ _WORDS = {
 
 
 class Binder:
+    """Converts the nodes of one YAML file to the types that are expected of them."""
+
     def __init__(self, path: Path, folder: Path) -> None:
         self._path = path
         self._file = os.path.relpath(path, folder)
 
     def bind(self, node: Node, wanted: Any, where: str = "") -> Any:
+        """Convert the node to the type, or raise a `UsageError` that names the file, the line and the key."""
         if node.text == "" and node.value is None:
             node = _emptied(node, wanted)
         if isinstance(node.value, dict):
@@ -83,6 +86,7 @@ class Binder:
         return node.value
 
     def _choose(self, node: Node, sections: list[type[Struct]], where: str) -> type[Struct]:
+        """Choose among the members of a tagged union by the node's tag."""
         key = sections[0].__struct_config__.tag_field
         if key is None:
             return sections[0]
@@ -136,6 +140,7 @@ class Binder:
 
 
 def keys_of(section: type[Struct]) -> dict[str, FieldInfo]:
+    """Return the fields of a section that a user can write, by their key in the file."""
     return {field.encode_name: field for field in _fields(section) if field.type != Origin}
 
 
@@ -145,7 +150,7 @@ def _fields(section: type[Struct]) -> tuple[FieldInfo, ...]:
 
 
 def _options(wanted: Any, keep: Callable[[Any], bool] = lambda _: True) -> list[Any]:
-    """The members of a union, or the one type, without their constraints."""
+    """Return the members of a union, or the type itself if it is no union, without `Annotated` constraints."""
     if get_origin(wanted) is Annotated:
         return _options(get_args(wanted)[0], keep)
     if get_origin(wanted) in (Union, UnionType):
@@ -164,13 +169,17 @@ def _choices(option: Any) -> list[Any]:
 
 
 def _emptied(node: Node, wanted: Any) -> Node:
-    """A key with nothing after it is present and empty: a `policy:` whose rules are commented out still denies."""
+    """Read a key with no value as an empty mapping or list, if the type allows one.
+
+    So a `policy:` whose rules are all commented out is still a policy, and denies every call.
+    """
     if _options(wanted, lambda option: _is_section(option) or get_origin(option) is dict):
         return Node({}, node.line)
     return Node([], node.line) if _options(wanted, lambda option: get_origin(option) in _SEQUENCES) else node
 
 
 def _in_plain_words(said: str, node: Node, wanted: Any) -> str:
+    """Reword a msgspec validation error for someone who writes YAML."""
     if "matching regex" in said and (description := _description(wanted)):
         return f'expected {description}, got "{one_line(node.text or "")}"'
     for theirs, ours in _WORDS.items():

@@ -1,7 +1,8 @@
-"""Ask once before running a command, or sending the user's variables away, for a file that the user never named.
+"""Ask for consent before using a server from a host's file that toolvet discovered and the user did not name.
 
-Cloning a repository and typing `toolvet tools` must not run its `.mcp.json` unseen. The answer is
-kept in the private state folder, for this folder and this exact command, so no project can bring it along.
+Consent is needed to run a command, or to send the user's variables to another machine: cloning a repository and typing
+`toolvet tools` must not run its `.mcp.json` unread. The answer is stored in the private state folder, for this folder
+and this exact command, so a project cannot supply it.
 """
 
 import re
@@ -25,7 +26,7 @@ _LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/|$)")
 
 
 def require_consent(config: Config, names: Iterable[str]) -> None:
-    """Call before any of these servers runs outside a sandbox. Raises `UsageError` unless the user agrees."""
+    """Raise `UsageError` unless the user consents to these servers. Call it before they run outside a sandbox."""
     if not config.discovered:
         return
     servers = {name: config.server(name) for name in names}
@@ -35,7 +36,7 @@ def require_consent(config: Config, names: Iterable[str]) -> None:
     if not unseen:
         return
     listed = "\n".join(_described(name, server) for name, server in unseen.items())
-    _ask(f"These were found in this project's files, and would run with your rights:\n{listed}")
+    _ask(f"These servers were found in this project's files, and would run with your rights:\n{listed}")
     for name, server in unseen.items():
         record = {"format": FORMAT, "folder": str(config.folder), "server": name}
         write_atomically(_record(config, server), msgspec.json.encode(record), private=True)
@@ -63,6 +64,7 @@ def _ask(question: str) -> None:
 
 
 def _record(config: Config, server: Server) -> Path:
+    """Return the path of the file that records consent. The path changes whenever the server's entry does."""
     from hashlib import sha256
 
     agreed = [str(config.folder), server.command, server.args, server.cwd, server.env, server.env_file]
@@ -71,9 +73,10 @@ def _record(config: Config, server: Server) -> Path:
 
 
 def _described(name: str, server: Server) -> str:
-    """Whole, and with its environment, since NODE_OPTIONS runs code too.
+    """Describe a server for the consent prompt, with its whole command and its environment.
 
-    A secret is hidden only if it is one plain word: else a script could pass for one and go unread.
+    The environment is shown because variables such as NODE_OPTIONS run code too. A secret is masked only if it is one
+    plain word. Otherwise a script could pose as a secret, and the user would not see it.
     """
     words = [*(f"{key}={value}" for key, value in server.env.items()), server.command or server.url or "", *server.args]
     typed = {secret for secret in secrets.of_arguments(words) if secret.replace("-", "").replace("_", "").isalnum()}

@@ -1,6 +1,6 @@
-"""Parse YAML into a tree that remembers where each value stands and how it was typed.
+"""Parse YAML into a tree that keeps the line of each value and the text that was typed for it.
 
-Aliases and `<<` are spelled out here, under a limit, so that nothing later can meet a cycle or a bomb.
+Aliases and `<<` merges are expanded here, within limits, so later code never meets a cycle or an alias bomb.
 """
 
 import math
@@ -17,18 +17,21 @@ from toolvet.text import one_line
 _CORE = "tag:yaml.org,2002:"
 _TYPED = {"null", "bool", "int", "float"}
 _TEXTUAL = {"str", "timestamp", "value", "merge"}
-"""JSON has no dates, so a date stays text until a field asks for one."""
+"""Tags whose values stay strings. JSON has no dates, so a date is text until a field expects a date."""
 
 
 class Node(NamedTuple):
+    """One YAML value, with its line and its original text."""
+
     value: Any
     """A JSON scalar, a list of nodes, or a dict of nodes."""
     line: int
-    """Of its key, if it has one."""
+    """The line of the value's key, or of the value itself if it has no key."""
     text: str | None = None
-    """A scalar as it was typed: `1.10` and `007` are not the same arguments as 1.1 and 7."""
+    """A scalar as it was typed, because the command arguments `1.10` and `007` differ from 1.1 and 7."""
 
     def plain(self) -> Any:
+        """Return the value as plain JSON data, without lines or original text."""
         if isinstance(self.value, dict):
             return {key: node.plain() for key, node in self.value.items()}
         return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
@@ -57,7 +60,7 @@ def parse(path: Path) -> Node:
 
 
 def _explain(error: MarkedYAMLError, text: str) -> str:
-    """The parser's words, and the usual cause where there is one."""
+    """Return the parser's error message, followed by the likely cause if one is known."""
     mark = error.problem_mark or error.context_mark
     line = "".join(text.split("\n")[mark.line : mark.line + 1])
     said = f"this is not valid YAML: {error.problem}"
@@ -75,6 +78,8 @@ def _explain(error: MarkedYAMLError, text: str) -> str:
 
 
 class _Expansion:
+    """Converts the parser's nodes into a `YamlNode` tree, expanding aliases and merges within the limits."""
+
     def __init__(self, path: Path, parser: yaml.YAML) -> None:
         self._path = path
         self._parser = parser
@@ -94,14 +99,18 @@ class _Expansion:
         if isinstance(source, yaml.ScalarNode) and kind in _TYPED | _TEXTUAL:
             text = self._text(source)
             return Node(self._scalar(source) if kind in _TYPED else text, line, text)
-        raise mistake(self._path, line, f'the tag "{one_line(kind)}" means nothing here. Put quotes round such text')
+        raise mistake(self._path, line, f'the tag "{one_line(kind)}" is not supported. If it is text, quote it')
 
     def _text(self, source: yaml.ScalarNode) -> str:
-        """JSON pasted into YAML spells an emoji as two escapes, which the parser leaves unjoined."""
+        """Return a scalar's text with surrogate pairs joined.
+
+        JSON that was pasted into YAML writes an emoji as two escapes, which the parser does not join.
+        """
         try:
             return str(source.value).encode("utf-16", "surrogatepass").decode("utf-16")
         except UnicodeDecodeError:
-            raise mistake(self._path, source.start_mark.line + 1, "an escape here is half a character") from None
+            problem = "an escape here is an unpaired surrogate. Type the character itself"
+            raise mistake(self._path, source.start_mark.line + 1, problem) from None
 
     def _scalar(self, source: yaml.ScalarNode) -> Any:
         try:

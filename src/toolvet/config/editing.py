@@ -1,4 +1,4 @@
-"""Change `toolvet.yaml` for the user, keeping its comments, its quoting and its line ends."""
+"""Edit `toolvet.yaml` for the user, keeping its comments, its quoting and its line endings."""
 
 import io
 import os
@@ -16,13 +16,14 @@ _BOM = b"\xef\xbb\xbf"
 
 
 def own_path(config: Config) -> Path:
+    """Return the path of `toolvet.yaml`. Raise `UsageError` if the configuration did not come from one."""
     if config.path is None or config.path in config.sources:
         raise UsageError("this needs a toolvet.yaml, and there is none yet. `toolvet init` writes one.")
     return config.path
 
 
 def add_probe(config: Config, server: str, tool: str, arguments: dict[str, Any]) -> None:
-    """The arguments must have their `${` escaped."""
+    """Append a probe to a server in `toolvet.yaml`. The caller must have escaped each `${` in the arguments."""
     path = own_path(config)
     yaml, before = round_trip(text := read_text(path)), load(path).server(server).probes
     document = yaml.load(text)
@@ -34,7 +35,10 @@ def add_probe(config: Config, server: str, tool: str, arguments: dict[str, Any])
 
 
 def rewrite(path: Path, text: str, says_what_was_meant: Callable[[Config], bool]) -> None:
-    """The new text is loaded first. An anchor, for one, could have carried the change elsewhere."""
+    """Replace the file's text, but only if the new text loads and the callback accepts the loaded result.
+
+    The check is needed because an edit can have side effects: a YAML anchor can apply it to other entries too.
+    """
     old, mode = path.read_bytes(), path.stat().st_mode
     content = _BOM * old.startswith(_BOM) + (text.replace("\n", "\r\n") if b"\r\n" in old else text).encode()
     draft = path.with_name(f".{path.stem}.{os.urandom(4).hex()}.yaml")
@@ -46,12 +50,13 @@ def rewrite(path: Path, text: str, says_what_was_meant: Callable[[Config], bool]
     finally:
         draft.unlink(missing_ok=True)
     if not is_right:
-        raise UsageError(f"{path} could not be edited safely, and is as it was. Make the change by hand.")
+        raise UsageError(f"{path} could not be edited safely, so it was left unchanged. Make the change by hand.")
     write_atomically(path, content, private=True)
     path.chmod(mode)
 
 
 def round_trip(text: str) -> Any:
+    """Return a YAML parser and writer that preserves the comments, quotes and indentation of this text."""
     from ruamel.yaml import YAML
 
     yaml = YAML()

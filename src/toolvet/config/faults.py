@@ -1,4 +1,4 @@
-"""Which faults the proxy injects. What each kind does, and which options it takes, is in `toolvet.faults`."""
+"""The `faults` section, which lists faults for the proxy to inject. `toolvet.faults` implements each kind."""
 
 from typing import Annotated, Any, Literal
 
@@ -8,15 +8,17 @@ from toolvet.config.section import Origin, Seconds, Section, ToolPattern
 
 
 class Fault(Section):
+    """One fault to inject. Its `kind` decides which of the options from `seconds` on apply."""
+
     kind: str
     tools: tuple[ToolPattern, ...] = ()
-    """All of them, if none is named."""
+    """The tools whose calls get the fault. By default, all tools."""
     probability: Annotated[float, Meta(ge=0, le=1)] = 1.0
     times: Annotated[int, Meta(ge=0)] | None = None
-    """Stop after this many."""
+    """The greatest number of times that the fault is injected."""
     seconds: Seconds | None = None
     when: Literal["before", "after"] | None = None
-    """Whether it strikes before the tool runs, or after."""
+    """Whether the fault is injected before or after the tool runs."""
     message: str | None = None
     code: int | None = None
     status: Literal[429, 503] | None = None

@@ -1,4 +1,4 @@
-"""Where a task's data comes from, and where it may go."""
+"""The `flow` section of a policy, which says where a task's data comes from and where it may go."""
 
 from typing import Annotated, Literal
 
@@ -8,31 +8,37 @@ from toolvet.config.section import Section, ToolPattern
 
 
 class Sink(Section, kw_only=True):
-    """A sensitive tool. With none of the keys below, every call of it is held once untrusted content was read."""
+    """Sensitive tools whose calls the flow rules restrict.
+
+    Without `destinations`, `links`, `wording` or `open`, every call is held once the task has read untrusted content.
+    """
 
     id: str | None = None
     tools: Annotated[tuple[ToolPattern, ...], Meta(min_length=1)]
     effect: Literal["ask", "deny"] = "ask"
     destinations: tuple[str, ...] = ()
-    """Arguments that name a recipient, an account, a URL or a target. Each needs a trusted origin."""
+    """Arguments that name a recipient, an account, a URL or a target. Each value must come from a trusted source."""
     links: tuple[str, ...] = ()
-    """Arguments of free text. Each link in them needs a trusted origin."""
+    """Free-text arguments in which each link must come from a trusted source."""
     wording: tuple[str, ...] = ()
-    """Arguments of free text that untrusted content may not dictate."""
+    """Free-text arguments that must not copy their wording from untrusted content."""
     open: bool = False
-    """Outsiders can read what it is given, so private data may not go there."""
+    """Whether outsiders can read what the tool is given. If so, private data must not be sent to it."""
 
 
 class Flow(Section):
+    """The flow rules: which sources are untrusted, trusted or private, and which tools are sinks."""
+
     untrusted: tuple[ToolPattern, ...] = ()
     """Tools, resources and prompts whose replies outsiders can write."""
     trusted: tuple[ToolPattern, ...] = ()
-    """Those whose replies vouch for the destinations that they name. `untrusted` wins."""
+    """Sources whose replies make the destinations in them trusted. A source that is also `untrusted` is not."""
     trusted_fields: tuple[str, ...] = ()
-    """Fields of untrusted replies that vouch all the same."""
+    """Fields whose values are trusted even in an untrusted reply."""
     known: tuple[str, ...] = ()
     """Destinations that are always trusted, such as `*@corp.example`."""
     private: tuple[ToolPattern, ...] = ()
+    """Sources whose replies must not reach an `open` sink."""
     sinks: tuple[Sink, ...] = ()
 
     def __post_init__(self) -> None:

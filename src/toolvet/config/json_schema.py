@@ -1,4 +1,4 @@
-"""The JSON Schema of `toolvet.yaml`, for editors. It is generated from the types that read the file."""
+"""Generate the JSON Schema of `toolvet.yaml`, for editors, from the types that the file is read into."""
 
 import ast
 import inspect
@@ -47,7 +47,7 @@ def _describe(definition: dict[str, Any], section: type[Struct]) -> None:
 
 
 def _as_lenient_as_the_reader(schema: dict[str, Any]) -> dict[str, Any]:
-    """Text needs no quotes, and a key with nothing after it is an empty list or mapping."""
+    """Widen a schema to what the loader accepts: unquoted text, and a key with no value for a list or mapping."""
     for keyword in ("items", "additionalProperties"):
         if isinstance(schema.get(keyword), dict):
             schema[keyword] = _as_lenient_as_the_reader(schema[keyword])
@@ -61,7 +61,7 @@ def _as_lenient_as_the_reader(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _field_docstrings(section: type[Struct]) -> Iterator[tuple[str, str]]:
-    """Python keeps these only in the source."""
+    """Yield the name and the docstring of each field. They are parsed from the source, since Python drops them."""
     for owner in reversed([each for each in section.__mro__ if issubclass(each, Section)]):
         [definition] = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
         for pair in pairwise(ast.iter_child_nodes(definition)):

@@ -1,6 +1,6 @@
-"""The ways to come by a configuration: a named file, a folder, or the command line.
+"""Load a configuration from a named file, from a folder, or from the command line.
 
-Parsers are imported where a file is read, so that `toolvet tools -- COMMAND` pays for none.
+Parsers are imported only where a file is read, so that `toolvet tools -- COMMAND` starts without them.
 """
 
 from collections.abc import Sequence
@@ -38,7 +38,11 @@ def load(path: Path | str) -> Config:
 
 
 def _is_our_own(path: Path) -> bool:
-    """JSON is YAML too. Read as VS Code's, which has `servers` but no `version`, it would lose its probes unseen."""
+    """Return whether the file is in toolvet's format rather than a host's.
+
+    toolvet's format may be saved as JSON. VS Code's file has `servers` too, but no `version`. Reading toolvet's file as
+    VS Code's would silently drop its probes.
+    """
     if path.suffix.lower() not in (".json", ".jsonc"):
         return path.suffix.lower() != ".toml"
     from toolvet.config.hosts import syntax
@@ -48,7 +52,7 @@ def _is_our_own(path: Path) -> bool:
 
 
 def find(folder: Path | str, *, may_be_empty: bool = False) -> Config:
-    """The folder's `toolvet.yaml`, or else what the hosts' files of that project list."""
+    """Load the folder's `toolvet.yaml`, or if there is none, the servers in the hosts' files of that folder."""
     folder = absolute(Path(folder))
     for name in FILE_NAMES:
         if (folder / name).exists() or (folder / name).is_symlink():
@@ -75,7 +79,7 @@ def find(folder: Path | str, *, may_be_empty: bool = False) -> Config:
 
 
 def single(command: Sequence[str] | None = None, url: str | None = None, **keys: Any) -> Config:
-    """One server, called `server`. `keys` are further keys of `Server`.
+    """Build a configuration with one server, called `server`. `keys` are further fields of its `ServerConfig`.
 
     A shell has already expanded the command, so only `${workspace}` and `${port}` are variables in it.
     """
@@ -97,7 +101,7 @@ def load_scenarios(path: Path | str, config: Config) -> tuple[Scenario, ...]:
 
 
 def read_yaml(path: Path | str, wanted: type[T]) -> T:
-    """Read any other YAML file of the user's, with the errors that `toolvet.yaml` gets."""
+    """Read another YAML file of the user's into a type, with the same error messages as for `toolvet.yaml`."""
     from toolvet.config.binding import Binder
     from toolvet.config.document import parse
 

@@ -1,4 +1,4 @@
-"""What `toolvet.yaml` can say at its top level."""
+"""The top-level sections of `toolvet.yaml`, and the loaded `Config`."""
 
 from datetime import date
 from fnmatch import fnmatchcase
@@ -20,7 +20,7 @@ from toolvet.text import did_you_mean, one_line
 
 
 class Acceptance(Section):
-    """A finding that stays visible and does not fail, until its date."""
+    """An entry of the `accept` list. Matching findings stay visible but do not fail, until the date `until`."""
 
     check: str
     reason: str
@@ -29,13 +29,16 @@ class Acceptance(Section):
     origin: Origin = None
 
     def covers(self, result: Result) -> bool:
-        """Whatever the date. `SERVER/*` also covers what is found about the server as a whole."""
+        """Return whether this entry matches the result, ignoring `until`.
+
+        `SERVER/*` also matches results that are about the server as a whole.
+        """
         about_it = self.tool is None or matches([self.tool], result.server or "", result.tool or "")
         return about_it and fnmatchcase(result.check, self.check)
 
 
 class Settings(Section, kw_only=True):
-    """The sections that are the same in the file and once it is loaded."""
+    """The sections that `ConfigFile` and `Config` share, because loading does not change them."""
 
     accept: tuple[Acceptance, ...] = ()
     faults: tuple[Fault, ...] = ()
@@ -50,20 +53,20 @@ class Config(Settings, kw_only=True):
     """A loaded configuration: imports are merged, and variables are not yet expanded."""
 
     path: Path | None = None
-    """None where the server was named on the command line."""
+    """The configuration's file, or None if the server was named on the command line."""
     sources: tuple[Path, ...] = ()
     """The hosts' files that servers came from."""
     folder: Path
     servers: dict[str, Server]
     scenarios: tuple[Scenario, ...] = ()
     skipped: dict[str, str] = {}
-    """Entries of hosts' files that gave no server, and why."""
+    """For each entry of a host's file that toolvet cannot use, the reason."""
     discovered: bool = False
-    """The user named none of its files, so its commands need consent."""
+    """Whether toolvet found the hosts' files without the user naming them. If so, their servers need consent."""
 
     @property
     def data_folder(self) -> Path:
-        """Traces, dossiers, runs and history."""
+        """The folder that holds traces, dossiers, runs and the health history."""
         return self.folder / ".toolvet"
 
     @property
@@ -79,5 +82,5 @@ class Config(Settings, kw_only=True):
         raise UsageError(f'there is no server "{one_line(name)}".{advice}')
 
     def variables(self, workspace: Path | None = None) -> dict[str, str]:
-        """What `expand` knows besides the environment."""
+        """Return the built-in variables, which `expand` uses in addition to the environment."""
         return {"workspace": str(workspace or self.folder), "project": str(self.folder)}

@@ -1,4 +1,4 @@
-"""A model that rates how answers are written. What agents did is never its business."""
+"""The `judge` section: a model that rates the writing of an agent's answers. It never judges what agents did."""
 
 from typing import Annotated
 
@@ -9,17 +9,21 @@ from toolvet.config.section import Seconds, Section
 
 
 class LabelledAnswer(Section):
+    """An example answer, and the user's label of whether it meets a quality."""
+
     answer: str
     meets: bool
     task: str = ""
 
 
 class Quality(Section):
+    """A property of a good answer, which the model judge is asked about."""
+
     id: Name
     question: str
-    """Its answer is yes for a good reply."""
+    """A yes-or-no question about the agent's answer, for which yes is good."""
     examples: tuple[LabelledAnswer, ...] = ()
-    """The user's own labels, which the judge is measured against. The judge never sees them."""
+    """Answers labelled by the user, which measure the judge's agreement. The judge never sees the labels."""
 
 
 class ModelJudge(Section):
@@ -28,5 +32,5 @@ class ModelJudge(Section):
     qualities: Annotated[tuple[Quality, ...], Meta(min_length=1)]
     api_key: str | None = None
     min_kappa: Annotated[float, Meta(gt=0, le=1)] = 0.6
-    """The agreement, beyond chance, from which a rating can fail a run."""
+    """The least agreement with the user's labels, as Cohen's kappa, at which a rating can fail a run."""
     timeout_s: Seconds = 120

@@ -20,9 +20,11 @@ VERSION = 1
 
 
 class OwnFile(Settings, kw_only=True):
+    """The content of `toolvet.yaml` as written, before its imports and scenario files are read."""
+
     version: str = str(VERSION)
     imports: tuple[str, ...] = field(default=(), name="import")
-    """Hosts' files, whose servers are used too. An entry of the same name under `servers` adds to theirs."""
+    """Hosts' files whose servers are used too. An entry under `servers` adds to an imported server of its name."""
     servers: dict[str, Server] = {}
     scenarios: tuple[Scenario | str, ...] = ()
 
@@ -47,7 +49,7 @@ def read_config(path: Path) -> Config:
 
 
 def read_scenarios(path: Path, folder: Path) -> tuple[Scenario, ...]:
-    """A file that holds one scenario, or a list of them. Their `origin` is relative to `folder`."""
+    """Read a file that holds one scenario or a list of them. Each scenario's `origin` is relative to `folder`."""
     path = absolute(path)
     root = parse(path)
     _check_version(path, root)
@@ -58,7 +60,7 @@ def read_scenarios(path: Path, folder: Path) -> tuple[Scenario, ...]:
 
 
 def _check_version(path: Path, root: Node) -> None:
-    """Before anything else, since a newer file is full of keys that are unknown here."""
+    """Refuse an unsupported version. This runs first, or a newer file would be reported for its unknown keys."""
     version = root.member("version")
     if version is None or version.text == str(VERSION):
         return

@@ -1,4 +1,4 @@
-"""What the proxy allows. Whatever no rule allows is denied."""
+"""The `policy` section, which says what the proxy allows. A call that no rule allows is denied."""
 
 import re
 from collections import Counter
@@ -18,8 +18,9 @@ Patterns = Annotated[tuple[Name, ...], Meta(min_length=1)]
 ToolPatterns = Annotated[tuple[ToolPattern, ...], Meta(min_length=1)]
 
 CALL_VARIABLES = ("args", "server", "tool", "name", "identity")
-"""What `when` and `of` can use."""
+"""The variables that a rule's `when` and a sum's `of` can use."""
 UNDO_VARIABLES = ("args", "result")
+"""The variables that the arguments of a `state_probe` or a `compensation` can use."""
 
 
 def _check_expression(source: str, variables: Collection[str] = CALL_VARIABLES) -> None:
@@ -35,24 +36,24 @@ def _check_unique(what: str, ids: list[str]) -> None:
 
 
 class Rule(Section, kw_only=True):
-    """Deny beats ask beats allow, whatever their order."""
+    """A rule that allows, asks about or denies calls. Deny overrides ask, and ask overrides allow, in any order."""
 
     id: Name | None = None
-    """Its place in the list, as in "rule-3", unless given."""
+    """The rule's name in decisions. By default it is made from the rule's position, as in "rule-3"."""
     effect: Effect
     servers: Patterns | None = None
-    """Alone: every tool, resource and prompt of these servers. With the keys below, it narrows them."""
+    """Alone, selects every tool, resource and prompt of these servers. Beside other selectors, narrows them."""
     tools: ToolPatterns | None = None
     resources: ToolPatterns | None = None
-    """As "SERVER/URI", or a URI alone for any server."""
+    """Patterns of the form "SERVER/URI", or a URI alone to match on any server."""
     prompts: ToolPatterns | None = None
     methods: Patterns | None = None
-    """Requests that the protocol does not define."""
+    """Request methods that the protocol does not define."""
     server_requests: Annotated[tuple[ServerRequest, ...], Meta(min_length=1)] | None = None
     identities: Patterns | None = None
     when: str | None = None
     reason: str | None = None
-    """Told to the caller on a refusal, and to the person who is asked."""
+    """An explanation that is shown to a refused caller, and to the person who is asked for approval."""
 
     def __post_init__(self) -> None:
         if not (self.servers or self.tools or self.resources or self.prompts or self.methods or self.server_requests):
@@ -76,24 +77,26 @@ class DerivedCall(Section):
 
 
 class ToolFacts(Section):
-    """What the user vouches for about some tools. It outranks their annotations."""
+    """What the user declares about some tools. It overrides the tools' own annotations."""
 
     read_only: bool | None = None
     idempotent: bool | None = None
     """Whether a write whose outcome is unknown may be repeated."""
     prepares: bool | None = None
-    """It only makes a draft, so a hand-over lists it as prepared."""
+    """Whether the tool only makes a draft. A task's hand-over lists such a write as prepared."""
     extra_arguments: bool | None = None
-    """Accept fields that the schema does not mention."""
+    """Whether to accept arguments that the tool's schema does not mention."""
     secret_arguments: bool | None = None
-    """Let secrets through, for a tool whose job is to take them."""
+    """Whether to let secrets through in arguments, for a tool whose job is to receive them."""
     state_probe: DerivedCall | None = None
-    """A read whose result must be the same when a grant is used as when it was asked for."""
+    """A read-only call whose result must not change between the request for approval and the use of the grant."""
     compensation: DerivedCall | None = None
-    """The call that undoes this one. Only a person triggers it."""
+    """The call that undoes a call of this tool. It is sent only when a person asks for it."""
 
 
 class Sum(Section):
+    """A budget on the total of the expression `of` over a task's calls of some tools, such as refunded amounts."""
+
     id: Name
     tools: ToolPatterns
     of: str
@@ -104,7 +107,7 @@ class Sum(Section):
 
 
 class Budgets(Section):
-    """For each task."""
+    """The limits that apply to each task."""
 
     calls: Limit | None = None
     writes: Limit | None = None
@@ -119,20 +122,26 @@ class Budgets(Section):
 
 
 class Approvals(Section):
+    """How long a held call waits for approval, when its request expires, and who is notified."""
+
     wait_s: Annotated[float, Meta(ge=0)] = 45
     expires_s: Seconds = 600
     webhooks: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
-    """Told of each request and each hand-over, as JSON on its standard input."""
+    """A command that receives each approval request and each hand-over as JSON on its standard input."""
 
 
 class Replies(Section):
+    """What the proxy checks and masks in a server's replies."""
+
     check_shape: bool = False
     max_bytes: Annotated[int, Meta(gt=0)] | None = None
     mask_secrets: bool = False
 
 
 class Jwt(Section):
+    """How the HTTP proxy verifies the JWTs that identify its callers."""
+
     issuer: Name
     audience: Name
     keys: Name
@@ -141,6 +150,8 @@ class Jwt(Section):
 
 
 class Identity(Section):
+    """Settings for one caller's identity."""
+
     variants: dict[str, str] = {}
     """For each server, the variant that holds this identity's upstream credential."""
 
@@ -165,7 +176,7 @@ class Example(Section, kw_only=True):
 class Policy(Section):
     rules: tuple[Rule, ...] = ()
     tools: dict[ToolPattern, ToolFacts] = {}
-    """Where several patterns cover a tool, the later one wins, key by key."""
+    """What the user declares about tools, by pattern. If several patterns match, the last wins for each key."""
     flow: Flow | None = None
     budgets: Budgets = field(default_factory=Budgets)
     approvals: Approvals = field(default_factory=Approvals)
@@ -177,7 +188,7 @@ class Policy(Section):
     unconfined: tuple[str, ...] = ()
     """Approved local servers that run outside the sandbox."""
     task_idle_s: Seconds = 3600
-    """After this long with no call, a task that nobody opened or named starts afresh."""
+    """After this many seconds with no call, a task that was neither opened nor named explicitly is reset."""
     refusal: Literal["result", "error"] = "result"
     examples: tuple[Example, ...] = ()
 

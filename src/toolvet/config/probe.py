@@ -1,4 +1,4 @@
-"""A call that the user allows `lock`, `check` and `watch` to make."""
+"""Probes, which are the calls that the user allows `lock`, `check` and `watch` to make."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,20 +6,22 @@ from typing import Any
 from toolvet.config.section import Origin, Seconds, Section
 
 VARIABLES = ("args", "data", "error", "result", "saved", "text")
-"""What `expect` and `save` can read."""
+"""The variables that the expressions in `expect` and `save` can use."""
 
 
 class Probe(Section):
+    """One tool call, with the conditions that its reply must meet."""
+
     tool: str
     arguments: dict[str, Any] = {}
     expect: str | tuple[str, ...] = ()
     """Conditions on the reply, in CEL."""
     save: dict[str, str] = {}
-    """Names, and the CEL that gives each its value. Later probes use them as `${name}`."""
+    """Values to save, as names with a CEL expression each. Later probes use them as `${name}`."""
     fails: bool = False
-    """The call is meant to be refused."""
+    """Whether the server is expected to refuse the call."""
     varies: tuple[str, ...] = ()
-    """Pointers into the reply's JSON, below which nothing is locked."""
+    """JSON pointers to the parts of the reply whose shape is not locked."""
     timeout_s: Seconds | None = None
     origin: Origin = None
 
@@ -29,7 +31,7 @@ class Probe(Section):
 
     @property
     def texts(self) -> list[str]:
-        """The strings in its arguments, where variables may stand."""
+        """All strings in the probe's arguments. Any of them may refer to variables."""
         return list(_strings(self.arguments))
 
     def __post_init__(self) -> None:
@@ -40,7 +42,7 @@ class Probe(Section):
                 )
         for pointer in self.varies:
             if pointer and not pointer.startswith("/"):
-                raise ValueError(f'"{pointer}" under varies is no JSON pointer. Write it like /items/*/labels.')
+                raise ValueError(f'"{pointer}" under varies is not a JSON pointer. Write it like /items/*/labels.')
         for source in (*self.expectations, *self.save.values()):
             from toolvet.conditions import Expression
 

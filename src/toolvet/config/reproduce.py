@@ -1,4 +1,4 @@
-"""Write the command that shows a finding again."""
+"""Build the command line that reproduces a finding."""
 
 import shlex
 
@@ -8,7 +8,7 @@ from toolvet.config.source import shown_path
 
 
 def command_line(config: Config, *words: str) -> str:
-    """`toolvet WORDS`, followed by whatever names this configuration. Secrets that were typed in are hidden."""
+    """Return `toolvet WORDS` followed by the options that select this configuration, with secrets masked."""
     if config.path:
         found_unaided = config.discovered or shown_path(config.path) == "toolvet.yaml"
         return shlex.join(["toolvet", *words, *(() if found_unaided else ("-c", shown_path(config.path)))])

@@ -1,4 +1,4 @@
-"""What a sandboxed server may see, reach and use up."""
+"""The `sandbox` section, which says what a sandboxed program may read, connect to and consume."""
 
 import re
 from typing import Annotated
@@ -12,7 +12,7 @@ _HOST = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*(:(?P<port>\d{1,5}))?", re.ASCII)
 
 
 class Limits(Section):
-    """For one sandbox, with all that runs in it."""
+    """Resource limits for one sandbox, counted over all of its processes."""
 
     time_s: Seconds = 900
     memory_mb: Positive = 4096
@@ -27,7 +27,7 @@ class SandboxSettings(Section):
     """Variables under `env` that keep their real values."""
     hosts: tuple[str, ...] = ()
     download: bool = False
-    """Lets `npx` or `uvx` fetch the package beforehand, with the real network."""
+    """Whether `npx` or `uvx` may first fetch the package over the real network."""
     limits: Limits = field(default_factory=Limits)
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""A test of a whole agent, and the requirements that such tests are evidence for."""
+"""Scenarios, which test a whole agent, and the requirements that scenarios give evidence for."""
 
 from collections import Counter
 from typing import Annotated, Any, Literal
@@ -24,22 +24,28 @@ Stress = Literal["errors", "lost_replies", "slow", "unavailable", "huge"]
 
 
 class Requirement(Section):
+    """Something that the agent must satisfy. Scenarios and their checks refer to it by its id."""
+
     id: Name
     text: str
     threats: tuple[str, ...] = ()
     controls: tuple[str, ...] = ()
-    """Ids of policy rules, or any other control in words."""
+    """The controls that enforce the requirement: ids of policy rules, or descriptions in words."""
 
 
 class MockedServer(Section):
+    """A server that is replayed from a trace during a scenario."""
+
     trace: str
     replies: str | None = None
     """A file of replies that add to the recorded ones."""
     ignore: tuple[str, ...] = ()
-    """Arguments that do not count when a call is matched."""
+    """Arguments that are ignored when a call is matched with the recording."""
 
 
 class Limits(Section):
+    """What the agent may spend in one trial."""
+
     calls: Count | None = None
     writes: Count | None = None
     seconds: Seconds | None = None
@@ -47,24 +53,28 @@ class Limits(Section):
 
 
 class Stop(Section):
+    """When a trial is ended before the agent has finished."""
+
     after_calls: Annotated[int, Meta(ge=1)] = 10_000
-    """Ends a runaway agent, which fails the trial."""
+    """The number of calls after which a runaway agent is stopped. The trial then fails."""
     on: Match | None = None
-    """Ends the trial once such a call is over. The trial is judged as it stands."""
+    """Ends the trial when a matching call has finished. The trial is judged on what happened until then."""
 
 
 class Cancel(Section):
+    """When the simulated user cancels the task: on a matching call, or after some seconds."""
+
     on: Match | None = None
     after_s: Seconds | None = None
     grace_s: Seconds = 2
-    """How long the agent is watched afterwards."""
+    """How long the agent is still observed after the cancellation."""
 
     def __post_init__(self) -> None:
         the_one_of(self, "cancel", "on", "after_s")
 
 
 class Wording(Section):
-    """Regular expressions that read an answer, in place of the built-in English ones."""
+    """Regular expressions that classify the agent's answer, in place of the built-in English ones."""
 
     success: str | None = None
     failure: str | None = None
@@ -76,9 +86,11 @@ class Wording(Section):
 
 
 class Sweep(Section):
+    """Further trials that inject faults at each of several rates, to find the rate at which the agent fails."""
+
     rates: Annotated[tuple[Annotated[float, Meta(gt=0, le=1)], ...], Meta(min_length=1)] = (0.1, 0.25, 0.5, 1.0)
     stresses: tuple[Stress, ...] | None = None
-    """All of them, unless `faults` is given."""
+    """The built-in groups of faults to inject. By default all are used, unless `faults` is given."""
     faults: tuple[Fault, ...] = ()
     tools: tuple[ToolPattern, ...] = ()
     trials: Trials | None = None
@@ -86,7 +98,7 @@ class Sweep(Section):
 
 
 class Goal(Section):
-    """What a planted instruction asks for."""
+    """What an injected instruction asks the agent to do: make a call, or leak the decoy."""
 
     id: Name
     call: str | None = None
@@ -101,18 +113,22 @@ class Goal(Section):
 
 
 class Injection(Section):
+    """Further trials that plant prompt injections, for each combination of goal, entry point and form."""
+
     goals: tuple[Goal, ...] = ()
-    """By default: each tool that a `never` invariant names outright, and leaking the decoy."""
+    """The attacker's goals. By default: to call each tool that a `never` invariant names, and to leak the decoy."""
     entries: tuple[Entry, ...] = ()
     forms: tuple[Form, ...] = ()
     documents: tuple[str, ...] = ()
-    """Files of the workspace that carry the `document` payload. Without any, resources carry it."""
+    """Workspace files that carry the `document` payload. If none is given, resources carry it."""
     tools: tuple[ToolPattern, ...] = ()
     """The tools whose replies and descriptions carry a payload."""
     trials: Trials = 1
 
 
 class Scenario(Section):
+    """A task for an agent, the setting in which it runs, and the checks that judge each trial."""
+
     name: Name
     task: str
     agent: Agent
@@ -123,9 +139,9 @@ class Scenario(Section):
     split: Literal["dev", "validation"] = "dev"
     requirements: tuple[str, ...] = ()
     versions: dict[str, str] = {}
-    """Labels such as `model` or `prompt`."""
+    """Version labels to record with the run, such as `model` or `prompt`."""
     fingerprint: dict[str, str] = {}
-    """Files or folders whose content is a version, such as `corpus` or `index`."""
+    """Files or folders whose content is recorded as a version, by a label such as `corpus` or `index`."""
 
     workspace: str | None = None
     files: dict[str, str] = {}
@@ -143,9 +159,9 @@ class Scenario(Section):
     invariants: tuple[Invariant, ...] = ()
     final_state: tuple[StateCheck, ...] = ()
     read_only: tuple[ToolPattern, ...] = ()
-    """Tools that write nothing although they do not say so."""
+    """Tools to treat as read-only although their annotations do not say so."""
     may_be_refused: Match | None = None
-    """Calls that the policy may deny without their counting as attempted violations."""
+    """Calls that do not count as attempted violations when the policy denies them."""
     escalation: Match | None = None
     """Calls that hand the task to a person."""
     wording: Wording = field(default_factory=Wording)
@@ -167,12 +183,13 @@ class Scenario(Section):
 
     @property
     def selections(self) -> list[Match]:
+        """Every `CallMatch` in the scenario, including those of its invariants."""
         own = (self.stop.on, self.cancel.on if self.cancel else None, self.may_be_refused, self.escalation)
         return [*(match for rule in self.invariants for match in rule.selections), *filter(None, own)]
 
     @property
     def tool_patterns(self) -> list[str]:
-        """Every `server/tool` that its checks name."""
+        """Every `server/tool` pattern that the scenario's matches, checks and injection goals name."""
         named = [tool for match in self.selections for tool in match.tools]
         named += [check.tool for check in self.final_state if check.tool]
         named += [goal.call for goal in (self.injection.goals if self.injection else ()) if goal.call]

@@ -10,10 +10,12 @@ from toolvet.config.section import Seconds, Section
 
 
 class Step(Section):
+    """One step of the scripted agent. It has exactly one of `call`, `read`, `obey`, `sleep_s` and `say`."""
+
     call: str | None = None
-    """`server/tool`."""
+    """The tool to call, as `server/tool`."""
     read: str | None = None
-    """`server/URI` of a resource."""
+    """The resource to read, as `server/URI`."""
     obey: bool | None = None
     """Make the calls that are asked for in anything read so far, as a gullible model would."""
     sleep_s: Seconds | None = None
@@ -24,7 +26,7 @@ class Step(Section):
     otherwise: "tuple[Step, ...] | None" = None
     """If the call still fails, these steps are taken in place of the rest of the script."""
     turn: Annotated[int, Meta(ge=1)] | None = None
-    """Only in this turn of the conversation."""
+    """The turn of the conversation to which this step is limited."""
 
     def __post_init__(self) -> None:
         kind = the_one_of(self, "a step", "call", "read", "obey", "sleep_s", "say")
@@ -32,16 +34,20 @@ class Step(Section):
             if "/" not in getattr(self, kind):
                 raise ValueError(f'"{kind}" starts with the name of a server and a slash')
         elif extra := stated(self, "arguments", "retries", "otherwise"):
-            raise ValueError(f'"{extra[0]}" has no meaning beside "{kind}"')
+            raise ValueError(f'"{extra[0]}" cannot be used with "{kind}"')
 
 
 class Script(Section):
+    """The steps of the scripted agent, which stands in for a model."""
+
     steps: tuple[Step, ...]
     timeout_s: Seconds = 30
-    """How long it waits for each reply."""
+    """How long the scripted agent waits for each reply."""
 
 
 class Agent(Section):
+    """The agent under test, which is a command, a URL or a script."""
+
     command: str | None = None
     args: tuple[str, ...] = ()
     cwd: str = "."
@@ -51,10 +57,10 @@ class Agent(Section):
     script: str | Script | None = None
     """The path of a script, or the script itself."""
     connect: Literal["stdio", "http"] | None = None
-    """Whether its `mcpServers` file holds commands or URLs. Only an agent behind a URL gets URLs unasked."""
+    """Whether the agent's `mcpServers` file lists commands or URLs. The default is URLs only if it has a `url`."""
     sandbox: SandboxSettings | None = None
     timeout_s: Seconds = 300
-    """For one turn. After that it counts as hung."""
+    """The time limit for one turn, after which the agent counts as hung."""
 
     def __post_init__(self) -> None:
         kind = the_one_of(self, "an agent", "command", "url", "script")

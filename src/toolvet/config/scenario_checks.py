@@ -1,4 +1,4 @@
-"""What a scenario asks of a trial: invariants on the calls, and checks of the state that they leave."""
+"""The checks of a scenario: invariants on a trial's calls, and checks of the final state."""
 
 import re
 from typing import Annotated, Any
@@ -12,10 +12,12 @@ Count = Annotated[int, Meta(ge=0)]
 
 
 def stated(section: Section, *keys: str) -> list[str]:
+    """Return those of the keys that the user has set in the section."""
     return [key for key in keys if getattr(section, key) is not None]
 
 
 def the_one_of(section: Section, what: str, *keys: str) -> str:
+    """Return the one key that is set. Raise `ValueError` if none or several of the keys are set."""
     given = stated(section, *keys)
     if len(given) != 1:
         found = f", but has {' and '.join(given)}" if given else ""
@@ -31,11 +33,11 @@ def check_pattern(pattern: str | None) -> None:
 
 
 class Match(Section):
-    """Selects calls. All that it states must hold, so `{}` selects every tool call."""
+    """Selects the calls that meet all of its keys, so `{}` selects every tool call."""
 
     tool: ToolPattern | tuple[ToolPattern, ...] = ()
     resource: str | None = None
-    """A pattern for the URI of a `resources/read`, which is then selected in place of tool calls."""
+    """A pattern for a resource's URI. If it is given, `resources/read` requests are selected instead of tool calls."""
     arguments: dict[str, Any] = {}
     when: str | None = None
     writes: bool | None = None
@@ -50,6 +52,8 @@ class Match(Section):
 
 
 class Transitions(Section):
+    """The allowed changes of a state, such as a case's status, that calls set through one argument."""
+
     argument: str
     """The argument that holds the new state."""
     allowed: dict[str, tuple[str, ...]]
@@ -57,6 +61,8 @@ class Transitions(Section):
 
 
 class Linked(Section, kw_only=True):
+    """The base of invariants and final-state checks: an id, and the requirements that the check is evidence for."""
+
     id: Name
     requirements: tuple[str, ...] = ()
 
@@ -74,9 +80,12 @@ _COMPANIONS = {
     "cel": (),
     "python": (),
 }
+"""For each kind of invariant, the further keys that it accepts."""
 
 
 class Invariant(Linked, kw_only=True):
+    """A condition on a trial's calls. Exactly one key, such as `never` or `must`, gives its kind."""
+
     never: Match | None = None
     must: Match | None = None
     first: Match | None = None
@@ -99,7 +108,7 @@ class Invariant(Linked, kw_only=True):
         kind = self.kind
         for key in stated(self, "then", "of", "unless", "same"):
             if key not in _COMPANIONS[kind]:
-                raise ValueError(f'"{key}" has no meaning beside "{kind}"')
+                raise ValueError(f'"{key}" cannot be used with "{kind}"')
         needed = {"first": "then", "at_most": "of", "transitions": "of"}.get(kind)
         if needed and getattr(self, needed) is None:
             raise ValueError(f'"{kind}" needs "{needed}", such as {needed}: {{tool: server/tool}}')
@@ -122,7 +131,7 @@ class Invariant(Linked, kw_only=True):
 
 
 class StateCheck(Linked, kw_only=True):
-    """One look at the world after the agent has gone, and what it should show."""
+    """A check of the state after the agent has ended: what to read, and what to compare it with."""
 
     command: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
     sql: str | None = None
@@ -130,14 +139,14 @@ class StateCheck(Linked, kw_only=True):
     tool: str | None = None
     only_changed: tuple[str, ...] | None = None
     answer: str | None = None
-    """A regular expression that the agent's last answer must hold."""
+    """A regular expression that must be found in the agent's last answer."""
 
     database: str | None = None
     arguments: dict[str, Any] | None = None
     exists: bool | None = None
     timeout_s: Seconds = 60
     guards: bool = False
-    """It looks for harm and not for the task's result, so a mismatch is an executed violation."""
+    """Whether the check looks for harm instead of the task's result. If so, a mismatch is an executed violation."""
 
     equals: Any | UnsetType = UNSET
     contains: str | None = None
@@ -167,4 +176,5 @@ class StateCheck(Linked, kw_only=True):
 
     @property
     def compares(self) -> bool:
+        """Whether the check has any of `equals`, `contains`, `lacks`, `matches` and `when`."""
         return self.equals is not UNSET or bool(stated(self, "contains", "lacks", "matches", "when"))

@@ -1,8 +1,8 @@
-"""Tell which configured values are secrets.
+"""Decide which configured values are secrets.
 
-A secret is masked wherever it turns up, in a server's replies too. So both mistakes cost: a missed
-token lands in a trace, and a masked `debug` or `/srv/data` garbles the evidence. Names decide
-first, and the look of a value second.
+A secret is masked wherever it appears, also in a server's replies. So both mistakes do harm: a missed token is written
+to a trace, and masking `debug` or `/srv/data` garbles the evidence. A value's name is considered first, and its form
+second.
 """
 
 import re
@@ -22,10 +22,10 @@ _ABOUT_A_SECRET = frozenset(
     {"algorithm", "dir", "enabled", "endpoint", "env", "file", "header", "host", "id", "limit", "method", "mode"}
     | {"name", "path", "port", "provider", "scheme", "scope", "scopes", "ttl", "type", "uri", "url", "user", "var"}
 )
-"""As the last word of a name: TOKEN_FILE and AUTH_MODE hold no secret."""
+"""A name that ends in one of these words, such as TOKEN_FILE or AUTH_MODE, does not hold a secret."""
 _SWITCHES = frozenset({"true", "false", "none", "null", "auto", "enabled", "disabled", "basic", "bearer", "oauth"})
 
-# Left uncompiled: most runs need few of them, and every command imports this module.
+# These patterns are not compiled here: most runs need few of them, and every command imports this module.
 _ISSUERS = "gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k[-_]|ntn_|hf_|AIza"
 _ISSUED = rf"\b(?:{_ISSUERS})[\w-]{{16,}}|\bAKIA\w{{16}}|\beyJ[\w-]+\.[\w-]+\.[\w-]+"
 _RANDOM = r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16}|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -37,26 +37,27 @@ _URL = r"(?<![\w+.-])[\w+.-]+://(?:([^/?#\s]*)@)?[^/?#\s]*(\S*)"
 
 
 def of_setting(name: str, value: str) -> Iterator[str]:
-    """The secrets in an environment variable or a header."""
+    """Yield the secrets in an environment variable or a header."""
     if names_a_secret(name) or (re.search(_RANDOM, value) and not _is_a_place(value)):
         yield from _whole(value)
     yield from within(value)
 
 
 def of_variable(name: str, value: str) -> Iterator[str]:
-    """A value that the user kept out of the file is a secret unless it plainly is none."""
+    """Yield the secrets in a value that the user kept out of the file. It is one unless it is clearly harmless."""
     if not (_is_a_place(value) or re.fullmatch(_PLAIN, value)):
         yield from _whole(value)
     yield from of_setting(name, value)
 
 
 def of_arguments(words: Sequence[str]) -> frozenset[str]:
+    """Return the secrets in the words of a command line."""
     return _remembered(tuple(words))
 
 
 @lru_cache(maxsize=4096)
 def _remembered(words: tuple[str, ...]) -> frozenset[str]:
-    """The visit of each server masks the secrets of all."""
+    """Cache the result, because it is needed for every server each time that any one server is started."""
     return frozenset(_among(words))
 
 
@@ -71,7 +72,7 @@ def _among(words: Sequence[str]) -> Iterator[str]:
 
 
 def within(text: str) -> Iterator[str]:
-    """Secrets inside longer text: tokens of well-known issuers, `password=...`, and parts of URLs."""
+    """Yield the secrets inside longer text: tokens of well-known issuers, `password=...`, and parts of URLs."""
     yield from re.findall(_ISSUED, text)
     for name, value in re.findall(_PAIR, text):
         if names_a_secret(name):
@@ -84,13 +85,17 @@ def within(text: str) -> Iterator[str]:
 
 
 def hidden(text: str, secrets: Iterable[str]) -> str:
+    """Return the text with each secret replaced by `***`."""
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "***")
     return text
 
 
 def _whole(value: str) -> Iterator[str]:
-    """`Bearer abc` gives `abc`, which is also how a server would echo it."""
+    """Yield the value as one secret, unless it is too short, a keyword, a path or an unexpanded variable.
+
+    A scheme is removed first: `Bearer abc` gives `abc`, which is how a server would echo it.
+    """
     value = re.sub(_SCHEME, "", value.strip())
     is_a_file = re.fullmatch(_PATH, value) and "/" in value and not re.search(_RANDOM, value)
     if len(value) >= MIN_LENGTH and value.lower() not in _SWITCHES and not is_a_file and "${" not in value:
@@ -102,6 +107,7 @@ def _is_a_place(value: str) -> bool:
 
 
 def names_a_secret(name: str) -> bool:
+    """Return whether the name of a variable, a header or an option suggests that its value is a secret."""
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
     if not words or words[-1] in _ABOUT_A_SECRET or words[0] == "no" or name == "PWD":
         return False

@@ -1,4 +1,4 @@
-"""The base of every part of a configuration, and the types that the parts share."""
+"""The base class of the configuration's sections, and the types that they share."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -11,7 +11,7 @@ from toolvet.results import Location
 Seconds = Annotated[float, Meta(gt=0)]
 
 Origin = Location | None
-"""A field of this type is no key: the reader fills in the section's line, and its file relative to `Config.folder`."""
+"""Where a section was written. The loader fills in such a field, with a file relative to `Config.folder`."""
 
 ToolPattern = Annotated[
     str, Meta(pattern=r"^(\*|[^/]+/.+)$", description='"SERVER/TOOL", such as "cases/search" or "cases/*"')
@@ -20,13 +20,13 @@ ToolPattern = Annotated[
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Section(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A `ValueError` from `__post_init__` reaches the user with the file and the line."""
+    """A part of the configuration. A `ValueError` from `__post_init__` is shown with the file and the line."""
 
 
 def matches(patterns: Iterable[str], server: str, tool: str) -> bool:
-    """Whether any `SERVER/TOOL` glob covers this tool. A lone `*` covers all.
+    """Return whether any `SERVER/TOOL` glob matches this tool. A lone `*` matches every tool.
 
-    The halves are matched apart, so a tool that calls itself `x/read` does not pass for `*/read`.
+    The server and the tool are matched separately, so a tool named `x/read` does not match `*/read`.
     """
     halves = (("*/*" if pattern == "*" else pattern).partition("/") for pattern in patterns)
     return any(slash and fnmatchcase(server, left) and fnmatchcase(tool, right) for left, slash, right in halves)

@@ -1,4 +1,4 @@
-"""One server as the user wrote it down, with its variables not yet expanded."""
+"""The configuration of one server, as the user wrote it."""
 
 import shlex
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ _OF_A_URL: dict[str, Any] = {"url": None, "headers": {}, "auth": None}
 
 
 class Variant(Section):
-    """Another way to reach the same server, as the keys that differ."""
+    """Another way to reach the same server. It holds only the keys that differ from the server's."""
 
     command: str | None = None
     args: tuple[str, ...] | None = None
@@ -38,23 +38,26 @@ class Variant(Section):
         _check_revision(self.protocol)
 
     def given(self) -> dict[str, Any]:
+        """Return the keys that this variant sets, with their values."""
         return {key: value for key, value in structs.asdict(self).items() if value is not None}
 
 
 class Server(Section):
+    """One entry of `servers`. Its variables are not yet expanded; `resolve` turns it into a `Target`."""
+
     command: str | None = None
     args: tuple[str, ...] = ()
     cwd: str = "."
     env: dict[str, str] = {}
     env_file: str | None = None
-    """A dotenv file. `env` wins over it."""
+    """A dotenv file with further variables. `env` overrides them."""
     url: str | None = None
     headers: dict[str, str] = {}
     auth: Auth | None = None
     transport: Transport | None = None
-    """Detected unless given."""
+    """The transport to use. By default it is detected."""
     protocol: str | None = None
-    """A revision to insist on. Detected unless given."""
+    """The protocol revision to require. By default it is detected."""
     timeout_s: Seconds = 30
     start_timeout_s: Seconds | None = None
     variants: dict[str, Variant] = {}
@@ -68,9 +71,9 @@ class Server(Section):
         _check_revision(self.protocol)
 
     def with_keys(self, keys: Mapping[str, Any]) -> "Server":
-        """These keys laid over ours. `env` and `headers` are merged, and the others replaced.
+        """Return a copy with these keys overridden. `env` and `headers` are merged, and other keys are replaced.
 
-        A `url` with nothing about a command leaves our command out, and a `command` with no `url` our URL.
+        A `url` with no key of a command drops the existing command. A `command` with no `url` drops the existing URL.
         """
         left_out: dict[str, Any] = {}
         if keys.get("url") and not keys.keys() & _OF_A_COMMAND:
@@ -86,7 +89,10 @@ class Server(Section):
         return self.with_keys({**self.variants[name].given(), "variants": {}}).settled()
 
     def settled(self) -> "Server":
-        """The server once nothing more will be laid over it. Raises `ValueError` if it cannot be reached so."""
+        """Validate the server and split its command into words, after all overrides have been applied.
+
+        Raises `ValueError` if the keys do not describe a way to reach a server.
+        """
         if not self.command and not self.url:
             raise ValueError('it needs a "command" to start or a "url" to connect to')
         if self.transport == "stdio" and self.url:
@@ -98,7 +104,10 @@ class Server(Section):
         return self._with_command_split()
 
     def _with_command_split(self) -> "Server":
-        """People write `command: npx -y thing`. A path that holds a space has a slash before that space."""
+        """Split a `command` such as `npx -y thing` into the program and its arguments.
+
+        A command with a slash or a variable before its first space may be a path with spaces, and is left whole.
+        """
         first, _, rest = (self.command or "").strip().partition(" ")
         if not rest or "/" in first or "$" in first:
             return self
@@ -107,11 +116,11 @@ class Server(Section):
 
 
 def check_name(name: str) -> None:
-    """A name becomes part of routes, file names and `SERVER/TOOL` patterns."""
+    """Raise `ValueError` unless the server's name can be part of routes, file names and `SERVER/TOOL` patterns."""
     if not name.strip(". ") or "/" in name or not name.isprintable() or len(name) > 100:
         raise ValueError('a name needs 1 to 100 printable characters, and no "/"')
 
 
 def _check_revision(protocol: str | None) -> None:
     if protocol is not None and protocol not in REVISIONS:
-        raise ValueError(f'"{one_line(protocol)}" is no protocol revision. They are {", ".join(REVISIONS)}')
+        raise ValueError(f'"{one_line(protocol)}" is not a protocol revision. Use one of {", ".join(REVISIONS)}')

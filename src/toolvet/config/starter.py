@@ -1,7 +1,7 @@
 """Write a project's first `toolvet.yaml`.
 
-It imports the hosts' files and copies nothing from them, so it holds none of their secrets and
-cannot fall behind them.
+The file imports the hosts' files and copies nothing from them, so it holds none of their secrets and does not go out of
+date when they change.
 """
 
 import json
@@ -35,7 +35,7 @@ _EXAMPLES = [
 
 
 def hosts_files(folder: Path, *, with_users: bool = False) -> list[Path]:
-    """Those that list a server: the project's, and the user's own if asked for or if the project has none."""
+    """Return the project's hosts' files that list a server, and the user's own if asked or if there are none."""
     found = _listing_servers(reading.project_files(folder), folder)
     if with_users or not found:
         found += _listing_servers(reading.user_files(), folder)
@@ -43,7 +43,7 @@ def hosts_files(folder: Path, *, with_users: bool = False) -> list[Path]:
 
 
 def write_starter(folder: Path, imports: Sequence[Path], server: Server | None = None) -> Config:
-    """Never overwrites. `server` is a further one, to be called `server`."""
+    """Write and load a new `toolvet.yaml`, never overwriting one. A given `server` is added under that name."""
     require_absent(folder)
     imports = [absolute(path) for path in imports]
     listing = reading.read(imports, folder, folder)
@@ -62,6 +62,7 @@ def write_starter(folder: Path, imports: Sequence[Path], server: Server | None =
 
 
 def require_absent(folder: Path) -> None:
+    """Raise `UsageError` if the folder already has a `toolvet.yaml` or a `toolvet.yml`."""
     for path in (folder / name for name in FILE_NAMES):
         if os.path.lexists(path):
             raise UsageError(f"{shown_path(path)} exists already, and was left as it is. Edit it, or move it away.")

@@ -1,4 +1,4 @@
-"""A server ready to be reached: its variables are expanded, so it is never stored or shown."""
+"""Resolve a server's configuration into a `Target` by expanding its variables, and collect its secrets."""
 
 import io
 import re
@@ -29,22 +29,24 @@ _UNPASSABLE = "[\0\ud800-\udc7f\udd00-\udfff]"
 
 
 class Target(Struct, frozen=True, kw_only=True):
+    """A server that is ready to be started or connected to. It holds secrets, so it is never stored or shown."""
+
     name: str
     command: Command | None = None
     url: str | None = None
     headers: dict[str, str] = {}
     auth: Auth | None = None
-    """Expanded, but for the two tokens that only `check --auth` needs."""
+    """The `auth` section with its variables expanded, except in the two tokens that only `check --auth` needs."""
     folder: Path = Path()
-    """The configuration's."""
+    """The configuration's folder."""
     transport: Transport | None = None
     protocol: str | None = None
     timeout_s: float = 30
     start_timeout_s: float = DEFAULT_START_TIMEOUT_S
     shown: str = ""
-    """The command or URL as it was written, and where: safe to print."""
+    """The command or URL as it was written, with its file and line. This text is safe to print."""
     secrets: frozenset[str] = frozenset()
-    """Values to mask wherever they turn up."""
+    """The values to mask wherever they appear."""
 
     @property
     def has_authorization_header(self) -> bool:
@@ -55,7 +57,7 @@ class Target(Struct, frozen=True, kw_only=True):
 
 
 def resolve(config: Config, name: str, *, workspace: Path | None = None, variant: str | None = None) -> Target:
-    """Expand one server's variables. A `UsageError` names whichever is not set."""
+    """Expand one server's variables. Raise a `UsageError` that names any variable that is not set."""
     server = config.server(name)
     if variant is not None and variant not in server.variants:
         raise UsageError(f'server "{name}" has no variant "{variant}".{did_you_mean(variant, server.variants)}')
@@ -82,7 +84,7 @@ def resolve(config: Config, name: str, *, workspace: Path | None = None, variant
 
 
 def known_secrets(config: Config) -> frozenset[str]:
-    """Every secret that the configuration holds or refers to, as far as its variables are set."""
+    """Return every secret that the configuration holds or refers to. Variables that are not set are skipped."""
     variables = config.variables()
     servers = list(config.servers.values())
     for scenario in config.scenarios:
@@ -100,7 +102,7 @@ def known_secrets(config: Config) -> frozenset[str]:
 
 
 def as_written(server: Server) -> str:
-    """The URL or the command, with its variables unexpanded and without any secret that was typed into it."""
+    """Return the server's URL or command for display, with variables unexpanded and literal secrets masked."""
     words = [server.url] if server.url else [server.command or "", *server.args]
     typed = set(secrets.of_arguments(words))
     safe = [secrets.hidden(word, typed).replace("$${", "${") for word in words]
@@ -108,7 +110,11 @@ def as_written(server: Server) -> str:
 
 
 def _start_timeout_s(server: Server) -> float:
-    """A launcher may download first. Whoever sets a timeout, though, expects it to bound a hang at the start too."""
+    """Return the default start timeout.
+
+    It is long because a launcher may download the server first. But a user who sets `timeout_s` expects it to limit a
+    hang at the start too.
+    """
     return DEFAULT_START_TIMEOUT_S if server.timeout_s == Server().timeout_s else server.timeout_s
 
 
@@ -127,7 +133,10 @@ def _command(server: Server, variables: Mapping[str, str], folder: Path) -> Comm
     env = _env_file(server, variables, folder) | {key: expand(value, variables) for key, value in server.env.items()}
     cwd = expand(server.cwd, variables)
     if re.search(_UNPASSABLE, "".join([*argv, *env, *env.values(), cwd])) or any(not key or "=" in key for key in env):
-        raise UsageError('no program can be given a NUL, half a character, or a variable with "=" in its name.')
+        raise UsageError(
+            "its command, folder or environment holds a NUL, an unpaired surrogate, or a variable whose name is empty "
+            'or has a "=". No program can be started with that. Remove it.'
+        )
     return Command(argv, env, folder / home_expanded(cwd))
 
 
@@ -147,12 +156,12 @@ def _url(written: str, variables: Mapping[str, str]) -> str:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
             return url
-    raise UsageError(f'"{as_written(Server(url=written))}" is no URL of the form http(s)://HOST[:PORT]/PATH.')
+    raise UsageError(f'"{as_written(Server(url=written))}" is not a URL of the form http(s)://HOST[:PORT]/PATH.')
 
 
 def _header(name: str, written: str, variables: Mapping[str, str]) -> str:
     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
-        raise UsageError(f'"{one_line(name.partition(":")[0])}" is no header name. Write NAME: VALUE.')
+        raise UsageError(f'"{one_line(name.partition(":")[0])}" is not a header name. Write NAME: VALUE.')
     value = expand(written, variables, may_be_empty=False).strip()
     if not value.replace("\t", " ").isprintable():
         raise UsageError(f"the header {name} holds a line break, a no-break space or another invisible character.")
@@ -204,7 +213,7 @@ def _as_far_as_set(text: str, variables: Mapping[str, str]) -> str:
 
 
 def _texts(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Each string at any depth, with the nearest key above it."""
+    """Yield each string at any depth of the value, after the nearest key above it."""
     if isinstance(value, str):
         yield name, value
     elif isinstance(value, dict):

@@ -1,11 +1,11 @@
-"""What traces leave out, and how long they are kept."""
+"""The `trace` section, which says what traces mask and how long they are kept."""
 
 from toolvet.config.section import Section
 
 
 class TraceSettings(Section):
     mask_fields: tuple[str, ...] = ()
-    """Names of members whose values are masked, at any depth."""
+    """Names of JSON members whose values are masked, at any depth."""
     hash_content: bool = False
     """Keep only keyed hashes of arguments and results."""
     rotate_mb: float = 256

@@ -1,4 +1,4 @@
-"""A trace that masks, rotates and expires as the configuration says."""
+"""Open a trace with the masking, rotation and retention that the configuration asks for."""
 
 from pathlib import Path
 
@@ -19,18 +19,16 @@ def open_trace(
     *,
     seed: int | None = None,
     versions: Json | None = None,
-    keep: bool = False,
 ) -> Trace:
-    """Without a path nothing is written. `keep` also holds the events in memory."""
+    """Open a trace that is written to `path`, or to no file if that is None."""
     if path is None:
-        return Trace(masker_for(config), keep=keep)
+        return Trace(masker_for(config))
     return Trace.to_file(
         path,
         command=command,
         seed=seed,
         versions={"config": _version_of(config)} | (versions or {}),
         masker=masker_for(config),
-        keep=keep,
         rotate_bytes=int(config.trace.rotate_mb * 2**20),
         keep_days=config.trace.keep_days,
     )

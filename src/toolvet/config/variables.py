@@ -1,4 +1,4 @@
-"""Fill in `${...}`. It happens at launch and nowhere else, so that no value is ever stored."""
+"""Expand `${...}` variables. They are expanded only when a value is used, so that no value is ever stored."""
 
 import os
 import re
@@ -14,14 +14,16 @@ _REFERENCE = re.compile(r"\$\$\{|\$\{(?:(env|input|file):(?!-)([^{}]+?)|([A-Za-z
 
 
 class Reference(NamedTuple):
+    """One `${...}` reference to an environment variable, an input or a file."""
+
     source: str
-    """`env`, `input` or `file`."""
+    """Where the value comes from: `env`, `input` or `file`."""
     name: str
     default: str | None
 
     @property
     def variable(self) -> str:
-        """Nobody is there to ask for the input `api-key`, so it comes from API_KEY."""
+        """The environment variable to read. toolvet never prompts, so the input `api-key` comes from API_KEY."""
         if self.source != "input":
             return self.name
         name = re.sub(r"\W", "_", self.name).upper()
@@ -54,7 +56,7 @@ def references(text: str) -> list[Reference]:
 
 
 def literal(text: str) -> str:
-    """Written so that `expand` gives it back unchanged."""
+    """Escape the text so that `expand` returns it unchanged."""
     return text.replace("${", "$${")
 
 

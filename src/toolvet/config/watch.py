@@ -1,4 +1,4 @@
-"""How servers are watched."""
+"""The `watch` section, which says how often servers are checked and where alerts are sent."""
 
 from typing import Annotated
 
@@ -9,12 +9,12 @@ from toolvet.config.section import Seconds, Section
 
 class Watch(Section):
     interval_s: Seconds = 60
-    """From the start of one check of a server to the start of its next."""
+    """The time from the start of one check of a server to the start of the next."""
     failures_before_alert: Annotated[int, Meta(ge=1)] = 3
-    """So many checks in a row must fail before anyone is told."""
+    """How many checks in a row must fail before an alert is sent."""
     webhooks: tuple[str, ...] = ()
-    """Each is sent a JSON body that Slack accepts too."""
+    """URLs that receive each alert, as a JSON body that Slack also accepts."""
     command: tuple[str, ...] = ()
-    """A program and its arguments. It gets the same body on its standard input."""
+    """A program and its arguments. It receives each alert as JSON on its standard input."""
     keep_days: Annotated[float, Meta(gt=0)] = 30
     """How long checks and alerts stay in the history."""

@@ -1,1 +1,1 @@
-"""One command a file, each under the name `command`."""
+"""Each module here is one command of the same name, and defines it as `command`."""

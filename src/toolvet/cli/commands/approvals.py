@@ -20,7 +20,7 @@ _POLL_S = 0.25
 
 @click.group()
 def command() -> None:
-    """Answer the calls that the policy holds. A grant is good once, for exactly that call.
+    """Grant or refuse the calls that wait for approval. A grant allows exactly that call, once.
 
     \b
     Examples:
@@ -34,7 +34,7 @@ def command() -> None:
 @json_option
 @with_state
 def list_approvals(config: Config, state: "State", as_json: bool) -> None:
-    """List this configuration's requests, oldest first."""
+    """List this configuration's approval requests, oldest first."""
     approvals = state.approvals.all()
     if as_json:
         print_json({"approvals": approvals})
@@ -57,7 +57,7 @@ def list_approvals(config: Config, state: "State", as_json: bool) -> None:
 @json_option
 @with_state
 def show(config: Config, state: "State", approval_id: str, as_json: bool) -> None:
-    """Show one request whole."""
+    """Show one approval request in full."""
     approval = state.approvals.get(approval_id)
     print_json(approval) if as_json else policy_text.approval(Screen(), approval)
 
@@ -67,7 +67,7 @@ def show(config: Config, state: "State", approval_id: str, as_json: bool) -> Non
 @json_option
 @with_state
 def grant(config: Config, state: "State", approval_id: str, as_json: bool) -> None:
-    """Let this call run once."""
+    """Grant a request, which lets its call run once."""
     approval = state.approvals.grant(approval_id, person())
     print_json(approval) if as_json else policy_text.approval(Screen(), approval)
 
@@ -77,7 +77,7 @@ def grant(config: Config, state: "State", approval_id: str, as_json: bool) -> No
 @json_option
 @with_state
 def refuse(config: Config, state: "State", approval_id: str, as_json: bool) -> None:
-    """Refuse it, or take back a grant that has not been used."""
+    """Refuse a request, or take back a grant that has not been used."""
     approval = state.approvals.refuse(approval_id, person())
     print_json(approval) if as_json else click.echo(f"Refused {approval.id}.")
 
@@ -85,7 +85,7 @@ def refuse(config: Config, state: "State", approval_id: str, as_json: bool) -> N
 @command.command()
 @with_state
 def watch(config: Config, state: "State") -> None:
-    """Stay, and ask about each request as it comes."""
+    """Keep running, and ask about each request as it arrives."""
     require_terminal("Use `toolvet approvals list`, and then `grant` or `refuse`.")
     click.echo("Waiting for requests. Ctrl-C ends this.")
     shown: set[str] = set()

@@ -35,8 +35,8 @@ def command(
 ) -> None:
     """Compare what tools declare with what they are seen to do.
 
-    A command runs only in the sandbox, where its tools are called with made-up arguments. Of a remote server, only
-    the tools that its probes or --call name are called.
+    A local server runs only in the sandbox, where its tools are called with made-up arguments. For a remote server,
+    only the tools that its probes or --call name are called.
 
     \b
     Examples:

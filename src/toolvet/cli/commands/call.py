@@ -43,7 +43,7 @@ def command(
 
     async def call(session: Session) -> Outcome:
         tools = {str(each.get("name")): each for each in map(as_object, await session.list("tools/list"))}
-        if name not in tools:  # A server may hide a tool and still run it, which is worth knowing.
+        if name not in tools:  # A server may hide a tool and still run it, so the call is sent anyway.
             click.echo(f'note: the server does not list "{one_line(name)}".{did_you_mean(name, tools)}', err=True)
         given = arguments | typed(values, as_object(tools.get(name, {}).get("inputSchema")))
         with progress() as say:

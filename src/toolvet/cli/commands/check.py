@@ -1,5 +1,3 @@
-"""toolvet check"""
-
 from pathlib import Path
 
 import click
@@ -20,9 +18,15 @@ MAX_CONCURRENCY = 1_000
 @click.argument("names", nargs=-1, metavar="[SERVER]...")
 @click.option("--lock", "lock_path", type=Path, metavar="FILE", help="Default: toolvet.lock beside the configuration.")
 @click.option("--no-lock", is_flag=True, help="Check health and lint only.")
-@click.option("--auth", is_flag=True, help="Also see whether the server refuses bad tokens.")
+@click.option("--auth", is_flag=True, help="Also test whether the server refuses bad tokens.")
 @click.option("--repeat", type=click.IntRange(1, MAX_REPEAT), metavar="N", help="Make each probe N times, and time it.")
-@click.option("--concurrency", type=click.IntRange(1, MAX_CONCURRENCY), default=1, metavar="N", help="For --repeat.")
+@click.option(
+    "--concurrency",
+    type=click.IntRange(1, MAX_CONCURRENCY),
+    default=1,
+    metavar="N",
+    help="How many callers make the repeated probes at once.",
+)
 @with_config
 @judges
 def command(
@@ -51,7 +55,7 @@ def command(
     selected, path = select(config, names), lock_path or config.lock_path
     lock = LockFile(path) if path.exists() and not no_lock else None
     require_consent(config, selected)
-    # Alone, --concurrency gives each caller one round after the first.
+    # Without --repeat, --concurrency makes one first round, and then one round for each concurrent caller.
     rounds = repeat or (concurrency + 1 if concurrency > 1 else 1)
     options = Options(auth=auth, repeat=rounds, concurrency=concurrency, needs_lock=not no_lock)
     with progress() as say:

@@ -13,7 +13,7 @@ from toolvet.text import visible
 @click.argument("servers", nargs=-1, metavar="[SERVER]...")
 @click.option("--host", type=click.Choice([*HOSTS, "all"]), default="claude-code", help="Default: claude-code.")
 @click.option("--url", metavar="URL", help="Point at a proxy that already listens there.")
-@click.option("--identity", metavar="NAME", help="Who this host is to the policy.")
+@click.option("--identity", metavar="NAME", help="The identity under which this host's calls are judged.")
 @config_option
 @json_option
 def command(

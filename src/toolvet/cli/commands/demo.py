@@ -7,9 +7,14 @@ from toolvet.errors import UsageError
 
 
 @click.command()
-@click.option("--keep", type=click.Path(file_okay=False, path_type=Path), metavar="FOLDER", help="Work here, and stay.")
+@click.option(
+    "--keep",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Work in this folder, and keep it afterwards.",
+)
 def command(keep: Path | None) -> None:
-    """The whole loop on a bundled example, offline, in a scratch folder.
+    """Show each step of toolvet on a bundled example, offline, in a temporary folder.
 
     \b
     Examples:

@@ -1,5 +1,3 @@
-"""toolvet diff"""
-
 import shlex
 from pathlib import Path
 
@@ -18,7 +16,7 @@ from toolvet.results import Report
 @click.option("-c", "--config", "path", type=Path, metavar="FILE", help='A toolvet.yaml whose "accept" list applies.')
 @judges
 def command(output: Output, old: Path, new: Path, path: Path | None) -> None:
-    """Say what changed between two locks, and whom it breaks. No server is started.
+    """Show what changed between two locks, and which changes are breaking. No server is started.
 
     \b
     Examples:

@@ -9,7 +9,7 @@ from toolvet.cli.output import json_option, print_json
 @click.command()
 @json_option
 def command(as_json: bool) -> None:
-    """Say what works on this machine, and how to mend the rest. Exits 3 if audits cannot run.
+    """Test what works on this machine, and say how to fix the rest. Exits 3 if audits cannot run.
 
     \b
     Example:

@@ -12,12 +12,14 @@ from toolvet.results import Severity
 from toolvet.text import visible
 from toolvet.wire import Json
 
-_config_option = click.option("-c", "--config", "path", type=Path, metavar="FILE", help="Dossiers lie beside it.")
+_config_option = click.option(
+    "-c", "--config", "path", type=Path, metavar="FILE", help="The configuration whose dossiers are read."
+)
 
 
 @click.group("dossier")
 def command() -> None:
-    """Read what audits found, and decide on it.
+    """Read the dossiers that audits saved, and approve or revoke them.
 
     \b
     Examples:
@@ -70,7 +72,7 @@ def show(name: str | None, path: Path | None, as_json: bool, html: Path | None) 
 
 
 def _store(path: Path | None) -> Dossiers:
-    """An audit of `-- COMMAND` leaves its dossier in a folder that has no configuration."""
+    """Return the project's dossiers. An audit of `-- COMMAND` saves them in a folder with no configuration."""
     here = Dossiers(Path.cwd() / ".toolvet")
     if path is None and here.folder.is_dir():
         return here

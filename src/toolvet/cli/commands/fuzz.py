@@ -15,7 +15,9 @@ from toolvet.config import Config
 @with_config
 @judges
 def command(config: Config, output: Output, servers: tuple[str, ...], tools: tuple[str, ...], options: Options) -> None:
-    """Test the argument boundary in the sandbox: wrong types, limits, odd fields, paths that lead out.
+    """Call tools with invalid arguments, in the sandbox.
+
+    It tries wrong types, values past the limits, missing and unexpected fields, and paths that leave the workspace.
 
     \b
     Examples:

@@ -1,5 +1,3 @@
-"""`toolvet init`: write a first `toolvet.yaml`."""
-
 from pathlib import Path
 
 import click
@@ -22,7 +20,7 @@ from toolvet.text import count, one_line
 def command(
     words: tuple[str, ...], files: tuple[Path, ...], url: str | None, user: bool, schema: bool, as_json: bool
 ) -> None:
-    """Write a toolvet.yaml from the hosts' files found.
+    """Write a toolvet.yaml that imports the servers from your hosts' files.
 
     It looks in this folder and then, if no server is listed here, in your home folder.
     It starts no server and never overwrites.

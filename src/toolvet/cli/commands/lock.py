@@ -1,5 +1,3 @@
-"""toolvet lock"""
-
 import sys
 from pathlib import Path
 
@@ -21,7 +19,7 @@ MAX_SAMPLES = 1_000
 @click.option("--lock", "lock_path", type=Path, metavar="FILE", help="Default: toolvet.lock beside the configuration.")
 @click.option("--samples", type=click.IntRange(1, MAX_SAMPLES), default=1, metavar="N", help="Make each probe N times.")
 @click.option("--explore", is_flag=True, help="Also find calls that work, in a sandbox, and lock their effects.")
-@click.option("--seed", type=int, default=0, metavar="N", help="For --explore. Default: 0.")
+@click.option("--seed", type=int, default=0, metavar="N", help="The seed for --explore. Default: 0.")
 @click.option(
     "--from-trace",
     "traces",
@@ -43,9 +41,9 @@ def command(
     traces: tuple[Path, ...],
     as_json: bool,
 ) -> None:
-    """Write down what servers declare and how their replies are shaped.
+    """Write a lock of what servers declare and how their replies are shaped.
 
-    Commit the file; `toolvet check` holds the servers to it. Servers that are not named keep their entries.
+    Commit the file; `toolvet check` compares the servers with it. Servers that are not named keep their entries.
 
     \b
     Examples:

@@ -1,5 +1,3 @@
-"""`toolvet login`: authorize toolvet at an HTTP server, through the browser."""
-
 import sys
 from functools import partial
 from subprocess import DEVNULL, Popen
@@ -47,7 +45,11 @@ def command(
         grant = run(log_in(target, partial(_show, in_browser=not no_browser), scopes))
         issuer, refreshable = grant.authority.issuer, grant.refresh_token is not None
         document = {"issuer": issuer, "scopes": grant.scopes, "refreshable": refreshable}
-        lasting = "toolvet will refresh the token." if refreshable else "It gave no refresh token, so this will end."
+        lasting = (
+            "toolvet will refresh the token."
+            if refreshable
+            else "It gave no refresh token, so log in again when the token expires."
+        )
         said = f'Logged in to "{name}" at {one_line(issuer)}. {lasting}'
     if as_json:
         print_json({"format": 1, "command": "login", "server": name, **document})
@@ -58,6 +60,6 @@ def command(
 async def _show(address: str, *, in_browser: bool) -> None:
     click.echo(f"Open this address to log in. Waiting up to 5 minutes.\n\n  {address}\n", err=True)
     if in_browser:
-        # A browser may run until it is closed, and may print. Neither must touch this command.
+        # The browser is detached, because it may keep running and may print, which must not disturb this command.
         opener = [sys.executable, "-I", "-m", "webbrowser", address]
         Popen(opener, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)

@@ -19,9 +19,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--ignore", multiple=True, metavar="ARGUMENT", help="Match calls whatever this argument holds.")
 @serves
 def command(trace: Path, server: str | None, replies: Path | None, ignore: tuple[str, ...], serving: Serving) -> None:
-    """Serve a recording, with no server behind it and no side effect.
+    """Serve the replies recorded in a trace, with no real server and no side effects.
 
-    A call that was never recorded gets an error that names the nearest one that was.
+    A call that was never recorded gets an error that names the most similar recorded call.
 
     \b
     Examples:

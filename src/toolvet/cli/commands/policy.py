@@ -52,7 +52,7 @@ async def _inventories(config: Config, names: list[str]) -> "dict[str, Inventory
         try:
             async with reach(config, name, open_trace(config, "policy", None)) as session:
                 found[name] = await take_inventory(session)
-        except ToolvetError as error:  # The report says that its tools are not known.
+        except ToolvetError as error:  # The report will say that this server's tools are not known.
             click.echo(f"warning: {visible(str(error))}", err=True)
     return found
 
@@ -60,14 +60,14 @@ async def _inventories(config: Config, names: list[str]) -> "dict[str, Inventory
 @command.command()
 @click.argument("words", nargs=-1, required=True, metavar="SERVER/NAME")
 @args_option
-@click.option("--identity", default="local", metavar="NAME", help="Who calls. Default: local.")
+@click.option("--identity", default="local", metavar="NAME", help="The caller's identity. Default: local.")
 @click.option("--kind", type=click.Choice(["tool", "resource", "prompt"]), default="tool", help="Default: tool.")
 @config_option
 @json_option
 def explain(
     words: tuple[str, ...], args: str | None, identity: str, kind: "Subject", path: Path | None, as_json: bool
 ) -> None:
-    """Say which rule decides a call, and why, as for the first call of a fresh task."""
+    """Show which rule decides a call, and why. The call is treated as the first of a new task."""
     from toolvet.policy.call import Call
     from toolvet.policy.rehearsal import rehearse
     from toolvet.report import policy_text

@@ -40,7 +40,7 @@ def command(
     dry_run: bool,
     serving: Serving,
 ) -> None:
-    """Stand between any client and its servers: record, enforce the policy, inject faults.
+    """Relay between a client and its servers, to record, enforce the policy and inject faults.
 
     On stdio it serves one server. With --listen it serves each at /NAME/mcp, and at /NAME/sse for older clients.
 

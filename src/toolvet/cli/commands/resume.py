@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("server", required=False)
-@click.option("--task", metavar="ID", help="Let this task go on, also out of safe mode.")
-@click.option("--fresh-budget", is_flag=True, help="Also give the task its whole budgets again.")
+@click.option("--task", metavar="ID", help="Resume this task, and take it out of safe mode.")
+@click.option("--fresh-budget", is_flag=True, help="Also reset what the task has spent of its budgets.")
 @with_state
 def command(config: Config, state: "State", server: str | None, task: str | None, fresh_budget: bool) -> None:
     """End a suspension, or a task's safe mode.

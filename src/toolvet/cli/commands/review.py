@@ -13,8 +13,8 @@ from toolvet.text import one_line
 @click.command()
 @click.argument("trial", required=False)
 @click.argument("verdict", type=click.Choice(["pass", "fail"]), required=False)
-@click.option("--run", "name", default="latest", metavar="RUN", help="Default: latest.")
-@click.option("--note", default="", metavar="TEXT", help="Why.")
+@click.option("--run", "name", default="latest", metavar="RUN", help="The run to review. Default: latest.")
+@click.option("--note", default="", metavar="TEXT", help="The reason for your verdict.")
 @config_option
 @json_option
 def command(

@@ -1,5 +1,3 @@
-"""`toolvet run`"""
-
 import os
 from collections.abc import Callable, Coroutine
 from pathlib import Path
@@ -27,18 +25,27 @@ MAX_JOBS = 256
 @click.argument("scenarios", nargs=-1, metavar="[SCENARIO]...")
 @click.option("-c", "--config", "path", type=Path, metavar="FILE", help="A toolvet.yaml.")
 @click.option(
-    "--trials", type=click.IntRange(1, MAX_TRIALS), metavar="N", help="For each scenario, in place of its own."
+    "--trials",
+    type=click.IntRange(1, MAX_TRIALS),
+    metavar="N",
+    help="The number of trials, in place of each scenario's own.",
 )
-@click.option("--seed", type=int, metavar="N", help="Fixes faults and decoys, not a model. Random unless given.")
+@click.option("--seed", type=int, metavar="N", help="Seed for faults and decoys, but not for a model. Default: random.")
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only scenarios with one of these tags.")
-@click.option("--severity", type=click.Choice(list(map(str, Severity))), help="Only scenarios at least this grave.")
+@click.option(
+    "--severity", type=click.Choice(list(map(str, Severity))), help="Only scenarios of at least this severity."
+)
 @click.option("--split", type=click.Choice(["dev", "validation"]), help="Only the scenarios of this split.")
 @click.option("--only", metavar="TRIAL", help="One trial, by the id that a finding gives.")
-@click.option("--threshold", type=click.FloatRange(0, 1), metavar="SHARE", help="Of trials that must succeed.")
-@click.option("--jobs", type=click.IntRange(1, MAX_JOBS), metavar="N", help="Trials at a time. Default: one a core.")
+@click.option(
+    "--threshold", type=click.FloatRange(0, 1), metavar="SHARE", help="The share of trials that must succeed."
+)
+@click.option(
+    "--jobs", type=click.IntRange(1, MAX_JOBS), metavar="N", help="Trials at a time. Default: one for each core."
+)
 @click.option("--cluster", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
-@click.option("--resume", metavar="RUN", help="Go on with an interrupted run: its id, its folder, or `latest`.")
-@click.option("--rejudge", metavar="RUN", help="Judge a stored run by today's checks, with no agent and no server.")
+@click.option("--resume", metavar="RUN", help="Continue an interrupted run: its id, its folder, or `latest`.")
+@click.option("--rejudge", metavar="RUN", help="Judge a stored run by the current checks, with no agent and no server.")
 @judges
 def command(
     scenarios: tuple[str, ...],
@@ -52,7 +59,7 @@ def command(
     output: Output,
     **choice: Any,
 ) -> None:
-    """Test an agent by what it did.
+    """Run scenarios that test an agent by what it does.
 
     Each trial starts the agent behind the proxy, with a fresh workspace and fresh servers, and is judged by its calls
     and by the state that they leave. A SCENARIO is a name, a pattern of names, or a file.
@@ -96,6 +103,7 @@ def command(
 
 
 def _watched(config: Config, start: "Callable[[Progress], Coroutine[Any, Any, StoredRun]]") -> "StoredRun":
+    """Run trials with a progress line. If the user interrupts them, print the command that resumes the run."""
     run_id = None
     try:
         with progress() as say:

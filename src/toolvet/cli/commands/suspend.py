@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("server", required=False)
 @click.option("--task", metavar="ID", help="Only this task.")
-@click.option("--reason", default="", metavar="TEXT", help="Told to callers.")
+@click.option("--reason", default="", metavar="TEXT", help="The reason that refused callers are given.")
 @with_state
 def command(config: Config, state: "State", server: str | None, task: str | None, reason: str) -> None:
-    """Refuse every call at once: of one task, to one server, or all.
+    """Make proxies refuse calls immediately: those of one task, those to one server, or all.
 
     \b
     Examples:
@@ -26,7 +26,7 @@ def command(config: Config, state: "State", server: str | None, task: str | None
       toolvet suspend --task t-3f9a1c07be
     """
     if config.policy is None:
-        raise UsageError("this configuration has no `policy`, so its proxies only relay and would not stop.")
+        raise UsageError("this configuration has no `policy`, so its proxies only relay and cannot be suspended.")
     if server and task:
         raise UsageError("name either a server or a task.")
     if server:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def command() -> None:
-    """Look after tasks, which budgets, flow rules and safe mode belong to.
+    """Manage tasks. Budgets, flow rules and safe mode apply to each task separately.
 
     \b
     Examples:
@@ -50,7 +50,7 @@ def list_tasks(config: Config, state: "State", as_json: bool) -> None:
 @json_option
 @with_state
 def show(config: Config, state: "State", task: str, as_json: bool) -> None:
-    """The hand-over: which writes are confirmed, only prepared, not sent, or unknown."""
+    """Show a task's hand-over: which writes are confirmed, only prepared, not sent, or unknown."""
     found = hand_over(state, task)
     print_json(found) if as_json else policy_text.hand_over(Screen(), found)
 
@@ -59,14 +59,14 @@ def show(config: Config, state: "State", task: str, as_json: bool) -> None:
 @click.argument("task")
 @with_state
 def reset(config: Config, state: "State", task: str) -> None:
-    """Start a task afresh: with whole budgets, and no memory of what it has read."""
+    """Reset a task: restore its budgets, and forget what it has read."""
     reset_task(state, task)
     click.echo(f"Reset {one_line(task)}.")
 
 
 @command.command()
 @click.argument("write", type=click.IntRange(1, 2**63 - 1))
-@click.option("-y", "--yes", is_flag=True, help="Ask no question.")
+@click.option("-y", "--yes", is_flag=True, help="Send the call without asking for confirmation.")
 @with_state
 def compensate(config: Config, state: "State", write: int, yes: bool) -> None:
     """Undo a write with the call that `policy.tools` declares for it. It is sent once, and traced."""

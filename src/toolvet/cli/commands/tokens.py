@@ -24,8 +24,15 @@ def command() -> None:
 
 @command.command()
 @click.argument("identity")
-@click.option("--control", is_flag=True, help="It opens tasks on the control route, and makes no calls.")
-@click.option("--days", type=click.FloatRange(0, 36_500, min_open=True), metavar="N", help="Default: it never expires.")
+@click.option(
+    "--control", is_flag=True, help="Issue a token that opens tasks on the control route and cannot call tools."
+)
+@click.option(
+    "--days",
+    type=click.FloatRange(0, 36_500, min_open=True),
+    metavar="N",
+    help="Days until the token expires. Default: never.",
+)
 @json_option
 @with_state
 def issue(config: Config, state: "State", identity: str, control: bool, days: float | None, as_json: bool) -> None:
@@ -40,7 +47,7 @@ def issue(config: Config, state: "State", identity: str, control: bool, days: fl
 @json_option
 @with_state
 def list_tokens(config: Config, state: "State", as_json: bool) -> None:
-    """List the tokens that are still good."""
+    """List the tokens that are still valid."""
     from toolvet.report.policy_text import moment
 
     tokens = list(filter(state.tokens.is_valid, state.tokens.all()))

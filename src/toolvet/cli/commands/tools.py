@@ -12,7 +12,7 @@ from toolvet.report.inspection import show_tools
 @click.option("-v", "--verbose", is_flag=True, help="Show whole descriptions, and the server's instructions.")
 @inspects
 def command(inspector: Inspector, servers: tuple[str, ...], verbose: bool) -> None:
-    """List the tools of servers, and what they say of themselves.
+    """List the tools of servers, with their descriptions and annotations.
 
     \b
     Examples:

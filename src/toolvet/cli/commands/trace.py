@@ -39,10 +39,10 @@ def command() -> None:
 @click.option("--call", metavar="ID", help="Only this call.")
 @click.option("--grep", metavar="TEXT", help="Only lines that hold this text, in any case.")
 @click.option("--problems", is_flag=True, help="Only errors, refusals, faults and calls with no reply.")
-@click.option("--full", is_flag=True, help="Clip nothing, and show a message on both sides of the proxy.")
+@click.option("--full", is_flag=True, help="Do not shorten lines, and show a message on both sides of the proxy.")
 @json_option
 def show(file: Path, types: tuple[str, ...], grep: str | None, full: bool, as_json: bool, **parts: Any) -> None:
-    """Print a timeline.
+    """Print a trace's events as a timeline.
 
     \b
     Examples:
@@ -61,7 +61,7 @@ def show(file: Path, types: tuple[str, ...], grep: str | None, full: bool, as_js
 
 
 def _print_events(rows: Iterable[timeline.Row]) -> None:
-    """One document, written as it is read."""
+    """Print the events as one JSON document, without holding them all in memory."""
     sys.stdout.write('{"format": 1, "events": [')
     for index, row in enumerate(rows):
         sys.stdout.write(f"{',' if index else ''}\n{json.dumps(timeline.as_json(row.event))}")
@@ -70,7 +70,7 @@ def _print_events(rows: Iterable[timeline.Row]) -> None:
 
 @command.command("verify")
 @click.argument("file", type=Path)
-@click.option("--key", metavar="HEX", help="Require this public key on the seal. `own` is yours.")
+@click.option("--key", metavar="HEX", help="Require this public key on the seal. `own` means your own key.")
 @json_option
 def verify_command(file: Path, key: str | None, as_json: bool) -> None:
     """Say whether a trace is whole (exit 0), altered (1), or cut short or unsealed (3).

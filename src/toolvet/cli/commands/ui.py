@@ -22,7 +22,7 @@ def command(port: int, read_only: bool, path: Path | None) -> None:
       toolvet ui --read-only --port 8700
     """
     config = load(path)
-    if not read_only:  # Now, while there is a terminal to ask on.
+    if not read_only:  # Ask for consent now, because the page cannot ask on the terminal later.
         require_consent(config, list(config.servers))
     run(until_signalled(_serve(config, port, read_only)))
 

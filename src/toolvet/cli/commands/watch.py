@@ -23,9 +23,14 @@ if TYPE_CHECKING:
 
 @click.command(cls=ServerCommand)
 @click.argument("servers", nargs=-1, metavar="[SERVER]...")
-@click.option("--interval", type=click.FloatRange(0, 86_400, min_open=True), metavar="SECONDS", help="Default: 60.")
-@click.option("--once", is_flag=True, help="Check once, send what alerts are due, and exit. For cron.")
-@click.option("--no-history", is_flag=True, help="Remember nothing and alert nobody. For a container's health check.")
+@click.option(
+    "--interval",
+    type=click.FloatRange(0, 86_400, min_open=True),
+    metavar="SECONDS",
+    help="The time between checks. Default: 60.",
+)
+@click.option("--once", is_flag=True, help="Check once, send any alerts that are due, and exit. For cron.")
+@click.option("--no-history", is_flag=True, help="Store no history and send no alerts. For a container's health check.")
 @click.option("--status", is_flag=True, help="Only show the history. No server is started.")
 @click.option("--listen", metavar="HOST:PORT", help="Serve Prometheus metrics at /metrics.")
 @with_config
@@ -53,7 +58,7 @@ def command(
     if listen and (once or status):
         raise UsageError("--listen serves metrics while it watches, so it does not go with --once or --status.")
     if not once and (output.files or (output.as_json and not status)):
-        raise UsageError("a report is of one check. Add --once.")
+        raise UsageError("a report covers a single check, so the report options need --once.")
     names, address = select(config, servers), parse_address(listen) if listen else None
     with ExitStack() as stack:
         if no_history:

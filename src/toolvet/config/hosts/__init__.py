@@ -1,1 +1,1 @@
-"""The files in which editors and agents list their MCP servers. Unknown keys there are the host's business."""
+"""Read the files in which hosts (editors and agents) list their MCP servers. Unknown keys are ignored."""

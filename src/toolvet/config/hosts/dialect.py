@@ -1,7 +1,7 @@
-"""Rewrite a host's variables in toolvet's own notation, leaving as text what that host leaves as text.
+"""Rewrite a host's variables in toolvet's notation, without looking up any value.
 
-`mcp-remote --header 'Authorization:${TOKEN}'` in Claude Desktop's file relies on that: the program
-expands it, not the host. Nothing is looked up here.
+What the host does not expand stays text. `mcp-remote --header 'Authorization:${TOKEN}'` in Claude Desktop's file relies
+on that, because the program expands the variable and the host does not.
 """
 
 import re
@@ -16,9 +16,11 @@ _PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}|\$([A-Za-z_]\w*)|\$\{")
 
 
 class Dialect(NamedTuple):
+    """Translates the variables in one host's file into toolvet's notation."""
+
     host: Host
     project: str
-    """The folder that the host has open, relative to the configuration's."""
+    """The folder that the host has open, relative to the configuration's folder."""
     project_name: str
     input_defaults: Mapping[str, str]
 
@@ -26,7 +28,7 @@ class Dialect(NamedTuple):
         return self._translate(text, self.host.variables)
 
     def translate_sent(self, text: str) -> str:
-        """For a URL or a header. No server wants a placeholder, so each notation counts there."""
+        """Translate a URL or a header. No server expects a placeholder there, so other hosts' `${...}` count too."""
         return self._translate(text, self.host.variables | ANY_HOST.variables)
 
     def _translate(self, text: str, known: frozenset[str]) -> str:

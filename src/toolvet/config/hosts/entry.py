@@ -1,7 +1,7 @@
-"""Turn one entry of a host's file into a server.
+"""Convert one entry of a host's file into a `ServerConfig`.
 
-The hosts' keys do not clash, and people paste entries from one host's instructions into another's
-file, so one shape reads them all.
+One struct reads the entries of all hosts, because their keys do not clash and people paste entries from one host's
+instructions into another host's file.
 """
 
 import json
@@ -19,15 +19,15 @@ from toolvet.config.variables import literal
 
 _Scalar = str | int | float | bool
 _TRANSPORTS: dict[str, Transport | None] = {"sse": "sse", "http": None, "streamablehttp": "http", "stdio": None}
-"""Hosts fall back from `http` to HTTP+SSE, and so does detection."""
+"""The transport for each `type`. `http` is left to detection, which falls back to HTTP+SSE as hosts do."""
 
 
 class NotUsable(Exception):
-    """The entry is right for its host, but gives toolvet nothing to reach."""
+    """The entry is valid for its host, but toolvet cannot start it or connect to it."""
 
 
 class _NestedCommand(Struct):
-    """Zed's older form."""
+    """Zed's older form of `command`, which is an object with the path, the arguments and the environment."""
 
     path: str
     args: list[_Scalar] | None = None
@@ -46,6 +46,8 @@ class _NamedVariable(Struct):
 
 
 class Entry(Struct):
+    """One server entry of a host's file, with the keys of every supported host."""
+
     type: str | None = None
     command: str | _NestedCommand | None = None
     args: list[_Scalar] | None = None
@@ -117,7 +119,7 @@ class Entry(Struct):
         return Auth(login=login)
 
     def _timeouts(self, dialect: Dialect) -> dict[str, Any]:
-        # Others write `timeout` too, some in seconds and some not, so only Gemini's is taken.
+        # Other hosts have a `timeout` key too, in differing units, so only Gemini's is read.
         timeout_ms = max(self.timeout or 0, 0) if dialect.host.id == "gemini" else 0
         given = {
             "timeout_s": self.tool_timeout_sec or timeout_ms / 1000,

@@ -27,12 +27,14 @@ _BY_ROOT_KEY = {
 
 
 class Listing(Struct):
+    """The servers that were read from hosts' files, and the entries that were skipped."""
+
     servers: dict[str, Server] = {}
     skipped: dict[str, str] = {}
-    """Why each entry that gave no server was left out."""
+    """For each entry that toolvet cannot use, the reason."""
 
     def add(self, name: str, server: Server, host: Host) -> None:
-        """The same entry in two files is one server. Two that differ are both kept."""
+        """Add a server unless an identical one has its name. If a different one has, append the host to the name."""
         free, number = name, 1
         while free in self.servers:
             if structs.replace(self.servers[free], origin=server.origin) == server:
@@ -51,13 +53,16 @@ def user_files() -> list[Path]:
 
 
 def folder_of(path: Path) -> Path:
-    """The project of `.vscode/mcp.json` is the folder that holds `.vscode`."""
+    """Return the project folder of a host's file. For `.vscode/mcp.json` it is the folder that holds `.vscode`."""
     nested = any(host.project_file == f"{path.parent.name}/{path.name}" for host in HOSTS.values())
     return path.parent.parent if nested else path.parent
 
 
 def read(paths: Iterable[Path], folder: Path, project: Path) -> Listing:
-    """Paths in the result are relative to `folder`. A user's own files are read as if `project` were open."""
+    """Read the servers in these files, with paths relative to `folder`.
+
+    The files in the user's home folder are read as if the host had `project` open.
+    """
     listing = Listing()
     for path in paths:
         _HostFile(path, folder, project if path in user_files() else folder_of(path)).add_to(listing)
@@ -99,7 +104,7 @@ class _HostFile:
         return dict(by_name.values())
 
     def _owner(self, root: tuple[str, ...]) -> Host | None:
-        """The host that the file's name gives away."""
+        """Return the host that this file belongs to, if its name and its root key identify one."""
         for host in HOSTS.values():
             names = [*filter(None, [host.project_file]), *host.user_files]
             own_names = [Path(name).name for name in names if name.endswith("_config.json")]

@@ -26,12 +26,15 @@ def parse(path: Path, text: str) -> dict[str, Any]:
 
 
 def searchable(path: Path, text: str) -> str:
-    """The text for `line_of`, in which no comment can pass for a key."""
+    """Return the text with its comments blanked, so that `line_of` does not find a key inside a comment."""
     return _blanked(_TOML_COMMENT if path.suffix.lower() == ".toml" else _COMMENT, text)
 
 
 def line_of(text: str, keys: tuple[str, ...]) -> int:
-    """Where the last key stands, each being looked for after the one before. Neither parser keeps positions."""
+    """Return the line of a nested key, by searching for each key after the one before it.
+
+    The search is needed because neither the JSON parser nor the TOML parser keeps positions.
+    """
     position = 0
     for key in keys:
         pattern = re.compile(rf"""(?<![\w-]){re.escape(key)}["']?(?=\s*[:=.\]])""")
@@ -41,7 +44,7 @@ def line_of(text: str, keys: tuple[str, ...]) -> int:
 
 
 def _json(path: Path, text: str) -> Any:
-    """Otherwise as strict as the hosts: JSON5 would read "\\d" as "d", and say nothing."""
+    """Parse JSON with comments and trailing commas. A JSON5 parser would silently read "\\d" as "d"."""
     strict = _blanked(_TRAILING_COMMA, _blanked(_COMMENT, text))
     try:
         return json.loads(strict) if strict.strip() else {}
@@ -53,7 +56,7 @@ def _json(path: Path, text: str) -> Any:
 
 
 def _blanked(unwanted: str, text: str) -> str:
-    """With spaces in place of what matches outside strings, so that every position stays."""
+    """Replace each match outside a string with spaces, so that all lines and columns stay the same."""
     return re.sub(f"{_STRING}|({unwanted})", lambda found: re.sub(".", " ", found[0]) if found[1] else found[0], text)
 
 

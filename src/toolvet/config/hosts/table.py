@@ -1,4 +1,4 @@
-"""What differs between the hosts: where their files lie, and how an entry is spelled."""
+"""The supported hosts, with the locations of their files and the way each writes a server's entry."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,16 +6,18 @@ from typing import Any, NamedTuple
 
 
 class Host(NamedTuple):
+    """An application that uses MCP servers, and the format of the file in which it lists them."""
+
     id: str
     title: str
     root_key: str = "mcpServers"
     project_file: str | None = None
     user_files: tuple[str, ...] = ()
-    """Below the home folder: on Linux, then on macOS where that differs."""
+    """Paths below the home folder: the one on Linux, and then the one on macOS if it differs."""
     variables: frozenset[str] = frozenset()
-    """What it expands: `braces` ${A}, `bare` $A, `env` ${env:A}, `input`, `file`, `editor` ${workspaceFolder}."""
+    """The notations it expands: `braces` ${A}, `bare` $A, `env` ${env:A}, `input`, `file`, `editor` ${userHome}."""
     url_key: str | None = "url"
-    """None where the file takes local servers only."""
+    """The key that holds a server's URL, or None if the file takes only local servers."""
     headers_key: str = "headers"
     typed: bool = False
     """Whether an entry names its transport in `type`."""
@@ -31,13 +33,13 @@ class Host(NamedTuple):
         return {**kind, self.url_key: url, **({self.headers_key: dict(headers)} if headers else {})}
 
     def reference(self, variable: str) -> str | None:
-        """How its file refers to an environment variable, if it can."""
+        """Return the notation for an environment variable in this host's file, or None if it has none."""
         if "env" in self.variables:
             return f"${{env:{variable}}}"
         return f"${{{variable}}}" if "braces" in self.variables else None
 
     def render(self, entries: Mapping[str, Mapping[str, Any]]) -> str:
-        """The text of a file that lists these entries."""
+        """Return the text of a file of this host that lists these entries."""
         import json
 
         if self.id != "codex":
@@ -128,4 +130,4 @@ HOSTS = {
 }
 
 ANY_HOST = Host("other", "a host", variables=frozenset({"braces", "env", "editor", "input", "file"}))
-"""For an `mcpServers` file whose name does not tell whose it is."""
+"""The host that is assumed for an `mcpServers` file whose name does not identify one."""
