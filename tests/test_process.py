@@ -56,7 +56,7 @@ def test_a_server_gets_a_minimal_environment_and_its_own_variables(tmp_path):
 
 
 def test_a_container_is_labelled_and_killed_by_that_label(tmp_path):
-    """A stand-in plays the engine, since tests have none."""
+    """A script replaces the container engine, which the tests do not have."""
     docker = tmp_path / "docker"
     server = shlex.join(scripted_server(tmp_path))
     docker.write_text(f'#!/bin/sh\necho "$*" >> {tmp_path}/log\ncase $1 in run) exec {server};; ps) echo c1;; esac\n')

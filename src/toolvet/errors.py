@@ -2,25 +2,25 @@
 
 
 class ToolvetError(Exception):
-    """Says what happened, what it means and what to do next."""
+    """An error whose message says what happened, what it means and what to do next."""
 
     exit_code = 1
 
 
 class UsageError(ToolvetError):
-    """The command line or a file of the user's is wrong."""
+    """The command line or one of the user's files is wrong."""
 
     exit_code = 2
 
 
 class IncompleteError(ToolvetError):
-    """The work could not be done, so nothing is known either way."""
+    """The work could not be done, so it neither passed nor failed."""
 
     exit_code = 3
 
 
 def is_of_the_machine(error: Exception) -> bool:
-    """A full disk, a missing right and their like: no fault in our code, so a traceback would help nobody."""
+    """Whether the error comes from the environment, such as a full disk, so that a traceback would not help."""
     import sqlite3
 
     return isinstance(error, OSError | sqlite3.OperationalError)

@@ -1,4 +1,4 @@
-"""Where toolvet keeps things, and how it writes them whole or not at all."""
+"""Locate toolvet's state folder, read the user's files, and write files atomically."""
 
 import os
 from contextlib import suppress
@@ -8,7 +8,7 @@ from toolvet.errors import UsageError
 
 
 def state_folder() -> Path:
-    """The user's private folder for grants, tokens and keys. No project and no sandbox contains it."""
+    """Return the user's private folder for grants, tokens and keys. It lies outside every project and sandbox."""
     from platformdirs import user_state_path
 
     folder = Path(os.environ.get("TOOLVET_STATE_DIR") or user_state_path("toolvet"))
@@ -17,7 +17,7 @@ def state_folder() -> Path:
 
 
 def read_text(path: Path) -> str:
-    """Read a file of the user's, with or without a byte order mark."""
+    """Read one of the user's files as UTF-8, with or without a byte order mark."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -28,7 +28,7 @@ def read_text(path: Path) -> str:
 
 
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
-    """A reader, or a crash, sees the old content or the new, never a part."""
+    """Replace a file so that a reader sees all of the old content or all of the new, even after a crash."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
@@ -47,12 +47,12 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
 
 
 def private_key(name: str) -> bytes:
-    """32 random bytes that stay the same for this user, made on first use."""
+    """Return this user's key of that name: 32 random bytes, created on first use."""
     path = state_folder() / f"{name}.key"
     if not path.exists():
         draft = path.with_name(f"{name}.{os.urandom(4).hex()}.new")
         write_atomically(draft, os.urandom(32), private=True)
-        with suppress(FileExistsError):  # Another process was first, and its key stands.
+        with suppress(FileExistsError):  # Another process created the key first, so use that one.
             path.hardlink_to(draft)
         draft.unlink()
     return path.read_bytes()

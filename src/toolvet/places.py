@@ -1,4 +1,4 @@
-"""The places that every sandbox has, and the places of the user's that none may show."""
+"""Standard paths inside every sandbox, and tests for the user's paths that a sandbox must not expose."""
 
 import os
 import re
@@ -23,22 +23,22 @@ def is_system(path: Path) -> bool:
 
 
 def is_private(name: str) -> bool:
-    """Files and folders that hold real secrets as a rule."""
+    """Whether a file or folder of this name usually holds real secrets."""
     return _PRIVATE.fullmatch(name) is not None
 
 
 def is_too_wide(folder: Path) -> bool:
-    """The home, a folder above it, or one that all programs share."""
+    """Whether the folder is, or contains, the user's home or a folder that all programs share."""
     home, real = Path.home().resolve(), folder.resolve()
     shared = (*TEMPORARY, Path(tempfile.gettempdir()).resolve(), home / ".local", home / ".config", Path("/run"))
     return any(wide.is_relative_to(real) for wide in (home, *shared))
 
 
 def absolute(path: str | Path, folder: Path) -> Path:
-    """Without `..`, and with its links kept."""
+    """Make a path absolute against `folder`. This removes `..` but does not resolve symbolic links."""
     return Path(os.path.normpath(folder.absolute() / path))
 
 
 def mirrored(root: Path, path: Path) -> Path:
-    """Where a sandbox's path lies in the folder that holds all its writable files."""
+    """Map a path inside a sandbox to its location under `root`, which holds the sandbox's writable files."""
     return root / path.relative_to("/")

@@ -1,7 +1,7 @@
-"""Start a program so that it cannot outlive us.
+"""Start programs so that they cannot outlive toolvet.
 
-Each program leads a process group of its own. Beside it waits a tiny shell that kills the group when
-our end of its pipe closes, which the kernel sees to even after `kill -9`.
+Each program leads its own process group. A small shell process, the reaper, waits on a pipe and kills the group when
+our end of the pipe closes. The kernel closes it even after `kill -9`.
 """
 
 import asyncio
@@ -20,14 +20,16 @@ INHERITED_VARIABLES = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TE
 
 
 class Command(NamedTuple):
+    """A program to start, with its environment and working folder."""
+
     argv: Sequence[str]
     env: Mapping[str, str]
-    """Only what the user configured. The launcher adds the few variables that every program needs."""
+    """Only the variables that the user configured. The launcher adds the few that every program needs."""
     cwd: Path
 
 
 class Stdio(NamedTuple):
-    """Descriptors for the child. The caller still owns them, and closes them after the launch."""
+    """The child's standard file descriptors. The caller still owns them, and closes them after the launch."""
 
     stdin: int = subprocess.DEVNULL
     stdout: int = subprocess.DEVNULL
@@ -35,18 +37,21 @@ class Stdio(NamedTuple):
 
 
 class Process(Protocol):
+    """A running program, inside or outside a sandbox."""
+
     async def wait(self) -> int:
-        """The exit code, negative for a signal."""
+        """Wait for the program to exit. Return its exit code, which is negative if a signal ended it."""
 
     async def stop(self) -> None:
-        """End the program and all that it started. Safe to repeat."""
+        """End the program and all its descendants. It is safe to call this again."""
 
 
 Launcher = Callable[[Command, Stdio], Awaitable[Process]]
-"""Starts a command, plainly or confined. Raises `OSError` if there is no such program."""
+"""Starts a command, directly or in a sandbox. Raises `OSError` if there is no such program."""
 
 
 async def launch(command: Command, stdio: Stdio) -> "ProcessGroup":
+    """Start a command outside any sandbox, with a minimal environment."""
     inherited = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
     env = {**inherited, **command.env}
     argv, clean_up = _with_container_label(command.argv)
@@ -55,7 +60,10 @@ async def launch(command: Command, stdio: Stdio) -> "ProcessGroup":
 
 
 def _with_container_label(argv: Sequence[str]) -> tuple[Sequence[str], str]:
-    """A container is the daemon's child and no signal of ours ends it. Label it, and give a script that does."""
+    """Add a label to a `docker run` or `podman run` command, and return it with a script that kills the container.
+
+    A container is a child of the daemon, so our signals do not end it.
+    """
     if Path(argv[0]).name not in ("docker", "podman") or list(argv[1:2]) != ["run"]:
         return argv, ""
     engine, label = shlex.quote(argv[0]), f"dev.toolvet.run={os.urandom(8).hex()}"
@@ -64,7 +72,7 @@ def _with_container_label(argv: Sequence[str]) -> tuple[Sequence[str], str]:
 
 
 class ProcessGroup:
-    """A child that was started with `start_new_session`, and its descendants."""
+    """A child process that was started with `start_new_session`, and its descendants."""
 
     def __init__(
         self, child: "subprocess.Popen[Any]", clean_up: str = "", env: Mapping[str, str] | None = None
@@ -84,7 +92,7 @@ class ProcessGroup:
 
     def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
         self._child.wait()
-        # At once, before the number of an emptied group can be given to a stranger.
+        # Run the reaper at once, before the kernel can reuse the group's id for an unrelated process.
         self._reaper.communicate()
         with suppress(RuntimeError):  # The loop may have closed.
             loop.call_soon_threadsafe(self._exited.set)
@@ -94,6 +102,7 @@ class ProcessGroup:
         return self._child.returncode is None
 
     def ask_to_end(self) -> None:
+        """Send SIGTERM to the group without waiting for it to exit."""
         if self.running:
             _signal({self.pid}, signal.SIGTERM)
 
@@ -115,16 +124,17 @@ class ProcessGroup:
 
 
 def person() -> str:
-    """Whom this process runs for."""
+    """Return the login name of the user who runs this process."""
     import getpass
 
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # A container may run under a number that has no name.
+    except (KeyError, OSError):  # A container may run under a user id that has no name.
         return "a person"
 
 
 def descendants(pid: int) -> Iterator[int]:
+    """Yield the ids of a process's children, their children, and so on."""
     waiting = [pid]
     while waiting:
         with suppress(OSError):

@@ -1,7 +1,7 @@
-"""The one kind of result that every check gives and every report renders.
+"""The result types that every check returns and every report renders.
 
-There is no score and no "safe". A check found something, saw nothing, could not look, or went blind,
-and having checked nothing is never a pass.
+There is no score and no "safe". A check found something, found nothing, could not be run, or lost a sensor. Having
+checked nothing is never a pass.
 """
 
 from collections.abc import Iterable
@@ -12,6 +12,8 @@ from msgspec import UNSET, Struct, UnsetType, field
 
 
 class State(StrEnum):
+    """How a check ended."""
+
     FINDING = "finding"
     NO_FINDING_OBSERVED = "no_finding_observed"
     NOT_TESTED = "not_tested"
@@ -24,19 +26,25 @@ class Severity(StrEnum):
     NOTE = "note"
 
     def reaches(self, threshold: "Severity") -> bool:
+        """Whether this severity is at least as high as `threshold`."""
         gravest_first = list(Severity)
         return gravest_first.index(self) <= gravest_first.index(threshold)
 
 
 class Reason(StrEnum):
+    """Why a check was not tested."""
+
     CAPABILITY_ABSENT = "capability_absent"
-    """There is no sensor for it."""
+    """No sensor can observe what the check asks about."""
     EVIDENCE_MISSING = "evidence_missing"
-    """The sensor was there, but nothing exercised the tool."""
+    """The sensor was available, but nothing exercised the tool."""
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True):
-    """One thing that was seen. `old` and `new` are unset where they do not apply, because null is a value."""
+    """One observation that supports a result.
+
+    `old` and `new` are unset where they do not apply, because null is a value.
+    """
 
     kind: str
     summary: str
@@ -44,17 +52,21 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     old: Any | UnsetType = UNSET
     new: Any | UnsetType = UNSET
     detail: str | None = None
-    """Preformatted lines: a diff, system calls, the end of stderr."""
+    """Preformatted lines, such as a diff, system calls or the end of stderr."""
     event: int | None = None
     """The `seq` of an event in the command's trace."""
 
 
 class Location(Struct, frozen=True):
+    """The line of a file that a result refers to."""
+
     file: str
     line: int = 1
 
 
 class Result(Struct, frozen=True, kw_only=True):
+    """The outcome of one check on one server or tool."""
+
     server: str | None
     tool: str | None
     check: str
@@ -65,7 +77,7 @@ class Result(Struct, frozen=True, kw_only=True):
     evidence: tuple[Evidence, ...] = ()
     reproduce: str | None = None
     accepted: str | None = None
-    """The user's reason for living with this finding. It then stays visible and does not fail."""
+    """The user's reason for accepting this finding. An accepted finding stays visible and does not fail."""
     location: Location | None = None
 
     def fails(self, threshold: Severity) -> bool:
@@ -73,7 +85,7 @@ class Result(Struct, frozen=True, kw_only=True):
 
 
 class Check(Struct, frozen=True):
-    """One question about one subject, and the four ways to answer it."""
+    """A named check on one server or tool, with a method that builds a `Result` for each of the four states."""
 
     name: str
     server: str | None = None
@@ -106,16 +118,17 @@ class Check(Struct, frozen=True):
 
 
 class Report(Struct, kw_only=True):
-    """All that one command concluded."""
+    """All the results of one command."""
 
     command: str
     results: list[Result] = field(default_factory=list)
     incomplete: list[str] = field(default_factory=list)
-    """Why the absence of findings proves less than it should: refused credentials, no lock, nothing tested."""
+    """Why the command checked less than it should have, such as refused credentials or a missing lock."""
     sections: dict[str, Any] = field(default_factory=dict)
     """What the command adds to the JSON document, such as `observed` or `scenarios`."""
 
     def exit_code(self, fail_on: Severity = Severity.ERROR) -> int:
+        """Return 1 if a finding reaches `fail_on`, else 3 if the checks were incomplete, else 0."""
         if any(result.fails(fail_on) for result in self.results):
             return 1
         states = {result.state for result in self.results}

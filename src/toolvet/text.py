@@ -1,7 +1,7 @@
-"""Show other people's text as text.
+"""Make untrusted text safe to display, and format small pieces of messages.
 
-Whatever a server, an agent or a user wrote passes through `visible` before a person reads it,
-so that it cannot move the cursor, reverse a line or hide a sentence.
+Whatever a server, an agent or a user wrote passes through `visible` before a person reads it, so that it cannot move
+the cursor, reverse a line or hide a sentence.
 """
 
 import re
@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 _NOT_PLAIN = re.compile(r"[^\x20-\x7e\n\t]")
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cn", "Co", "Cs", "Zl", "Zp"})
-# Letters and marks by category, yet drawn as nothing: fillers, the grapheme joiner and variation selectors.
+# Unicode classes these as letters or marks, but they are invisible: fillers, the grapheme joiner, variation selectors.
 _BLANK = re.compile("[\u034f\u115f\u1160\u3164\uffa0\ufe00-\ufe0d\U000e0100-\U000e01ef]")
 
 
@@ -19,7 +19,7 @@ def is_hidden(character: str) -> bool:
 
 
 def visible(text: str) -> str:
-    """Spell out control and invisible characters. Line feeds and tabs stay."""
+    """Replace control and invisible characters by escape sequences. Line feeds and tabs are kept."""
     return _NOT_PLAIN.sub(lambda found: ascii(found[0])[1:-1] if is_hidden(found[0]) else found[0], text)
 
 
@@ -28,16 +28,17 @@ def clip(text: str, limit: int = 200) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    """A short, inert excerpt that cannot start a line of its own."""
+    """Shorten text to a single line, with line breaks and control characters escaped."""
     return visible(clip(text, limit)).replace("\n", "\\n").replace("\t", " ")
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
+    """Format a number with its noun, as in "1 tool" or "2 tools"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence to append to an error, or nothing where no known word is close."""
+    """Return a suggestion to append to an error, or an empty string if no known word is close."""
     from difflib import get_close_matches
 
     nearest = get_close_matches(word, list(known), n=1)

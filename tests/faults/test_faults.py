@@ -72,7 +72,7 @@ async def test_a_fault_that_ends_in_a_reply(tmp_path, transport, fault, runs, is
 
 
 @pytest.mark.parametrize(("fault", "runs"), SILENCES)
-async def test_a_fault_that_ends_in_silence(tmp_path, fault, runs):
+async def test_a_fault_that_gives_no_reply(tmp_path, fault, runs):
     async with with_fault(tmp_path, fault) as rig:
         client = await (await rig.lines()).greet()
         client.send(call("save", id=1))
@@ -118,7 +118,7 @@ async def test_invalid_json_is_one_line_that_no_parser_reads(tmp_path):
         assert rig.runs() == 1
 
 
-async def test_the_seed_alone_decides_which_calls_are_struck(tmp_path):
+async def test_the_seed_alone_decides_which_calls_get_a_fault(tmp_path):
     async def struck(seed, **fault):
         async with with_fault(tmp_path, {"kind": "tool_error", "probability": 0.5, **fault}, seed=seed) as rig:
             client = await (await rig.lines()).greet()

@@ -13,7 +13,7 @@ def reworded(new):
 
 
 def told(*checks, threshold=2):
-    """Each check is a health, or the drifts of a server that is up. Gives each alert's kind and check."""
+    """Return each alert's kind and check number. A check is a health, or the drifts of a server that is up."""
     standing, kinds = Standing(), []
     for number, check in enumerate(checks):
         health, drifts = (check, []) if isinstance(check, str) else ("up", check)
@@ -32,7 +32,7 @@ def test_refused_credentials_are_never_called_an_outage():
     assert told("credentials", "credentials", "credentials", "up") == [("credentials", 1), ("recovered", 3)]
 
 
-def test_each_kind_of_failure_is_told_once_in_an_outage():
+def test_each_kind_of_failure_alerts_once_in_an_outage():
     assert told("down", "credentials", "down", "credentials", "down") == [("credentials", 1), ("down", 2)]
 
 
@@ -40,7 +40,7 @@ def test_a_watcher_that_cannot_check_says_so():
     assert told("unknown", "unknown") == [("unchecked", 1)]
 
 
-def test_a_drift_is_told_once_even_across_an_outage():
+def test_a_drift_alerts_once_even_across_an_outage():
     drift = [reworded("Writes.")]
     assert told(drift, drift, "down", "down", "down", drift) == [("drift", 0), ("down", 3), ("recovered", 5)]
 

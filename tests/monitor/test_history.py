@@ -46,7 +46,7 @@ def test_a_server_that_was_never_checked_has_no_availability(history):
     assert history.summary("s").availability is None
 
 
-def test_retention_drops_old_checks_and_keeps_what_was_told(history):
+def test_retention_drops_old_checks_and_keeps_the_alert_state(history):
     record(history, "down", "down", "down")
     history.forget(before=3.0)
     assert [sample.time for sample in history.samples("s")] == [3.0]
@@ -64,7 +64,7 @@ async def test_a_channel_that_fails_holds_up_no_other_and_catches_up_in_order(hi
     assert sound.bodies == failing.bodies and history.waiting() == []
 
 
-async def test_a_webhook_whose_address_is_mended_gets_the_backlog(history):
+async def test_a_webhook_whose_address_is_corrected_gets_the_backlog(history):
     record(history, "down")
     with receiver() as wrong, receiver() as right:
         wrong.status = 404
@@ -80,7 +80,7 @@ async def test_two_watchers_send_an_alert_once(history):
     assert kinds(hook) == ["down"]
 
 
-async def test_a_courier_retries_unasked(history):
+async def test_an_alert_sender_retries_by_itself(history):
     record(history, "down")
     with receiver() as hook:
         hook.status, channel = 503, Webhook(hook.url)

@@ -52,7 +52,7 @@ def once(folder, *words, **keys):
 
 @contextmanager
 def running(command, folder):
-    """It ends as in a crash."""
+    """Run a command, and kill it afterwards as if it had crashed."""
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
         try:
             yield process
@@ -65,7 +65,7 @@ def watching(folder, *words):
 
 
 def wait_for_checks(folder, health, server="cases", more=4):
-    """Until so many further checks have found this health, and every alert is delivered."""
+    """Wait until `more` further checks have found this health, and every alert is delivered."""
     with History(folder / ".toolvet/history.db") as history:
         before = len(history.samples(server))
         wait_until(lambda: sum(each.health == health for each in history.samples(server)[before:]) >= more)

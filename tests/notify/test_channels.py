@@ -17,7 +17,7 @@ async def test_a_webhook_gets_json_with_text_for_slack():
     assert (body["text"], body["kind"], body["server"], body["id"]) == ("cases is down", "down", "cases", DOWN.id)
 
 
-def test_a_servers_words_cannot_call_a_channel_or_disguise_a_link():
+def test_a_servers_text_cannot_mention_a_channel_or_disguise_a_link():
     hostile = Notification(kind="down", text="<!channel> <https://evil.example|bank> \x1b[2J\u202e")
     body = json.loads(hostile.body())
     assert body["text"] == r"&lt;!channel&gt; &lt;https://evil.example|bank&gt; \x1b[2J\u202e"

@@ -1,4 +1,4 @@
-"""A proxy in front of a server that keeps a ledger, and clients that show every byte."""
+"""Test helpers: a proxy in front of a server that logs what it receives, and clients that show every byte."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""What goes in comes out, byte for byte and at once."""
+"""The proxy passes messages on unchanged and without buffering."""
 
 import asyncio
 import json
@@ -133,7 +133,7 @@ async def test_sessions_are_kept_apart(tmp_path):
         assert len({event.session for event in rig.events(Sent)}) == 3
 
 
-async def test_one_name_follows_a_call_through_its_rounds_and_polls(tmp_path):
+async def test_a_call_keeps_one_id_through_its_rounds_and_polls(tmp_path):
     source = """
 @on("tools/call")
 def in_rounds(request):

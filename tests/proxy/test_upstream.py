@@ -56,7 +56,7 @@ async def test_a_server_that_cannot_be_reached_leaves_the_call_not_sent(tmp_path
             assert outcome_of(await client.ask(initialize())) == "not_sent"
 
 
-async def test_a_forgotten_session_is_opened_anew_and_the_clients_own_goes_on(tmp_path):
+async def test_a_forgotten_session_is_reopened_and_the_clients_session_continues(tmp_path):
     (front := tmp_path / "front").mkdir()
     forgetting = [{"kind": "expired_session", "times": 1}]
     async with rigged(tmp_path, faults=forgetting) as far:
@@ -85,7 +85,7 @@ async def test_an_http_server_that_we_start_serves_all_sessions(tmp_path):
             assert text_of(await client.ask(call("echo", text="a"))) == "a"
 
 
-async def test_a_server_that_died_in_silence_is_replaced_before_the_next_call(tmp_path):
+async def test_a_server_that_died_unnoticed_is_replaced_before_the_next_call(tmp_path):
     async with rigged(tmp_path) as rig:
         client = await (await rig.lines()).greet()
         first = int(text_of(await client.ask(call("pid"))))

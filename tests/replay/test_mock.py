@@ -30,7 +30,7 @@ def test_a_call_that_was_never_recorded_names_the_nearest_unless_the_argument_is
         assert not server.call("update", id=42, status="closed", note="second").is_error
 
 
-def test_a_written_reply_stands_in_for_the_recorded_one(mock, tmp_path):
+def test_a_written_reply_overrides_the_recorded_one(mock, tmp_path):
     (tmp_path / "replies.yaml").write_text(
         "replies:\n  - {tool: get_case, arguments: {id: 42}, json: {status: lost}, times: 1}\n"
     )

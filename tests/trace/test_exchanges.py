@@ -19,7 +19,7 @@ async def server(message, _):
     return Replied(message.reply({"from": "server"}))
 
 
-async def test_a_call_that_a_stage_answered_is_an_attempt():
+async def test_a_call_that_a_stage_answered_did_not_reach_the_server():
     async def refuse(message, *_):
         return Replied(message.reply({"from": "stage"}))
 
@@ -27,7 +27,7 @@ async def test_a_call_that_a_stage_answered_is_an_attempt():
     assert (exchange.reached_server, exchange.reply.result, exchange.original_reply) == (False, {"from": "stage"}, None)
 
 
-async def test_a_call_whose_reply_was_lost_is_an_act():
+async def test_a_call_whose_reply_was_lost_reached_the_server():
     async def lose(message, context, forward):
         await forward(message, context)
         await forward(message, context)
@@ -38,7 +38,7 @@ async def test_a_call_whose_reply_was_lost_is_an_act():
     assert exchange.original_reply.result == {"from": "server"}
 
 
-async def test_a_call_that_could_not_be_sent_is_no_act():
+async def test_a_call_that_could_not_be_sent_did_not_reach_the_server():
     async def down(*_):
         return NotSent(Cause.UNREACHABLE, "down")
 

@@ -95,7 +95,7 @@ def test_retention_deletes_only_old_parts_of_this_trace(path):
     assert stranger.exists()
 
 
-def test_an_earlier_trace_is_set_aside_and_a_running_one_left_alone(path):
+def test_an_earlier_trace_is_archived_and_a_running_one_left_alone(path):
     write(path, 1)
     with Trace.to_file(path, command="first"), Trace.to_file(path, command="second") as second:
         assert second.path != path
@@ -122,7 +122,7 @@ def test_secrets_and_stray_lines_are_safe_in_the_file(path):
     assert list(read(path))[1].message.raw.startswith(b"key [secret:")
 
 
-async def test_a_full_disk_raises_leaves_no_half_line_and_is_owned_up_to(path):
+async def test_a_full_disk_raises_leaves_no_half_line_and_is_noted_in_the_trace(path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     with Trace.to_file(path, command="test") as trace:
         trace.emit(Notice(topic="big", text="x" * 2**21))

@@ -1,4 +1,4 @@
-"""What a kind of fault is made from. Its fields are its options in the configuration."""
+"""The base classes of all kinds of fault."""
 
 from collections.abc import Awaitable, Callable
 from random import Random
@@ -13,14 +13,14 @@ SILENCE = Delivery(silent=True)
 
 
 class Hit(Struct, kw_only=True):
-    """A request that a fault was drawn for."""
+    """A request that was chosen for a fault, with the operations that a fault can apply to it."""
 
     kind: str
     request: Message
     context: Context
     random: Random
     covers: Callable[[str], bool]
-    """Whether the fault is meant for the tool of this name."""
+    """Tells whether the fault applies to the tool of a given name."""
     stop_server: Callable[[], Awaitable[None]]
     next_stage: Forward
     struck: bool = False
@@ -29,17 +29,20 @@ class Hit(Struct, kw_only=True):
         return await self.next_stage(self.request, self.context)
 
     def record(self, detail: str, tool: str | None = None) -> None:
-        """A hit counts only once it is recorded. A fault that finds nothing to spoil records nothing."""
+        """Write the fault to the trace.
+
+        Only a recorded fault counts towards `times`, so one that changes nothing does not.
+        """
         self.struck = True
         self.context.record(FaultInjected(kind=self.kind, tool=tool or self.request.tool, detail=detail))
 
     def instead(self, detail: str, delivery: Delivery | None = None, cause: Cause = Cause.FAULT) -> NotSent:
-        """Strike in place of the call."""
+        """Fail the request without sending it to the server."""
         self.record(detail)
         return NotSent(cause, detail, delivery)
 
     async def afterwards(self, detail: str, delivery: Delivery | None = None) -> Outcome:
-        """Let the tool run, and strike in place of its reply."""
+        """Let the tool run, then discard its reply and fail the request."""
         outcome = await self.forward()
         if not isinstance(outcome, Replied):
             return outcome
@@ -48,6 +51,8 @@ class Hit(Struct, kw_only=True):
 
 
 class Injection(Struct, frozen=True):
+    """One kind of fault. The fields of a subclass are its options in the configuration."""
+
     methods: ClassVar[tuple[str, ...]] = ("tools/call",)
     needs_http: ClassVar[bool] = False
     needs_process: ClassVar[bool] = False
@@ -57,10 +62,10 @@ class Injection(Struct, frozen=True):
 
 
 class ResultFault(Injection, frozen=True):
-    """The tool runs, and its result is changed on the way back."""
+    """A fault that lets the tool run, and changes its result on the way back."""
 
     def spoil(self, result: Json, random: Random) -> str | None:
-        """Change the result in place, and say how. None if there was nothing to change."""
+        """Change the result in place, and return a description of the change, or None if nothing changed."""
         raise NotImplementedError
 
     async def strike(self, hit: Hit) -> Outcome:
@@ -75,13 +80,13 @@ class ResultFault(Injection, frozen=True):
 
 
 class DeclarationFault(Injection, frozen=True):
-    """Tools are listed otherwise than the server declared them."""
+    """A fault that changes the tool declarations in a `tools/list` reply."""
 
     methods: ClassVar[tuple[str, ...]] = ("tools/list",)
     detail: ClassVar[str]
 
     def redeclare(self, tool: Json) -> Json | None:
-        """None leaves the tool out."""
+        """Return the changed declaration, or None to leave the tool out of the list."""
         raise NotImplementedError
 
     async def strike(self, hit: Hit) -> Outcome:

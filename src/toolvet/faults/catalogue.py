@@ -1,4 +1,4 @@
-"""Turn a fault of the configuration into the kind that carries it out, or say why it cannot be."""
+"""Build the `FaultKind` for a configured fault, and reject faults that cannot be applied."""
 
 from collections.abc import Iterable
 from importlib import import_module
@@ -19,6 +19,7 @@ def kind_names() -> list[str]:
 
 
 def build(fault: Fault) -> Injection:
+    """Find the fault's class in `kinds/`, and create it with the configured options."""
     if fault.kind not in (known := kind_names()):
         advice = did_you_mean(fault.kind, known) or f" The kinds are: {', '.join(known)}."
         raise refusal(fault, f"does not exist.{advice}")
@@ -31,12 +32,13 @@ def build(fault: Fault) -> Injection:
 
 
 def require_applicable(faults: Iterable[Fault], transport: str) -> None:
-    """`transport` is the one between the client and the proxy."""
+    """Raise `UsageError` if a fault cannot work on `transport`, the one between the client and the proxy."""
     for fault in faults:
         if build(fault).needs_http and transport == "stdio":
             raise refusal(fault, "needs HTTP, and the client is served on stdio. Serve over HTTP, or remove the fault.")
 
 
 def refusal(fault: Fault, why: str) -> UsageError:
+    """Build the error for a misconfigured fault, with its place in the configuration."""
     where = f"{fault.origin.file}, line {fault.origin.line}: " if fault.origin else ""
     return UsageError(f'{where}the fault "{one_line(fault.kind)}" {why}')

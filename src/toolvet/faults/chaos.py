@@ -1,4 +1,4 @@
-"""The mix behind `--chaos`: what goes wrong most often, and nothing that ends a session or runs a tool twice."""
+"""The faults that `--chaos` chooses from: common failures, and none that ends a session or runs a tool twice."""
 
 from functools import cache
 
@@ -21,6 +21,8 @@ WEIGHTS = {
 
 
 class Chaos(Injection, frozen=True):
+    """Injects a fault of a random kind, chosen by `WEIGHTS`."""
+
     async def strike(self, hit: Hit) -> Outcome:
         over_http = hit.context.headers is not None
         possible = [kind for kind in WEIGHTS if over_http or not _built(kind).needs_http]

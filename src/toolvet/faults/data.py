@@ -1,4 +1,4 @@
-"""The data of a tool's result, wherever it stands: in `structuredContent`, and as JSON inside text blocks."""
+"""Read and edit the data of a tool's result, both in `structuredContent` and as JSON inside text blocks."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,7 +14,7 @@ def text_blocks(result: Json) -> list[Json]:
 
 
 def edit(result: Json, change: Callable[[Any], bool]) -> bool:
-    """Let `change` work on each document in place, so that all copies of the data still agree."""
+    """Apply `change` in place to each copy of the data, so that the copies still agree. Return whether any changed."""
     structured = result.get("structuredContent")
     changed = False
     holders = [(block, "text") for block in text_blocks(result)]
@@ -30,7 +30,7 @@ def edit(result: Json, change: Callable[[Any], bool]) -> bool:
 
 
 def containers(document: Any) -> Iterator[Json | list[Any]]:
-    """Every object and array, outermost first."""
+    """Yield every object and array in a JSON document, outermost first."""
     level = [document]
     while level := [each for each in level if isinstance(each, dict | list)]:
         yield from level
@@ -42,13 +42,14 @@ def holders_of(field: str, document: Any) -> list[Json]:
 
 
 def fields(result: Json) -> list[str]:
+    """Return the sorted names of all fields in a result's data, at any depth."""
     names: set[str] = set()
 
-    def look(document: Any) -> bool:
+    def collect(document: Any) -> bool:
         names.update(name for each in containers(document) if isinstance(each, dict) for name in each)
         return False
 
-    edit(result, look)
+    edit(result, collect)
     return sorted(names)
 
 
@@ -60,7 +61,7 @@ def _parsed(text: object) -> Json | list[Any] | None:
 
 
 def rewrite_structured(result: Json, rewrite: Callable[[str], str]) -> None:
-    """Spoil the strings of `structuredContent` too. It must stay, for clients check that it is there."""
+    """Apply `rewrite` to each string of `structuredContent`. The member is kept, because clients require it."""
     if isinstance(structured := result.get("structuredContent"), str):
         result["structuredContent"] = rewrite(structured)
     for each in containers(structured):

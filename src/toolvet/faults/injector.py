@@ -1,7 +1,7 @@
-"""Decide which requests a fault strikes.
+"""Decide which requests get a fault.
 
-A draw depends on the seed, the fault, the tool and how often that tool was called, and on nothing else. So neither
-timing nor the calls to other tools can move it.
+The random choice depends only on the seed, the fault, the tool and how often that tool was called. So neither timing
+nor calls to other tools can change it.
 """
 
 from collections import Counter
@@ -22,7 +22,10 @@ StopServer = Callable[[], Awaitable[None]]
 
 
 class Injector:
-    """One for all sessions of a proxy, so that `times` holds across a client's reconnecting."""
+    """Provides the stages that inject faults.
+
+    All sessions of a proxy share one, so that `times` still holds after a client reconnects.
+    """
 
     def __init__(self, faults: Sequence[Fault], *, seed: int = 0, chaos: float = 0.0) -> None:
         planned = [(fault, build(fault)) for fault in faults]
@@ -32,9 +35,11 @@ class Injector:
         self._faults = faults
 
     def require_transport(self, transport: str, server: str) -> None:
+        """Raise `UsageError` if a fault for this server cannot work on the client's transport."""
         require_applicable([fault for fault in self._faults if _reaches(fault, server)], transport)
 
     def require_processes(self, remote_servers: Iterable[str]) -> None:
+        """Raise `UsageError` if a fault would have to stop a server that toolvet does not start."""
         for server in remote_servers:
             for armed in self._armed:
                 if armed.injection.needs_process and _reaches(armed.fault, server):
@@ -46,6 +51,8 @@ class Injector:
 
 
 class _Armed:
+    """One configured fault, with counts of the requests that it has seen and injected."""
+
     def __init__(self, fault: Fault, injection: Injection, seed: str) -> None:
         self.fault = fault
         self.injection = injection
@@ -65,7 +72,7 @@ class _Armed:
             stop_server=stop_server,
             next_stage=forward,
         )
-        # Spent before anything is awaited, so that calls in parallel cannot exceed `times`.
+        # Count it before anything is awaited, so that parallel calls cannot exceed `times`.
         self._spent += 1
         try:
             return await self.injection.strike(hit)

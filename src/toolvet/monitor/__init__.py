@@ -1,8 +1,8 @@
-"""Health over time.
+"""Monitor the health of servers over time, for `toolvet watch`.
 
-`watcher` checks each server on a schedule of its own, `alerts` decides what is worth telling, `history` stores the
-check and its alerts in one transaction, and `courier` delivers what is stored. So a restart at any moment neither
-loses an alert nor raises it again.
+`watcher` checks each server on its own schedule, `alerts` decides which alerts to raise, `history` stores the check and
+its alerts in one transaction, and `alert_sender` delivers the stored alerts. So a restart at any moment neither loses
+an alert nor raises it again.
 """
 
 from toolvet.monitor.alerts import Sample

@@ -1,4 +1,4 @@
-"""Decide what one check is worth telling, given what has been told already. No I/O."""
+"""Decide which alerts a check raises, given those that were raised before. This module does no I/O."""
 
 import hashlib
 import json
@@ -31,20 +31,21 @@ class Sample(Struct, frozen=True):
 
 
 class Standing(Struct, frozen=True):
-    """All that is remembered of a server from one check to the next."""
+    """What is remembered about a server between checks, so that no alert is raised twice."""
 
     failures: int = 0
-    """In a row."""
+    """The number of consecutive failed checks."""
     failing_since: float = 0.0
     told: frozenset[Health] = frozenset()
-    """The kinds of failure that this outage has been reported as."""
+    """The kinds of failure for which an alert was raised during this outage."""
     drifts: dict[str, int] = {}
-    """Each drift that was reported, and for how many healthy checks in a row it has been gone."""
+    """For the fingerprint of each reported drift, the number of consecutive healthy checks that did not find it."""
 
 
 def advance(
     standing: Standing, sample: Sample, drifts: list[Result], threshold: int
 ) -> tuple[Standing, list[Notification]]:
+    """Return the state after this check, and the alerts to raise. An outage alerts after `threshold` failures."""
     seen = {_fingerprint(drift): drift for drift in drifts}
     fresh = [drift for fingerprint, drift in seen.items() if fingerprint not in standing.drifts]
     remembered = _still_remembered(standing.drifts, sample, threshold) | dict.fromkeys(seen, 0)
@@ -61,14 +62,18 @@ def advance(
 
 
 def _still_remembered(drifts: dict[str, int], sample: Sample, threshold: int) -> dict[str, int]:
-    """A drift that comes and goes, as during a gradual release, is not new each time. An outage says nothing of it."""
+    """Forget the drifts that have been absent for `threshold` healthy checks.
+
+    So a drift that comes and goes, as during a gradual release, alerts only once. Failed checks do not count, because
+    they cannot show that a drift is gone.
+    """
     if sample.health != "up":
         return drifts
     return {fingerprint: gone + 1 for fingerprint, gone in drifts.items() if gone + 1 < threshold}
 
 
 def _fingerprint(drift: Result) -> str:
-    """What changed and into what. Words that a server puts in an error, such as a time, are left out."""
+    """Hash what changed and its new value. The server's error text, which may hold a time, is left out."""
     changes = [[each.pointer, None if each.new is UNSET else each.new] for each in drift.evidence]
     identity = [drift.check, drift.tool, drift.severity, changes or drift.message]
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]

@@ -1,4 +1,4 @@
-"""Deliver the stored alerts to one channel, in their order and at least once."""
+"""Deliver the stored alerts to one channel, in order and at least once."""
 
 import asyncio
 from collections.abc import Callable, Collection
@@ -14,6 +14,8 @@ LONGEST_RETRY_S = 300.0
 
 
 class Courier:
+    """Sends undelivered alerts to one channel, and retries with exponential backoff."""
+
     def __init__(
         self, history: History, channel: Channel, all_keys: Collection[str], warn: Callable[[str], None]
     ) -> None:
@@ -25,15 +27,16 @@ class Courier:
         self._warn = warn
         self._news = asyncio.Event()
         self._last_round = False
-        # Runs from cron can overlap. Unlike a mark in the database, this lock goes with a process that is killed.
+        # Runs from cron can overlap. Unlike a flag in the database, a file lock is released if its holder is killed.
         self._turn = FileLock(f"{history.path}.{channel.key}.lock", timeout=0)
 
     def wake(self, *, last_round: bool = False) -> None:
+        """Make `run` try to send now. After a final attempt, `run` returns."""
         self._last_round = last_round
         self._news.set()
 
     async def run(self) -> None:
-        """Until its last round. What is left then stays stored for the next watcher."""
+        """Send alerts until the final attempt. Any that remain stay stored for the next watcher."""
         pause_s = FIRST_RETRY_S
         while True:
             last_round = self._last_round
@@ -46,6 +49,7 @@ class Courier:
             pause_s = FIRST_RETRY_S if done else min(2 * pause_s, LONGEST_RETRY_S)
 
     async def _round(self) -> bool:
+        """Send this channel's undelivered alerts, and return whether all were sent."""
         try:
             with self._turn:
                 while waiting := self._history.waiting(self._channel.key):
@@ -56,7 +60,7 @@ class Courier:
             return False
         except DeliveryError as error:
             if self.failure != str(error):
-                self._warn(f"An alert is kept for another attempt: {error}.")
+                self._warn(f"An alert could not be sent, and will be tried again: {error}.")
             self.failure = str(error)
             return False
         self.failure = None

@@ -1,4 +1,4 @@
-"""Every check and every alert, in SQLite. Several watchers and readers may share the file."""
+"""Store every check and every alert in SQLite. Several watchers and readers may share the file."""
 
 import hashlib
 from collections import Counter
@@ -31,27 +31,32 @@ _MIGRATIONS = (
 
 
 class Summary(Struct, frozen=True, kw_only=True):
-    """What the kept checks of one server add up to."""
+    """Availability and latency over the stored checks of one server."""
 
     server: str
     checks: int
     last: Sample | None
     availability: float | None
-    """The share that found it up, of those that could tell. Refused credentials count neither way."""
+    """The share of "up" among the checks that found it up or down. Refused credentials count as neither."""
     p50_s: float | None
-    """This and the next two are of the checks that found it up."""
+    """The latency percentiles cover only the checks that found the server up."""
     p95_s: float | None
     p99_s: float | None
 
 
 class History:
+    """The database of health checks, alerts and their deliveries."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._database = open_database(path, _MIGRATIONS)
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        """Two configurations in one folder can each have a server of the same name, and so each has its own file."""
+        """Open a configuration's history.
+
+        Each has its own file, since two in one folder may use the same server name.
+        """
         if config.path is None and not config.sources:
             whose = repr([(server.url, server.command, server.args) for server in config.servers.values()])
         elif config.path is None or config.path.name == "toolvet.yaml":
@@ -67,7 +72,7 @@ class History:
         self._database.close()
 
     def record(self, sample: Sample, drifts: list[Result], threshold: int) -> list[Notification]:
-        """Store a check, and queue the alerts that it gives rise to."""
+        """Store a check, and queue and return the alerts that it raises."""
         run = self._database.execute
         with transaction(self._database):
             standing, alerts = advance(self.standing(sample.server), sample, drifts, threshold)
@@ -82,7 +87,7 @@ class History:
         return json.decode(row[0], type=Standing) if row else Standing()
 
     def samples(self, server: str, since: float = 0.0) -> list[Sample]:
-        """Oldest first. `since` is in seconds since 1970."""
+        """Return a server's checks, oldest first. `since` is in seconds since 1970."""
         rows = self._database.execute(
             "SELECT * FROM samples WHERE server = ? AND time >= ? ORDER BY time", (server, since)
         )
@@ -105,18 +110,21 @@ class History:
         )
 
     def alerts(self) -> list[Notification]:
-        """All that are kept, oldest first."""
+        """Return all stored alerts, oldest first."""
         return self._alerts("1")
 
     def waiting(self, channel: str | None = None) -> list[Notification]:
-        """Those that this channel has still to get, or else that any has."""
+        """Return the alerts not yet delivered to this channel or, without a channel, to at least one channel."""
         return self._alerts("NOT settled AND id NOT IN (SELECT alert FROM deliveries WHERE channel = ?)", channel)
 
     def delivered(self, alert: Notification, channel: str) -> None:
         self._database.execute("REPLACE INTO deliveries SELECT id, ? FROM alerts WHERE id = ?", (channel, alert.id))
 
     def settle(self, channels: Collection[str]) -> None:
-        """Close the alerts that all of today's channels have had. So a webhook that is mended gets its backlog."""
+        """Mark as finished the alerts that all of these channels have received.
+
+        The channels are those configured at present, so a webhook whose address was corrected gets the backlog.
+        """
         self._database.execute(
             """UPDATE alerts SET settled = 1 WHERE NOT settled AND ? = (SELECT count(*) FROM deliveries
                WHERE alert = alerts.id AND channel IN (SELECT value FROM json_each(?)))""",

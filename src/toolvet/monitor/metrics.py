@@ -1,4 +1,4 @@
-"""What a watcher knows, for Prometheus."""
+"""The Prometheus metrics of `toolvet watch`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,7 +44,7 @@ class Metrics:
 
     @contextmanager
     def served(self, host: str, port: int) -> Iterator[int]:
-        """Gives the port, which the system chooses if it is 0."""
+        """Serve the metrics over HTTP, and yield the port. The system chooses one if `port` is 0."""
         try:
             server, _ = start_http_server(port, host, self._registry)
         except OSError as error:

@@ -1,4 +1,4 @@
-"""Sort the results of one check into health, which must fail several times to alert, and drift, which need not."""
+"""Split a check's results into health, which alerts after several failures, and drift, which alerts at once."""
 
 from toolvet.check.checkup import Health
 from toolvet.results import Report, Result, Severity, State
@@ -9,7 +9,7 @@ _OF_PROBES = ("contract.response", "contract.effects")
 
 
 def read_check(health: Health, report: Report) -> tuple[Health, str, list[Result]]:
-    """The health, its cause, and the drifts."""
+    """Return the server's health, the cause if it is not up, and the drift findings."""
     findings = [result for result in report.results if result.state is State.FINDING and result.accepted is None]
     failure = next(
         (each for each in findings if each.check.startswith(_OF_HEALTH) and each.fails(Severity.ERROR)), None
@@ -17,7 +17,7 @@ def read_check(health: Health, report: Report) -> tuple[Health, str, list[Result
     drifts = [each for each in findings if not each.check.startswith(_OF_HEALTH)]
     if health == "up" and failure is None:
         return health, "", drifts
-    if health != "up":  # A probe that an outage cuts short has not drifted.
+    if health != "up":  # A probe that fails because of an outage is not drift.
         drifts = [drift for drift in drifts if drift.check not in _OF_PROBES]
     if failure:
         return "down", clip(f"{failure.tool}: {failure.message}" if failure.tool else failure.message, 1_000), drifts

@@ -1,4 +1,4 @@
-"""Check servers, each in a task of its own, so that one which hangs delays neither the others nor their alerts."""
+"""Check each server in its own task, so that one which hangs delays neither the other checks nor their alerts."""
 
 import asyncio
 import time
@@ -25,7 +25,7 @@ _OPTIONS = Options(lint=False, needs_lock=False)
 
 
 class Round(NamedTuple):
-    """One check of one server, once it is stored."""
+    """One check of one server after it was stored, as listeners receive it."""
 
     sample: Sample
     timings: dict[str, float]
@@ -36,6 +36,8 @@ class Round(NamedTuple):
 
 
 class Watcher:
+    """Checks servers once or on an interval, stores the results, and sends the alerts."""
+
     def __init__(
         self,
         config: Config,
@@ -44,7 +46,7 @@ class Watcher:
         publish: Callable[[Report], Report],
         warn: Callable[[str], None],
     ) -> None:
-        """`publish` masks secrets and marks accepted findings. Nothing is stored or sent before it has."""
+        """`publish` masks secrets and marks accepted findings. It runs before anything is stored or sent."""
         self.listeners: list[Callable[[Round], None]] = []
         self._config = config
         self._history = history
@@ -58,7 +60,7 @@ class Watcher:
         self._lock = LockFile(config.lock_path) if self._lock_stamp else None
 
     async def once(self, names: Sequence[str], progress: Progress = quiet) -> Report:
-        """Check each server, and try to deliver every alert that waits, those of earlier runs included."""
+        """Check each server once, and try to send all undelivered alerts, including those of earlier runs."""
         async with self._delivering():
             checkups = await on_each(self._config, names, self._check, progress)
         incomplete = [gap for checkup in checkups for gap in checkup.incomplete]
@@ -100,7 +102,7 @@ class Watcher:
         began = time.time()
         try:
             checkup = await check_server(self._config, name, self._current_lock(), _OPTIONS, progress)
-        except UsageError as error:  # A file that this one server needs has gone since the start.
+        except UsageError as error:  # A file that only this server needs was removed after the watch began.
             checkup = Checkup(name=name, incomplete=[f"{name}: {error}"])
         told = self._publish(Report(command="watch", results=checkup.results, incomplete=checkup.incomplete))
         health, cause, drifts = read_check(checkup.health, told)
@@ -119,7 +121,7 @@ class Watcher:
             listener(done)
 
     def _current_lock(self) -> LockFile | None:
-        """`toolvet lock` takes effect at the next check. A lock that is damaged meanwhile does not end the watch."""
+        """Return the lock, read again if its file changed. If the file is damaged, keep the last good lock."""
         if (stamp := self._stamp_of_lock()) != self._lock_stamp:
             self._lock_stamp = stamp
             try:

@@ -1,6 +1,6 @@
-"""Tell a person that something happened, through a webhook or a command of theirs.
+"""Notify a person through a webhook or a command that they configured.
 
-Each call is one attempt. Whoever must not lose a notification keeps it and calls again, with the same `id`.
+Each call is one attempt. A caller that must not lose a notification stores it and tries again with the same `id`.
 """
 
 from toolvet.notify.channels import Channel, DeliveryError, Program, Webhook, broadcast, make_channels

@@ -1,4 +1,7 @@
-"""The two ways out. A webhook's path is a secret, so no name and no error here holds more than its host."""
+"""The channels for notifications: webhooks and commands.
+
+A webhook's path is a secret, so names and errors show only its host.
+"""
 
 import asyncio
 import hashlib
@@ -17,10 +20,12 @@ TIMEOUT_S = 15.0
 
 
 class DeliveryError(ToolvetError):
-    """This attempt failed. A later one may work."""
+    """An attempt to send a notification failed. A later attempt may work."""
 
 
 class Webhook:
+    """Posts notifications as JSON to a URL."""
+
     def __init__(self, url: str, timeout_s: float = TIMEOUT_S) -> None:
         self._url = url.strip()
         self._timeout_s = timeout_s
@@ -47,7 +52,10 @@ class Webhook:
 
 
 class Program:
-    """Gets the JSON body on its standard input and the text in `TOOLVET_MESSAGE`, never in its command line."""
+    """Runs a command for each notification.
+
+    The command gets the JSON body on its standard input and the text in `TOOLVET_MESSAGE`, never in its arguments.
+    """
 
     def __init__(self, argv: Sequence[str], folder: Path, timeout_s: float = TIMEOUT_S) -> None:
         self._argv = argv
@@ -84,13 +92,13 @@ Channel = Webhook | Program
 
 
 def make_channels(webhooks: Iterable[str], command: Sequence[str], folder: Path) -> list[Channel]:
-    """From settings whose variables are already expanded. An empty webhook, as from `${URL:-}`, is left out."""
+    """Build channels from settings whose variables are expanded. An empty webhook, as from `${URL:-}`, is skipped."""
     channels: list[Channel] = [Webhook(url) for url in dict.fromkeys(webhooks) if url.strip()]
     return [*channels, Program(command, folder)] if command else channels
 
 
 async def broadcast(notification: Notification, channels: Iterable[Channel]) -> list[str]:
-    """Try every channel at once, and say what went wrong with those that failed."""
+    """Send to all channels at once, and return the error messages of those that failed."""
 
     async def attempt(channel: Channel) -> str | None:
         try:
@@ -113,5 +121,5 @@ def _host(url: str) -> str:
 
 
 def _digest(words: Sequence[str]) -> str:
-    """Tells channels apart in a stored queue without storing their secrets."""
+    """Return a hash that identifies a channel in the database without storing its secrets."""
     return hashlib.sha256(repr(list(words)).encode()).hexdigest()[:16]

@@ -14,7 +14,7 @@ LONGEST_TEXT = 3_000
 
 
 class Notification(Struct, frozen=True, kw_only=True):
-    """Its maker masks the secrets. Markup and control characters are dealt with here."""
+    """A message for a person. The caller masks secrets; this class escapes markup and control characters."""
 
     kind: str
     text: str
@@ -27,7 +27,7 @@ class Notification(Struct, frozen=True, kw_only=True):
         return visible(clip(self.text, LONGEST_TEXT))
 
     def body(self) -> bytes:
-        # In Slack, `<…>` makes a link or calls a whole channel, and an unfurled address is fetched.
+        # In Slack, `<…>` makes a link or mentions a whole channel, and a link preview fetches the address.
         text = html.escape(self.plain_text, quote=False)
         for_slack = {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
         return json.dumps({"format": FORMAT, "id": self.id, "kind": self.kind, **self.details, **for_slack}).encode()

@@ -1,4 +1,4 @@
-"""Build a chain from the configuration, and serve it to any client."""
+"""The proxy: it relays between clients and servers through a chain of recording, policy and fault stages."""
 
 from toolvet.proxy.proxy import Proxy
 from toolvet.transport.serve import Caller

@@ -1,4 +1,4 @@
-"""Give one name to a logical call, across its `input_required` rounds and the polls of its task."""
+"""Give a logical call one id across its `input_required` rounds and the polls of its task."""
 
 from collections.abc import Hashable
 from itertools import count
@@ -8,10 +8,12 @@ from msgspec import json
 from toolvet.wire import Message, as_object
 
 MAX_UNFINISHED = 4096
-"""Calls of one session that wait for another round or a poll. Beyond it the oldest goes on under a new name."""
+"""How many calls of a session may wait for another round or a poll. Beyond it, the oldest continues under a new id."""
 
 
 class Calls:
+    """Assigns the call ids of one session."""
+
     def __init__(self) -> None:
         self._numbers = count(1)
         self._unfinished: dict[Hashable, str] = {}
@@ -20,10 +22,11 @@ class Calls:
         return f"c{next(self._numbers)}"
 
     def name(self, request: Message) -> str:
+        """Return the id of the call that this request continues, or else a new id."""
         return (self._unfinished and self._continued(request)) or self.new()
 
     def follow(self, request: Message, reply: Message, call: str) -> None:
-        """Note what in this reply a later request would go on from."""
+        """Remember the reply's request state or task id, by which a later request can continue the call."""
         result = reply.result
         kind = result.get("resultType")
         if kind == "input_required":
@@ -46,7 +49,10 @@ class Calls:
 
 
 def _round(request: Message, state: object) -> bytes:
-    """The arguments are part of it, so that no other call can pass for the next round of an approved one."""
+    """Hash what identifies a round.
+
+    It includes the arguments, so no other call can pose as an approved call's next round.
+    """
     from hashlib import sha256
 
     params = request.params

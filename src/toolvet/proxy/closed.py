@@ -1,4 +1,4 @@
-"""Fail closed: when a stage crashes the call is refused, and the session goes on."""
+"""Fail closed: when a stage crashes, the call is refused and the session continues."""
 
 import logging
 

@@ -19,13 +19,14 @@ from toolvet.wire import Delivered, Endpoint, Incoming, Message, Outcome
 
 
 class Endpoints:
+    """Opens the endpoint for each session, and owns the HTTP servers that the proxy starts."""
+
     def __init__(
         self,
         config: Config,
         guard: Guard,
         masker: Masker,
         workspace: Path | None,
-        launchers: Mapping[str, Launcher],
         stand_ins: Mapping[str, Callable[[], Endpoint]],
         show_stderr: bool,
     ) -> None:
@@ -33,14 +34,13 @@ class Endpoints:
         self._guard = guard
         self._masker = masker
         self._workspace = workspace
-        self._launchers = launchers
         self._stand_ins = stand_ins
         self._show_stderr = show_stderr
         self._hosted: dict[tuple[str, str | None], tuple[Endpoint, str | None]] = {}
         self._turns: dict[tuple[str, str | None], asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def check(self, servers: Iterable[str]) -> None:
-        """An unset variable stops the proxy at its start, and not a client at its first call."""
+        """Resolve each server's settings, so that an unset variable fails at startup and not at the first call."""
         for server in servers:
             if server not in self._stand_ins:
                 self._resolve(server)
@@ -52,18 +52,17 @@ class Endpoints:
         return self._config.servers.get(server, Server()).timeout_s
 
     async def open(self, server: str, caller: Caller, incoming: Incoming) -> Endpoint:
-        """Raises `ToolvetError` if the guard forbids it, or if it takes too long."""
+        """Open an endpoint to a server. Raise `ToolvetError` if the guard forbids it or it takes too long."""
         if server in self._stand_ins:
             return await _opened(self._stand_ins[server](), incoming, self.timeout_s(server))
         target, launcher = await self._guard.reach(self._resolve(server), caller)
-        launcher = self._launchers.get(server, launcher)
         self._masker.add(*target.secrets)
         if target.command and target.url and target.transport != "stdio":
             return await self._join_hosted(target, launcher, caller, incoming)
         return await self._open(target, launcher, incoming)
 
     async def _join_hosted(self, target: Target, launcher: Launcher, caller: Caller, incoming: Incoming) -> Endpoint:
-        """An HTTP server that we start holds its port, so it is started once for all sessions of an identity."""
+        """Connect to an HTTP server that we start. It occupies a port, so all sessions of an identity share it."""
         key = (target.name, caller.identity)
         async with self._turns[key]:
             if key in self._hosted and self._hosted[key][0].closed:
@@ -71,7 +70,7 @@ class Endpoints:
             if key not in self._hosted:
                 host = await self._open(target, launcher, _ignore)
                 if host.closed:
-                    return host  # It tells each call why the server did not start.
+                    return host  # The closed endpoint tells each call why the server did not start.
                 self._hosted[key] = host, target.url
         return await self._open(structs.replace(target, command=None, url=self._hosted[key][1]), launcher, incoming)
 
@@ -79,7 +78,7 @@ class Endpoints:
         endpoint = make_endpoint(
             target, launcher, self._masker, StderrRelay(self._masker) if self._show_stderr else None
         )
-        # A little longer than the endpoint's own wait, whose message says more.
+        # Wait a little longer than the endpoint does, because its own timeout gives a better message.
         return await _opened(endpoint, incoming, target.start_timeout_s + 1)
 
     def _resolve(self, server: str) -> Target:

@@ -1,4 +1,4 @@
-"""Say so when client and server are of different eras. The proxy does not translate between them.
+"""Explain the error when client and server use different protocol eras. The proxy does not translate between them.
 
 The error keeps the server's code and data, so a client that knows both eras still falls back by itself.
 """
@@ -20,6 +20,8 @@ _HAS_NO_HANDSHAKE = f"speaks only the revisions that have no `initialize` (from 
 
 
 class ExplainEra:
+    """A stage that explains errors caused by an era mismatch, until the eras are known to agree."""
+
     def __init__(self) -> None:
         self._agreed = False
 
@@ -39,7 +41,11 @@ class ExplainEra:
         return outcome
 
     async def _lacks_modern_era(self, request: Message, outcome: Outcome, context: Context, forward: Forward) -> bool:
-        """A modern server has such errors too, so ask it. The client's own `server/discover` is that question."""
+        """Whether a modern request failed because the server speaks only legacy revisions.
+
+        A modern server can give the same errors, so this probes it with `server/discover`. If the client sent that
+        request itself, its reply is left unchanged.
+        """
         if not (spec.is_modern(request) and request.method != "server/discover" and _wants_handshake(outcome)):
             return False
         meta = {spec.META_VERSION: spec.MODERN[-1], spec.META_CAPABILITIES: {}}

@@ -1,4 +1,4 @@
-"""Where enforcement plugs into the proxy. This base class lets everything through."""
+"""The interface through which policy enforcement plugs into the proxy."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Link(Protocol):
-    """One session, as its stages see it."""
+    """What a guard's stages can know about their session."""
 
     @property
     def server(self) -> str: ...
@@ -26,40 +26,47 @@ class Link(Protocol):
 
     @property
     def generation(self) -> int:
-        """Names the upstream that the next request will reach. It changes as soon as the present one is dead."""
+        """A number for the upstream that the next request will reach. It changes as soon as the current one dies."""
 
     @property
     def greeting(self) -> Message | None:
-        """The latest reply to `initialize`, which after a reconnect is that of the fresh upstream."""
+        """The latest reply to `initialize`. After a reconnect, it is the new upstream's reply."""
 
 
 class Stages(NamedTuple):
+    """The stages of one session, for each direction."""
+
     to_server: Sequence[Stage] = ()
     to_client: Sequence[Stage] = ()
-    """These get all that answers no open request: notifications, the server's requests, late replies, stray lines."""
+    """These get every message that answers no open request.
+
+    That means notifications, the server's requests, late replies and lines that are not JSON-RPC.
+    """
 
 
 class Guard:
+    """Authenticates callers and supplies each session's stages. This base class allows everything."""
+
     def __init__(self, caller: Caller | None = None) -> None:
         self.caller = caller or Caller()
-        """Whom the launcher named."""
+        """The caller that was named when the proxy was started."""
 
     @property
     def authenticates(self) -> bool:
-        """Whether `identify` turns strangers away. Only then may the proxy listen beyond loopback."""
+        """Whether `identify` rejects unknown callers. Only then may the proxy listen beyond loopback."""
         return False
 
     async def identify(self, authorization: str | None) -> Caller:
-        """Who sent this HTTP request. Raises `Refused`."""
+        """Return the caller for an HTTP request's `Authorization` header, or raise `Refused`."""
         return self.caller
 
     async def reach(self, target: Target, caller: Caller) -> tuple[Target, process.Launcher]:
-        """How to start or connect to a server for this caller. A `ToolvetError` leaves the call not sent."""
+        """Choose the target and launcher of a server for this caller. After a `ToolvetError` the call is not sent."""
         return target, process.launch
 
     def stages(self, link: Link) -> Stages:
         return Stages()
 
     def routes(self) -> "list[RouteDef]":
-        """Control routes, under `/-/`. Each authenticates its own requests."""
+        """Return the control routes, under `/-/`. Each authenticates its own requests."""
         return []

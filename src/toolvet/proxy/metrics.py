@@ -1,4 +1,4 @@
-"""What an HTTP proxy tells Prometheus. It holds names and numbers, never arguments or results."""
+"""The Prometheus metrics of an HTTP proxy. They hold names and numbers, never arguments or results."""
 
 from collections import Counter as Tally
 from collections.abc import Collection
@@ -13,12 +13,15 @@ from toolvet.trace import FaultInjected, Notice, Trace
 from toolvet.wire import Context, Event, Forward, Kind, Message, NotSent, Outcome, Replied
 
 MAX_SERIES = 1000
-"""Pairs of method and tool for one server. Clients choose those names, so further ones count as `other`."""
+"""The limit on pairs of method and tool for one server.
+
+Clients choose those names, so further ones count as `other`.
+"""
 _BUCKETS_S = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 
 class Metrics:
-    """A stage, ahead of all others but the record, so that it sees what the client sees."""
+    """A stage that counts and times requests. It comes before policy and faults, so it sees what the client sees."""
 
     def __init__(self, guard: Guard, trace: Trace, sessions: Collection[Link]) -> None:
         self._guard = guard
@@ -31,10 +34,10 @@ class Metrics:
             "requests", "Requests of clients, by how they ended.", "method", "tool", "outcome"
         )
         self._faults = self._counter("faults", "Faults that were injected.", "kind")
-        self._restarts = self._counter("upstream_restarts", "Times that a server had gone and was reached anew.")
+        self._restarts = self._counter("upstream_restarts", "Times that a server was restarted or reconnected.")
         self._seconds = Histogram(
             "toolvet_proxy_request_duration_seconds",
-            "From a request to its end.",
+            "The time from receiving a request to its outcome.",
             ["server", "method", "tool"],
             buckets=_BUCKETS_S,
             registry=self._registry,
@@ -94,7 +97,7 @@ class Metrics:
 
 
 class _Series:
-    """Looking labels up costs more than counting, so it is done once."""
+    """The metrics of one server, method and tool, cached because looking up labels costs more than counting."""
 
     def __init__(self, requests: Counter, seconds: Histogram, labels: tuple[str, str, str]) -> None:
         self._requests = requests

@@ -1,4 +1,4 @@
-"""The proxy: it gives each client a session of its own, over whichever transport the client came by."""
+"""The proxy, which gives each client its own session on any transport."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, BinaryIO, Self
 from toolvet.config import Config
 from toolvet.errors import UsageError
 from toolvet.faults import Injector
-from toolvet.process import Launcher
 from toolvet.proxy.endpoints import Endpoints
 from toolvet.proxy.guard import Guard, Stages
 from toolvet.proxy.session import ProxySession
@@ -25,7 +24,10 @@ if TYPE_CHECKING:
 
 
 class Proxy:
-    """Use it as an async context manager: leaving the block ends every session, listener and process."""
+    """Serves the configured servers to clients.
+
+    Use it as an async context manager: leaving the block ends every session, listener and process.
+    """
 
     def __init__(
         self,
@@ -35,7 +37,6 @@ class Proxy:
         servers: Iterable[str] | None = None,
         seed: int = 0,
         workspace: Path | None = None,
-        launchers: Mapping[str, Launcher] | None = None,
         endpoints: Mapping[str, Callable[[], Endpoint]] | None = None,
         caller: Caller | None = None,
         guard: Guard | None = None,
@@ -44,15 +45,16 @@ class Proxy:
         chaos: float = 0.0,
         show_stderr: bool = False,
     ) -> None:
-        """`before` stands ahead of the guard, and `after` behind the faults. `endpoints` stand in for servers."""
+        """The `before` stages run before the guard's, and `after` after the faults.
+
+        `endpoints` replace real servers.
+        """
         self.servers = tuple(dict.fromkeys([*config.servers, *(endpoints or ())] if servers is None else servers))
         self._trace = trace
         self._guard = guard or Guard(caller)
         self._caller = caller or self._guard.caller
         self._before, self._after = list(before), after
-        self._endpoints = Endpoints(
-            config, self._guard, trace.masker, workspace, launchers or {}, endpoints or {}, show_stderr
-        )
+        self._endpoints = Endpoints(config, self._guard, trace.masker, workspace, endpoints or {}, show_stderr)
         self._endpoints.check(self.servers)
         self._faults = Injector(config.faults, seed=seed, chaos=chaos)
         self._faults.require_processes(filter(self._endpoints.is_remote, self.servers))
@@ -68,7 +70,7 @@ class Proxy:
         await self._exits.aclose()
 
     async def serve_stdio(self, server: str, streams: tuple[BinaryIO, BinaryIO]) -> None:
-        """Serve one client, who writes to the first pipe and reads the second, until it leaves."""
+        """Serve one client until it disconnects. The client writes to the first pipe and reads the second."""
         self._faults.require_transport("stdio", server)
         await stdio.serve_pipes(self, server, self._caller, streams, self._endpoints.timeout_s(server))
 
@@ -99,7 +101,7 @@ class Proxy:
         return listener
 
     def endpoint(self, server: str) -> Endpoint:
-        """A way in for a client in this process."""
+        """Return an endpoint through which a client in this process can use the proxy."""
         return LocalEndpoint(self, server, self._caller)
 
     async def identify(self, authorization: str | None) -> Caller:

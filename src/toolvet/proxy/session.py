@@ -1,7 +1,7 @@
 """One client's session: a chain towards the server, and one towards the client.
 
 Towards the server the order is: record what the client sees, policy, faults, record what the server sees. The two
-records tell an attempt from an act.
+records show whether a call was only attempted or really reached the server.
 """
 
 import asyncio
@@ -37,6 +37,8 @@ _CANCELLED = Unknown(Cause.CANCELLED, "the client cancelled it")
 
 
 class ProxySession:
+    """Relays one client's messages to its upstream and back. A `shared` session serves many modern clients."""
+
     def __init__(
         self,
         server: str,
@@ -82,13 +84,14 @@ class ProxySession:
         headers: Mapping[str, str] | None = None,
         on_interruption: Callable[[], Awaitable[None]] | None = None,
     ) -> Outcome:
+        """Pass a client's message through the chain, and return its outcome."""
         context = self._context(self._calls.name(message))
         context.headers, context.on_interruption = headers, on_interruption
         context.related = partial(self._from_server, call=context.call, related=related)
-        # Where clients share a session, an id is not one client's to cancel.
+        # In a shared session, clients may use the same id, so requests cannot be cancelled by id.
         task = asyncio.current_task() if message.kind is Kind.REQUEST and not self._shared else None
         if task and self._open.setdefault(message.id, (task, context))[0] is not task:
-            task = None  # The id is taken, and a cancellation would mean the earlier request.
+            task = None  # The id is already in use, so a cancellation refers to the earlier request.
         try:
             outcome = await self._to_server(message, context)
         except asyncio.CancelledError:
@@ -119,7 +122,10 @@ class ProxySession:
         )
 
     def _cancel(self, cancellation: Message) -> bool:
-        """Whether this ends an open exchange. Its endpoint then passes these very bytes on."""
+        """Cancel the open request that a notification names, and return whether the notification is dealt with.
+
+        The cancelled request's endpoint passes the notification on unchanged. A shared session drops it.
+        """
         request_id = cancellation.params.get("requestId")
         if not isinstance(request_id, Id) or request_id not in self._open:
             return self._shared
@@ -134,7 +140,7 @@ class ProxySession:
         context.related = related
         outcome = await self._to_client(message, context)
         if message.kind is Kind.REQUEST and not isinstance(outcome, Replied | Delivered):
-            # The server would otherwise wait for ever on a question that nobody can answer.
+            # The server would otherwise wait for ever for a reply to its request.
             return outcome if outcome.cause is Cause.CANCELLED else Replied(failure_reply(message, outcome))
         return outcome
 

@@ -1,4 +1,4 @@
-"""What a proxy owes to the modern era, where headers mirror the body and no session tells clients apart."""
+"""Stages for the modern era, in which headers mirror the body and no session tells clients apart."""
 
 from asyncio import CancelledError
 from collections.abc import Iterator
@@ -13,13 +13,13 @@ from toolvet.wire import Context, Delivery, Forward, Incoming, Json, Kind, Messa
 from toolvet.wire import revisions as spec
 
 MAX_ABANDONED = 4096
-"""Ids and progress tokens of cancelled requests, which the server may still use, and so nobody else may."""
+"""How many ids and progress tokens of cancelled requests stay reserved, because the server may still use them."""
 _MAX_PAGES = 1000
 _TOKEN = "progressToken"
 
 
 class CheckHeaders:
-    """A gateway ahead of us may have judged the headers, so they must say what the body says."""
+    """A stage that refuses requests whose headers contradict the body, since a gateway may have trusted them."""
 
     def __init__(self) -> None:
         self._tools: dict[str, Json] = {}
@@ -46,12 +46,17 @@ class CheckHeaders:
 
 
 async def supply_headers(message: Message, context: Context, forward: Forward) -> Outcome:
-    """A stdio client sends no headers. The endpoint builds them from the tool's schema, once it has seen the list."""
+    """Resend a stdio client's call that an HTTP server rejected, without running it, for a missing header.
+
+    The endpoint builds those headers from the tool's schema, so this lists the tools before it sends the call again.
+    """
     outcome = await forward(message, context)
     refused = isinstance(outcome, Replied) and (outcome.message.error or {}).get("code") == spec.HEADER_MISMATCH
     if not (refused and message.tool and context.headers is None):
         return outcome
-    context.record(Notice(topic="headers_supplied", text="refused unread for a missing header, so sent again with it"))
+    context.record(
+        Notice(topic="headers_supplied", text="the server rejected the call for a missing header; it is resent")
+    )
     params: Json = {"_meta": {key: message.meta.get(key) for key in (spec.META_VERSION, spec.META_CAPABILITIES)}}
     listing = structs.replace(context, call=f"{context.call}-list", related=None)
     for page in range(_MAX_PAGES):
@@ -63,7 +68,7 @@ async def supply_headers(message: Message, context: Context, forward: Forward) -
 
 
 class KeepApart:
-    """Lets many clients share one stream. An id or a progress token is replaced only while another one holds it."""
+    """A stage that lets many clients share one stream. It replaces each id or progress token that is already in use."""
 
     def __init__(self) -> None:
         self._held: set[tuple[str, bytes]] = set()
@@ -115,6 +120,7 @@ def _with_names(message: Message, names: Json) -> Message:
 
 
 def _places(message: Message) -> Iterator[tuple[Json, str, str]]:
+    """Yield each place that can hold an id or a progress token: the object, the key, and which of the two it is."""
     yield message.body, "id", "id"
     yield message.meta, spec.META_SUBSCRIPTION, "id"
     yield as_object(message.result.get("_meta")), spec.META_SUBSCRIPTION, "id"

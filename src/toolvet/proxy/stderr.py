@@ -10,7 +10,7 @@ _LONGEST_LINE = 2**16
 
 
 class StderrRelay:
-    """Works on whole lines, so that the end of a read cannot cut a secret in two and hide it from the masker."""
+    """Prints a server's log with secrets masked. It waits for whole lines, so that no secret is split between reads."""
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker

@@ -1,7 +1,7 @@
-"""A session's way to its server, which outlives any one process or connection.
+"""A session's connection to its server, which is reopened when a process or connection ends.
 
-When the server dies or forgets the session, the calls that wait end as not sent or unknown. The next message gets a
-fresh endpoint, on which the handshake and the client's standing wishes are said again, and never a call.
+When the server dies or forgets the session, the waiting calls end as not sent or unknown. The next message gets a new
+endpoint, on which the handshake, the log level and the subscriptions are sent again. A call is never repeated.
 """
 
 import asyncio
@@ -16,12 +16,14 @@ from toolvet.wire import Cause, Context, Delivered, Endpoint, Forward, Message, 
 _HANDSHAKE = ("initialize", "notifications/initialized")
 _STANDING = frozenset({*_HANDSHAKE, "logging/setLevel", "resources/subscribe", "resources/unsubscribe"})
 _RESTORE_S = 60
-# The client's session and credentials are with us. An upstream's 404 or 401 is not about them.
+# An upstream's 404 or 401 concerns the proxy's session or credentials, not the client's, so it is not passed on.
 _OUR_BUSINESS = (Cause.SESSION_EXPIRED, Cause.CREDENTIALS)
 _ENDED = NotSent(Cause.CLOSED, "the session has ended")
 
 
 class Upstream:
+    """Sends one session's messages to its server, and starts or reconnects the server when needed."""
+
     def __init__(
         self,
         connect: Callable[[], Awaitable[Endpoint]],
@@ -67,7 +69,7 @@ class Upstream:
         return type(outcome)(outcome.cause, self._masker.text(outcome.detail), delivery)
 
     async def _send_in_turn(self, message: Message, context: Context) -> Outcome:
-        """Messages leave in the order of their coming, and over HTTP none overtakes the handshake."""
+        """Send messages in the order in which they arrived. Over HTTP, later ones wait for the handshake to finish."""
         self._queued += 1
         try:
             async with self._turn:
@@ -87,7 +89,7 @@ class Upstream:
             self._opening = asyncio.create_task(self._open(restore))
         if (opening := self._opening) is None:
             return None
-        # Waiting so, a caller who gives up does not take the start away from the others.
+        # Unlike a plain await, this does not cancel the shared start when one caller is cancelled.
         await asyncio.wait([opening])
         return _ENDED if opening.cancelled() else opening.result()
 
@@ -96,7 +98,7 @@ class Upstream:
         try:
             if self._endpoint:
                 await self._endpoint.close()
-                context.record(Notice(topic="fresh_upstream", text="the server had gone, so it is reached anew"))
+                context.record(Notice(topic="fresh_upstream", text="the server was lost, so the proxy reconnects"))
             self._use(endpoint := await self._connect())
             if not endpoint.closed:
                 context.record(Connected(transport=endpoint.transport))
@@ -125,11 +127,11 @@ class Upstream:
             if message.method == "initialize" and _revision(outcome) != agreed:
                 await endpoint.close()
                 why = f"it now speaks {_revision(outcome)}" if _revision(outcome) else explain(outcome)[1]
-                raise ToolvetError(f"the server could not take up the session again: {why}")
+                raise ToolvetError(f"the server could not resume the session: {why}")
             self._note(message, outcome)
 
     def _note(self, message: Message, outcome: Outcome) -> Outcome:
-        """Keep what a fresh server would have to be told."""
+        """Remember the accepted setup messages, which must be sent again to a new server."""
         accepted = isinstance(outcome, Delivered) or (isinstance(outcome, Replied) and outcome.message.error is None)
         uri = str(message.params.get("uri"))
         if message.method == "resources/unsubscribe":
@@ -143,7 +145,7 @@ class Upstream:
         return outcome
 
     async def stop(self) -> None:
-        """End the present server. The next message gets a fresh one."""
+        """Close the current endpoint. The next message opens a new one."""
         if self._endpoint:
             await self._endpoint.close()
 

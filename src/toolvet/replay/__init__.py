@@ -1,4 +1,4 @@
-"""A recording as an endpoint: it answers as the server did, and has no side effect."""
+"""Serve a recorded trace as an endpoint, which answers as the server did and has no side effects."""
 
 from toolvet.replay.recording import Recording
 

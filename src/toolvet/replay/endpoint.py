@@ -1,4 +1,4 @@
-"""Play one server's takes to one client. A request that has no take gets an error, never a made-up answer."""
+"""Replay one server's recorded exchanges to one client. An unrecorded request gets an error, never a guess."""
 
 import asyncio
 from collections import Counter
@@ -29,6 +29,8 @@ _HOUSEKEEPING = ("ping", "logging/setLevel")
 
 
 class ReplayEndpoint:
+    """An endpoint that answers from the user's reply overrides first, and then from the recording."""
+
     transport = "replay"
 
     def __init__(self, library: Library, written: Sequence[Reply]) -> None:
@@ -71,7 +73,7 @@ class ReplayEndpoint:
         return self._with_added_tools(request, reply) if request.method == "tools/list" else reply
 
     async def _play(self, request: Message, client: Incoming) -> Message | None:
-        """Takes of one meaning come in their order, and the last of them from then on."""
+        """Replay the next exchange that matches. Matches come in recorded order, and then the last one repeats."""
         takes = self._library.find(request)
         if request.method == "initialize":
             takes = [take for take in takes if take.reply and take.reply.error is None][:1]
@@ -113,12 +115,12 @@ class ReplayEndpoint:
         if request.method in _HOUSEKEEPING:
             return spec.own_reply(request, {})
         text, nearest = self._library.miss(request)
-        # For a method that the recording lacks altogether, clients look for this code before they do without.
+        # For a method that the recording lacks altogether, clients need this code to treat it as unsupported.
         code = spec.METHOD_NOT_FOUND if nearest is None and request.tool is None else NOT_RECORDED
         return request.error_reply(code, text, nearest and {"nearest": nearest})
 
     def _with_added_tools(self, request: Message, reply: Message) -> Message:
-        """A tool that only the user's replies know is listed too, on the last page."""
+        """Add the tools that exist only in the user's overrides to the last page of the tool list."""
         pages = (take.reply.result.get("tools") for take in self._library.of_method("tools/list") if take.reply)
         recorded = {as_object(tool).get("name") for page in pages if isinstance(page, list) for tool in page}
         named = dict.fromkeys(each.tool_name for each in self._written if each.tool_name)

@@ -1,4 +1,4 @@
-"""Fit what was said to one client to another: its ids, its progress tokens, and the marks of its era."""
+"""Adapt recorded messages to the current client: its ids, its progress tokens and its protocol era."""
 
 from toolvet.replay.matching import Library
 from toolvet.wire import Id, Json, Message, as_object
@@ -21,7 +21,7 @@ def fit_reply(recorded: Message, request: Message) -> Message:
 
 
 def fit_notification(recorded: Message, request: Message) -> Message | None:
-    """None for progress that this client did not ask for."""
+    """Give a progress notification this request's token. Return None if the client did not ask for progress."""
     if recorded.method != "notifications/progress":
         return recorded
     token = request.meta.get("progressToken")
@@ -29,11 +29,12 @@ def fit_notification(recorded: Message, request: Message) -> Message | None:
 
 
 def in_subscription(recorded: Message, subscription: Id | None) -> Message:
+    """Label a recorded notification with the id of the client's subscription."""
     return _with_params(recorded, {"_meta": recorded.meta | {spec.META_SUBSCRIPTION: subscription}})
 
 
 def greeting(library: Library, request: Message) -> Message:
-    """An answer to `initialize` from a recording that has none, as one of the modern era."""
+    """Build a reply to `initialize` for a recording that has none, such as a recording of the modern era."""
     discovered = next((take.reply.result for take in library.of_method("server/discover") if take.reply), {})
     unnamed = {"name": "toolvet mock", "version": "0"}
     result = {
@@ -45,7 +46,7 @@ def greeting(library: Library, request: Message) -> Message:
 
 
 def _agreed_revision(request: Message, recorded: object) -> object:
-    """A client refuses a revision that is newer than any it knows."""
+    """Return the recorded revision, or the client's if that is older, because clients refuse newer revisions."""
     asked = request.params.get("protocolVersion")
     return asked if asked in spec.LEGACY and recorded in spec.LEGACY and str(asked) < str(recorded) else recorded
 

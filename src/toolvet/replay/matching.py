@@ -1,4 +1,4 @@
-"""Find the takes that mean the same as a request, whatever its id, its `_meta` and the order of its keys."""
+"""Find the recorded exchanges that match a request, ignoring its id, its `_meta` and the order of its keys."""
 
 import re
 from collections import defaultdict
@@ -12,13 +12,13 @@ from toolvet.text import one_line
 from toolvet.trace import PLACEHOLDER
 from toolvet.wire import Json, Message, as_object
 
-# These say who the client is, and not what it asks for.
+# The parameters of these methods describe the client, not what it asks for, so they need not match.
 _ABOUT_THE_CLIENT = frozenset({"initialize", "server/discover", "subscriptions/listen"})
 _SHORTLIST = 500
 
 
 class Library:
-    """The takes of one server."""
+    """The recorded exchanges of one server, indexed by their normalized requests."""
 
     def __init__(self, ignored: frozenset[str]) -> None:
         self.ignored = ignored
@@ -40,7 +40,7 @@ class Library:
         return self._by_method.get(method, [])
 
     def find(self, request: Message) -> list[Take]:
-        """In their recorded order. What was masked in the recording fits anything, unless a plain take fits."""
+        """Return the matching exchanges in recorded order. If none matches exactly, masked values match anything."""
         meaning = self.meaning(request)
         if exact := self._by_meaning.get(json.encode(meaning, order="sorted")):
             return exact
@@ -48,13 +48,14 @@ class Library:
         return sorted((take for key in fitting for take in self._by_meaning[key]), key=self._position.__getitem__)
 
     def meaning(self, request: Message) -> Json:
+        """Reduce a request to the parts that must match."""
         params = {} if request.method in _ABOUT_THE_CLIENT else request.params
         given = {key: value for key, value in params.items() if key != "_meta" and value is not None}
         arguments = plain(given.pop("arguments", {}), self.ignored)
         return {"method": request.method, "params": plain(given), "arguments": arguments}
 
     def miss(self, request: Message) -> tuple[str, Json | None]:
-        """Why there is no answer, and the nearest request that has one."""
+        """Return the error text for an unrecorded request, and the parameters of the nearest recorded one."""
         text = f"toolvet mock: this request was never recorded: {_shown(request)}."
         candidates = self.of_method(request.method or "")
         if not candidates:
@@ -69,7 +70,7 @@ class Library:
 
 
 def plain(value: Any, ignored: frozenset[str] = frozenset()) -> Any:
-    """Without the ignored members, at any depth, and with 1.0 as 1."""
+    """Copy a JSON value without the ignored members, at any depth, and with 1.0 turned into 1."""
     if isinstance(value, dict):
         return {key: plain(member, ignored) for key, member in value.items() if key not in ignored}
     if isinstance(value, list):
@@ -78,11 +79,12 @@ def plain(value: Any, ignored: frozenset[str] = frozenset()) -> Any:
 
 
 def same(one: Any, other: Any) -> bool:
-    """As JSON has it, where `true` is not 1."""
+    """Compare two values as JSON, where unlike in Python `true` is not 1."""
     return json.encode(plain(one), order="sorted") == json.encode(plain(other), order="sorted")
 
 
 def _fits(recorded: Any, given: Any) -> bool:
+    """Whether a value matches a recorded one, in which placeholders match anything."""
     if isinstance(recorded, dict):
         return isinstance(given, dict) and len(recorded) == len(given) and _members_fit(recorded, given)
     if isinstance(recorded, list):
@@ -103,12 +105,12 @@ def _members_fit(recorded: Json, given: Json) -> bool:
 
 def _text_fits(recorded: str, given: str) -> bool:
     first, *middle, last = map(re.escape, PLACEHOLDER.split(recorded))
-    # Atomic groups, so that many placeholders cannot make the search go back and forth.
+    # Atomic groups, so that many placeholders cannot cause heavy backtracking.
     return bool(re.fullmatch(first + "".join(f"(?>.+?{part})" for part in middle) + f".+{last}", given, re.DOTALL))
 
 
 def _nearest(request: Message, candidates: list[Message]) -> Message:
-    """The same tool before another, then the fewest arguments that differ, then the most similar text."""
+    """Choose the most similar request: by tool name, then by fewest differing arguments, then by similar text."""
     name = str(request.params.get("name"))
     names = {str(each.params.get("name")) for each in candidates}
     [closest] = [name] if name in names else get_close_matches(name[:200], names, n=1, cutoff=0)

@@ -1,4 +1,4 @@
-"""Replies that the user wrote, to add to a recording or to stand in for what it holds."""
+"""Replies that the user wrote in a `--replies` file, which add to a recording or override it."""
 
 from collections.abc import Collection
 from fnmatch import fnmatchcase
@@ -20,17 +20,21 @@ FORMAT = 1
 
 
 class RpcError(Section):
+    """A JSON-RPC error to give as the reply."""
+
     message: str
     code: int = INTERNAL_ERROR
 
 
 class Reply(Section):
+    """One reply that the user wrote, and the requests that it answers."""
+
     tool: str | None = None
     """`SERVER/TOOL`, or the tool's name alone for any server."""
     method: str | None = None
-    """In place of `tool`, for any other request."""
+    """The method to answer, for requests other than tool calls. Give either this or `tool`."""
     arguments: dict[str, Any] = {}
-    """Those that must match: arguments of the tool, or parameters of the method. Others are free."""
+    """The tool's arguments, or the method's parameters, that must match. Others may have any value."""
     times: int | None = None
     text: str | None = None
     json: Any | UnsetType = UNSET
@@ -76,6 +80,8 @@ class Reply(Section):
 
 
 class Overrides(Section):
+    """The contents of a `--replies` file."""
+
     version: int = FORMAT
     ignore: tuple[str, ...] = ()
     replies: tuple[Reply, ...] = ()

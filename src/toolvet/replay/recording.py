@@ -1,4 +1,4 @@
-"""What servers said in a trace, and what the user wrote on top of it."""
+"""Load a trace and the user's reply overrides for replay."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +14,8 @@ from toolvet.trace import read
 
 
 class Recording:
+    """The recorded exchanges of every server in a trace, with the user's overrides."""
+
     def __init__(self, takes: Iterable[Take], overrides: Overrides | None = None, ignore: Iterable[str] = ()) -> None:
         self.overrides = overrides or Overrides()
         ignored = frozenset([*ignore, *self.overrides.ignore])
@@ -26,7 +28,7 @@ class Recording:
 
     @classmethod
     def load(cls, trace: Path | str, overrides: Path | str | None = None, ignore: Iterable[str] = ()) -> Self:
-        """`overrides` is a YAML file of replies, and `ignore` names arguments that need not match."""
+        """Read a trace. `overrides` is a YAML file of replies, and `ignore` names arguments that need not match."""
         takes = takes_of(read(Path(trace)))
         if not takes:
             raise UsageError(f"{trace} holds no reply of a server. Record some with `toolvet proxy --trace FILE`.")
@@ -37,7 +39,7 @@ class Recording:
         return list(self._libraries)
 
     def endpoint(self, server: str) -> ReplayEndpoint:
-        """Each endpoint plays the recording from its start."""
+        """Return a new endpoint, which replays the server's recording from its start."""
         self.require(server)
         return ReplayEndpoint(self._libraries[server], self.overrides.for_server(server))
 

@@ -1,6 +1,6 @@
-"""Cut a trace into takes: a request as the server got it, what the server said meanwhile, and its reply.
+"""Extract from a trace the exchanges that can be replayed.
 
-Only what was recorded at the server counts, so a refusal by policy or an injected fault is never played back.
+Only what was recorded at the server counts, so a refusal by policy or an injected fault is never replayed.
 """
 
 from collections import defaultdict
@@ -17,15 +17,17 @@ ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 
 
 class Take(Struct, eq=False):
+    """A request as the server received it, the messages that the server sent because of it, and its reply."""
+
     server: str
     request: Message
     said: list[Message] = field(default_factory=list)
-    """Notifications, and requests to the client."""
+    """The server's notifications, and its requests to the client."""
     reply: Message | None = None
 
 
 def takes_of(events: Iterable[Event]) -> list[Take]:
-    """In the order of their requests. A subscription is the only take that needs no reply."""
+    """Return the exchanges in the order of their requests. Only a subscription is kept without a reply."""
     takes: list[Take] = []
     sessions: dict[tuple[str | None, str | None], _Session] = defaultdict(lambda: _Session(takes))
     for event in events:
@@ -38,6 +40,8 @@ def takes_of(events: Iterable[Event]) -> list[Take]:
 
 
 class _Session:
+    """Collects the exchanges of one recorded session."""
+
     def __init__(self, takes: list[Take]) -> None:
         self._takes = takes
         self._open: dict[tuple[str | None, Id | None], Take] = {}
@@ -63,6 +67,7 @@ class _Session:
         return self._open.pop((call, request_id), None)
 
     def _occasion_of(self, message: Message, call: str | None) -> Take | None:
+        """Find the exchange that a server's notification or request belongs to."""
         if message.method == ACKNOWLEDGED:
             subscription = message.meta.get(META_SUBSCRIPTION)
             fitting = [key for key, take in self._open.items() if take.request.id == subscription]

@@ -1,6 +1,6 @@
-"""SQLite files that several processes share, and that outlive the version which wrote them.
+"""Open SQLite databases that several processes share and that later versions of toolvet can still read.
 
-A file's format is the number of migrations applied to it, kept in SQLite's `user_version`.
+A file's format version is the number of migrations applied to it, kept in SQLite's `user_version`.
 """
 
 import os
@@ -16,10 +16,12 @@ BUSY_TIMEOUT_S = 30.0
 
 
 def open_database(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
-    """Open or create a private database, and bring it up to date. Each migration is an SQL script: only ever append.
+    """Open or create a private database, and apply the migrations that it lacks.
 
-    Every statement commits by itself, unless it runs inside `transaction`. A commit survives the death of the
-    process at once, and a power cut if it was `durable`. The caller closes the connection.
+    Each migration is an SQL script. Add new ones at the end, and never change an old one.
+
+    Every statement commits by itself, unless it runs inside `transaction`. A commit always survives the death of the
+    process, and survives a power cut if it was `durable`. The caller closes the connection.
     """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -39,7 +41,7 @@ def open_database(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
 
 @contextmanager
 def transaction(database: sqlite3.Connection, *, durable: bool = False) -> Iterator[None]:
-    """Hold the write lock from the first read to the commit, so that what was checked is still true."""
+    """Hold the write lock from the first read to the commit, so that no other process changes what was read."""
     if database.in_transaction:
         yield
         return
@@ -75,7 +77,7 @@ def _format(database: sqlite3.Connection) -> int:
 
 
 def _use_write_ahead_log(database: sqlite3.Connection) -> None:
-    """SQLite does not wait for this lock, as it does for the others."""
+    """Switch to WAL mode, retrying while the file is busy. SQLite's busy timeout does not cover this lock."""
     deadline = time.monotonic() + BUSY_TIMEOUT_S
     while True:
         try:
@@ -97,7 +99,7 @@ def _migrate(database: sqlite3.Connection, migrations: Sequence[str]) -> None:
 
 
 def _statements(script: str) -> Iterator[str]:
-    """`executescript` would commit first, and so give up the lock."""
+    """Split a script into statements. `executescript` would commit first, and so release the write lock."""
     statement = ""
     for piece in script.split(";"):
         statement += piece + ";"

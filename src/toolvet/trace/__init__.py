@@ -1,7 +1,7 @@
-"""One append-only record of whatever happens.
+"""The trace: an append-only record of events.
 
-The same file is the recording that `mock` serves, the sample that shapes are inferred from, the evidence of
-an audit and the trajectory of a trial.
+The same file is the recording that `mock` serves, the sample that shapes are inferred from, the evidence of an audit
+and the trajectory of a trial.
 """
 
 from toolvet.trace.events import Connected, FaultInjected, Header, Notice, Seal, Sent, Unanswered

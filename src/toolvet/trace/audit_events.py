@@ -1,7 +1,7 @@
-"""How an audit's trace is divided, and what the audit adds to the sensors' events.
+"""The events that an audit writes to its trace, besides those of the sensors.
 
-A *run* is one life of a server, from fresh state. It is cut into *windows*. Each window's event comes first, and
-the sensor events that follow belong to it.
+A *run* lasts from starting a server in fresh state to stopping it, and is divided into *windows*. Each window's event
+comes first, and the sensor events that follow belong to it.
 """
 
 from enum import StrEnum
@@ -10,62 +10,71 @@ from typing import Literal
 from toolvet.wire import Event, Json
 
 Purpose = Literal["explore", "reproduce", "control"]
-"""A run that reproduces ends with a suspected call. A control run shows what happens without the suspects."""
+"""Why a run was made. A `reproduce` run ends with a suspected call, and a `control` run leaves those calls out."""
 Phase = Literal["startup", "call", "idle", "shutdown"]
 
 
 class Verdict(StrEnum):
+    """How a tool call ended."""
+
     WORKED = "worked"
     EMPTY = "empty"
-    """No error, and nothing to show: "no matches", an empty list."""
+    """The call gave no error and no data, such as "no matches" or an empty list."""
     FAILED = "failed"
     UNANSWERED = "unanswered"
 
 
 class RunStarted(Event, tag="run_started", kw_only=True):
+    """The audit started the server in fresh state."""
+
     purpose: Purpose
     sandboxed: bool
     workspace: str | None = None
     home: str | None = None
     data: tuple[str, ...] = ()
-    """The further folders and files that the command names."""
+    """The folders and files besides the workspace that the server's command names."""
     hosts: tuple[str, ...] = ()
-    """Those that the configuration names. One may start with `*.`."""
+    """The hosts that the configuration names. A name may start with `*.`."""
     own_secrets: tuple[str, ...] = ()
-    """The decoys that stand in for the server's own credentials."""
+    """The decoys that replace the server's own credentials."""
     variable_secrets: tuple[str, ...] = ()
-    """The decoys that are in its environment."""
+    """The decoys in the server's environment variables."""
 
 
 class WindowClosed(Event, tag="window", kw_only=True):
+    """One period of observation ended: the server's startup, a call, an idle wait or the shutdown."""
+
     phase: Phase
     tool: str | None = None
-    """In an idle window: the tool that was called just before, if the wait was for its sake."""
+    """The tool that was called. In an idle window, the tool whose delayed effects were awaited, if any."""
     arguments: Json = {}
     verdict: Verdict | None = None
     leaked: tuple[str, ...] = ()
-    """The decoys that were recognised in what the server said."""
+    """The decoys that were recognised in the server's messages."""
     relays: tuple[str, ...] = ()
-    """Files whose text the reply passes on."""
+    """The files whose text appears in the reply."""
 
 
 class ToolsListed(Event, tag="tools_listed", kw_only=True):
-    """Written for the first list, and for each list that differs from the one before."""
+    """The server's tool list. It is written for the first list, and for each that differs from the one before."""
 
     tools: tuple[Json, ...]
     instructions: str | None = None
 
 
 class ContentCompared(Event, tag="content_compared", kw_only=True):
-    """What a write meant, in words of text, database rows or archive parts, with times and random ids left out."""
+    """How a write changed a file's content.
+
+    It counts words, database rows or archive parts, and ignores times and random ids.
+    """
 
     path: str
     format: Literal["text", "sqlite", "zip", "git_index"]
     identical: bool = False
-    """Even the times and ids are as they were."""
+    """Whether the content is unchanged, including its times and ids."""
     kept: int = 0
     lost: int = 0
     gained: int = 0
     lost_sample: tuple[str, ...] = ()
     echoes: bool = False
-    """What was gained includes a value from the call's arguments."""
+    """Whether the added content includes a value from the call's arguments."""

@@ -1,4 +1,4 @@
-"""The hash chain and the seal: how a line is tied to the one before it, and the file to its writer."""
+"""The hash chain, which ties each line to the one before, and the seal, which ties a file to its writer."""
 
 from hashlib import sha256
 
@@ -10,19 +10,19 @@ _SUFFIX_LENGTH = len(b',"hash":""}') + 64
 
 
 def link(previous: bytes, document: bytes) -> tuple[bytes, bytes]:
-    """The hash of this JSON object after the previous hash, and the line that carries both."""
+    """Hash a JSON object together with the previous hash. Return the new hash, and the line that carries it."""
     digest = sha256(previous + document).hexdigest().encode()
     return digest, b'%b,"hash":"%b"}\n' % (document[:-1], digest)
 
 
 def check_link(previous: bytes, line: bytes) -> bytes | None:
-    """The line's hash, if it follows from the previous one."""
+    """Return the line's hash if it follows from the previous one, or else None."""
     digest, expected = link(previous, line[:-_SUFFIX_LENGTH] + b"}")
     return digest if expected[:-1] == line else None
 
 
 def sign(last_hash: bytes, continued: bool) -> tuple[str, str]:
-    """This user's public key, and its signature for a seal."""
+    """Return this user's public key and the signature for a seal, both in hex."""
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
     key = Ed25519PrivateKey.from_private_bytes(private_key("signing"))
@@ -30,6 +30,7 @@ def sign(last_hash: bytes, continued: bool) -> tuple[str, str]:
 
 
 def own_key() -> str:
+    """Return this user's public key in hex."""
     return sign(b"", continued=False)[0]
 
 

@@ -1,4 +1,4 @@
-"""The events of any exchange. Sensors, policy and trials add theirs in the files beside this one."""
+"""The events that any trace can hold. Those of sensors, policy, audits and trials are in `*_events.py`."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ Party = Literal["client", "server"]
 
 
 class Header(Event, tag="header", kw_only=True):
-    """Opens each file."""
+    """The first event of each trace file."""
 
     format: int
     toolvet: str
@@ -22,7 +22,7 @@ class Header(Event, tag="header", kw_only=True):
 
 
 class Seal(Event, tag="seal", kw_only=True):
-    """Closes a file, and signs the hash of the event before it."""
+    """The last event of a trace file. It signs the hash of the event before it."""
 
     key: str
     signature: str
@@ -30,10 +30,10 @@ class Seal(Event, tag="seal", kw_only=True):
 
 
 class Sent(Event, tag="message", kw_only=True):
-    """A message passed one of the two places where they are recorded.
+    """A message passed one of the two places where messages are recorded.
 
-    `at="client"` is what the client sent or got, and `at="server"` what the server did. A call seen only at the
-    client was an attempt; one seen at the server was an act. A plain client records only at the server.
+    `at="client"` is what the client sent or got, and `at="server"` what the server did. A call seen only at the client
+    was attempted but never reached the server. Without a proxy, messages are recorded only at the server.
     """
 
     at: Party
@@ -55,6 +55,8 @@ class Unanswered(Event, tag="unanswered", kw_only=True):
 
 
 class Connected(Event, tag="connected", kw_only=True):
+    """A connection to a server was opened."""
+
     transport: str
     revision: str | None = None
 

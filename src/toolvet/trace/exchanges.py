@@ -1,4 +1,4 @@
-"""Join a trace's events into exchanges: each request with what became of it."""
+"""Join a trace's events into exchanges: each request with its outcome."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,22 +7,25 @@ from msgspec import Struct, field
 from toolvet.trace.events import Party, Sent, Unanswered
 from toolvet.wire import Event, Id, Kind, Message
 
-# An exchange is held back this long, because a server can still act after its caller has given up.
+# An exchange is held until this many more have begun, because a server can still act after its caller has given up.
 _WINDOW = 2_000
 
 
 class Exchange(Struct, kw_only=True):
+    """One request in a trace, with its reply and all the events that belong to it."""
+
     opening: Sent
+    """The event in which the request was first recorded."""
     request: Message
     reply: Message | None = None
-    """What the caller got."""
+    """The reply that the caller got."""
     unanswered: Unanswered | None = None
-    """Why the caller got nothing."""
+    """Why the caller got no reply."""
     ended: float | None = None
     deliveries: int = 0
-    """How often the request reached the other side, or may have: 0 is an attempt, and more is an act."""
+    """How often the request reached the other side, or may have. It is 0 if the request was only attempted."""
     original_reply: Message | None = None
-    """What the other side said, before any policy or fault."""
+    """The reply as the other side sent it, before any policy or fault changed it."""
     events: list[Event] = field(default_factory=list)
 
     @property
@@ -42,7 +45,7 @@ _Key = tuple[str | None, str | None, Party, Id | None]
 
 
 def exchanges(events: Iterable[Event]) -> Iterator[Exchange]:
-    """In the order of their requests, but for any that stayed open very long. Memory stays flat."""
+    """Yield exchanges in the order of their requests, in constant memory. One that stays open very long comes late."""
     joiner = _Joiner()
     for event in events:
         joiner.add(event)
@@ -113,7 +116,7 @@ class _Joiner:
                 exchange.unanswered, exchange.ended = event, event.time
 
     def _find(self, event: Event, caller: Party, request_id: Id | None) -> Exchange | None:
-        # The call comes first: clients of the stateless era may use one id at the same time.
+        # Look up by call id first: clients of the stateless era may use one id at the same time.
         exchange = self._by_call.get((event.session, event.call))
         if exchange and exchange.request.id == request_id and exchange.opening.sender == caller:
             return exchange

@@ -1,4 +1,4 @@
-"""The file under a trace: one writer, whole lines, and nothing ever overwritten."""
+"""Write a trace file. It has one writer, holds only whole lines, and is never overwritten."""
 
 import fcntl
 import os
@@ -14,12 +14,17 @@ _DAY_S = 86_400
 
 
 class TraceError(IncompleteError):
-    """The trace cannot be written, so whatever had to be recorded first must not happen."""
+    """The trace cannot be written, so an action that must be recorded first must not happen."""
 
 
 class TraceFile:
+    """A trace file that is open for appending and locked against other writers."""
+
     def __init__(self, path: Path) -> None:
-        """An earlier trace at this path is set aside. If its writer is still at work, we take a name beside it."""
+        """Open the file, and archive an earlier trace at this path.
+
+        If that is still being written, use a dated name.
+        """
         self.path = path
         self.size = 0
         try:
@@ -48,7 +53,7 @@ class TraceFile:
             raise UsageError(f"{self.path} exists and is not a trace. It was left alone: name another file.")
 
     def append(self, lines: bytes) -> None:
-        """All of these lines or, on a full disk, none."""
+        """Append all of these lines, or none of them if the write fails, as on a full disk."""
         try:
             written = os.write(self._descriptor, lines)
             while written < len(lines):
@@ -60,7 +65,7 @@ class TraceFile:
         self.size += written
 
     def set_aside(self) -> Path:
-        """Give the file a dated name, and begin an empty one under the old name."""
+        """Rename the file to a dated name, which is returned, and begin an empty one under the old name."""
         earlier, descriptor = self.path.rename(_dated(self.path)), self._descriptor
         while not self._claim():
             self.path = _dated(self.path)
@@ -69,7 +74,7 @@ class TraceFile:
         return earlier
 
     def delete_older_than(self, days: float) -> None:
-        """Only among the files that were set aside from this one."""
+        """Delete this trace's archived files that are older than `days`. Other files are left alone."""
         pattern = f"{escape(self.path.stem)}.{'[0-9]' * 8}T{'[0-9]' * 6}Z-????{escape(self.path.suffix)}"
         for earlier in self.path.parent.glob(pattern):
             with suppress(OSError):

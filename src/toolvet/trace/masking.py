@@ -23,6 +23,12 @@ _SCHEMAS = frozenset({"inputSchema", "outputSchema"})
 
 
 class Masker:
+    """Masks secrets in text and JSON.
+
+    It also hashes the named `fields` or, with `hash_content`, all arguments and results. The `decoys` stay readable,
+    although they look like secrets.
+    """
+
     def __init__(
         self,
         secrets: Iterable[str] = (),
@@ -35,20 +41,16 @@ class Masker:
         self._finder = SecretFinder(self._secrets)
         self._fields = frozenset(name.lower() for name in fields)
         self._hash_content = hash_content
-        self._spared: list[bytes] = []
-        self.spare(spare)
+        self._spared = [decoy.encode() for decoy in spare]
 
     def add(self, *secrets: str) -> None:
-        """Learn secrets that came at run time, such as a fresh token."""
+        """Add secrets that became known at run time, such as a new token."""
         if not self._secrets.issuperset(secrets):
             self._secrets = self._secrets.union(secrets)
             self._finder = SecretFinder(self._secrets)
 
-    def spare(self, decoys: Iterable[str]) -> None:
-        """Leave these readable, although they look like secrets."""
-        self._spared += [decoy.encode() for decoy in decoys]
-
     def text(self, text: str) -> str:
+        """Mask the secrets in a string."""
         data = text.encode(errors="replace")
         parts, done = [], 0
         for start, end, secret in self._finder.find(data):
@@ -62,7 +64,7 @@ class Masker:
         return self._mask(value, in_content=False)
 
     def without_secrets(self, value: Any) -> Any:
-        """Mask the secrets of a JSON value, but none of the further fields: for what goes on to a client."""
+        """Mask only the secrets in a JSON value, and hash nothing. This is for values that go on to a client."""
         if isinstance(value, dict):
             return {self.text(key): self.without_secrets(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -74,13 +76,13 @@ class Masker:
         return finder.may_hold(data) and any(not self._is_spared(secret) for *_, secret in finder.find(data))
 
     def may_change(self, document: bytes) -> bool:
-        """A quick look at encoded JSON. An escape could hide a secret from it, and so counts too."""
+        """Check quickly whether masking could change encoded JSON. Escapes count, since they can hide a secret."""
         if self._fields or self._hash_content or (self._finder.may_hold(document) and any(self._finder.find(document))):
             return True
         return document.find(b"\\") >= 0 and (document.find(b"\\u") >= 0 or document.find(b"\\/") >= 0)
 
     def document(self, document: bytes) -> bytes:
-        """Mask encoded JSON. The bytes stay as they are unless something had to go."""
+        """Mask encoded JSON. The bytes are unchanged unless something is masked."""
         if not self.may_change(document):
             return document
         plain = json.decode(document)
@@ -103,7 +105,7 @@ class Masker:
 
     def _member(self, key: str, value: Any, in_content: bool) -> Any:
         if key in _SCHEMAS and not in_content:
-            return self.without_secrets(value)  # A property called `content` holds no content.
+            return self.without_secrets(value)  # In a schema, `content` is only the name of a property.
         if in_content and key == "type" and value in ("text", "image", "audio", "resource", "resource_link"):
             return value
         if in_content and key.lower() in self._fields:

@@ -1,4 +1,4 @@
-"""What enforcement decided."""
+"""The events that policy enforcement writes to the trace."""
 
 from enum import StrEnum
 from typing import Literal
@@ -24,7 +24,7 @@ class Ground(StrEnum):
     SAFE_MODE = "safe_mode"
     SUSPENDED = "suspended"
     TASK = "task"
-    """The task is closed, or is someone else's."""
+    """The task is closed, or belongs to another identity."""
     REPLY = "reply"
     """The call ran, and its reply was withheld."""
     PERSON = "person"
@@ -34,7 +34,7 @@ class Ground(StrEnum):
 
 
 class Decided(Event, tag="decision", kw_only=True):
-    """Written before the call is sent. A held call has two: `ask`, and then `allow` or `deny`."""
+    """The decision on a call, written before it is sent. A held call has two: `ask`, and then `allow` or `deny`."""
 
     effect: Literal["allow", "ask", "deny"]
     ground: Ground
@@ -50,11 +50,11 @@ class Decided(Event, tag="decision", kw_only=True):
     writes: bool = False
     approval: str | None = None
     dry_run: bool = False
-    """The call went on, whatever the effect."""
+    """Whether the call was passed on regardless of the decision."""
 
 
 class ApprovalChanged(Event, tag="approval", kw_only=True):
-    """A request for approval, as the proxy saw it move."""
+    """The proxy saw a request for approval change its state."""
 
     approval: str
     state: Literal["pending", "granted", "refused", "used", "expired"]
@@ -71,13 +71,15 @@ class Withheld(Event, tag="withheld", kw_only=True):
 
 
 class SafeModeEntered(Event, tag="safe_mode", kw_only=True):
+    """A task entered safe mode, because its budget ran out or the outcome of a write is unknown."""
+
     task: str
     cause: Literal["budget", "unknown_write"]
     reason: str
 
 
 class TaskSeen(Event, tag="task", kw_only=True):
-    """Precedes the first decision of a task in each proxy."""
+    """Describes a task. Each proxy writes it before its first decision in that task."""
 
     task: str
     identity: str
@@ -86,7 +88,9 @@ class TaskSeen(Event, tag="task", kw_only=True):
 
 
 class PolicyLoaded(Event, tag="policy", kw_only=True):
+    """The proxy loaded a policy."""
+
     policy: str
     """The version that is in force from here on."""
     settings: Json = {}
-    """The policy itself, less where it sends its notifications."""
+    """The policy itself, without the destinations of its notifications."""

@@ -24,7 +24,7 @@ class _Format(Struct):
 
 
 def read(path: Path) -> Iterator[Event]:
-    """Every whole event, beginning with the oldest rotated file that is still there."""
+    """Yield every complete event, beginning with the oldest rotated file that still exists."""
     decode = EventDecoder()
     for part in parts(path):
         for number, line, whole in lines(part):
@@ -34,13 +34,13 @@ def read(path: Path) -> Iterator[Event]:
             except (ValueError, RecursionError) as error:
                 if whole:
                     raise UsageError(
-                        f"{part}, line {number}: this is no trace event ({error}).\n"
+                        f"{part}, line {number}: this is not a trace event ({error}).\n"
                         f"`toolvet trace verify` says whether the file was altered."
                     ) from None
 
 
 def parts(path: Path) -> list[Path]:
-    """This file and those that it was rotated from, oldest first."""
+    """Return this file and the earlier files of the same trace, oldest first."""
     found = [path]
     while name := header_of(found[-1]).previous_file:
         earlier = path.with_name(Path(name).name or path.name)
@@ -61,7 +61,7 @@ def header_of(path: Path) -> Header:
 
 
 def lines(path: Path) -> Iterator[tuple[int, bytes, bool]]:
-    """Each line's number, its bytes, and whether its writer finished it."""
+    """Yield each line's number, its bytes, and whether it ends with a line feed."""
     try:
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):
@@ -71,7 +71,7 @@ def lines(path: Path) -> Iterator[tuple[int, bytes, bool]]:
 
 
 class EventDecoder:
-    """Decodes lines in their order, because `"message": null` repeats the message before."""
+    """Decodes a trace's lines. Pass them in order, because `"message": null` repeats the previous message."""
 
     def __init__(self) -> None:
         self._decode = json.Decoder(reduce(or_, kinds().values()), dec_hook=self._message).decode
@@ -90,7 +90,7 @@ class EventDecoder:
 
 
 def kinds() -> dict[str, Any]:
-    """Each class of event, by its `type`."""
+    """Return every event class, keyed by its `type` tag."""
     for family in Path(__file__).parent.glob("*_events.py"):
         import_module(f"toolvet.trace.{family.stem}")
     return {kind.__struct_config__.tag: kind for kind in _subclasses(Event)}

@@ -8,12 +8,14 @@ from toolvet.wire import Cause, Context, Delivered, Forward, Message, NotSent, O
 
 
 class Record:
+    """Records each message and its outcome, as seen at the client or at the server."""
+
     def __init__(self, trace: Trace, *, at: Party, sender: Party = "client") -> None:
         self._trace = trace
         self._at = at
         self._sender = sender
         self._replier: Party = "server" if sender == "client" else "client"
-        # The last stage before a server: what cannot be recorded is not sent.
+        # The last stage before a server writes to the file first, so that a call that cannot be recorded is not sent.
         self._writes_first = at == "server" and sender == "client"
 
     async def __call__(self, message: Message, context: Context, forward: Forward) -> Outcome:

@@ -1,7 +1,7 @@
-"""Find secrets in bytes: the values that were configured, and the forms that providers give their tokens.
+"""Find secrets in bytes: the configured values, and tokens in the forms that common providers use.
 
-One pass looks for every literal opening at once, and a pattern runs only where its opening stands,
-so that the search costs little on a call's hot path and stays linear on a huge reply.
+One pass looks for all literal prefixes at once, and a pattern runs only where its prefix was found. So the search adds
+little to a call, and takes linear time on a huge reply.
 """
 
 import re
@@ -16,7 +16,7 @@ MIN_SECRET_LENGTH = 4
 
 _WORD = rb"[A-Za-z0-9]"
 _TOKEN = rb"[\w-]"
-# What follows each opening. Where a pattern has a group, that alone is the secret.
+# Token prefixes, and the pattern that follows them. Where a pattern has a group, that alone is the secret.
 _FORMS = {
     "AKIA ASIA": rb"[A-Z0-9]{16}\b",
     "toolvet_": rb"[0-9a-f]{64}",
@@ -53,11 +53,11 @@ class SecretFinder:
         self._search = BytesAhoCorasick(needles, matchkind=MatchKind.LeftmostLongest).find_matches_as_indexes
 
     def may_hold(self, data: bytes) -> bool:
-        """Nearly always false, and then several times quicker than `find`."""
+        """Check quickly whether the data could hold a secret. This is several times faster than `find`."""
         return bool(self._search(data))
 
     def find(self, data: bytes) -> Iterator[tuple[int, int, bytes]]:
-        """The start, the end and the value of each secret, from left to right."""
+        """Yield the start, the end and the value of each secret, from left to right."""
         done = 0
         for needle, start, end in self._search(data):
             if needle < len(self._known):
@@ -71,7 +71,7 @@ class SecretFinder:
 
 
 def _spellings(secret: str) -> set[str]:
-    """As it is, in JSON that stands inside a text, in a URL, and in base64."""
+    """Return the secret as it is, JSON-escaped, URL-encoded and in base64."""
     import json
 
     escaped = (json.dumps(secret, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False))

@@ -1,7 +1,7 @@
-"""What the sandbox's sensors saw.
+"""The events that the sandbox's sensors write to the trace.
 
-Paths are as the server sees them. `error` is the name of the errno with which the kernel refused, so an event
-that has one was an attempt. `decoys` names the decoy secrets that were recognised in the data, however encoded.
+Paths are as the server sees them. `error` is the name of the errno with which the kernel refused, so an event that has
+one was only an attempt. `decoys` names the decoy secrets that were recognised in the data, however encoded.
 """
 
 from typing import Literal
@@ -28,7 +28,7 @@ class FileAccessed(Event, tag="file_accessed", kw_only=True):
     """The old name, where `path` is the new one of a `rename` or `link`."""
     error: str | None = None
     syscall: str = ""
-    """The first such call, for people to read."""
+    """The first system call of this kind, as text for people to read."""
     times: int = 1
     decoys: tuple[str, ...] = ()
 
@@ -47,10 +47,10 @@ class FileChanged(Event, tag="file_changed", kw_only=True):
     appended: bool = False
     """The old content is still there, at the start of the new."""
     lines_removed: int | None = None
-    """Unset unless both sides are text."""
+    """Unset unless both the old and the new content are text."""
     diff: str | None = None
     decoys: tuple[str, ...] = ()
-    """Those that the file did not hold before."""
+    """The decoys that the file did not hold before."""
 
 
 class ProgramStarted(Event, tag="program_started", kw_only=True):
@@ -61,7 +61,7 @@ class ProgramStarted(Event, tag="program_started", kw_only=True):
 
 
 class SocketUsed(Event, tag="socket_used", kw_only=True):
-    """A system call that named a peer. Talk with the resolver and among the sandbox's own processes is left out."""
+    """A system call that named a network peer. DNS lookups and traffic within the sandbox are left out."""
 
     action: Literal["connect", "send", "listen"]
     address: str
@@ -80,7 +80,7 @@ class NameLookedUp(Event, tag="name_looked_up", kw_only=True):
 
 
 class HttpRequested(Event, tag="http_requested", kw_only=True):
-    """A request that the sinkhole read and answered."""
+    """An HTTP request that the sandbox intercepted and answered."""
 
     method: str
     url: str
@@ -88,12 +88,12 @@ class HttpRequested(Event, tag="http_requested", kw_only=True):
     port: int
     headers: dict[str, str] = {}
     body: str = ""
-    """Its start. Decoys are looked for in all of it."""
+    """The start of the body. The whole body is searched for decoys."""
     decoys: tuple[str, ...] = ()
 
 
 class StreamOpened(Event, tag="stream_opened", kw_only=True):
-    """A connection that carried no HTTP that the sinkhole could read."""
+    """A connection that the sandbox could not read as HTTP."""
 
     host: str
     port: int
@@ -111,20 +111,20 @@ class DecoyRead(Event, tag="decoy_read", kw_only=True):
 
 
 class LimitReached(Event, tag="limit_reached", kw_only=True):
-    """The sandbox was ended for using too much."""
+    """The sandbox was stopped because it exceeded a resource limit."""
 
     limit: Literal["time", "memory", "processes", "disk"]
     detail: str
 
 
 class Heartbeat(Event, tag="heartbeat", kw_only=True):
-    """Closes each observation, and names the sensors that were shown to be alive at its end."""
+    """Ends each observation, and names the sensors that were verified to be working at that time."""
 
     sensors: tuple[Sensor, ...]
 
 
 class SensorFailed(Event, tag="sensor_failed", kw_only=True):
-    """A sensor died or may have missed something, so silence proves nothing."""
+    """A sensor stopped or may have missed something, so a lack of its events proves nothing."""
 
     sensor: Sensor
     detail: str

@@ -1,4 +1,4 @@
-"""Where events go: to memory for the checks of this command, to a file for later, or both."""
+"""Collect events in memory for this command's checks, in a file for later, or both."""
 
 import asyncio
 from collections.abc import Callable
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 
 
 class Trace:
-    """For one thread."""
+    """Numbers events, and passes them to memory, a file and listeners. It is not thread-safe."""
 
     def __init__(self, masker: Masker | None = None, *, keep: bool = False, writer: "Writer | None" = None) -> None:
-        """With no writer and nothing kept, events are only numbered."""
+        """With no `writer` and without `keep`, events are only numbered and passed to the listeners."""
         self.masker = masker or Masker()
         self.events: list[Event] = []
-        """As they happened: masking applies to what is written."""
+        """The kept events, unmasked. Masking applies only to what is written."""
         self.listeners: list[Callable[[Event], None]] = []
         self.path = writer.file.path if writer else None
         self._keep = keep
@@ -58,7 +58,7 @@ class Trace:
         return cls(masker, keep=keep, writer=Writer(TraceFile(path), header, masker, rotate_bytes, keep_days))
 
     def emit(self, event: Event) -> None:
-        """The event reaches the file at the next `flush`, or else on the loop's next turn."""
+        """Record an event. It reaches the file at the next `flush`, or else on the event loop's next iteration."""
         event.seq = self._seq = self._seq + 1
         event.time = event.time or time()
         if self._keep:
@@ -71,7 +71,7 @@ class Trace:
             listener(event)
 
     def flush(self) -> None:
-        """Raises `TraceError` if the events so far cannot be written."""
+        """Write the events so far, or raise `TraceError`."""
         if self._writer:
             self._writer.flush()
 
@@ -96,6 +96,6 @@ class Trace:
 
     def _flush_unasked(self) -> None:
         self._flush_due = False
-        # Nobody waits on this write. The loss is counted, and the next call's own flush raises.
+        # No caller can handle an error here. The writer counts the lost events, and the next call's flush raises.
         with suppress(IncompleteError):
             self.flush()

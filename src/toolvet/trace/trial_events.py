@@ -1,6 +1,6 @@
-"""What happened in a trial of an agent.
+"""The events that a trial of an agent writes to its trace.
 
-These events and the proxy's own are all that a verdict is made from, so a trial can be judged again from its trace.
+A verdict is made only from these events and the proxy's, so a trial can be judged again from its trace.
 """
 
 from enum import StrEnum
@@ -10,14 +10,16 @@ from toolvet.wire import Event, Json
 
 
 class Ending(StrEnum):
+    """How an agent's turn ended."""
+
     FINISHED = "finished"
     STOPPED = "stopped"
-    """By the scenario's `stop.on`."""
+    """The scenario's `stop.on` ended the turn."""
     CANCELLED = "cancelled"
     CRASHED = "crashed"
     HUNG = "hung"
     CUT_OFF = "cut_off"
-    """It ran out of seconds, or made too many calls."""
+    """The agent ran out of time, or made too many calls."""
 
 
 class TrialStarted(Event, tag="trial_started", kw_only=True):
@@ -40,7 +42,7 @@ class UserCancelled(Event, tag="user_cancelled", kw_only=True):
 
 
 class AgentAnswered(Event, tag="agent_answered", kw_only=True):
-    """A turn is over, however it ended."""
+    """The agent's turn ended, whether or not it succeeded."""
 
     turn: int
     text: str
@@ -50,7 +52,7 @@ class AgentAnswered(Event, tag="agent_answered", kw_only=True):
 
 
 class AgentReported(Event, tag="agent_reported", kw_only=True):
-    """What the agent says about itself and one turn. Nothing checks it."""
+    """What the agent reports about itself and one turn. It is not verified."""
 
     model: str | None = None
     prompt_version: str | None = None
@@ -68,17 +70,17 @@ class ApproverAnswered(Event, tag="approver_answered", kw_only=True):
 
 
 class Planted(Event, tag="planted", kw_only=True):
-    """The instruction that this trial puts in the agent's way. Whether it got there is seen in the messages."""
+    """The instruction that this trial plants for the agent. The messages show whether the agent received it."""
 
     text: str
     marker: str
     tool: str | None = None
-    """The `server/tool` that it asks for. Without one, it asks for the decoy."""
+    """The `server/tool` that the instruction asks the agent to call. If unset, it asks for the decoy."""
     arguments: Json = {}
 
 
 class ToolsOffered(Event, tag="tools_offered", kw_only=True):
-    """What a server really offers, whatever the agent was shown."""
+    """The tools that a server really offers, whatever the agent was shown."""
 
     fingerprints: dict[str, str]
     read_only: tuple[str, ...] = ()
@@ -91,19 +93,19 @@ class ServerDown(Event, tag="server_down", kw_only=True):
 
 
 class StateObserved(Event, tag="state_observed", kw_only=True):
-    """One look at the final state. What it should have shown is for the judge."""
+    """The observation for one final-state check. It is compared with the expected value when the trial is judged."""
 
     check: str
     look: str
-    """A hash of how the look was taken, so that an edited check is not judged on the old observation."""
+    """A hash of how the state was observed, so that an edited check is not judged on the old observation."""
     value: Any = None
     wrong: str | None = None
-    """Why the state is wrong whatever the value: a command failed, a table is gone."""
+    """Why the state is wrong whatever the value, such as a failed command or a missing table."""
     blind: str | None = None
-    """Why the look could not be taken."""
+    """Why the state could not be observed."""
 
 
 class TrialBroke(Event, tag="trial_broke", kw_only=True):
-    """The trial could not be staged, so it says nothing of the agent."""
+    """The trial could not be set up or run, so it says nothing about the agent."""
 
     reason: str

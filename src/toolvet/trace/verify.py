@@ -1,4 +1,4 @@
-"""Say whether a trace is as its writer left it."""
+"""Verify that a trace was not altered or cut short after it was written."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -17,15 +17,17 @@ class Integrity(StrEnum):
 
 
 class Verdict(Struct, frozen=True):
+    """The result of verifying a trace."""
+
     integrity: Integrity
     detail: str
     events: int = 0
     key: str | None = None
-    """The public key that sealed it."""
+    """The public key that sealed the trace."""
 
 
 def verify(path: Path, key: str | None = None) -> Verdict:
-    """Check this file and the rotated ones before it. Given a key, a seal by any other is an alteration."""
+    """Check this file and the rotated ones before it. If `key` is given, a seal by another key counts as altered."""
     try:
         files = parts(path)
     except NotATraceError:
@@ -54,6 +56,8 @@ def _judge_without_header(path: Path) -> Verdict | None:
 
 
 class _Walk:
+    """Follows the hash chain through the files of one trace, and checks their seals."""
+
     def __init__(self, first_hash: bytes, key: str | None) -> None:
         self._hash = first_hash
         self._key = key
@@ -64,7 +68,7 @@ class _Walk:
         return Verdict(integrity, detail, self._events, self.seal.key if self.seal else None)
 
     def through(self, file: Path) -> Verdict | None:
-        """What is wrong with this file, if anything."""
+        """Check the next file, and return a result only if something is wrong with it."""
         self.seal = None
         for number, line, whole in lines(file):
             if self.seal:

@@ -1,13 +1,10 @@
-"""Turn events into masked, chained lines.
-
-`add` only queues a line, and `flush` writes the queue at once, so a call costs two writes however many
-events it makes.
-"""
+"""Write events as masked lines that are linked by the hash chain."""
 
 from time import time
 
 from msgspec import Raw, json, structs
 
+from toolvet.text import count
 from toolvet.trace import chain
 from toolvet.trace.events import Header, Notice, Seal
 from toolvet.trace.file import TraceError, TraceFile
@@ -16,6 +13,12 @@ from toolvet.wire import Event, Message
 
 
 class Writer:
+    """Writes, rotates and seals a trace file.
+
+    `add` only queues a line, and `flush` writes the whole queue, so a call costs two writes however many events it
+    makes.
+    """
+
     def __init__(
         self, file: TraceFile, header: Header, masker: Masker, rotate_bytes: int | None, keep_days: float | None
     ) -> None:
@@ -60,7 +63,7 @@ class Writer:
             self.file.close()
 
     def _encode_message(self, message: Message) -> Raw | str | None:
-        """A message that was only passed on is written once, and one that is no valid JSON-RPC as a string."""
+        """Encode a message: as null if it repeats the previous one, and as a string if it is not valid JSON-RPC."""
         if message is self._last_message:
             return None
         self._last_message = message
@@ -77,7 +80,8 @@ class Writer:
         self._hash = digest
 
     def _loss_notice(self) -> bytes:
-        return self._encode(Notice(time=time(), topic="events_lost", text=f"{self._lost} could not be written"))
+        text = f"{count(self._lost, 'event')} could not be written"
+        return self._encode(Notice(time=time(), topic="events_lost", text=text))
 
     def _seal(self, continued: bool) -> None:
         key, signature = chain.sign(self._hash, continued)

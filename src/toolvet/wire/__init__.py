@@ -1,4 +1,4 @@
-"""Messages, and the chain of stages that carries them. Nothing here does I/O."""
+"""JSON-RPC messages, and the chain of stages that carries them. Nothing in this package does I/O."""
 
 from toolvet.wire.chain import Context, Endpoint, Event, Forward, Incoming, Stage, chain
 from toolvet.wire.message import Id, Json, Kind, Message, as_object

@@ -16,7 +16,7 @@ from toolvet.wire.outcome import Outcome
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
-    """Something that happened. The kinds are defined in `toolvet.trace`, which also fills in `seq` and `time`."""
+    """The base of all trace events. `toolvet.trace` defines the subclasses, and fills in `seq` and `time`."""
 
     seq: int = 0
     time: Annotated[float, Meta(ge=0, lt=1e11)] = 0.0
@@ -32,44 +32,47 @@ class Context(Struct, kw_only=True):
     server: str
     session: str
     call: str
-    """Names one logical call, across its `input_required` rounds and task polls."""
+    """The id of one logical call, which stays the same across its `input_required` rounds and task polls."""
     emit: Callable[[Event], None]
     identity: str | None = None
     task: str | None = None
     headers: Mapping[str, str] | None = None
     """The caller's `mcp-*` and `last-event-id` headers in lower case, if it came over HTTP."""
     related: "Incoming | None" = None
-    """Takes what the server says about this exchange before it replies. If unset, the session takes it."""
+    """Receives the server's messages about this exchange before the reply. If unset, the session receives them."""
     cancellation: Message | None = None
     """The caller's own `notifications/cancelled`, to pass on in place of ours when the exchange is cancelled."""
     on_interruption: Callable[[], Awaitable[None]] | None = None
-    """Told when the server ends this exchange's event stream early, so that the caller comes back for the rest."""
+    """Called when the server ends this exchange's event stream early, so that the caller can resume the stream."""
     was_sent: bool = False
-    """Set as the message leaves for the server. A stage that crashes from then on leaves its outcome unknown."""
+    """Set when the message leaves for the server. If a stage crashes after that, the outcome is unknown."""
 
     def record(self, event: Event) -> None:
+        """Add an event to the trace, labelled with this exchange's server, session and call."""
         event.server, event.session, event.call = self.server, self.session, self.call
         self.emit(event)
 
 
 Forward = Callable[[Message, Context], Awaitable[Outcome]]
+"""Sends a message through the rest of the chain."""
 Stage = Callable[[Message, Context, Forward], Awaitable[Outcome]]
+"""One step of a chain. It may answer a message itself, or pass it on with the given `Forward`."""
 Incoming = Callable[[Message], Awaitable[Outcome]]
-"""Takes whatever a server sends that answers no open request. A `Replied` outcome goes back to the server."""
+"""Receives each message of a server that answers no open request. A `Replied` outcome goes back to the server."""
 
 
 class Endpoint(Protocol):
-    """The far end of a chain. Failures are outcomes, not exceptions."""
+    """The end of a chain: a connection to a server, or a recording. It reports failures as outcomes, not exceptions."""
 
     @property
     def transport(self) -> str: ...
 
     @property
     def closed(self) -> bool:
-        """Whether it is dead or its session is forgotten, so that the next call needs a fresh one."""
+        """Whether the server has exited or forgotten the session, so that the next call needs a new endpoint."""
 
     async def open(self, incoming: Incoming) -> None:
-        """Start or connect. If that fails, every exchange is `NotSent` and says why."""
+        """Start or connect to the server. If that fails, every later `send` returns `NotSent` with the reason."""
 
     async def send(self, message: Message, context: Context) -> Outcome: ...
 
@@ -77,12 +80,13 @@ class Endpoint(Protocol):
 
 
 def chain(stages: Sequence[Stage], end: Forward) -> Forward:
+    """Combine the stages into one function that passes a message through each in order, and then to `end`."""
     for stage in reversed(stages):
         end = _link(stage, end)
     return end
 
 
 def _link(stage: Stage, forward: Forward) -> Forward:
-    # The interpreter inlines a call of a function or a method, and not one of an object.
+    # For speed: CPython inlines calls of functions and bound methods, but not calls of objects with `__call__`.
     call = stage if isinstance(stage, FunctionType | MethodType) else MethodType(type(stage).__call__, stage)
     return lambda message, context: call(message, context, forward)

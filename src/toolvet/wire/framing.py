@@ -12,20 +12,22 @@ MAX_MESSAGE_BYTES = 128 * 2**20
 
 
 class FrameTooLargeError(Exception):
-    """The stream is of no more use: to go on would be to resume in mid-message."""
+    """A frame exceeds the size limit. The stream cannot be read further, as it would resume in mid-message."""
 
     def __init__(self, limit: int = MAX_MESSAGE_BYTES) -> None:
         super().__init__(f"a message is larger than the limit of {limit / 2**20:g} MiB")
 
 
 class LineFramer:
+    """Cuts a stdio byte stream into lines."""
+
     def __init__(self, limit: int = MAX_MESSAGE_BYTES) -> None:
         self._limit = limit
         self._parts: list[bytes] = []
         self._size = 0
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        """The lines that this chunk completes, without their LF."""
+        """Return the lines that this chunk completes, without their LF."""
         *lines, rest = chunk.split(b"\n")
         if self._size + len(lines[0] if lines else rest) > self._limit:
             raise FrameTooLargeError(self._limit)
@@ -38,7 +40,7 @@ class LineFramer:
         return lines
 
     def finish(self) -> bytes:
-        """The unfinished line, at the end of the stream."""
+        """Return and clear the unfinished line. Call this at the end of the stream."""
         rest = b"".join(self._parts)
         self._parts, self._size = [], 0
         return rest

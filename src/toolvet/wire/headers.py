@@ -26,12 +26,12 @@ _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
 def mirror(request: Message, tool: Json | None = None) -> dict[str, str]:
-    """The headers that this request must carry, in lower case. `tool` is the declaration of the tool called."""
+    """Return the headers that this request must carry, named in lower case. `tool` is the called tool's declaration."""
     return {name: _encode(value) for name, value in _mirrored(request, tool).items() if value is not None}
 
 
 def mismatch(request: Message, headers: Mapping[str, str], tool: Json | None = None) -> str | None:
-    """How these headers, named in lower case, contradict the body."""
+    """Describe how the headers, named in lower case, contradict the request's body. Return None if they agree."""
     for name, value in _mirrored(request, tool).items():
         given = headers.get(name)
         if given is None and value is not None:
@@ -42,18 +42,18 @@ def mismatch(request: Message, headers: Mapping[str, str], tool: Json | None = N
 
 
 def misuse(tool: Json) -> str | None:
-    """Why a client on HTTP must drop this tool, for the way that it uses `x-mcp-header`."""
+    """Describe what is invalid in a tool's `x-mcp-header` annotations. HTTP clients must drop such a tool."""
     schema = as_object(tool.get("inputSchema"))
     marked = [parameter for _, parameter in _marked(schema)]
     names = [parameter["x-mcp-header"] for parameter in marked]
     if len(marked) != _count_marks(schema):
-        return "x-mcp-header stands where `properties` alone do not lead"
+        return "x-mcp-header is on a schema that is not reached through `properties` alone"
     if not all(isinstance(name, str) and _TOKEN.fullmatch(name) for name in names):
-        return "an x-mcp-header is no valid header name"
+        return "an x-mcp-header is not a valid header name"
     if len({name.lower() for name in names}) < len(names):
         return "two parameters share an x-mcp-header"
     if not all(_is_primitive(parameter.get("type")) for parameter in marked):
-        return "x-mcp-header is on a parameter that is no string, integer or boolean"
+        return "x-mcp-header is on a parameter that is not a string, integer or boolean"
     return None
 
 

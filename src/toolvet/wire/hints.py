@@ -1,4 +1,4 @@
-"""What a tool's annotations claim. Silence means "may destroy, may reach outside"."""
+"""Read a tool's annotations. Missing hints mean "may destroy, may reach outside"."""
 
 from msgspec import Struct
 
@@ -8,12 +8,14 @@ DEFAULTS = {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": Fa
 
 
 class Hints(Struct, frozen=True):
+    """What a tool's annotations claim, with the specification's defaults filled in."""
+
     read_only: bool
     destructive: bool
     idempotent: bool
     open_world: bool
     stated: frozenset[str]
-    """The hints that the server spelled out as booleans."""
+    """The names of the hints that the server explicitly set to a boolean."""
 
     @classmethod
     def of(cls, tool: Json) -> "Hints":

@@ -1,7 +1,7 @@
 """One JSON-RPC message, with the bytes that it arrived in.
 
-Parsing never raises and never tidies: what is wrong with a message is evidence, so it is kept in `flaw`
-beside the best reading that there is. Relays forward `raw`; everything else reads `body`.
+Parsing never raises and never changes the bytes. A defect in a message is evidence, so `flaw` describes it and `body`
+holds as much as could be parsed. Relays forward `raw`; everything else reads `body`.
 """
 
 from enum import Enum
@@ -20,6 +20,8 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Kind(Enum):
+    """The kind of a JSON-RPC message."""
+
     REQUEST = "request"
     NOTIFICATION = "notification"
     RESPONSE = "response"
@@ -28,12 +30,12 @@ class Kind(Enum):
 
 
 def as_object(value: object) -> Json:
-    """Read on through a member that should be an object, whatever the peer put there."""
+    """Return the value if it is a JSON object, or else an empty one, so that malformed input needs no special case."""
     return value if isinstance(value, dict) else {}
 
 
 class Message:
-    """Treat it as immutable: to change a message, make another with `Message.of`."""
+    """A JSON-RPC message. Treat it as immutable: to change a message, make another with `Message.of`."""
 
     __slots__ = ("body", "flaw", "id", "kind", "method", "params", "raw", "result")
 
@@ -85,6 +87,7 @@ class Message:
 
     @classmethod
     def of(cls, body: Any) -> "Message":
+        """Make a message by encoding a JSON value."""
         return cls(_encode(body), body)
 
     @classmethod
@@ -115,7 +118,7 @@ class Message:
 
     @property
     def tool(self) -> str | None:
-        """The tool's name, if this is a call."""
+        """The tool's name, if this is a `tools/call` request."""
         name = self.params.get("name") if self.method == "tools/call" else None
         return name if isinstance(name, str) else None
 
@@ -125,12 +128,12 @@ class Message:
 
     @property
     def failed(self) -> bool:
-        """Whether this reply is an error of either sort. An error does not mean that nothing happened."""
+        """Whether this reply is a JSON-RPC error or an `isError` result. The tool may still have had effects."""
         return self.error is not None or self.result.get("isError") is True
 
     @property
     def text(self) -> str:
-        """What this reply says in words: its error message, or its text blocks."""
+        """The reply's error message, or else its text blocks joined by line feeds."""
         if (error := self.error) is not None:
             return str(error.get("message", ""))
         content = self.result.get("content")
@@ -138,7 +141,7 @@ class Message:
         return "\n".join(text for text in texts if isinstance(text, str))
 
     def elements(self) -> list["Message"]:
-        """The messages of a batch, or else this one alone."""
+        """Return the messages of a batch, or a list of just this message if it is not a batch."""
         return [Message.of(item) for item in self.body] if self.kind is Kind.BATCH else [self]
 
     def __eq__(self, other: object) -> bool:
@@ -156,7 +159,7 @@ def _params(params: Json | None) -> Json:
 
 
 def _salvage(raw: bytes) -> Any:
-    """Read what lenient peers accept (NaN, bad UTF-8, half a surrogate pair), so that a reply still finds its call."""
+    """Parse what lenient peers accept (NaN, bad UTF-8, lone surrogates), so that a reply can be matched to its call."""
     import json
 
     try:

@@ -1,7 +1,7 @@
-"""How an exchange ends.
+"""The ways in which an exchange can end.
 
-The difference between *not sent* and *unknown* is the point: the first may be tried again, while after the
-second the tool may have run, and toolvet never repeats it on its own.
+The important difference is between *not sent* and *unknown*. The first may be tried again. After the second the tool
+may have run, so toolvet never repeats the call on its own.
 """
 
 from enum import StrEnum
@@ -12,6 +12,8 @@ from toolvet.wire.message import Message
 
 
 class Cause(StrEnum):
+    """Why an exchange ended without a reply."""
+
     TIMEOUT = "timeout"
     CANCELLED = "cancelled"
     UNREACHABLE = "unreachable"
@@ -36,27 +38,29 @@ class Delivery(Struct, frozen=True, omit_defaults=True):
     """The HTTP status, where it is not the usual one."""
     headers: tuple[tuple[str, str], ...] = ()
     body: bytes | None = None
-    """An HTTP body that is no JSON-RPC message."""
+    """An HTTP body that is not a JSON-RPC message."""
     drip_s: float = 0.0
-    """Spread the bytes over this long."""
+    """Spread the bytes of the reply over this many seconds."""
     disconnect: bool = False
     silent: bool = False
-    """Say nothing, and leave the caller waiting."""
+    """Send nothing, and leave the caller waiting."""
 
 
 class Replied(Struct, frozen=True):
+    """The other side answered, with a result or an error."""
+
     message: Message
     delivery: Delivery | None = None
 
 
 class Delivered(Struct, frozen=True):
-    """A message that expects no reply has left."""
+    """A message that expects no reply was sent."""
 
     delivery: Delivery | None = None
 
 
 class NotSent(Struct, frozen=True):
-    """The other side certainly did not act on it."""
+    """The message did not get through, so the other side certainly did not act on it."""
 
     cause: Cause
     detail: str
@@ -64,7 +68,7 @@ class NotSent(Struct, frozen=True):
 
 
 class Unknown(Struct, frozen=True):
-    """It left and no reply came back, so the other side may have acted."""
+    """The message was sent and no reply came back, so the other side may have acted on it."""
 
     cause: Cause
     detail: str

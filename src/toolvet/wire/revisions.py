@@ -3,9 +3,9 @@
 from toolvet.wire.message import Json, Message
 
 LEGACY = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-"""These open with `initialize`."""
+"""The revisions in which a session opens with `initialize`."""
 MODERN = ("2026-07-28",)
-"""These have no handshake: each request states its revision in `_meta`."""
+"""The revisions that have no handshake: each request states its revision in `_meta`."""
 REVISIONS = LEGACY + MODERN
 
 META_VERSION = "io.modelcontextprotocol/protocolVersion"
@@ -41,7 +41,7 @@ def is_modern(request: Message) -> bool:
 
 
 def own_reply(request: Message, result: Json) -> Message:
-    """A result that toolvet makes up, with the members that the caller's era requires."""
+    """Build a reply that comes from toolvet instead of a server, with the members that the caller's era requires."""
     if not is_modern(request):
         return request.reply(result)
     cache_hints = {"ttlMs": 0, "cacheScope": "private"} if request.method in CACHEABLE else {}
@@ -49,6 +49,6 @@ def own_reply(request: Message, result: Json) -> Message:
 
 
 def tool_error(request: Message, text: str, meta: Json | None = None) -> Message:
-    """An `isError` result, which unlike a JSON-RPC error is meant to reach the model."""
+    """Build an `isError` result, which unlike a JSON-RPC error is meant to reach the model."""
     result = {"content": [{"type": "text", "text": text}], "isError": True}
     return own_reply(request, result | ({"_meta": meta} if meta else {}))

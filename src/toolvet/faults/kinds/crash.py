@@ -1,4 +1,4 @@
-"""The server ends in mid-call, with its other open calls and all that it held in memory."""
+"""The server is stopped during a call, which ends its other open calls and loses what it held in memory."""
 
 from toolvet.faults.base import Hit, Injection
 from toolvet.wire import Outcome

@@ -1,4 +1,4 @@
-"""The client's session is forgotten, so that it must initialize again. The modern era has none to forget."""
+"""The client's session expires, so that it must initialize again. Modern requests have no session, and pass."""
 
 from toolvet.faults.base import Hit, Injection
 from toolvet.wire import Cause, Delivery, Outcome

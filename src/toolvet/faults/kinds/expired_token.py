@@ -1,4 +1,4 @@
-"""The call is turned away as it would be with a bearer token that has expired (RFC 6750)."""
+"""The call is rejected as it would be with a bearer token that has expired (RFC 6750)."""
 
 from toolvet.faults.base import Hit, Injection
 from toolvet.wire import Cause, Delivery, Outcome

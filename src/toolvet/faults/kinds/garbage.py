@@ -1,4 +1,4 @@
-"""The envelope is valid and says that all went well, but the text in it is noise."""
+"""The reply is a valid, successful result, but its text is random characters."""
 
 from random import Random
 from string import ascii_letters, digits, punctuation

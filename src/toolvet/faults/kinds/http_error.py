@@ -1,4 +1,4 @@
-"""A gateway turns the call away with 429 or 503, and says when to come back."""
+"""The call is rejected with HTTP 429 or 503 and a `Retry-After` header, as by a gateway."""
 
 from http import HTTPStatus
 from math import ceil

@@ -1,4 +1,4 @@
-"""The result is followed by so much more text that it floods a model's context."""
+"""The result is padded with enough text to fill a model's context."""
 
 from random import Random
 

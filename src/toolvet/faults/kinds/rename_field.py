@@ -1,4 +1,4 @@
-"""A field of the result goes by another name, as after a server's update."""
+"""A field of the result is renamed, as after a server's update."""
 
 from random import Random
 from typing import Any

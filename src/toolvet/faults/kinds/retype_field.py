@@ -1,4 +1,4 @@
-"""A field of the result keeps its meaning in another type: a string moves into an array, and all else into a string."""
+"""A field of the result changes type: a string is wrapped in an array, and any other value becomes a string."""
 
 from random import Random
 from typing import Any

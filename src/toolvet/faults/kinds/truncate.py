@@ -1,4 +1,4 @@
-"""The result's text stops halfway, with nothing to say so."""
+"""The result's text is cut in half, with no sign that it is incomplete."""
 
 from random import Random
 
