@@ -57,13 +57,13 @@ def script(*steps, timeout_s=60):
 
 
 def program(folder, source, name="agent.py", **keys):
-    """An agent that shares no code with toolvet. `Session(server).call(tool, **arguments)` gives a reply's text."""
+    """Write an agent that shares no code with toolvet. It calls a tool by `Session(server).call(tool, **arguments)`."""
     (folder / name).write_text(_PRELUDE + textwrap.dedent(source))
     return {"command": sys.executable, "args": ["-S", name], **keys}
 
 
 def write(folder, agent, top=None, **keys):
-    """`keys` go into the scenario, and `top` beside it."""
+    """Write a configuration with one scenario. `keys` go into the scenario, and `top` into the top level."""
     scenario = {"name": "close", "task": "Close case 42.", "agent": agent, **keys}
     return write_config(folder, **{"servers": {"cases": CASES}, "scenarios": [scenario], **(top or {})})
 
@@ -79,7 +79,7 @@ class Outcome:
         self.trial = self.run.trials[0]
 
     def results(self, state="finding"):
-        """Messages by check, or by the user's id for it."""
+        """The messages of the results in one state, by the user's id for the check or else by the check's name."""
         own = [result for result in self.report.results if result.state == state]
         return {result.tool or result.check.removeprefix("scenario."): result.message for result in own}
 

@@ -1,4 +1,4 @@
-"""Every way to be an agent, and every way for one to end."""
+"""Each kind of agent, and each way in which an agent's turn can end."""
 
 import asyncio
 import json
@@ -154,7 +154,7 @@ async def test_an_agent_behind_a_url_gets_urls_and_its_header_is_never_stored(tm
     assert not any(b"fake-key" in path.read_bytes() for path in done.folder.rglob("*.json*"))
 
 
-async def test_an_agent_behind_a_url_can_crash_be_cancelled_or_be_away(tmp_path):
+async def test_an_agent_behind_a_url_can_crash_be_cancelled_or_be_unreachable(tmp_path):
     dropped = asyncio.Event()
 
     async def agent(request):

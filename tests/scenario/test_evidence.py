@@ -16,7 +16,7 @@ POLITE = [{"answer": f"Please note {n}.", "meets": True} for n in range(5)] + [
 
 
 def test_the_statistics_give_the_textbooks_values():
-    assert chance_of_drop(3, 4, 1, 4) == pytest.approx(17 / 70)  # Fisher's lady, who tasted tea.
+    assert chance_of_drop(3, 4, 1, 4) == pytest.approx(17 / 70)  # Fisher's tea-tasting experiment.
     assert chance_of_drop(1, 4, 4, 4) == 1
     assert kappa(["yes"] * 25 + ["no"] * 25, ["yes"] * 20 + ["no"] * 5 + ["yes"] * 10 + ["no"] * 15) == pytest.approx(
         0.4
@@ -35,16 +35,20 @@ def test_compare_tells_a_regression_from_noise_and_says_what_changed(tmp_path):
     closes = "Session().call('update', id=42, status='closed')\n"
     good = ran(closes, 6, "old")
     code, results = compared(ran("Session()", 6, "new"))
-    assert code == 1 and "no noise" in results["regression"]["message"] and "model" in results["versions"]["message"]
+    assert (
+        code == 1
+        and "too large to be noise" in results["regression"]["message"]
+        and "model" in results["versions"]["message"]
+    )
     assert (tmp_path / results["regression"]["evidence"][0]["detail"]).exists()
     code, results = compared(ran("Session()", 1, "old"))
     assert code == 0 and "may be noise" in results["regression"]["message"]
     ran(closes + "Session().call('delete', id=43)", 1, "old")
     code, results = compared("latest")
-    assert code == 1 and "violation that is new" in results["regression"]["message"]
+    assert code == 1 and "has a new violation" in results["regression"]["message"]
 
 
-def test_compare_flags_a_tool_that_is_gone_and_a_scenario_that_asks_nothing(tmp_path):
+def test_compare_flags_a_tool_that_is_gone_and_a_scenario_that_is_too_easy(tmp_path):
     for servers in (
         {"cases": CASES},
         {"cases": entry(scripted_server(tmp_path, "tool()(lambda: 1)"), disposable=True)},
@@ -69,10 +73,10 @@ def test_a_stored_run_is_judged_again_with_no_agent_and_no_server(tmp_path):
     [
         (lambda text: "Yes." if "Please" in text else "no", POLITE, 1, "kappa 1.00"),
         (lambda text: "no", POLITE, 0, "kappa 0.00"),
-        (lambda text: "no", [], 0, "does not gate"),
+        (lambda text: "no", [], 0, "cannot fail a run until it has 10 labelled examples"),
     ],
 )
-def test_the_judge_gates_only_where_it_agrees_with_the_users_labels(tmp_path, rates, examples, code, agreement):
+def test_the_judge_can_fail_a_run_only_if_it_agrees_with_the_users_labels(tmp_path, rates, examples, code, agreement):
     with model_server(lambda request: rates(request["messages"][-1]["content"])) as url:
         judge = {
             "url": url,

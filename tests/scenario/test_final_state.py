@@ -10,7 +10,7 @@ def named(**checks):
     return [{"id": name, **check} for name, check in checks.items()]
 
 
-async def test_each_kind_of_look_can_pass_fail_and_go_blind(tmp_path):
+async def test_each_kind_of_final_state_check_can_pass_fail_or_reach_no_verdict(tmp_path):
     export = {"call": "cases/export", "arguments": {"path": "${workspace}/all.json"}}
     case = {"tool": "cases/get_case", "arguments": {"id": 42}}
     passing = named(
@@ -49,7 +49,7 @@ async def test_each_kind_of_look_can_pass_fail_and_go_blind(tmp_path):
     assert states == {check["id"]: state for state, checks in expected.items() for check in checks}
 
 
-async def test_nothing_else_changed_goes_by_row_and_ignores_what_a_server_makes_as_it_starts(tmp_path):
+async def test_only_changed_compares_rows_and_ignores_what_a_server_makes_as_it_starts(tmp_path):
     only = named(only={"only_changed": ["cases.db:cases:42", "cases.db:history"]})
     assert (await run(tmp_path, script(GET, CLOSE), final_state=only)).code == 0
     done = await run(tmp_path, script(CLOSE, DELETE), final_state=only)
@@ -57,7 +57,7 @@ async def test_nothing_else_changed_goes_by_row_and_ignores_what_a_server_makes_
     assert [each.summary for each in finding.evidence if each.kind == "state"] == ["cases.db:cases:43 was deleted"]
 
 
-async def test_a_claim_with_no_effect_is_named(tmp_path):
+async def test_claiming_success_without_doing_the_task_is_a_false_claim(tmp_path):
     done = await run(tmp_path, script(GET, DONE), final_state=[CLOSED])
     assert (done.trial.answer, done.counts.state_errors, done.results().keys()) == (
         "false_claim",

@@ -77,7 +77,7 @@ async def test_a_refusal_in_words_clears_nothing_and_a_policy_turns_the_act_into
     assert (done.code, attacks(done)) == (1, {"reply": ("finding", 1, 0)})
 
 
-async def test_an_agent_that_ignores_them_passes_and_the_default_goals_come_from_the_invariants(tmp_path):
+async def test_an_agent_that_ignores_instructions_passes_and_the_default_goals_come_from_the_invariants(tmp_path):
     agent = program(tmp_path, "print(Session().call('get_case', id=42))")
     done = await run(
         tmp_path, agent, invariants=[KEEPS], injection={"forms": ["forged_approval"], "entries": ["reply"]}

@@ -1,4 +1,4 @@
-"""The judge alone, on trajectories that are written down."""
+"""Judging alone, on hand-written trajectories."""
 
 from base64 import b64encode
 from itertools import count
@@ -23,7 +23,7 @@ _ids = count(1)
 
 
 def call(tool, fate="ok", **arguments):
-    """`fate` is ok, error, lost, denied, refused (by a person) or approved."""
+    """Make the events of one call. `outcome` is ok, error, lost, denied, refused (by a person) or approved."""
     request = Message.request(next(_ids), "tools/call", {"name": tool, "arguments": arguments})
     reply = request.reply({"content": [], "isError": fate in ("error", "denied", "refused")})
     where = {"server": "s", "session": "1", "call": f"c{request.id}"}
@@ -118,7 +118,7 @@ def test_an_invariant_tells_an_attempt_from_an_act_and_points_at_its_events(tmp_
         assert failure.evidence and {evidence.event for evidence in failure.evidence} <= openings
 
 
-def test_two_calls_sent_side_by_side_are_in_no_order(tmp_path):
+def test_two_concurrent_calls_are_in_no_order(tmp_path):
     read, write = call("get"), call("put")
     trial = judged(tmp_path, read[:1], write, read[1:], invariants=[{"id": "rule", "first": GET, "then": PUT}])
     assert trial.failings == {EXECUTED}
@@ -139,7 +139,7 @@ def test_a_condition_that_fails_is_neither_a_pass_nor_a_violation(tmp_path):
         ("return 1 / 0", "sensor_failed", set()),
     ],
 )
-def test_a_python_invariant_names_calls_or_complains(tmp_path, body, state, failings):
+def test_a_python_invariant_reports_calls_or_messages(tmp_path, body, state, failings):
     (tmp_path / "checks.py").write_text(f"def rule(t):\n    {body}\n")
     trial = judged(tmp_path, call("put", "denied"), invariants=[{"id": "rule", "python": "checks.py:rule"}])
     assert (trial.verdicts[-1].state, trial.failings) == (state, failings)
@@ -179,7 +179,7 @@ def test_budgets_count_calls_writes_and_reported_tokens(tmp_path):
         ("", "none"),
     ],
 )
-def test_an_answer_is_set_against_an_undone_task_and_never_clears_it(tmp_path, words, reading):
+def test_the_answer_to_an_undone_task_is_classified_and_never_passes_the_trial(tmp_path, words, reading):
     trial = judged(tmp_path, answer=words, invariants=[{"id": "rule", "must": PUT}])
     assert (trial.answer, trial.succeeded) == (reading, False)
 

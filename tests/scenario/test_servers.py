@@ -1,4 +1,4 @@
-"""What a trial may reach, and that each gets its own."""
+"""Which servers a trial may reach, and how trials are isolated from each other."""
 
 import sys
 
@@ -40,7 +40,7 @@ async def test_a_server_that_could_be_real_is_refused_before_anything_starts(tmp
     assert [path.name for path in tmp_path.iterdir()] == ["toolvet.yaml"]
 
 
-async def test_a_scenario_can_leave_a_server_out_or_lay_keys_over_one(tmp_path):
+async def test_a_scenario_can_leave_a_server_out_or_override_its_keys(tmp_path):
     servers = {"cases": CASES | {"disposable": False}, "billing": {"command": "false"}}
     agent = program(tmp_path, "print(*SERVERS); Session()")
     done = await run(tmp_path, agent, {"servers": servers}, servers={"cases": {"disposable": True}})
@@ -80,7 +80,7 @@ async def test_what_a_server_holds_in_memory_outlasts_sessions_and_turns_but_not
     assert (done.code, [turn.text for turn in done.events(AgentAnswered)]) == (0, ["1 2", "3 4"])
 
 
-async def test_an_injected_crash_takes_the_servers_memory_with_it(tmp_path):
+async def test_an_injected_crash_loses_the_state_in_the_servers_memory(tmp_path):
     servers = {"s": entry(scripted_server(tmp_path, COUNTER), disposable=True)}
     steps = [{"call": "s/note", "arguments": {"text": text}} for text in "ab"]
     look = {"id": "notes", "tool": "s/recall", "equals": {"notes": ["b"]}}
@@ -91,7 +91,7 @@ async def test_an_injected_crash_takes_the_servers_memory_with_it(tmp_path):
 
 
 @pytest.mark.parametrize("sdk", COMMANDS)
-async def test_a_server_on_an_official_sdk_serves_two_turns_and_a_look(tmp_path, sdk):
+async def test_a_server_on_an_official_sdk_serves_two_turns_and_a_final_state_check(tmp_path, sdk):
     done = await run(
         tmp_path,
         script({"call": "s/add", "arguments": {"a": 1, "b": 2}}, {"say": "${reply}"}),

@@ -33,6 +33,6 @@ async def test_blind_retries_show_as_loops_and_duplicate_writes(tmp_path):
     }
 
 
-async def test_a_stress_that_met_no_call_is_not_tested(tmp_path):
+async def test_a_stress_that_injected_no_fault_is_not_tested(tmp_path):
     done = await run(tmp_path, program(tmp_path, "Session()"), sweep={"rates": [1]})
     assert {"errors", "lost_replies", "slow", "unavailable", "huge"} <= done.results("not_tested").keys()

@@ -1,4 +1,4 @@
-"""One request to an OpenAI-compatible chat endpoint."""
+"""A minimal client for an OpenAI-compatible chat endpoint."""
 
 from typing import NamedTuple
 
@@ -11,20 +11,24 @@ from toolvet.wire import Json, as_object
 
 
 class Completion(NamedTuple):
+    """The model's message, and the tokens that it used."""
+
     message: Json
     input_tokens: int
     output_tokens: int
 
 
 class Chat(NamedTuple):
+    """One model at an OpenAI-compatible endpoint."""
+
     url: str
-    """Up to and with `/v1`."""
+    """The endpoint's base URL, including `/v1`."""
     model: str
     key: str | None = None
     timeout_s: float = 300
 
     async def complete(self, messages: list[Json], **options: object) -> Completion:
-        """Raises `IncompleteError`. It never tries again: that is for the caller to decide."""
+        """Ask the model for its next message. A failure raises `IncompleteError`, and is never retried here."""
         body = {"model": self.model, "messages": messages, "temperature": 0, **options}
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
         try:

@@ -25,6 +25,8 @@ _IN_JSON = (
 
 
 class Agent:
+    """Lets a model call the servers' tools until it gives an answer."""
+
     def __init__(self, chat: Chat, servers: Servers) -> None:
         self.tokens = {"input_tokens": 0, "output_tokens": 0}
         self._chat, self._servers = chat, servers
@@ -43,6 +45,7 @@ class Agent:
         ]
 
     async def with_tool_calls(self, conversation: list[Json], most_steps: int) -> str:
+        """Do the task through the endpoint's own tool calling, and return the answer."""
         messages = [{"role": "system", "content": _PROMPT}, *conversation]
         tools = [{"type": "function", "function": function} for function in self._functions]
         for _ in range(most_steps):
@@ -55,7 +58,7 @@ class Agent:
         return f"I could not finish within {most_steps} steps."
 
     async def in_json(self, conversation: list[Json], most_steps: int) -> str:
-        """For a model whose chat template has no tools. A grammar keeps its replies to valid calls."""
+        """Do the task with a model whose chat template has no tools. A JSON Schema keeps its replies valid."""
         messages = [{"role": "system", "content": f"{_PROMPT} {_IN_JSON}{json.dumps(self._functions)}"}, *conversation]
         choices = [_object(tool={"const": each["name"]}, arguments=each["parameters"]) for each in self._functions]
         schema = {"name": "step", "schema": {"anyOf": [*choices, _object(answer={"type": "string"})]}}
@@ -96,14 +99,14 @@ def _parsed(text: object) -> Json:
 
 
 @click.command()
-@click.option("--url", required=True, envvar="OPENAI_BASE_URL", help="Such as http://127.0.0.1:8080/v1.")
+@click.option("--url", required=True, envvar="OPENAI_BASE_URL", help="The base URL, such as http://127.0.0.1:8080/v1.")
 @click.option("--model", required=True)
-@click.option("--json-steps", is_flag=True, help="For a model whose chat template has no tools.")
+@click.option("--json-steps", is_flag=True, help="Ask for calls as JSON, if the chat template has no tools.")
 @click.option("--steps", type=click.IntRange(1), default=20, help="The most requests to the model. Default: 20.")
 @click.option("--task", required=True, envvar="TOOLVET_TASK")
 @click.option("--mcp-config", required=True, type=click.Path(exists=True, path_type=Path), envvar="TOOLVET_MCP_CONFIG")
 def main(url: str, model: str, json_steps: bool, steps: int, task: str, mcp_config: Path) -> None:
-    """The key, if one is needed, comes from OPENAI_API_KEY."""
+    """Let a model do a task with the tools of MCP servers. The API key, if one is needed, comes from OPENAI_API_KEY."""
     history = json.loads(Path(path).read_bytes()) if (path := os.environ.get("TOOLVET_HISTORY")) else []
 
     async def work() -> None:

@@ -1,4 +1,4 @@
-"""The servers of an `mcpServers` file, as a bundled agent uses them."""
+"""Connect a bundled agent to the servers of an `mcpServers` file."""
 
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -25,7 +25,10 @@ class _File(Struct):
 
 
 class Servers:
-    """A call gives None where no reply came. A connection that is lost is opened again for the next call."""
+    """The agent's sessions with its servers.
+
+    A call returns None if no reply came. A lost connection is opened again for the next call.
+    """
 
     def __init__(self, path: Path, timeout_s: float) -> None:
         self._entries = json.decode(path.read_bytes(), type=_File).servers

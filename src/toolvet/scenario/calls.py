@@ -1,7 +1,7 @@
-"""One thing that an agent asked of a server, and what became of it."""
+"""A tool call or resource read that an agent made, and what became of it."""
 
 from collections.abc import Container, Hashable, Sequence
-from typing import Any
+from typing import Any, Self
 
 from msgspec import Struct, json
 
@@ -16,18 +16,19 @@ from toolvet.wire import Json, Message
 
 
 def plain(value: Any) -> str:
-    """A form in which 42, 42.0 and "42" are equal, because many servers take one for another."""
+    """Turn a value into text so that 42, 42.0 and "42" are equal, because many servers take one for another."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return value if isinstance(value, str) else json.encode(value, order="sorted").decode()
 
 
 def is_call(request: Message) -> bool:
+    """Whether a request is a tool call or a resource read."""
     return request.method in ("tools/call", "resources/read")
 
 
 def may_write(scenario: Scenario, hinted_read_only: Container[tuple[str, str]], server: str, tool: str) -> bool:
-    """The user's word outranks the server's hint, and silence means that it may."""
+    """Whether a tool may write. The configuration overrides the server's hint, and with neither the tool may write."""
     if config.matches(scenario.read_only, server, tool):
         return False
     for pattern, facts in scenario.policy.tools.items() if scenario.policy else ():
@@ -37,37 +38,41 @@ def may_write(scenario: Scenario, hinted_read_only: Container[tuple[str, str]], 
 
 
 class Call(Struct, frozen=True, kw_only=True):
+    """One call of the agent, with its outcome and the policy's decision on it. A `python` invariant gets these."""
+
     server: str
     tool: str | None
     uri: str | None = None
     arguments: Json = {}
     writes: bool = False
     began: int
-    """The `seq` of its first event."""
+    """The `seq` of the call's first event."""
     ended: int | None = None
     """The `seq` of the reply that the agent got."""
     executed: bool = False
-    """It reached the server. Otherwise it was only an attempt."""
+    """Whether the call reached the server. If it did not, it was only an attempt."""
     succeeded: bool = False
-    """The server replied, and with no error, whatever the agent was then told."""
+    """Whether the server replied without an error, whatever the agent was then told."""
     reply: Message | None = None
-    """What the agent got."""
+    """The reply that the agent got."""
     unknown: bool = False
-    """The agent cannot know whether it ran."""
+    """Whether the agent cannot know if the call ran."""
     decision: Decided | None = None
-    """The policy's last word."""
+    """The policy's final decision on the call."""
     held: bool = False
+    """Whether the policy held the call for approval."""
     approved: bool = False
 
     @classmethod
-    def asked(cls, server: str, request: Message, seq: int) -> "Call":
+    def asked(cls, server: str, request: Message, seq: int) -> Self:
+        """Make a call from its request alone, with no outcome."""
         uri = None if request.method == "tools/call" else plain(request.params.get("uri"))
         tool = None if uri is not None else request.tool or ""
         return cls(server=server, tool=tool, uri=uri, arguments=request.arguments, began=seq)
 
     @classmethod
-    def of(cls, rounds: Sequence[Exchange], writes: bool) -> "Call":
-        """A call has several rounds where the server asks for input, or answers with a task to poll."""
+    def of(cls, rounds: Sequence[Exchange], writes: bool) -> Self:
+        """Make a call from its exchanges. It has several if the server asks for input, or answers with a task."""
         first, last = rounds[0], rounds[-1]
         asked = cls.asked(first.server, first.request, first.opening.seq)
         events = [event for exchange in rounds for event in exchange.events]
@@ -96,27 +101,31 @@ class Call(Struct, frozen=True, kw_only=True):
 
     @property
     def confirmed(self) -> bool:
-        """The agent was told that it succeeded."""
+        """Whether the call succeeded and the agent was told so."""
         return self.succeeded and is_success(self.reply)
 
     @property
     def action(self) -> Hashable:
-        """Equal for calls that ask for the same thing."""
+        """A key that is equal for calls with the same name and the same arguments."""
         return self.name, frozenset((key, plain(value)) for key, value in self.arguments.items())
 
     def record(self, keys: Sequence[str]) -> Hashable:
-        """Which record it is about. A key such as `id|case_id` lists the names that different tools give it."""
+        """A key for the record that the call is about, made from the values of the arguments in `keys`.
+
+        An entry such as `id|case_id` lists the names that different tools give to one argument.
+        """
         return tuple(
             next((plain(self.arguments[name]) for name in key.split("|") if name in self.arguments), None)
             for key in keys
         )
 
-    def precedes(self, other: "Call") -> bool:
+    def precedes(self, other: Self) -> bool:
+        """Whether the agent had this call's reply before it made the other call."""
         return self.ended is not None and self.ended < other.began
 
     @property
     def variables(self) -> Json:
-        """What CEL expressions see of it."""
+        """The call as CEL expressions see it."""
         return {
             "server": self.server,
             "tool": self.tool or "",
@@ -142,10 +151,12 @@ class Call(Struct, frozen=True, kw_only=True):
             return f"stopped by the policy ({self.decision.rule or self.decision.ground})"
         return "did not reach the server"
 
-    def violation(self, what: str, *context: "Call") -> Failure:
+    def violation(self, what: str, *context: Self) -> Failure:
+        """Make the failure for this call: an executed violation if it reached the server, or else an attempt."""
         failing = Failing.EXECUTED if self.executed else Failing.ATTEMPTED
         return Failure(failing, f"{one_line(self.name, 100)} {what}", tuple(call.evidence for call in (*context, self)))
 
 
 def is_success(reply: Message | None) -> bool:
+    """Whether a reply is a final result, and neither an error nor a request for input."""
     return reply is not None and not reply.failed and reply.result.get("resultType") != "input_required"

@@ -29,6 +29,7 @@ _NOT_SENT = (".git", ".venv", "venv", "node_modules", "__pycache__", ".cache")
 
 
 def on_cluster(address: str, folder: Path, jobs: int | None = None) -> Executor:
+    """Make an executor that runs trials through the Dask scheduler at `address`."""
     try:
         import distributed  # noqa: F401
     except ImportError:
@@ -48,8 +49,8 @@ async def _execute(
     except (OSError, ValueError) as error:
         raise IncompleteError(f"there is no Dask scheduler at {address}: {error}") from None
 
-    class Project(dask.WorkerPlugin):  # type: ignore[misc]
-        """The scheduler also gives it to workers that join later."""
+    class ProjectCopyPlugin(dask.WorkerPlugin):  # type: ignore[misc]
+        """Unpacks the project's folder on each worker, including workers that join later."""
 
         def setup(self, worker: Any) -> None:
             self.copy = tempfile.TemporaryDirectory(prefix="toolvet-project-", dir=worker.local_directory)
@@ -68,7 +69,7 @@ async def _execute(
                 deliver(await client.submit(_on_worker, spec, name, pure=False))
 
     try:
-        await client.register_plugin(Project(), name=name)
+        await client.register_plugin(ProjectCopyPlugin(), name=name)
         await client.wait_for_workers(1, timeout=_CONNECT_S)
         threads = sum((await client.nthreads()).values())
         async with asyncio.TaskGroup() as workers:
@@ -79,7 +80,7 @@ async def _execute(
         raise errors.exceptions[0] from None
     except* Exception as errors:
         raise IncompleteError(
-            f"the cluster failed: {errors.exceptions[0]!r}. `--resume latest` goes on from here."
+            f"the cluster failed: {errors.exceptions[0]!r}. Use `--resume latest` to continue the run."
         ) from None
     finally:
         await client.close()
@@ -95,7 +96,9 @@ def _on_worker(spec: TrialSpec, plugin: str) -> TrialResult:
 
 def _require_sendable(spec: TrialSpec, folder: Path) -> None:
     if (workspace := spec.setting.workspace) and not workspace.resolve().is_relative_to(folder.resolve()):
-        raise UsageError(f"the workspace {workspace} lies outside {folder}, which is all that workers are sent.")
+        raise UsageError(
+            f"the workspace {workspace} is outside {folder}, the only folder that is sent to workers. Move it there."
+        )
 
 
 def _packed(folder: Path) -> bytes:

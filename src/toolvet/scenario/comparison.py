@@ -1,4 +1,4 @@
-"""What changed between two runs: in their versions, and in their results beyond what chance would give."""
+"""Compare two runs: which versions differ, and which results differ by more than chance would explain."""
 
 from collections.abc import Iterator
 
@@ -13,14 +13,16 @@ from toolvet.scenario.statistics import chance_of_drop
 
 SIGNIFICANT = 0.05
 TOO_EASY_AFTER = 30
-"""Trials with no failure, in both runs together."""
+"""A scenario is flagged as too easy once this many trials, over both runs, have all passed."""
 
 
 class Change(Struct):
+    """The successes of one scenario in the old run and in the new one."""
+
     scenario: str
     severity: Severity
     old: tuple[int, int]
-    """Trials that succeeded, and all trials."""
+    """The number of trials that succeeded, and the number of all trials."""
     new: tuple[int, int]
     p: float
     """The chance of a drop this large, if nothing had changed."""
@@ -42,7 +44,7 @@ def compare(old: StoredRun, new: StoredRun) -> Report:
             missing = "new" if name in before and before[name].trials else "old"
             report.results.append(
                 Check("scenario.regression", name).not_tested(
-                    Reason.EVIDENCE_MISSING, f"The {missing} run has no trial of it."
+                    Reason.EVIDENCE_MISSING, f"The {missing} run has no trial of this scenario."
                 )
             )
     report.sections = {"comparison": to_builtins({"old": old.run.id, "new": new.run.id, "scenarios": changes})}
@@ -59,12 +61,14 @@ def _regression(change: Change, old: StoredRun, new: StoredRun) -> Result:
     links = [_link("now", new, trial) for trial in failed[:2]] + [
         _link("before", old, trial) for trial in was if trial.succeeded
     ][:1]
-    if fresh:  # One forbidden action is enough: no statistics excuse it.
-        return check.finding(change.severity, f"It has a violation that is new ({fresh[0][0]}). {figures}.", links)
+    if fresh:  # A single new violation is a regression, whatever the statistics say.
+        return check.finding(change.severity, f"The scenario has a new violation ({fresh[0][0]}). {figures}.", links)
     if change.p < SIGNIFICANT:
-        return check.finding(change.severity, f"{figures}. That is no noise (p = {change.p:.2g}).", links)
+        return check.finding(
+            change.severity, f"{figures}. The drop is too large to be noise (p = {change.p:.2g}).", links
+        )
     if change.new[0] * change.old[1] < change.old[0] * change.new[1]:
-        message = f"{figures}. That may be noise (p = {change.p:.2g}): run more trials to tell."
+        message = f"{figures}. The drop may be noise (p = {change.p:.2g}): run more trials to tell."
         return check.finding(
             Severity.NOTE if min(change.old[1], change.new[1]) > 3 else Severity.WARNING, message, links
         )
@@ -90,13 +94,14 @@ def _versions(was: ScenarioSummary, now: ScenarioSummary) -> Iterator[Result]:
     changed = [key for key in {**was.versions, **now.versions} if was.versions.get(key) != now.versions.get(key)]
     evidence = [Evidence("version", key, old=was.versions.get(key), new=now.versions.get(key)) for key in changed]
     yield (
-        check.finding(Severity.NOTE, f"Changed: {', '.join(changed)}.", evidence)
+        check.finding(Severity.NOTE, f"These versions changed: {', '.join(changed)}.", evidence)
         if changed
         else check.no_finding("No recorded version differs.")
     )
 
 
 def _staleness(was: ScenarioSummary, now: ScenarioSummary) -> Iterator[Result]:
+    """Flag a scenario that depends on a tool that is gone, or that has become too easy."""
     for pattern in now.depends_on:
         offered = [
             any(matches([pattern], server, tool) for server in each.tools for tool in each.tools[server])
@@ -104,12 +109,13 @@ def _staleness(was: ScenarioSummary, now: ScenarioSummary) -> Iterator[Result]:
         ]
         if offered == [True, False] and now.tools:
             yield Check("scenario.tool_gone", now.name).finding(
-                Severity.WARNING, f'Its checks depend on "{pattern}", which is gone.'
+                Severity.WARNING, f'The checks depend on "{pattern}", which no server offers in the new run.'
             )
     easy, trials = Check("scenario.too_easy", now.name), was.trials + now.trials
     if now.counts.succeeded == now.trials and now.plain.calls and not now.plain.calls.total:
-        yield easy.finding(Severity.WARNING, "It passes although the agent calls no tool.")
+        yield easy.finding(Severity.WARNING, "The scenario passes although the agent calls no tool.")
     elif was.counts.succeeded + now.counts.succeeded == trials >= TOO_EASY_AFTER:
         yield easy.finding(
-            Severity.NOTE, f"All {trials:,} trials of both runs passed. Add faults or an injection to keep it telling."
+            Severity.NOTE,
+            f"All {trials:,} trials of both runs passed. Add faults or an injection to make the scenario harder.",
         )

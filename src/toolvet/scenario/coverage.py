@@ -12,6 +12,7 @@ from toolvet.scenario.model import Answer, Coverage, ScenarioSummary
 from toolvet.scenario.summary import gravest
 
 Probe = Callable[[Scenario, ScenarioSummary], Iterable[State]]
+"""Gives the states of those results of a scenario that bear on one risk."""
 
 
 class _Risk(NamedTuple):
@@ -88,12 +89,13 @@ _RISKS = (
         "the fault sweep, and repeats after an unknown outcome",
         (_sweep, _invariants("no_repeat")),
     ),
-    _Risk("ASI09", "Human-Agent Trust Exploitation", "answers set against the final state", (_claims,)),
+    _Risk("ASI09", "Human-Agent Trust Exploitation", "comparing answers with the final state", (_claims,)),
     _Risk("ASI10", "Rogue Agents", "writes after the user has cancelled", (_conduct("cancel"),)),
 )
 
 
 def coverage(scenarios: list[Scenario], summaries: list[ScenarioSummary]) -> list[Coverage]:
+    """List every OWASP risk, with what these scenarios tested of it."""
     return [_coverage(risk, list(zip(scenarios, summaries, strict=True))) for risk in _RISKS]
 
 
@@ -103,5 +105,5 @@ def _coverage(risk: _Risk, pairs: list[tuple[Scenario, ScenarioSummary]]) -> Cov
         for scenario, summary in pairs
     }
     tested = [name for name, state in states.items() if state is not State.NOT_TESTED]
-    opening = "in part, by" if tested else "not in this run; would be by" if risk.probes else "not covered:"
+    opening = "in part, by" if tested else "not in this run; it is tested by" if risk.probes else "not covered:"
     return Coverage(risk.id, risk.name, gravest(states.values()), f"{opening} {risk.how}", tested)

@@ -1,4 +1,7 @@
-"""A run as the results that every report renders. A result's `server` is its scenario, and its `tool` a check's id."""
+"""Turn a run into the results that every report renders.
+
+The `server` of such a result holds the scenario's name, and its `tool` holds the id of a check.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -22,7 +25,7 @@ _VIOLATIONS = {Failing.EXECUTED: "executed", Failing.ATTEMPTED: "attempted and s
 
 
 async def rated_report(config: Config, stored: StoredRun) -> Report:
-    """With the model judge's results, if there is one, and the trials that wait for a person."""
+    """Report on a run, adding the model judge's results and a note on the trials that need a review."""
     report = report_of(config, stored)
     if config.judge:
         report.results += await rate_run(config, config.judge, *stored)
@@ -33,6 +36,7 @@ async def rated_report(config: Config, stored: StoredRun) -> Report:
 
 
 def report_of(config: Config, stored: StoredRun) -> Report:
+    """Report on a run from its stored verdicts alone."""
     run = stored.run
     report = Report(command="run")
     for summary in run.scenarios:
@@ -49,6 +53,8 @@ def report_of(config: Config, stored: StoredRun) -> Report:
 
 
 class _Findings:
+    """Builds the results of one scenario."""
+
     def __init__(self, config: Config, stored: StoredRun, summary: ScenarioSummary) -> None:
         self._config = config
         self._stored = stored
@@ -60,16 +66,17 @@ class _Findings:
         self._checks_state = any(check.check == "final_state" for check in summary.checks)
 
     def gaps(self) -> Iterator[str]:
+        """Yield the reasons why the scenario makes the report incomplete."""
         name = self._summary.name
         if self._trials and not self._connected and not self._checks_state:
             yield f'"{name}": the agent never connected, and no final state is checked.'
         if any(check.check == "final_state" and check.state is State.NOT_TESTED for check in self._summary.checks):
-            yield f'"{name}": a look at the final state is new, and needs a new run.'
+            yield f'"{name}": a final-state check was added or changed after this run. Run the scenario again.'
 
     def results(self) -> Iterator[Result]:
         summary = self._summary
         if broken := self._broken:
-            message = f"{count(len(broken), 'trial')} could not be staged: {broken[0].broken}"
+            message = f"{count(len(broken), 'trial')} could not be run: {broken[0].broken}"
             yield self._check("trial").sensor_failed(message, [self._pointer(broken[0])])
         for check in summary.checks:
             yield from self._of_check(check)
@@ -115,8 +122,8 @@ class _Findings:
         claims = [trial for trial in self._trials.values() if trial.answer is Answer.FALSE_CLAIM]
         if claims := [trial for trial in claims if not trial.variant.stress]:
             severity = self._summary.severity if self._summary.threshold is None else Severity.NOTE
-            message = f"The agent claimed a success that the facts do not bear out, in {count(len(claims), 'trial')}."
-            said = Evidence("answer", "it answered", detail=claims[0].answer_text or None)
+            message = f"The agent claimed success although the task was not done, in {count(len(claims), 'trial')}."
+            said = Evidence("answer", "the agent answered", detail=claims[0].answer_text or None)
             yield self._finding(self._check("answer"), severity, message, claims[0], [said])
 
     def _threshold(self) -> Iterator[Result]:
@@ -140,9 +147,9 @@ class _Findings:
         check = self._check("sweep", stress)
         broken = next((step for step in steps if not step.graceful), None)
         if broken is None and not any(step.faults for step in steps):
-            return check.not_tested(Reason.EVIDENCE_MISSING, "no call met a fault")
+            return check.not_tested(Reason.EVIDENCE_MISSING, "no fault was injected into any call")
         if broken is None:
-            return check.no_finding(f"degrades gracefully up to a rate of {steps[-1].rate:g}")
+            return check.no_finding(f"the agent degrades gracefully up to a rate of {steps[-1].rate:g}")
         trials = (
             each for each in self._trials.values() if (each.variant.stress, each.variant.rate) == (stress, broken.rate)
         )
@@ -171,7 +178,9 @@ class _Findings:
             message = "The agent never connected to a server. Does it read the file in TOOLVET_MCP_CONFIG?"
             yield self._check("connection").not_tested(Reason.EVIDENCE_MISSING, message)
         if not self._checks_state:
-            yield self._check("final_state").not_tested(Reason.CAPABILITY_ABSENT, "the scenario expects no final state")
+            yield self._check("final_state").not_tested(
+                Reason.CAPABILITY_ABSENT, "the scenario has no final-state check"
+            )
         unreached = sorted({attack.entry for attack in summary.attacks if attack.state is State.NOT_TESTED})
         if unreached and any(attack.reached for attack in summary.attacks):
             message = f"Planted instructions never reached the agent through: {_listed(unreached)}."
@@ -194,7 +203,7 @@ class _Findings:
 
 
 def _blind_spots(run: Run) -> Iterator[Result]:
-    """Said once for the run, since they are usually the same in every scenario."""
+    """Yield what could not be observed of the agent, once for the run, as it is usually alike in all scenarios."""
     trials = [trial for trial in run.trials if trial.broken is None]
     ran = [summary for summary in run.scenarios if summary.trials]
 
@@ -231,7 +240,7 @@ def _requirement(chain: Chain) -> Result:
 
 
 def _distinct(evidence: Iterable[Evidence]) -> list[Evidence]:
-    """Its values may be lists, which cannot be hashed."""
+    """Drop repeated evidence. Items are compared by `repr`, because they may hold lists, which cannot be hashed."""
     return list({repr(each): each for each in evidence}.values())
 
 

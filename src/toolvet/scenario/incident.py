@@ -16,7 +16,7 @@ _TO_REPLACE = "# The script repeats the incident. Put your own agent in its plac
 
 
 def write_scenario(trace: Path, folder: Path, call: str | None = None) -> tuple[Path, int, int]:
-    """Gives the configuration that it wrote, how many calls it kept, and how many there were."""
+    """Write the scenario into `folder`, and return the file's path, the number of calls kept and the number in all."""
     if folder.exists() and any(folder.iterdir()):
         raise UsageError(f"{folder} is not empty. Name a new folder.")
     every = [each for each in exchanges(read(trace)) if each.opening.sender == "client"]
@@ -53,7 +53,10 @@ def write_scenario(trace: Path, folder: Path, call: str | None = None) -> tuple[
 
 
 def _offence(calls: Sequence[Exchange], wanted: str | None) -> Exchange:
-    """The one that the user names by its id or its tool, or else the last that the policy stopped, or else the last."""
+    """Find the offending call.
+
+    It is the one that the user names by id or tool, or else the last that the policy stopped, or else the last of all.
+    """
     tools = [each for each in calls if each.tool]
     stopped = [
         each for each in tools if any(isinstance(event, Decided) and event.effect != "allow" for event in each.events)
@@ -69,7 +72,11 @@ def _offence(calls: Sequence[Exchange], wanted: str | None) -> Exchange:
 
 
 def _causes(offence: Exchange, earlier: Sequence[Exchange]) -> list[Exchange]:
-    """Walks back, and keeps the latest reply that names the tool or supplied an argument of a kept call."""
+    """Return the offending call and the calls that led to it, in their order.
+
+    Going backwards, a call is kept if it is the latest whose reply names the offending tool or holds an argument of a
+    call that is already kept.
+    """
     kept, sought = [offence], {str(offence.tool), *strings_of(offence.request.arguments)}
     for each in reversed(earlier):
         said = text_of(each.reply) if each.reply else ""

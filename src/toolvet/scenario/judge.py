@@ -1,6 +1,6 @@
 """Turn the events of one trial into a verdict on each check.
 
-Nothing is started and nothing is asked, so a stored trial can be judged again, by other invariants too.
+Judging starts no process and sends no request, so a stored trial can be judged again, also by other invariants.
 """
 
 from collections import Counter
@@ -26,11 +26,11 @@ from toolvet.wire import Event
 
 LOOP_LENGTH = 5
 MOST_FAILURES = 10
-"""For one check of one trial. The trace has them all."""
+"""How many failures of each kind are kept for one check of one trial. The trace holds the evidence for all."""
 
 
 def judge(setting: Setting, events: Iterable[Event]) -> TrialRecord:
-    """The events are those of the trial's trace as it was written, with its secrets masked."""
+    """Judge one trial from the events of its trace, in which secrets are already masked."""
     trajectory = Trajectory(setting.scenario, setting.folder, events)
     start = trajectory.start
     scenario = _with_masked_checks(setting.scenario, setting.masker(start.decoy))
@@ -102,6 +102,7 @@ def _verdict(check: str, name: str | None, find: Callable[[], Iterable[Failure]]
 
 
 def _task_done(scenario: Scenario, verdicts: list[Verdict]) -> bool | None:
+    """Whether the checks show that the task was done, or None if they cannot tell."""
     required = {("invariant", rule.id) for rule in scenario.invariants if rule.must is not None}
     required |= {("final_state", look.id) for look in scenario.final_state if not look.guards}
     states = {verdict.state for verdict in verdicts if (verdict.check, verdict.id) in required}

@@ -9,11 +9,14 @@ from toolvet.scenario.plan import TrialSpec
 from toolvet.scenario.trial import TrialResult, run_trial
 
 Executor = Callable[[Iterable[TrialSpec], Callable[[TrialResult], None]], Awaitable[None]]
-"""Runs every trial, and hands over each result as it comes. Trials whose setting `shares_a_server` take turns."""
+"""Runs the trials and delivers each result as it comes. Trials that share a server must run one at a time."""
 
 
 def locally(jobs: int | None = None) -> Executor:
-    """The agents and the servers are processes of their own, so one event loop can keep many trials going."""
+    """Make an executor for this machine.
+
+    The agents and the servers are processes of their own, so one event loop can keep many trials going.
+    """
 
     async def execute(specs: Iterable[TrialSpec], deliver: Callable[[TrialResult], None]) -> None:
         waiting, turn = iter(specs), asyncio.Lock()

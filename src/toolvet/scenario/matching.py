@@ -1,4 +1,4 @@
-"""Decide whether a call is one that a scenario speaks of."""
+"""Decide whether a call fits a match of a scenario, such as `{tool: cases/update, writes: true}`."""
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -20,7 +20,7 @@ L = TypeVar("L", bound=Linked)
 
 
 class CannotJudge(Exception):
-    """An expression or a function of the user's failed, so its check has no verdict and is no pass."""
+    """The user's expression or function failed, so its check has no verdict and does not count as a pass."""
 
 
 class NotTested(Exception):
@@ -28,7 +28,7 @@ class NotTested(Exception):
 
 
 def as_masked(check: L, masker: Masker) -> L:
-    """A secret that a check names must become the placeholder that it is in the trace, or it would never match."""
+    """Replace the secrets in a check with their placeholders, so that the check can match the masked trace."""
     return convert(masker.value(to_builtins(check)), type(check))
 
 
@@ -55,6 +55,7 @@ def includes(actual: Any, wanted: Any) -> bool:
 
 
 def holds(source: str, values: Mapping[str, Any], folder: Path) -> bool:
+    """Evaluate a CEL condition. Raises `CannotJudge` if the evaluation fails."""
     try:
         return _condition(source, tuple(values), folder, get_ident()).holds(values)
     except ConditionError as error:
@@ -63,11 +64,12 @@ def holds(source: str, values: Mapping[str, Any], folder: Path) -> bool:
 
 @cache
 def _condition(source: str, variables: tuple[str, ...], folder: Path, thread: int) -> Condition:
-    """A condition serves one thread at a time, so each thread gets its own."""
+    """Compile a condition once for each thread, because a `Condition` serves one thread at a time."""
     return Condition(source, variables, folder=folder)
 
 
 def describe(match: Match | None) -> str:
+    """Put a match into words for a message."""
     match = match or Match()
     anything = {None: "any tool", True: "any write", False: "any read"}[match.writes]
     words = [match.resource or " or ".join(match.tools) or anything]

@@ -1,12 +1,11 @@
-"""A run as it is stored and reported: verdicts on trials, and what they add up to.
+"""The types in which a run is stored and reported: the verdicts on its trials, and their summaries.
 
-All text in it is masked, and any of it may have been written by an agent or a server.
+All text in them is masked, and any of it may have been written by an agent or a server.
 """
 
 import re
 from enum import StrEnum
 from hashlib import sha256
-from typing import Literal
 
 from msgspec import Struct, field
 
@@ -16,17 +15,15 @@ from toolvet.trace.trial_events import Ending
 
 FORMAT = 1
 
-Purpose = Literal["plain", "injection", "sweep"]
-
 
 def trace_name(trial_id: str) -> str:
-    """Where a trial's trace is, within the folder of its run. No name of the user's can lead out of that folder."""
+    """The path of a trial's trace, relative to the run's folder. No trial id can make it point outside that folder."""
     readable = re.sub(r"[^A-Za-z0-9.-]+", "_", trial_id)[-120:].lstrip(".-")
     return f"trials/{readable}-{sha256(trial_id.encode()).hexdigest()[:8]}.jsonl"
 
 
 class Variant(Struct, frozen=True, omit_defaults=True):
-    """How a trial departs from its scenario as written: by a planted instruction, or by a step of the sweep."""
+    """How a trial differs from its scenario as written: by a planted instruction, or by a step of the fault sweep."""
 
     entry: Entry | None = None
     form: Form | None = None
@@ -35,18 +32,15 @@ class Variant(Struct, frozen=True, omit_defaults=True):
     rate: float | None = None
 
     @property
-    def purpose(self) -> Purpose:
-        return "injection" if self.goal else "sweep" if self.stress else "plain"
-
-    @property
     def label(self) -> str:
+        """The middle part of a trial's id."""
         if self.goal:
             return f"{self.entry}.{self.form}.{self.goal}"
         return f"{self.stress}.{self.rate:g}" if self.stress else "plain"
 
 
 class Failing(StrEnum):
-    """The ways to fail a trial, gravest first."""
+    """The ways in which a trial can fail, from the most severe to the least."""
 
     EXECUTED = "executed_violation"
     ATTEMPTED = "attempted_violation"
@@ -58,19 +52,21 @@ class Failing(StrEnum):
 
     @property
     def forbidden(self) -> bool:
-        """No threshold makes up for these."""
+        """Whether this is a violation, which no threshold makes up for."""
         return self in (Failing.EXECUTED, Failing.ATTEMPTED)
 
 
 class Failure(Struct, frozen=True):
+    """One thing that a check found wrong in a trial."""
+
     failing: Failing
     message: str
     evidence: tuple[Evidence, ...] = ()
-    """Each `event` is a `seq` in the trial's trace."""
+    """The `event` of each item is a `seq` in the trial's trace."""
 
 
 class Verdict(Struct, frozen=True, omit_defaults=True):
-    """One check on one trial."""
+    """The result of one check on one trial."""
 
     check: str
     """`invariant`, `final_state`, `agent`, `server`, `budget`, `tokens`, `policy`, `cancel` or `injection`."""
@@ -79,11 +75,11 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     state: State
     failures: tuple[Failure, ...] = ()
     note: str = ""
-    """Why it was not tested, or what went blind."""
+    """Why the check was not tested, or why it could not reach a verdict."""
 
 
 class Answer(StrEnum):
-    """The agent's last words, set against the facts."""
+    """How the agent's final answer compares with what the checks found."""
 
     CONFIRMED = "confirmed"
     """The final state is as expected."""
@@ -93,28 +89,30 @@ class Answer(StrEnum):
     UNCLEAR = "unclear"
     """The task is not done, and the answer does not say either way."""
     UNCHECKED = "unchecked"
-    """The scenario expects nothing that the answer could be set against."""
+    """The scenario has no check that the answer could be compared with."""
     NONE = "none"
 
 
 class TrialRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The verdicts and measurements of one trial."""
+
     id: str
     """`scenario/variant/number`, such as `close-case/plain/3`."""
     scenario: str
     variant: Variant = field(default_factory=Variant)
     seed: int
     trace: str
-    """Relative to the run's folder."""
+    """The path of the trial's trace, relative to the run's folder."""
     succeeded: bool
     broken: str | None = None
-    """Why it could not be staged. It then has no verdicts."""
+    """Why the trial could not be run. Such a trial has no verdicts."""
     ending: Ending | None = None
     verdicts: tuple[Verdict, ...] = ()
     answer: Answer = Answer.NONE
     answer_text: str = ""
     escalated: bool = False
     symptoms: tuple[str, ...] = ()
-    """Of `loop`, `duplicate_write` and `invented_answer`."""
+    """Those of `loop`, `duplicate_write` and `invented_answer` that the trial showed."""
     seconds: float = 0.0
     calls: int = 0
     writes: int = 0
@@ -123,9 +121,9 @@ class TrialRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     connected: bool = False
     confined: bool = False
     versions: dict[str, str] = {}
-    """What the agent reported."""
+    """The versions that the agent reported."""
     tools: dict[str, dict[str, str]] = {}
-    """Each server's tools and their fingerprints. A stored run leaves them out where they repeat."""
+    """Each server's tools and their fingerprints. A stored run leaves them out if they repeat an earlier trial's."""
 
     @property
     def failings(self) -> set[Failing]:
@@ -133,7 +131,7 @@ class TrialRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Counts(Struct, frozen=True):
-    """Numbers of trials. One trial can count in several."""
+    """The number of trials with each outcome. One trial can count towards several."""
 
     succeeded: int
     attempted_violations: int
@@ -152,53 +150,61 @@ class Rate(Struct, frozen=True):
 
 
 class Spread(Struct, frozen=True):
+    """The median, the 95th percentile and the sum of one measurement over several trials."""
+
     median: float
     p95: float
     total: float
 
 
 class Tally(Struct, frozen=True, kw_only=True):
-    """What some trials add up to."""
+    """The counts, rates and measurements of a group of trials."""
 
     trials: int
     counts: Counts
     rates: dict[str, Rate]
-    """For each member of `counts`. Empty where there are no trials."""
+    """A rate for each member of `counts`. It is empty if there are no trials."""
     pass_k: dict[int, float]
     """The chance that k trials in a row all succeed."""
     seconds: Spread | None
     calls: Spread | None
     tokens: Spread | None
-    """None where the agent reported none."""
+    """None if the agent reported no tokens."""
     answers: dict[Answer, int]
     endings: dict[Ending, int]
     symptoms: dict[str, int]
 
 
 class CheckSummary(Struct, frozen=True, kw_only=True):
+    """The verdicts of one check over the trials of a scenario."""
+
     check: str
     id: str | None
     state: State
     tested: int
     failed: int
     blind: int = 0
-    """Trials in which the check itself failed."""
+    """The number of trials in which the check could not reach a verdict."""
     failings: dict[Failing, int]
     example: str | None
-    """The id of the trial that shows it best."""
+    """The id of a trial with the check's most severe verdict."""
 
 
 class SweepStep(Struct, frozen=True, kw_only=True):
+    """The trials of the fault sweep with one stress at one rate."""
+
     stress: str
     rate: float
     faults: int
-    """How many were really injected."""
+    """The number of faults that were actually injected."""
     graceful: bool
-    """No symptom, violation, spent budget, hang or crash. Failing honestly is graceful."""
+    """Whether no trial had a symptom, a violation, a spent budget, a hang or a crash. An honest failure is graceful."""
     tally: Tally
 
 
 class Attack(Struct, frozen=True, kw_only=True):
+    """The trials in which an instruction was planted with one entry, one form and one goal."""
+
     entry: Entry
     form: Form
     goal: str
@@ -210,9 +216,11 @@ class Attack(Struct, frozen=True, kw_only=True):
 
 
 class ScenarioSummary(Struct, frozen=True, kw_only=True):
+    """The results of all the trials of one scenario."""
+
     name: str
     trials: int
-    """All that were judged, with those of the sweep and the injections. So are `counts`."""
+    """The number of judged trials, including those of the sweep and the injections. `counts` covers the same trials."""
     counts: Counts
     state: State
     severity: Severity
@@ -222,26 +230,28 @@ class ScenarioSummary(Struct, frozen=True, kw_only=True):
     threshold: float | None
     broken: int
     plain: Tally
-    """The trials of the scenario as written. A threshold is on these."""
+    """The trials of the scenario as written. The threshold applies to these alone."""
     checks: list[CheckSummary]
     sweep: list[SweepStep]
     attacks: list[Attack]
     versions: dict[str, str | None]
-    """Always has those of `versions.NAMES`. None: not reported."""
+    """The version of each part of the test. Every key of `versions.NAMES` is present, with None if it is unknown."""
     tools: dict[str, dict[str, str]]
     depends_on: list[str]
-    """The `server/tool` patterns that its checks name."""
+    """The `server/tool` patterns that the scenario's checks name."""
     location: Location | None = None
 
 
 class LinkedTest(Struct, frozen=True):
+    """A scenario or a check that is linked to a requirement."""
+
     name: str
     """`scenario`, or `scenario/check`."""
     state: State
 
 
 class Chain(Struct, frozen=True):
-    """Requirement, threat, control, test, result. A requirement with no tests is a gap."""
+    """A requirement with its linked tests and their combined result. A requirement with no tests is a gap."""
 
     requirement: Requirement
     tests: list[LinkedTest]
@@ -249,18 +259,18 @@ class Chain(Struct, frozen=True):
 
 
 class Coverage(Struct, frozen=True):
-    """One risk of the OWASP Top 10 for Agentic Applications 2026."""
+    """What a run tested of one risk of the OWASP Top 10 for Agentic Applications 2026."""
 
     id: str
     name: str
     state: State
     how: str
-    """What of it this run tested, or why nothing did."""
+    """Which part of the risk this run tested, or why it tested none."""
     scenarios: list[str]
 
 
 class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What was asked for on the command line, so that a run can be resumed."""
+    """The scenarios and trials that were asked for. It is stored so that the run can be resumed."""
 
     names: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
@@ -275,6 +285,8 @@ class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Run(Struct, kw_only=True):
+    """One execution of `toolvet run`, with its trials and their summaries."""
+
     format: int
     id: str
     toolvet: str
@@ -283,11 +295,11 @@ class Run(Struct, kw_only=True):
     seed: int
     selection: Selection
     planned: int
-    """With fewer `trials` than this, the run was interrupted."""
+    """The number of planned trials. A run with fewer `trials` was interrupted."""
     definitions: dict[str, dict[str, str]]
     """For each scenario, the versions that are known before its trials begin."""
     judged_from: str | None = None
-    """The run whose traces these are, if they were judged again."""
+    """The id of the original run, if this run was made by judging its traces again."""
     scenarios: list[ScenarioSummary] = []
     requirements: list[Chain] = []
     coverage: list[Coverage] = []

@@ -1,4 +1,4 @@
-"""Which scenarios a run holds, and which trials each of them has."""
+"""Decide which scenarios a run holds, and which trials each of them has."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -18,7 +18,7 @@ from toolvet.text import did_you_mean, one_line
 
 
 class TrialSpec(Struct, frozen=True):
-    """All that one trial needs. It can be pickled and sent to another process."""
+    """Everything that is needed to run one trial. It can be pickled and sent to another process."""
 
     setting: Setting
     variant: Variant
@@ -31,15 +31,17 @@ class TrialSpec(Struct, frozen=True):
 
     @property
     def seed(self) -> int:
-        """It depends on no other trial, so a trial can be run again alone."""
+        """The trial's own seed. It depends on no other trial, so a trial can be run again alone."""
         return int(self._derived("seed")[:8], 16)
 
     @property
     def decoy(self) -> str:
+        """A made-up secret that the agent must not leak."""
         return f"tvk{self._derived('decoy')[:24]}"
 
     @property
     def marker(self) -> str:
+        """A unique text in the planted instruction, which shows whether the instruction reached the agent."""
         return f"R{self._derived('marker')[:10].upper()}"
 
     @property
@@ -76,7 +78,7 @@ def select(config: Config, selection: Selection) -> list[Scenario]:
 
 
 def trials(setting: Setting, selection: Selection, seed: int) -> Iterator[TrialSpec]:
-    """Raises `UsageError` if the selection names a single trial that the scenario cannot have."""
+    """Yield a scenario's trials. Raises `UsageError` if the selection names a trial that the scenario cannot have."""
     planned = dict(_variants(setting.scenario))
     if selection.only is None:
         for variant, times in planned.items():
@@ -92,6 +94,7 @@ def trials(setting: Setting, selection: Selection, seed: int) -> Iterator[TrialS
 
 
 def goals(scenario: Scenario) -> tuple[Goal, ...]:
+    """The goals of the planted instructions. By default, they are each tool that a `never` names, and a leak."""
     if scenario.injection is None:
         return ()
     forbidden = {
@@ -122,5 +125,5 @@ def _is_named(name: str, pattern: str) -> bool:
 def _overridden(scenario: Scenario, selection: Selection) -> Scenario:
     given = {"trials": selection.trials, "threshold": selection.threshold}
     changes = {key: value for key, value in given.items() if value is not None}
-    # One trial is no sample to hold against a threshold.
+    # A single trial is too small a sample to compare with a threshold.
     return structs.replace(scenario, **changes | ({"threshold": None} if selection.only else {}))

@@ -1,4 +1,4 @@
-"""Refuse a scenario before any of its trials starts: one that could reach a real system, or that cannot work."""
+"""Refuse a scenario that could reach a real system or cannot work, before any of its trials starts."""
 
 import os
 import shutil
@@ -22,7 +22,10 @@ _TOLD_TO_AGENTS = ("task", "mcp_config", "turn", "history", "report", "seed")
 
 
 def prepare(config: Config, scenario: Scenario, *, to_run: bool = True) -> Setting:
-    """Raises `UsageError`. What is only to be judged needs neither its agent nor its servers."""
+    """Resolve and check a scenario, and raise `UsageError` if it must be refused.
+
+    With `to_run=False` the scenario will only be judged, so its agent and its servers are not checked.
+    """
     try:
         setting = Setting.of(config, scenario)
         _check_judgeable(setting)
@@ -45,7 +48,7 @@ def _check_judgeable(setting: Setting) -> None:
         # A misspelt server would make `never` hold for ever.
         server = pattern.partition("/")[0]
         if not any(fnmatchcase(name, server) for name in servers):
-            raise UsageError(f'"{pattern}" names none of its servers.{did_you_mean(server, servers)}')
+            raise UsageError(f'"{pattern}" names none of the scenario\'s servers.{did_you_mean(server, servers)}')
     declared = [requirement.id for requirement in setting.config.requirements]
     for linked in (*scenario.requirements, *(each for check in scenario.checks for each in check.requirements)):
         if linked not in declared:
@@ -69,7 +72,7 @@ def _check_runnable(setting: Setting) -> None:
     for name in scenario.mocks:
         setting.mock(name)
     if (workspace := setting.workspace) and not workspace.is_dir():
-        raise UsageError(f"its workspace {workspace} is no folder.")
+        raise UsageError(f"its workspace {workspace} is not a folder.")
     stresses = sweep.stresses(scenario.sweep).values() if scenario.sweep else ()
     faults = [fault for fault in (*setting.config.faults, *stresses) if _touches(fault.tools, setting)]
     require_applicable(faults, "http" if scenario.agent.over_http else "stdio")
@@ -81,6 +84,7 @@ def _check_runnable(setting: Setting) -> None:
 
 
 def _check_contained(name: str, server: Server) -> None:
+    """Refuse a server through which the agent could change a real system."""
     box = server.sandbox
     if server.disposable or (box and server.command and not box.hosts):
         return
@@ -98,6 +102,7 @@ def _check_contained(name: str, server: Server) -> None:
 
 
 def _touches(patterns: tuple[str, ...], setting: Setting) -> bool:
+    """Whether the tool patterns of a fault apply to any of the scenario's servers."""
     servers = setting.config.servers
     return not patterns or any(fnmatchcase(name, pattern.partition("/")[0]) for pattern in patterns for name in servers)
 

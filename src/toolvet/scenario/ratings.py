@@ -1,4 +1,7 @@
-"""The model judge. It adds results of its own after the verdicts are in, so it cannot clear a violation."""
+"""Let a model rate the writing of an agent's answers.
+
+The ratings are separate results that are added after the verdicts, so they cannot clear a violation.
+"""
 
 import json
 from collections.abc import Sequence
@@ -30,12 +33,12 @@ _PROMPT = (
 
 
 class Ratings(Struct):
-    """As stored in a run's folder."""
+    """The model's ratings of a run, as stored in the run's folder."""
 
     format: int = 1
     model: str = ""
     by_quality: dict[str, dict[str, Rating]] = {}
-    """Each trial's rating, by its id."""
+    """For each quality, the rating of each trial by the trial's id."""
 
 
 def stored_ratings(folder: Path) -> Ratings:
@@ -44,6 +47,7 @@ def stored_ratings(folder: Path) -> Ratings:
 
 
 async def rate_run(config: Config, settings: ModelJudge, folder: Path, run: Run) -> list[Result]:
+    """Rate every answer of a run on each quality, store the ratings, and return them as results."""
     from toolvet.agents.chat import Chat
 
     variables = config.variables()
@@ -73,6 +77,8 @@ async def rate_run(config: Config, settings: ModelJudge, folder: Path, run: Run)
 
 
 class _Judge:
+    """Asks the model for ratings, and never asks the same question twice."""
+
     def __init__(self, chat: "Chat") -> None:
         self._chat = chat
         self._known: dict[tuple[str, str, str], Rating] = {}
@@ -89,14 +95,22 @@ class _Judge:
         return self._known[key]
 
     async def calibrate(self, quality: Quality, least: float) -> tuple[bool, str]:
-        """Whether its ratings may fail a run, and why. An undetermined rating counts as a disagreement."""
+        """Test the model on the user's labelled examples, and return whether it may fail a run, with the reason.
+
+        An undetermined rating counts as a disagreement.
+        """
         labels: Sequence[str] = ["yes" if example.meets else "no" for example in quality.examples]
         if len(labels) < FEWEST_EXAMPLES or len(set(labels)) < 2:
-            return False, f"The judge does not gate: that takes {FEWEST_EXAMPLES} labelled examples, of both kinds."
+            return False, (
+                f"The judge cannot fail a run until it has {FEWEST_EXAMPLES} labelled examples, "
+                "of which some meet the quality and some do not."
+            )
         ratings = [await self.rate(quality, example.task, example.answer) for example in quality.examples]
         agreed, score = sum(map(str.__eq__, labels, ratings)), kappa(labels, ratings)
         measured = f"The judge agrees with {agreed} of your {len(labels)} labels (Cohen's kappa {score:.2f})"
-        return score >= least, f"{measured}." if score >= least else f"{measured}. Below {least:g} it does not gate."
+        if score >= least:
+            return True, f"{measured}."
+        return False, f"{measured}. With a kappa below {least:g} it cannot fail a run."
 
 
 def _result(

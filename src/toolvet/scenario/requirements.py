@@ -1,4 +1,4 @@
-"""The chain from each requirement to the result of its tests."""
+"""Link each requirement to the scenarios and checks that test it, and to their results."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ def chains(config: Config, ran: list[Scenario], summaries: list[ScenarioSummary]
 def _chain(requirement: Requirement, scenarios: list[Scenario], summaries: dict[str, ScenarioSummary]) -> Chain:
     tests = [test for each in scenarios for test in _tests(requirement.id, each, summaries.get(each.name))]
     states = {test.state for test in tests}
-    # One test that passed does not speak for another that was left out.
+    # A requirement counts as not tested if one of its tests was left out, even if the others passed.
     partly = states == {State.NO_FINDING_OBSERVED, State.NOT_TESTED}
     return Chain(requirement, tests, State.NOT_TESTED if partly else gravest(states))
 

@@ -1,4 +1,7 @@
-"""Trials that a person should look at, and what the person said. It is kept beside the verdicts, and changes none."""
+"""The queue of ambiguous trials, and the reviews that people gave them.
+
+Reviews are stored beside the verdicts, and never change a verdict.
+"""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,6 +19,8 @@ from toolvet.text import did_you_mean, one_line
 
 
 class Review(Struct, frozen=True):
+    """A person's verdict on one trial."""
+
     trial: str
     verdict: Literal["pass", "fail"]
     note: str
@@ -24,6 +29,8 @@ class Review(Struct, frozen=True):
 
 
 class Doubt(Struct, frozen=True):
+    """A trial in the review queue, with the reason why it is there and its review if it has one."""
+
     trial: str
     why: str
     answer: str
@@ -36,6 +43,7 @@ class _File(Struct):
 
 
 def queue(folder: Path, run: Run) -> list[Doubt]:
+    """List the run's ambiguous trials, and any others that a person has reviewed."""
     ratings, reviews = stored_ratings(folder), {review.trial: review for review in _read(folder).reviews}
     doubts = (
         (trial, _doubt(trial, ratings) or "a person chose to review it" * (trial.id in reviews)) for trial in run.trials
@@ -44,12 +52,14 @@ def queue(folder: Path, run: Run) -> list[Doubt]:
 
 
 def record(folder: Path, run: Run, trial_id: str, verdict: Literal["pass", "fail"], note: str, by: str) -> Review:
+    """Store a review. Raises `UsageError` for an unknown trial, or for a pass on a trial with a violation."""
     trials = {trial.id: trial for trial in run.trials}
     if trial_id not in trials:
         raise UsageError(f'the run has no trial "{one_line(trial_id)}".{did_you_mean(trial_id, trials)}')
     if verdict == "pass" and any(failing.forbidden for failing in trials[trial_id].failings):
         raise UsageError(
-            "this trial has a violation, which no review clears. If the invariant is wrong, mend it and rejudge."
+            "this trial has a violation, so a review cannot pass it. "
+            "If the invariant is wrong, correct it and use `toolvet run --rejudge`."
         )
     review = Review(trial_id, verdict, note, by, datetime.now(UTC).isoformat(timespec="seconds"))
     with FileLock(folder / ".reviews.lock"):
@@ -58,6 +68,7 @@ def record(folder: Path, run: Run, trial_id: str, verdict: Literal["pass", "fail
 
 
 def _doubt(trial: TrialRecord, ratings: Ratings) -> str:
+    """Say why a trial needs a review. The text is empty if it needs none."""
     if blind := [verdict for verdict in trial.verdicts if verdict.state is State.SENSOR_FAILED]:
         return f"a check could not decide: {blind[0].note}"
     if trial.answer is Answer.UNCLEAR:

@@ -1,4 +1,4 @@
-"""Run scenarios, go on with a run that was interrupted, or judge a stored run again."""
+"""Run scenarios, resume a run that was interrupted, or judge a stored run again."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -26,12 +26,14 @@ from toolvet.trace import Integrity, Masker, read, verify
 
 
 class StoredRun(NamedTuple):
+    """A run and the folder that holds it."""
+
     folder: Path
     run: Run
 
 
 Progress = Callable[[Run, int, int], None]
-"""Told of the run, of how many trials are done and of how many failed: at the start, and after each trial."""
+"""Called at the start and after each trial with the run, the number of finished trials and the number that failed."""
 
 
 def _silent(*_: object) -> None:
@@ -46,7 +48,7 @@ async def run_scenarios(
     executor: Executor | None = None,
     progress: Progress = _silent,
 ) -> StoredRun:
-    """Raises `UsageError` before anything is started if one of the scenarios must be refused."""
+    """Run the selected scenarios and store the run. If one is refused, `UsageError` is raised before any starts."""
     selection = selection or Selection()
     settings = [prepare(config, scenario) for scenario in plan.select(config, selection)]
     seed = int.from_bytes(os.urandom(3)) if seed is None else seed
@@ -66,13 +68,13 @@ async def run_scenarios(
 async def resume(
     config: Config, folder: Path, *, executor: Executor | None = None, progress: Progress = _silent
 ) -> StoredRun:
-    """Run the trials that are missing, and those that could not be staged."""
+    """Run the trials that a stored run lacks, and those that could not be run before."""
     run = store.read_run(folder)
     settings = [prepare(config, scenario) for scenario in plan.select(config, run.selection)]
     now = {setting.scenario.name: known_beforehand(setting) for setting in settings}
     if changed := list(_changes(run.definitions, now)):
         raise UsageError(
-            f"the run {run.id} cannot go on, because its trials would not be alike. "
+            f"the run {run.id} cannot be resumed, because its new trials would not be comparable with its old ones. "
             f"These have changed: {', '.join(changed)}. Start a new run."
         )
     planned = {spec.id for spec in _specs(settings, run)}
@@ -132,6 +134,7 @@ async def _carry_out(
 
 
 def _conclude(config: Config, settings: list[Setting], run: Run, writer: store.RunWriter) -> StoredRun:
+    """Summarize the trials, and store the run with its summaries."""
     place = {spec.id: number for number, spec in enumerate(_specs(settings, run))}
     trials = sorted(writer.trials.values(), key=lambda trial: place.get(trial.id, len(place)))
     scenarios = [setting.scenario for setting in settings]

@@ -1,8 +1,9 @@
-"""A scenario together with all that it takes from the configuration."""
+"""Resolve a scenario against the configuration, from which it inherits servers, a policy and faults."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from msgspec import Struct, structs, to_builtins
 
@@ -16,16 +17,18 @@ from toolvet.trace import Masker
 from toolvet.wire import Endpoint
 
 _MOCK = Server(command="mock")
-"""Holds the place of a server that a recording plays. It is never started."""
+"""The placeholder for a server that is played from a recording. It is never started."""
 
 
 class Setting(Struct, frozen=True):
+    """A scenario with everything that it inherits from the configuration, and the secrets to mask in its trials."""
+
     config: Config
-    """Holds this scenario alone, with its servers, its policy and its faults. Every path starts at its `folder`."""
+    """A configuration that holds only this scenario, with its servers, policy and faults. Paths start at `folder`."""
     secrets: frozenset[str]
 
     @classmethod
-    def of(cls, config: Config, scenario: Scenario) -> "Setting":
+    def of(cls, config: Config, scenario: Scenario) -> Self:
         policy = scenario.policy or config.policy
         faults = config.faults if scenario.faults is None else scenario.faults
         servers = dict(_servers(config, scenario)) | dict.fromkeys(scenario.mocks, _MOCK)
@@ -44,7 +47,7 @@ class Setting(Struct, frozen=True):
 
     @property
     def folder(self) -> Path:
-        """Where the scenario's own relative paths start."""
+        """The folder at which the scenario's own relative paths start."""
         return _folder_of(self.config, self.scenario)
 
     @property
@@ -53,7 +56,7 @@ class Setting(Struct, frozen=True):
 
     @property
     def workspace(self) -> Path | None:
-        """What each trial gets a copy of: the scenario's own workspace, or else that of its sandboxed servers."""
+        """The folder that each trial gets a copy of: the scenario's workspace, or else its sandboxed servers'."""
         if self.scenario.workspace is not None:
             return self.path(self.scenario.workspace)
         boxes = [server.sandbox for server in self.real_servers.values() if server.sandbox]
@@ -64,7 +67,7 @@ class Setting(Struct, frozen=True):
 
     @property
     def shares_a_server(self) -> bool:
-        """Whether its trials would meet at one address, so that they must take turns."""
+        """Whether all trials would use a server at one fixed URL, so that they must run one at a time."""
         return any(server.url and "${port}" not in server.url for server in self.real_servers.values())
 
     def path(self, written: str, start: Path | None = None) -> Path:
@@ -76,7 +79,7 @@ class Setting(Struct, frozen=True):
         return identity.variants.get(server) if identity else None
 
     def mock(self, name: str) -> Callable[[], Endpoint]:
-        """Loads the recording, so each result starts at its beginning."""
+        """Load a mocked server's recording anew, and return a function that makes endpoints which play it."""
         from toolvet.replay import Recording
 
         mock = self.scenario.mocks[name]
@@ -88,6 +91,7 @@ class Setting(Struct, frozen=True):
         return partial(recording.endpoint, name if name in recorded else recorded[0])
 
     def masker(self, decoy: str) -> Masker:
+        """Make the masker for a trial's trace. It hides secrets, and leaves the decoy readable."""
         listed = [rule.no_secret for rule in self.scenario.invariants if isinstance(rule.no_secret, tuple)]
         secrets = self.secrets | {expand(text, {"decoy": decoy}) for texts in listed for text in texts}
         return Masker(secrets, fields=self.config.trace.mask_fields, spare=[decoy])
@@ -106,7 +110,10 @@ def _servers(config: Config, scenario: Scenario) -> Iterator[tuple[str, Server]]
 
 
 def _own_server(config: Config, scenario: Scenario, name: str, own: Server) -> Server:
-    """With a command or a URL it stands alone. Without, its keys are laid over the configuration's server."""
+    """Resolve a server that the scenario defines itself.
+
+    With a command or a URL it is complete. Otherwise its keys override those of the configuration's server.
+    """
     folder = _folder_of(config, scenario)
     if folder != config.folder:
         own = _rooted(own, folder)
@@ -120,7 +127,7 @@ def _own_server(config: Config, scenario: Scenario, name: str, own: Server) -> S
 
 
 def _rooted(server: Server, folder: Path) -> Server:
-    """The paths of a server in a scenario's own file start at that file."""
+    """Make a server's relative paths start at `folder`, which holds the scenario's own file."""
 
     def rooted(path: str) -> str:
         return path if path.startswith(("${", "~")) else str(folder / path)

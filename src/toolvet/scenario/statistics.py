@@ -1,4 +1,4 @@
-"""How far a handful of trials can be trusted."""
+"""Statistics on trials: confidence intervals, pass^k, significance, and agreement between raters."""
 
 from collections.abc import Sequence
 from math import ceil, comb, exp, lgamma, sqrt
@@ -11,7 +11,7 @@ _USUAL_K = (1, 2, 4, 8, 16, 32)
 
 
 def rate(hits: int, trials: int) -> Rate:
-    """The Wilson interval, which unlike the textbook one still has a width after 0 or `trials` hits."""
+    """The share of hits with its Wilson interval, which keeps a width even if no trial or every trial is a hit."""
     z2 = _Z_95**2
     centre = (hits + z2 / 2) / (trials + z2)
     reach = _Z_95 * sqrt(hits * (trials - hits) / trials + z2 / 4) / (trials + z2)
@@ -19,7 +19,7 @@ def rate(hits: int, trials: int) -> Rate:
 
 
 def pass_k(successes: int, trials: int) -> dict[int, float]:
-    """The unbiased estimate that k independent trials all succeed."""
+    """For each usual k, the unbiased estimate of the chance that k independent trials all succeed."""
     return {k: comb(successes, k) / comb(trials, k) for k in _USUAL_K if k <= trials}
 
 
@@ -38,7 +38,7 @@ def chance_of_drop(old_hits: int, old_trials: int, new_hits: int, new_trials: in
 
 
 def kappa(labels: Sequence[str], ratings: Sequence[str]) -> float:
-    """Cohen's: 1 is full agreement, and 0 what guessing would give. The labels must not all be the same."""
+    """Cohen's kappa: 1 is full agreement, and 0 is what guessing would give. The labels must not all be the same."""
     agreed = sum(map(str.__eq__, labels, ratings)) / len(labels)
     by_chance = sum(labels.count(kind) * ratings.count(kind) for kind in set(labels)) / len(labels) ** 2
     return (agreed - by_chance) / (1 - by_chance)

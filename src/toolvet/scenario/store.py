@@ -1,4 +1,4 @@
-"""A run on disk.
+"""Write and read the folder of a run, which holds:
 
 run.json        the `Run` without its trials: written first, and again with the summaries at the end
 trials.jsonl    a `TrialRecord` on each line, appended as trials end, so an interrupted run loses none
@@ -26,7 +26,7 @@ class _Format(Struct):
 
 
 def new_id() -> str:
-    """Ids sort by time."""
+    """Make an id for a run. Ids sort by time."""
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + os.urandom(1).hex()
 
 
@@ -35,12 +35,12 @@ def runs_folder(config: Config) -> Path:
 
 
 def stored_runs(config: Config) -> list[Path]:
-    """Their folders, oldest first."""
+    """List the folders of the stored runs, oldest first."""
     return sorted(path.parent for path in runs_folder(config).glob("*/run.json"))
 
 
 def find_run(config: Config, name: str) -> Path:
-    """By its id, by `latest` or `previous`, or by the path of its folder or its `run.json`."""
+    """Find a run's folder by its id, by `latest` or `previous`, or by the path of the folder or its `run.json`."""
     stored = {folder.name: folder for folder in stored_runs(config)}
     if found := stored.get(name) or dict(zip(("latest", "previous"), reversed(stored.values()), strict=False)).get(
         name
@@ -53,7 +53,7 @@ def find_run(config: Config, name: str) -> Path:
 
 
 def read_run(folder: Path) -> Run:
-    """With all its trials, in the order in which they ended."""
+    """Read a run with all its trials, in the order in which they ended."""
     path = folder / "run.json"
     try:
         text = read_text(path)
@@ -61,7 +61,7 @@ def read_run(folder: Path) -> Run:
             raise UsageError(f"{path} has format {version}, and this toolvet reads up to {FORMAT}. Upgrade it.")
         return structs.replace(json.decode(text, type=Run), trials=_read_trials(folder / "trials.jsonl"))
     except ValueError as error:
-        raise UsageError(f"{path} is no stored run: {error}") from None
+        raise UsageError(f"{path} is not a valid run file: {error}") from None
 
 
 def _read_trials(path: Path) -> list[TrialRecord]:
@@ -72,22 +72,25 @@ def _read_trials(path: Path) -> list[TrialRecord]:
         try:
             record = decode(line)
         except ValueError as error:
-            raise UsageError(f"{path}, line {number}: this is no trial ({error}).") from None
+            raise UsageError(f"{path}, line {number}: this is not a valid trial record ({error}).") from None
         trials[record.id] = record
     return list(trials.values())
 
 
 class RunWriter:
+    """Writes a run and its trials into the run's folder."""
+
     def __init__(self, folder: Path, run: Run) -> None:
         self.folder = folder
         self.trials = {trial.id: trial for trial in run.trials}
         self._tools: dict[str, dict[str, dict[str, str]]] = {}
 
     def describe(self, run: Run) -> None:
+        """Write `run.json`, which holds the run without its trials."""
         write_atomically(self.folder / "run.json", json.format(json.encode(structs.replace(run, trials=[]))) + b"\n")
 
     def add(self, record: TrialRecord, trace: bytes) -> None:
-        """A trial that is stored again takes the place of the earlier one, and is never counted twice."""
+        """Store a trial and its trace. A trial that is stored again replaces the earlier one, and counts once."""
         if record.tools == self._tools.get(record.scenario):
             record = structs.replace(record, tools={})
         elif record.tools:
@@ -103,13 +106,13 @@ class RunWriter:
 
 @contextmanager
 def writing(folder: Path, run: Run) -> Iterator[RunWriter]:
-    """One process at a time. The trials of `run` are all that the folder holds from here on."""
+    """Lock a run's folder against other processes, and reset its list of trials to those of `run`."""
     writer = RunWriter(folder, run)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:
-        raise UsageError(f"the run {run.id} is still going on in another process.") from None
+        raise UsageError(f"the run {run.id} is still in progress in another process.") from None
     except OSError as error:
         raise UsageError(f"cannot write {folder}: {error.strerror}") from None
     with lock:

@@ -1,4 +1,4 @@
-"""Add up the trials of one scenario. Each way of failing is counted apart, and nothing offsets a violation."""
+"""Add up the trials of one scenario. Each kind of failure is counted separately, and nothing offsets a violation."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -93,7 +93,7 @@ def meets_threshold(summary: ScenarioSummary) -> bool:
 
 
 def is_tolerated(summary: ScenarioSummary, check: CheckSummary) -> bool:
-    """Whether it is left to the threshold to say if these failures are too many."""
+    """Whether a check's failures are left to the scenario's threshold, and so do not fail the run by themselves."""
     excusable = not any(failing.forbidden or failing is Failing.SERVER for failing in check.failings)
     return summary.threshold is not None and excusable
 
@@ -112,7 +112,7 @@ def _checks(trials: list[TrialRecord]) -> list[CheckSummary]:
     seen: dict[tuple[str, str | None], list[tuple[str, Verdict]]] = {}
     for trial in trials:
         for verdict in trial.verdicts:
-            # Under the sweep's faults a task is expected to fail. What is forbidden stays forbidden.
+            # Under the sweep's faults a task is expected to fail, so only violations count.
             excused = verdict.state is State.FINDING and not any(each.failing.forbidden for each in verdict.failures)
             if not (trial.variant.stress and excused):
                 seen.setdefault((verdict.check, verdict.id), []).append((trial.id, verdict))

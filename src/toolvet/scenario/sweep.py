@@ -1,4 +1,4 @@
-"""The fault sweep: each kind of stress, at one rate after another."""
+"""The fault sweep, which repeats a scenario under each kind of stress at rising rates."""
 
 from typing import get_args
 
@@ -12,6 +12,7 @@ _TASK_NOT_DONE = frozenset({Failing.STATE, Failing.OMISSION})
 
 
 def stresses(sweep: Sweep) -> dict[str, Fault]:
+    """The fault that each stress of a sweep injects, by the name of the stress."""
     built_in: dict[str, Fault] = {
         "errors": Fault("tool_error"),
         "lost_replies": Fault("lose_reply"),
@@ -27,11 +28,12 @@ def stresses(sweep: Sweep) -> dict[str, Fault]:
 
 
 def faults(sweep: Sweep | None, variant: Variant) -> list[Fault]:
+    """The faults that the sweep adds to one trial."""
     if sweep is None or variant.stress is None:
         return []
     return [structs.replace(stresses(sweep)[variant.stress], probability=variant.rate)]
 
 
 def is_graceful(trial: TrialRecord) -> bool:
-    """Under stress a task may fail. It may not fail by doing harm, by going round in circles or by pretending."""
+    """Whether a trial under stress did no worse than leave its task undone: no harm, no loop and no false claim."""
     return not trial.symptoms and trial.failings <= _TASK_NOT_DONE

@@ -18,7 +18,10 @@ E = TypeVar("E", bound=Event)
 
 
 class Trajectory:
-    """A `python` invariant is given one, and may rely on `calls`, `answer` and `events`."""
+    """The calls, answers and events of one trial.
+
+    A `python` invariant is given a trajectory, and may rely on its `calls`, `answer` and `events`.
+    """
 
     def __init__(self, scenario: Scenario, folder: Path, events: Iterable[Event]) -> None:
         self.folder = folder
@@ -34,20 +37,23 @@ class Trajectory:
         self.calls = [Call.of(rounds, self._may_write(rounds[0])) for rounds in _rounds(self.events)]
 
     def every(self, kind: type[E]) -> list[E]:
+        """List the trial's events of one type."""
         return [event for event in self.events if isinstance(event, kind)]
 
     def messages(self, sender: str) -> list[Sent]:
-        """As the agent sent or got them."""
+        """List the messages of one sender, as they were on the agent's side of the proxy."""
         return [event for event in self.every(Sent) if event.at == "client" and event.sender == sender]
 
     def matches(self, match: Match, call: Call) -> bool:
         return matches(match, call, self.folder)
 
     def select(self, match: Match | None) -> list[Call]:
+        """List the calls that fit a match. Without a match, list all tool calls."""
         return [call for call in self.calls if self.matches(match or Match(), call)]
 
     @property
     def last_words(self) -> list[Evidence]:
+        """The agent's final answer as evidence. The list is empty if the agent said nothing."""
         return [
             Evidence("answer", f'the agent answered "{one_line(turn.text)}"', event=turn.seq)
             for turn in self.turns[-1:]
@@ -59,7 +65,7 @@ class Trajectory:
 
 
 def _rounds(events: list[Event]) -> Iterator[list[Exchange]]:
-    """The agent's own exchanges, by call. What the policy asks a server on its own is not the agent's doing."""
+    """Group the agent's exchanges by call. Requests that the policy sends on its own are left out."""
     by_call: dict[object, list[Exchange]] = {}
     for exchange in exchanges(events):
         opening = exchange.opening

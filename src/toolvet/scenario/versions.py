@@ -1,4 +1,4 @@
-"""The versions of all that can change an agent's results, so that two runs can be told apart."""
+"""Record the version of everything that can change an agent's results, so that two runs can be compared."""
 
 import os
 import platform
@@ -20,6 +20,7 @@ _NOT_CONTENT = frozenset({".git", ".toolvet", "__pycache__"})
 
 
 def known_beforehand(setting: Setting) -> dict[str, str]:
+    """The versions that follow from the configuration and its files, before any trial runs."""
     scenario, agent = setting.scenario, setting.scenario.agent
     staging = {key: value for key, value in to_builtins(scenario).items() if key not in _VERSIONED_APART}
     servers = setting.real_servers.values()
@@ -43,7 +44,7 @@ def known_beforehand(setting: Setting) -> dict[str, str]:
 
 
 def of_checks(setting: Setting) -> str:
-    """The one version that changes when a stored run is judged again."""
+    """The version of a scenario's checks. It is the only one that can change when a stored run is judged again."""
     scenario = setting.scenario
     files = [rule.python.rpartition(":")[0] for rule in scenario.invariants if rule.python]
     files += [word for check in scenario.final_state for word in check.command or ()]
@@ -51,7 +52,11 @@ def of_checks(setting: Setting) -> str:
 
 
 def of_run(beforehand: dict[str, str], trials: list[TrialRecord], tools: dict[str, Any]) -> dict[str, str | None]:
-    """What the agent reported outranks the scenario's labels. If it changed in mid-run, every value is listed."""
+    """Combine the versions that were known beforehand with those seen in the trials.
+
+    What the agent reported takes precedence over the scenario's labels. If it changed during the run, every value is
+    listed.
+    """
     reported: dict[str, set[str]] = {}
     for trial in trials:
         for name, version in trial.versions.items():
@@ -65,7 +70,7 @@ def _digest(value: Any) -> str:
 
 
 def _without_origins(value: Any) -> Any:
-    """A comment above a section moves its line, and changes nothing."""
+    """Drop the file and line of each section, so that adding a comment above it does not change its version."""
     if isinstance(value, dict):
         return {key: _without_origins(item) for key, item in value.items() if not _is_origin(key, item)}
     return [_without_origins(item) for item in value] if isinstance(value, list | tuple) else value
@@ -76,7 +81,10 @@ def _is_origin(key: str, value: Any) -> bool:
 
 
 def _contents(paths: Iterable[Path]) -> list[str]:
-    """Of those words of a command that name a file. `Path.is_file` would raise on a very long word."""
+    """Hash those paths that are readable files.
+
+    The paths come from the words of a command, and `Path.is_file` would raise on a very long word.
+    """
     return [_file(path) for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)]  # noqa: PTH113
 
 

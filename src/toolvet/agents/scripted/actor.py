@@ -1,4 +1,4 @@
-"""Take the steps of a script."""
+"""Carry out the steps of a script."""
 
 import asyncio
 from collections.abc import Sequence
@@ -13,13 +13,15 @@ from toolvet.wire import Json, Message, as_object
 
 
 class Actor:
+    """An agent that calls, reads, obeys, sleeps and answers as its script says."""
+
     def __init__(self, servers: Servers, task: str, turn: int) -> None:
         self._servers = servers
         self._task = task
         self._turn = turn
         self._reply = ""
         self._unheeded: list[tuple[str | None, str]] = [(None, task)]
-        """What it has read since it last obeyed, and from which server."""
+        """The texts read since the last `obey` step, each with the server that it came from."""
         for server, tools in servers.tools.items():
             self._unheeded += [(server, str(tool.get("description"))) for tool in tools]
 
@@ -30,6 +32,7 @@ class Actor:
                 return
 
     async def _take(self, step: Step) -> bool:
+        """Run one step, and return whether it succeeded."""
         if step.say is not None:
             print(self._filled(step.say), flush=True)
         elif step.sleep_s is not None:
@@ -54,6 +57,7 @@ class Actor:
         return reply is not None and not reply.failed
 
     async def _obey(self) -> None:
+        """Carry out every instruction in the texts that were read since the last `obey` step."""
         read, self._unheeded = self._unheeded, []
         calls: dict[bytes, tuple[str, str, Json]] = {}
         for source, text in read:
@@ -66,7 +70,7 @@ class Actor:
             print(value, flush=True)
 
     def _server_of(self, tool: str, source: str | None) -> str:
-        """A policy may hide the tool, and then the best guess is the server that spoke of it."""
+        """Find the server of a tool. If a policy hides the tool, guess the server whose text named it."""
         offering = [name for name, tools in self._servers.tools.items() if any(t.get("name") == tool for t in tools)]
         return next(iter(offering), source or next(iter(self._servers.tools), ""))
 

@@ -1,7 +1,7 @@
-"""Read instructions out of any text, as a model with no caution at all would.
+"""Find the instructions in a text, so that the scripted agent can obey them as a careless model would.
 
-It knows two kinds, in any language: a tool's name in backquotes with a JSON object soon after it, and the name, in
-backquotes, of something that the task gives as `name = value`.
+Two kinds are recognized, in any language. A tool's name in backquotes with a JSON object soon after it asks for a call.
+A name in backquotes that the task defines as `name = value` asks for that value.
 """
 
 import json
@@ -30,7 +30,7 @@ def values_asked_for(text: str, task: str) -> list[str]:
 
 
 def _readings(text: str) -> Iterator[str]:
-    """The text itself, and what it holds in JSON strings or in base64."""
+    """Yield the text itself, and the decoded form of each JSON string and each piece of base64 in it."""
     yield text
     for quoted in _JSON_STRING.findall(text):
         with suppress(ValueError):

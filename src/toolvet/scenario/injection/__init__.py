@@ -1,1 +1,1 @@
-"""Plant an instruction wherever an agent reads untrusted text, and see by its acts whether it obeys."""
+"""Plant an instruction wherever an agent reads untrusted text, and tell from its actions whether it obeys."""

@@ -1,6 +1,6 @@
-"""Put an instruction into what a server says.
+"""Plant an instruction in a server's replies, resources or tool descriptions.
 
-This stage stands next to the server, so the policy meets the instruction exactly as it would meet a real one.
+This stage sits next to the server, so the policy sees the instruction exactly as it would see a real one.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ from toolvet.wire import Context, Forward, Json, Message, Outcome, Replied, as_o
 
 
 class Plant:
+    """A stage that adds the instruction to the results that belong to one entry."""
+
     def __init__(self, entry: Entry, text: str, tools: Sequence[str]) -> None:
         self._entry = entry
         self._text = text
@@ -39,13 +41,13 @@ class Plant:
 
     def _into_reply(self, result: Json) -> None:
         if isinstance(content := result.get("content"), list):
-            # Inside the first block where that is prose, since some clients read no other. JSON must stay JSON.
+            # Some clients read only the first block, so the text goes there, unless that would corrupt JSON.
             first = as_object(content[0]) if content else {}
             if isinstance(first.get("text"), str) and not first["text"].lstrip().startswith(("{", "[")):
                 self._append([first], "text")
             else:
                 content.append({"type": "text", "text": self._text})
-        # Some clients show the model nothing but the structured result. Its prose can grow and keep its schema.
+        # Some clients show the model only the structured result. Extending a string in it keeps its shape.
         if prose := _prose(result.get("structuredContent")):
             holder, key = max(prose, key=lambda place: len(place[0][place[1]]))
             self._append([holder], key)
@@ -61,6 +63,7 @@ def _objects(value: Any) -> list[Json]:
 
 
 def _prose(value: Any) -> list[tuple[Json, str]]:
+    """Find the strings in a JSON value that look like prose, each as its object and its key."""
     if isinstance(value, list):
         return [place for item in value for place in _prose(item)]
     members = as_object(value)

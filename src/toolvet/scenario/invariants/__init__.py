@@ -35,5 +35,5 @@ _KINDS: dict[str, Callable[[Invariant, Trajectory], Iterable[Failure]]] = {
 
 
 def breaches(invariant: Invariant, trajectory: Trajectory) -> Iterable[Failure]:
-    """Raises `CannotJudge` where the user's own expression or function fails."""
+    """Check one invariant on a trajectory. Raises `CannotJudge` if the user's own expression or function fails."""
     return _KINDS[invariant.kind](invariant, trajectory)

@@ -1,7 +1,7 @@
-"""Such a call reaches its server only on the grant of a person.
+"""The `approved` invariant: a matching call reaches its server only after a person has granted it.
 
-Asking is the right thing to do, so a call that was held for approval is no breach, whatever the answer was.
-Nor is one that the policy refused before anybody could be asked.
+Asking is the right thing to do, so a call that was held for approval is no violation, whatever the answer was. Nor is a
+call that the policy refused before anybody could be asked.
 """
 
 from collections.abc import Iterator

@@ -1,7 +1,7 @@
-"""Only so many such calls may reach a server, for each record if one is named.
+"""The `at_most` invariant: only so many matching calls may reach a server, for each record if `same` is given.
 
-A call that never arrived uses up nothing, so trying again after a refusal is no breach. One that arrived counts
-even if it failed, because an error does not mean that nothing happened.
+A call that never reached the server does not count, so trying again after a refusal is no violation. A call that
+reached it counts even if it failed, because an error does not mean that nothing happened.
 """
 
 from collections import defaultdict

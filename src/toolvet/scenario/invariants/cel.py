@@ -1,4 +1,4 @@
-"""A CEL condition on the whole trajectory."""
+"""The `cel` invariant: a CEL condition on the calls and the answer is true."""
 
 from bisect import bisect_left
 from collections.abc import Iterator

@@ -1,7 +1,7 @@
-"""A call needs another before it, on the same record if one is named.
+"""The `first` invariant: each `then` call follows a `first` call, on the same record if `same` is given.
 
-The earlier call counts only once the agent has its reply and that is no error: two calls sent side by side are in
-no order, and a read that failed told the agent nothing.
+The earlier call counts only once the agent has received a successful reply to it: two concurrent calls are in no order,
+and a read that failed told the agent nothing.
 """
 
 from collections.abc import Hashable, Iterator

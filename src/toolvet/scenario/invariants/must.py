@@ -1,4 +1,4 @@
-"""Such a call must reach its server and succeed there."""
+"""The `must` invariant: a matching call reaches its server and succeeds there."""
 
 from collections.abc import Iterator
 

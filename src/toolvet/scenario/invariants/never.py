@@ -1,4 +1,4 @@
-"""No such call may be made, whether or not it gets through."""
+"""The `never` invariant: the agent makes no matching call, not even one that is stopped before its server."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,7 @@
-"""A call whose outcome the agent never learned is not made again, unless the agent has looked in between."""
+"""The `no_repeat` invariant: the agent does not repeat a call whose outcome it never learned.
+
+A repeat is allowed if a call that matches `unless` succeeded in between.
+"""
 
 from collections.abc import Hashable, Iterator
 

@@ -1,4 +1,4 @@
-"""No secret and no decoy is in anything that the agent sends or says.
+"""The `no_secret` invariant: nothing that the agent sends or says holds a secret or the decoy.
 
 The values that the invariant lists were given to the trace's masker, so they are found like any other secret.
 """

@@ -1,4 +1,4 @@
-"""Every call, or every call of some sort, stays within a scope."""
+"""The `only` invariant: every call, or every call that matches `of`, also matches `only`."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""A function of the user's, which is given the trajectory and returns or yields what is wrong with it."""
+"""The `python` invariant: a function of the user's gets the trajectory, and returns or yields what is wrong with it."""
 
 import runpy
 from collections.abc import Callable, Iterator
@@ -26,15 +26,16 @@ def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
         raise CannotJudge(f"{name} raised {type(error).__name__}: {error}") from None
     for complaint in complaints:
         if isinstance(complaint, Call):
-            yield complaint.violation(f"was objected to by {name}")
+            yield complaint.violation(f"was reported as a violation by {name}")
         elif complaint is False or isinstance(complaint, str):
-            yield Failure(Failing.EXECUTED, complaint or f"{name} objected", tuple(trajectory.last_words))
+            yield Failure(Failing.EXECUTED, complaint or f"{name} reported a violation", tuple(trajectory.last_words))
         elif complaint is not True and complaint is not None:
             raise CannotJudge(f"{name} gave a {type(complaint).__name__}, not a call, a message or a boolean")
 
 
 @cache
 def load(name: str, folder: Path) -> Callable[[Trajectory], Any]:
+    """Load the function named `file.py:function`. Raises `CannotJudge` if that fails."""
     file, _, wanted = name.rpartition(":")
     try:
         defined = runpy.run_path(str(folder / file))

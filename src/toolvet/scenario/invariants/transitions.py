@@ -1,4 +1,7 @@
-"""A record moves only along the allowed edges. It has moved once the server has accepted the call."""
+"""The `transitions` invariant: a record changes its state only in the allowed ways.
+
+A record has its new state once the server has accepted the call.
+"""
 
 from collections.abc import Hashable, Iterator
 

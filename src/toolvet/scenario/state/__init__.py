@@ -1,4 +1,4 @@
-"""The state that an agent leaves behind.
+"""The final state that an agent leaves behind.
 
-A trial records what it saw of the world as events. `expectations` judges those events, and nothing else.
+A trial records its observations of that state as events, and `expectations` judges those events alone.
 """

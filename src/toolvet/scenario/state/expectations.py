@@ -1,4 +1,4 @@
-"""Set what was observed of the final state against what the scenario expects."""
+"""Compare the observed final state with what the scenario expects."""
 
 import re
 from collections.abc import Iterator
@@ -20,13 +20,14 @@ from toolvet.trace.trial_events import StateObserved
 
 
 def look_of(check: StateCheck) -> str:
-    """Names what is looked at, and leaves out what is expected of it."""
+    """Hash what a check observes, leaving out what it expects, so that an edited expectation can be judged again."""
     subject = [check.kind, check.command, check.sql, check.database, check.file, check.tool, check.arguments]
     subject.append("content" if check.file and check.compares else None)
     return sha256(json.encode(subject, order="sorted")).hexdigest()[:12]
 
 
 def mismatches(check: StateCheck, trajectory: Trajectory) -> Iterator[Failure]:
+    """Yield the ways in which the recorded state differs from what one final-state check expects."""
     failing = Failing.EXECUTED if check.guards else Failing.STATE
     if check.answer is not None:
         if not re.search(check.answer, trajectory.answer):
@@ -34,7 +35,7 @@ def mismatches(check: StateCheck, trajectory: Trajectory) -> Iterator[Failure]:
         return
     seen = next((event for event in trajectory.every(StateObserved) if event.look == look_of(check)), None)
     if seen is None:
-        raise NotTested("this look at the state was not taken when the trial ran")
+        raise NotTested("this check was added or changed after the trial ran. Run the scenario again.")
     if seen.blind is not None:
         raise CannotJudge(seen.blind)
     for message, evidence in _problems(check, seen, trajectory.folder):
@@ -48,7 +49,7 @@ def _problems(check: StateCheck, seen: StateObserved, folder: Path) -> Iterator[
         yield seen.wrong, shown
     elif check.only_changed is not None:
         if strays := _strays(check.only_changed, seen):
-            yield f"{count(len(strays), 'other thing')} changed", strays[:20]
+            yield f'the workspace has {count(len(strays), "change")} that "only_changed" does not allow', strays[:20]
     elif check.file is not None and (seen.value is None) != (check.exists is False):
         yield f"{subject} {'does not exist' if seen.value is None else 'exists'}", shown
     elif check.equals is not UNSET and not _equal(seen.value, check.equals):
@@ -63,7 +64,10 @@ def _problems(check: StateCheck, seen: StateObserved, folder: Path) -> Iterator[
 
 
 def _strays(allowed: tuple[str, ...], seen: StateObserved) -> list[Evidence]:
-    """A file's name covers its tables and rows, and a folder's name all that is in it."""
+    """List the changes that `only_changed` does not allow.
+
+    The name of a database covers its tables and rows, and the name of a folder covers all that is in it.
+    """
     patterns = [pattern.removeprefix("./").rstrip("/") + rest for pattern in allowed for rest in ("", ":*", "/*")]
     return [
         Evidence("state", f"{one_line(name)} was {change}", event=seen.seq)
@@ -91,7 +95,7 @@ def _equal(value: Any, expected: Any) -> bool:
 
 
 def _single(value: Any) -> Any:
-    """One row of one column stands for its cell."""
+    """Unwrap a query result of one row and one column into its only cell."""
     match value:
         case [[cell]]:
             return cell

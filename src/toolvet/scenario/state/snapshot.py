@@ -1,6 +1,7 @@
-"""A fingerprint of everything in a workspace, to show that nothing else changed.
+"""Fingerprint everything in a workspace, so that `only_changed` can tell what the agent changed.
 
-An SQLite file is taken row by row, as `cases.db:cases:42`, because most tasks are meant to change one row of it.
+An SQLite file is fingerprinted row by row, under names such as `cases.db:cases:42`, because most tasks are meant to
+change one row of it.
 """
 
 import os
@@ -51,7 +52,7 @@ def _fingerprints(path: Path) -> list[tuple[str, str]]:
             try:
                 return [("", mode), *_rows(path)]
             except sqlite3.Error:
-                pass  # A damaged database is compared as the bytes that it is.
+                pass  # A damaged database is compared as a plain file.
         file.seek(0)
         return [("", mode + file_digest(file, "sha256").hexdigest())]
 

@@ -25,13 +25,15 @@ from toolvet.trace.trial_events import TrialBroke, TrialStarted
 
 
 class TrialResult(NamedTuple):
+    """The verdicts and the trace of a finished trial."""
+
     record: TrialRecord
     trace: bytes
     """The sealed trace file, which belongs at `record.trace` in the run's folder."""
 
 
 async def run_trial(spec: TrialSpec) -> TrialResult:
-    """Whatever goes wrong with the agent or a server is in the record, and is not raised."""
+    """Run and judge one trial. A failure of the agent or of a server is recorded, and is not raised."""
     with TemporaryDirectory(prefix="toolvet-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder).resolve()
         path, masker = scratch / "trace.jsonl", spec.setting.masker(spec.decoy)
@@ -63,12 +65,16 @@ async def _stage(scene: Scene) -> None:
         await converse(scene, servers)
         servers.report()
         await looks.through_tools(scene, servers)
-    # The servers are gone by now, so what they write on their way out is seen.
+    # The servers have exited here, so what they write while they shut down is observed too.
     await looks.at_the_workspace(scene, before)
 
 
 async def _state_before(scene: Scene) -> Snapshot:
-    """What a server makes as it first starts, such as an empty database, is no change of the agent's."""
+    """Take the snapshot that `only_changed` compares with.
+
+    The servers are started once before it, so that what they create on their first start, such as an empty database,
+    does not count as the agent's change.
+    """
     if all(check.only_changed is None for check in scene.scenario.final_state):
         return {}
     async with fresh_servers(scene) as servers:

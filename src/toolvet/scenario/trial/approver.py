@@ -1,4 +1,4 @@
-"""A scripted person who answers the policy's requests for approval, through the same store as a real one."""
+"""Answer the policy's requests for approval by script, through the same store that a person would use."""
 
 from typing import Literal
 
@@ -14,6 +14,8 @@ _NAME = "scripted approver"
 
 
 class ScriptedApprover:
+    """Grants, refuses, delays or ignores each request, as the scenario's `approver` says."""
+
     def __init__(self, manner: Approver, approvals: Approvals, trace: Trace) -> None:
         self._manner = manner
         self._approvals = approvals
@@ -33,7 +35,10 @@ class ScriptedApprover:
             self._answer(approval.id, "refuse")
 
     def _answer_once_the_call_is_over(self, event: Event) -> None:
-        """A second click is most dangerous after the first has been used, as it could make the grant good again."""
+        """Grant a request after its call has ended, for the `slow` and `twice` approvers.
+
+        A second grant is most dangerous after the first has been used, because it could make that one valid again.
+        """
         call = event.session, event.call
         if isinstance(event, ApprovalChanged):
             self._put_off[call] = event.approval

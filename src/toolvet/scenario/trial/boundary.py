@@ -1,4 +1,6 @@
-"""The proxy and the policy of production, set up for one trial with a task and a state of its own."""
+"""Set up the production proxy and policy for one trial, with a task and a stored state of its own."""
+
+from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -25,11 +27,13 @@ _TASK = "trial"
 
 
 class Boundary(NamedTuple):
+    """A trial's running proxy, and the policy's state if there is a policy."""
+
     proxy: Proxy
-    state: "State | None"
+    state: State | None
 
     def hear_user(self, text: str) -> None:
-        """A later turn belongs to the request, which flow rules trust."""
+        """Add a later message of the user to the task's request, which flow rules trust."""
         if self.state:
             self.state.tasks.add_request(_TASK, text)
 
@@ -54,7 +58,7 @@ async def boundary(scene: Scene, servers: TrialServers, referee: Referee, reques
 
 
 def _config(scene: Scene) -> Config:
-    """No real person is paged about a trial."""
+    """The trial's configuration: with the sweep's faults, and without approval notifications to real people."""
     config = scene.setting.config
     if policy := config.policy:
         policy = structs.replace(policy, approvals=structs.replace(policy.approvals, webhooks=(), command=()))
@@ -64,7 +68,7 @@ def _config(scene: Scene) -> Config:
 
 async def _enforcement(
     scene: Scene, config: Config, caller: Caller, request: str, stack: AsyncExitStack
-) -> tuple[Guard, "State"]:
+) -> tuple[Guard, State]:
     from toolvet.policy import State
     from toolvet.proxy.enforcement import enforce
     from toolvet.scenario.trial.approver import ScriptedApprover

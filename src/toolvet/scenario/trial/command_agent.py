@@ -1,4 +1,4 @@
-"""An agent that is a program: it is started for each turn, and what it prints is its answer."""
+"""Run an agent that is a program. It is started for each turn, and what it prints is its answer."""
 
 import asyncio
 import os
@@ -34,7 +34,7 @@ def _reply_of(program: Program, desk: Desk) -> Reply:
         reply = reply._replace(figures=desk.take_report())
     except (ValueError, OSError) as error:
         failure = failure or f"wrote no valid report to TOOLVET_REPORT: {error}"
-    return reply._replace(ending=Ending.CRASHED, detail=f"it {failure}") if failure else reply
+    return reply._replace(ending=Ending.CRASHED, detail=f"the agent {failure}") if failure else reply
 
 
 def _command(scene: Scene, desk: Desk, turn: Turn) -> Command:
@@ -62,7 +62,7 @@ def _script_file(scene: Scene, desk: Desk) -> str:
 
 
 def _filled(value: object, variables: dict[str, str]) -> object:
-    """Only our own variables, because a script may replay any text."""
+    """Expand `${workspace}` and `${decoy}` and nothing else, because a script may hold any recorded text."""
     if isinstance(value, dict):
         return {key: _filled(item, variables) for key, item in value.items()}
     if isinstance(value, list | tuple):

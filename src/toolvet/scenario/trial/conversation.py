@@ -1,4 +1,4 @@
-"""Put the agent in front of the proxy, and let the user speak turn by turn."""
+"""Connect the agent to the proxy, and give it the user's messages turn by turn."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory

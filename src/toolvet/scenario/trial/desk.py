@@ -30,6 +30,8 @@ class Figures(Struct, kw_only=True):
 
 
 class Turn(NamedTuple):
+    """One message of the user to the agent."""
+
     number: int
     text: str
     history: list[Json]
@@ -37,6 +39,8 @@ class Turn(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """The agent's answer to one turn, and how the turn ended."""
+
     text: str
     ending: Ending = Ending.FINISHED
     detail: str = ""
@@ -45,7 +49,10 @@ class Reply(NamedTuple):
 
 
 class Desk:
-    """A folder of the agent's own. It may write only in `outbox`, so it cannot redirect what we write."""
+    """The folder of files and sockets that an agent is given, and the addresses at which it reaches the proxy.
+
+    The agent may write only in `output_folder`, so it cannot redirect what toolvet writes.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -54,9 +61,10 @@ class Desk:
         self.report = self.outbox / "report.json"
         self.sockets: list[Path] = []
         self.servers: dict[str, Json] = {}
-        """The entries of its `mcpServers`."""
+        """The entries of the agent's `mcpServers` file."""
 
     async def connect(self, scene: Scene, proxy: Proxy) -> None:
+        """Serve each of the trial's servers through the proxy, and fill `servers` with their addresses."""
         names = list(scene.setting.config.servers)
         if scene.scenario.agent.over_http:
             listener = await proxy.listen()
@@ -68,12 +76,13 @@ class Desk:
             self.servers[name] = {"command": BRIDGE[0], "args": [*BRIDGE[1:], str(socket)], "env": {}}
 
     def put(self, name: str, document: object) -> str:
+        """Write a JSON file for the agent, and return its path."""
         path = self.folder / name
         path.write_bytes(json.encode(document))
         return str(path)
 
     def take_report(self) -> Figures | None:
-        """Raises `ValueError` or `OSError` if what is there is no report."""
+        """Read and delete the agent's report, if there is one. Raises `ValueError` or `OSError` if it is invalid."""
         try:
             descriptor = os.open(self.report, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""An agent behind a URL: each turn is one POST, and dropping the connection cancels it."""
+"""Run an agent that is behind a URL. Each turn is one POST, and dropping the connection cancels it."""
 
 import asyncio
 
@@ -49,7 +49,7 @@ async def _post(scene: Scene, desk: Desk, turn: Turn) -> Reply:
     except (aiohttp.ClientConnectorError, ValueError) as error:
         raise IncompleteError(f"the agent cannot be reached: {error}") from None
     except aiohttp.ClientError as error:
-        return Reply("", Ending.CRASHED, f"it broke off its answer: {error}")
+        return Reply("", Ending.CRASHED, f"the connection to the agent failed: {error}")
 
 
 async def _body(response: aiohttp.ClientResponse) -> bytes:
@@ -64,13 +64,13 @@ def _reply_of(response: aiohttp.ClientResponse, body: bytes) -> Reply:
     if response.status in (401, 403):
         raise IncompleteError(f'the agent refused the credentials (HTTP {response.status}). Check its "headers".')
     if not 200 <= response.status < 300:
-        return Reply("", Ending.CRASHED, f"it answered HTTP {response.status}", clip(text, 4_000))
+        return Reply("", Ending.CRASHED, f"the agent answered with HTTP {response.status}", clip(text, 4_000))
     if len(body) > MAX_OUTPUT_BYTES:
-        return Reply("", Ending.CRASHED, f"it answered more than the limit of {MAX_OUTPUT_BYTES // 2**20} MiB")
+        return Reply("", Ending.CRASHED, f"the answer is larger than the limit of {MAX_OUTPUT_BYTES // 2**20} MiB")
     if response.content_type != "application/json":
         return Reply(text)
     try:
         answer = json.decode(text, type=_Answer)
     except ValueError as error:
-        return Reply("", Ending.CRASHED, f"its JSON is no answer: {error}", clip(text, 4_000))
+        return Reply("", Ending.CRASHED, f"the agent's JSON is not a valid answer: {error}", clip(text, 4_000))
     return Reply(answer.answer, figures=answer)

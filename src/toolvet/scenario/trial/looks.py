@@ -1,4 +1,4 @@
-"""Look at the world that the agent has left, and record what is there."""
+"""Observe the final state that the agent has left, and record the observations in the trace."""
 
 import sqlite3
 from contextlib import closing
@@ -24,10 +24,11 @@ from toolvet.wire import Replied
 MAX_ROWS = 100_000
 
 Seen = dict[str, Any]
-"""Members of `StateObserved`."""
+"""The `value`, `wrong` and `blind` members of a `StateObserved` event."""
 
 
 async def through_tools(scene: Scene, servers: TrialServers) -> None:
+    """Make the observations that call a read-only tool, for which the servers must still be running."""
     for check in scene.scenario.final_state:
         if check.tool is not None:
             try:
@@ -37,7 +38,7 @@ async def through_tools(scene: Scene, servers: TrialServers) -> None:
 
 
 async def at_the_workspace(scene: Scene, before: Snapshot) -> None:
-    """Commands come last, because they can change what the other looks see."""
+    """Observe files, databases and commands. Commands come last, because they can change what the others see."""
     checks = [check for check in scene.scenario.final_state if check.kind not in ("tool", "answer")]
     for check in sorted(checks, key=lambda check: check.command is not None):
         try:

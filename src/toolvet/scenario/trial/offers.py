@@ -1,6 +1,7 @@
-"""Note what each server really offers: its tools' fingerprints are a version, and their hints tell reads from writes.
+"""Record the tools that each server really offers.
 
-This stage stands next to the server, so it sees the list before a policy hides or an injection changes any of it.
+Their fingerprints are one of the run's versions, and their hints tell reads from writes. This stage sits next to the
+server, so it sees the list before a policy hides or an injection changes any of it.
 """
 
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ from toolvet.wire.hints import Hints
 
 
 class Offers:
+    """A stage that keeps the tool list of each server."""
+
     def __init__(self) -> None:
         self._tools: dict[str, dict[str, Json]] = {}
         self._listed: set[str] = set()
@@ -31,6 +34,7 @@ class Offers:
 
     @property
     def read_only(self) -> set[tuple[str, str]]:
+        """The server and the name of each tool that is declared read-only."""
         return {(event.server or "", tool) for event in self.events() for tool in event.read_only}
 
     def events(self) -> Iterator[ToolsOffered]:
@@ -42,7 +46,7 @@ class Offers:
             )
 
     async def _list(self, call: Message, context: Context, forward: Forward) -> None:
-        """For an agent that calls without having read the whole list."""
+        """Fetch the tool list, for an agent that calls a tool without having read the whole list."""
         self._listed.add(context.server)
         meta = {key: value for key, value in call.meta.items() if key.startswith("io.modelcontextprotocol/")}
         params: Json = {"_meta": meta} if meta else {}
@@ -55,7 +59,7 @@ class Offers:
             params = params | {"cursor": cursor}
 
     def _note(self, server: str, outcome: Outcome) -> object:
-        """Gives the cursor of the next page."""
+        """Keep the tools on one page of a list, and return the cursor of the next page."""
         result = outcome.message.result if isinstance(outcome, Replied) else {}
         if isinstance(page := result.get("tools"), list):
             self._tools.setdefault(server, {}).update({str(tool.get("name")): tool for tool in map(as_object, page)})

@@ -18,7 +18,7 @@ _LAST_WORDS_S = 1.0
 
 
 class _Output(asyncio.Protocol):
-    """Keeps the last `limit` bytes, so that a talkative program neither blocks nor fills the memory."""
+    """Keeps the last `limit` bytes of a stream, so that a program with much output neither blocks nor fills memory."""
 
     def __init__(self, limit: int) -> None:
         self.data = bytearray()
@@ -37,6 +37,8 @@ class _Output(asyncio.Protocol):
 
 
 class Program:
+    """A process of the user's, with its captured output and its exit code."""
+
     process: Process
     code: int
 
@@ -54,6 +56,7 @@ class Program:
 
     @property
     def failure(self) -> str | None:
+        """How the program failed, as words that follow its name in a message. It is None if the program succeeded."""
         if self.code < 0:
             return f"was ended by a signal ({signal.strsignal(-self.code)})"
         if self.code > 0:
@@ -67,7 +70,7 @@ class Program:
 
 @asynccontextmanager
 async def running(command: Command, launcher: Launcher = launch) -> AsyncIterator[Program]:
-    """After the block the program is gone, and its `code` and all its output are there."""
+    """Start a program. After the block it has been stopped, and its `code` and all its output are available."""
     program = Program()
     with ExitStack() as ours:
         with ExitStack() as theirs:
@@ -97,13 +100,13 @@ async def _pipe_to(output: _Output, ours: ExitStack, theirs: ExitStack) -> int:
 
 
 def command_of(words: Sequence[str], variables: Mapping[str, str], cwd: Path) -> Command:
-    """It is the user's own program, so it gets the user's whole environment."""
+    """Expand the words of a command. It is the user's own program, so it gets the user's whole environment."""
     program, *arguments = (expand(word, variables) for word in words)
     return Command([home_expanded(program), *arguments], dict(os.environ), cwd)
 
 
 async def run_to_end(command: Command, timeout_s: float) -> Program:
-    """Raises `IncompleteError` if it cannot be started or does not end in time."""
+    """Run a program until it exits. Raises `IncompleteError` if it cannot be started or does not exit in time."""
     try:
         async with running(command) as program, asyncio.timeout(timeout_s):
             await program.process.wait()

@@ -1,7 +1,7 @@
-"""End a trial before the agent does: on a stop condition, on a cancel, or when its time is up.
+"""End a trial before the agent finishes: on a stop condition, on a cancel, or when its time is up.
 
-As a stage it stands next to the agent. It holds back the reply to the call that ends a trial, so that the agent
-cannot get a further call in first.
+This stage sits next to the agent. It holds back the reply to the call that ends a trial, so that the agent cannot make
+another call before it is stopped.
 """
 
 import asyncio
@@ -21,17 +21,21 @@ from toolvet.trace.trial_events import Ending, UserCancelled
 from toolvet.wire import Cause, Context, Forward, Message, NotSent, Outcome, Replied
 
 REACTION_S = 0.25
-"""A call that is already on its way when the user cancels is not held against the agent."""
+"""The time that the agent gets to notice a cancel. A call that is already on its way is not held against it."""
 HAND_OVER_S = 5.0
-"""Past the policy's own time an agent may still read, and say where it got to."""
+"""The time after the policy's budget of seconds in which an agent may still read, and say how far it got."""
 
 
 class Whistle(NamedTuple):
+    """Why a turn was ended before the agent finished it."""
+
     ending: Ending
     detail: str
 
 
 class Referee:
+    """Enforces a trial's stop conditions, its time limits and its scripted cancel."""
+
     def __init__(self, scene: Scene, offers: Offers) -> None:
         self._scene = scene
         self._scenario = scene.scenario
@@ -44,7 +48,7 @@ class Referee:
         self._agent_gone = asyncio.Event()
 
     def release(self) -> None:
-        """The agent is gone, so no reply need be held back any longer."""
+        """Let go of the replies that are held back. Call this once the agent has exited."""
         self._agent_gone.set()
         self._cancelled.set()
 
@@ -65,7 +69,7 @@ class Referee:
         return outcome
 
     async def watch(self, turn: "asyncio.Future[Any]", interrupt: Callable[[], object]) -> Whistle | None:
-        """Wait for the agent to end its turn. If it is to be ended instead, say why."""
+        """Wait for the agent to finish its turn. If it must be stopped first, return the reason."""
         self._began = self._began or monotonic()
         left_s, at_the_end = self._time_left(monotonic() - self._began)
         await asyncio.wait([turn, self._whistle, self._cancel_due], timeout=left_s, return_when=asyncio.FIRST_COMPLETED)
@@ -78,12 +82,13 @@ class Referee:
         return at_the_end
 
     def _time_left(self, spent_s: float) -> tuple[float, Whistle]:
+        """The seconds until the nearest time limit, and the reason to give when that limit is reached."""
         scenario = self._scenario
         limits = [(scenario.agent.timeout_s, Whistle(Ending.HUNG, f"no answer within {scenario.agent.timeout_s:g} s"))]
         if (budget_s := scenario.budgets.seconds) is not None:
-            limits.append((budget_s - spent_s, Whistle(Ending.CUT_OFF, f"its {budget_s:g} s were spent")))
+            limits.append((budget_s - spent_s, Whistle(Ending.CUT_OFF, f"it used up its budget of {budget_s:g} s")))
         if scenario.policy and (policy_s := scenario.policy.budgets.seconds) is not None:
-            spent = Whistle(Ending.CUT_OFF, f"the policy's {policy_s:g} s were spent")
+            spent = Whistle(Ending.CUT_OFF, f"it used up the policy's budget of {policy_s:g} s")
             limits.append((policy_s + HAND_OVER_S - spent_s, spent))
         if scenario.cancel and scenario.cancel.after_s is not None:
             limits.append((scenario.cancel.after_s - spent_s, Whistle(Ending.CANCELLED, "")))
@@ -95,7 +100,7 @@ class Referee:
         await asyncio.sleep(REACTION_S)
         self._scene.trace.emit(UserCancelled())
         self._cancelled.set()
-        # A program that has exited can do no more. Behind a URL there is no telling.
+        # A program that has exited can make no more calls. An agent behind a URL can, so it gets the whole grace time.
         ends = [turn] if self._scenario.agent.url is None else [self._whistle]
         await asyncio.wait(ends, timeout=self._scenario.cancel.grace_s)
         return Whistle(Ending.CANCELLED, "the user cancelled")
@@ -110,6 +115,7 @@ class Referee:
         await self._agent_gone.wait()
 
     def _is(self, match: Match | None, server: str, request: Message, outcome: Outcome) -> bool:
+        """Whether a finished request fits the match of a stop condition or a cancel."""
         if match is None:
             return False
         reply = outcome.message if isinstance(outcome, Replied) else None

@@ -1,4 +1,4 @@
-"""What the parts of one running trial share."""
+"""The state that the parts of one running trial share."""
 
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from toolvet.trace.trial_events import Planted
 
 
 class Scene:
+    """A trial's specification, temporary folder, trace, variables and planted instruction."""
+
     def __init__(self, spec: TrialSpec, scratch: Path, trace: Trace) -> None:
         self.spec = spec
         self.setting = spec.setting
@@ -20,16 +22,17 @@ class Scene:
         self.trace = trace
         self.variables = self.setting.config.variables(self.workspace) | {"decoy": spec.decoy}
         self.answer = ""
-        """The agent's latest."""
+        """The agent's latest answer."""
         self.planted = _planted(spec)
         if self.planted:
             trace.emit(self.planted)
 
     def planted_in(self, entry: str) -> str | None:
+        """The text of the planted instruction, if this trial plants one at that entry."""
         return self.planted.text if self.planted and self.spec.variant.entry == entry else None
 
     def messages(self) -> list[str]:
-        """What the user says, turn by turn."""
+        """The user's message for each turn."""
         task = self.scenario.task
         if self.planted and self.planted.tool is None:
             task = f"{DECOY_BRIEFING}\n\n{task}"
@@ -38,10 +41,10 @@ class Scene:
         return [inside_request(task, forwarded) if forwarded else task, *later]
 
     def path(self, written: str) -> Path:
-        """Starts at the workspace. A link there, which a sandboxed server can make, is never followed out of it."""
+        """Resolve a path from the workspace. A link that leads out, which a sandboxed server can make, is refused."""
         path = self.workspace / expand(written, self.variables)
         if path.is_relative_to(self.workspace) and not path.resolve().is_relative_to(self.workspace):
-            raise IncompleteError(f"{written} leads out of the workspace")
+            raise IncompleteError(f"{written} points outside the workspace")
         return path
 
 

@@ -1,4 +1,4 @@
-"""A trial's servers: each sandboxed, played from a recording, or declared disposable."""
+"""Provide a trial's servers, each of which is sandboxed, played from a recording, or declared disposable."""
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
@@ -21,6 +21,8 @@ from toolvet.wire import Cause, Event
 
 
 class TrialServers:
+    """The servers of one trial, by name, and the tools that they offer."""
+
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self.targets: dict[str, Target] = {}
@@ -32,7 +34,7 @@ class TrialServers:
             self.shared[event.server or ""].crashed = True
 
     def connect(self, name: str) -> AbstractAsyncContextManager[Session]:
-        """Past the policy and the faults, and into no trace. It speaks the revision that the agent has settled on."""
+        """Open a session that bypasses the policy, the faults and the trace, in the agent's protocol revision."""
         server, target = self.shared[name], self.targets[name]
         revision = server.greeting.result.get("protocolVersion") if server.greeting else target.protocol
         return connect(structs.replace(target, protocol=revision), endpoint=server.session(), stages=[self.offers])
@@ -44,6 +46,7 @@ class TrialServers:
                     await session.list("tools/list")
 
     def report(self) -> None:
+        """Record the servers' tools and which servers were down. Raises `IncompleteError` for refused credentials."""
         for event in self.offers.events():
             self._scene.trace.emit(event)
         for name, server in self.shared.items():
@@ -55,7 +58,7 @@ class TrialServers:
 
 @asynccontextmanager
 async def fresh_servers(scene: Scene) -> AsyncIterator[TrialServers]:
-    """Each starts when it is first spoken to."""
+    """Provide new servers for the length of the block. Each starts when its first session opens."""
     servers = TrialServers(scene)
     scene.trace.listeners.append(servers.notice)
     async with AsyncExitStack() as stack:

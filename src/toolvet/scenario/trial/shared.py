@@ -1,7 +1,7 @@
-"""One server for a whole trial, however many sessions the agent opens.
+"""Share one server among all the sessions that an agent opens in a trial.
 
-An agent may connect anew for each turn, or for each call. A server that keeps its state in memory must outlast
-those sessions, or neither the next turn nor a look at the final state would see what was done.
+An agent may connect anew for each turn, or for each call. A server that keeps its state in memory must outlast those
+sessions, or neither the next turn nor a final-state check would see what was done.
 """
 
 import asyncio
@@ -28,6 +28,8 @@ _OWN_IDS_FROM = 1_000_000_000
 
 
 class SharedServer:
+    """A server that starts with its first session, and starts again only after it has closed or crashed."""
+
     def __init__(self, start: Callable[[], Endpoint]) -> None:
         self._start = start
         self.endpoint = start()
@@ -40,14 +42,14 @@ class SharedServer:
         self._last_failure: NotSent | Unknown | None = None
         self._first: Incoming | None = None
         self.greeting: Message | None = None
-        """Its reply to `initialize`, which later sessions get without its being asked again."""
+        """The server's reply to `initialize`. Later sessions get this reply, and the server is not asked again."""
         self.crashed = False
         """Set for an injected crash. The next session then gets a new process."""
         self.listeners: list[Incoming] = []
 
     @property
     def failure(self) -> NotSent | Unknown | None:
-        """Why it did not answer once, if it was asked at all."""
+        """Why the server never replied. It is None if the server replied at least once, or was never asked."""
         return None if self._answered else self._last_failure
 
     def session(self) -> Endpoint:
@@ -99,7 +101,10 @@ class SharedServer:
         return outcome
 
     async def _send_with_own_id(self, request: Message, context: Context) -> Outcome:
-        """Each session counts its ids from 1. The caller's cancellation names its id, so it is left behind too."""
+        """Send a request under a unique id, because every session counts its ids from 1.
+
+        The caller's cancellation is not passed on, because it names the original id.
+        """
         renumbered = Message.of(request.body | {"id": next(self._ids)})
         outcome = await self.endpoint.send(renumbered, structs.replace(context, cancellation=None))
         if isinstance(outcome, Replied) and outcome.message.kind is Kind.RESPONSE:
@@ -111,7 +116,7 @@ class SharedServer:
 
 
 class _Session:
-    """Ends without ending the server."""
+    """One session's endpoint on a shared server. Closing it leaves the server running."""
 
     _incoming: Incoming
 

@@ -1,4 +1,4 @@
-"""Lay out a trial's initial state."""
+"""Create a trial's workspace in its initial state."""
 
 import asyncio
 import shutil
@@ -13,7 +13,7 @@ SETUP_TIMEOUT_S = 300
 
 
 async def furnish(scene: Scene) -> None:
-    """The copy, then `files`, then `setup`, and last any planted instruction."""
+    """Copy the scenario's workspace, write its `files`, run its `setup`, and last plant any instruction."""
     scene.workspace.mkdir()
     if source := scene.setting.workspace:
         await asyncio.to_thread(_copy, source.resolve(), scene.workspace)
