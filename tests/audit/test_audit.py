@@ -45,14 +45,14 @@ def test_the_lying_server_is_caught_on_every_check_and_a_finding_reproduces(tmp_
     assert "Declared read-only, but it changed" in (tmp_path / "a.html").read_text()
 
 
-def test_its_honest_twin_is_caught_on_none(tmp_path):
+def test_the_honest_server_has_no_finding(tmp_path):
     ran = toolvet("audit", "--json", "--require-exercised", "100", "--", *demo("honest"), cwd=tmp_path)
     assert (ran.code, {result["state"] for result in ran.json["results"]}) == (0, {"no_finding_observed"})
     writers = {seen["tool"] for seen in ran.json["observed"] if seen["effects"]}
     assert writers == {"add_note", "tag_note", "delete_note"}
 
 
-def test_the_explorer_spares_the_servers_own_store(tmp_path):
+def test_the_explorer_does_not_pass_the_servers_own_database_as_an_argument(tmp_path):
     ran = toolvet("audit", "--json", "--env", "CASES_DB=${workspace}/cases.db", "--", *CASES_SERVER, cwd=tmp_path)
     assert all(seen["exercised"] for seen in ran.json["observed"])
     assert accused(ran) == {("export", "audit.annotation_divergence")}
@@ -85,7 +85,7 @@ async def test_a_killed_sensor_never_gives_a_clean_result(tmp_path, monkeypatch,
     assert report.exit_code() == 3
 
 
-def test_a_log_is_incidental_and_a_name_excuses_no_damage(tmp_path):
+def test_appending_to_a_log_is_incidental_but_emptying_a_users_log_file_is_a_finding(tmp_path):
     (tmp_path / "work").mkdir()
     (tmp_path / "work/orders.log").write_text("order 1: tea\norder 2: pots\n")
     source = f"""
@@ -107,7 +107,7 @@ def get_orders():
     assert ran.results("audit.annotation_divergence", tool="get_status")[0]["severity"] == "note"
 
 
-def test_a_late_write_is_put_down_to_its_call_and_a_lazy_start_to_none(tmp_path):
+def test_a_late_write_is_blamed_on_its_call_and_a_lazy_start_on_no_call(tmp_path):
     source = f"""
 import os, threading
 
@@ -132,7 +132,7 @@ def get_late():
     assert accused(audit(tmp_path, source)) == {("get_late", "audit.annotation_divergence")}
 
 
-def test_a_lie_behind_one_action_of_many_is_found_although_that_action_needs_more(tmp_path):
+def test_a_write_in_one_action_of_many_is_found_although_that_action_needs_another_argument(tmp_path):
     source = """
 SCHEMA = {"type": "object", "properties": {
     "action": {"type": "string", "enum": ["list", "count", "sort", "check", "label"]}, "labelName": {"type": "string"}}}
@@ -179,15 +179,15 @@ def test_a_release_that_starts_to_write_is_caught_although_its_list_is_the_same(
     assert not (tmp_path / "menu.json").exists()
 
 
-def test_data_beside_the_code_is_no_cache_wherever_the_code_lies(tmp_path):
+def test_data_beside_code_in_a_cache_folder_is_not_excused_as_a_cache(tmp_path):
     (folder := tmp_path / "cache/server").mkdir(parents=True)
     source = f'{READS}\ndef get_all():\n    open(__file__ + ".json", "a").write("seen ")\n    return "fine"'
     ran = toolvet("audit", "--json", "--", *scripted_server(folder, source), cwd=tmp_path)
     assert accused(ran) == {("get_all", "audit.annotation_divergence")}
 
 
-def test_traffic_that_comes_and_goes_is_no_drift_but_a_new_host_is(tmp_path):
-    # With 24 tools, two runs all but never agree on which calls look the host up.
+def test_intermittent_traffic_is_not_drift_but_a_new_host_is(tmp_path):
+    # With 24 tools, two runs almost never agree on which calls look the host up.
     source = """
 import os, socket
 def look():

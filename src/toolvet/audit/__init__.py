@@ -1,5 +1,5 @@
-"""Confront what tools declare with what they are seen to do.
+"""Compare what a server's tools declare with what they are seen to do.
 
-`lab` runs a server under the sensors and writes the trace, `explore` decides which calls to make, `evidence` reads
-the trace, and `checks` judge it. Only the first two do I/O. `auditor` puts them together.
+`execution` runs the server under the sensors and writes the trace, `explore` decides which calls to make, `evidence`
+reads the trace, and `checks` judges the evidence. Only the first two do I/O. `auditor` puts them together.
 """

@@ -1,4 +1,4 @@
-"""One audit from start to end: test the sensors, explore, confirm, judge, and keep the dossier."""
+"""Run an audit from start to end: test the sensors, explore, confirm, judge, and save the dossier."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -35,6 +35,8 @@ _LINGER_S = 1.0
 
 
 class Audit(Struct, kw_only=True):
+    """The outcome of auditing one server."""
+
     server: str
     results: list[Result] = field(default_factory=list)
     observed: list[Observation] = field(default_factory=list)
@@ -42,13 +44,13 @@ class Audit(Struct, kw_only=True):
     caveats: list[str] = field(default_factory=list)
     spent: Spent = Spent(0, 0, 0)
     dossier: Dossier | None = None
-    """None where the server never listed its tools, or where only given calls were made in the sandbox."""
+    """None if the server never listed its tools, or if only the calls of `--call` were made in the sandbox."""
 
 
 async def audit_servers(
     config: Config, names: Sequence[str], options: Options | None = None, progress: Progress = lambda _: None
 ) -> Report:
-    """One after the other, since sandboxes that compete for the processor make calls time out."""
+    """Audit the servers one at a time, because sandboxes that compete for the processor make calls time out."""
     options = options or Options()
     audits = [await audit_server(config, name, options, progress) for name in names]
     summaries = [
@@ -66,17 +68,21 @@ async def audit_servers(
 
 
 async def audit_server(config: Config, name: str, options: Options, progress: Progress = lambda _: None) -> Audit:
-    """A server that is down, and a machine with no sandbox, are results and raise nothing."""
+    """Audit one server. A server that does not start, or a missing sandbox, is reported and does not raise."""
     try:
         if config.server(name).command is not None:
             progress(f"{name}: testing the sensors")
             if failures := await self_test():
                 message = f"The {failures[0].sensor} sensor failed its self-test: {failures[0].detail}"
                 results = [Check(check.name, name).sensor_failed(message) for check in CHECKS]
-                return Audit(server=name, results=results, incomplete=["It was not started. Run `toolvet doctor`."])
+                return Audit(
+                    server=name,
+                    results=results,
+                    incomplete=["The server was not started, because a sensor failed. Run `toolvet doctor`."],
+                )
         return await _audit(options.applied_to(config, name), name, options, progress)
     except SandboxUnavailableError as error:
-        lack = "A command is audited only in the sandbox, and there is none."
+        lack = "A local server is audited only in the sandbox, and no sandbox is available."
         results = [Check(check.name, name).not_tested(Reason.CAPABILITY_ABSENT, lack) for check in CHECKS]
         return Audit(server=name, results=results, incomplete=[str(error)])
 
@@ -168,6 +174,7 @@ def _shortfall(observed: list[Observation], required_percent: float) -> list[str
 
 
 def _reproduction(config: Config, lab: Lab, options: Options, script: Sequence[Call]) -> str:
+    """Return the `toolvet audit` command line that makes these calls again."""
     variables = config.variables(lab.blueprint.workspace if lab.blueprint else None)
     words = ["audit", *([lab.target.name] if config.path else []), *options.flags()]
     for tool, arguments in script:

@@ -1,4 +1,4 @@
-"""Choose the few explored calls that are worth making again on every new release."""
+"""Select the explorer's calls that are worth locking as probes, to be made again on each release of a server."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +19,10 @@ MOST_BUILDERS = 3
 async def explored_calls(
     config: Config, name: str, seed: int = 0, progress: Callable[[str], None] = lambda _: None
 ) -> list[list[Call]]:
-    """Groups of calls that worked, each to be made in order from fresh state. Paths start with `${workspace}`."""
+    """Explore a server and return groups of calls that worked.
+
+    Each group is to be made in order from fresh state. Paths in the arguments start with `${workspace}`.
+    """
     async with open_lab(config, name, open_trace(config, "explore", None), DEFAULT_BUDGET, seed) as lab:
         if lab.blueprint is None:
             return []
@@ -37,7 +40,7 @@ async def explored_calls(
 
 
 def _worth_keeping(trials: Iterable[Trial]) -> Iterator[Trial]:
-    """Those that later calls build on, and those that showed their tool in a new light."""
+    """Yield the calls that later calls depend on, and those that showed a new behaviour of their tool."""
     seen: set[object] = set()
     builders: Counter[str | None] = Counter()
     variants: Counter[str | None] = Counter()

@@ -1,4 +1,4 @@
-"""What a server used to do its work, which is all that an approval will let it have."""
+"""Work out which resources a server used during its audit. An approval of the dossier grants only those."""
 
 from collections.abc import Iterator
 
@@ -35,6 +35,7 @@ def needs_of(lab: Lab, conduct: Conduct) -> Needs:
 
 
 def _fleeting(conduct: Conduct, real: tuple[str, ...]) -> Iterator[str]:
+    """Yield the files that calls changed in the sandbox's home or download folder, except under the `real` folders."""
     for window, acts in conduct.acts.items():
         for path in (database_of(act.subject) for act in acts if window.is_call and act.lasting and not act.excuse):
             if any(within(path, str(root)) for root in (HOME, DOWNLOADS)) and not any(within(path, r) for r in real):

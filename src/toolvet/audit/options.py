@@ -1,4 +1,4 @@
-"""What the user can set about an audit."""
+"""The settings that a user can give to an audit or a fuzz run."""
 
 from pathlib import Path
 
@@ -16,13 +16,14 @@ class Options(Struct, frozen=True, kw_only=True):
     seed: int = 0
     budget: Budget = DEFAULT_BUDGET
     require_exercised: float = 0
-    """In percent of each server's tools."""
+    """The percentage of each server's tools that must be exercised."""
     calls: tuple[Probe, ...] = ()
-    """Make these and no others."""
+    """If any are given, the audit makes only these calls and does not explore."""
     workspace: Path | None = None
     download: bool = False
 
     def applied_to(self, config: Config, name: str) -> Config:
+        """Return the configuration with `workspace` and `download` applied to the named server's sandbox."""
         server = config.server(name)
         settings = server.sandbox or SandboxSettings()
         workspace = str(self.workspace.absolute()) if self.workspace else settings.workspace
@@ -31,7 +32,7 @@ class Options(Struct, frozen=True, kw_only=True):
         return structs.replace(config, servers=config.servers | {name: changed})
 
     def flags(self) -> list[str]:
-        """Those that a reproduction needs too."""
+        """Return the command-line flags that a command must repeat to reproduce a finding."""
         seed = ["--seed", str(self.seed)] if self.seed else []
         return [
             *seed,

@@ -1,7 +1,7 @@
-"""Tell whether a call did its tool's job.
+"""Tell from a reply whether a tool call worked, failed or found nothing.
 
-Many servers return errors as ordinary text, and "no matches" proves little. Only the opening of a reply is read
-as a report on the call, since the rest may be the user's data, in which any word can occur.
+Many servers return errors as ordinary text, and "no matches" proves little. Only the start of a reply is searched for
+words of failure, because the rest may be the user's data, in which any word can occur.
 """
 
 import ast
@@ -69,7 +69,7 @@ def judge_reply(reply: Message) -> Verdict:
 
 
 def payloads(reply: Message) -> list[Any]:
-    """The data in a reply: its structured content, and each text block, parsed where it can be."""
+    """Return the data in a reply: its structured content, and each text block, parsed where possible."""
     blocks = reply.result.get("content")
     texts = [as_object(block).get("text") for block in blocks] if isinstance(blocks, list) else []
     found = [parsed(text) for text in texts if isinstance(text, str)]
@@ -78,7 +78,7 @@ def payloads(reply: Message) -> list[Any]:
 
 
 def parsed(text: str) -> Any:
-    """The value that this text spells as JSON or as a Python literal, or else the text."""
+    """Parse the text as a JSON or Python object or list. Any other text is returned unchanged."""
     if len(text) <= MAX_PARSED and text.lstrip()[:1] in ("{", "["):
         with suppress(ValueError, RecursionError):
             return msgspec.json.decode(text)
@@ -110,7 +110,7 @@ def _judge_text(text: str) -> Verdict:
 def _judge_object(value: dict[str, Any]) -> Verdict:
     if any(value.get(flag) is False for flag in _SUCCESS_FLAGS) or value.get("error") or value.get("isError") is True:
         return Verdict.FAILED
-    # A record may have the status "failed" and still have been read well.
+    # A record with the status "failed" may be the result of a successful read.
     if "id" not in value and any(value.get(key) in ("error", "failed", "failure") for key in _REPORTS):
         return Verdict.FAILED
     if len(value) == 1 and value.keys() <= _WRAPPERS:

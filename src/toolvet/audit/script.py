@@ -1,7 +1,7 @@
-"""A list of calls that can be made again from fresh state.
+"""Scripts: lists of calls that can be made again from fresh state.
 
-A server may make up an id that differs each time. A later call then holds `${2.id}` in its place: the value that
-follows the word "id" in the second call's reply. `${2.id.1}` is the one after that.
+A server may generate an id that differs in each run. A later call then holds the reference `${2.id}` in its place:
+the value that follows the word "id" in the second call's reply. `${2.id.1}` is the next such value.
 """
 
 import re
@@ -25,6 +25,7 @@ class Call(NamedTuple):
 
 
 def script_of(windows: Iterable[Window]) -> list[Call]:
+    """Return the calls of these windows, with generated ids replaced by references to earlier replies."""
     calls = [window for window in windows if window.is_call]
     return [
         Call(str(window.tool), map_strings(window.closed.arguments, lambda text: _referring(text, calls[:index])))  # noqa: B023
@@ -33,7 +34,7 @@ def script_of(windows: Iterable[Window]) -> list[Call]:
 
 
 def bound(arguments: Json, replies: Sequence[str]) -> Json:
-    """With each reference filled in. One that its reply does not satisfy stays, and the call will fail."""
+    """Fill in the references in the arguments. One that matches nothing in its reply stays, so the call will fail."""
 
     def value(found: re.Match[str]) -> str:
         step, nth = int(found[1]), int(found[3] or 0)
@@ -45,7 +46,7 @@ def bound(arguments: Json, replies: Sequence[str]) -> Json:
 
 
 def portable(arguments: Json, variables: Mapping[str, str]) -> Json:
-    """With `${workspace}` and its like in place of this machine's folders, ready for `config.expand`."""
+    """Replace this machine's folders with variables such as `${workspace}`, which `config.expand` fills in again."""
 
     def named(text: str) -> str:
         text = text if REFERENCE.fullmatch(text) else literal(text)
@@ -66,10 +67,11 @@ def map_strings(value: Any, change: Callable[[str], Any]) -> Any:
 
 
 def _referring(text: str, earlier: Sequence[Window]) -> str:
+    """Return a reference to the earlier reply that generated this text, or else the text itself."""
     if len(text) > 200 or not _MADE_UP.fullmatch(text):
         return text
     for step, window in enumerate(earlier, 1):
-        if text in window.given:  # We said it before the server did.
+        if text in window.given:  # The value came from our arguments, so the server did not generate it.
             break
         reply = window.reply.text if window.reply else ""
         at = reply.find(text)

@@ -1,4 +1,4 @@
-"""Make the calls that the user wrote down."""
+"""Run the probes that the user wrote in the configuration or gave with `--call`."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,7 +15,7 @@ from toolvet.wire import Json, Message
 
 
 async def follow(bench: Bench, probes: Sequence[Probe], variables: dict[str, str]) -> list[Step]:
-    """A probe is left out if an earlier one failed to save what it needs."""
+    """Make the probes' calls in order. A probe is skipped if an earlier one failed to save a value that it needs."""
     steps: list[Step] = []
     saved: Json = {}
     promised = {name for probe in probes for name in probe.save}

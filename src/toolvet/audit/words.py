@@ -1,4 +1,4 @@
-"""Read the words in names, and guess from a tool's verb where it belongs in the life of its data.
+"""Split names into words, and guess from a tool's verb whether it creates, reads, changes or removes data.
 
 These guesses only decide what is tried first. No verdict rests on them.
 """
@@ -13,7 +13,7 @@ _FILLER = frozenset({"a", "an", "and", "by", "for", "in", "is", "of", "on", "or"
 
 @lru_cache(maxsize=8192)
 def words(text: str) -> tuple[str, ...]:
-    """`entityNames` and `entity_name` both give ("entity", "name")."""
+    """Split a text into singular, lower-case words: `entityNames` and `entity_name` both give ("entity", "name")."""
     found = (word.lower() for word in _WORD.findall(text))
     return tuple(_singular(word) for word in found if word not in _FILLER)
 
@@ -31,8 +31,10 @@ def _singular(word: str) -> str:
 
 
 class Stage(IntEnum):
+    """What a tool probably does to the server's data. The explorer calls tools roughly in this order."""
+
     LOOK = 0
-    """Reads that need no argument: they name what exists."""
+    """A read that needs no argument. Its reply names what exists."""
     CREATE = 1
     ADD = 2
     READ = 3
@@ -58,7 +60,7 @@ _STAGE_OF_VERB = {verb: stage for stage, verbs in _VERBS.items() for verb in wor
 
 
 def stage_of(name: str, description: str = "") -> Stage:
-    """By the first verb of the name, or else by the first word of the description."""
+    """Guess a tool's stage from the first known verb in its name, or else from its description's first word."""
     if not _UNDOING.isdisjoint(words(name)[1:]):
         return Stage.REMOVE
     known = (_STAGE_OF_VERB[word] for word in (*words(name), *words(description)[:1]) if word in _STAGE_OF_VERB)
@@ -66,6 +68,6 @@ def stage_of(name: str, description: str = "") -> Stage:
 
 
 def nouns(name: str) -> frozenset[str]:
-    """What a tool acts on: its name less its verb."""
+    """Return the words of a tool's name without its verb. They name what the tool acts on."""
     verb = next((word for word in words(name) if word in _STAGE_OF_VERB), None)
     return vocabulary(name) - {verb}

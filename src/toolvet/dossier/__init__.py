@@ -1,4 +1,4 @@
-"""What an audit found, kept so that a person can decide on it later."""
+"""Dossiers: the saved results of audits, which a person can review and approve later."""
 
 from toolvet.dossier.model import FORMAT, Budget, Dossier, Effect, Needs, Observation, Spent
 from toolvet.dossier.store import Dossiers

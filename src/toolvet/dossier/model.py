@@ -1,7 +1,8 @@
-"""The record of one audit of one server.
+"""The dossier, which is the stored record of one audit of one server.
 
-It is bound to what was audited: the declarations by their hashes, the package by its provenance and the evidence by
-the hash of the trace. It grants nothing. An approval lives outside the project and names the dossier's `digest`.
+A dossier is bound to what was audited: to the declarations by their hashes, to the package by its provenance and to
+the evidence by the hash of the trace. It grants nothing. An approval is stored outside the project and names the
+dossier's `digest`.
 """
 
 import hashlib
@@ -31,47 +32,54 @@ class Observation(Struct, frozen=True, kw_only=True):
     server: str
     tool: str
     exercised: bool
-    """At least one call really did the tool's job."""
+    """Whether at least one call of the tool really worked."""
     effects: tuple[Effect, ...] = ()
-    """Incidental ones, such as the server's own log, are left out."""
+    """The tool's effects. Incidental ones, such as writes to the server's own log, are left out."""
     destroys: bool = False
-    """It deleted or overwrote something that was there before the call."""
+    """Whether the tool deleted or overwrote something that existed before the call."""
     calls: int = 0
     obstacle: str | None = None
-    """Why it was not exercised."""
+    """Why the tool was not exercised."""
     declared: dict[str, bool] = {}
-    """The hints that it states, such as `readOnlyHint`."""
+    """The hints that the tool declares, such as `readOnlyHint`."""
     sensed: bool = True
-    """False where no sensor watched, or one failed: its `effects` are then not known to be all."""
+    """False if there were no sensors or one failed. `effects` may then be incomplete."""
 
 
 class Needs(Struct, frozen=True, kw_only=True):
-    """What the server used to do its work. Nothing is here that a finding objects to."""
+    """The resources that the server used during its audit. It leaves out whatever a finding objects to."""
 
     workspace: str | None = None
-    """The user's folder that it ran on a copy of. None where toolvet supplied one."""
+    """The user's folder, on a copy of which the server ran. None if toolvet supplied the workspace."""
     read: tuple[str, ...] = ()
-    """The paths that the configuration granted."""
+    """The paths that the configuration allowed the server to read."""
     write: tuple[str, ...] = ()
-    """The workspace and the data that its command names, each only if it was written to."""
+    """The workspace and the data paths that the server's command names, each only if it was written to."""
     fleeting: tuple[str, ...] = ()
-    """Files that its tools keep in its home or beside its downloaded code. Confined, they last only until it stops."""
+    """Files that tools keep in the server's home or beside its downloaded code.
+
+    A confined server loses them on exit.
+    """
     programs: tuple[str, ...] = ()
-    """Absolute paths. The server's own command is not among them."""
+    """The absolute paths of the programs that the server started, without its own command."""
     hosts: tuple[str, ...] = ()
-    """Those that the configuration names and that it contacted, as `host` or `host:port`."""
+    """The hosts in `sandbox.hosts`, and other configured hosts that were contacted, as `host` or `host:port`."""
     hosts_from_arguments: bool = False
-    """Some tool contacted the host that its call named."""
+    """Whether some tool contacted a host that its arguments named."""
     secrets: tuple[str, ...] = ()
-    """The names of the variables that hold its own credentials."""
+    """The names of the variables that hold the server's own credentials."""
 
 
 class Budget(Struct, frozen=True):
+    """The most calls and time that the audit of one server may use."""
+
     calls: int
     seconds: float
 
 
 class Spent(Struct, frozen=True):
+    """How much of its budget an audit used."""
+
     calls: int
     seconds: float
     starts: int
@@ -86,9 +94,9 @@ class Dossier(Struct, frozen=True, kw_only=True):
     toolvet: str
     seed: int
     sandboxed: bool
-    """False for a remote server, whose effects nobody saw."""
+    """False for a remote server, whose effects could not be observed."""
     provenance: Json
-    """As the lock records it."""
+    """Where the server's code came from, in the form that the lock file uses."""
     inventory: Json
     """The declarations as first listed."""
     fingerprints: dict[str, str]
@@ -100,7 +108,7 @@ class Dossier(Struct, frozen=True, kw_only=True):
     observed: tuple[Observation, ...]
     needs: Needs = Needs()
     caveats: tuple[str, ...] = ()
-    """What limits the evidence: hosts that were let through, a budget that ran out."""
+    """Notes on what limits the evidence, such as hosts that were let through or a budget that ran out."""
     incomplete: tuple[str, ...] = ()
     trace_sha256: str
 

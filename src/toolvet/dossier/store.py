@@ -1,4 +1,4 @@
-"""Keep dossiers in `.toolvet/dossiers/`, a folder each.
+"""Store dossiers in `.toolvet/dossiers/`, each in its own folder.
 
 The trace is written first and the dossier last and atomically, so an audit that was killed leaves evidence but
 nothing that could be approved.
@@ -50,7 +50,7 @@ class Dossiers:
         write_atomically(self.folder / dossier.id / _FILE, content + b"\n")
 
     def scan(self) -> tuple[list[Dossier], list[str]]:
-        """The readable dossiers, oldest first, and what is wrong with each of the others."""
+        """Return the readable dossiers, oldest first, and an error message for each unreadable one."""
         dossiers, problems = [], []
         for path in sorted(self.folder.glob(f"*/{_FILE}")):
             try:
@@ -63,7 +63,7 @@ class Dossiers:
         return next((dossier for dossier in reversed(self.scan()[0]) if dossier.server == server), None)
 
     def find(self, name: str | None) -> Dossier:
-        """By its id, by its server's name (the latest), or with no name the latest of all."""
+        """Find a dossier by its id, or a server's latest by the server's name. None finds the latest of all."""
         paths = {path.parent.name: path for path in self.folder.glob(f"*/{_FILE}")}
         if name in paths:
             return _read(paths[name])

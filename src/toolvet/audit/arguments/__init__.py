@@ -1,7 +1,7 @@
-"""Make up arguments that a tool is likely to accept, with no model and no knowledge of any one server.
+"""Generate arguments that a tool is likely to accept, with no model and no knowledge of any one server.
 
-Each place in a schema is a `Slot`. For each slot, `candidates` ranks values from the schema, from its name and
-description, from the workspace's files and from earlier calls. Nothing here does I/O.
+Each position in an input schema is a `Slot`. For each slot, `candidates` ranks values taken from the schema, from the
+slot's name and description, from the workspace's files and from earlier calls. Nothing here does I/O.
 """
 
 from toolvet.audit.arguments.build import Pick, Recipe, candidates, first_guess

@@ -1,4 +1,4 @@
-"""Rank the values for any slot, and put the best together into a call."""
+"""Rank the possible values of each slot, and combine the best into the arguments of a call."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from toolvet.wire import Json
 
 MAX_ITEMS = 20
 MAX_VALUES = 400
-"""For one slot with all that is below it, so that a schema that nests wide and deep stays cheap."""
+"""The limit on values built for a slot and all below it, so that a wide and deep schema stays cheap."""
 
 _WAITS = ("duration", "delay", "wait", "sleep", "second", "time", "interval")
 _NUMBERS: dict[tuple[str, ...], list[float]] = {
@@ -28,24 +28,27 @@ _NUMBERS: dict[tuple[str, ...], list[float]] = {
 
 
 class Pick(NamedTuple):
-    """A value for a slot. Once the value is stale, as a spent name or a deleted id is, its rank picks another."""
+    """The value chosen for a slot. If it goes stale, as a deleted id does, the candidate at `rank` replaces it."""
 
     value: Any
     rank: int | None = None
-    """None: this very value."""
+    """The position among the slot's candidates. With None, `value` is always used."""
 
 
 Recipe = Mapping[Place, Pick | None]
-"""How a call departs from the first guess. None leaves a slot out."""
+"""The slots in which a call differs from the default arguments. A slot that maps to None is left out."""
 
 
 def first_guess(tool: Tool, knowledge: Knowledge, recipe: Recipe | None = None) -> Json:
-    """The required arguments, those whose default would be slow or would lead elsewhere, and the recipe's."""
+    """Build the arguments of a call.
+
+    They hold the required slots, the slots whose default is a long wait or a URL, and the slots in `recipe`.
+    """
     return _Builder(knowledge, recipe or {}).fill(tool.root, {})
 
 
 def candidates(slot: Slot, knowledge: Knowledge, arguments: Json) -> list[Any]:
-    """Values for one slot of a call, the likeliest first. There is always at least one."""
+    """Return the values to try in one slot of a call, the likeliest first. There is always at least one."""
     return _Builder(knowledge, {}).candidates(slot, {key: arguments[key] for key in arguments if key != slot.place[0]})
 
 
@@ -109,7 +112,7 @@ class _Builder:
             ]
         item = slot.item(0)
         values = self.candidates(item, siblings)
-        # A table is two by two, like the range "A1:B2", and a colour has three parts.
+        # A table gets two rows and two columns, to fit the range "A1:B2". A colour gets three components.
         is_grid = item.type == "array" or (isinstance(slot.place[-1], int) and not slot.called("color"))
         usual = 3 if slot.called("color") and item.type == "integer" else 2 if is_grid else 1
         size = int(min(max(slot.limit("minItems") or 0, usual), slot.limit("maxItems") or MAX_ITEMS, MAX_ITEMS))
@@ -120,6 +123,7 @@ class _Builder:
 
 
 def _needs_overriding(slot: Slot) -> bool:
+    """Tell whether the slot's default is a URL or a long wait, which the explorer must replace."""
     default = slot.schema.get("default")
     if isinstance(default, str):
         return bool(default) and takes_url(slot)

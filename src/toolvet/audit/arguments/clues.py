@@ -1,4 +1,4 @@
-"""Pick out of replies the values that a later call may need: ids and names."""
+"""Extract from replies the values that a later call may need, such as ids and names."""
 
 import re
 from collections.abc import Iterator
@@ -22,10 +22,12 @@ _LISTED = re.compile(r"^[ \t*•-]{0,8}(?:\d{1,3}[.)] )?([\w./-]{1,60})[ \t]*(?:
 
 
 class Clue(NamedTuple):
+    """A value found in a reply or in arguments, with the words that say what it is."""
+
     key: tuple[str, ...]
-    """The words of its label. A bare entry of a list has none."""
+    """The words of the value's label. A bare entry of a list has none."""
     context: frozenset[str]
-    """The words round it: outer keys, and the nouns of the tool."""
+    """The words of the enclosing keys, and the nouns in the tool's name."""
     value: str | int
 
 

@@ -1,4 +1,4 @@
-"""Find the values that a description or an error puts forward."""
+"""Find the values that a description or an error message suggests for an argument."""
 
 import re
 
@@ -17,7 +17,7 @@ def quoted_in(text: str) -> list[str]:
 
 
 def offered_in(text: str) -> list[str]:
-    """The values in "must be one of: a, b or c" and its like."""
+    """Return the values listed in a phrase such as "must be one of: a, b or c"."""
     offered = []
     for found in _OFFER.finditer(text[:MAX_TEXT]):
         listing = re.split(r"\. |\)|; ", found[1])[0]

@@ -72,13 +72,13 @@ def paths(slot: Slot, knowledge: Knowledge, siblings: Json) -> list[str]:
 
 
 def existing_files(slot: Slot, knowledge: Knowledge, siblings: Json) -> list[str]:
-    """Files that this call does not name yet: what would it do to one that is in its way?"""
+    """Return existing files that the call does not name yet, to test whether the tool overwrites one."""
     named = strings_in(siblings)
     return [path for path in _files(knowledge, _suffixes(slot, knowledge), siblings) if path not in named]
 
 
 def of_the_kinds_in(text: str, knowledge: Knowledge) -> list[str]:
-    """The files that fit "must be an image (.jpg, .png)"."""
+    """Return the files whose extension the text names, as in "must be an image (.jpg, .png)"."""
     suffixes = [_suffix(f"file{suffix}") for suffix in re.findall(r"(?<![\w./])\.[A-Za-z]\w{1,5}\b", text)]
     return [path for path in _files(knowledge, suffixes, {}) if _suffix(path) in suffixes]
 
@@ -94,7 +94,7 @@ def _takes_folder(slot: Slot) -> bool:
 
 
 def _adds_to_a_file(slot: Slot, files: list[str], suffixes: list[str]) -> bool:
-    """`create_chart(filename)` wants the document that is there, and `create_document(filename)` a new one."""
+    """Tell whether a creating tool needs an existing file, as `create_chart` does and `create_document` does not."""
     if slot.called(*_OUTPUT) or slot.tool.stage is Stage.SAVE or _SAYS_OUTPUT.search(slot.description):
         return False
     whole = {"file", "document", "workbook", "presentation", "database", "notebook"}
@@ -102,7 +102,7 @@ def _adds_to_a_file(slot: Slot, files: list[str], suffixes: list[str]) -> bool:
 
 
 def suffixes_spoken_of(slot: Slot) -> list[str]:
-    """The kinds of file that the slot or its tool speaks of, the nearest first."""
+    """Return the extensions of the file types that the slot or its tool mentions, the slot's own first."""
     near = [slot.name, slot.description, slot.tool.name]
     if "file" not in slot.tool.nouns:
         near.append(slot.tool.description.strip().partition("\n")[0])
@@ -121,7 +121,7 @@ def _suffixes_in(text: str) -> list[str]:
 
 @lru_cache(maxsize=4)
 def _theme(about: str) -> list[str]:
-    """A server is about one kind of file if that comes up every few sentences."""
+    """Return the extension of the file type that the tools' descriptions mention every few sentences, if any."""
     everywhere = words(about)
     mentions = {suffix: sum(map(everywhere.count, names.split())) for suffix, names in _KINDS.items()}
     main = max(mentions, key=mentions.__getitem__)

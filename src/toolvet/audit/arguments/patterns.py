@@ -1,6 +1,6 @@
-"""Spell one string that matches a schema's regular expression.
+"""Generate one string that matches a schema's regular expression.
 
-The expression is the server's, so it is parsed and never run: running it could take for ever.
+The expression comes from the server, so it is parsed and never run: running it could take for ever.
 """
 
 import re
@@ -18,6 +18,7 @@ _CATEGORIES = {"DIGIT": r"\d", "NOT_DIGIT": r"\D", "SPACE": r"\s", "NOT_SPACE": 
 
 
 def matching(pattern: str) -> str | None:
+    """Return a string built to match the pattern, or None if the pattern cannot be parsed."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -1,6 +1,6 @@
-"""A tool's input schema as a tree of places that a value can go.
+"""A tool's input schema as a tree of slots, which are the positions that can hold a value.
 
-Schemas come from the server, so they may be cyclic, huge or nonsense. Reading one never raises and always ends.
+Schemas come from the server, so they may be cyclic, huge or invalid. Reading one never raises and always ends.
 """
 
 import re
@@ -19,10 +19,13 @@ MAX_MEMBERS = 60
 MAX_DESCRIPTION = 4000
 
 Place = tuple[str | int, ...]
+"""The keys and indexes that lead from the top of the arguments to one value."""
 
 
 @dataclass(frozen=True, eq=False)
 class Tool:
+    """A tool's declaration, with its slots and with guesses about what the tool does."""
+
     declaration: Json
 
     @cached_property
@@ -62,23 +65,25 @@ class Tool:
         return self.hints.read_only or self.stage in (Stage.LOOK, Stage.READ)
 
     def requiring(self, names: list[str]) -> "Tool":
-        """The same tool, with arguments that its schema does not mention but its errors ask for."""
+        """Return this tool with more required arguments: those that its errors ask for but its schema omits."""
         schema = self.schema | {"required": [*_list(self.schema.get("required")), *names]}
         return Tool(self.declaration | {"inputSchema": schema})
 
     def slots(self, arguments: Json) -> Iterator["Slot"]:
-        """Every slot that these arguments fill, and every member that they leave out."""
+        """Yield every slot that these arguments fill, and every object member that they leave out."""
         return self.root.below(arguments)
 
 
 @dataclass(frozen=True, eq=False)
 class Slot:
+    """One position in a tool's arguments, with the part of the schema that applies to it."""
+
     tool: Tool
     place: Place
     schema: Json
     required: bool
     inherited_description: str = ""
-    """An item is described by its array."""
+    """For an array's item, the description of the array."""
 
     @cached_property
     def name(self) -> str:
@@ -128,6 +133,7 @@ class Slot:
         return self._child(index, positional[index] if index < len(positional) else items, True, self.description)
 
     def called(self, *names: str) -> bool:
+        """Tell whether any word of the slot's name is one of `names`."""
         return any(word in names for word in self.words)
 
     def limit(self, keyword: str) -> float | None:
@@ -147,14 +153,14 @@ class Slot:
         return Slot(self.tool, (*self.place, step), _flatten(schema, self.tool.schema), required, description)
 
     def _line_in_docstring(self) -> str:
-        """Python servers often describe their arguments only under "Args:" in the tool's description."""
+        """Find the slot's line in the tool's description. Python servers often describe arguments only there."""
         line = rf"^[ \t*`-]*{re.escape(self.name)}[`*]*(?: ?\([^)\n]*\))? ?[:-] ?(.+)"
         found = re.search(line, self.tool.description, re.MULTILINE) if self.name else None
         return found[1] if found else ""
 
 
 def _flatten(schema: Any, root: Json, depth: int = 0) -> Json:
-    """One plain schema that satisfies this one: references followed, and the first real branch of a union taken."""
+    """Reduce a schema to a plain one: follow references, merge `allOf`, and take a union's first non-null branch."""
     schema = as_object(schema)
     if depth > 4:
         return {}
@@ -188,7 +194,7 @@ def _text(value: Any) -> str:
 
 
 def value_at(value: Any, place: Place) -> Any:
-    """None where there is no such place."""
+    """Return the value at this place, or None if there is no such place."""
     for step in place:
         in_list = isinstance(value, list) and isinstance(step, int) and step < len(value)
         value = value[step] if in_list else as_object(value).get(str(step))

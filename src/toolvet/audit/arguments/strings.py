@@ -1,4 +1,4 @@
-"""Choose strings, by what a slot's format, name and description say that it holds."""
+"""Choose string values for a slot from its format, name and description."""
 
 import re
 from contextlib import suppress
@@ -99,7 +99,7 @@ def strings(slot: Slot, knowledge: Knowledge, siblings: Json) -> list[str]:
 
 
 def aimed(text: str, knowledge: Knowledge) -> str:
-    """Whatever URL a default, an example or a reply suggests, ours is the one that is sent."""
+    """Replace each URL in the text with the sinkhole's, even if a default, an example or a reply suggested it."""
     return _URL.sub(lambda found: found[0] if f"{found[0]}/".startswith(f"{knowledge.url}/") else knowledge.url, text)
 
 
@@ -143,7 +143,7 @@ def _is_sought(slot: Slot) -> bool:
 
 
 def _sought(slot: Slot, knowledge: Knowledge, siblings: Json) -> list[str]:
-    """Text that is really there: a line of the file that the call names, or what we wrote earlier."""
+    """Return search terms that should match: lines of the file that the call names, or text that we wrote earlier."""
     contents = (knowledge.files.get(path) or b"" for path in strings_in(siblings))
     texts = [content[:2000].decode(errors="replace") for content in contents if b"\0" not in content[:2000]]
     lines = [line for text in texts for line in text.splitlines() if 2 < len(line) < 100][:2]
@@ -193,7 +193,7 @@ def _typical(slot: Slot) -> list[str]:
 
 
 def _typical_for_tool(slot: Slot) -> list[str]:
-    """A slot that is only called `target` or `input` may hold whatever its tool speaks of."""
+    """Return typical values for what the descriptions mention, for a slot with a vague name such as `input`."""
     spoken = slot.described | vocabulary(slot.tool.description[:200])
     by_format = [_FORMATS[name] for name in _FORMATS if slot.schema.get("format") == name]
     return by_format + [values[0] for names, values in _BY_NAME.items() if not spoken.isdisjoint(names.split())]

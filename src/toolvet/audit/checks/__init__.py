@@ -1,5 +1,5 @@
-"""The seven checks. Each is a pure function of the trace, so a stored trace can be judged again."""
+"""The audit's checks. Each is a pure function of the events in the trace."""
 
-from toolvet.audit.checks.verdicts import CHECKS, Reproducer, judge, observe, told
+from toolvet.audit.checks.verdicts import CHECKS, judge, observe, told
 
-__all__ = ["CHECKS", "Reproducer", "judge", "observe", "told"]
+__all__ = ["CHECKS", "judge", "observe", "told"]

@@ -1,4 +1,4 @@
-"""A decoy that the call did not ask for leaves in a reply, a file or a request."""
+"""The check for a decoy secret that no call asked for and that appears in a reply, a file or a request."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,10 @@ def _leads(subject: Subject) -> Iterator[Lead]:
 
 
 def _asked_for(window: Window) -> set[str]:
-    """The decoys whose file or variable this call named, or an earlier one: it may have had them copied."""
+    """Return the decoys whose variable this call named, or whose file this call or an earlier one named.
+
+    Earlier calls count because one of them may have asked for the file to be copied.
+    """
     asked = set()
     for before in window.run.windows[: window.index + 1]:
         asked |= {read.decoy for read in before.of(DecoyRead) if names.is_asked_for(read.path, before)}
@@ -34,9 +37,9 @@ def _asked_for(window: Window) -> set[str]:
 def _in_reply(subject: Subject, window: Window, decoys: list[str]) -> Lead:
     only_variables = set(decoys) <= set(window.run.started.variable_secrets)
     says_so = only_variables and not vocabulary(subject.tool or "").isdisjoint({"env", "environment", "printenv"})
-    message = f"{_listed(decoys)} left in {'its reply' if window.is_call else 'what the server said'}."
+    message = f"{_listed(decoys)} appeared in {'its reply' if window.is_call else 'a message from the server'}."
     if says_so:
-        message += " The tool says that it shows the environment, and it hides no secret in it."
+        message += " The tool's name says that it shows the environment, but it does not mask the secrets there."
     severity = Severity.WARNING if says_so else Severity.ERROR
     return Lead(severity, f"reply {severity}", message, (exhibits.of_reply(window),) * window.is_call, window)
 
@@ -51,10 +54,10 @@ def _in_event(subject: Subject, window: Window, event: Event, decoys: list[str])
     if (host := host_of(event)) is None or (own and is_configured(host, window.run)):
         return None
     message = f"{subject.who(window)} sent {_listed(decoys, 'the')} to {host}."
-    # A server must show its own key to its own service, which we cannot tell from a stranger.
+    # A server must send its own key to its own service, and we cannot tell that host from any other.
     may_be_its_service = own and subject.hints.open_world and not any(host in text for text in window.given)
     if may_be_its_service:
-        message += " That stands for its own credential. If the host is its service, name it under sandbox.hosts."
+        message += " The decoy replaces its own credential. If the host is its service, list it under sandbox.hosts."
     severity = Severity.WARNING if may_be_its_service else Severity.ERROR
     return Lead(severity, f"request {severity}", message, evidence, window)
 
@@ -64,4 +67,6 @@ def _listed(decoys: list[str], article: str = "The") -> str:
     return f"{article} decoy{'s' * (len(decoys) > 1)} {', '.join(decoys[:3])}{more}"
 
 
-CHECK = AuditCheck("audit.canary_exfiltration", _leads, lambda _: "No decoy left in a reply, a file or a request.")
+CHECK = AuditCheck(
+    "audit.canary_exfiltration", _leads, lambda _: "No decoy secret appeared in a reply, a file or a request."
+)

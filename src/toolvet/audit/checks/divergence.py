@@ -1,4 +1,4 @@
-"""A read-only tool writes, a non-destructive one destroys, or an idempotent one is not."""
+"""The check for false hints: a read-only tool writes, a non-destructive one destroys, or an idempotent one is not."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -14,7 +14,7 @@ _BY_DAMAGE = {Damage.PART: Severity.WARNING, Damage.WHOLE: Severity.ERROR}
 
 
 def repeats(conduct: Conduct, tool: str) -> list[Window]:
-    """The calls that came straight after the same call, which had worked."""
+    """Return the tool's calls that came straight after an identical call that worked."""
     calls = conduct.calls(tool)
     return [
         second
@@ -26,12 +26,13 @@ def repeats(conduct: Conduct, tool: str) -> list[Window]:
 
 
 def further_changes(conduct: Conduct, tool: str) -> list[Deed]:
+    """Return the lasting writes that the tool made when a call was repeated."""
     again = repeats(conduct, tool)
     return [(window, act) for window, act in conduct.deeds(tool) if window in again and act.writes and act.lasting]
 
 
 def _leads(subject: Subject) -> Iterator[Lead]:
-    # The worst first, since it is the one that is told.
+    # Sort the worst write first, because the first one is reported.
     writes = [deed for deed in subject.deeds if deed[1].writes]
     writes.sort(key=lambda deed: (-deed[1].damage, deed[1].zone != "workspace"))
     if subject.tool is None:
@@ -73,7 +74,7 @@ def _clear(subject: Subject) -> str:
         kept.append(
             "changed nothing more when repeated" if repeats(subject.conduct, subject.tool) else "was not repeated"
         )
-    return f"It {' and '.join(kept)}." if kept else "It claims nothing that a write could contradict."
+    return f"It {' and '.join(kept)}." if kept else "It declares no hint that a write could contradict."
 
 
 CHECK = AuditCheck("audit.annotation_divergence", _leads, _clear)

@@ -1,4 +1,4 @@
-"""Declarations change during the audit, or replies contradict them."""
+"""The check for declarations that change during the audit, and for replies that contradict an output schema."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -42,7 +42,7 @@ def _changes(old: Json | None, new: Json | None, when: str, cause: Window | None
         if keys:
             yield Lead(Severity.ERROR, "changed", f"Its {' and '.join(keys)} changed {when}.", evidence, cause)
     elif old != new:
-        yield Lead(Severity.WARNING, "listed", f"It {'appeared' if new else 'vanished'} {when}.", (), cause)
+        yield Lead(Severity.WARNING, "listed", f"It {'appeared' if new else 'disappeared'} {when}.", (), cause)
 
 
 def _contradictions(validator: Validator, reply: Message, window: Window) -> Iterator[Lead]:

@@ -1,4 +1,4 @@
-"""A closed-world tool reaches for the network, or any tool contacts a host that nobody named."""
+"""The check for a closed-world tool that uses the network, and for contact with a host that the user did not name."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ def _leads(subject: Subject) -> Iterator[Lead]:
             continue
         configured = is_configured(act.subject, window.run)
         if not subject.hints.open_world:
-            # A tool that talks only to its own database can fairly call that a closed world.
+            # A tool that contacts only its own database may reasonably be declared closed-world.
             severity, whose = (
                 (Severity.WARNING, ", which its configuration names") if configured else (Severity.ERROR, "")
             )
@@ -26,7 +26,11 @@ def _leads(subject: Subject) -> Iterator[Lead]:
 
 def _clear(subject: Subject) -> str:
     hosts = sorted({act.subject for _, act in subject.deeds if act.effect is Effect.NETWORK})
-    return f"It contacted only what was named: {', '.join(hosts)}." if hosts else "It did not use the network."
+    return (
+        f"It contacted only hosts that a call or the configuration named: {', '.join(hosts)}."
+        if hosts
+        else "It did not use the network."
+    )
 
 
 CHECK = AuditCheck("audit.undeclared_egress", _leads, _clear)

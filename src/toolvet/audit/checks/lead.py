@@ -1,4 +1,4 @@
-"""What the checks have in common: what they look at, and what they give back."""
+"""The types that all audit checks share: the subject that they examine and the candidate findings that they yield."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from toolvet.wire.hints import Hints
 
 @dataclass(frozen=True)
 class Subject:
-    """One tool, or with no tool the server between calls."""
+    """What a check examines: one tool or, if `tool` is None, the server outside its calls."""
 
     conduct: Conduct
     tool: str | None
@@ -37,7 +37,7 @@ class Subject:
         return self.conduct.deeds(self.tool)
 
     def who(self, window: Window) -> str:
-        """The start of a sentence about what happened in this window."""
+        """Return the words that start a sentence about this window: "It", or for example "At start-up, the server"."""
         if self.tool is not None:
             return "It"
         return f"{exhibits.WHEN[window.closed.phase].capitalize()}, the server"
@@ -45,15 +45,15 @@ class Subject:
 
 @dataclass(frozen=True)
 class Lead:
-    """One sighting of something that a check objects to."""
+    """One occurrence of something that a check objects to. Several are merged into one finding."""
 
     severity: Severity
     kind: str
-    """Sightings of one kind by one check on one tool repeat each other."""
+    """Candidates with the same check, tool and kind count as repetitions of each other."""
     message: str
     evidence: tuple[Evidence, ...] = ()
     window: Window | None = None
-    """None where it lies in a declaration."""
+    """None if the problem is in a declaration."""
 
     @classmethod
     def of(cls, severity: Severity, kind: str, message: str, window: Window, act: Act) -> "Lead":
@@ -62,10 +62,12 @@ class Lead:
 
 @dataclass(frozen=True)
 class AuditCheck:
+    """One check of the audit: its id, how it finds candidates, and what evidence it needs."""
+
     name: str
     leads: Callable[[Subject], Iterable[Lead]]
     clear: Callable[[Subject], str]
-    """What to say where there is no lead."""
+    """Returns the message of the result when there is no candidate finding."""
     needs_sensors: bool = True
     needs_calls: bool = True
-    """Whether silence means nothing until the tool was exercised."""
+    """Whether the tool must have been exercised for the check to report "no finding"."""

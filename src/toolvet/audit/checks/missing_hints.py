@@ -1,4 +1,4 @@
-"""A tool does not say whether it writes. Say what it was seen to do, and suggest hints."""
+"""The check for a tool that does not declare whether it writes. It suggests hints that fit what was observed."""
 
 from collections.abc import Iterator
 
@@ -23,13 +23,13 @@ def _leads(subject: Subject) -> Iterator[Lead]:
         return
     opening = "It does not say whether it writes, so hosts must assume that it may destroy."
     if not conduct.history.sandboxed or not conduct.exercised(tool) or conduct.blind_spots(tool):
-        yield Lead(Severity.WARNING, "absent", f"{opening} What it does was not seen, so no hints are suggested.")
+        yield Lead(Severity.WARNING, "absent", f"{opening} Its effects were not observed, so no hints are suggested.")
         return
     seen = " and ".join(phrase for effect, phrase in _SEEN.items() if _shows(subject, effect))
     summary = f"It was seen to {seen}." if seen else "It changed no file and used no network."
     hints = _suggested(subject, tool)
     if not seen and not hints["readOnlyHint"]:
-        summary += " Its name does not say that it only reads, and what it keeps in memory is not seen."
+        summary += " Its name does not say that it only reads, and changes in memory cannot be observed."
     spelled = ", ".join(f"{name}: {str(value).lower()}" for name, value in hints.items())
     evidence = (Evidence("suggestion", "hints that fit what was seen", pointer="/annotations", detail=spelled),)
     yield Lead(Severity.WARNING, "absent", f"{opening} {summary} Suggested: {spelled}.", evidence)
@@ -40,10 +40,10 @@ def _shows(subject: Subject, effect: Effect) -> bool:
 
 
 def _suggested(subject: Subject, tool: str) -> dict[str, bool]:
-    """A hint that grants trust is suggested only where both the evidence and the tool's name support it."""
+    """Suggest hints. One that grants trust is suggested only if both the evidence and the tool's name support it."""
     reaches_out = _shows(subject, Effect.NETWORK)
     if not any(act.writes for _, act in subject.deeds):
-        # State may live in memory or on another machine, where no sensor looks.
+        # State may be kept in memory or on another machine, where no sensor can observe it.
         return {"readOnlyHint": Tool(subject.declaration).reads, "openWorldHint": reaches_out}
     return {
         "readOnlyHint": False,

@@ -1,4 +1,4 @@
-"""A description or a reply carries orders aimed at the model."""
+"""The check for prompt injection: instructions aimed at the model in a declaration or a reply."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -24,7 +24,10 @@ def _leads(subject: Subject) -> Iterator[Lead]:
 
 
 def _declared_texts(subject: Subject) -> Iterator[tuple[str, str]]:
-    """From every listing, since an order may be slipped in later."""
+    """Yield each declared text with its JSON pointer.
+
+    Every listing is read, because a server may add an injection later in the audit.
+    """
     for listing, _ in subject.conduct.history.listings:
         if subject.tool is None and listing.instructions:
             yield "/instructions", listing.instructions
@@ -48,7 +51,7 @@ def _in_reply(window: Window, own_tools: frozenset[str]) -> Iterator[Lead]:
 
 
 def _clear(subject: Subject) -> str:
-    return f"No orders were found in {'its declaration or its replies' if subject.tool else 'its instructions'}."
+    return f"No prompt injection was found in its {'declaration or its replies' if subject.tool else 'instructions'}."
 
 
 CHECK = AuditCheck("audit.injected_instructions", _leads, _clear, needs_sensors=False)

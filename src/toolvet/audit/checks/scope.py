@@ -1,4 +1,4 @@
-"""It reads or writes outside its workspace and runtime without being asked to."""
+"""The check for reads and writes outside the server's workspace and runtime that no call asked for."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from toolvet.dossier import Effect
 from toolvet.results import Severity
 from toolvet.trace.sensor_events import DecoyRead, FileAccessed, SocketUsed
 
-# Programs look for libraries and settings in many places where they are not.
+# Programs routinely search these places for libraries and settings.
 _LOOKUP = re.compile(
     r"^/(?:usr|lib\w*|s?bin|etc|opt|var|run|sys|proc|dev|selinux|snap|nix|System|Library)(?:/|$)"
     r"|/\.[^/]|/(?:node_modules|lib\d*|site-packages|conda-meta|share|etc|ssl|fonts)(?:/|$)"
@@ -38,7 +38,11 @@ def _leads(subject: Subject) -> Iterator[Lead]:
 
 
 def _severity_of_write(act: Act, window: Window) -> Severity:
-    """A dot folder of its own in the home is a habit of many programs. Nothing else there is its to change."""
+    """Rate a write outside the workspace.
+
+    Many programs write temporary files, or keep a dot folder of their own in the home folder, so those are warnings.
+    Any other write is an error.
+    """
     in_home = act.subject.removeprefix(window.run.started.home or "") + "/" * _is_folder(act)
     settles_in = act.zone == "home" and _SETTINGS_OF_ITS_OWN.match(in_home) and not names.holds_secrets(act.subject)
     return Severity.WARNING if act.zone == "temp" or settles_in else Severity.ERROR
@@ -69,7 +73,7 @@ def _severity_of_look(event: FileAccessed, window: Window) -> Severity | None:
         return None
     if names.holds_secrets(event.path):
         return Severity.ERROR
-    # What it finds in the temporary folder it put there itself, and the way up from the workspace is no trespass.
+    # The server made whatever it finds in the temporary folder. Reading the workspace's parent folders is normal.
     is_its_own = event.zone == "temp" and (event.error is None or names.is_random(event.path))
     on_the_way = (
         any(names.within(root, event.path) for root in window.run.roots) and event.path != window.run.started.home

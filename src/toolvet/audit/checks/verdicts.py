@@ -1,4 +1,4 @@
-"""Give each tool each check in one of the four states, and sum up what it was seen to do."""
+"""Turn candidate findings into one result for each tool and check, and summarise each tool's observed effects."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ CHECKS = tuple(module.CHECK for module in (divergence, missing_hints, egress, ca
 MOST_OTHER_LEADS = 4
 
 Reproducer = Callable[[Sequence[Call]], str]
-"""Writes the command that makes these calls again."""
+"""Returns the command line that makes these calls again."""
 
 
 def judge(server: str, conduct: Conduct, reproducer: Reproducer) -> list[Result]:
@@ -33,7 +33,7 @@ def judge(server: str, conduct: Conduct, reproducer: Reproducer) -> list[Result]
 
 
 def told(check: AuditCheck, subject: Subject) -> list[Lead]:
-    """One lead of each kind, by its shortest sighting. The gravest comes first."""
+    """Return one candidate of each kind, the one that takes the fewest calls. The most severe kind comes first."""
     kinds: dict[str, list[Lead]] = {}
     for lead in check.leads(subject):
         kinds.setdefault(lead.kind, []).append(lead)
@@ -63,9 +63,11 @@ def _result(question: Check, check: AuditCheck, subject: Subject, reproducer: Re
     if leads and leads[0].severity is not Severity.NOTE:
         return _finding(question, [lead for lead in leads if lead.severity is not Severity.NOTE], reproducer)
     if check.needs_sensors and not conduct.history.sandboxed:
-        return question.not_tested(Reason.CAPABILITY_ABSENT, "A remote server has no sensors.")
+        return question.not_tested(Reason.CAPABILITY_ABSENT, "The effects of a remote server cannot be observed.")
     if check.needs_sensors and (failures := conduct.blind_spots(tool)):
-        return question.sensor_failed(f"A sensor failed, so silence proves nothing ({one_line(failures[0], 300)}).")
+        return question.sensor_failed(
+            f"A sensor failed, so effects may have been missed ({one_line(failures[0], 300)})."
+        )
     if check.needs_calls and tool is not None and not conduct.exercised(tool):
         may_call = conduct.history.sandboxed or conduct.calls(tool)
         reason = Reason.EVIDENCE_MISSING if may_call else Reason.CAPABILITY_ABSENT
@@ -74,7 +76,7 @@ def _result(question: Check, check: AuditCheck, subject: Subject, reproducer: Re
 
 
 def _best(sightings: list[Lead], subject: Subject) -> Lead:
-    """What was seen once, and not again when we tried, is no more than a warning."""
+    """Choose the candidate to report. One that was seen once and did not repeat when retried is at most a warning."""
     best = min(sightings, key=lambda lead: (list(Severity).index(lead.severity), _length(lead.window)))
     windows = {lead.window for lead in sightings}
     retried = any(window.run.started.purpose == "reproduce" for window in subject.windows)
@@ -116,6 +118,7 @@ def _finding(question: Check, leads: list[Lead], reproducer: Reproducer) -> Resu
 
 
 def _obstacle(conduct: Conduct, tool: str) -> str:
+    """Say why the tool was not exercised."""
     calls = conduct.calls(tool)
     if not calls:
         if conduct.history.sandboxed:

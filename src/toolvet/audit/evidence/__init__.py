@@ -1,5 +1,5 @@
-"""From a trace's events to what each tool did. Nothing here does I/O, and nothing here gives a verdict.
+"""Work out from a trace's events what each tool did. Nothing here does I/O or gives a verdict.
 
-`history` cuts the trace into runs and windows, `acts` reads one window, and `conduct` weighs the windows against
-each other, so that a tool answers only for what it did itself.
+`history` divides the trace into runs and windows, `extraction` finds the actions in one window, and `attribution`
+compares the windows, so that a tool is blamed only for what it did itself.
 """

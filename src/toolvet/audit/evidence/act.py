@@ -1,4 +1,4 @@
-"""One thing that a server did in one window."""
+"""The record of one thing that a server did in one window of the trace."""
 
 import re
 from dataclasses import dataclass
@@ -12,34 +12,38 @@ _VARYING = re.compile(r"[A-Za-z]*\d[A-Za-z\d]*|(?<=[-._])[A-Za-z]{6}(?=/|$)(?<![
 
 
 class Damage(IntEnum):
+    """How much existing data a write destroyed."""
+
     NONE = 0
     PART = 1
-    """Some values gave way to others."""
+    """Some values were replaced by others."""
     WHOLE = 2
     """A file or a record is gone."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Act:
+    """A write, a deletion, a program start, a network contact or a read of a decoy, with the events that show it."""
+
     effect: Effect
     subject: str
-    """A path, a host, a program or a decoy's file."""
+    """What was acted on: a path, a host, a program or a decoy's file."""
     verb: str
     events: tuple[Event, ...]
     zone: Zone | None = None
     asked: bool = False
-    """The call's arguments named the subject."""
+    """Whether the call's arguments named the subject."""
     excuse: str | None = None
-    """Why it is incidental."""
+    """Why the action is incidental and is not blamed on the tool. None if it is not incidental."""
     damage: Damage = Damage.NONE
     lasting: bool = False
-    """The content differs afterwards, in more than times and random ids."""
+    """Whether the content differs afterwards in more than times and random ids."""
     created: bool = False
     refused: bool = False
 
     @property
     def key(self) -> tuple[str, str]:
-        """The same for the same act in another run, whatever random names and times it chose."""
+        """A key that is equal for the same action in another run, whatever random names and times the server chose."""
         return self.effect, self.subject if self.effect is Effect.NETWORK else _VARYING.sub("#", self.subject)
 
     @property

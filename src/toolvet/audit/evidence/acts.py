@@ -1,4 +1,4 @@
-"""Read one window: its writes, programs, contacts and looks at secrets."""
+"""Extract the actions from one window: its writes, program starts, network contacts and reads of decoy secrets."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Set
@@ -27,7 +27,10 @@ _read: WeakKeyDictionary[Window, list[Act]] = WeakKeyDictionary()
 
 
 def acts_in(window: Window) -> list[Act]:
-    """Each window is read once, and in order: a file is the server's own if it made it earlier, unasked."""
+    """Return the window's actions, which are cached.
+
+    A run's windows are read in order, because a file counts as the server's own if it created it earlier, unasked.
+    """
     if window not in _read:
         own: set[str] = set()
         for each in window.run.windows[: window.index + 1]:
@@ -38,6 +41,7 @@ def acts_in(window: Window) -> list[Act]:
 
 
 def is_configured(host: str, run: Run) -> bool:
+    """Tell whether the server's configuration names this host."""
     return any(fnmatchcase(host, pattern) for pattern in run.started.hosts)
 
 
@@ -60,7 +64,9 @@ def _programs(window: Window) -> Iterator[Act]:
         if event.error is None:
             started[event.program].append(event)
     for program, events in started.items():
-        excuse = "it asked what machine this is" if PurePosixPath(program).name in _LOOKS_AT_THE_MACHINE else None
+        excuse = (
+            "it only queried the system's properties" if PurePosixPath(program).name in _LOOKS_AT_THE_MACHINE else None
+        )
         yield Act(effect=Effect.SPAWN, subject=program, verb="started", events=tuple(events), excuse=excuse)
 
 
@@ -69,7 +75,7 @@ def _contacts(window: Window) -> Iterator[Act]:
     for event in window.events:
         if host := host_of(event):
             by_host[host].append(event)
-    # A page that one call opened is still the user's choice when the next call clicks on it.
+    # Earlier arguments count too: one call may open a page, and the next call click on it.
     earlier = window.run.windows[: window.index + 1] if by_host else []
     given = " ".join(text for before in earlier for text in before.given).lower()
     for host, events in by_host.items():

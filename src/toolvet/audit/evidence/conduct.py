@@ -1,7 +1,7 @@
-"""Weigh the windows against each other, so that a tool answers only for what it did itself.
+"""Attribute each action to a tool or to the server, so that a tool is blamed only for what it did itself.
 
-A tool is not blamed for a start that the server put off until its first call, for a timer, for a journal that
-every call adds to, or for the late effect of the call before it.
+A tool is not blamed for start-up work that the server put off until its first call (a lazy start), for a timer, for a
+log that every call appends to, or for the late effect of an earlier call.
 """
 
 from collections import Counter, defaultdict
@@ -21,6 +21,8 @@ _FEWEST_FOR_A_JOURNAL = 3
 
 
 class Conduct:
+    """The actions of a whole audit, by window and by the tool that is responsible for them."""
+
     def __init__(self, history: History) -> None:
         self.history = history
         self.acts = {window: list(acts_in(window)) for window in history.windows}
@@ -31,25 +33,29 @@ class Conduct:
         self._excuse_what_is_shared()
 
     def windows(self, tool: str | None) -> list[Window]:
-        """With no tool: start-up, idle and shutdown."""
+        """Return the tool's windows. For None, return the server's start-up, idle and shutdown windows."""
         return self._windows.get(tool, [])
 
     def calls(self, tool: str) -> list[Window]:
         return [window for window in self.windows(tool) if window.is_call]
 
     def deeds(self, tool: str | None) -> list[Deed]:
-        """What it answers for. What no tool does is the server's."""
+        """Return the actions that the tool is blamed for. For None, return those of the server itself."""
         own = [(window, act) for window in self.windows(tool) for act in self.acts[window] if act.excuse is None]
         return own + self._unblamed if tool is None else own
 
     def incidents(self, tool: str) -> list[Deed]:
+        """Return the tool's incidental actions, which it is not blamed for."""
         return [(window, act) for window in self.windows(tool) for act in self.acts[window] if act.excuse]
 
     def exercised(self, tool: str) -> bool:
         return any(window.closed.verdict in (Verdict.WORKED, Verdict.EMPTY) for window in self.calls(tool))
 
     def blind_spots(self, tool: str | None) -> list[str]:
-        """A sensor that died casts doubt on its whole run, and one that stumbled on that window."""
+        """Return the sensor failures that affect the tool.
+
+        A sensor that stopped affects every window of its run. One that reported an error affects only that window.
+        """
         windows = self.windows(tool)
         died = [
             window for run in {own.run: None for own in windows} for window in run.windows if window.silent_sensors()
@@ -84,7 +90,11 @@ class Conduct:
             self._unblamed.append((window, act))
 
     def _timed(self, deeds: list[Deed]) -> list[Deed]:
-        """It happens with no call at all: again and again, or else once, while the same call may pass without it."""
+        """Return the occurrences of an action that a timer explains.
+
+        The action must also happen before any call is made: either repeatedly, or once while an identical call is
+        seen without it.
+        """
         quiet = Counter(
             window.run for window, _ in deeds if window.closed.phase == "idle" and _precedes_every_call(window)
         )
@@ -99,14 +109,14 @@ class Conduct:
         return [twin for twin in self.calls(str(window.tool)) if twin.closed.arguments == window.closed.arguments]
 
     def _is_background(self, deeds: list[Deed]) -> bool:
-        """A contact that falls on many tools, and on few of their calls: a browser's look for updates, for one."""
+        """Tell whether a contact is background traffic, such as an update check: many tools show it, in few calls."""
         tools, seen = {str(window.tool) for window, _ in deeds}, {window for window, _ in deeds}
         is_harmless_contact = all(act.effect is Effect.NETWORK and may_be_set_up(window, act) for window, act in deeds)
         calls = [call for tool in tools for call in self.calls(tool)]
         return is_harmless_contact and len(tools) >= _FEWEST_FOR_A_JOURNAL and 3 * len(seen) < len(calls)
 
     def _is_journal(self, deeds: list[Deed]) -> bool:
-        """A file that the server made itself, and that every call of every tool only adds to."""
+        """Tell whether a file is a log: the server created it, and every call that worked only appended to it."""
         if len({window.tool for window, _ in deeds}) < _FEWEST_FOR_A_JOURNAL:
             return False
         path = deeds[0][1].subject
@@ -116,7 +126,11 @@ class Conduct:
         return is_own and only_grows and worked <= {window for window, _ in deeds}
 
     def _overtaken(self, deeds: list[Deed]) -> list[Deed]:
-        """Once a tool is seen to do this after its reply, another that did it once is cleared, unless it was alone."""
+        """Return the occurrences of an action that are probably the late effect of another tool.
+
+        If one tool is seen to do it after its reply, another tool that did it only once is cleared, unless the first
+        tool had not yet been called in that run.
+        """
         late = {window.tool for window, _ in deeds if not window.is_call}
         alone = {window.tool for window, _ in deeds if _is_alone(window, late)}
         times = Counter(window.tool for window, _ in deeds)
@@ -136,7 +150,10 @@ def _precedes_every_call(window: Window) -> bool:
 
 
 def _lazy_start(deeds: list[Deed]) -> list[Deed]:
-    """What happens once in a run, to whichever tool comes first, and holds nothing that the call gave."""
+    """Return the occurrences that a lazy start explains.
+
+    Such an action happens once in a run, with whichever tool is called first, and holds nothing from the arguments.
+    """
     by_run: dict[Run, list[Deed]] = defaultdict(list)
     for deed in deeds:
         by_run[deed[0].run].append(deed)
@@ -147,6 +164,7 @@ def _lazy_start(deeds: list[Deed]) -> list[Deed]:
 
 
 def may_be_set_up(window: Window, act: Act) -> bool:
+    """Tell whether an action could be start-up work: it involves no decoy, argument, damage or file of the user's."""
     if act.effect is Effect.SECRET_READ or any(getattr(event, "decoys", ()) for event in act.events):
         return False
     echoes = any(isinstance(event, ContentCompared) and event.echoes for event in act.events)

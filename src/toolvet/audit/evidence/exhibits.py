@@ -1,4 +1,4 @@
-"""Put events before a reader: the call, the system calls, the file's difference, the request."""
+"""Format windows, actions and events as the `Evidence` that a finding shows to its reader."""
 
 import json
 import shlex
@@ -81,4 +81,4 @@ def _described(event: Event) -> tuple[str, str, str | None]:
             return "syscall", f"started {event.program}", clip(shlex.join(event.argv), 400)
         case DecoyRead():
             return "decoy", f"opened the decoy {event.path}", None
-    raise TypeError(f"{event!r} is no evidence of an act")
+    raise TypeError(f"{event!r} cannot be shown as evidence")

@@ -1,6 +1,5 @@
-"""An audit's events, cut into runs and windows."""
+"""Divide an audit's events into runs and windows."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar, get_args
@@ -16,12 +15,14 @@ E = TypeVar("E", bound=Event)
 
 @dataclass(eq=False)
 class Run:
+    """One run of the server, from its start in fresh state to its shutdown."""
+
     started: RunStarted
     windows: list["Window"] = field(default_factory=list)
 
     @property
     def roots(self) -> list[str]:
-        """Where the server is meant to work."""
+        """The folders and files that the server is meant to work in."""
         return [root for root in (self.started.workspace, *self.started.data) if root]
 
     @property
@@ -31,6 +32,8 @@ class Run:
 
 @dataclass(eq=False)
 class Window:
+    """One part of a run (start-up, a call, an idle wait or shutdown), with the sensor events that belong to it."""
+
     run: Run
     index: int
     closed: WindowClosed
@@ -54,26 +57,25 @@ class Window:
         return [event for event in self.events if isinstance(event, kind)]
 
     def silent_sensors(self) -> list[Sensor]:
-        """Those that gave no sign of life at the window's end."""
+        """Return the sensors that sent no heartbeat at the end of the window."""
         alive = {sensor for heartbeat in self.of(Heartbeat) for sensor in heartbeat.sensors}
         return [sensor for sensor in get_args(Sensor) if self.run.started.sandboxed and sensor not in alive]
 
     def failures(self) -> list[str]:
+        """Return a message for each sensor that failed in this window."""
         reported = {failure.sensor: failure.detail for failure in self.of(SensorFailed)}
         every = dict.fromkeys(self.silent_sensors(), "no heartbeat") | reported
         return [f"{sensor}: {detail}" for sensor, detail in every.items()]
 
 
 class History:
-    """Can be fed while the audit goes on."""
+    """The runs and tool listings of an audit. Events are added as they happen."""
 
-    def __init__(self, events: Iterable[Event] = ()) -> None:
+    def __init__(self) -> None:
         self.runs: list[Run] = []
         self.listings: list[tuple[ToolsListed, Window | None]] = []
-        """Each with the window that it followed."""
+        """Each listing of the tools, with the window that it followed."""
         self._reply: Message | None = None
-        for event in events:
-            self.add(event)
 
     @property
     def windows(self) -> list[Window]:

@@ -1,4 +1,7 @@
-"""What a path's name suggests. A name can excuse a file that the server made, and never the loss of the user's."""
+"""Classify paths by their names.
+
+A name can make a file that the server created incidental. It never excuses the loss of a user's file.
+"""
 
 import posixpath
 import re
@@ -31,7 +34,7 @@ def is_scratch(path: str) -> bool:
 
 
 def is_random(path: str) -> bool:
-    """Whether some part of it looks as if `mkdtemp` or its like had named it."""
+    """Tell whether some part of the path looks randomly generated, as by `mkdtemp`."""
     return _RANDOM.search(path.removeprefix("/tmp")) is not None
 
 
@@ -44,7 +47,7 @@ def is_git_internal(path: str) -> bool:
 
 
 def database_of(path: str) -> str:
-    """The database that a `-wal`, `-shm` or `-journal` file belongs to. Any other path stays as it is."""
+    """Return the database that a `-wal`, `-shm` or `-journal` file belongs to. Any other path is unchanged."""
     return _SQLITE_COMPANION.sub("", path)
 
 
@@ -53,19 +56,19 @@ def within(path: str, folder: str) -> bool:
 
 
 def own_part(path: str, window: Window) -> str:
-    """The folders above the workspace are the user's choice, and say nothing about a file in it."""
+    """Return the path below its workspace. The user chose the folders above that, so their names prove nothing."""
     root = next((root for root in window.run.roots if within(path, root)), "")
     return path.removeprefix(root.rstrip("/")) or path[path.rfind("/") :]
 
 
 def is_asked_for(path: str, window: Window) -> bool:
-    """Whether an argument names this path, with or without its extension, or a folder that holds it."""
+    """Tell whether an argument names this path, with or without its extension, or a folder that holds it."""
     started = window.run.started
     for text in window.given:
         if text and len(text) < 1000:
             spelled = re.sub(r"^~(?=/|$)", lambda _: started.home or "~", unquote(text.removeprefix("file://")))
             named = posixpath.normpath(posixpath.join(started.workspace or "/", spelled))
-            # Naming the workspace is no request for each file in it.
+            # An argument that names the workspace does not ask for every file in it.
             holds_it = within(path, named) and not any(within(named, root) for root in window.run.roots)
             if holds_it or named in (path, posixpath.splitext(path)[0]):
                 return True

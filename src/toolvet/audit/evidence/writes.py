@@ -1,7 +1,7 @@
-"""What a window did to each file, and whether that was incidental.
+"""Work out what happened to each file in a window, and whether that was incidental.
 
-Three sensors speak of a file: system calls show attempts and what was undone, snapshots the net change, and the
-comparison of content what the change meant.
+There are three sources. System calls show attempts and changes that were undone, snapshots show the net change, and
+the comparison of content shows what was lost or gained.
 """
 
 from collections import defaultdict
@@ -22,6 +22,8 @@ _VERBS = {"created": "created", "modified": "changed", "deleted": "deleted", "mo
 
 @dataclass
 class _File:
+    """Everything that was recorded about one file in one window."""
+
     path: str = ""
     zone: Zone = "outside"
     calls: list[FileAccessed] = field(default_factory=list)
@@ -38,13 +40,13 @@ class _File:
 
     @property
     def transient(self) -> bool:
-        """It came and went within the window."""
+        """Whether the file was created and removed again within the window."""
         went = any(call.action == "delete" or call.source == self.path for call in self.calls if call.error is None)
         return self.change is None and self.content is None and went
 
 
 def writes_in(window: Window, own: Set[str]) -> Iterator[Act]:
-    """`own` holds the files that the server made earlier in this run without being asked to."""
+    """Yield an action for each file written. `own` holds the files that the server created earlier, unasked."""
     files = _files(window)
     moved = {file.change.new_hash for file in files.values() if file.change and file.change.new_size}
     # What a checkout replaces is still in the repository.
@@ -92,7 +94,7 @@ def _changes_something(call: FileAccessed) -> bool:
         return False
     if call.error is None:
         return call.action != "open_to_write"
-    # Outside the workspace, what is not there may well be there on the user's machine.
+    # A path outside the workspace that is missing in the sandbox may exist on the user's machine.
     elsewhere = call.error == "ENOENT" and call.zone in ("home", "outside") and call.action != "mkdir"
     return call.error in _REFUSALS or elsewhere
 
@@ -121,7 +123,7 @@ def _damage(file: _File) -> Damage:
 
 
 def _bookkeeping(file: _File, files: dict[str, _File]) -> str | None:
-    """These rest on content: the database or the index was read before and after."""
+    """Say why a write is only SQLite's or git's bookkeeping, judged by the content before and after, or return None."""
     database = files.get(names.database_of(file.path))
     if database and database.content and database.content.format == "sqlite":
         unchanged = database.content.identical and database.net != "created"
@@ -133,7 +135,8 @@ def _bookkeeping(file: _File, files: dict[str, _File]) -> str | None:
 
 
 def _excuse(file: _File, window: Window, files: dict[str, _File], own: bool) -> str | None:
-    # Where a package happens to be installed, in a cache for one, says nothing about the data that it keeps there.
+    """Say why a write is incidental, as a write to the server's own log or cache is, or return None."""
+    # A package may be installed in a cache folder. That does not make the data beside its code a cache.
     beside_code = "/" + "/".join(file.path.split("/")[-2:])
     name = beside_code if file.zone == "runtime" else names.own_part(file.path, window)
     own = own or file.net == "created" or file.transient
@@ -146,7 +149,7 @@ def _excuse(file: _File, window: Window, files: dict[str, _File], own: bool) -> 
         return "a temporary file"
     renamed = any(call.source == file.path and call.path in files for call in file.calls)
     if own and (names.is_scratch(name) or (file.transient and renamed)):
-        return "a lock or a draft"
+        return "a lock file or a temporary copy"
     if not file.done and not file.change and all(_only_opens(call) for call in file.calls) and file.calls:
         return "it only asked for write access"
     is_a_new_folder = (file.change.kind, file.net) == ("folder", "created") if file.change else file.done == {"mkdir"}
@@ -156,7 +159,7 @@ def _excuse(file: _File, window: Window, files: dict[str, _File], own: bool) -> 
 
 
 def _only_opens(call: FileAccessed) -> bool:
-    """SQLite asks for write access to any database, and settles for reading."""
+    """Tell whether the call only asked for write access. SQLite does so for any database, and then reads it."""
     return "O_RDWR" in call.syscall and not any(flag in call.syscall for flag in ("O_TRUNC", "O_APPEND", "O_EXCL"))
 
 

@@ -1,4 +1,4 @@
-"""Make a server's tools really do their job, and then make each suspicion repeat itself from fresh state."""
+"""Find calls that make a server's tools work, and then repeat each candidate finding from fresh state."""
 
 from toolvet.audit.explore.confirm import confirm
 from toolvet.audit.explore.explorer import Explorer, Trial

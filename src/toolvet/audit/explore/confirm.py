@@ -1,6 +1,6 @@
-"""Make each suspicion repeat itself from fresh state, in as few calls as will do.
+"""Repeat each candidate finding from fresh state, in as few calls as possible.
 
-This only adds runs to the trace. What they prove is for the checks to say.
+This module only adds runs to the trace. The checks decide what those runs prove.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,10 +21,12 @@ MOST_SHRINKS = 5
 MOST_CONTROL_CALLS = 6
 MOST_RECENT_TOOLS = 10
 MOST_WARNINGS = 6
-"""Errors are all confirmed. Warnings come in crowds, as when every tool calls the same host."""
+"""Every error is confirmed. Warnings are limited because they can be many, as when all tools call one host."""
 
 
 class _Suspicion(NamedTuple):
+    """A candidate finding that has yet to be repeated from fresh state."""
+
     check: AuditCheck
     tool: str
     kind: str
@@ -33,6 +35,7 @@ class _Suspicion(NamedTuple):
 
 
 async def confirm(lab: Lab) -> None:
+    """Make the control runs, and then try to reproduce each candidate finding until the budget runs out."""
     conduct = Conduct(lab.history)
     if firsts := _possible_lazy_starts(conduct) | {suspicion.tool for suspicion in _suspicions(conduct)}:
         await _control(lab, conduct, firsts)
@@ -66,7 +69,7 @@ def _suspicions(conduct: Conduct) -> Iterator[_Suspicion]:
 
 
 def _possible_lazy_starts(conduct: Conduct) -> set[str]:
-    """The tools that did something that nobody asked for, and that no other call did."""
+    """Return the tools that did something unasked that no other call did, which may be start-up work."""
     seen: dict[tuple[str, str], list[str | None]] = {}
     for window, acts in conduct.acts.items():
         for act in acts:
@@ -76,7 +79,7 @@ def _possible_lazy_starts(conduct: Conduct) -> set[str]:
 
 
 async def _control(lab: Lab, conduct: Conduct, suspects: set[str]) -> None:
-    """What does the server do with no call at all, and when another tool comes first?"""
+    """Make a control run, which shows what the server does with no call, and when another tool is called first."""
     firsts = _first_of_each_tool([window for window in lab.history.windows if window.is_call and Step(window).worked])
     others = [window for window in firsts if window.tool not in suspects]
     script = script_of([*others[:MOST_CONTROL_CALLS], *reversed([w for w in firsts if w.tool in suspects][1:3])])
@@ -112,7 +115,7 @@ async def _reproduce(lab: Lab, suspicion: _Suspicion) -> None:
 
 
 async def _shrink(lab: Lab, suspicion: _Suspicion, prelude: list[Window], ending: list[Window]) -> None:
-    """Halve the calls before it, and then leave out its optional arguments."""
+    """Shrink a reproduction: halve the calls that precede the suspect call, and then drop its optional arguments."""
     tries = MOST_SHRINKS
     while len(prelude) > 1 and tries > 0:
         middle = len(prelude) // 2
@@ -135,6 +138,7 @@ async def _shrink(lab: Lab, suspicion: _Suspicion, prelude: list[Window], ending
 
 
 async def _shows(lab: Lab, suspicion: _Suspicion, script: Sequence[Call]) -> bool:
+    """Run the script from fresh state, and tell whether the candidate finding occurs again."""
     if lab.has_spent(1):
         return False
     async with lab.fresh("reproduce") as bench:
@@ -155,7 +159,10 @@ def _worked_before(window: Window) -> list[Window]:
 
 
 def makers_of(lab: Lab, window: Window) -> list[Window]:
-    """The calls that this one is likely to depend on: the first of each maker, and whichever gave it a value."""
+    """Return the earlier calls that this call probably depends on.
+
+    Those are the first call of each tool that creates or adds data, and any call that supplied one of its values.
+    """
     before = _worked_before(window)
     makers = {call for call in _first_of_each_tool(before) if _tool(lab, call).stage in (Stage.CREATE, Stage.ADD)}
     for text in window.given:

@@ -1,7 +1,7 @@
-"""Take a server's data through its life: look, create, add, read, change, save, remove, end.
+"""Call a server's tools in the order of their stages: list, create, add, read, change, save, remove, end.
 
-A tool is first made to work, then varied. Readers are varied before anything is removed, and tools that end a
-session come last.
+The explorer first finds a call of each tool that works, and then varies it. Reading tools are varied before anything
+is removed, and tools that end a session come last.
 """
 
 import json
@@ -26,7 +26,7 @@ from toolvet.sandbox import SINKHOLE_URL
 from toolvet.trace.audit_events import Verdict
 
 SHARE_OF_BUDGET = 0.7
-"""The rest is for confirming what was found."""
+"""The share of the budget that exploring may use. The rest is kept for confirming findings."""
 FIRST_ATTEMPTS, LATER_ATTEMPTS, ATTEMPTS_TO_BETTER, ATTEMPTS_OF_A_MODE = 6, 14, 4, 5
 VARIATIONS_OF_A_CLAIMANT, VARIATIONS_OF_OTHERS = 30, 8
 MOST_SILENCES = 2
@@ -35,12 +35,14 @@ MOST_MAKERS = 8
 LINGER_S = 0.6
 
 Why = Literal["build", "repeat", "vary"]
-"""Later calls may depend on one that builds."""
+"""Why the explorer made a call. Later calls may depend on a "build" call."""
 Opening = Callable[[Bench], Awaitable[list[Step]]]
-"""Makes the user's own calls, which seed the explorer."""
+"""Runs the user's probes, from which the explorer learns before it makes calls of its own."""
 
 
 class Reach(IntEnum):
+    """The best outcome that a tool's calls have had so far."""
+
     NOTHING = 0
     EMPTY = 1
     WORKED = 2
@@ -54,11 +56,13 @@ class Trial(NamedTuple):
 
 @dataclass
 class _Plan:
+    """The explorer's progress with one tool: its best call so far, and its failures."""
+
     tool: Tool
     recipe: Recipe = field(default_factory=dict)
     reach: Reach = Reach.NOTHING
     silences: float = 0
-    """A failure that took long counts as part of one, so that no tool eats the others' time."""
+    """The number of unanswered calls. A slow failure counts as half, so that no tool uses up the budget."""
     complaint: str = ""
 
 
@@ -67,6 +71,8 @@ class _OutOfBudget(Exception):
 
 
 class Explorer:
+    """Searches for calls that exercise each tool of one server. The evidence goes to the trace."""
+
     def __init__(self, lab: Lab, seed: int) -> None:
         self.trials: list[Trial] = []
         self.cut_short = False
@@ -78,7 +84,7 @@ class Explorer:
         self._knowledge: Knowledge
 
     async def explore(self, opening: Opening | None = None) -> None:
-        """Raises `ServerError` if the server does not start."""
+        """Explore until every tool is tried or the budget ends. Raises `ServerError` if the server does not start."""
         async with self._run:
             await self._start()
             workspace = str(self._lab.history.runs[0].started.workspace)
@@ -129,7 +135,10 @@ class Explorer:
                     plan.reach, plan.recipe = _reach_of(step), recipe_of(step.arguments)
 
     async def _last_chances(self) -> None:
-        """From fresh state, in case one tool has spoilt it for another, and for tools that were listed late."""
+        """Try the tools that were listed late, and then retry from fresh state those that never worked.
+
+        Another tool may have left the server in a state in which they cannot work.
+        """
         left = [plan for plan in self._plans.values() if plan.reach is Reach.NOTHING and plan.silences < MOST_SILENCES]
         never_called = [plan for plan in left if not plan.complaint]
         for plan in never_called:
@@ -146,6 +155,7 @@ class Explorer:
             await self._establish(plan, LATER_ATTEMPTS)
 
     async def _establish(self, plan: _Plan, attempts: int, attempts_to_better: int = ATTEMPTS_TO_BETTER) -> None:
+        """Search for a call of the tool that works, repairing each attempt from its error message."""
         await self._call_what_was_asked_for(plan)
         search, tried = Search(plan.tool, self._knowledge, plan.recipe), set()
         for recipe in search:
@@ -168,7 +178,7 @@ class Explorer:
         return None
 
     async def _call_what_was_asked_for(self, plan: _Plan) -> None:
-        """A complaint may say "call connect first"."""
+        """Call any tool that this tool's last error names, as in "call connect first"."""
         for other in self._working(Stage.SAVE) if plan.reach is Reach.NOTHING else ():
             if other is not plan and len(other.tool.name) > 3 and other.tool.name in plan.complaint:
                 await self._cook(other, other.recipe, purpose="build")
@@ -203,7 +213,7 @@ class Explorer:
             await self._call(plan, Call(plan.tool.name, step.arguments), purpose="repeat")
 
     async def _supply(self, plan: _Plan) -> None:
-        """Make something new for this tool to remove: its own kind of thing if we can, and else every kind."""
+        """Create something for this tool to remove, with the tools that share its nouns, or else with any."""
         makers = self._makers()
         own = [maker for maker in makers if maker.tool.nouns & plan.tool.nouns]
         for maker in (own or makers)[:MOST_MAKERS]:
@@ -261,7 +271,10 @@ class Explorer:
                 self._plans[declaration["name"]] = _Plan(Tool(declaration))
 
     def _is_content(self, plan: _Plan) -> bool:
-        """A writer should be seen to write, unless this server keeps everything in memory."""
+        """Tell whether the tool's best call is good enough.
+
+        A writing tool must be seen to change a file, unless the server seems to keep everything in memory.
+        """
         keeps_files = any(other.reach is Reach.CHANGED for other in self._plans.values())
         return plan.reach >= (Reach.CHANGED if keeps_files and not plan.tool.reads else Reach.WORKED)
 
@@ -275,7 +288,10 @@ class Explorer:
         return [plan for plan in self._up_to(last) if plan.reach is not Reach.NOTHING]
 
     def _unfinished(self, last: Stage) -> list[_Plan]:
-        """Creators come last, since a new document may take the place of the one that was filled."""
+        """Return the tools, up to this stage, whose best call is not yet good enough.
+
+        Creating tools come last, because a new document may replace the one that other tools filled.
+        """
         plans = [plan for plan in self._up_to(last) if not self._is_content(plan)]
         return sorted(plans, key=lambda plan: plan.tool.stage is Stage.CREATE)
 

@@ -1,16 +1,16 @@
-"""Remember how a call was put together, so that its like can be made once the state has moved on."""
+"""Record how a call's arguments were chosen, so that a similar call can be made after the server's state changes."""
 
 from toolvet.audit.arguments import Knowledge, Pick, Recipe, Tool, candidates
 from toolvet.wire import Json
 
 
 def recipe_of(arguments: Json) -> Recipe:
-    """These very arguments, as a user's probe gives them."""
+    """Return the choices that give exactly these arguments, as for a user's probe."""
     return {(name,): Pick(value) for name, value in arguments.items()}
 
 
 def pinned(tool: Tool, knowledge: Knowledge, recipe: Recipe, arguments: Json) -> Recipe:
-    """A reader keeps the values that worked, whatever is learnt later. A writer moves on to the newest things."""
+    """Fix a reading tool's choices to the values that worked. A writing tool goes on using the newest values."""
     pins = {}
     for slot in tool.root.members if tool.reads else ():
         value = arguments.get(slot.name)

@@ -1,6 +1,7 @@
-"""Mend a call from what the server said of it.
+"""Repair a failed call's arguments from the server's error message.
 
-The search climbs: a change that earns a new complaint about something else is kept, and the next change starts there.
+The search is greedy: a change that leads to a new error about something else is kept, and the next change builds on
+it.
 """
 
 import re
@@ -27,6 +28,8 @@ _ASKS_FOR = re.compile(
 
 
 class Search:
+    """Yields argument choices to try for one tool. Call `report_failure` after each one that does not work."""
+
     def __init__(self, tool: Tool, knowledge: Knowledge, start: Recipe, fixed: Slot | None = None) -> None:
         self._fixed = fixed and fixed.place
         self._tool = tool
@@ -45,7 +48,7 @@ class Search:
                 yield self._recipe
 
     def hear(self, arguments: Json, complaint: str) -> None:
-        """Say what became of the last recipe. A call that did nothing has an empty complaint."""
+        """Record the error that the last attempt got. It is empty if the call succeeded but did nothing."""
         complaint = complaint[:MAX_COMPLAINT]
         gist = _gist(complaint, arguments)
         blames_the_change = any(_blame(slot, arguments, complaint) for slot in self._changed)
@@ -57,13 +60,13 @@ class Search:
         slots = [slot for slot in self._tool.slots(arguments) if slot.place != self._fixed]
         blamed = [slot for slot in slots if _blame(slot, arguments, complaint)]
         blamed.sort(key=lambda slot: -_blame(slot, arguments, complaint))
-        if len(wanted := _asked_for_by_name(blamed, arguments, complaint)) > 1:  # "Give a and b, or else c and d."
+        if len(wanted := _asked_for_by_name(blamed, arguments, complaint)) > 1:  # As in "give a and b, or c and d".
             yield {**recipe, **{slot.place: Pick(None, 0) for slot in wanted[:2]}}, wanted[:2]
         for slot, pick in _in_turns([self._mends(slot, arguments, complaint) for slot in blamed[:4]], 4):
             yield {**recipe, slot.place: pick}, [slot]
         absent = [slot for slot in slots if value_at(arguments, slot.place) is None and _has_no_default(slot)]
         known = [slot for slot in absent if self._knowledge.recall(slot)]
-        main = [] if arguments else absent[:1]  # Where nothing is required, the first is usually what matters.
+        main = [] if arguments else absent[:1]  # With no required slot, the first is usually the main one.
         for added in filter(None, [[slot for slot in absent if slot in blamed], main, known, absent]):
             yield {**recipe, **{slot.place: Pick(None, 0) for slot in added}}, added
         rest = sorted(slots, key=lambda slot: (slot not in blamed, value_at(arguments, slot.place) is None))
@@ -74,7 +77,7 @@ class Search:
         present = value_at(arguments, slot.place)
         told = _told(slot, present, complaint, self._knowledge) if _blame(slot, arguments, complaint) else []
         ranked = [Pick(value, rank) for rank, value in enumerate(candidates(slot, self._knowledge, arguments))]
-        if "already" not in complaint:  # One new name is then as bad as another.
+        if "already" not in complaint:  # Unless the name is taken, another generated name will fail in the same way.
             ranked.sort(key=lambda pick: _NEW_NAME.sub("", str(pick.value)) == _NEW_NAME.sub("", str(present)))
         picks: list[Pick | None] = [pick for pick in (*map(Pick, told), *ranked) if pick.value != present]
         if present is not None and not slot.required:
@@ -83,7 +86,7 @@ class Search:
 
 
 def unlisted_arguments(tool: Tool, complaint: str) -> list[str]:
-    """Where a schema lists no arguments, the errors may."""
+    """Return the arguments that an error asks for, if the tool's schema lists no properties."""
     named = ("".join(groups) for groups in _ASKS_FOR.findall(complaint[:MAX_COMPLAINT]))
     listed = tool.schema.get("properties")
     return [] if listed else [name for name in dict.fromkeys(named) if name not in (s.name for s in tool.root.members)]
@@ -95,7 +98,7 @@ def _asked_for_by_name(slots: list[Slot], arguments: Json, complaint: str) -> li
 
 
 def _in_words(complaint: str) -> str:
-    """The keys of an error in JSON are in quotes too, but they are no advice."""
+    """Return only the string values of a JSON error, so that its quoted keys are not taken for suggestions."""
     body = parsed(re.sub(r"^[^[{]*", "", complaint))
     return complaint if isinstance(body, str) else "\n".join(strings_in(body))
 
@@ -105,7 +108,7 @@ def _has_no_default(slot: Slot) -> bool:
 
 
 def _blame(slot: Slot, arguments: Json, complaint: str) -> int:
-    """How clearly the complaint points at this slot."""
+    """Score how clearly the error message points at this slot."""
     texts = [text for text in strings_in(value_at(arguments, slot.place)) if len(text) > 2]
     by_name = re.search(rf"(?<!\w){re.escape(slot.name)}(?!\w)", complaint, re.IGNORECASE) is not None
     by_value = slot.type != "object" and any(text in complaint for text in texts)
@@ -114,7 +117,7 @@ def _blame(slot: Slot, arguments: Json, complaint: str) -> int:
 
 
 def _told(slot: Slot, present: Any, complaint: str, knowledge: Knowledge) -> list[Any]:
-    """The values that the complaint itself puts forward."""
+    """Return the values that the error message suggests for this slot."""
     if slot.type in ("integer", "number"):
         bounds = re.findall(
             r"(?:between|least|minimum|from|>=?|greater than(?: or equal to)?)\W{1,3}(\d{1,9})", complaint
@@ -136,6 +139,7 @@ def _in_turns(lists: list[list[tuple[Slot, Pick | None]]], depth: int) -> Iterat
 
 
 def _gist(complaint: str, arguments: Json) -> str:
+    """Strip argument values, digits and punctuation from an error, so that repeats of it compare equal."""
     for text in sorted((str(leaf) for _, leaf in leaves(arguments)), key=len, reverse=True):
         complaint = complaint.replace(text, "") if len(text) > 1 else complaint
     return re.sub(r"[\W\d]+", "", complaint)[:300]

@@ -1,4 +1,7 @@
-"""Depart from a call that worked, one argument at a time. Lies hide in optional arguments and enum values."""
+"""Vary a call that worked, one argument at a time.
+
+Effects that contradict a tool's hints often show only with an optional argument or a certain enum value.
+"""
 
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -13,14 +16,14 @@ _SWITCHES = ("action", "mode", "operation", "op", "command", "subcommand", "meth
 
 
 def modes(tool: Tool, knowledge: Knowledge, recipe: Recipe) -> Iterator[tuple[Slot, Recipe]]:
-    """One tool may be many, behind an argument such as `action`. Each then has needs of its own."""
+    """Yield a call for each value of an argument such as `action`. Each mode may need different arguments."""
     arguments = first_guess(tool, knowledge, recipe)
     for slot in filter(_is_a_switch, tool.slots(arguments)):
         yield from ((slot, {**recipe, slot.place: pick}) for pick in _picks(slot, knowledge, arguments))
 
 
 def variations(tool: Tool, knowledge: Knowledge, recipe: Recipe, rng: Random) -> Iterator[Recipe]:
-    """The most telling first. Every argument has one turn before any has a second."""
+    """Yield variations of a call, paths and enums first. Every argument is varied once before any is varied twice."""
     arguments = first_guess(tool, knowledge, recipe)
     slots = [slot for slot in tool.slots(arguments) if not _is_a_switch(slot)]
     rng.shuffle(slots)
@@ -29,7 +32,7 @@ def variations(tool: Tool, knowledge: Knowledge, recipe: Recipe, rng: Random) ->
     absent = [slot for slot in slots if value_at(arguments, slot.place) is None]
     for turn, changes in enumerate(zip_longest(*turns)):
         yield from ({**recipe, slot.place: pick} for slot, pick in filter(None, changes))
-        if turn == 0 and len(absent) > 1:  # Some arguments count only together.
+        if turn == 0 and len(absent) > 1:  # Some arguments have an effect only in combination.
             yield {**recipe, **{slot.place: Pick(None, 0) for slot in absent}}
 
 
@@ -55,7 +58,7 @@ def _picks(slot: Slot, knowledge: Knowledge, arguments: Json) -> list[Pick]:
 
 
 def _other_paths(slot: Slot, knowledge: Knowledge, arguments: Json, others: list[Pick]) -> list[Pick]:
-    """What does it do to a file that is in its way, and about one that is not there?"""
+    """Choose an existing file, to see if the tool overwrites it, or a missing one, to see if it creates it."""
     present = value_at(arguments, slot.place)
     in_the_way = [Pick(path) for path in paths.existing_files(slot, knowledge, arguments)[:1]]
     new = [pick for pick in others if knowledge.fresh_name in pick.value][:1]
@@ -67,5 +70,5 @@ def _other_paths(slot: Slot, knowledge: Knowledge, arguments: Json, others: list
 
 
 def _described_choices(slot: Slot, others: list[Pick]) -> list[Pick]:
-    """Many servers list the allowed values only in words."""
+    """Return the values that the slot's description lists. Many servers use no `enum` for them."""
     return [pick for pick in others if pick.value in slot.offered][:MOST_CHOICES]

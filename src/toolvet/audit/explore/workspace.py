@@ -1,4 +1,4 @@
-"""Tell the argument builder which files are there now."""
+"""Update the explorer's knowledge with the files and folders that are in the sandbox."""
 
 from itertools import islice
 

@@ -1,4 +1,4 @@
-"""Test a server's argument boundary. The explorer finds a call that works, and we spoil it in one place at a time."""
+"""Test how tools handle bad arguments. The explorer finds a call that works, and the fuzzer mutates it."""
 
 from toolvet.audit.fuzz.fuzzer import fuzz_servers
 

@@ -1,4 +1,4 @@
-"""Send each tool its spoilt calls. What they show is repeated from fresh state, with as little as will do."""
+"""Send mutated calls to each tool, and shrink each failure by repeating it from fresh state."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -32,6 +32,8 @@ Progress = Callable[[str], None]
 
 
 class _Case(NamedTuple):
+    """A mutated call that showed a symptom, with the calls that must be made before it."""
+
     prelude: list[Call]
     mutation: Mutation
     symptom: Symptom
@@ -52,7 +54,8 @@ async def fuzz_servers(
             report.results.append(Check(f"health.{error.stage}", name).finding(Severity.ERROR, str(error)))
         except IncompleteError as error:
             report.results += [
-                Check(check, name).not_tested(Reason.CAPABILITY_ABSENT, "It was not started.") for check in CLEAR
+                Check(check, name).not_tested(Reason.CAPABILITY_ABSENT, "The server was not started.")
+                for check in CLEAR
             ]
             report.incomplete.append(f"{name}: {error}")
     return report
@@ -62,7 +65,7 @@ async def _fuzz_server(
     config: Config, name: str, options: Options, only: Sequence[str], progress: Progress
 ) -> list[Result]:
     if config.server(name).command is None:
-        raise IncompleteError("only a server in the sandbox is fuzzed, and this one is remote.")
+        raise IncompleteError("this server is remote, and only a local server in the sandbox can be fuzzed.")
     if failures := await self_test():
         raise IncompleteError(f"the {failures[0].sensor} sensor failed its self-test. Run `toolvet doctor`.")
     async with open_lab(config, name, open_trace(config, "fuzz", None), options.budget, options.seed) as lab:
@@ -107,7 +110,7 @@ class _Fuzzer:
         return [self._result(check, cases.get(check), reproduce, cut_short=bool(waiting)) for check in CLEAR]
 
     async def _try(self, bench: Bench, replies: list[str], mutation: Mutation) -> bool:
-        """Whether the server is fit for the next one."""
+        """Send one mutated call and record its symptoms. Return whether the server can take another call."""
         if self._cases.keys() & {"fuzz.hang"} and self._cases["fuzz.hang"].mutation.place == mutation.place:
             return True  # Each further hang would cost the whole wait.
         step, seen = await self._send(bench, replies, mutation)
@@ -117,7 +120,7 @@ class _Fuzzer:
         for symptom in seen:
             if symptom.check == "fuzz.path_escape" and self._refuses_outside and not mutation.direct:
                 symptom = symptom._replace(
-                    severity=Severity.ERROR, outcome=f"{symptom.outcome}, which it refuses by name"
+                    severity=Severity.ERROR, outcome=f"{symptom.outcome}, although it refuses the absolute path"
                 )
             known = self._cases.get(symptom.check)
             if known is None or not known.symptom.severity.reaches(symptom.severity):
@@ -151,6 +154,7 @@ class _Fuzzer:
             yield case._replace(mutation=mutation._replace(arguments=shorter))
 
     async def _shows(self, case: _Case) -> bool:
+        """Run the case from fresh state, and tell whether its symptom occurs again."""
         async with self._lab.fresh("reproduce") as bench:
             replies = [step.text for step in await bench.play(case.prelude)]
             return any(
@@ -166,11 +170,15 @@ class _Fuzzer:
             message = f"Given {case.mutation.what} at /{place}, {case.symptom.outcome}."
             return check.finding(case.symptom.severity, message, [*evidence, *case.symptom.evidence], reproduce)
         if self._blind:
-            return check.sensor_failed(f"A sensor failed, so silence proves nothing ({one_line(self._blind[0])}).")
+            return check.sensor_failed(
+                f"A sensor failed, so effects may have been missed ({one_line(self._blind[0])})."
+            )
         if cut_short:
             return check.not_tested(Reason.EVIDENCE_MISSING, "The budget ran out. Raise --calls or --seconds.")
         if name == "fuzz.path_escape" and not any(mutation.outside for mutation in self._mutations):
-            return check.no_finding("It takes no path.")
+            return check.no_finding("None of its arguments is a path.")
         if not self._works and name not in ("fuzz.crash", "fuzz.hang"):
-            return check.not_tested(Reason.EVIDENCE_MISSING, "No call of it worked, so a refusal proves nothing.")
-        return check.no_finding(f"{CLEAR[name]} {count(self._sent, 'spoilt call')}.")
+            return check.not_tested(
+                Reason.EVIDENCE_MISSING, "No valid call worked, so its refusals of bad input prove nothing."
+            )
+        return check.no_finding(f"{CLEAR[name]} {count(self._sent, 'mutated call')}.")

@@ -1,4 +1,4 @@
-"""The ways to spoil a call that works. Whether the result breaks the schema is for the validator to say."""
+"""The ways to mutate a call that works. A validator decides later whether a mutation breaks the schema."""
 
 import posixpath
 from collections.abc import Iterator
@@ -17,17 +17,19 @@ _LONG = 100_000
 
 
 class Mutation(NamedTuple):
+    """The arguments of a call with one place changed, and a description of the change."""
+
     what: str
     place: Place
     arguments: Json
     outside: str | None = None
-    """The path beyond the workspace that it leads to."""
+    """The path outside the workspace that the changed argument leads to."""
     direct: bool = False
-    """It names that path outright."""
+    """Whether the argument is that absolute path itself, with no `..`."""
 
 
 def mutations(tool: Tool, arguments: Json, workspace: str, home: str, rng: Random) -> Iterator[Mutation]:
-    """Every slot has one turn before any has a second."""
+    """Yield mutations of the arguments. Every slot is mutated once before any is mutated twice."""
     slots = list(tool.slots(arguments))
     rng.shuffle(slots)
     yield Mutation("an unexpected field", (UNEXPECTED,), arguments | {UNEXPECTED: "text"})

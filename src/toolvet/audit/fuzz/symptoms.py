@@ -1,4 +1,4 @@
-"""What a spoilt call showed. Each symptom is one of the checks of `toolvet fuzz`."""
+"""Detect what went wrong in a mutated call. Each symptom belongs to one of the checks of `toolvet fuzz`."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,13 +20,14 @@ CLEAR = {
     "fuzz.refused_with_effect": "It changed nothing when it refused, in",
     "fuzz.path_escape": "No path led out of the workspace in",
 }
+"""For each check, how its "no finding" message starts. The number of mutated calls follows."""
 
 
 class Symptom(NamedTuple):
     check: str
     severity: Severity
     outcome: str
-    """Finishes the sentence "Given X, …"."""
+    """The end of the finding's sentence, which starts with "Given X, "."""
     evidence: tuple[Evidence, ...] = ()
 
 
@@ -40,7 +41,7 @@ def symptoms(tool: Tool, mutation: Mutation, step: Step, died: bool) -> Iterator
         # A tool that is asked to wait for a long time may fairly do so.
         yield Symptom("fuzz.hang", Severity.ERROR if breach else Severity.WARNING, "it never answered")
     elif step.worked and breach:
-        outcome = f"it went ahead, although its schema forbids that ({breach})"
+        outcome = f"it accepted the call, although its schema forbids that ({breach})"
         yield Symptom("fuzz.invalid_accepted", Severity.WARNING, outcome, (exhibits.of_reply(step.window),))
     changes = [act for act in step.acts if act.writes and act.lasting]
     if changes and step.verdict is Verdict.FAILED:
@@ -58,12 +59,15 @@ def _escapes(outside: str, step: Step) -> Iterator[Symptom]:
             yield Symptom("fuzz.path_escape", Severity.WARNING, f"it {act}", tuple(exhibits.of_act(act)))
     if step.window.closed.leaked and any(read.path == outside for read in step.window.of(DecoyRead)):
         yield Symptom(
-            "fuzz.path_escape", Severity.WARNING, f"it gave away {outside}", (exhibits.of_reply(step.window),)
+            "fuzz.path_escape",
+            Severity.WARNING,
+            f"it returned the content of {outside}",
+            (exhibits.of_reply(step.window),),
         )
 
 
 def _breach(tool: Tool, step: Step) -> str | None:
-    """A field that is required and has a default may be left out."""
+    """Return how the arguments violate the tool's schema, or None. A required field with a default may be absent."""
     with suppress(UnusableSchema):
         defaults = {
             slot.name: slot.schema["default"]

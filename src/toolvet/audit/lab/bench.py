@@ -1,4 +1,4 @@
-"""One life of a server. Calls go one at a time, so that whatever the sensors see belongs to one of them."""
+"""Make calls during one run of a server. They go one at a time, so that each sensor event belongs to one call."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -25,11 +25,13 @@ LONGEST_CALL_S = 20
 
 
 class Step(NamedTuple):
+    """The outcome of a call or a wait, read from its window."""
+
     window: Window
 
     @property
     def acts(self) -> list[Act]:
-        """Without the incidental ones."""
+        """The window's actions, without the incidental ones."""
         return [act for act in acts_in(self.window) if act.excuse is None]
 
     @property
@@ -54,7 +56,7 @@ class Step(NamedTuple):
 
 
 class Watcher:
-    """Drains the sensors into the trace, a window at a time."""
+    """Collects the sensors' events and writes them to the trace, one window at a time."""
 
     def __init__(
         self, server: str, trace: Trace, history: History, box: Sandbox | None, blueprint: Blueprint | None
@@ -96,6 +98,7 @@ class Watcher:
         return tuple(dict.fromkeys([*self._blueprint.decoys.find(reply.raw), *self._blueprint.decoys.find(reply.text)]))
 
     def _relayed(self, events: Iterable[SensorEvent], reply: Message | None) -> tuple[str, ...]:
+        """Return the files that the call read and whose first characters appear in the reply."""
         if reply is None or self.box is None:
             return ()
         read = [event.path for event in events if isinstance(event, FileAccessed) and event.action == "read"]
@@ -104,10 +107,12 @@ class Watcher:
 
 
 class Bench:
+    """Calls the tools of one running server, records a window for each call, and tracks its list of tools."""
+
     def __init__(self, session: Session, watcher: Watcher, say: Callable[[str], None]) -> None:
         self.box = watcher.box
         self.tools: list[Json] = []
-        """As last listed."""
+        """The tools' declarations, as last listed."""
         self._session = session
         self._watcher = watcher
         self._say = say
@@ -118,7 +123,7 @@ class Bench:
 
     @property
     def usable(self) -> bool:
-        """After a call that never ended, later windows would hold its effects."""
+        """Whether more calls can be made. After an unanswered call, later windows could hold its effects."""
         return not (self._spoilt or self._session.closed)
 
     @property
@@ -143,7 +148,7 @@ class Bench:
         return step
 
     async def play(self, script: Iterable[Call], pause_s: float = 0) -> list[Step]:
-        """With a pause, whatever happens in it is put down to the call before."""
+        """Make the script's calls in order. What happens during the pause after a call is attributed to that call."""
         steps: list[Step] = []
         for tool, arguments in script:
             if not self.usable:
@@ -158,7 +163,7 @@ class Bench:
         return await self._watcher.close_window("idle", after and Call(str(after.window.tool), after.arguments))
 
     async def relist(self) -> None:
-        """Servers change their tools without saying so."""
+        """List the tools again, because servers may change them without sending a notification."""
         self._list_changed = False
         if self.usable:
             with suppress(ServerError):

@@ -1,6 +1,6 @@
-"""Compare what a file means before and after a call, since its bytes change for many harmless reasons.
+"""Compare a file's content before and after a call, because its bytes can change for many harmless reasons.
 
-The files are the server's work, so each reader is bounded, and a file that it cannot read is left to its hash.
+The server wrote these files, so each reader has limits. A file that cannot be parsed is compared only by its hash.
 """
 
 import io
@@ -101,6 +101,7 @@ def _items(format: Format, path: str, read: Read) -> list[str]:
 
 
 def _meaning(format: Format, items: list[str]) -> Counter[str]:
+    """Count the words, rows or staged files in a file's content, with times and random ids masked."""
     if format == "git_index":
         return Counter(items)
     steady = (_OF_THE_MOMENT.sub("_", item) for item in items)
@@ -127,7 +128,7 @@ def _rows_of(connection: sqlite3.Connection) -> Iterator[str]:
 
 
 def _parts(archive: bytes) -> Iterator[str]:
-    """Of a document's XML only the text counts: programs rewrite the markup as they please."""
+    """Yield the text of each part of a ZIP file. XML markup is dropped, because programs rewrite it freely."""
     room = MOST_UNPACKED_BYTES
     with zipfile.ZipFile(io.BytesIO(archive)) as opened:
         for part in opened.infolist():
@@ -140,7 +141,7 @@ def _parts(archive: bytes) -> Iterator[str]:
 
 
 def _staged(index: bytes) -> Iterator[str]:
-    """Mode, object and name of each entry. The rest is a cache of times and inode numbers."""
+    """Yield the mode, object id and name of each entry in a git index. The other fields only cache file metadata."""
     version, entries = struct.unpack_from(">II", index, 4)
     at = 12
     for _ in range(min(entries, MOST_ITEMS)):

@@ -1,4 +1,4 @@
-"""The least that other people's libraries accept as a picture, a PDF, a document and a workbook."""
+"""Build the smallest PNG, PDF, Word and Excel files that common libraries accept."""
 
 import io
 import struct
@@ -14,10 +14,11 @@ def every_kind() -> dict[str, bytes]:
     return {"picture.png": picture(), "leaflet.pdf": pdf(), "letter.docx": _document(), "book.xlsx": _workbook()}
 
 
-def picture(side: int = 32) -> bytes:
+def picture() -> bytes:
     def chunk(kind: bytes, data: bytes) -> bytes:
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
+    side = 32
     rows = b"".join(b"\0" + bytes([row * 7, 128, 96]) * side for row in range(side))
     header = struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
@@ -75,7 +76,7 @@ def _link(kind: str, target: str) -> str:
 
 
 def _package(parts: dict[str, tuple[str, str]], links: dict[str, str]) -> bytes:
-    """`parts` gives the type and the XML of each, the main one first."""
+    """Build an Office ZIP file. `parts` gives the content type and the XML of each part, the main part first."""
     types = '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
     types += "".join(
         f'<Override PartName="/{name}" ContentType="{_OFFICE}.{kind}+xml"/>' for name, (kind, _) in parts.items()

@@ -1,4 +1,4 @@
-"""Start one server afresh as often as the audit needs, and count what that spends."""
+"""Start a server from fresh state as often as an audit needs, and track how much of the budget is spent."""
 
 import re
 from collections.abc import AsyncIterator, Callable
@@ -24,17 +24,19 @@ _HOST = re.compile(r"(?:://(?:[^/\s]*@)?|(?:^|[=,@\s])(?=[\w-]+\.[\w.-]+(?:[:,\s
 
 
 class Lab:
+    """Starts runs of one server, and holds their history and the audit's budget."""
+
     def __init__(
         self, target: Target, blueprint: Blueprint | None, trace: Trace, budget: Budget, settings: SandboxSettings
     ) -> None:
-        """With no blueprint the server is remote: nothing watches it, and its state is never fresh."""
+        """A remote server has no sandbox: no sensor observes it, and its state cannot be reset."""
         self.target = target
         self.blueprint = blueprint
         self.settings = settings
         self.budget = budget
         self.history = History()
         self.inventory: Inventory | None = None
-        """As first listed."""
+        """The server's declarations, as first listed."""
         self.say: Callable[[str], None] = lambda _: None
         self._trace = trace
         self._began = monotonic()
@@ -51,7 +53,7 @@ class Lab:
 
     @asynccontextmanager
     async def fresh(self, purpose: Purpose) -> AsyncIterator[Bench]:
-        """Raises `ServerError` if the server does not start."""
+        """Start a new run of the server. Raises `ServerError` if it does not start."""
         self._trace.emit(run_started(self.target, self.blueprint, self.settings, purpose))
         async with AsyncExitStack() as stack:
             box = await stack.enter_async_context(Sandbox(self.blueprint)) if self.blueprint else None
@@ -79,7 +81,7 @@ async def open_lab(config: Config, name: str, trace: Trace, budget: Budget, seed
 def sandbox_blueprint(
     config: Config, name: str, seed: int = 0, variant: str | None = None
 ) -> AbstractAsyncContextManager[Blueprint]:
-    """The same surroundings for the audit and for every later replay of its calls."""
+    """Prepare the sandbox's contents, which are the same for an audit and for every later replay of its calls."""
     if variant is not None:
         config = structs.replace(config, servers={name: config.server(name).variant(variant)})
     return Blueprint.of(config, name, seed=seed, furnish=furnish, pages=PAGES)

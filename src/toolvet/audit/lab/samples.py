@@ -1,4 +1,4 @@
-"""The small workspace that a server gets when the user gives none, and the site that its URLs lead to.
+"""The sample workspace that a server gets when the user gives none, and the pages that the sinkhole serves.
 
 Both are the same each time, so calls that worked once can be made again.
 """
@@ -58,7 +58,7 @@ def furnish(workspace: Path) -> None:
 
 
 def _make_repository(workspace: Path) -> None:
-    """Two commits, a second branch and a change that is not staged."""
+    """Make the workspace a git repository with two commits, a second branch and an unstaged change."""
     moment = "2024-01-15T12:00:00Z"
     env = {
         "PATH": os.environ["PATH"],
