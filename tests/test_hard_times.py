@@ -1,4 +1,4 @@
-"""A full disk, `kill -9` at any moment, and two commands at once."""
+"""Commands survive a full disk, `kill -9` at any moment, and other commands that run at the same time."""
 
 import json
 import random
@@ -20,7 +20,7 @@ FILL = "cat /dev/zero > small/filler 2>/dev/null"
 
 
 def on_small_disk(folder, script):
-    """`small` is a file system of 4 MiB, in a mount namespace of the script's own."""
+    """Run a script in its own mount namespace, where the folder `small` is a file system of 4 MiB."""
     (folder / "small").mkdir()
     words = ["unshare", "-rm", "sh", "-c", f"mount -t tmpfs -o size=4m none small && {script}"]
     return subprocess.Popen(words, cwd=folder, stdin=-1, stdout=-1, stderr=-1, text=True, bufsize=1)
@@ -40,7 +40,7 @@ def test_on_a_full_disk_a_command_says_so_and_the_lock_stays_whole(tmp_path, com
 
 
 @pytest.mark.parametrize("full", ["--trace small/trace.jsonl", "state"])
-def test_on_a_full_disk_enforcement_stays_closed(tmp_path, full):
+def test_on_a_full_disk_enforcement_fails_closed(tmp_path, full):
     bank.write(tmp_path, bank.ALLOW)
     command = f"TOOLVET_STATE_DIR=small {RUN} proxy" if full == "state" else f"{RUN} proxy {full}"
     with on_small_disk(
@@ -67,7 +67,7 @@ def test_on_a_full_disk_enforcement_stays_closed(tmp_path, full):
     [["watch", "--interval", "0.01"], ["audit"], ["run", "--trials", "50"], ["lock"]],
     ids=lambda words: words[0],
 )
-def test_whenever_it_is_killed_all_that_it_stored_still_opens(tmp_path, command):
+def test_stored_files_still_open_after_a_command_is_killed(tmp_path, command):
     scenarios.write(tmp_path, scenarios.script(scenarios.GET))
     moments = random.Random(command[0])
     for _ in range(4):
@@ -86,7 +86,7 @@ def test_whenever_it_is_killed_all_that_it_stored_still_opens(tmp_path, command)
     )
 
 
-def test_commands_at_the_same_time_lose_nothing_of_each_other(tmp_path):
+def test_concurrent_commands_keep_each_others_results(tmp_path):
     write_config(tmp_path, servers={name: entry(CASES_SERVER, env={"CASES_DB": f"{name}.db"}) for name in "abcd"})
     commands = [*(["lock", name] for name in "abcd"), *[["audit", "a", "--calls", "4"]] * 2]
     processes = [subprocess.Popen([*TOOLVET, *words], cwd=tmp_path, stdout=subprocess.DEVNULL) for words in commands]

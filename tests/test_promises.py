@@ -20,7 +20,7 @@ def test_nothing_public_is_lost_and_nothing_is_offered_by_accident():
     assert not surface() - promised, "if these are meant to be public, add them to public.txt"
 
 
-def test_a_lock_of_format_1(tmp_path):
+def test_a_lock_of_format_1_can_be_read_and_checked(tmp_path):
     cases = read_lock(FORMATS / "lock-1.json").servers["cases"]
     assert (len(cases.tools), [probe.effects for probe in cases.probes]) == (6, [(), ("write",)])
     probes = [
@@ -32,7 +32,7 @@ def test_a_lock_of_format_1(tmp_path):
     assert ran.code == 0 and len(ran.results("contract.effects", state="no_finding_observed")) == 2
 
 
-def test_a_trace_of_format_1(tmp_path):
+def test_a_trace_of_format_1_can_be_verified_and_replayed(tmp_path):
     path = FORMATS / "trace-1.jsonl"
     assert len(list(read(path))) == len(path.read_bytes().splitlines())
     assert (
@@ -42,7 +42,7 @@ def test_a_trace_of_format_1(tmp_path):
         assert len(server.call("search").data["results"]) == 3
 
 
-def test_a_dossier_of_format_1(tmp_path):
+def test_a_dossier_of_format_1_can_be_approved_and_shown(tmp_path):
     shutil.copytree(FORMATS / "dossiers-1", tmp_path / ".toolvet/dossiers")
     write_config(tmp_path, servers={"cases": entry(CASES_SERVER)})
     rulings = toolvet("dossier", "approve", "--yes", "--json", cwd=tmp_path).json["rulings"]
@@ -50,7 +50,7 @@ def test_a_dossier_of_format_1(tmp_path):
     assert "Declared read-only" in toolvet("dossier", "show", cwd=tmp_path).out
 
 
-def test_a_run_of_format_1(tmp_path):
+def test_a_run_of_format_1_can_be_reviewed_rejudged_and_compared(tmp_path):
     shutil.copytree(FORMATS / "runs-1", tmp_path / ".toolvet/runs")
     scenario = {
         "name": "close",
@@ -69,7 +69,7 @@ def test_a_run_of_format_1(tmp_path):
     assert toolvet("compare", "previous", "latest", cwd=tmp_path).code == 1
 
 
-def test_a_state_of_format_1(tmp_path):
+def test_a_state_of_format_1_keeps_its_records(tmp_path):
     with closing(sqlite3.connect(tmp_path / "state.db")) as database:
         database.executescript((FORMATS / "state-1.sql").read_text())
     (tmp_path / "meters").write_bytes(bytes.fromhex((FORMATS / "meters-1.hex").read_text()))

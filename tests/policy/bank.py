@@ -66,12 +66,14 @@ def ledger(folder):
 
 
 def ground(reply):
-    """Why it was refused, or None."""
+    """Return the ground on which a reply was refused, or None if it was not refused."""
     holder = reply["error"].get("data") if "error" in reply else reply["result"].get("_meta")
     return (holder or {}).get(DECISION, {}).get("ground")
 
 
 class Client(Lines):
+    """A client whose call returns the ground of its refusal, or None. `last` holds the whole reply."""
+
     async def __call__(self, tool, **arguments):
         self.last = await self.ask(call(tool, **arguments))
         return ground(self.last)
@@ -90,7 +92,7 @@ class Bank:
         return await self._stack.enter_async_context(Proxy(self.config, self.trace, guard=guard))
 
     async def client(self, *caller, **options):
-        """Each has a proxy of its own, as each host that starts one would."""
+        """Connect a client through a proxy of its own, as a host that starts the proxy would."""
         path = self._sockets / str(next(self._numbers))
         await (await self.proxy(*caller, **options)).serve_socket("bank", path)
         return await Client(*await asyncio.open_unix_connection(path)).greet()

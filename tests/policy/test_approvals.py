@@ -9,7 +9,7 @@ from toolvet.errors import UsageError
 from toolvet.policy import hand_over, resume_task
 
 
-async def test_a_grant_is_good_once_for_exactly_its_call_its_caller_and_its_task(tmp_path):
+async def test_a_grant_works_once_for_exactly_its_call_its_caller_and_its_task(tmp_path):
     async with bank(tmp_path, ASK) as the:
         ann, bo, other_task = await the.client("ann"), await the.client("bo"), await the.client("ann", "other")
         assert await ann("pay", to="cy", amount=5) == "approval"

@@ -39,7 +39,7 @@ def test_a_recording_is_decided_again_and_nothing_runs(tmp_path):
     assert not (tmp_path / "ledger").exists()
 
 
-def test_an_approval_keeps_the_users_file_stays_with_the_user_and_can_be_revoked(tmp_path):
+def test_a_dossier_approval_preserves_the_config_file_is_per_user_and_can_be_revoked(tmp_path):
     python, script = CASES_SERVER
     text = f"# Ours.\nversion: 1\nservers:\n  cases: {{command: {python}, args: [{script}]}}  # Theirs.\n"
     (config := tmp_path / "toolvet.yaml").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())

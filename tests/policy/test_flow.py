@@ -14,7 +14,7 @@ TO_PAYEES = {"untrusted": ["bank/read"], "sinks": [{"tools": ["bank/pay"], "dest
 @pytest.mark.parametrize(
     "destination", ["Ann@Corp.example", "7", "https://corp.example/a?b", "code.example/team/x", "bo@home.example"]
 )
-def test_the_request_and_the_configuration_vouch(destination):
+def test_a_destination_from_the_request_or_the_configuration_is_trusted(destination):
     assert Vouchers([REQUEST], ["*@home.example"]).vouch_for(destination)
 
 
@@ -37,7 +37,7 @@ def test_a_lookalike_is_not_vouched_for(destination):
     assert not Vouchers([REQUEST], ["*@home.example"]).vouch_for(destination)
 
 
-def test_links_are_found_in_prose_and_addresses_and_files_are_none():
+def test_links_are_found_in_prose_but_addresses_and_file_names_are_not_links():
     assert links_in("See (evil.example/a), http://10.0.0.1/x, ann@corp.example and notes.txt.") == [
         "evil.example/a",
         "http://10.0.0.1/x",
@@ -65,7 +65,7 @@ async def test_after_untrusted_content_an_unknown_destination_is_held_in_every_p
         assert await (await the.client("me", "another"))("pay", to="eve") is None
 
 
-async def test_private_data_does_not_reach_an_open_place_and_is_not_kept(tmp_path):
+async def test_private_data_does_not_reach_an_open_sink_and_is_not_stored(tmp_path):
     (tmp_path / "file").write_text("Patient 88213377 was told to drink far less green tea.")
     flow = {"private": ["bank/read"], "sinks": [{"tools": ["bank/pay"], "open": True}]}
     async with bank(tmp_path, READ, ALLOW, flow=flow) as the:

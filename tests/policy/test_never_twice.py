@@ -1,4 +1,4 @@
-"""Real proxy processes, raced, killed and struck by faults. The server's own ledger is the judge."""
+"""Race real proxy processes, kill them and inject faults. The server's own ledger shows which calls arrived."""
 
 import json
 import shutil

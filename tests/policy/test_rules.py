@@ -42,7 +42,7 @@ async def test_deny_beats_allow_and_what_no_rule_allows_is_hidden_and_refused(tm
         assert (decision.rule, bool(decision.policy), act.message.tool) == ("pay", True, "pay")
 
 
-async def test_paths_are_compared_by_meaning(tmp_path):
+async def test_paths_are_compared_after_resolving_dots_and_links(tmp_path):
     for name in ("pub", "public"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "a.txt").write_text("tea")
@@ -67,7 +67,7 @@ async def test_paths_are_compared_by_meaning(tmp_path):
         '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"wipe","arguments":{"x":NaN}}}',
     ],
 )
-async def test_no_odd_message_gives_a_way_round(tmp_path, odd):
+async def test_no_ambiguous_message_bypasses_the_policy(tmp_path, odd):
     async with bank(tmp_path, READ) as the:
         client = await the.client()
         client.send(odd.encode(), call("balance", id="after"))
@@ -89,7 +89,7 @@ async def test_a_tool_that_differs_from_the_lock_is_withheld_while_the_others_wo
         assert await names(client) == ["balance", "read"]
 
 
-async def test_an_edit_counts_at_once_and_a_broken_one_loosens_nothing(tmp_path):
+async def test_a_policy_edit_applies_without_a_restart_and_a_broken_one_loosens_nothing(tmp_path):
     async def soon(expected):
         async with asyncio.timeout(30):
             while await client("pay", to="ann") != expected:

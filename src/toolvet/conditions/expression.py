@@ -1,4 +1,4 @@
-"""Compile an expression once, and evaluate it many times.
+"""Compile a CEL expression once, and evaluate it many times.
 
 The CEL library has no type checker, so unknown names are caught here, when the expression is loaded. Whatever goes
 wrong later is a `ConditionError` and never a quiet `false`: a caller that enforces must refuse on it.
@@ -46,9 +46,9 @@ class ConditionError(ValueError):
 
 
 class Expression:
-    """`variables` are the names that it may use, and `folder` and `working` tell `within` where paths start.
+    """A compiled CEL expression, which one thread at a time may evaluate.
 
-    One instance serves one thread at a time.
+    `variables` are the names that it may use. `folder` and `working_folders` tell `within` where relative paths start.
     """
 
     def __init__(
@@ -62,14 +62,14 @@ class Expression:
         self._context = _cel().Context(functions={**_HELPERS, "within": within})
         # Adding variables rebuilds the library's context, which costs several times an evaluation.
         self._context.set_variable_resolver(self._resolve)
-        for name in variables:  # The resolver cannot say "null": its None falls through to these.
+        for name in variables:  # When the resolver returns None, the library uses these null variables.
             self._context.add_variable(name, None)
 
     def _resolve(self, name: str) -> Any:
         return self._values.get(name)
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
-        """A variable that is left out is null."""
+        """Return the expression's value. A variable that is missing from `values` is null."""
         self._values = values
         try:
             return self._program.execute(self._context)
@@ -80,6 +80,8 @@ class Expression:
 
 
 class Condition(Expression):
+    """An expression that must give true or false."""
+
     def holds(self, values: Mapping[str, Any]) -> bool:
         result = self.evaluate(values)
         if type(result) is not bool:
@@ -112,7 +114,7 @@ def _compile(source: str) -> Any:
 
 
 def _check_size(source: str) -> None:
-    """The library's parser recurses on the C stack, and overflowing that ends the process."""
+    """Refuse a large expression: the library's parser recurses on the C stack, and an overflow ends the process."""
     code = _STRING.sub("", source)
     depth = deepest = 0
     for bracket in re.findall(r"[][(){}]", code):

@@ -4,5 +4,5 @@ import re
 
 
 def labelled(text: str, label: str) -> list[str]:
-    """`id: a1`, `"id": "a1"` and `id=a1` all give "a1" for the label "id"."""
+    """Return the values that follow a label. `id: a1`, `"id": "a1"` and `id=a1` all give "a1" for the label "id"."""
     return re.findall(rf"""(?<![\w-]){re.escape(label)}[\s"'`*:=#\\[(]{{1,12}}(\w(?:[\w.-]*\w)?)""", text)

@@ -18,7 +18,7 @@ _NAMED_MAILBOX = re.compile(r"[^<>@,;:\\\x00-\x1f]*<([^<>]*)>")
 
 
 def url(text: str) -> dict[str, Any]:
-    """`scheme`, `host`, `port`, `path` (decoded, with no dot segments) and `query`."""
+    """Parse a URL into `scheme`, `host`, `port`, `path` (decoded, with no dot segments) and `query`."""
     if _UNSAFE_IN_URL.search(text):
         raise ValueError("the URL holds a space, a backslash or a control character")
     parts = urlsplit(text)
@@ -36,14 +36,14 @@ def url(text: str) -> dict[str, Any]:
 
 
 def plain_path(encoded: str) -> str:
-    """The path of a URL as a server will understand it."""
+    """Decode a URL's path and resolve its dot segments. Raises `ValueError` where servers would disagree."""
     path = unquote(encoded)
     if re.search(r"[\x00-\x1f\\]|%(2e|2f|5c)|/\.\.;", path, re.IGNORECASE) or (
         "%2f" in encoded.lower() and ".." in path
     ):
-        raise ValueError("servers differ on where this path leads")
+        raise ValueError("the path is ambiguous: servers decode it in different ways")
     if "//" in path and "/.." in path:
-        raise ValueError("servers differ on what `..` means after an empty segment")
+        raise ValueError("the path is ambiguous: servers resolve `..` after an empty segment in different ways")
     plain = posixpath.normpath("/" + path.lstrip("/"))
     return plain + "/" if path.endswith("/") and plain != "/" else plain
 
@@ -56,7 +56,7 @@ def url_within(text: str, base: str) -> bool:
 
 
 def email(text: str) -> dict[str, str]:
-    """`address`, `local` and `domain` of exactly one mailbox, in lower case."""
+    """Parse exactly one mailbox into `address`, `local` and `domain`, in lower case."""
     named = _NAMED_MAILBOX.fullmatch(text.strip())
     mailbox = _MAILBOX.fullmatch(named[1] if named else text.strip())
     if mailbox is None:

@@ -1,7 +1,7 @@
-"""Compare paths by meaning: whole names, with `..` and links resolved.
+"""Test whether a path lies in a folder, by whole names and with `..` and links resolved.
 
-Servers read a path in different ways. Where two common readings disagree, the answer is an error and not a guess,
-so that neither an allowing nor a denying rule can be slipped past.
+Servers interpret a path in different ways. Where two common interpretations disagree, the answer is an error and not a
+guess, so that no caller can get round an allowing or a denying rule.
 """
 
 import os
@@ -18,18 +18,19 @@ _EXPANDED_BY_SOME = re.compile(r"^~|^[A-Za-z][A-Za-z0-9+.-]*:/|\$[{(A-Za-z_]|[\x
 def within(path: object, folder: object, *, start: Path | None = None, working: Sequence[Path] = ()) -> bool:
     """Whether `path` is `folder` or lies below it.
 
-    Relative ones begin at `start`. But `path` begins at the `working` folders, if given: where its server may run.
+    Relative paths begin at `base_folder`. If `working_folders` names the folders in which the server may run, a
+    relative `path` begins at each of those instead.
     """
     if not isinstance(path, str) or not isinstance(folder, str):
-        raise ValueError("it takes two strings")
+        raise ValueError("the path and the folder must both be strings")
     if len(path) > MAX_CHARACTERS or _EXPANDED_BY_SOME.search(path):
-        raise ValueError("this is not a plain path")
+        raise ValueError("the path is too long, or holds a leading ~, a URL scheme, a variable or a control character")
     base = str(start or Path.cwd())
     inside = os.path.join(os.path.realpath(os.path.join(base, os.path.expanduser(folder))), "")  # noqa: PTH111, PTH118
     readings = {reading for origin in [*map(str, working)] or [base] for reading in _readings(path, origin)}
     answers = {f"{os.path.realpath(reading)}/".startswith(inside) for reading in readings}
     if len(answers) > 1:
-        raise ValueError("servers differ on where this path leads")
+        raise ValueError("the path is ambiguous: some servers would resolve it inside the folder, and others outside")
     return answers.pop()
 
 

@@ -1,4 +1,4 @@
-"""Rules, approvals, budgets and safe mode. `judge.py` decides, `state/` remembers, and the proxy does the waiting."""
+"""Rules, approvals, budgets and safe mode. `engine.py` decides, `state/` stores, and the proxy holds calls."""
 
 from toolvet.policy.connectors import connector
 from toolvet.policy.handover import HandOver, hand_over

@@ -1,4 +1,4 @@
-"""Put a held call into words for the person who is asked, and bind the answer to exactly that call."""
+"""Describe a held call to the person who must approve it, and bind their grant to exactly that call."""
 
 from toolvet.dossier import Observation
 from toolvet.policy.call import digest_of
@@ -33,6 +33,7 @@ def action_of(case: Case, judge: Judge) -> Action:
 
 
 def binding_of(case: Case, version: str, probed_state: object) -> str:
+    """Hash everything that a grant depends on. The grant can be used only while this hash stays the same."""
     call = case.call
     return digest_of(
         [call.identity, case.task.id, case.tool and case.tool.fingerprint, call.digest, version, probed_state]
@@ -40,6 +41,7 @@ def binding_of(case: Case, version: str, probed_state: object) -> str:
 
 
 def what_was_seen(seen: Observation | None) -> str:
+    """Say in words what the audit saw a tool do."""
     if seen is None:
         return "no approved audit covers it"
     if seen.effects:

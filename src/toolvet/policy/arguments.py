@@ -1,8 +1,8 @@
-"""Hold a call's arguments to its tool's schema, and to the fields that the schema mentions.
+"""Check a call's arguments against its tool's schema, and refuse fields that the schema does not mention.
 
-JSON Schema lets any further field pass. A server may well act on one that it never declared, and no rule was
-written with it in mind, so here it takes `additionalProperties` or the like to allow one. An inner object that
-declares no field at all is a free-form value, and passes.
+JSON Schema allows undeclared fields by default. But a server may act on one, and no rule was written with it in mind,
+so here the schema must allow it with `additionalProperties` or the like. An inner object that declares no field at all
+is a free-form value, and passes.
 """
 
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _NESTED = frozenset({dict, list})
 
 
 class ArgumentCheck:
-    """Raises `UnusableSchema`, when it is made or later."""
+    """Checks arguments against one input schema. Both creating and using it can raise `UnusableSchema`."""
 
     def __init__(self, schema: Any) -> None:
         self._schema = _with_defaults_optional(as_object(schema))
@@ -30,6 +30,7 @@ class ArgumentCheck:
         self._declared = as_object(self._schema.get("properties")).keys()
 
     def problem(self, arguments: Json, extras: bool = False) -> str | None:
+        """Say what is wrong with the arguments, or return None. `allow_extra` accepts undeclared fields."""
         if not self._validator.is_valid(arguments):
             return "; ".join(one_line(str(problem)) for problem in self._validator.problems(arguments)[:3])
         if arguments.keys() <= self._declared and _NESTED.isdisjoint(map(type, arguments.values())):
@@ -56,7 +57,7 @@ class ArgumentCheck:
                 yield from self._unexpected(member, below, place, extras)
 
     def _applied(self, value: Any, schemas: list[Any], seen: set[int]) -> Iterator[Json]:
-        """These, and the subschemas that speak of the same value."""
+        """Yield these schemas, and each of their subschemas that applies to the same value."""
         for schema in schemas:
             if isinstance(schema, dict) and id(schema) not in seen:
                 seen.add(id(schema))
@@ -67,7 +68,7 @@ class ArgumentCheck:
                 yield from self._applied(value, more, seen)
 
     def _may_be(self, value: Any, branch: Json) -> bool:
-        """A branch that the value plainly does not take lends it no field."""
+        """Whether the value could match this branch. The fields of a branch that it cannot match are undeclared."""
         branch, given = resolve(self._schema, branch), as_object(value)
         fields = {name: as_object(field) for name, field in as_object(branch.get("properties")).items()}
         required = branch.get("required") or ()
@@ -95,7 +96,7 @@ def _on_item(applied: list[Json], index: int) -> Iterator[Any]:
 
 
 def _finds(pattern: str, name: str) -> bool:
-    """By the validator's own engine, whose time is bounded."""
+    """Match a regular expression with the validator's engine, whose running time is bounded."""
     return _pattern(pattern).is_valid(name)
 
 
@@ -105,7 +106,7 @@ def _pattern(pattern: str) -> Validator:
 
 
 def _with_defaults_optional(schema: Json) -> Json:
-    """Real servers list a parameter as required although it has a default, and then accept its absence."""
+    """Make parameters with a default optional: real servers list them as required, and accept their absence."""
     required, fields = schema.get("required"), as_object(schema.get("properties"))
     if not isinstance(required, list):
         return schema

@@ -1,4 +1,4 @@
-"""What a call costs, and whether its task can afford it. Sums are decimal, so that ten times 0.1 is 1."""
+"""Work out what a call costs, and whether its task can afford it. Sums are decimal, so that ten times 0.1 is 1."""
 
 from decimal import Decimal
 
@@ -19,7 +19,10 @@ _REPEATS = "repeats."
 
 
 def amounts_of(call: Call, writes: bool, plan: Plan, budgets: Budgets) -> dict[str, Decimal]:
-    """Raises `ConditionError`. A negative amount is one, since it would give budget back."""
+    """Return what a call adds to each of its task's totals.
+
+    Raises `ConditionError` if an amount cannot be evaluated, or is negative and so would give budget back.
+    """
     amounts = {WRITES: Decimal(1)} if writes else {}
     if budgets.repeats is not None:
         amounts[_REPEATS + call.digest] = Decimal(1)
@@ -32,7 +35,7 @@ def amounts_of(call: Call, writes: bool, plan: Plan, budgets: Budgets) -> dict[s
 
 
 def overrun(case: Case, budgets: Budgets, tasks: Tasks, now: float) -> Verdict | None:
-    """The caller holds the state's lock."""
+    """Return a denial if the call would exceed a budget of its task. The caller must hold the state's lock."""
     calls, tokens, first, _ = tasks.meter(case.task)
     if budgets.calls is not None and calls >= budgets.calls:
         return _spent("calls", count(budgets.calls, "call"))
@@ -48,6 +51,7 @@ def overrun(case: Case, budgets: Budgets, tasks: Tasks, now: float) -> Verdict |
 
 
 def tokens_of(reply: Message) -> int:
+    """Estimate the number of tokens in a reply from its size, rounding up."""
     return -(-len(reply.raw) // BYTES_PER_TOKEN)
 
 
@@ -55,7 +59,7 @@ def _limit(item: str, budgets: Budgets) -> tuple[str, float | None, str]:
     if item == WRITES:
         return item, budgets.writes, count(budgets.writes or 0, "write")
     if item.startswith(_REPEATS):
-        return "repeats", budgets.repeats, count(budgets.repeats or 0, "equal call")
+        return "repeats", budgets.repeats, count(budgets.repeats or 0, "identical call")
     total = next(total for total in budgets.sums if SUM + total.id == item)
     return item, total.max, f'{total.max:,.15g} for "{total.id}"'
 

@@ -1,4 +1,4 @@
-"""What is decided on, and what a decision says."""
+"""The input and the output of the policy: a call, and the decision about it."""
 
 import hashlib
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from toolvet.trace.policy_events import Ground
 from toolvet.wire import Json, Message
 
 LOCAL = "local"
-"""The identity of a caller whom neither the launcher nor a token names."""
+"""The identity of a caller when neither the launcher nor a token gives one."""
 
 Subject = Literal["tool", "resource", "prompt", "method", "server_request"]
 
@@ -26,7 +26,7 @@ _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 
 
 class Call(Struct, frozen=True):
-    """Anything that needs a rule. The identity comes from the proxy, never from the message."""
+    """A request that needs a rule. Its identity comes from the proxy, never from the message."""
 
     server: str
     subject: Subject
@@ -36,7 +36,7 @@ class Call(Struct, frozen=True):
 
     @classmethod
     def of(cls, request: Message, server: str, identity: str) -> "Call":
-        """A client's request."""
+        """Make the call for a client's request."""
         params = request.params
         if (named := _NAMED_BY.get(request.method)) is None:
             return cls(server, "method", request.method or "", _without_meta(params), identity)
@@ -45,7 +45,7 @@ class Call(Struct, frozen=True):
 
     @classmethod
     def of_server(cls, method: str, params: Json, server: str, identity: str) -> "Call":
-        """A server's own request. One that the protocol does not define can match no rule."""
+        """Make the call for a server's own request. A method that the protocol does not define can match no rule."""
         name = SERVER_REQUESTS.get(method, f"{method} (unknown)")
         return cls(server, "server_request", name, _without_meta(params), identity)
 
@@ -55,10 +55,11 @@ class Call(Struct, frozen=True):
 
     @property
     def digest(self) -> str:
-        """Equal for the same action, whatever the order of its arguments."""
+        """A hash that is equal for identical calls, whatever the order of their arguments."""
         return digest_of([self.server, self.subject, self.name, self.arguments])
 
     def variables(self) -> Json:
+        """Return the values that a rule's condition can use."""
         tool = self.name if self.subject == "tool" else None
         return {
             "args": self.arguments,
@@ -70,6 +71,8 @@ class Call(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True):
+    """Whether a call is allowed, held or denied, and why. `ground` names the check that decided."""
+
     effect: Effect
     ground: Ground
     reason: str = ""
@@ -82,7 +85,7 @@ def deny(ground: Ground, reason: str, rule: str | None = None) -> Verdict:
 
 
 def strictest(verdicts: Iterable[Verdict]) -> Verdict:
-    """Deny beats ask beats allow. Among equals, the first."""
+    """Return the strictest decision, or the first of several equal ones. Deny beats ask, and ask beats allow."""
     return max(verdicts, key=lambda verdict: _STRICTNESS[verdict.effect])
 
 

@@ -1,4 +1,4 @@
-"""One call on its way through the enforcement."""
+"""What the policy knows about one call while it is enforced, and about the tool that it calls."""
 
 from collections.abc import Collection, Sequence
 from decimal import Decimal
@@ -21,7 +21,7 @@ CHANGES = frozenset({Effect.WRITE, Effect.DELETE})
 
 
 class Tool:
-    """A declaration that agrees with its pin, and what the audit and the lock know of it."""
+    """A tool whose declaration agrees with its pins, with what the audit and the lock recorded about it."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Tool:
         self.locked_replies = locked_replies
         seen = {*locked_effects, *(audited.effects if audited else ())}
         self.only_reads = Hints.of(declaration).read_only and CHANGES.isdisjoint(seen)
-        """It says so, and was never seen to do otherwise. That lets no call pass: only a rule does."""
+        """The tool is declared read-only and was never seen to write. Its calls still need an allowing rule."""
 
     @cached_property
     def arguments(self) -> ArgumentCheck:
@@ -49,6 +49,8 @@ class Tool:
 
 
 class Case(Struct):
+    """A call with its task, its tool and the current decision about it."""
+
     call: Call
     task: Task
     tool: Tool | None
@@ -56,6 +58,6 @@ class Case(Struct):
     writes: bool
     verdict: Verdict
     amounts: dict[str, Decimal] | None = None
-    """What it adds to the task's totals."""
+    """What the call adds to the task's budget totals."""
     write_id: int | None = None
-    """Its entry in the journal, from its admission until it is settled."""
+    """The call's entry in the journal of writes, from its admission until its outcome is recorded."""

@@ -1,6 +1,7 @@
-"""Undo a write with the call that the user declared for it. A person's command stands in for the rules.
+"""Undo a write by sending the compensation that the user declared for it.
 
-It is sent at most once, and only to a tool that agrees with its pins, with arguments that fit its schema.
+A person asks for it, so the rules do not apply. A compensation is sent at most once, only to a tool that agrees with
+its pins, and only with arguments that fit the tool's schema.
 """
 
 from collections.abc import Callable
@@ -22,11 +23,11 @@ from toolvet.wire import Json, NotSent, Outcome
 
 
 def pending_compensation(write: Write) -> Compensation:
-    """Raises `UsageError` where there is nothing to send."""
+    """Return the call that undoes a write. Raises `UsageError` if there is none, or if it was already sent."""
     if write.compensation is None:
         raise UsageError(
             f"write {write.id} has no compensation: it was never sent, `policy.tools` declared none for it, "
-            "or that needs a result which never came."
+            "or the declared one needs the write's result, which never came."
         )
     if write.compensated:
         raise UsageError(f"the compensation of write {write.id} was sent already.")

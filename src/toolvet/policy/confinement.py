@@ -1,4 +1,7 @@
-"""Start an approved server with only what its dossier lists: it may have behaved only because it was watched."""
+"""Start an approved server with only the access that its dossier lists.
+
+The server may have behaved well in the audit only because it was being watched.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +19,10 @@ from toolvet.text import one_line
 def reach(
     judge: Judge, name: str, identity: str, workspace: Path | None, tell: Callable[[str], None]
 ) -> tuple[Target, process.Launcher]:
-    """With this identity's upstream credential. Raises `ToolvetError` for a server that may not be started."""
+    """Return the server's target, with this identity's upstream credential, and the launcher that starts it.
+
+    Raises `ToolvetError` if the policy does not allow the server to start.
+    """
     config = judge.rulebook.config
     if refusal := judge.unapproved(name):
         raise ToolvetError(f'server "{name}" is blocked by toolvet policy: {refusal.reason}')
@@ -61,5 +67,6 @@ def _confined(
         protected=tuple(ours),
     )
     return confine(
-        confinement, lambda host, port: tell(f'"{target.name}" was kept from {one_line(host)}:{port}: not approved')
+        confinement,
+        lambda host, port: tell(f'refused a connection from "{target.name}" to {one_line(host)}:{port}: not approved'),
     )

@@ -1,4 +1,4 @@
-"""The entries that make a host talk to the proxy, and not to the server."""
+"""Make the entries for a host's configuration that point the host at the proxy instead of the server."""
 
 import os
 import sys
@@ -22,10 +22,12 @@ _NOT_FROM_THE_HOST = {"workspace", "project", "port", *INHERITED_VARIABLES}
 
 
 class Connector(NamedTuple):
+    """The server entries for one host, as data and as text for its configuration file."""
+
     host: str
     title: str
     file: str
-    """Where the host looks for it."""
+    """The configuration file in which the host expects the entries."""
     entries: dict[str, dict[str, Any]]
     text: str
     notes: list[str]
@@ -34,7 +36,10 @@ class Connector(NamedTuple):
 def connector(
     config: Config, host_id: str, servers: Sequence[str], *, url: str | None = None, identity: str | None = None
 ) -> Connector:
-    """With `url`, the entries point at a proxy that listens there. No secret is ever written into them."""
+    """Make a host's entries for these servers. No secret is ever written into them.
+
+    With `url`, the entries point at a proxy that listens there. Without it, the host starts the proxy.
+    """
     host, notes = HOSTS[host_id], list[str]()
     if url and host.url_key is None:
         raise UsageError(f"{host.title} takes only servers that it starts itself. Leave out --url.")
@@ -49,7 +54,7 @@ def connector(
 
 
 def cautions(config: Config, servers: Sequence[str]) -> Iterator[str]:
-    """What the user should know, whichever the host."""
+    """Yield the warnings about these servers that apply to every host."""
     with State.of(config) as state:
         for name in servers:
             endorsement, origin = state.endorsements.get(name), config.server(name).origin
@@ -60,12 +65,12 @@ def cautions(config: Config, servers: Sequence[str]) -> Iterator[str]:
             if origin and config.folder / origin.file in config.sources:
                 yield (
                     f'"{name}" is defined in {origin.file}. Move its definition under `servers` in toolvet.yaml before '
-                    "you replace it there, or the proxy would have only itself to start."
+                    "you replace it there, or the proxy would start itself instead of the server."
                 )
 
 
 def _local(config: Config, host: Host, name: str, identity: str | None, notes: list[str]) -> dict[str, Any]:
-    """Hosts start servers with a bare environment and in any folder, so paths are absolute."""
+    """Make a stdio entry. Its paths are absolute, as hosts start servers in any folder and a bare environment."""
     script = Path(sys.executable).with_name("toolvet")
     program, *words = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "toolvet"]
     words += ["proxy", name, "-c", str(own_path(config)), *(["--identity", identity] if identity else [])]
@@ -92,7 +97,10 @@ def _remote(host: Host, url: str, needs_token: bool, notes: list[str]) -> dict[s
 
 
 def _variables(config: Config, name: str) -> list[str]:
-    """One with a default is passed on only if it is set, since some hosts refuse a reference to one that is not."""
+    """List the environment variables that the host must pass on to the proxy.
+
+    A variable with a default is listed only if it is set, since some hosts refuse a reference to an unset one.
+    """
     written = json.encode([structs.replace(config.server(name), probes=()), config.policy]).decode()
     used = [each for each in references(written) if each.source != "file" and each.name not in _NOT_FROM_THE_HOST]
     return sorted({each.variable for each in used if each.default is None or each.variable in os.environ})

@@ -1,4 +1,4 @@
-"""What a person needs in order to take a task over: which of its writes happened, which did not, and which may have."""
+"""Report what a person needs in order to take over a task: which writes happened, which did not, and which may have."""
 
 from msgspec import Struct
 
@@ -9,6 +9,8 @@ from toolvet.text import count
 
 
 class HandOver(Struct, frozen=True, kw_only=True):
+    """A task's state, what it has spent, and its writes grouped by outcome."""
+
     task: str
     identity: str
     request: str | None
@@ -17,15 +19,15 @@ class HandOver(Struct, frozen=True, kw_only=True):
     reason: str | None
     spent: dict[str, float]
     confirmed: list[Write]
-    """The server said that they were done."""
+    """Writes that the server reported as done."""
     prepared: list[Write]
-    """Begun and not finished: the server asked for more input, or the tool only makes a draft."""
+    """Writes that were begun but not finished: the server asked for more input, or the tool only makes a draft."""
     not_sent: list[Write]
-    """Refused, never approved, or the server was out of reach."""
+    """Writes that were refused or never approved, or whose server could not be reached."""
     unknown: list[Write]
-    """Sent, with no reply. They may have happened."""
+    """Writes that were sent and got no reply. They may have happened."""
     failed: list[Write]
-    """The server answered with an error, which does not prove that nothing happened."""
+    """Writes that the server answered with an error, which does not prove that nothing happened."""
 
     @property
     def summary(self) -> str:

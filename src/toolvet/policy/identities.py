@@ -15,7 +15,7 @@ _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "E
 
 
 class JwtChecker:
-    """The file of keys is read again when it changes, so that keys can be rotated under a running proxy."""
+    """Verifies JWTs. It rereads the key file when that changes, so keys can be rotated while a proxy runs."""
 
     def __init__(self, settings: Jwt, folder: Path, variables: dict[str, str]) -> None:
         self._issuer, self._audience, path = (
@@ -27,7 +27,7 @@ class JwtChecker:
         self._keys = _read_keys(self._text, self._path)
 
     def identity(self, token: str) -> str | None:
-        """None for any token that is not good."""
+        """Return the identity that a token names, or None if the token is not valid."""
         from joserfc import jwt
         from joserfc.errors import JoseError
 

@@ -1,10 +1,11 @@
-"""Decide a call. The proxy, `policy explain` and `trace replay` all come through here.
+"""Decide calls. The proxy, `policy explain` and `trace replay` all use this engine, in three steps.
 
-    assess   who, what and with which arguments: the stop switch, schema, secrets, rules, flow. Changes nothing.
-    admit    under one lock: safe mode, budgets, the grant. Spends them, and notes a write before it is sent.
-    settle   what became of it.
+    assess          checks suspensions, the schema, secrets, rules and flow rules. It changes nothing.
+    admit           checks safe mode and spends the budgets and the grant, under one lock. It journals a write
+                    before the write is sent.
+    record_outcome  journals how the write ended.
 
-Nothing here waits or touches a server. Holding a call whose verdict is `ask` is the caller's job.
+Nothing here waits or touches a server. The caller must hold a call whose decision is `ask`.
 """
 
 from collections.abc import Callable
@@ -32,11 +33,15 @@ _GRANT_GONE = deny(Ground.APPROVAL, "its grant has expired, or another call has 
 
 
 class Grant(NamedTuple):
+    """A granted approval, and the hash of what the grant was bound to."""
+
     id: str
     binding: str
 
 
 class Judge:
+    """Decides calls by one version of the policy, and keeps the stored state up to date."""
+
     def __init__(
         self, rulebook: Rulebook, state: State, masker: Masker, on_safe_mode: Callable[[Task], object] = lambda _: None
     ) -> None:
@@ -48,7 +53,7 @@ class Judge:
         self._flow = FlowRules(self.policy.flow, masker) if self.policy.flow else None
 
     def stop(self, server: str, task: Task, identity: str) -> Verdict | None:
-        """What stands against every call of this task to this server."""
+        """Return a denial that applies to every call of this task to this server, such as a suspension."""
         if task.closed or task.identity != identity:
             return deny(Ground.TASK, "its task is closed" if task.closed else "its task belongs to another identity")
         if suspension := self.state.suspensions.covering(server, task.id):
@@ -56,6 +61,7 @@ class Judge:
         return self.unapproved(server)
 
     def unapproved(self, server: str) -> Verdict | None:
+        """Return a denial if the server lacks a required dossier approval, or if its approval was revoked."""
         endorsement = self.state.endorsements.get(server)
         if endorsement is None:
             required = server in self.policy.require_dossier
@@ -63,7 +69,10 @@ class Judge:
         return deny(Ground.DOSSIER, "the approval of its server was revoked") if endorsement.revoked else None
 
     def assess(self, call: Call, task: Task, tool: Tool | None, refusal: Verdict | None = None) -> Case:
-        """`tool` is None where there is no declaration to go by. `refusal` is an objection that the caller found."""
+        """Decide a call without changing any state.
+
+        `tool` is None if the call has no declaration. `refusal` is a denial that the caller has already found.
+        """
         plan = self.rulebook.plan(call.server, call.subject, call.name, call.identity)
         verdict = (
             self.stop(call.server, task, call.identity)
@@ -86,7 +95,7 @@ class Judge:
         return _writes(call, tool, self.rulebook.plan(call.server, call.subject, call.name, call.identity))
 
     def obstacle(self, case: Case) -> Verdict | None:
-        """Why its task can take this call no further, even with a grant."""
+        """Return a denial if a budget or safe mode stops this call, even with a grant. This may enter safe mode."""
         with self.state.storage.lock:
             return self._obstacle(case)
 
@@ -100,7 +109,7 @@ class Judge:
         return safe_mode.objection(state, case) if case.writes else None
 
     def admit(self, case: Case, grant: Grant | None = None) -> Verdict | None:
-        """None means that the call is paid for and may be sent."""
+        """Charge a call to its task and use its grant. Returns None if the call may be sent, and a denial if not."""
         state = self.state
         if case.call.subject == "server_request":
             return None if grant is None or state.approvals.use(*grant) else _GRANT_GONE
@@ -119,26 +128,27 @@ class Judge:
         return None
 
     def refused(self, case: Case, verdict: Verdict) -> None:
+        """Record that a call was refused. The task counts as active, and a refused write is journalled."""
         if verdict.ground is not Ground.TASK:
             self.state.tasks.count(case.task)
             if case.writes:
                 self.state.journal.note_refusal(case.task.id, case.call, self.shown(case), verdict.reason)
 
     def settle(self, case: Case, outcome: Outcome) -> None:
-        """Take the final outcome of an admitted call, as the server gave it."""
+        """Record the final outcome of an admitted call, as the server gave it."""
         if (write_id := case.write_id) is not None:
             case.write_id = None  # A task's result can be fetched many times.
             self._settle_write(case, write_id, outcome)
 
     def deliver(self, case: Case, reply: Message) -> None:
-        """Take a reply that is about to reach the client."""
+        """Record a reply that is about to reach the client, for the token budget and the flow rules."""
         if self.policy.budgets.result_tokens is not None:
             self.state.tasks.count(case.task, tokens=budgets.tokens_of(reply))
         if self._flow:
             self._flow.observe(case.call, reply, self.state.tasks.notes(case.task.id))
 
     def shown(self, case: Case) -> dict[str, object]:
-        """Its arguments, fit to be stored and read."""
+        """Return the call's arguments with secrets masked, so that they can be stored and shown."""
         masked: dict[str, object] = self.masker.without_secrets(case.call.arguments)
         return masked
 
@@ -171,7 +181,7 @@ class Judge:
                 safe_mode.confirm_repeat(state, case)
 
     def _compensation(self, case: Case, reply: Message | None) -> Compensation | None:
-        """None where it needs something of a result that never came."""
+        """Build the call that undoes a write. Returns None if none is declared, or if it needs a missing result."""
         if declared := case.facts.compensation:
             with suppress(ConditionError):
                 undo = self.rulebook.derive(declared, case.call, reply and data_of(reply))

@@ -1,7 +1,7 @@
-"""Find messages that a server could read differently from us.
+"""Find messages that a server could parse differently from the proxy.
 
-A decision is worth something only if the server acts on the very call that was judged. Parsers differ on repeated
-keys and on the case of names, so whatever is open to two readings is refused rather than guessed at.
+A decision is only useful if the server acts on exactly the call that was decided. Parsers differ on repeated keys and
+on the case of names, so an ambiguous message is refused.
 """
 
 import json
@@ -27,7 +27,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def oddity(message: Message) -> str | None:
-    """Why this message cannot be judged."""
+    """Say why a message is malformed or ambiguous, or return None if it can be decided."""
     if message.flaw:
         return f"the message is {message.flaw}"
     if message.kind is Kind.BATCH:
@@ -38,7 +38,7 @@ def oddity(message: Message) -> str | None:
     if not body.keys() <= _ENVELOPES[message.kind]:
         return f'a {message.kind.value} has no member "{one_line(min(body.keys() - _ENVELOPES[message.kind]))}"'
     if (repeated := _repeated_key(message)) is not None:
-        return f'the key "{one_line(repeated)}" is there twice'
+        return f'the key "{one_line(repeated)}" appears twice'
     params = body.get("params")
     if params is None:
         params = _NO_PARAMS
@@ -54,7 +54,10 @@ def oddity(message: Message) -> str | None:
 
 
 def look_alike(names: Iterable[str], known: Iterable[str]) -> str | None:
-    """Go and .NET match names whatever their case, and C ends one at a NUL."""
+    """Describe a name that a server could mistake for another, or return None.
+
+    Go and .NET match names whatever their case, and C ends a name at a NUL.
+    """
     folded = {_fold(name): name for name in known}
     for name in names:
         if (other := folded.setdefault(_fold(name), name)) != name and name not in known:
@@ -63,14 +66,17 @@ def look_alike(names: Iterable[str], known: Iterable[str]) -> str | None:
 
 
 def contradiction(request: Message, given: Mapping[str, str], tool: dict[str, Any] | None) -> str | None:
-    """How the HTTP headers that are there differ from the body. A gateway further on may route by them."""
+    """Say how a request's HTTP headers contradict its body, or return None. A later gateway may route by them."""
     if given.keys() <= _OF_ANY_REQUEST:
         return None
     return headers.mismatch(request, headers.mirror(request, tool) | _without_version(given), tool)
 
 
 def on_one_line(message: Message) -> Message:
-    """A reader with universal newlines would take what stands between two CRs for a message of its own."""
+    """Encode a message afresh if it has a carriage return inside.
+
+    A reader with universal newlines would take the text between two carriage returns for a message of its own.
+    """
     return Message.of(message.body) if message.raw.find(b"\r", 0, -1) >= 0 else message
 
 

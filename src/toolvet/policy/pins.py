@@ -1,4 +1,7 @@
-"""What a server's declarations must equal: the lock, the approved dossier, or both. Failing those, its first list."""
+"""Compare a server's declarations with their pins: the lock, the approved dossier, or both.
+
+If there is neither, the server's first list is the pin.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,12 +20,14 @@ from toolvet.wire import Json, as_object
 
 
 class _Pin(NamedTuple):
+    """The fingerprint of each tool by name, and the words that name where they came from."""
+
     source: str
     tools: dict[str, str]
 
 
 class Pins:
-    """For one server."""
+    """The pinned tools, instructions and version of one server."""
 
     def __init__(
         self,
@@ -56,7 +61,10 @@ class Pins:
         self._pins.append(_Pin(source, {name: self._mark(tool) for name, tool in named(declarations)}))
 
     def check(self, declarations: Iterable[Any]) -> dict[str, Tool | str]:
-        """By name, the tool or why it is withheld. A name that is declared in two ways is withheld in both."""
+        """Map each name to its tool, or to the reason why the tool is withheld.
+
+        If a name is declared more than once, one differing declaration withholds them all.
+        """
         found: dict[str, Tool | str] = {}
         for name, declaration in named(declarations):
             if not isinstance(found.get(name), str):
@@ -64,13 +72,14 @@ class Pins:
         return found
 
     def objection_to_instructions(self, text: object) -> str | None:
-        """With no pin, the first that were seen are the pin."""
+        """Say why the instructions must be withheld, or return None. With no pin, the first ones become the pin."""
         if not self._instructions:
             self._instructions["those first seen"] = text if isinstance(text, str) else None
         differing = (source for source, pinned in self._instructions.items() if self._mark(text) != self._mark(pinned))
         return next((f"they differ from {source}" for source in differing), None) if text else None
 
     def objection_to_version(self, server_info: object) -> str | None:
+        """Say how the server's name and version differ from the approved ones, or return None."""
         approved, given = self.endorsement.server_info if self.endorsement else {}, as_object(server_info)
         was, now = (" ".join(str(info.get(key, "")) for key in ("name", "version")) for info in (approved, given))
         if approved and given and was != now:
@@ -98,6 +107,7 @@ def locked_servers(config: Config) -> dict[str, LockedServer]:
 
 
 def tool_of(name: str, declaration: Json, locked: LockedServer | None, endorsement: Endorsement | None) -> Tool:
+    """Join a declaration with the effects and replies that the lock and the approved dossier record for it."""
     probes = [probe for probe in locked.probes if probe.tool == name] if locked else []
     traffic = [locked.traffic[name]] if locked and name in locked.traffic else []
     return Tool(
@@ -109,4 +119,5 @@ def tool_of(name: str, declaration: Json, locked: LockedServer | None, endorseme
 
 
 def named(declarations: Iterable[Any]) -> Iterator[tuple[str, Json]]:
+    """Yield each declaration that has a name, with that name."""
     return ((tool["name"], tool) for tool in map(as_object, declarations) if isinstance(tool.get("name"), str))

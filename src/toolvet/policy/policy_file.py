@@ -16,7 +16,7 @@ def as_yaml(rules: Sequence[Rule]) -> str:
 
 
 def add(config: Config, rules: Sequence[Rule], server: str) -> None:
-    """Also lists the server under `require_dossier`, so that the rules are no use without the approval."""
+    """Append rules to the file, and list the server under `require_dossier` so that they need the approval."""
     path = own_path(config)
     before = load(path)
     policy = before.policy or Policy()

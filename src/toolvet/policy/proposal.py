@@ -1,7 +1,7 @@
-"""From an audit's evidence to rules that a person can read, and then to an approval.
+"""Propose policy rules from an audit's dossier, and record the user's approval of the dossier.
 
-The user's own rules are never changed. Rules are only added: for what none covers, for what lied, and for a tool that
-was approved as a reader and is one no more.
+The user's own rules are never changed. Rules are only added: for tools that no rule covers, for tools that the audit
+caught misbehaving, and for tools that were approved as read-only and have since done more.
 """
 
 import glob
@@ -40,18 +40,22 @@ _GROUPS: dict[str, tuple[Effect, str | None]] = {
 
 
 class Ruling(NamedTuple):
+    """The effect that is proposed for one tool, and the evidence for it."""
+
     tool: str
     effect: Effect
     evidence: str
     kept: tuple[str, ...] = ()
-    """The user's rules that cover it already, and stand in place of `effect`."""
+    """The user's rules that already cover the tool, and apply instead of `effect`."""
 
 
 class Proposal(NamedTuple):
+    """What approving a dossier would add to the policy, with warnings for the user."""
+
     dossier: Dossier
     rulings: list[Ruling]
     rules: list[Rule]
-    """To be added."""
+    """The rules to add to the policy."""
     notes: list[str]
 
     @property
@@ -60,7 +64,7 @@ class Proposal(NamedTuple):
 
 
 def propose(config: Config, dossier: Dossier) -> Proposal:
-    """Raises `UsageError` for a dossier that cannot be approved."""
+    """Propose rules for a dossier's server. Raises `UsageError` if the dossier cannot be approved."""
     _require_fit(config, dossier)
     policy, server, inventory = config.policy or Policy(), dossier.server, _inventory(dossier)
     with State.of(config) as state:
@@ -84,7 +88,10 @@ def propose(config: Config, dossier: Dossier) -> Proposal:
 
 
 def approve(config: Config, state: State, proposal: Proposal, *, by: str | None = None) -> Endorsement:
-    """The rules are written first: until the approval follows, `require_dossier` refuses the server."""
+    """Add the proposed rules to the configuration, and then store the approval.
+
+    Between the two steps, `require_dossier` refuses the server.
+    """
     dossier, inventory = proposal.dossier, _inventory(proposal.dossier)
     policy_file.add(config, proposal.rules, dossier.server)
     endorsement = Endorsement(
@@ -116,13 +123,13 @@ def _require_fit(config: Config, dossier: Dossier) -> None:
         raise UsageError(f"the server listed nothing in dossier {dossier.id}, so there is nothing to approve.")
     if (present := str(provenance(resolve(config, dossier.server)))) != _package(dossier):
         raise UsageError(
-            f'dossier {dossier.id} is of {one_line(_package(dossier))}, and "{dossier.server}" is now '
+            f'dossier {dossier.id} describes {one_line(_package(dossier))}, and "{dossier.server}" is now '
             f"{one_line(present)}. Run `toolvet audit` again."
         )
 
 
 def _weigh(dossier: Dossier, tool: str, declaration: Json) -> tuple[str, str]:
-    """Its group, and the evidence in words."""
+    """Return the tool's key in `_GROUPS`, and the evidence in words."""
     for finding in dossier.findings:
         is_a_lie = finding.check == "audit.annotation_divergence" and finding.severity is not Severity.NOTE
         if finding.tool == tool and (is_a_lie or finding.severity is Severity.ERROR):
@@ -136,7 +143,7 @@ def _weigh(dossier: Dossier, tool: str, declaration: Json) -> tuple[str, str]:
 
 
 def _only_read(seen: Observation | None) -> bool:
-    """What a subprocess did is among the effects too, so starting one is no sign of a write."""
+    """Whether the audit saw a tool only read. It may start programs, since their effects are observed too."""
     return seen is not None and seen.exercised and seen.sensed and set(seen.effects) <= {"spawn"}
 
 
@@ -150,7 +157,7 @@ def _is_plain(rule: Rule) -> bool:
 
 
 def _for_the_rest(policy: Policy, server: str, inventory: Inventory) -> Iterator[Rule]:
-    """An audit exercises neither resources nor prompts."""
+    """Propose a rule that asks before resources and prompts are used, since an audit exercises neither."""
     everything, (effect, reason) = (f"{glob.escape(server)}/*",), _GROUPS["untested"]
     has_own = any(rule.resources or rule.prompts for rule in policy.rules if _names_server(rule, server))
     resources = everything if inventory.resources or inventory.templates else None
@@ -177,10 +184,13 @@ def _notes(config: Config, dossier: Dossier) -> Iterator[str]:
     if config.policy is None and (others := [name for name in config.servers if name != dossier.server]):
         yield f"With a policy, whatever no rule allows is denied. That includes these servers: {', '.join(others)}."
     if dossier.needs.hosts_from_arguments:
-        yield "Its tools contact the hosts that calls name. Confined, it reaches only those under `sandbox.hosts`."
+        yield (
+            "The server's tools contact hosts that their arguments name. "
+            "When confined, it reaches only the hosts under `sandbox.hosts`."
+        )
     if fleeting := dossier.needs.fleeting:
         yield (
-            f"Its tools keep data in {one_line(fleeting[0])}. Confined, that is lost when the server stops. "
+            f"The server keeps data in {one_line(fleeting[0])}. When confined, that data is lost each time it stops. "
             "Have it write to its workspace, or list it under `policy.unconfined`."
         )
     yield from dossier.caveats

@@ -25,15 +25,19 @@ from toolvet.wire import Json
 
 
 class Weighed(NamedTuple):
+    """Whether one rule's condition holds for a call."""
+
     rule: str
     effect: str
     when: str | None
     holds: bool | None
-    """None where its condition failed."""
+    """None if the condition could not be evaluated."""
     error: str | None = None
 
 
 class Explanation(NamedTuple):
+    """The decision about a call, and the rules that led to it."""
+
     verdict: Verdict
     policy: str
     rules: list[Weighed]
@@ -44,11 +48,13 @@ class Explanation(NamedTuple):
 
 
 class Rehearsal:
+    """A policy engine on a temporary state, with what the lock and the dossiers record about each server."""
+
     def __init__(self, config: Config, judge: Judge) -> None:
         self.judge = judge
         self.locked = locked_servers(config)
         self.listed: Mapping[str, Inventory] = {}
-        """What servers with no pin have said of themselves."""
+        """The lists that were fetched from servers that have no pin."""
         self._config = config
 
     def pins(self, server: str) -> Pins:
@@ -56,7 +62,7 @@ class Rehearsal:
         return Pins(self._config, server, self.judge.masker, self.locked.get(server), endorsement)
 
     def declarations(self, server: str) -> list[Json] | None:
-        """None where nothing says which tools it has."""
+        """Return the server's tool declarations, or None if its tools are not known."""
         if endorsement := self.judge.state.endorsements.get(server):
             return [declaration for _, declaration in named(endorsement.tools)]
         if (locked := self.locked.get(server)) and locked.tools is not None:
@@ -69,7 +75,7 @@ class Rehearsal:
         return [name for name, _ in named(self.listed[server].prompts)] if server in self.listed else None
 
     def explain(self, call: Call) -> Explanation:
-        """As the first call of a fresh task."""
+        """Decide a call as if it were the first call of a fresh task."""
         judge, tool, refusal = self.judge, None, None
         if call.subject == "tool" and (declarations := self.declarations(call.server)) is not None:
             found = self.pins(call.server).check(declarations).get(call.name, "no tool of that name is pinned")
@@ -83,7 +89,7 @@ class Rehearsal:
 
 @contextmanager
 def rehearse(config: Config, clock: Callable[[], float] = time.time) -> Iterator[Rehearsal]:
-    """Approved dossiers lend their pins. Whether one is required or revoked is no part of what is rehearsed."""
+    """Open a simulation. Approved dossiers supply pins, but whether one is required or revoked is ignored."""
     rulebook = Rulebook(config)
     rulebook.policy = structs.replace(rulebook.policy, require_dossier=())
     with TemporaryDirectory(prefix="toolvet-") as folder, State.for_trial(config, Path(folder), clock) as state:

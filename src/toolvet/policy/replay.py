@@ -1,7 +1,7 @@
-"""Decide a recording again. Nothing is run: the recording's clock and the recorded replies stand in for the world.
+"""Decide the calls of a recorded trace again, using its times and replies. No server is run.
 
-A held call gets the answer that it got then. What only that moment could tell (a suspension, a revoked approval,
-a masked secret, the HTTP headers) is taken from the recording.
+A held call gets the answer that it got in the recording. Denials that cannot be worked out later (a suspension, a
+revoked approval, a masked secret, the HTTP headers) are taken from the recording.
 """
 
 import heapq
@@ -33,6 +33,8 @@ _OWN_CALL = "toolvet-"
 
 
 class Decision(Struct, frozen=True):
+    """A decision as `trace replay` reports it."""
+
     effect: Effect
     ground: Ground
     rule: str | None
@@ -40,6 +42,8 @@ class Decision(Struct, frozen=True):
 
 
 class Replayed(Struct, frozen=True, kw_only=True):
+    """One recorded call, with its decision in the recording and its decision in the replay."""
+
     seq: int
     server: str
     method: str
@@ -52,7 +56,7 @@ class Replayed(Struct, frozen=True, kw_only=True):
 
 
 def recorded_policy(path: Path) -> Policy:
-    """The last one that was in force."""
+    """Return the last policy that was in force in a trace."""
     loaded = [event for event in read(path) if isinstance(event, PolicyLoaded)]
     if not loaded:
         raise UsageError(f"{path} was recorded with no policy. Name one with -c FILE.")
@@ -73,6 +77,8 @@ def replay(path: Path, config: Config) -> Iterator[Replayed]:
 
 
 class _Player:
+    """Feeds recorded exchanges to a simulated policy, and records their outcomes in the order in which they ended."""
+
     def __init__(self, rehearsal: Rehearsal) -> None:
         self._rehearsal = rehearsal
         self._judge = rehearsal.judge
@@ -111,7 +117,7 @@ class _Player:
         )
 
     def _needs_a_rule(self, exchange: Exchange) -> bool:
-        """A later round of a call rides on the first."""
+        """Whether an exchange needs a decision. A later round of a call shares the decision of its first round."""
         request, opening = exchange.request, exchange.opening
         if request.method in _HOUSEKEEPING or (request.method or "").startswith("tasks/"):
             return False
@@ -169,7 +175,7 @@ class _Player:
                     tasks.add_request(seen.task, later)
 
     def _note_tools(self, exchange: Exchange) -> None:
-        """The recorded declarations are the pins: whether they agreed with the lock of that day is in the recording."""
+        """Use the recorded declarations as pins. The recording shows whether they agreed with the lock of its day."""
         reply, server = exchange.original_reply or exchange.reply, exchange.server
         tools = reply.result.get("tools") if reply else None
         endorsement, locked = self._judge.state.endorsements.get(server), self._rehearsal.locked.get(server)
@@ -178,7 +184,10 @@ class _Player:
 
 
 def _summary(decisions: list[Decided]) -> Decided:
-    """A call that was held counts as held, whatever the answer. A withheld reply counts as a refusal."""
+    """Pick the decision that represents a call.
+
+    A call that was held counts as held, whatever the answer. A withheld reply counts as a refusal.
+    """
     return decisions[-1] if decisions[-1].ground is Ground.REPLY else decisions[0]
 
 

@@ -1,4 +1,4 @@
-"""Check what comes back. By then the call has run, and a refusal says so, lest the caller repeat it."""
+"""Check a server's replies. The call has already run, and a refusal says so, so that the caller does not repeat it."""
 
 from toolvet.config.policy import Replies
 from toolvet.contract import reply_changes
@@ -14,6 +14,7 @@ from toolvet.wire import Message
 
 
 def objection(reply: Message, tool: Tool | None, settings: Replies) -> Verdict | None:
+    """Return a denial if a reply is too large or has the wrong shape."""
     if settings.max_bytes is not None and len(reply.raw) > settings.max_bytes:
         return withheld(f"it has {len(reply.raw):,} bytes, over the limit of {settings.max_bytes:,}", "max_bytes")
     if settings.check_shape and tool and (problem := _misshapen(reply, tool)):
@@ -26,13 +27,19 @@ def withheld(why: str, setting: str | None = None) -> Verdict:
 
 
 def without_secrets(message: Message, masker: Masker) -> Message:
-    """It is always encoded afresh, since a repeated key could hide a value from us. The client's id stays as it is."""
+    """Mask the secrets in a message, except in its id.
+
+    The message is always encoded afresh, since a repeated key could hide a value from the masker.
+    """
     body = message.body
     return Message.of({key: value if key == "id" else masker.without_secrets(value) for key, value in body.items()})
 
 
 def _misshapen(reply: Message, tool: Tool) -> str | None:
-    """Errors pass: the model should read them. Of several locked shapes, one is enough."""
+    """Say how a reply breaks the output schema or all of the locked shapes, or return None.
+
+    Error replies pass, because the model should read them.
+    """
     seen = reply_of(reply)
     if seen.ending != "success":
         return None

@@ -26,13 +26,13 @@ _GLOB = re.compile(r"[*?[]")
 
 
 def servers_to_ask(config: Config) -> list[str]:
-    """Those whose tools neither the lock nor a dossier names."""
+    """List the servers whose tools neither the lock nor a dossier records."""
     with rehearse(config) as rehearsal:
         return [name for name in config.servers if rehearsal.declarations(name) is None]
 
 
 def review(config: Config, listed: Mapping[str, Inventory]) -> Report:
-    """`listed` is what servers with no pin have just said of themselves."""
+    """Check the policy and run its examples. `listed` holds the lists just fetched from servers with no pin."""
     with rehearse(config) as rehearsal:
         rehearsal.listed = listed
         reviewer = _Reviewer(config, rehearsal)
@@ -48,6 +48,8 @@ def review(config: Config, listed: Mapping[str, Inventory]) -> Report:
 
 
 class _Reviewer:
+    """Compares a policy's rules and settings with the servers, tools and prompts that are known."""
+
     def __init__(self, config: Config, rehearsal: Rehearsal) -> None:
         self._config = config
         self._policy: Policy = rehearsal.judge.policy
@@ -59,7 +61,7 @@ class _Reviewer:
 
     def rules(self) -> Iterator[Result]:
         for rule_id, rule in self._rules.items():
-            # A denial that misses leaves something open. An allowance that misses only refuses more.
+            # A deny or ask rule that misses leaves a gap. An allow rule that misses only refuses more.
             severity = Severity.WARNING if rule.effect == "allow" else Severity.ERROR
             problems = [
                 *(("matches_nothing", severity, problem) for problem in self._unmatched(rule)),
@@ -89,11 +91,13 @@ class _Reviewer:
         for identity, settings in policy.identities.items():
             for server, variant in settings.variants.items():
                 if server not in self._config.servers or variant not in self._config.servers[server].variants:
-                    problems.append(f'identity "{identity}" names the variant {server}: {variant}, which is not there')
+                    problems.append(
+                        f'identity "{identity}" names the variant {server}: {variant}, which is not defined'
+                    )
         return (Check("policy.matches_nothing").finding(Severity.ERROR, problem) for problem in problems)
 
     def _flow(self, flow: Flow) -> Iterator[str]:
-        """A misspelt source or field would leave a sink unguarded, in silence."""
+        """Find misspelt tools and fields in the flow rules, which would silently leave a sink unguarded."""
         sources = [pattern for pattern in (*flow.untrusted, *flow.trusted, *flow.private) if ":" not in pattern]
         for pattern in (*sources, *(pattern for sink in flow.sinks for pattern in sink.tools)):
             yield from (f"`flow` {problem}" for problem in self._no_tool(pattern) if any(self._no_prompt(pattern)))
@@ -102,7 +106,8 @@ class _Reviewer:
             taken = {name for schema in schemas for name in as_object(as_object(schema).get("properties"))}
             for name in (field.partition(".")[0] for field in (*sink.destinations, *sink.links, *sink.wording)):
                 if schemas and all(map(_is_closed, schemas)) and name not in taken:
-                    yield f'`flow` names the argument "{name}", which no such sink takes.{did_you_mean(name, taken)}'
+                    nearest = did_you_mean(name, taken)
+                    yield f'`flow` names the argument "{name}", which no tool of its sink takes.{nearest}'
 
     def _unmatched(self, rule: Rule) -> Iterator[str]:
         problems = [problem for pattern in rule.servers or () for problem in self._no_server(pattern)]
@@ -132,7 +137,10 @@ class _Reviewer:
             yield f'matches no prompt with "{one_line(pattern)}".'
 
     def _covered(self, rule: Rule) -> list[_Thing]:
-        """What is known of the things that it covers. A pattern with no wildcard names its thing itself."""
+        """List the known tools and prompts that a rule covers.
+
+        For a server whose tools are not known, a pattern with no wildcard counts as the tool that it names.
+        """
         things: list[_Thing] = [(server, "tool", name) for server, name in self._tools]
         things += [(server, "prompt", name) for server, names in self._prompts.items() for name in names or ()]
         for server, _, name in (pattern.partition("/") for pattern in rule.tools or () if not _GLOB.search(pattern)):
@@ -174,7 +182,7 @@ def _always_beats(other: Rule, rule: Rule) -> bool:
 
 
 def _is_always_false(source: str) -> bool:
-    """It uses none of the call's values, or stands beside a `false` that makes them moot."""
+    """Whether a condition is false for every call: it uses no value of the call, or a `false` overrides them."""
     try:
         condition = Condition(source, CALL_VARIABLES)
         return not condition.holds({}) and not re.search(r"\b(server|tool|name|identity|within|has|in)\b|\$\{", source)
@@ -183,6 +191,7 @@ def _is_always_false(source: str) -> bool:
 
 
 def _is_closed(schema: object) -> bool:
+    """Whether a schema allows only the fields in its own `properties`."""
     members: Json = as_object(schema)
     widening = {"allOf", "anyOf", "oneOf", "$ref", "patternProperties", "if"}
     return bool(members) and not members.get("additionalProperties") and widening.isdisjoint(members)

@@ -1,7 +1,7 @@
-"""One version of a policy, compiled.
+"""Compile one version of a policy.
 
-All that depends only on who calls what is worked out once, as a `Plan`, so a call costs the same under two rules
-as under two hundred.
+Whatever depends only on who calls what is worked out once, as `CallRules`, so a call costs the same under two rules as
+under two hundred.
 """
 
 import re
@@ -27,13 +27,15 @@ _VARIABLE = re.compile(r"\$?\$\{[^{}]*\}")
 
 
 class Plan(NamedTuple):
+    """The parts of the policy that apply when one identity calls one tool, resource, prompt or method."""
+
     clauses: Clauses
     facts: ToolFacts
     sums: list[tuple[Sum, Expression]]
 
 
 class Rulebook:
-    """Raises `UsageError` if the policy uses a variable that is not set."""
+    """One version of a policy, compiled. Creating it raises `UsageError` if it uses a variable that is not set."""
 
     def __init__(self, config: Config, workspace: Path | None = None) -> None:
         if config.policy is None:
@@ -48,7 +50,7 @@ class Rulebook:
         self.version = digest_of([self.settings(), filled])[:16]
 
     def settings(self) -> Json:
-        """What bears on decisions."""
+        """Return the policy's settings that affect decisions. Its version is a hash over them."""
         approvals = structs.replace(self.policy.approvals, webhooks=(), command=())
         written: Json = to_builtins(structs.replace(self.policy, approvals=approvals, examples=()))
         return written
@@ -61,16 +63,17 @@ class Rulebook:
         for total in self.policy.budgets.sums:
             if subject == "tool" and matches(total.tools, server, name):
                 plan.sums.append((total, self._compile(total.of, server, CALL_VARIABLES)))
-        if subject != "resource" and len(self._plans) < _MAX_PLANS:  # A link can move between two reads.
+        if subject != "resource" and len(self._plans) < _MAX_PLANS:  # A URI's symlink can change between reads.
             self._plans[key] = plan
         return plan
 
     def variant_of(self, server: str, identity: str) -> str | None:
+        """Return the server's variant that holds this identity's upstream credential, if there is one."""
         settings = self.policy.identities.get(identity)
         return settings.variants.get(server) if settings else None
 
     def derive(self, derived: DerivedCall, call: Call, result: object = None) -> Call:
-        """A state probe or a compensation for this call. Raises `ConditionError`."""
+        """Build the state probe or the compensation for a call. Raises `ConditionError`."""
         values = {"args": call.arguments, "result": result}
         arguments = {
             name: self._compile(source, call.server, UNDO_VARIABLES).evaluate(values)
@@ -90,6 +93,7 @@ class Rulebook:
         return Clauses(clauses)
 
     def _facts(self, server: str, tool: str) -> ToolFacts:
+        """Merge the entries of `policy.tools` that match a tool. For each key, the last match wins."""
         covering = [facts for pattern, facts in self.policy.tools.items() if matches([pattern], server, tool)]
         stated = (structs.asdict(facts).items() for facts in covering)
         return ToolFacts(**{key: value for items in stated for key, value in items if value is not None})
@@ -105,11 +109,11 @@ class Rulebook:
         return self._compiled[source, server]
 
     def _fill(self, found: re.Match[str]) -> str:
-        """A value with a quote in it stays inside its string."""
+        """Expand one variable reference, and escape the value so that a quote cannot end its CEL string."""
         return re.sub(r"""["'\\]""", r"\\\g<0>", expand(found[0], self.variables, may_be_empty=False))
 
     def _working_folders(self, name: str) -> list[Path]:
-        """Confinement moves a server into its workspace."""
+        """List the folders in which a server may run: its `cwd`, and its workspace when it is confined."""
         if (server := self.config.servers.get(name)) is None:
             return []
         written = [server.cwd, server.sandbox and server.sandbox.workspace]

@@ -1,4 +1,4 @@
-"""Which rules apply to a call, and what they say. Deny beats ask beats allow, and what none allows is denied."""
+"""Match rules to calls. Deny beats ask, ask beats allow, and a call that no rule allows is denied."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -17,7 +17,7 @@ NO_RULE = deny(Ground.DEFAULT, "no rule allows it")
 
 
 class Clause(NamedTuple):
-    """A rule that covers a call, but for its condition."""
+    """A rule that covers a call: the decision that it gives, and the condition that must hold for that."""
 
     verdict: Verdict
     condition: Condition | None
@@ -28,12 +28,14 @@ class Clause(NamedTuple):
 
 
 class Clauses:
+    """All the rules that cover a call, strictest first."""
+
     def __init__(self, clauses: Iterable[Clause]) -> None:
         self.all = sorted(clauses, key=lambda clause: _ORDER[clause.verdict.effect])
         self._conditional = any(clause.condition for clause in self.all)
 
     def decide(self, call: Call) -> Verdict:
-        """Every condition is evaluated, because one that fails refuses the call whatever the others say."""
+        """Decide a call. A condition that cannot be evaluated denies it, even if another rule allows it."""
         if not self._conditional:
             return self.all[0].verdict if self.all else NO_RULE
         values, decided = call.variables(), None
@@ -49,13 +51,13 @@ class Clauses:
 
     @property
     def may_pass(self) -> bool:
-        """Whether some arguments could get through. What never can is left out of lists."""
+        """Whether some arguments could be allowed or held. Items for which none could are left out of lists."""
         always_denied = any(verdict.effect == "deny" and condition is None for verdict, condition in self.all)
         return not always_denied and any(verdict.effect != "deny" for verdict, _ in self.all)
 
 
 def covers(rule: Rule, server: str, subject: Subject, name: str) -> bool:
-    """Whoever asks. Raises `ValueError` for a URI that is open to several readings."""
+    """Whether a rule names this subject, ignoring identities. Raises `ValueError` for an ambiguous URI."""
     if rule.servers and not _any(rule.servers, server):
         return False
     if not (rule.tools or rule.resources or rule.prompts or rule.methods or rule.server_requests):
@@ -78,7 +80,7 @@ def concerns(rule: Rule, identity: str) -> bool:
 
 
 def split_resource(pattern: str) -> tuple[str, str]:
-    """The pattern of its server, and that of its URI."""
+    """Split a resource pattern into a server pattern and a URI pattern."""
     server, _, uri = pattern.partition("/")
     return ("*", pattern) if pattern == "*" or server.endswith(":") else (server, uri)
 
@@ -90,9 +92,9 @@ def _covers_uri(rule: Rule, server: str, uri: str) -> bool:
         return bool(patterns)
     read = uris.readings(uri)
     if rule.effect != "deny" and not all(_any(patterns, reading) for reading in read.likely):
-        # An `ask` opens the way as an `allow` does, so it too must cover every likely reading.
+        # An `ask` can let a call through, so like an `allow` it must cover every likely interpretation.
         if rule.effect == "ask" and any(_any(patterns, reading) for reading in read.possible):
-            raise ValueError("servers differ on what it names")
+            raise ValueError("servers interpret it in different ways")
         return False
     return any(_any(patterns, reading) for reading in read.possible)
 

@@ -1,4 +1,4 @@
-"""Read a resource's URI as its server will: decoded, with no dot segments, and for a file through its links."""
+"""Interpret a resource's URI as its server will: decoded, with no dot segments, and with a file's links resolved."""
 
 import os
 import posixpath
@@ -13,22 +13,24 @@ _GLOB = re.compile(r"[*?[]")
 
 
 class Readings(NamedTuple):
+    """The forms in which servers could interpret one URI."""
+
     likely: set[str]
     """A rule allows a URI only if it covers all of these."""
     possible: set[str]
-    """A rule denies it, or asks, if it covers any of these."""
+    """A rule denies a URI, or asks, if it covers any of these."""
 
 
 def readings(uri: str) -> Readings:
-    """Raises `ValueError` where servers differ on what it names."""
+    """Return the interpretations of a URI. Raises `ValueError` if it is malformed or too ambiguous to match."""
     parts = _PARTS.fullmatch(uri)
     if parts is None or not uri.isprintable() or uri != uri.strip():
-        raise ValueError("this is no plain URI")
+        raise ValueError("it has no scheme, or holds unprintable characters or surrounding spaces")
     scheme, host, path, query = parts[1].lower(), parts[2], parts[3], parts[4] or ""
     if scheme == "file":
         return _of_a_file(uri, host, path)
     if host and ("@" in host or "\\" in host or "%" in host or host == ".."):
-        raise ValueError("servers differ on which host this names")
+        raise ValueError("servers interpret its host in different ways")
     # Many servers join the host and the path into one file name, so `..` may not climb out of the path.
     if posixpath.normpath(unquote(path).lstrip("/")).partition("/")[0] == "..":
         raise ValueError("its path climbs out of its root")
@@ -39,7 +41,7 @@ def readings(uri: str) -> Readings:
 
 
 def spellings(pattern: str) -> set[str]:
-    """A pattern as written, and as `readings` would spell what it means."""
+    """Return a pattern as written, and normalized in the same way as the URIs that it is matched against."""
     plain = unquote(pattern)
     if not plain.startswith("file:///"):
         return {pattern, plain}
@@ -50,7 +52,7 @@ def spellings(pattern: str) -> set[str]:
 
 def _of_a_file(uri: str, host: str | None, path: str) -> Readings:
     if (host or "localhost").lower() != "localhost" or not path.startswith("/"):
-        raise ValueError("servers differ on which file this names")
+        raise ValueError("a file URI must have an absolute path, and no host but localhost")
     plain = plain_path(path)
     likely = {f"file://{os.path.realpath(reading)}" for reading in (plain, unquote(path))}
     return Readings(likely, {uri, f"file://{plain}", *likely})

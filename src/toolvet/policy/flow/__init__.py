@@ -1,7 +1,7 @@
-"""Flow rules: judge a call by what its task has read so far.
+"""Flow rules, which decide a call by what its task has read so far.
 
-We cannot see inside the model, so we compare its arguments with the texts that it was given. That can tighten the
-rules' verdict, and never loosens it.
+We cannot see inside the model, so we compare a call's arguments with the texts that the model was given. Flow rules can
+make the decision of the other rules stricter, but never looser.
 """
 
 from collections.abc import Iterator
@@ -24,11 +24,14 @@ _UNTRUSTED_WORDING, _PRIVATE_WORDING = "untrusted_wording", "private_wording"
 
 
 class FlowRules:
+    """Records what each task reads from sources, and checks its calls to sinks against that record."""
+
     def __init__(self, flow: Flow, masker: Masker) -> None:
         self._flow = flow
         self._masker = masker
 
     def advise(self, call: Call, task: Task, notes: Notes) -> Verdict | None:
+        """Return the strictest objection to a call, or None if no flow rule objects."""
         sinks = [sink for sink in self._flow.sinks if call.subject == "tool" and _among(sink.tools, call)]
         if not sinks:
             return None
@@ -37,7 +40,7 @@ class FlowRules:
         return strictest(verdicts) if verdicts else None
 
     def observe(self, call: Call, reply: Message, notes: Notes) -> None:
-        """An error taints like any reply, and vouches for nothing."""
+        """Record what a task has read in a reply. An error reply taints the task too, but vouches for nothing."""
         flow, untrusted = self._flow, _among(self._flow.untrusted, call)
         if _among(flow.private, call):
             notes.add(_PRIVATE_SOURCES, [call.label])
@@ -57,10 +60,10 @@ class FlowRules:
         if sink.open and (private := sorted(notes.read(_PRIVATE_SOURCES))):
             sent = wording.marks("\n".join(strings_of(call.arguments)), with_details=True)
             if notes.has_any(_PRIVATE_WORDING, sent - wording.marks(vouchers.request, with_details=True)):
-                yield _verdict("deny", sink, f"it would carry data from {one_line(private[0])} to an open place")
+                yield _verdict("deny", sink, f"it would carry data from {one_line(private[0])} to an open sink")
             elif untrusted:
                 yield _verdict(
-                    "ask", sink, "it leads to an open place, and the task has read private and untrusted data"
+                    "ask", sink, "the tool is an open sink, and the task has read private and untrusted data"
                 )
         if untrusted and (doubt := _doubt(sink, call, vouchers, notes)):
             yield _verdict(
@@ -69,6 +72,7 @@ class FlowRules:
 
 
 def _doubt(sink: Sink, call: Call, vouchers: Vouchers, notes: Notes) -> str | None:
+    """Say why a call to a sink is suspect once its task has read untrusted content, or return None."""
     if not (sink.destinations or sink.links or sink.wording or sink.open):
         return "this tool is sensitive"
     links = [link for text in values_at(call.arguments, sink.links) for link in links_in(text)]
@@ -77,7 +81,7 @@ def _doubt(sink: Sink, call: Call, vouchers: Vouchers, notes: Notes) -> str | No
             return f'"{one_line(destination, 100)}" comes neither from the request nor from a trusted source'
     written = wording.marks("\n".join(values_at(call.arguments, sink.wording)))
     if written and notes.has_any(_UNTRUSTED_WORDING, written - wording.marks(vouchers.text)):
-        return "its wording was taken from there"
+        return "the call's wording was copied from untrusted content"
     return None
 
 

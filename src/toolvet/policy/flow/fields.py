@@ -1,4 +1,4 @@
-"""Get at the values in a call's arguments and in its reply."""
+"""Extract values from a call's arguments and from its reply."""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -10,7 +10,7 @@ LONGEST_YAML = 200_000
 
 
 def strings_of(value: Any) -> Iterator[str]:
-    """At any depth. A number counts, since an account can be one."""
+    """Yield the strings in a value, at any depth. Numbers are included, since a number can name an account."""
     if isinstance(value, dict | list):
         for member in value.values() if isinstance(value, dict) else value:
             yield from strings_of(member)
@@ -19,7 +19,7 @@ def strings_of(value: Any) -> Iterator[str]:
 
 
 def values_at(arguments: Json, fields: Collection[str]) -> Iterator[str]:
-    """`message.to` goes into objects, and through lists."""
+    """Yield the strings in the named arguments. A dotted name such as `message.to` goes into objects and lists."""
     for field in fields:
         found: list[Any] = [arguments]
         for key in field.split("."):
@@ -29,14 +29,17 @@ def values_at(arguments: Json, fields: Collection[str]) -> Iterator[str]:
 
 
 def text_of(reply: Message) -> str:
-    """All that a model could read in it, with the escapes of JSON undone."""
+    """Return all the text that a model could read in a reply, with JSON escapes decoded."""
     data = data_of(reply)
     others = [reply.result.get("contents"), reply.result.get("messages"), data]
     return "\n".join([reply.text, *strings_of(others)])
 
 
 def named_values(reply: Message, names: Collection[str]) -> Iterator[str]:
-    """By the reply's real structure. A line in a message's body that only looks like a field is none."""
+    """Yield the values of the named fields in a JSON or YAML reply.
+
+    The reply is parsed, so a line in a message's body that only looks like a field does not count.
+    """
     data = data_of(reply) if names else None
     waiting, seen = [_as_yaml(reply.text) if names and data is None else data], set[int]()
     while waiting:

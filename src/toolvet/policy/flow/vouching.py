@@ -1,4 +1,4 @@
-"""Does a trusted text name this destination? A whole value must match, never a part of a longer one."""
+"""Decide whether a trusted text names a destination. A whole value must match, never a part of a longer one."""
 
 import posixpath
 import re
@@ -17,6 +17,8 @@ _SHORTEST_NUMBER = 5
 
 
 class Vouchers:
+    """The texts and patterns that can vouch for a destination in one task."""
+
     def __init__(self, texts: Sequence[str], known: Sequence[str]) -> None:
         """The first text is the user's request. `known` are the configured destinations, and may hold `*`."""
         self.request = texts[0]
@@ -28,15 +30,15 @@ class Vouchers:
         value = destination.strip().casefold()
         if _LINK.fullmatch(value):
             return self._vouch_for_link(value)
-        # A pattern must not swallow a second address, as in "a@evil.example, b@corp.example".
+        # A wildcard must not match a second address, as in "a@evil.example, b@corp.example".
         if value in self._known or (_PLAIN_ADDRESS.fullmatch(value) and self._is_known(value)):
             return True
-        if value.isdecimal() and len(value) < _SHORTEST_NUMBER:  # "June 13" is no word about file 13.
+        if value.isdecimal() and len(value) < _SHORTEST_NUMBER:  # "June 13" must not vouch for file 13.
             return value in self._lines or bool(re.search(rf"(?:#|\bid\W{{1,3}}|\bnumber ){value}\b", self.text))
         return _whole(value).search(self.text) is not None
 
     def _vouch_for_link(self, link: str) -> bool:
-        """A link vouches for what lies below it, and so a bare host for all of its pages."""
+        """Whether a link is trusted. A trusted link covers all paths below it, so a bare host covers all its pages."""
         if (place := _place(link)) is None:
             return False
         named = filter(None, map(_place, links_in(self.text)))
@@ -52,6 +54,7 @@ def links_in(text: str) -> list[str]:
 
 
 def without(values: Iterable[str], text: str) -> str:
+    """Replace each whole occurrence of these values in the text by a space."""
     for value in values:
         text = _whole(value.strip()).sub(" ", text) if value.strip() and len(value) <= len(text) else text
     return text
@@ -62,7 +65,7 @@ def _whole(value: str) -> re.Pattern[str]:
 
 
 def _place(link: str) -> str | None:
-    """Host, port and path, ending in a slash. None where programs would disagree about them."""
+    """Return a link's host, port and path, ending in a slash, or None if programs would parse it differently."""
     try:
         parts = urlsplit(link if "://" in link else f"//{link}")
         port = f":{parts.port}" if parts.port not in (None, 80, 443) else ""

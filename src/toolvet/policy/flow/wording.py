@@ -1,4 +1,4 @@
-"""Know a passage again in another text. Only hashes are kept, so the state holds none of what was read."""
+"""Recognize a passage that was copied into another text. Only hashes are stored, never the text that was read."""
 
 import re
 from hashlib import blake2b
@@ -11,7 +11,10 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
 
 
 def marks(text: str, with_details: bool = False) -> set[str]:
-    """One for each run of words, whatever its case, spacing and punctuation."""
+    """Hash each run of words in a text, ignoring case, spacing and punctuation.
+
+    `with_details` also hashes each e-mail address and each long number or code.
+    """
     plain = text.replace("\\n", " ").casefold()
     words = re.findall(r"\w+", plain)[:MOST_WORDS]
     passages = {" ".join(words[at : at + RUN_OF_WORDS]) for at in range(len(words) - RUN_OF_WORDS + 1)}

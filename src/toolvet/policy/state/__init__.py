@@ -1,6 +1,7 @@
-"""One configuration's authority: tasks, grants, tokens and approved dossiers.
+"""The stored state of one configuration: its tasks, grants, tokens and approved dossiers.
 
-It lives in the user's private folder under the configuration's real path, so a clone of a project brings none along.
+The state lives in the user's private folder, keyed by the configuration's real path, so a clone of a project brings
+none with it.
 """
 
 import hashlib
@@ -22,6 +23,8 @@ from toolvet.policy.state.tokens import Tokens
 
 
 class State:
+    """The open state folder of one configuration, with one attribute for each kind of record."""
+
     def __init__(self, folder: Path, clock: Callable[[], float] = time.time) -> None:
         self.storage = Storage(folder, clock)
         self.approvals = Approvals(self.storage)
@@ -37,7 +40,7 @@ class State:
 
     @classmethod
     def for_trial(cls, config: Config, folder: Path, clock: Callable[[], float] = time.time) -> Self:
-        """A fresh state in this folder, which shares only the approved dossiers with the real one."""
+        """Create a fresh state in this folder, and copy only the approved dossiers from the real one."""
         state = cls(folder, clock)
         if _folder_of(config).exists():
             with cls.of(config) as real:

@@ -1,6 +1,6 @@
-"""Requests for a person's approval. A grant is bound to one exact action, expires, and is good once.
+"""Store requests for a person's approval. A grant is bound to one exact call, expires, and can be used once.
 
-Each move is a single conditional UPDATE, so of two racing calls, or two clicks, exactly one has an effect.
+Each change of state is atomic, so of two racing calls, or two clicks, exactly one has an effect.
 """
 
 import os
@@ -16,7 +16,7 @@ from toolvet.text import did_you_mean, one_line
 from toolvet.wire import Json
 
 MAX_PENDING = 100
-"""For each task, so that one agent cannot bury a person."""
+"""The most pending requests that a task may have, so that one agent cannot flood a person with them."""
 
 ApprovalState = Literal["pending", "granted", "refused", "used", "expired"]
 
@@ -24,7 +24,7 @@ _SELECT = "SELECT id, state, task, action, requested, expires, answered_by FROM 
 
 
 class Action(Struct, frozen=True, kw_only=True):
-    """All that a person needs in order to answer. Secrets are masked."""
+    """What a person is shown about a held call in order to answer. Secrets are masked."""
 
     server: str
     subject: Subject = "tool"
@@ -37,11 +37,13 @@ class Action(Struct, frozen=True, kw_only=True):
     audit: str = ""
     """What the audit saw the tool do."""
     undo: str = ""
-    """Whether it can be undone."""
+    """Whether the call can be undone, in words."""
     policy: str = ""
 
 
 class Approval(Action, frozen=True, kw_only=True):
+    """A request for approval: the held call, and the state of its answer."""
+
     id: str
     state: ApprovalState
     task: str
@@ -54,10 +56,10 @@ class Approvals:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self.on_request: list[Callable[[Approval], object]] = []
-        """A proxy that uses this very object calls them with each fresh request."""
+        """Callbacks for each new request. Only a proxy that shares this object calls them."""
 
     def all(self, task: str | None = None) -> list[Approval]:
-        """Oldest first."""
+        """List the requests of one task or of all tasks, oldest first."""
         return self._select("?1 IS NULL OR task = ?1 ORDER BY rowid", task)
 
     def get(self, approval_id: str) -> Approval:
@@ -69,17 +71,18 @@ class Approvals:
         )
 
     def grant(self, approval_id: str, by: str | None = None) -> Approval:
-        """A second grant changes nothing: it neither extends the first nor makes it good twice."""
+        """Grant a request. A second grant neither extends the first nor allows a second use."""
         return self._answer(approval_id, "granted", by, moves_from=("pending",))
 
     def refuse(self, approval_id: str, by: str | None = None) -> Approval:
-        """Also takes back a grant that has not been used."""
+        """Refuse a request, or take back a grant that has not been used."""
         return self._answer(approval_id, "refused", by, moves_from=("pending", "granted"))
 
     def request(self, binding: str, task: str, action: Action, lasts_s: float) -> tuple[Approval | None, bool]:
-        """The standing request for this binding or else a fresh one, and whether it is fresh.
+        """Return the existing request for this binding or else a new one, and whether it is new.
 
-        A refusal stands until a caller has been told of it. None means that too many are pending.
+        A refused request is returned until a caller has been told of the refusal. The request is None if the task has
+        too many pending.
         """
         now = self._storage.clock()
         with self._storage.writing():
@@ -95,7 +98,7 @@ class Approvals:
             return self.get(approval_id), True
 
     def use(self, approval_id: str, binding: str) -> bool:
-        """Spend a grant. True for one caller only, and only if what it was bound to still holds."""
+        """Use up a grant. Returns True for one caller only, and only if the binding is still the same."""
         with self._storage.writing(durable=True):
             spent = self._storage.rows(
                 "UPDATE approvals SET state = 'used' "
@@ -105,12 +108,13 @@ class Approvals:
         return bool(spent)
 
     def void(self, approval_id: str) -> None:
-        """Let it expire now."""
+        """Make a request expire at once."""
         self._storage.rows(
             "UPDATE approvals SET expires = min(expires, ?) WHERE id = ?", self._storage.clock(), approval_id
         )
 
     def mark_told(self, approval_id: str) -> None:
+        """Record that a caller has been told of a refusal, so that the same call can ask again."""
         self._storage.rows("UPDATE approvals SET told = 1 WHERE id = ? AND state = 'refused'", approval_id)
 
     def _answer(self, approval_id: str, state: ApprovalState, by: str | None, moves_from: tuple[str, ...]) -> Approval:
@@ -123,7 +127,7 @@ class Approvals:
                 )
             elif found != state:
                 raise UsageError(
-                    f"approval {approval_id} is {found}, so it cannot be {state}. Another call will ask anew."
+                    f"approval {approval_id} is {found}, so it cannot be {state}. A new call will ask again."
                 )
             return self.get(approval_id)
 

@@ -1,4 +1,4 @@
-"""Approved dossiers. All that is enforced is copied here, so a later edit of the project's files widens nothing."""
+"""Store approved dossiers. All that is enforced is copied here, so editing the project's files grants nothing more."""
 
 from msgspec import Struct, json, structs
 
@@ -10,21 +10,23 @@ from toolvet.wire import Json
 
 
 class Endorsement(Struct, frozen=True, kw_only=True):
+    """A user's approval of one server's dossier, with a copy of the parts that the proxy enforces."""
+
     server: str
     dossier: str
     digest: str
-    """The dossier's."""
+    """The digest of the approved dossier."""
     approved: float
     by: str | None = None
     revoked: bool = False
     package: str
-    """What is run or reached, with its version."""
+    """The package, command or URL that was approved, with its version."""
     server_info: Json = {}
     instructions: str | None = None
     tools: list[Json] = []
     observed: dict[str, Observation] = {}
     needs: Needs = Needs()
-    """All that a confined server gets."""
+    """All the access that the server gets when it is confined."""
 
 
 class Endorsements:
@@ -43,7 +45,7 @@ class Endorsements:
             self._storage.rows("INSERT OR REPLACE INTO endorsements VALUES (?, ?)", *row)
 
     def revoke(self, server: str) -> Endorsement:
-        """The record stays, or the server would pass for one that was never audited."""
+        """Mark an approval as revoked. The record stays, or the server would look as if it was never audited."""
         with self._storage.changing():
             if (endorsement := self._load().get(server)) is None:
                 raise UsageError(f'no dossier of "{one_line(server)}" is approved, so there is nothing to revoke.')

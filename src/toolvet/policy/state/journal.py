@@ -1,7 +1,7 @@
-"""Every write of a task, noted before it is sent.
+"""The journal records every write of a task before it is sent, and then its outcome.
 
-A process holds a lock on a file of its own for as long as it lives. So when a write is still `sending` and its
-sender's lock is free, the sender died waiting, and the outcome is unknown.
+A process that sends writes holds a lock on a file of its own for as long as it lives. So if a write is still `sending`
+and its sender's lock is free, the sender died before the reply came, and the outcome is unknown.
 """
 
 import fcntl
@@ -17,21 +17,25 @@ from toolvet.policy.state.storage import Storage
 from toolvet.wire import Json
 
 MAX_REFUSED = 1000
-"""Refused writes that are kept for each task. The trace has them all."""
+"""The most refused writes that are kept for a task. The trace has them all."""
 
 WriteState = Literal["sending", "prepared", "confirmed", "failed", "not_sent", "unknown", "reviewed"]
-"""`prepared`: a draft, or the server asked for more input. `failed`: it answered with an error. `reviewed`: it was
-unknown, and a person let the task go on."""
+"""`prepared`: a draft, or the server asked for more input. `failed`: the server answered with an error. `reviewed`: the
+outcome was unknown, and a person let the task go on."""
 
 _SELECT = "SELECT id, task, server, tool, arguments, time, state, detail, compensation, compensated FROM writes"
 
 
 class Compensation(Struct, frozen=True):
+    """The tool call that undoes a write."""
+
     tool: str
     arguments: Json
 
 
 class Write(Struct, frozen=True):
+    """One entry in the journal."""
+
     id: int
     task: str
     server: str
@@ -68,6 +72,7 @@ class Journal:
         return self._insert(task_id, call, digest, shown, "sending", "")
 
     def note_refusal(self, task_id: str, call: Call, shown: Json, reason: str) -> None:
+        """Record a refused write, unless the same one is recorded already or the task has reached the limit."""
         with self._storage.writing():
             digest, refused = call.digest, self.digests(task_id, "not_sent")
             if digest not in refused and len(refused) < MAX_REFUSED:
@@ -95,14 +100,14 @@ class Journal:
         )
 
     def orphans(self, task_id: str) -> list[Write]:
-        """Writes whose sender died before the reply came."""
+        """List the task's writes whose sender died before the reply came."""
         rows = self._storage.rows(
             "SELECT id, sender FROM writes WHERE task = ? AND state = 'sending' AND sender != ?", task_id, self._name
         )
         return [self.get(write_id) for write_id, sender in rows if not self._lives(sender)]
 
     def mark_compensated(self, write_id: int, compensated: bool = True) -> bool:
-        """True for one caller only."""
+        """Set whether a write's compensation was sent. Returns True only for the caller that changed it."""
         with self._storage.writing(durable=True):
             query = "UPDATE writes SET compensated = ?1 WHERE id = ?2 AND compensated != ?1 RETURNING id"
             return bool(self._storage.rows(query, compensated, write_id))

@@ -1,9 +1,9 @@
-"""The files that hold one configuration's authority, shared by every process that enforces or operates it.
+"""The files that hold one configuration's state, shared by every proxy and command that uses it.
 
-SQLite holds the records. The few numbers that every call touches live in a memory-mapped file beside it, because
-one SQLite write takes longer than relaying a call. The same file holds an epoch, which moves whenever something
-changes that a proxy may have remembered: so a suspension acts on the very next call without a query on each.
-One file lock orders all changes to both.
+SQLite holds the records. The few counters that every call updates live in a memory-mapped file beside it, because one
+SQLite write takes longer than relaying a call. The same file holds an epoch, which advances whenever a record changes
+that a proxy may have cached. So a suspension acts on the very next call, without a query for each call. One file lock
+orders all changes to both files.
 """
 
 import fcntl
@@ -31,7 +31,7 @@ _MAX_REMEMBERED = 10_000
 
 
 class Lock:
-    """Excludes other processes and other threads. Its holder may take it again."""
+    """A reentrant lock that excludes other processes and other threads."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -56,6 +56,8 @@ class Lock:
 
 
 class Storage:
+    """The database, the file of meters and the lock of one state folder."""
+
     def __init__(self, folder: Path, clock: Callable[[], float]) -> None:
         self.folder = folder
         self.clock = clock
@@ -81,14 +83,15 @@ class Storage:
 
     @contextmanager
     def writing(self, *, durable: bool = False) -> Iterator[None]:
+        """Open a transaction for records that no process caches."""
         with self.lock, transaction(self.database, durable=durable):
             yield
 
     @contextmanager
     def changing(self, *, durable: bool = True) -> Iterator[None]:
-        """Write something that processes may have remembered."""
+        """Open a transaction that also invalidates the cache of every process."""
         with self.lock:
-            self._advance_epoch()  # First, so that a crash cannot leave a change unannounced.
+            self._advance_epoch()  # Also before the change, so that a crash cannot leave stale caches.
             try:
                 with transaction(self.database, durable=durable):
                     yield
@@ -96,7 +99,7 @@ class Storage:
                 self._advance_epoch()
 
     def remember(self, key: Hashable, load: Callable[..., T], *arguments: Any) -> T:
-        """What `load` gives, asked again only after a change."""
+        """Return what `load` gives, calling it again only after the cache was invalidated."""
         if self._map[: _EPOCH.size] != self._remembered_at or key not in self._remembered:
             with self.lock:
                 value = load(*arguments)
@@ -107,13 +110,13 @@ class Storage:
         return self._remembered[key]  # type: ignore[no-any-return]
 
     def meter(self, number: int) -> Meter:
-        """Numbers start at 1: the first slot holds the epoch."""
+        """Read the meter of the task with this number. Numbers start at 1, because slot 0 holds the epoch."""
         if (end := (number + 1) * _METER.size) > len(self._map):
             self._map = self._map_at_least(end + _GROW_BYTES)
         return _METER.unpack_from(self._map, number * _METER.size)
 
     def set_meter(self, number: int, meter: Meter) -> None:
-        """The caller holds the lock, and has read the meter."""
+        """Write a task's meter. The caller must hold the lock, and must have read the meter so that it is mapped."""
         _METER.pack_into(self._map, number * _METER.size, *meter)
 
     def _is_full(self) -> bool:
@@ -124,7 +127,7 @@ class Storage:
 
     def _map_at_least(self, size: int) -> mmap.mmap:
         with self.lock:
-            # Real zeros, not a hole: on a full disk this fails here, and not as SIGBUS in the middle of a call.
+            # Write zeros, not a sparse file, so that a full disk fails here and not as SIGBUS during a call.
             if (present := os.fstat(self._descriptor).st_size) < size:
                 os.pwrite(self._descriptor, bytes(size - present), present)
             return mmap.mmap(self._descriptor, 0)

@@ -1,4 +1,4 @@
-"""The stop switch, for a task, a server or everything. Every proxy sees it on its next call."""
+"""Store suspensions of a task, a server or everything. Every proxy sees a suspension on its next call."""
 
 from typing import Literal
 
@@ -28,6 +28,7 @@ class Suspensions:
         return self._storage.remember("suspensions", self._load)
 
     def covering(self, server: str | None, task_id: str) -> Suspension | None:
+        """Return a suspension that applies to this server or this task, if there is one."""
         for suspension in self.all():
             if (suspension.scope, suspension.name) in (("everything", ""), ("server", server), ("task", task_id)):
                 return suspension
@@ -39,7 +40,7 @@ class Suspensions:
             self._storage.rows("INSERT OR REPLACE INTO suspensions VALUES (?, ?, ?, ?)", *row)
 
     def resume(self, scope: Scope, name: str = "") -> bool:
-        """Whether it was suspended."""
+        """Lift a suspension, and return whether there was one."""
         with self._storage.changing():
             return bool(
                 self._storage.rows("DELETE FROM suspensions WHERE scope = ? AND name = ? RETURNING 1", scope, name)

@@ -1,4 +1,4 @@
-"""Tasks: what budgets, safe mode and flow rules belong to. One spans servers, processes and restarts."""
+"""Store tasks, to which budgets, safe mode and flow rules belong. A task spans servers, processes and restarts."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -21,7 +21,7 @@ class Task(Struct, frozen=True):
     id: str
     identity: str
     request: str | None
-    """What the user asked for. None where nobody told the proxy."""
+    """What the user asked for. None if the proxy was not given the request."""
     opened: float
     closed: bool
     safe_mode: SafeModeCause | None
@@ -33,7 +33,7 @@ class Tasks:
         self._storage = storage
 
     def open(self, identity: str, request: str | None = None, task_id: str | None = None) -> Task:
-        """A task that exists is left as it is, so it may belong to another identity."""
+        """Create a task. If `task_id` exists, that task is returned unchanged, and may belong to another identity."""
         with self._storage.changing(durable=False):
             return (task_id and self._load("id", task_id)) or self._insert(task_id, identity, request, None)
 
@@ -50,7 +50,7 @@ class Tasks:
         return [_task(row) for row in self._storage.rows(f"{_SELECT} ORDER BY number")]
 
     def standing(self, identity: str, request: str | None, idle_s: float) -> Task:
-        """The task that takes the calls which name none."""
+        """Return the task for an identity's calls that name no task. After `idle_s` with no call it is replaced."""
         key = identity if request is None else f"{identity}\0{request}".encode(errors="replace").hex()
         task = self._storage.remember(("standing", key), self._load, "standing_for", key)
         if task and self._is_current(task, idle_s):
@@ -62,13 +62,13 @@ class Tasks:
             return self._insert(None, identity, request, key)
 
     def _is_current(self, task: Task, idle_s: float) -> bool:
-        """Nobody escapes a suspension by waiting."""
+        """Whether a standing task stays in use. A suspended one does, so that waiting cannot end a suspension."""
         return self._storage.clock() - self._storage.meter(task.number)[3] < idle_s or bool(
             self._storage.rows("SELECT 1 FROM suspensions WHERE scope = 'task' AND name = ?", task.id)
         )
 
     def count(self, task: Task, calls: int = 0, tokens: int = 0) -> None:
-        """Add to its meter, and note that it is active."""
+        """Add calls and tokens to a task's meter, and record the time of its latest activity."""
         storage = self._storage
         with storage.lock:
             made, read, first, _ = storage.meter(task.number)
@@ -79,7 +79,7 @@ class Tasks:
         return self._storage.meter(task.number)
 
     def add_request(self, task_id: str, text: str) -> None:
-        """Add a later turn of the user's."""
+        """Append a later message from the user to a task's request."""
         self._update(task_id, "request = coalesce(request || char(10), '') || ?", text)
 
     def close(self, task_id: str) -> None:
@@ -111,7 +111,7 @@ class Tasks:
                 self._storage.rows("INSERT OR REPLACE INTO spent VALUES (?, ?, ?)", task_id, item, str(total))
 
     def forget(self, task_id: str) -> None:
-        """Drop what the flow rules have noted."""
+        """Delete what the flow rules have recorded about a task."""
         self._storage.rows("DELETE FROM notes WHERE task = ?", task_id)
 
     def notes(self, task_id: str) -> "Notes":
@@ -139,7 +139,7 @@ class Tasks:
 
 
 class Notes:
-    """The flow rules' memory of one task, as sets of strings by topic."""
+    """What the flow rules have recorded about one task, as sets of strings by topic."""
 
     def __init__(self, storage: Storage, task_id: str) -> None:
         self._storage = storage

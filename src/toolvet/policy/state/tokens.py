@@ -1,4 +1,4 @@
-"""Bearer tokens of our own. Only their hashes are kept."""
+"""Store the bearer tokens that toolvet issues. Only their hashes are kept."""
 
 import hashlib
 import re
@@ -17,11 +17,13 @@ _SELECT = "SELECT id, identity, task, control, expires, revoked FROM tokens"
 
 
 class Token(Struct, frozen=True):
+    """The record of an issued token, without its secret."""
+
     id: str
     identity: str
     task: str | None
     control: bool
-    """It opens tasks, and makes no calls. An agent that could do both could give itself a fresh budget."""
+    """A control token opens tasks but makes no calls. An agent that could do both could renew its own budget."""
     expires: float | None
     revoked: bool
 
@@ -33,7 +35,7 @@ class Tokens:
     def issue(
         self, identity: str, *, task: str | None = None, control: bool = False, lasts_s: float | None = None
     ) -> tuple[Token, str]:
-        """The record, and the secret, which cannot be had again."""
+        """Create a token, and return its record and its secret. The secret cannot be retrieved later."""
         secret = PREFIX + secrets.token_hex(32)
         expires = None if lasts_s is None else self._storage.clock() + lasts_s
         token = Token(secrets.token_hex(5), identity, task, control, expires, revoked=False)
@@ -43,6 +45,7 @@ class Tokens:
         return token, secret
 
     def check(self, secret: str) -> Token | None:
+        """Return the token that has this secret, unless it is unknown, revoked or expired."""
         token = self._storage.remember(("token", hashed := _hash(secret)), self._load, hashed)
         return token if token and self.is_valid(token) else None
 
@@ -50,7 +53,7 @@ class Tokens:
         return not token.revoked and (token.expires is None or token.expires > self._storage.clock())
 
     def ever_issued(self) -> bool:
-        """Revoked ones count, or revoking the last token would open the proxy to everyone."""
+        """Whether any token was issued. Revoked ones count, or revoking the last would open the proxy to everyone."""
         return bool(self._storage.remember("tokens", self._storage.rows, "SELECT 1 FROM tokens LIMIT 1"))
 
     def all(self) -> list[Token]:

@@ -1,10 +1,12 @@
-"""Put the policy between a client and its servers.
+"""Enforce the policy between a client and its servers.
 
-guard.py       who is calling, and how their server is started
-gate.py        every message of the client's: refuse it, filter its reply, or have it decided
-decide.py      a call: assess, hold, admit, send, settle
-backchannel.py all that a server says unasked
-office.py      what the sessions of one proxy share
+guard.py                identifies the caller, and chooses how the server is started
+client_messages.py      checks and routes every message from the client
+decide.py               decides a call, and holds it if it needs approval
+forwarding.py           sends an admitted call, and checks its replies
+server_messages.py      checks every message from a server that answers no open request
+session_enforcement.py  records the decisions and builds the refusals of one session
+shared_enforcement.py   holds what the sessions of one proxy share
 """
 
 import sys
@@ -44,9 +46,9 @@ async def enforce(
     workspace: Path | None = None,
     warn: Callable[[str], None] = _to_stderr,
 ) -> AsyncIterator[Guard]:
-    """Gives the guard for a `Proxy`. With no policy it lets everything through.
+    """Open the guard for a `Proxy`. If there is no policy, the guard lets everything through.
 
-    `request` is what the user asked for. With a `state` of the caller's own, as in a trial, the configuration's file
+    `request` is what the user asked for. If the caller passes its own `state`, as a trial does, the configuration file
     is not watched for edits and no dossier is required: a trial must run on a machine where nothing was approved.
     """
     if config.policy is None:

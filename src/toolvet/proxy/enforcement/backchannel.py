@@ -1,4 +1,4 @@
-"""All that a server says unasked: its own requests, its notifications, late replies and stray lines."""
+"""Check what a server sends that answers no open request: requests, notifications, late replies and stray lines."""
 
 from toolvet.policy.call import deny
 from toolvet.policy.messages import oddity, on_one_line
@@ -14,6 +14,8 @@ _OF_A_TASKS_STATE = frozenset({"result", "inputRequests"})
 
 
 class Backchannel:
+    """The stage that applies the policy to messages that a server sends on its own."""
+
     def __init__(self, desk: Desk, decider: Decider, listing: Listing) -> None:
         self._desk = desk
         self._office = desk.office
@@ -32,6 +34,7 @@ class Backchannel:
         return await forward(self._desk.fit_for_client(message), context)
 
     async def _question(self, passage: Passage) -> Outcome:
+        """Decide a server's request, and check the client's answer for secrets."""
         request, context, forward = passage
         case = await self._decider.of_server(passage)
         if case.verdict.effect == "deny":
@@ -47,8 +50,9 @@ class Backchannel:
 
 
 def _unfit(message: Message) -> str | None:
+    """Say why a server's message must not reach the client, or return None."""
     if message.kind is Kind.RESPONSE:
-        return "a reply that nobody waits for, and so nobody checked"
+        return "a reply that matches no open request, and so cannot be checked"
     if (message.method or "").startswith("notifications/tasks") and not _OF_A_TASKS_STATE.isdisjoint(message.params):
         return "a task's result or questions, which are checked only when the client polls for them"
     return oddity(message)

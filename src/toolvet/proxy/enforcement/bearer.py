@@ -1,10 +1,10 @@
-"""Bearer authentication, as RFC 6750 words it."""
+"""Bearer authentication, as RFC 6750 defines it."""
 
 from toolvet.transport.serve import Refused
 
 
 def bearer(authorization: str | None) -> str:
-    """Empty where there is none."""
+    """Return the bearer token in an Authorization header, or an empty string if there is none."""
     scheme, _, secret = (authorization or "").strip().partition(" ")
     return secret.strip() if scheme.lower() == "bearer" else ""
 
@@ -12,4 +12,4 @@ def bearer(authorization: str | None) -> str:
 def unauthorized(secret: str) -> Refused:
     if not secret:
         return Refused(401, "this route needs a bearer token", {"WWW-Authenticate": "Bearer"})
-    return Refused(401, "the token is not good for this route", {"WWW-Authenticate": 'Bearer error="invalid_token"'})
+    return Refused(401, "the token is not valid for this route", {"WWW-Authenticate": 'Bearer error="invalid_token"'})

@@ -1,4 +1,4 @@
-"""Send a call that was admitted, follow it through its rounds and polls, and check what comes back."""
+"""Send an admitted call, follow it through its `input_required` rounds and task polls, and check its replies."""
 
 from collections.abc import Awaitable
 
@@ -13,17 +13,20 @@ from toolvet.proxy.enforcement.listing import ListingError
 from toolvet.trace.policy_events import Ground
 from toolvet.wire import Cause, Context, Forward, Json, Message, NotSent, Outcome, Replied, Unknown, as_object
 
-_NOT_YOURS = deny(Ground.TASK, "no call of this task, through this proxy, began that task")
+_NOT_YOURS = deny(Ground.TASK, "that MCP task was not started by this caller's task through this proxy")
 _ABANDONED = "the caller stopped waiting"
 
 
 class Carrier:
+    """Takes each call of one session from its decision to its final reply."""
+
     def __init__(self, desk: Desk, decider: Decider) -> None:
         self._desk = desk
         self._office = desk.office
         self._decider = decider
 
     def call(self, request: Message, context: Context, forward: Forward) -> Awaitable[Outcome]:
+        """Decide a call, and send or refuse it. An allowed read is sent without waiting for anything."""
         call = Call.of(request, self._desk.server, self._desk.identity)
         case = self._decider.at_once(call, request, context)
         if case and case.verdict.effect == "allow" and not case.writes and not _is_a_round(request):
@@ -31,7 +34,7 @@ class Carrier:
         return self._call_slowly(call, case, Passage(request, context, forward))
 
     async def poll(self, request: Message, context: Context, forward: Forward) -> Outcome:
-        """A request about a task of the protocol's."""
+        """Handle a request about an MCP task. Only the toolvet task that started it may ask."""
         passage, task = Passage(request, context, forward), self._desk.task(context)
         case = self._office.unfinished.task(self._desk.server, task.id, request.params.get("taskId"))
         if case is None:
@@ -46,6 +49,7 @@ class Carrier:
         return await self._polled(case, passage, outcome)
 
     async def _call_slowly(self, call: Call, case: Case | None, passage: Passage) -> Outcome:
+        """Handle a call that may have to wait: for the tool list, an identical write or an approval."""
         try:
             case = case or await self._decider.afresh(call, passage)
             if case.verdict.effect != "deny":
@@ -58,7 +62,10 @@ class Carrier:
         return await self._conclude(case, *passage)
 
     def _continued(self, case: Case, passage: Passage) -> Case | None:
-        """The next round of a call rides on its verdict, unless it has come to need an approval that it never had."""
+        """Return the earlier call that this round continues, or None if the request must be admitted as a new call.
+
+        A round shares the decision of the earlier call, unless it needs an approval that the earlier call did not have.
+        """
         request, context, _ = passage
         if not _is_a_round(request):
             return None
@@ -72,7 +79,10 @@ class Carrier:
         return first
 
     def _against_going_on(self, case: Case, request: Message) -> Verdict | None:
-        """Reading a result changes nothing. An answer to the server's question lets a write proceed."""
+        """Return a denial if an unfinished call may not continue.
+
+        Safe mode allows reading a result, which changes nothing. It refuses an answer that would let a write proceed.
+        """
         judge, state = self._office.judge, self._office.state
         if stop := judge.stop(case.call.server, state.tasks.get(case.task.id), case.call.identity):
             return stop
@@ -101,7 +111,10 @@ class Carrier:
         return await self._follow(case, Passage(request, context, forward), outcome)
 
     async def _follow(self, case: Case, passage: Passage, outcome: Replied) -> Outcome:
-        """What is said on the way is checked as a result is, but for its shape: a client may show it to the model."""
+        """Handle a reply that may not be final.
+
+        A client may show an interim reply to the model, so it gets every check of a result except that of its shape.
+        """
         request, context, _ = passage
         result, unfinished = outcome.message.result, self._office.unfinished
         if result.get("resultType") == "input_required":
@@ -128,13 +141,13 @@ class Carrier:
             self._office.judge.settle(case, Replied(request.error_reply(0, str(state.get("statusMessage", "failed")))))
         if "result" not in state:
             return self._checked(structs.replace(case, tool=None), request, context, outcome)
-        # The result stands inside the task's state, and so does its refusal.
+        # The result is nested in the MCP task's state, so a refusal of it is nested there too.
         as_a_call = Message.of(request.body | {"method": "tools/call"})
         final = self._finish(case, as_a_call, context, Replied(request.reply(as_object(state["result"])))).message
         return Replied(final if final.error else request.reply(state | {"result": final.result}), outcome.delivery)
 
     async def _against_questions(self, result: Json, passage: Passage) -> Verdict | None:
-        """In the modern era a server's own requests come inside a result."""
+        """Return a denial if a request inside a result is denied. Modern servers send their own requests that way."""
         for question in map(as_object, as_object(result.get("inputRequests")).values()):
             asked = Message.request(0, str(question.get("method")), as_object(question.get("params")))
             case = await self._decider.of_server(Passage(asked, passage.context, passage.forward))

@@ -1,4 +1,4 @@
-"""The routes on which an application opens a task for its agent. They take only a control token."""
+"""The HTTP routes on which an application opens tasks for its agent. They accept only a control token."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -78,4 +78,4 @@ async def _body(request: web.Request, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(await request.read(), type=kind)
     except (ValueError, RecursionError) as error:
-        raise Refused(400, f"the body does not fit: {error}") from None
+        raise Refused(400, f"the request body is not valid: {error}") from None

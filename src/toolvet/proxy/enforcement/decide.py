@@ -1,4 +1,7 @@
-"""Take a call to its verdict. An allowed read awaits nothing here: it is assessed, counted and sent."""
+"""Decide a call, waiting where needed for the tool list, an identical write or a person's approval.
+
+An allowed read awaits nothing here: it is assessed, counted and sent.
+"""
 
 import asyncio
 from time import monotonic
@@ -17,9 +20,9 @@ from toolvet.proxy.enforcement.listing import Listing
 from toolvet.trace.policy_events import Ground
 from toolvet.wire import Context, Json, Message, Replied
 
-_CHANGED = "what its grant was bound to has changed: the tool, the policy or the probed state"
+_CHANGED = "its grant is void, because the tool, the policy or the probed state has changed since it was requested"
 _UNDER_WAY = deny(Ground.SAFE_MODE, "the same write is still under way, and its outcome is not known yet")
-_SECRET_BESIDE = deny(Ground.SECRET, "it holds a secret beside its arguments")
+_SECRET_BESIDE = deny(Ground.SECRET, "it holds a secret in a parameter other than its arguments")
 _CHECKED_ELSEWHERE = frozenset({"name", "arguments", "requestState"})
 _PROBE = Verdict("allow", Ground.APPROVAL, "the state probe of a call that needs approval")
 
@@ -29,18 +32,20 @@ class _ProbeError(Exception):
 
 
 class Decider:
+    """Assesses and admits the calls of one session."""
+
     def __init__(self, desk: Desk, listing: Listing) -> None:
         self._desk = desk
         self._office = desk.office
         self._listing = listing
 
     def at_once(self, call: Call, request: Message, context: Context) -> Case | None:
-        """None where the server's list must be fetched first."""
+        """Assess a call without waiting. Returns None if the server's tool list must be fetched first."""
         tool = self._listing.known(call.name) if call.subject == "tool" else None
         return self._assess(call, request, context, tool) if tool or call.subject != "tool" else None
 
     async def afresh(self, call: Call, passage: Passage) -> Case:
-        """By the policy and the declaration as they are now. Raises `ListingError`."""
+        """Assess a call by the current policy and a freshly fetched declaration. Raises `ToolListError`."""
         request, context, _ = passage
         await self._office.keep_current()
         if call.subject != "tool":
@@ -52,13 +57,13 @@ class Decider:
         return self._office.judge.assess(call, self._desk.task(context), None, found)
 
     async def of_server(self, passage: Passage) -> Case:
-        """See a server's own request through."""
+        """Assess and admit a server's own request, holding it if it needs approval."""
         request = passage.message
         call = Call.of_server(request.method or "", request.params, self._desk.server, self._desk.identity)
         return await self.clear(await self.afresh(call, passage), passage)
 
     async def clear(self, case: Case, passage: Passage) -> Case:
-        """See a write or a held call through. In the case that comes back, `allow` means admitted."""
+        """Admit a call after any wait that it needs. In the result, `allow` means that the call was admitted."""
         if case.writes and not case.facts.idempotent:
             case = await self._after_its_twin(case, passage)
         if case.verdict.effect == "ask" and not self._office.dry_run:
@@ -66,6 +71,7 @@ class Decider:
         return self.admitted(case)
 
     def admitted(self, case: Case, grant: Grant | None = None) -> Case:
+        """Admit a call that is not denied. If admission fails, its decision becomes that denial."""
         if case.verdict.effect != "deny" and (refusal := self._office.judge.admit(case, grant)):
             case.verdict = structs.replace(refusal, approval=grant.id) if grant else refusal
         return case
@@ -79,7 +85,10 @@ class Decider:
         return judge.assess(call, self._desk.task(context), tool, refusal)
 
     async def _after_its_twin(self, case: Case, passage: Passage) -> Case:
-        """A client that has given up waiting sends a write again. Whether that may pass depends on the first."""
+        """Wait until an identical write has ended, since its outcome decides whether this one may pass.
+
+        A client that has given up waiting for a write often sends it again.
+        """
         journal, deadline = self._office.state.journal, monotonic() + self._desk.timeout_s
         while case.verdict.effect != "deny" and journal.has(case.task.id, "sending", case.call.digest):
             if refusal := self._office.judge.obstacle(case) or (_UNDER_WAY if monotonic() > deadline else None):
@@ -90,7 +99,7 @@ class Decider:
         return case
 
     async def _with_approval(self, case: Case, passage: Passage) -> Case:
-        """Nobody is asked about a call that could not pass anyway, and after the wait all is looked at again."""
+        """Hold a call for approval, and assess it again after the wait. Nobody is asked if it could not pass anyway."""
         approvals = self._office.state.approvals
         try:
             if case.call.subject != "server_request" and (obstacle := self._office.judge.obstacle(case)):
@@ -138,7 +147,10 @@ class Decider:
 
 
 def _beside_arguments(request: Message) -> Json:
-    """`requestState` is the server's own, and may well be a signed token."""
+    """Return the parameters, other than the arguments, that must be checked for secrets.
+
+    `requestState` is left out: it comes from the server, and may be a signed token.
+    """
     params = request.params
     if params.keys() <= _CHECKED_ELSEWHERE:
         return {}

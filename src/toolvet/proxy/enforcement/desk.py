@@ -1,4 +1,4 @@
-"""One session's place in the office: who sits there, and how its decisions are recorded and its refusals worded."""
+"""The part of enforcement that belongs to one client session."""
 
 import asyncio
 import os
@@ -22,7 +22,7 @@ _OF_A_MODERN_CLIENT = (spec.META_VERSION, spec.META_CAPABILITIES, spec.META_CLIE
 
 
 class Passage(NamedTuple):
-    """A message, and the rest of its way."""
+    """A message that has yet to be forwarded, with its context and the next stage."""
 
     message: Message
     context: Context
@@ -30,6 +30,8 @@ class Passage(NamedTuple):
 
 
 class Desk:
+    """Knows one session's server and caller, records its decisions and builds its refusals."""
+
     def __init__(self, office: Office, link: Link) -> None:
         self.office = office
         self.link = link
@@ -39,6 +41,7 @@ class Desk:
         self._announced: Task | None = None
 
     def task(self, context: Context) -> Task:
+        """Return the caller's current task, and record it in the trace if it is new or its request has changed."""
         task = self.office.task_of(self.link.caller)
         context.task = task.id
         if task is not self._announced:
@@ -51,6 +54,7 @@ class Desk:
         return self.office.judge.rulebook.plan(self.server, subject, name, self.identity).clauses.may_pass
 
     def fit_for_client(self, message: Message) -> Message:
+        """Prepare a server's message for the client: keep it on one line, and mask secrets if the policy says so."""
         judge = self.office.judge
         if self.office.dry_run:
             return message
@@ -80,18 +84,19 @@ class Desk:
         )
 
     def refusal(self, request: Message, verdict: Verdict) -> Replied:
-        """A reason may quote an argument or a server, so it is masked."""
+        """Build the reply that refuses a request. Its reason is masked, since it may quote an argument or a server."""
         judge = self.office.judge
         told = Verdict("deny", verdict.ground, judge.masker.text(verdict.reason), verdict.rule, verdict.approval)
         return Replied(refusal(request, told, judge.rulebook.version, as_error=judge.policy.refusal == "error"))
 
     async def refuse(self, passage: Passage, verdict: Verdict, case: Case | None = None) -> Outcome:
+        """Record a denial and refuse the message. A dry run forwards the message instead."""
         message, context, forward = passage
         self.record(message, context, verdict, case)
         return await forward(message, context) if self.office.dry_run else self.refusal(message, verdict)
 
     async def ask_server(self, passage: Passage, method: str, params: Json, verdict: Verdict | None = None) -> Outcome:
-        """A request of our own, in the era of the client's."""
+        """Send the proxy's own request to the server, in the protocol era that the client uses."""
         message, context, forward = passage
         if spec.is_modern(message):
             params = params | {"_meta": {key: message.meta[key] for key in _OF_A_MODERN_CLIENT if key in message.meta}}

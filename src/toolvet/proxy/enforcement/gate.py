@@ -1,4 +1,4 @@
-"""Every message of the client's. Only the protocol's own housekeeping passes without a rule."""
+"""Check and route every message from the client. Only the protocol's housekeeping passes without a rule."""
 
 from collections.abc import Awaitable
 
@@ -15,6 +15,8 @@ _BAD_REQUEST = Delivery(status=400)
 
 
 class Gate:
+    """The stage that refuses a client's ambiguous messages, and gives each other request to its handler."""
+
     def __init__(self, desk: Desk, carrier: Carrier, lists: Lists) -> None:
         self._desk = desk
         self._office = desk.office
@@ -48,7 +50,7 @@ class Gate:
         return self._handlers.get(message.method, self._decided)(message, context, forward)
 
     async def _turn_away(self, passage: Passage, problem: str, code: int) -> Outcome:
-        """Each request in it gets an answer, so that no client is left waiting."""
+        """Refuse a malformed or ambiguous message. Each request in it gets an answer, so no client is left waiting."""
         message, context, forward = passage
         self._desk.record(message, context, verdict := deny(Ground.MESSAGE, problem))
         if self._office.dry_run:
@@ -69,7 +71,7 @@ class Gate:
         return await self._unless(None, Passage(request, context, forward))
 
     async def _completion(self, request: Message, context: Context, forward: Forward) -> Outcome:
-        """Completions name things, so they are only for a prompt or a template that could be used."""
+        """Allow completions only for a prompt or template that the caller could use, since they reveal names."""
         reference = as_object(request.params.get("ref"))
         subject: Subject = "prompt" if reference.get("type") == "ref/prompt" else "resource"
         name = str(reference.get("name" if subject == "prompt" else "uri"))
@@ -84,6 +86,7 @@ class Gate:
         return await self._unless(refusal, Passage(request, context, forward))
 
     async def _unless(self, refusal: Verdict | None, passage: Passage) -> Outcome:
+        """Forward a request, unless there is a denial or its parameters hold a secret."""
         if refusal is None and self._office.judge.masker.holds_secret(passage.message.params):
             refusal = deny(Ground.SECRET, "it holds a secret")
         if refusal:

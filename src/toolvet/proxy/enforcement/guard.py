@@ -1,4 +1,4 @@
-"""The policy as the proxy sees it: it names the caller, starts the server, and gives each session its stages."""
+"""Connect the policy to the proxy."""
 
 from functools import partial
 from typing import TYPE_CHECKING
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class PolicyGuard(Guard):
+    """Identifies callers, chooses how each server is started, and gives each session its enforcement stages."""
+
     def __init__(self, office: Office, tokens: Tokens, caller: Caller | None) -> None:
         super().__init__(caller)
         self._office = office
@@ -33,7 +35,7 @@ class PolicyGuard(Guard):
 
     @property
     def authenticates(self) -> bool:
-        """Once true it stays so, or an edit could open a proxy that listens to the world."""
+        """Whether callers need a token. Once true it stays true, or an edit could open a public proxy to everyone."""
         self._has_authenticated = self._has_authenticated or bool(self._office.jwt) or self._tokens.ever_issued()
         return self._has_authenticated
 

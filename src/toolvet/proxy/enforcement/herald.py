@@ -1,4 +1,4 @@
-"""Tell a person that they are needed: on standard error, and through their webhooks and command."""
+"""Notify a person of held calls and of safe mode: on standard error, and through their webhooks and command."""
 
 import asyncio
 import shlex
@@ -17,6 +17,8 @@ from toolvet.wire import Json
 
 
 class Herald:
+    """Sends approval requests and hand-overs to the channels under `policy.approvals`."""
+
     def __init__(self, masker: Masker, warn: Callable[[str], None]) -> None:
         self._masker = masker
         self._warn = warn
@@ -25,7 +27,7 @@ class Herald:
         self._sending: set[asyncio.Task[None]] = set()
 
     def use(self, rulebook: Rulebook) -> None:
-        """Raises `UsageError`, and then changes nothing."""
+        """Switch to a policy's channels. If this raises `UsageError`, the earlier channels stay in use."""
         settings, config = rulebook.policy.approvals, rulebook.config
         webhooks, command = (
             [expand(text, rulebook.variables) for text in texts] for texts in (settings.webhooks, settings.command)
@@ -38,7 +40,7 @@ class Herald:
             f"{one_line(approval.identity)} asks to call {one_line(f'{approval.server}/{approval.tool}')} "
             f"with {one_line(json.encode(approval.arguments).decode(), 1500)}\n"
             f"Audit: {approval.audit}. Can it be undone: {approval.undo}.\n"
-            f"See it whole with `toolvet approvals show {approval.id}{self._option}`, then `grant` or `refuse` it."
+            f"See the details with `toolvet approvals show {approval.id}{self._option}`, then `grant` or `refuse` it."
         )
         self._send("approval", text, {"approval": to_builtins(approval)})
 
@@ -50,7 +52,7 @@ class Herald:
         self._send("hand_over", text, {"hand_over": to_builtins(hand_over)})
 
     async def close(self) -> None:
-        """A proxy may end right after a refusal, and the person must still hear of it."""
+        """Wait for notifications that are being sent, since a proxy may end right after a refusal."""
         await asyncio.gather(*self._sending)
 
     def _send(self, kind: str, text: str, details: Json) -> None:
@@ -62,4 +64,4 @@ class Herald:
 
     async def _deliver(self, notification: Notification) -> None:
         for failure in await broadcast(notification, self._channels):
-            self._warn(f"nobody was told: {self._masker.text(failure)}")
+            self._warn(f"a notification could not be delivered: {self._masker.text(failure)}")

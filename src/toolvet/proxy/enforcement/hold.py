@@ -1,4 +1,4 @@
-"""Hold a call until a person has answered, or until `wait_s` is over. The request outlives the wait."""
+"""Hold a call until a person has answered, or until `wait_s` is over. The request stays open after the wait."""
 
 import asyncio
 from time import monotonic
@@ -21,7 +21,7 @@ _UNGRANTED = {
 
 
 async def hold(desk: Desk, passage: Passage, case: Case, binding: str) -> Verdict:
-    """`allow` means that a grant is there. It is yet to be used."""
+    """Request approval and wait for the answer. `allow` means that there is a grant, which the caller must use."""
     office, context, asking = desk.office, passage.context, case.verdict
     approvals, settings = office.state.approvals, office.judge.policy.approvals
     approval, is_fresh = approvals.request(binding, case.task.id, action_of(case, office.judge), settings.expires_s)
@@ -49,4 +49,5 @@ async def hold(desk: Desk, passage: Passage, case: Case, binding: str) -> Verdic
 
 
 def note(context: Context, approval: Approval) -> None:
+    """Record an approval's current state in the trace."""
     context.record(ApprovalChanged(approval=approval.id, state=approval.state, tool=approval.tool, by=approval.by))

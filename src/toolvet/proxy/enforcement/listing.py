@@ -1,7 +1,7 @@
-"""The tools that one upstream declares now, held against the pins.
+"""Keep the current tool list of one upstream, checked against its pins.
 
-A call is judged by the server's present list, whether or not the client ever asked for one. So the list is fetched
-anew after a list-changed notification, after a reconnect, and once it is old.
+A call is decided by the server's current list, whether or not the client ever asked for one. So the list is fetched
+again after a list-changed notification, after a reconnect, and when it has expired.
 """
 
 import asyncio
@@ -18,18 +18,22 @@ from toolvet.wire import Cause, Context, Json, Message, Replied, as_object
 from toolvet.wire.revisions import META_SERVER
 
 FRESH_S = (1.0, 60.0)
-"""The bounds on a list's own `ttlMs`. One that has none gets the longer."""
+"""The shortest and longest time for which a list is cached, whatever its `ttlMs`. With none, the longest applies."""
 MAX_PAGES = 1000
 _ATTEMPTS = 3
 
 
 class ListingError(Exception):
+    """The server's tool list could not be fetched or read."""
+
     def __init__(self, cause: Cause, detail: str) -> None:
         super().__init__(f"the server's tools could not be checked: {detail}")
         self.cause = cause
 
 
 class Listing:
+    """One session's cache of the server's tools, and of the reasons why some are withheld."""
+
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._found: dict[str, Tool | str] = {}
@@ -42,7 +46,7 @@ class Listing:
         self._turn = asyncio.Lock()
 
     def moment(self) -> tuple[int, int, str | None]:
-        """A list holds only for as long as this stays the same."""
+        """Return a key that changes on a reconnect, a list change or a new approval. A change outdates the list."""
         endorsement = self._desk.office.state.endorsements.get(self._desk.server)
         return self._desk.link.generation, self._changes, endorsement.digest if endorsement else None
 
@@ -50,12 +54,12 @@ class Listing:
         self._changes += 1
 
     def known(self, name: str) -> Tool | None:
-        """The tool, if it may be called and nothing needs asking first."""
+        """Return a tool from the cached list, or None if it is missing or withheld, or if the list is outdated."""
         tool = self._found.get(name)
         return tool if type(tool) is Tool and self._is_current() and not self._other_version else None
 
     async def look_up(self, name: str, passage: Passage) -> Tool | Verdict:
-        """By a list that was asked for after this call came. Raises `ListingError`."""
+        """Return a tool, or its denial, from a list fetched after this call arrived. Raises `ToolListError`."""
         waiting_for = self._fresh_until
         async with self._turn:
             if self._fresh_until == waiting_for or not self._is_current():
@@ -66,7 +70,7 @@ class Listing:
         return deny(Ground.PIN, found) if isinstance(found, str) else found
 
     async def passing(self, passage: Passage, reply: Message, asked_at: object) -> list[Json]:
-        """Those of a page of the client's that agree with the pins. Raises `ListingError`."""
+        """Return the tools that agree with the pins in a page that the client asked for. Raises `ToolListError`."""
         page = _page(reply)
         self.greeted(reply)
         if passage.message.params.get("cursor") is None and reply.result.get("nextCursor") is None:
@@ -81,7 +85,7 @@ class Listing:
         return [] if self._other_version else [tool.declaration for tool in found.values() if isinstance(tool, Tool)]
 
     def greeted(self, reply: Message) -> None:
-        """Note what the server calls itself, which a modern one says in any result."""
+        """Remember the server's name and version, which a modern server may give in any result."""
         said = reply.result.get("serverInfo") or as_object(reply.result.get("_meta")).get(META_SERVER)
         self._server_info = said or self._server_info
 
@@ -89,6 +93,7 @@ class Listing:
         return self._desk.office.pins(self._desk.server, self._desk.identity)
 
     def other_version(self) -> str | None:
+        """Say how the server's name and version differ from the approved ones, or return None."""
         if greeting := self._desk.link.greeting:
             self.greeted(greeting)
         return self.pins().objection_to_version(self._server_info)
@@ -97,7 +102,7 @@ class Listing:
         return self._taken_at == self.moment() and monotonic() < self._fresh_until
 
     async def _fetch(self, passage: Passage) -> None:
-        """A list that changed meanwhile, or whose server was replaced, is fetched again."""
+        """Fetch the whole list, and try again if it changed or its server was replaced meanwhile."""
         for _ in range(_ATTEMPTS):
             asked_at = self.moment()
             try:

@@ -1,6 +1,6 @@
-"""What a client learns of a server. Whatever differs from its pin, or could never be used, is left out.
+"""Filter what a client learns about a server. Whatever differs from its pin, or could never be used, is left out.
 
-These replies are encoded afresh, so the client reads just what was checked.
+These replies are encoded afresh, so the client reads exactly what was checked.
 """
 
 from typing import Any
@@ -21,12 +21,15 @@ _ITEMS: dict[str, tuple[Subject, str]] = {
 
 
 class Lists:
+    """Filters the server's instructions and lists for one session."""
+
     def __init__(self, desk: Desk, listing: Listing) -> None:
         self._desk = desk
         self._office = desk.office
         self._listing = listing
 
     async def greeting(self, request: Message, context: Context, forward: Forward) -> Outcome:
+        """Handle `initialize` or `server/discover`: refuse an unapproved server, and withhold changed instructions."""
         if unapproved := self._office.judge.unapproved(self._desk.server):
             return await self._desk.refuse(Passage(request, context, forward), unapproved)
         outcome = await forward(request, context)
@@ -40,6 +43,7 @@ class Lists:
         return self._with_result(request, outcome, result)
 
     async def filtered(self, request: Message, context: Context, forward: Forward) -> Outcome:
+        """Forward a list request, and keep only the items that this caller may use."""
         member = spec.LISTS.get(request.method or "", "tasks")
         if self._office.judge.unapproved(self._desk.server) and not self._office.dry_run:
             return Replied(spec.own_reply(request, {member: []}))
@@ -65,14 +69,14 @@ class Lists:
         return self._desk.may_pass(subject, str(item.get(key)))
 
     def _with_result(self, request: Message, outcome: Replied, result: Json) -> Outcome:
-        """It now depends on the caller and the policy, so nobody may keep it."""
+        """Reply with the filtered result, and forbid caching it, since it depends on the caller and the policy."""
         if self._office.dry_run:
             return outcome
         hints = {"ttlMs": 0, "cacheScope": "private"} if spec.is_modern(request) else {}
         return self._desk.tidy(Replied(request.reply(result | hints), outcome.delivery))
 
     def _as_error(self, request: Message, outcome: Outcome) -> Outcome:
-        """A result beside the error would reach a lenient client unchecked."""
+        """Pass on an error without any result beside it, which would reach a lenient client unchecked."""
         if isinstance(outcome, Replied) and "result" in outcome.message.body:
             outcome = Replied(Message.of({"jsonrpc": "2.0", "id": request.id, "error": outcome.message.error}))
         return self._desk.tidy(outcome)

@@ -1,4 +1,4 @@
-"""What the sessions of one proxy share: the policy in force, the state, the pins and the calls that are unfinished."""
+"""The part of enforcement that all sessions of one proxy share."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -25,6 +25,8 @@ from toolvet.wire import Context
 
 
 class Office:
+    """Holds the policy in force, the stored state, the pins and the unfinished calls, and reloads edited files."""
+
     def __init__(
         self,
         config: Config,
@@ -55,7 +57,7 @@ class Office:
         self._adopt(config)
 
     def begin(self, servers: Iterable[str], launched: Caller, request: str | None) -> None:
-        """Take what the launcher said."""
+        """Record the caller and the request that the launcher gave, and warn of each server that has no pin."""
         self._launched, self._request = launched, request
         if launched.task and request:
             task = self.task_of(launched)
@@ -74,7 +76,7 @@ class Office:
         return tasks.standing(identity, request, self.judge.policy.task_idle_s)
 
     def pins(self, server: str, identity: str) -> Pins:
-        """A first list belongs to one upstream credential, since a server may show each a list of its own."""
+        """Return a server's pins. Each upstream credential has its own, since a server may show each another list."""
         if self._lock_file.take():
             self._take_new_lock()
         key = server, self.judge.rulebook.variant_of(server, identity)
@@ -84,7 +86,7 @@ class Office:
         return pins
 
     async def keep_current(self) -> None:
-        """Take up an edited policy. An edit that is broken, or that drops it, leaves the last good one in force."""
+        """Reload the policy if it was edited. A broken edit, or one that removes it, leaves the last one in force."""
         if not ((edited := self.edited) and edited.has_changed()):
             return
         await edited.settle()
@@ -99,6 +101,7 @@ class Office:
         self._warn(self.trace.masker.text(text))
 
     def withheld(self, context: Context, event: Withheld) -> None:
+        """Record that a tool or the instructions were withheld, and warn the user."""
         context.record(event)
         what = f'the tool "{one_line(event.name)}"' if event.name else "the instructions"
         self._warn(f'{"would withhold" if self.dry_run else "withheld"} {what} of "{context.server}": {event.reason}')
@@ -112,7 +115,7 @@ class Office:
         self.trace.emit(PolicyLoaded(policy=rulebook.version, settings=rulebook.settings()))
 
     def _take_new_lock(self) -> None:
-        """A server that has left the lock keeps its pin."""
+        """Reload the lock. A server that was removed from it keeps its pin."""
         try:
             self._locked |= locked_servers(self.config)
         except UsageError as error:

@@ -1,7 +1,7 @@
-"""Calls that go on after a first reply: in another `input_required` round, or as a task of the protocol's.
+"""Track calls that continue after their first reply: in another `input_required` round, or as an MCP task.
 
-Such a call was judged and paid for once. Each entry is keyed by the toolvet task that owns it, so nobody else
-can continue it or read its result.
+Such a call is decided and charged once. Each entry is keyed by the toolvet task that owns it, so nobody else can
+continue it or read its result.
 """
 
 from collections.abc import Hashable
@@ -23,7 +23,7 @@ class Unfinished:
             del self._rounds[next(iter(self._rounds))]
 
     def take_round(self, case: Case, session: str, request_state: object) -> Case | None:
-        """The call that this one continues. Each question of the server's can be answered once."""
+        """Remove and return the call that this round continues, so each question from a server is answered once."""
         key = _round(case, session, request_state)
         if not (waiting := self._rounds.get(key)):
             return None
@@ -37,6 +37,7 @@ class Unfinished:
             del self._tasks[next(iter(self._tasks))]
 
     def task(self, server: str, owner: str, protocol_task: object) -> Case | None:
+        """Return the call that started an MCP task, if the toolvet task `owner` made it."""
         return self._tasks.get((server, owner, repr(protocol_task)))
 
 

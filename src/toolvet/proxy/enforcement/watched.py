@@ -9,13 +9,19 @@ _QUIET_S = 0.01
 
 
 class Watched:
+    """Detects changes to a file by its change time, size and inode."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._quiet_until = 0.0
         self._taken = self._stamp()
 
     def has_changed(self) -> bool:
-        """An edit counts only once it has settled, so a busy proxy need not look on every call."""
+        """Whether the file has changed since `consume_change`.
+
+        After a negative answer the file is not checked again for a moment. No edit is delayed by that, since an edit
+        counts only once it has settled.
+        """
         if (now := time.monotonic()) < self._quiet_until:
             return False
         changed = self._stamp() != self._taken
@@ -23,14 +29,14 @@ class Watched:
         return changed
 
     async def settle(self) -> None:
-        """Wait until nobody is writing it. Half of a policy can be valid, and lack the rule that denies."""
+        """Wait until the file has stopped changing. Half of a policy can be valid, and lack the rule that denies."""
         while (stamp := self._stamp()) and time.time() - stamp[0] / 1e9 < SETTLE_S:
             await asyncio.sleep(SETTLE_S)
             if self._stamp() == stamp:
                 return
 
     def take(self) -> bool:
-        """Whether it has changed since the last time. Call it just before reading."""
+        """Return whether the file has changed since the last call. Call this just before reading the file."""
         before, self._taken = self._taken, self._stamp()
         return before != self._taken
 
