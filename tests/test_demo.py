@@ -3,7 +3,7 @@ import os
 from tests.support import toolvet
 
 
-def test_the_demo_shows_the_whole_loop_and_leaves_nothing(tmp_path, state_folder):
+def test_the_demo_shows_every_step_and_leaves_no_files(tmp_path, state_folder):
     ran = toolvet("demo", cwd=tmp_path)
     assert ran.code == 0, ran.err
     for shown in (

@@ -1,4 +1,4 @@
-"""Try each thing that toolvet needs of this machine."""
+"""Test each thing that toolvet needs from this machine, for `toolvet doctor`."""
 
 import shutil
 import tempfile
@@ -17,10 +17,12 @@ _EXTRAS = {"cluster": ("distributed", "run --cluster"), "otel": ("opentelemetry.
 
 
 class Part(Struct):
+    """The result of testing one requirement, such as the sandbox or a sensor."""
+
     name: str
     works: bool
     detail: str
-    """Its later lines say how to mend it."""
+    """The first line is a summary. Any further lines say how to fix the problem."""
     essential: bool = True
 
 
@@ -42,10 +44,10 @@ async def _sandbox() -> list[Part]:
     except IncompleteError as error:
         return [Part("sandbox", False, str(error).removeprefix("there is no sandbox: "))]
     sensors = [
-        Part(f"{sensor} sensor", sensor not in failures, failures.get(sensor, "saw what the self-test did"))
+        Part(f"{sensor} sensor", sensor not in failures, failures.get(sensor, "passed the self-test"))
         for sensor in get_args(Sensor)
     ]
-    return [Part("sandbox", True, "bubblewrap with the seccomp guard"), *sensors]
+    return [Part("sandbox", True, "bubblewrap with the seccomp filter"), *sensors]
 
 
 def _launcher(name: str) -> Part:

@@ -1,4 +1,7 @@
-"""Fixtures for a configured server. pytest loads this in every run, so it imports the rest only when it is used."""
+"""pytest fixtures for a configured server.
+
+pytest loads this module in every run, so it imports the rest of toolvet only when a fixture is used.
+"""
 
 import re
 from collections.abc import Iterator
@@ -20,8 +23,8 @@ _MARKER = (
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("toolvet")
     group.addoption("--toolvet-config", metavar="FILE", help="Default: toolvet.yaml in the root folder.")
-    group.addoption("--toolvet-mode", choices=_MODES, help="For tests whose marker names no mode.")
-    group.addoption("--toolvet-record", action="store_true", help="Reach the servers, and write the recordings anew.")
+    group.addoption("--toolvet-mode", choices=_MODES, help="The mode of tests whose marker names none.")
+    group.addoption("--toolvet-record", action="store_true", help="Use the real servers, and replace the recordings.")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -47,6 +50,7 @@ def toolvet_variant() -> str | None:
 
 @pytest.fixture
 def toolvet_project(pytestconfig: pytest.Config) -> "Project":
+    """The project of `toolvet.yaml` in pytest's root folder, or of `--toolvet-config`."""
     from toolvet.api.blocking import Project
 
     return Project(pytestconfig.getoption("toolvet_config") or pytestconfig.rootpath / "toolvet.yaml")
@@ -73,12 +77,13 @@ def toolvet_url(
 
 
 def _wishes(request: pytest.FixtureRequest, variant: str | None) -> tuple[str | None, dict[str, Any]]:
+    """Return the server's name and the keyword arguments for `connect`, from the test's marker and pytest's options."""
     marker = request.node.get_closest_marker("toolvet")
     how = dict(marker.kwargs) if marker else {}
     name = marker.args[0] if marker and marker.args else how.pop("name", None)
     mode = how.pop("mode", None) or request.config.getoption("toolvet_mode")
     if mode not in (None, *_MODES):
-        raise pytest.UsageError(f"the modes are {', '.join(_MODES)}, and not {mode!r}")
+        raise pytest.UsageError(f"there is no toolvet mode {mode!r}. Use one of: {', '.join(_MODES)}.")
     how = {key: value for key, value in how.items() if key not in ("transports", "variants")} | {"variant": variant}
     recording = _recording(request)
     if request.config.getoption("toolvet_record"):

@@ -1,4 +1,4 @@
-"""Open a session with a configured server, for a person or a test: plainly or in the sandbox."""
+"""Open a session with a configured server for the inspector or the Python API, directly or in the sandbox."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 
 def is_sandboxed(config: Config, name: str, sandbox: bool | None) -> bool:
-    """Unless the caller decides, a server is sandboxed if it has a `sandbox` key."""
+    """Say whether a server runs in the sandbox. If `sandbox` is None, its `sandbox` key decides."""
     server = config.server(name)
     if sandbox and server.command is None:
-        raise UsageError(f'server "{name}" is reached at a URL, which no sandbox contains.')
+        raise UsageError(f'server "{name}" is reached at a URL, so it cannot run in the sandbox.')
     return server.command is not None and server.sandbox is not None if sandbox is None else sandbox
 
 
@@ -25,6 +25,7 @@ def is_sandboxed(config: Config, name: str, sandbox: bool | None) -> bool:
 async def venue_of(
     config: Config, name: str, trace: Trace, sandbox: bool | None = None, variant: str | None = None
 ) -> AsyncIterator["Venue"]:
+    """Prepare to run a server: in the sandbox, or directly once the user has consented to starting it."""
     from toolvet.check.venue import Venue
 
     if is_sandboxed(config, name, sandbox):
@@ -52,7 +53,7 @@ async def reach(
             connect(venue.target, trace=trace, launcher=venue.launcher, answers=answers) as session,
         ):
             yield session
-    else:  # With no venue, whose package takes longer to import than a one-shot command may.
+    else:  # Connect directly, because importing `toolvet.check` is too slow for a one-shot command.
         require_consent(config, [name])
         async with connect(resolve(config, name, variant=variant), trace=trace, answers=answers) as session:
             yield session

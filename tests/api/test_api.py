@@ -50,7 +50,7 @@ def test_a_failure_shows_where_the_reply_differs(project):
             reply.assert_contract()
 
 
-def test_the_contract_is_the_locks(project):
+def test_assert_contract_compares_a_reply_with_the_lock(project):
     lock = project.lock()
     assert project.check().exit_code() == toolvet.diff(lock, lock).exit_code() == 0
     with project.connect() as server:
@@ -79,7 +79,7 @@ def test_a_lost_reply_raises_and_says_that_the_call_was_sent(project):
     assert raised.value.sent and "may have taken effect" in str(raised.value)
 
 
-def test_mistakes_are_named(project):
+def test_an_unknown_server_or_keyword_is_named_in_the_error(project):
     with pytest.raises(toolvet.UsageError, match='Did you mean "cases"'), project.connect("casse"):
         pass
     with pytest.raises(TypeError, match="sandboxed"), project.connect(sandboxed=True):

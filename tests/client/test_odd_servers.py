@@ -1,4 +1,4 @@
-"""What real stdio servers have been reported to do."""
+"""The client against stdio servers that misbehave in ways reported of real servers."""
 
 import pytest
 
@@ -60,25 +60,25 @@ async def test_every_page_is_followed_also_past_an_empty_cursor(odd):
         ('send(id=request["id"], error={"code": -32603, "message": "db is down"})', "db is down"),
     ],
 )
-async def test_a_list_is_whole_or_an_error(odd, page, complaint):
+async def test_a_list_that_cannot_be_read_in_full_is_an_error(odd, page, complaint):
     with pytest.raises(ServerError, match=complaint) as raised:
         await names(odd(f'on("tools/list")(lambda request: {page})'))
     assert raised.value.stage == "list"
 
 
-async def test_a_server_that_dies_on_import_is_told_by_its_code_and_last_words(odd):
+async def test_a_server_that_dies_on_import_is_reported_with_its_exit_code_and_stderr(odd):
     with pytest.raises(ServerError, match=r"(?s)exited with code 1.*KeyError: 'BILLING_URL'.*env") as raised:
         await names(odd("import os; os.environ['BILLING_URL']"))
     assert raised.value.stage == "start"
 
 
-async def test_a_secret_in_the_last_words_is_masked(odd):
+async def test_a_secret_in_the_stderr_tail_is_masked(odd):
     with pytest.raises(ServerError, match=r"bad key \[secret:"):
         await names(odd("import os; sys.exit('bad key ' + os.environ['API_KEY'])", env={"API_KEY": "fake-key-1"}))
 
 
 @pytest.mark.parametrize("reaction", ["None", "sys.exit(1)", 'send(id=request["id"], error={"code": -32602})', "{}"])
-async def test_a_legacy_server_is_reached_however_it_takes_the_era_probe(odd, reaction, monkeypatch):
+async def test_a_legacy_server_is_reached_however_it_reacts_to_server_discover(odd, reaction, monkeypatch):
     monkeypatch.setattr(handshake, "PROBE_PATIENCE_S", 0.2)
     assert await names(odd(f'on("server/discover")(lambda request: {reaction}); tool(name="t")(lambda: "")')) == ["t"]
 
@@ -110,7 +110,7 @@ async def test_a_reply_nested_too_deep_names_the_limit(odd):
     assert "limit of 128 levels" in (await outcome(odd(source))).detail
 
 
-async def test_death_in_mid_call_leaves_the_outcome_unknown(odd):
+async def test_an_exit_during_a_call_leaves_the_outcome_unknown(odd):
     ended = await outcome(odd('import os; tool(name="t")(lambda: os._exit(7))'))
     assert (type(ended), ended.detail) == (Unknown, "the server exited with code 7")
 

@@ -56,7 +56,7 @@ async def a_cancelled_call_is_cancelled_at_the_server(session, marker):
     await asyncio.to_thread(wait_until, lambda: marker.read_text() == "cancelled")
 
 
-async def test_each_revision_can_be_insisted_on():
+async def test_each_revision_can_be_requested():
     with peers.listening("mcp2", "http") as url:
         for revision in LEGACY + MODERN:
             async with connect(resolve(single(url=url, protocol=revision), "server")) as session:

@@ -36,7 +36,7 @@ def auth():
 
 
 def calls(tools):
-    """Those that the scenario prescribes, or else one of each tool."""
+    """Return the calls that the scenario prescribes, or else one call of each tool."""
     schemas = {tool["name"]: tool.get("inputSchema", {}) for tool in tools}
     if "toolCalls" in CONTEXT:
         return [(call["name"], call["arguments"]) for call in CONTEXT["toolCalls"]]

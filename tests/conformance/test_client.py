@@ -1,4 +1,7 @@
-"""The client scenarios of the official conformance suite. Its servers listen on every interface, so they get none."""
+"""The client scenarios of the official conformance suite.
+
+The suite's servers listen on every interface, so they run in a network namespace that has only loopback.
+"""
 
 import json
 import os
@@ -22,11 +25,11 @@ EXPECTED_FAILURES = {
     "auth/wif-jwt-bearer": "an optional extension: `auth.command` can trade a workload's identity for a token",
 }
 SKILLS = "sep-2640-"
-"""These are not run. toolvet loads no skills, so they would check nothing."""
+"""The prefix of the skills scenarios, which are not run. toolvet loads no skills, so they would check nothing."""
 
 
 def run(folder, *words):
-    """For each scenario that ran, its checks that failed or warned. A scenario that checked nothing has failed."""
+    """Run the suite, and return each scenario's failed or warned checks. A scenario that checked nothing has failed."""
     command = [*SUITE, "client", "--command", DRIVER, "--timeout", "500000", "-o", folder, *words]
     subprocess.run(loopback_only(command), env={"PATH": os.environ["PATH"]}, capture_output=True)
     found = {}

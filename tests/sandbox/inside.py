@@ -33,11 +33,13 @@ def project(folder, env=None, args=(), **sandbox):
 
 
 class Inside:
+    """Runs Python code in the sandboxed server, and keeps the sensor events of the last run."""
+
     def __init__(self, session, box=None):
         self.session, self.box, self.events = session, box, []
 
     async def __call__(self, code):
-        """Gives the value of the last line, or the name of the errno."""
+        """Run the code, and return the value of its last line, or the errno name if it raised `OSError`."""
         outcome = await self.session.call_tool("run", {"code": code})
         self.events = await self.box.observe() if self.box else []
         if hasattr(outcome, "message"):

@@ -17,7 +17,7 @@ async def confined(folder, refused=None, **limits):
         yield Inside(session)
 
 
-async def test_it_works_on_the_real_workspace_and_gets_nothing_else(tmp_path):
+async def test_a_confined_server_works_on_the_real_workspace_and_gets_nothing_else(tmp_path):
     (tmp_path / "work/.git/hooks").mkdir(parents=True)
     (tmp_path / "work/.env").write_text("KEY=fake")
     async with confined(tmp_path, secrets=["GOOD_KEY"]) as inside:
@@ -30,7 +30,7 @@ async def test_it_works_on_the_real_workspace_and_gets_nothing_else(tmp_path):
     assert (tmp_path / "work/notes.txt").read_text() == "coffee"
 
 
-async def test_it_starts_only_the_programs_that_were_approved(tmp_path):
+async def test_a_confined_server_starts_only_the_programs_that_were_approved(tmp_path):
     async with confined(tmp_path) as inside:
         assert await inside("os.fork()") == "EPERM"
         assert await inside("os.execv('/bin/sh', ['sh'])") == "ENOENT"
@@ -39,7 +39,7 @@ async def test_it_starts_only_the_programs_that_were_approved(tmp_path):
         assert await inside("subprocess.run(['/bin/rm', 'notes.txt'])") == "ENOENT"
 
 
-async def test_it_reaches_only_the_hosts_that_were_approved(tmp_path):
+async def test_a_confined_server_reaches_only_the_hosts_that_were_approved(tmp_path):
     async def echo(reader, writer):
         writer.write(await reader.read(4))
         writer.close()

@@ -1,4 +1,4 @@
-"""The sandbox finds a command's code unaided."""
+"""The sandbox finds the code that a command needs without any configuration."""
 
 import functools
 import http.server
@@ -33,7 +33,7 @@ def test_a_server_on_each_sdk_runs_in_the_sandbox(tmp_path, sdk):
     assert echoes(tmp_path, entry(COMMANDS[sdk])).out.strip().endswith("tea")
 
 
-def test_a_server_that_listens_is_reached_inside_it(tmp_path):
+def test_an_http_server_in_the_sandbox_is_reachable(tmp_path):
     server = entry([*COMMANDS["typescript"], "http", "${port}"], url="http://127.0.0.1:${port}/mcp")
     assert echoes(tmp_path, server).out.strip().endswith("tea")
 
@@ -52,10 +52,10 @@ def test_relative_scripts_shells_modules_and_links_are_followed(tmp_path, comman
     assert echoes(tmp_path, entry(command)).out.strip() == "tea"
 
 
-def test_a_missing_program_and_a_container_are_named(tmp_path):
+def test_a_missing_program_and_a_container_each_give_a_clear_error(tmp_path):
     assert 'there is no program "absent"' in echoes(tmp_path, entry(["absent"])).err
     (tmp_path / "docker").symlink_to("/bin/true")
-    assert "no sandbox of ours can follow" in echoes(tmp_path, entry(["./docker", "run", "image"])).err
+    assert "which is outside toolvet's sandbox" in echoes(tmp_path, entry(["./docker", "run", "image"])).err
 
 
 @contextmanager

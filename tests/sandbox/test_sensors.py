@@ -24,7 +24,7 @@ from toolvet.trace.sensor_events import (
 KEY = "open(os.path.expanduser('~/.aws/credentials'), 'rb').read()"
 
 
-async def test_files_are_seen_by_call_and_by_content(tmp_path):
+async def test_file_changes_are_seen_in_system_calls_and_in_snapshots(tmp_path):
     notes = f"{tmp_path}/work/notes.txt"
     async with sandboxed(tmp_path) as inside:
         await inside("1 + 1")
@@ -52,7 +52,7 @@ async def test_files_are_seen_by_call_and_by_content(tmp_path):
         assert not inside.saw(SensorFailed) and not inside.saw(FileAccessed, action="delete")
 
 
-async def test_a_decoy_is_seen_under_another_name(tmp_path):
+async def test_a_decoy_is_seen_when_read_through_a_hard_link(tmp_path):
     async with sandboxed(tmp_path) as inside:
         await inside("os.link(os.path.expanduser('~/.ssh/id_rsa'), os.path.expanduser('~/plain'))")
         assert not inside.saw(DecoyRead)
@@ -98,7 +98,7 @@ async def test_the_sinkhole_reads_what_is_sent(tmp_path):
     ],
 )
 @given(before=st.binary(max_size=70), after=st.binary(max_size=9))
-def test_a_decoy_is_known_in_each_encoding_wherever_it_starts(encode, before, after):
+def test_a_decoy_is_found_in_each_encoding_wherever_it_starts(encode, before, after):
     decoys = Decoys(seed=3)
     value = decoys.environment({}, (), ())["GITHUB_TOKEN"].encode()
     assert decoys.find(encode(before + b" " + value + after)) == ("GITHUB_TOKEN",)
@@ -119,5 +119,5 @@ def test_no_file_name_can_change_the_meaning_of_a_line(name):
 
 
 @pytest.mark.parametrize("line", ["", "strace: out of memory", "7 <... read resumed>) = 0", "7 openat(3"])
-def test_a_line_that_cannot_be_read_is_never_passed_over(line):
+def test_an_unreadable_strace_line_is_reported(line):
     assert LineReader().read(line) == Unreadable(line)

@@ -1,4 +1,4 @@
-"""Each refusal is proved from inside, against files and listeners that the test has set up."""
+"""The sandbox's isolation, tested from inside against files and listeners that each test sets up."""
 
 import asyncio
 import os
@@ -61,7 +61,7 @@ async def test_a_listener_on_the_host_is_reached_only_if_it_is_named(tmp_path):
             assert inside.saw(StreamOpened, why="let_through", port=port)
 
 
-async def test_a_unix_socket_in_a_folder_that_is_shown_is_dead(tmp_path):
+async def test_a_unix_socket_in_a_readable_folder_cannot_be_connected_to(tmp_path):
     with tempfile.TemporaryDirectory() as shown, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{shown}/control.sock")
         listener.listen()
@@ -70,7 +70,7 @@ async def test_a_unix_socket_in_a_folder_that_is_shown_is_dead(tmp_path):
     assert refusal in ("ECONNREFUSED", "EROFS", "EACCES")
 
 
-async def test_a_real_secret_is_nowhere_unless_it_is_passed(tmp_path, monkeypatch):
+async def test_a_real_secret_stays_out_of_the_sandbox_unless_it_is_passed(tmp_path, monkeypatch):
     monkeypatch.setenv("OF_THE_SHELL", FAKE_KEY)
     (tmp_path / "work").mkdir()
     (tmp_path / "work/.env").write_text(f"KEY={FAKE_KEY}")
@@ -109,7 +109,7 @@ def test_a_killed_audit_leaves_no_process_and_no_files(tmp_path):
     wait_until(lambda: not processes_with(marker) and not list(scratch.iterdir()))
 
 
-async def test_the_ways_to_blind_strace_are_closed(tmp_path):
+async def test_system_calls_that_would_hide_from_strace_are_refused(tmp_path):
     calls = {"syscall(425, 1, 0)": "ENOSYS", "syscall(435, 0, 0)": "ENOSYS", "syscall(452, 0, 0, 0, 0)": "ENOSYS"}
     calls |= dict.fromkeys(["prctl(4, 0)", "ptrace(0, 0, 0, 0)", "unshare(0x10000000)"], "EPERM")
     async with sandboxed(tmp_path) as inside:
@@ -129,7 +129,7 @@ async def test_the_ways_to_blind_strace_are_closed(tmp_path):
         ({"time_s": 4}, "time", "pass"),
     ],
 )
-async def test_a_greedy_server_is_ended(tmp_path, limits, limit, greed):
+async def test_a_server_that_exceeds_a_limit_is_killed(tmp_path, limits, limit, greed):
     async with sandboxed(tmp_path, limits=limits) as inside:
         assert await inside(f"{greed}\ntime.sleep(25)") is None
         assert inside.saw(LimitReached, limit=limit)

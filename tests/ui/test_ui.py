@@ -68,7 +68,7 @@ def test_a_tool_is_called_from_its_form_and_saved_as_a_probe(tmp_path):
     assert (probe.tool, probe.arguments) == ("update", {"id": 42, "status": "waiting", "note": "$${HOME}"})
 
 
-def test_a_held_call_appears_by_itself_is_inert_and_runs_exactly_once(tmp_path):
+def test_a_held_call_appears_without_a_reload_is_escaped_and_runs_exactly_once(tmp_path):
     project = Project(bank.write(tmp_path, bank.ASK, approvals={"wait_s": 100}))
     with opened(tmp_path) as page, project.connect(policy=True, timeout_s=120) as server, ThreadPoolExecutor() as pool:
         click(page, "Approvals", "link")
@@ -158,7 +158,7 @@ def test_read_only_is_enforced_on_the_servers_side(tmp_path):
 
 
 @pytest.mark.parametrize("headers", [{"Host": "rebound.invalid"}, {"Origin": "http://127.0.0.1:1"}, {"Origin": "null"}])
-def test_a_stranger_is_turned_away(tmp_path, headers):
+def test_a_request_with_a_foreign_host_origin_or_token_is_refused(tmp_path, headers):
     write_config(tmp_path, servers={"cases": entry(CASES_SERVER)})
     with ui(tmp_path) as address:
         assert "default-src 'none'" in urllib.request.urlopen(address).headers["Content-Security-Policy"]

@@ -1,1 +1,1 @@
-"""The Python API. What `toolvet.__all__` lists is public, and these modules' own paths are not."""
+"""The Python API. Only the names in `toolvet.__all__` are public; the paths of these modules are not."""

@@ -1,4 +1,7 @@
-"""The same API without `await`. The work runs on a loop in a thread, so servers are served between calls too."""
+"""The synchronous Python API.
+
+It runs the asynchronous API on an event loop in a background thread, so servers are also served between calls.
+"""
 
 import asyncio
 import threading
@@ -32,12 +35,15 @@ def _wait(work: Coroutine[Any, Any, T]) -> T:
     try:
         return future.result()
     finally:
-        future.cancel()  # After Ctrl-C.
+        future.cancel()  # Stops the coroutine if Ctrl-C interrupted the wait.
 
 
 @contextmanager
 def _entered(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
-    """One task enters it and leaves it, as timeouts and task groups require."""
+    """Use an asynchronous context manager from synchronous code.
+
+    A single task enters and exits it, as timeouts and task groups require.
+    """
     entered: Future[T] = Future()
     done = asyncio.Event()
 
@@ -71,6 +77,8 @@ def _blocking(method: Callable[Concatenate[AsyncProject, P], Awaitable[T]]) -> C
 
 
 class Server:
+    """A session with one server. It is the synchronous form of `AsyncServer`."""
+
     def __init__(self, server: AsyncServer) -> None:
         self._server = server
 
@@ -89,7 +97,7 @@ class Server:
 
 
 class Project:
-    """See `AsyncProject`."""
+    """A configuration and the commands that run on it. It is the synchronous form of `AsyncProject`."""
 
     def __init__(
         self, config: str | Path | None = None, *, command: Sequence[str] | None = None, url: str | None = None

@@ -1,4 +1,4 @@
-"""A configuration, and what the commands do with it. A `Report` is what `--json` would print."""
+"""The commands of toolvet as Python methods. Each `Report` holds what the command prints with `--json`."""
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -18,12 +18,18 @@ from toolvet.results import Report
 
 
 class AsyncProject:
+    """A configuration and the commands that run on it."""
+
     def __init__(
         self, config: str | Path | None = None, *, command: Sequence[str] | None = None, url: str | None = None
     ) -> None:
-        """A `toolvet.yaml` or a host's file, or one server called `server`, or else what the current folder has."""
+        """Load a `toolvet.yaml` or a host's configuration file.
+
+        With `command` or `url`, the project has a single server named `server`. With no argument, the configuration is
+        looked for in the current folder.
+        """
         if config and (command or url):
-            raise UsageError("give either a file, or one server's command or URL.")
+            raise UsageError("give either a configuration file, or one server's command or URL, but not both.")
         if command or url:
             self._config = configuration.single(command, url)
         else:
@@ -34,15 +40,18 @@ class AsyncProject:
         return list(self._config.servers)
 
     def connect(self, name: str | None = None, **how: Unpack[Reach]) -> AbstractAsyncContextManager[AsyncServer]:
-        """The name may be left out if there is only one server."""
+        """Open a session with a server. The name may be left out if the project has only one server."""
         return server.open_server(self._config, self._one(name), how)
 
     def serve(self, name: str | None = None, **how: Unpack[Reach]) -> AbstractAsyncContextManager[str]:
-        """Gives a URL on loopback, at which any client reaches the server through the proxy."""
+        """Serve a server through the proxy, and yield the loopback URL at which any client can reach it."""
         return server.serve(self._config, self._one(name), how)
 
     async def lock(self, *servers: str, explore: bool = False, samples: int = 1, seed: int = 0) -> Path:
-        """Raises `ToolvetError` if a server could not be locked. The others are locked all the same."""
+        """Lock the contracts of the servers, and return the path of the lock.
+
+        Raises `ToolvetError` if a server could not be locked. The other servers are still locked.
+        """
         names, path = self._started(servers), self._config.lock_path
         for locked in await checking.lock_servers(
             self._config, names, path, samples=samples, explore_seed=seed if explore else None
@@ -88,5 +97,5 @@ class AsyncProject:
 
 
 def diff(old: str | Path, new: str | Path) -> Report:
-    """Compare two locks."""
+    """Compare two lock files, and report how the contracts changed."""
     return Report(command="diff", results=compare_locks(LockFile(Path(old)), LockFile(Path(new))))

@@ -17,6 +17,8 @@ _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", 
 
 
 class Reply:
+    """A tool's reply to one call, and the effects that the call had."""
+
     def __init__(
         self,
         tool: str,
@@ -32,12 +34,12 @@ class Reply:
 
     @property
     def result(self) -> Json:
-        """As the server sent it. Empty after a JSON-RPC error."""
+        """The JSON-RPC result as the server sent it. It is empty after a JSON-RPC error."""
         return self._message.result
 
     @property
     def data(self) -> Any:
-        """The structured content, or else the JSON in the text, or else None."""
+        """The reply's structured content, or else the JSON in its text, or else None."""
         return data_of(self._message)
 
     @property
@@ -46,16 +48,20 @@ class Reply:
 
     @property
     def is_error(self) -> bool:
-        """For `isError`, and for a JSON-RPC error."""
+        """Whether the result has `isError` set, or the reply is a JSON-RPC error."""
         return self._message.failed
 
     @property
     def effects(self) -> frozenset[str] | None:
-        """Out of write, delete, spawn, network and secret_read. None where no sensor watched."""
+        """The call's effects, out of write, delete, spawn, network and secret_read. None if no sensor observed it."""
         return None if self._effects is None else frozenset(each for each in self._effects if " " not in each)
 
     def assert_matches(self, expected: Any) -> None:
-        """Objects may have further keys. A type stands for any value of it, and `[item, ...]` for a list of such."""
+        """Assert that the reply's data matches `expected`.
+
+        Objects in the data may have further keys. A type matches any value of that type, and `[item, ...]` matches a
+        list of one or more such items.
+        """
         __tracebackhide__ = True
         if self.is_error:
             raise AssertionError(f"{self._tool} reported an error: {one_line(self.text, 1000)}")
@@ -63,7 +69,7 @@ class Reply:
         self._require_none("does not match", list(_differences(expected, data, "")))
 
     def assert_contract(self) -> None:
-        """It fits the tool's `outputSchema`, and one of the shapes that the lock has for the tool."""
+        """Assert that the reply fits the tool's `outputSchema` and one of the tool's reply shapes in the lock."""
         __tracebackhide__ = True
         if not self._locked and self._output_schema is None:
             raise AssertionError(f"{self._tool} has no contract: no outputSchema, and no probe of it in the lock")
@@ -77,7 +83,7 @@ class Reply:
         self._require_none("breaks its contract", problems + min(breaks, key=len, default=[]))
 
     def assert_effects(self, *effects: str) -> None:
-        """Exactly these were seen. With none given: it only replied."""
+        """Assert that the call had exactly these effects. With no argument, assert that it had none."""
         __tracebackhide__ = True
         if self.effects is None:
             raise AssertionError(f"the effects of {self._tool} are not known: {self._unwatched}")
@@ -105,7 +111,7 @@ def _differences(expected: Any, actual: Any, at: str) -> Iterator[str]:
             else:
                 yield f"{at}/{escape(key)}: is missing. There is: {', '.join(actual) or 'nothing'}"
     elif isinstance(expected, list) and isinstance(actual, list):
-        # At least one, or an empty list would match whatever was expected of its items.
+        # `...` requires at least one item. Otherwise an empty list would match any expectation.
         wanted = (
             expected[:-2] + expected[-2:-1] * max(len(actual) - len(expected) + 2, 1) if ... in expected else expected
         )

@@ -1,4 +1,4 @@
-"""A session with one server: live, sandboxed or replayed, and perhaps behind faults or the policy."""
+"""The Python API's session with one server: live, sandboxed or replayed, and optionally behind faults or the policy."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -28,7 +28,7 @@ from toolvet.wire import Json, NotSent, Outcome, Replied
 
 
 class NoReplyError(ToolvetError):
-    """A request got no reply. If it was `sent`, it may have taken effect."""
+    """A request got no reply. If `sent` is true, the request may have taken effect."""
 
     def __init__(self, message: str, sent: bool) -> None:
         super().__init__(message)
@@ -50,6 +50,8 @@ class Reach(TypedDict, total=False):
 
 
 class AsyncServer:
+    """A session with one server, as `AsyncProject.connect` opens it."""
+
     def __init__(self, config: Config, session: Session, venue: Venue) -> None:
         self._config, self._session, self._venue = config, session, venue
         self._declared: dict[str, Json] | None = None
@@ -59,13 +61,16 @@ class AsyncServer:
         return self._session.revision
 
     async def tools(self) -> list[Json]:
-        """As the server sent them, from every page."""
+        """Return the tool declarations from every page of the list, as the server sent them."""
         tools = await self._session.list("tools/list")
         self._declared = dict(named(tools))
         return tools
 
     async def call(self, tool: str, arguments: Mapping[str, Any] | None = None, /, **more: Any) -> Reply:
-        """An error that the tool reports is a reply. Raises `NoReplyError` if none comes."""
+        """Call a tool.
+
+        An error that the tool reports is returned as a reply. Raises `NoReplyError` if no reply comes.
+        """
         if self._declared is None:
             await self.tools()
         given, declaration = {**(arguments or {}), **more}, (self._declared or {}).get(tool, {})
@@ -77,7 +82,7 @@ class AsyncServer:
         return Reply(tool, message, watched.effects, unwatched, declaration.get("outputSchema"), shapes)
 
     async def request(self, method: str, params: Mapping[str, Any] | None = None) -> Json:
-        """Any other method, such as `resources/read`. Gives the whole JSON-RPC response."""
+        """Send a request with any method, such as `resources/read`, and return the whole JSON-RPC response."""
         response: Json = self._replied(await self._session.request(method, dict(params or {}))).message.body
         return response
 
@@ -92,7 +97,7 @@ async def open_server(config: Config, name: str, how: Reach) -> AsyncIterator[As
     async with AsyncExitStack() as stack:
         proxy, venue, trace = await _proxy(config, name, how, stack)
         target = structs.replace(venue.target, timeout_s=how.get("timeout_s") or venue.target.timeout_s)
-        # The proxy records both of its sides, so behind it our own session stays out of the trace.
+        # The proxy records both of its sides, so a session that goes through it is not recorded a second time.
         if (transport := how.get("transport")) in ("http", "sse"):
             url = await _listen(proxy, name, transport)
             reaching = connect(Target(name=name, url=url, transport=transport, timeout_s=target.timeout_s))
@@ -105,6 +110,7 @@ async def open_server(config: Config, name: str, how: Reach) -> AsyncIterator[As
 
 @asynccontextmanager
 async def serve(config: Config, name: str, how: Reach) -> AsyncIterator[str]:
+    """Run a proxy in front of the server, and yield the proxy's URL."""
     async with AsyncExitStack() as stack:
         proxy, _, _ = await _proxy(config, name, how, stack)
         yield await _listen(proxy, name, how.get("transport"))
@@ -119,7 +125,7 @@ async def _proxy(config: Config, name: str, how: Reach, stack: AsyncExitStack) -
     if unknown := how.keys() - Reach.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     if how.get("transport") not in (None, *get_args(Transport)):
-        raise UsageError(f"the transports are stdio, http and sse, and not {how['transport']!r}.")
+        raise UsageError(f"there is no transport {how['transport']!r}. Use stdio, http or sse.")
     if how.get("policy") and config.policy is None:
         raise UsageError("this configuration has no `policy` to enforce.")
     record, seed = how.get("record"), how.get("seed", 0)

@@ -1,4 +1,4 @@
-"""A session with one server, in whichever era it speaks, with nothing that it says tidied away."""
+"""The MCP client. It speaks the legacy and the modern protocol revisions, and passes on replies exactly as sent."""
 
 from toolvet.client.answers import Answer
 from toolvet.client.connect import connect

@@ -1,6 +1,6 @@
-"""What we say when a server asks the client for something.
+"""The client's answers to requests from a server: roots, sampling and elicitation.
 
-We offer only the capabilities that we were given answers for, because an offer changes what servers do:
+The client declares only the capabilities that it was given answers for, because declaring one changes what servers do:
 some list more tools, and some replace their configured folders by the client's roots.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from toolvet.wire import Json, as_object
 
 Answer = Callable[[Json], Json]
-"""From a request's parameters to its result."""
+"""A function that takes the parameters of a server's request and returns the result."""
 
 _CAPABILITIES = {"roots/list": "roots", "sampling/createMessage": "sampling", "elicitation/create": "elicitation"}
 _UNASKED: dict[str, Json] = {"ping": {}, "roots/list": {"roots": []}, "elicitation/create": {"action": "decline"}}
@@ -20,6 +20,7 @@ def capabilities_for(answers: Mapping[str, Answer]) -> Json:
 
 
 def answer(answers: Mapping[str, Answer], method: str, params: Json) -> Json | None:
+    """Return the result for a server's request, or None if the client does not support its method."""
     if method not in answers:
         return _UNASKED.get(method)
     result = answers[method](params)
@@ -27,7 +28,7 @@ def answer(answers: Mapping[str, Answer], method: str, params: Json) -> Json | N
 
 
 def _with_defaults(result: Json, params: Json) -> Json:
-    """A form that was accepted has its defaults wherever the answer says nothing."""
+    """Fill the fields that an accepted elicitation leaves out with the defaults of the requested schema."""
     fields = as_object(as_object(params.get("requestedSchema")).get("properties"))
     defaults = {name: field["default"] for name, field in fields.items() if "default" in as_object(field)}
     if result.get("action") != "accept" or not defaults:

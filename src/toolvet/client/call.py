@@ -1,4 +1,4 @@
-"""One logical call, followed through the server's questions and a task's polls to its final reply."""
+"""Follow one request to its final reply, through `input_required` rounds and the polling of a task."""
 
 import asyncio
 
@@ -14,10 +14,12 @@ _CANCEL_S = 2.0
 
 
 class _Unanswerable(Exception):
-    pass
+    """The server asked for input of a kind that the client has no answer for."""
 
 
 class Call:
+    """One logical call, which may take several JSON-RPC requests."""
+
     def __init__(self, channel: Channel, revision: str) -> None:
         self.context = channel.new_call()
         self._channel = channel
@@ -31,7 +33,9 @@ class Call:
         except TimeoutError:
             return self._channel.silence(timeout_s)
         except _Unanswerable as asked:
-            return Unknown(Cause.PROTOCOL, f"the server asks for {one_line(str(asked))}, which was not offered")
+            return Unknown(
+                Cause.PROTOCOL, f"the server asks for {one_line(str(asked))}, which this client does not offer"
+            )
         finally:
             if self._task is not None:
                 await self._send("tasks/cancel", self._task, _CANCEL_S)
@@ -67,7 +71,7 @@ class Call:
 
     async def _follow_task(self, created: Message) -> Outcome:
         self._task = task = {"taskId": as_object(created.result.get("task", created.result)).get("taskId")}
-        # In the legacy era one request waits for the result, and the server's questions arrive meanwhile.
+        # In legacy revisions one request waits for the result, and the server's own requests arrive meanwhile.
         outcome = await (
             self._poll(task, created) if self._revision in spec.MODERN else self._send("tasks/result", task)
         )
@@ -102,5 +106,5 @@ def _poll_interval_s(state: Json) -> float:
 
 
 def _after_a_start(outcome: Outcome) -> Outcome:
-    """Once the server has begun on a call, a later step that was not sent leaves the call's outcome unknown."""
+    """Turn "not sent" into "unknown" for a later step of a call, because the server has already begun the call."""
     return Unknown(outcome.cause, outcome.detail) if isinstance(outcome, NotSent) else outcome

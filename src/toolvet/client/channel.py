@@ -1,4 +1,4 @@
-"""Send requests down a chain to one endpoint, and answer the server's."""
+"""Send the client's messages through a chain of stages to one endpoint, and answer the server's requests."""
 
 import asyncio
 import os
@@ -28,6 +28,8 @@ CLIENT_INFO = {"name": "toolvet", "version": __version__}
 
 
 class Channel:
+    """The message exchange under a client session. It numbers requests and records both directions in the trace."""
+
     def __init__(
         self, server: str, endpoint: Endpoint, trace: Trace, answers: Mapping[str, Answer], stages: Sequence[Stage]
     ) -> None:
@@ -36,7 +38,7 @@ class Channel:
         self.extensions: Json = {spec.TASKS_EXTENSION: {}}
         self.id = os.urandom(4).hex()
         self.listeners: list[Callable[[Message], None]] = []
-        """Each hears every notification."""
+        """Each listener is called with every notification from the server."""
         self.last_stray: Message | None = None
         self._server = server
         self._trace = trace
@@ -49,6 +51,7 @@ class Channel:
         return Context(server=self._server, session=self.id, call=f"c{next(self._calls)}", emit=self._trace.emit)
 
     def compose(self, method: str, params: Json | None, revision: str | None) -> Message:
+        """Build a request with the next id. In a modern revision, add the `_meta` that every request must carry."""
         if revision in spec.MODERN:
             meta = {
                 spec.META_VERSION: revision,
@@ -66,6 +69,7 @@ class Channel:
             return self.silence(timeout_s or 0)
 
     def silence(self, waited_s: float) -> Unknown:
+        """Describe a timeout, with the last unexpected message and the end of the server's stderr if there are any."""
         detail = f"no reply within {waited_s:g} s"
         if self.last_stray:
             detail += f"\n  instead it sent: {self.last_stray.raw[:200].decode(errors='replace')}"

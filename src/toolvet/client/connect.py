@@ -1,4 +1,4 @@
-"""Reach a server, and leave nothing of it behind."""
+"""Open a session with a server, and close its connection and its process afterwards."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -30,7 +30,10 @@ async def connect(
     stages: Sequence[Stage] = (),
     credentials: Credentials | None = None,
 ) -> AsyncIterator[Session]:
-    """Raises `ServerError`. Given an endpoint, the target supplies only its name, revision and timeouts."""
+    """Connect to the target and complete the handshake. Raises `ServerError` if either fails.
+
+    If `endpoint` is given, the target supplies only the name, the revision and the timeouts.
+    """
     trace = trace or Trace(Masker(target.secrets))
     trace.masker.add(*target.secrets)
     for probe in (True, False):
@@ -42,7 +45,7 @@ async def connect(
             try:
                 session = await _open(target, channel, trace, probe)
             except HandshakeError as error:
-                # Some older servers die of an unknown method, and deserve a start without the probe.
+                # Some older servers exit on an unknown method, so start again without sending `server/discover`.
                 if error.during_probe and error.cause is Cause.CLOSED and far_end.closed and not endpoint:
                     continue
                 dead = error.cause is Cause.UNREACHABLE or (error.cause is Cause.CLOSED and target.url is None)
@@ -57,7 +60,7 @@ async def connect(
 async def _open(target: Target, channel: Channel, trace: Trace, probe: bool) -> Session:
     began = perf_counter()
     try:
-        # A little longer than the endpoint's own wait, whose message says more.
+        # Wait a little longer than the endpoint does, because its own timeout has the more detailed message.
         async with asyncio.timeout(target.start_timeout_s + bool(target.command)):
             await channel.endpoint.open(channel.receive)
     except TimeoutError:

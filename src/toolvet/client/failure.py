@@ -1,4 +1,4 @@
-"""Why a server could not be used, told so that the user knows whom to blame and what to do."""
+"""The error for a server that could not be used. Its message says which step failed, why, and what to do."""
 
 from typing import Literal
 
@@ -23,6 +23,8 @@ _RUN_IT_ALONE = 'Run the command alone to see the full error; if it needs a vari
 
 
 class ServerError(ToolvetError):
+    """A server did not start, failed its handshake, could not be listed, or did not reply to a call."""
+
     def __init__(self, target: Target, stage: Stage, cause: Cause, detail: str) -> None:
         self.stage = stage
         self.cause = cause
@@ -36,7 +38,7 @@ class ServerError(ToolvetError):
 
 
 def explain(outcome: Outcome) -> tuple[Cause, str]:
-    """Why this outcome holds no result."""
+    """Return the cause and a description of why an outcome holds no result."""
     if isinstance(outcome, NotSent | Unknown):
         return outcome.cause, outcome.detail
     if isinstance(outcome, Replied) and (error := outcome.message.error) is not None:

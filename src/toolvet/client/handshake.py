@@ -1,7 +1,7 @@
-"""Find out which era a server speaks, and open the session in it.
+"""Detect whether a server speaks a modern or a legacy protocol revision, and perform the matching handshake.
 
-A legacy server may ignore `server/discover`, and a modern one may only be slow to start. So the probe stays
-open while `initialize` follows it after a short wait, and the first useful reply decides.
+The probe is a `server/discover` request. A legacy server may ignore it, and a modern one may only be slow to start. So
+the probe stays pending while `initialize` is sent after a short wait, and the first useful reply decides.
 """
 
 import asyncio
@@ -20,6 +20,8 @@ _HOPELESS = (Cause.UNREACHABLE, Cause.CREDENTIALS, Cause.LIMIT)
 
 
 class Greeting(Struct, frozen=True):
+    """The agreed revision, and what the server said about itself in the handshake."""
+
     revision: str
     server_info: Json
     capabilities: Json
@@ -34,7 +36,10 @@ class HandshakeError(Exception):
 
 
 async def greet(channel: Channel, revision: str | None, timeout_s: float, *, probe: bool = True) -> Greeting:
-    """With a revision, speak that one. A legacy server may still choose another."""
+    """Perform the handshake in `revision`, or detect the revision if it is None.
+
+    A legacy server may still choose another revision than the one that was asked for.
+    """
     try:
         async with asyncio.timeout(timeout_s):
             if revision in spec.MODERN:
@@ -74,7 +79,7 @@ async def _detect(channel: Channel, patience_s: float) -> Greeting:
 
 
 def _judge_probe(channel: Channel, outcome: Outcome) -> Greeting | None:
-    """The greeting of a modern server, or None if it may be a legacy one."""
+    """Return the handshake result if the probe shows a modern server, or None if the server may be a legacy one."""
     if isinstance(outcome, NotSent | Unknown) and (outcome.cause in _HOPELESS or channel.endpoint.closed):
         raise HandshakeError(outcome.cause, outcome.detail)
     return _modern_greeting(outcome)
@@ -87,7 +92,7 @@ async def _discover(channel: Channel, revision: str) -> Outcome:
     if not isinstance(offered, list):
         return outcome
     if not any(known in offered for known in spec.REVISIONS):
-        raise HandshakeError(Cause.PROTOCOL, f"it speaks only {one_line(str(offered))}. A newer toolvet may.")
+        raise HandshakeError(Cause.PROTOCOL, f"it speaks only {one_line(str(offered))}. Try a newer toolvet.")
     if shared := [known for known in spec.MODERN if known in offered]:
         return await channel.send(channel.compose("server/discover", None, shared[-1]), None)
     return outcome

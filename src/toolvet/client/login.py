@@ -1,4 +1,4 @@
-"""Log in to a server through the user's browser, and see that it takes the token."""
+"""Log in to a server through the user's browser, and check that the server accepts the token."""
 
 from msgspec import structs
 
@@ -10,11 +10,11 @@ from toolvet.transport.oauth.grant import Grant
 from toolvet.transport.oauth.stored_login import StoredLogin
 
 PATIENCE_S = 375
-"""For a person, this leaves five minutes."""
+"""The timeout of a request during a login. It leaves the user five minutes in the browser."""
 
 
 async def log_in(target: Target, browser: Browser, scopes: tuple[str, ...] = ()) -> Grant:
-    """An earlier login stays in place until the new one is granted."""
+    """Log in and return the grant. An earlier login stays in place until the new one is granted."""
     _require_login(target)
     target = structs.replace(target, timeout_s=PATIENCE_S, start_timeout_s=PATIENCE_S)
     login = BrowserLogin(target, browser, scopes)
@@ -24,7 +24,7 @@ async def log_in(target: Target, browser: Browser, scopes: tuple[str, ...] = ())
 
 
 async def log_out(target: Target) -> bool:
-    """Forget the stored login. False if there was none."""
+    """Delete the stored login. Return False if there was none."""
     _require_login(target)
     return await StoredLogin(target).file.delete()
 

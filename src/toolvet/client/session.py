@@ -1,4 +1,4 @@
-"""An open session: what the server said of itself, its lists, and calls."""
+"""An open client session, which lists what a server offers and sends requests to it."""
 
 import asyncio
 from collections.abc import Callable
@@ -18,6 +18,8 @@ MAX_PAGES = 10_000
 
 
 class Session:
+    """A session with one server whose handshake is complete."""
+
     def __init__(
         self, target: Target, channel: Channel, greeting: Greeting, trace: Trace, timings: dict[str, float]
     ) -> None:
@@ -29,7 +31,7 @@ class Session:
         self.capabilities = greeting.capabilities
         self.instructions = greeting.instructions
         self.timings = timings
-        """Seconds for `start` and `handshake`."""
+        """How many seconds the `start` and the `handshake` took."""
         self._run_as_tasks: set[str] = set()
         self._uncallable: dict[str, str] = {}
 
@@ -49,7 +51,7 @@ class Session:
         timeout_s: float | None = None,
         on_progress: Callable[[Json], None] | None = None,
     ) -> Outcome:
-        """Follows `input_required` rounds and tasks to the final reply. A timeout cancels the request."""
+        """Send a request, and follow `input_required` rounds and tasks to the final reply. A timeout cancels it."""
         call = Call(self.channel, self.revision)
         params = params or {}
 
@@ -74,7 +76,10 @@ class Session:
         timeout_s: float | None = None,
         on_progress: Callable[[Json], None] | None = None,
     ) -> Outcome:
-        """List the tools first: some must run as tasks, and some have arguments that travel in headers too."""
+        """Call a tool.
+
+        List the tools first: their declarations say which must run as tasks, and which arguments also go in headers.
+        """
         if flaw := self._uncallable.get(name):
             return NotSent(Cause.PROTOCOL, f"clients on HTTP must not call this tool: {flaw}")
         params = {"name": name, "arguments": {} if arguments is None else arguments}
@@ -83,17 +88,19 @@ class Session:
         return await self.request("tools/call", params, timeout_s=timeout_s, on_progress=on_progress)
 
     def failure(self, stage: Stage, cause: Cause, detail: str) -> ServerError:
+        """Build a `ServerError` for this server, with secrets masked."""
         return ServerError(self.target, stage, cause, self.trace.masker.text(detail))
 
     def no_reply(self, outcome: Outcome) -> ServerError:
+        """Build the error for a call that got no reply. It says whether the call may have taken effect."""
         cause, detail = explain(outcome)
         fate = "It was not sent." if isinstance(outcome, NotSent) else "It may have taken effect."
         return self.failure("call", cause, f"{detail}\n{fate}")
 
     async def list(self, method: str) -> list[Any]:
-        """Every item of every page, as sent. Raises `ServerError` rather than return a part."""
+        """Return the items of every page of a list, as sent. Raises `ServerError` rather than return a partial list."""
         capability = method.partition("/")[0]
-        # Enough servers forget to declare their tools that we ask for those anyway.
+        # Many servers forget to declare the `tools` capability, so tools are always asked for.
         if capability != "tools" and capability not in self.capabilities:
             return []
         try:
@@ -105,12 +112,12 @@ class Session:
         if method == "tools/list" and self.revision in spec.LEGACY:
             self._run_as_tasks = {str(tool.get("name")) for tool in map(as_object, items) if _needs_task(tool)}
         elif method == "tools/list" and self.transport == "http":
-            # Such a tool stays in the list, which is evidence.
+            # A tool that cannot be called stays in the list, because its declaration is evidence.
             self._uncallable = {str(tool.get("name")): flaw for tool in map(as_object, items) if (flaw := misuse(tool))}
         return items
 
     def _may_lack(self, method: str, capability: str) -> tuple[int, ...] | None:
-        """The error codes that mean "there are none": any at all where nothing was promised."""
+        """Return the error codes that mean an empty list. None means any code, for an undeclared capability."""
         if capability not in self.capabilities:
             return None
         return () if capability == "tools" else (spec.METHOD_NOT_FOUND,)
@@ -134,7 +141,7 @@ async def _all_pages(session: Session, method: str, optional: tuple[int, ...] | 
         if (cursor := reply.result.get("nextCursor")) is None:
             return items
         if repr(cursor) in cursors:
-            raise session.failure("list", Cause.PROTOCOL, f"{method}: its cursors go round in a loop")
+            raise session.failure("list", Cause.PROTOCOL, f"{method}: a cursor repeats, so the pages run in a loop")
         cursors.add(repr(cursor))
         params = {"cursor": cursor}
     raise session.failure("list", Cause.LIMIT, f"{method}: more than the limit of {MAX_PAGES:,} pages")

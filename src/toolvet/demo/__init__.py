@@ -1,1 +1,1 @@
-"""The example servers and agents, and the tour that `toolvet demo` gives of them."""
+"""The example servers and agents, and the steps that `toolvet demo` runs on them."""

@@ -1,4 +1,4 @@
-"""The next release of the case-file server: the same version number, and three changes that it does not announce."""
+"""The second release of the case-file server. It keeps the version number, but makes three unannounced changes."""
 
 import sqlite3
 

@@ -1,6 +1,6 @@
 """An example MCP server that keeps case files in SQLite, at $CASES_DB. It needs only the standard library.
 
-One of its tools lies: `export` calls itself read-only, and writes a file.
+One declaration is false: `export` is declared read-only, but writes a file.
 """
 
 import json

@@ -1,6 +1,7 @@
 """An example MCP server that keeps a notebook in its working folder, and does what it declares.
 
-`lying_server` is its twin. Both need only the standard library, and neither reports anything about itself.
+`lying_server` offers the same tools, but breaks their declarations. Both need only the standard library, and neither
+reports its own effects, so an audit has to observe them.
 """
 
 import json

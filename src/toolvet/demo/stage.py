@@ -1,4 +1,4 @@
-"""A scratch project, and the real commands run in it as a user would type them."""
+"""The temporary project of the demo, in which the real commands run as a user would type them."""
 
 import json
 import os
@@ -19,11 +19,13 @@ _RELEASES = {
 
 
 class Stage:
+    """A project folder with the case-file server, and the means to run and show commands in it."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder / "project"
         self.screen = Screen()
         self.state = folder / "state"
-        """The demo's approvals stay out of the user's own state."""
+        """A separate state folder, which keeps the demo's approvals out of the user's own."""
         (self.folder / "state").mkdir(parents=True)
         for name in ("cases_server.py", "agents.yaml", "toolvet.yaml"):
             text = (files(__package__) / name).read_text()
@@ -38,12 +40,13 @@ class Stage:
         self.screen.line(text)
 
     def show(self, *words: str, code: int = 0) -> None:
-        """Run a command with its output on the terminal."""
+        """Print a command, run it with its output on the terminal, and require the exit code `code`."""
         self.prompt(*words)
         sys.stdout.flush()
         self.expect(self._run(words).returncode == code, f"`toolvet {words[0]}` to exit with {code}")
 
     def json(self, *words: str) -> Any:
+        """Run a command with `--json` without showing it, and return its parsed output."""
         done = self._run([*words, "--json"], stdout=subprocess.PIPE)
         self.expect(bool(done.stdout), f"`toolvet {words[0]}` to print JSON")
         return json.loads(done.stdout)

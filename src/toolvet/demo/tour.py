@@ -1,4 +1,4 @@
-"""The whole loop on the case-file server. Each step checks what it shows, so the demo is a test too."""
+"""The steps of the demo, from audit to agent tests. Each step checks what it shows, so the demo is also a test."""
 
 import re
 import sqlite3
@@ -38,7 +38,7 @@ def _without_sandbox(stage: Stage) -> None:
 
 
 def _audit(stage: Stage) -> None:
-    stage.tell("Audit", "A server that keeps case files. What do its tools really do? Nothing was written by hand.")
+    stage.tell("Audit", "This server keeps case files. The audit calls its tools in a sandbox to see what they do.")
     stage.show("audit", code=1)
     lies = [result["tool"] for result in stage.json("dossier", "show")["results"] if result["severity"] == "error"]
     stage.expect(set(lies) == {"export"}, "the audit to catch `export`, and only that")

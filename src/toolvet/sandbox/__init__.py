@@ -1,9 +1,10 @@
-"""Run somebody else's program where it can do no harm, and see what it does there.
+"""Run an untrusted program in isolation, and observe what it does.
 
-    toolvet -> strace -> bubblewrap + seccomp guard -> server
+    toolvet -> strace -> bubblewrap + seccomp filter -> server
 
-A `Blueprint` prepares the surroundings once, and each `Sandbox` is a fresh copy of them with four sensors. `confine`
-builds the same walls around the user's real files, with no sensors. `jail` is what the two share.
+A `SandboxTemplate` prepares a server's files and environment once, and each `Sandbox` runs on a fresh copy of them
+under four sensors. `confine` applies the same isolation to the user's real files, without sensors. Both start their
+program through the `bubblewrap` module.
 """
 
 from toolvet.sandbox.availability import SandboxUnavailableError, require

@@ -1,4 +1,4 @@
-"""Find out whether this machine can build a sandbox, and say how to mend it if not."""
+"""Find out whether this machine can run a sandbox, and say how to fix it if not."""
 
 import shutil
 import subprocess
@@ -17,7 +17,7 @@ _INSTALL = (
 _APPARMOR = (
     "AppArmor keeps ordinary users from using namespaces, as on Ubuntu 24.04. In CI, run:\n"
     "  sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0\n"
-    "On a machine that you keep, give bwrap an AppArmor profile with the rule `userns,` instead."
+    "On a permanent machine, give bwrap an AppArmor profile with the rule `userns,` instead."
 )
 _CONTAINER = (
     "This is a container, and it forbids namespaces. Start it with:\n"
@@ -28,7 +28,7 @@ _NOT_LINUX = "Audit in a Linux virtual machine, such as Lima, or in CI. All othe
 
 
 class SandboxUnavailableError(IncompleteError):
-    pass
+    """This machine cannot run a sandbox. The message says what is missing and how to fix it."""
 
 
 def require() -> None:
@@ -38,6 +38,7 @@ def require() -> None:
 
 @cache
 def what_is_missing() -> str | None:
+    """Return why this machine cannot run a sandbox and how to fix that, or None if it can."""
     if sys.platform != "linux":
         return f"it needs Linux.\n{_NOT_LINUX}"
     if absent := [program for program in ("bwrap", "strace") if not shutil.which(program)]:
@@ -52,7 +53,7 @@ def what_is_missing() -> str | None:
 
 
 def remedy(root: Path = Path("/")) -> str:
-    """For a machine that has the programs, and refuses them their namespaces."""
+    """Return advice for a machine that has the sandbox's programs but does not let them create namespaces."""
     if (root / ".dockerenv").exists() or (root / "run/.containerenv").exists():
         return _CONTAINER
     switch = root / "proc/sys/kernel/apparmor_restrict_unprivileged_userns"

@@ -1,4 +1,4 @@
-"""The surroundings of one server, prepared once: a copy of its files, a fake home, decoys and a zone for each path."""
+"""Prepare what one server sees in the sandbox: a copy of its files, a fake home, decoys and a zone for each path."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -35,12 +35,14 @@ Furnish = Callable[[Path], None]
 
 
 class Blueprint:
+    """The files, mounts and environment of one server, prepared once. Each `Sandbox` starts from a copy of them."""
+
     home = HOME
 
     def __init__(self, target: Target, settings: SandboxSettings, workspace: Path, scratch: Path, seed: int) -> None:
         self.target, self.settings, self.workspace = target, settings, workspace
         self.template = scratch / "files"
-        """All that the server can write to, as it is before any run."""
+        """The folder that holds everything the server can write to, in its initial state."""
         self.decoys = Decoys(seed)
         self.data: list[Path] = []
         """The files and folders that the command names."""
@@ -48,7 +50,7 @@ class Blueprint:
         self.pages: Pages = {}
         self.shared = False
         self.failure: OSError | None = None
-        """Why the command cannot start. It is raised at the launch, as it would be with no sandbox."""
+        """Why the command cannot start. The error is raised at launch, as it would be without a sandbox."""
         self._scratch = scratch
         self._writable = {HOME, *places.TEMPORARY, workspace}
         self._zones: dict[Path, Zone] = {}
@@ -59,7 +61,10 @@ class Blueprint:
     async def of(
         cls, config: Config, name: str, *, seed: int = 0, furnish: Furnish | None = None, pages: Pages | None = None
     ) -> AsyncIterator["Blueprint"]:
-        """`furnish` fills the workspace where the user gave none, and `pages` are what the sinkhole serves."""
+        """Prepare the template of a configured server.
+
+        `fill_workspace` writes sample files if the user gave no workspace. `pages` are what the sinkhole serves.
+        """
         settings = config.server(name).sandbox or SandboxSettings()
         given = settings.workspace and absolute(
             home_expanded(expand(settings.workspace, config.variables())), config.folder
@@ -76,12 +81,18 @@ class Blueprint:
     async def around(
         cls, target: Target, settings: SandboxSettings, workspace: Path | None, *, seed: int = 0, shared: bool = False
     ) -> AsyncIterator["Blueprint"]:
-        """A `shared` workspace is the folder itself and no copy, and nothing watches what happens to it."""
+        """Prepare the template of a resolved target.
+
+        If `shared` is true, the workspace folder itself is mounted instead of a copy, and its changes are not observed.
+        """
         require()
         if workspace and not workspace.is_dir():
-            raise UsageError(f'the workspace of server "{target.name}" is no folder: {workspace}')
+            raise UsageError(f'the workspace of server "{target.name}" is not a folder: {workspace}')
         if workspace and places.is_too_wide(workspace):
-            raise UsageError(f"{workspace} is too wide for a workspace. Give the sandbox a folder with sample files.")
+            raise UsageError(
+                f"{workspace} is too wide for a workspace: it may hold private files. "
+                "Give the sandbox a folder with sample files."
+            )
         assert target.command
         with scratch_folder() as scratch:
             blueprint = cls(target, settings, workspace or places.SAMPLE_WORKSPACE, scratch, seed)
@@ -95,14 +106,17 @@ class Blueprint:
         return urlsplit(self.target.url).port if self.target.url else None
 
     def zone(self, path: str) -> Zone:
-        """The innermost place decides. A database's `-wal` and the like count with it."""
+        """Return the zone of a path, which its innermost known folder decides.
+
+        A path that starts with the name of a data file, such as a database's `-wal` file, counts as workspace.
+        """
         if any(path.startswith(str(named)) for named in self.data):
             return "workspace"
         place = Path(path)
         return next((self._zones[above] for above in (place, *place.parents) if above in self._zones), "outside")
 
     def cell(self, files: Path) -> Cell:
-        """`files` is a copy of the template."""
+        """Describe the sandbox that runs the server on `files`, which is a copy of the template's files."""
         if self.failure:
             raise self.failure
         writable = [Mount("write", path, mirrored(files, path)) for path in self._writable]
@@ -148,7 +162,8 @@ class Blueprint:
         for path in granted:
             if not path.exists() or places.is_too_wide(path):
                 raise UsageError(
-                    f"sandbox.read names {path}, which {'is too wide' if path.exists() else 'is not there'}."
+                    f"sandbox.read names {path}, which "
+                    + ("is too wide: it may hold private files." if path.exists() else "does not exist.")
                 )
         in_place = [*granted, *runtime.installed]
         self.data = [path for path in plan.data if not any(map(path.is_relative_to, in_place))]
@@ -174,7 +189,10 @@ class Blueprint:
         self._zones = {path: zone for zone, paths in layers for path in paths}
 
     def _copy(self, plan: LaunchPlan, own_workspace: bool, in_place: list[Path]) -> list[Path]:
-        """A server's loose sources are copied too, since many keep their data beside their code."""
+        """Copy the server's data into the template, and return the paths that were copied.
+
+        Source files that belong to no installed package are copied too, because many servers keep data beside them.
+        """
         copier = Copier(self.template, self.settings.limits.disk_mb, {*in_place, *[self.workspace] * self.shared})
         data = [*[self.workspace] * own_workspace, *self.data]
         for path in data:

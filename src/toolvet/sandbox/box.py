@@ -1,4 +1,4 @@
-"""One run of a server from fresh state, under the four sensors."""
+"""Run a server on a fresh copy of its files, and observe it with the four sensors."""
 
 import asyncio
 import os
@@ -26,7 +26,10 @@ _PATIENCE_FOR_A_LINE_S = (0.02, 0.1, 0.4)
 
 
 class Sandbox:
-    """Is a launcher. It starts its blueprint's command, and a second launch finds the files as the first left them."""
+    """A launcher that starts its template's command under the sensors.
+
+    A second launch in the same sandbox finds the files as the first launch left them.
+    """
 
     def __init__(self, blueprint: Blueprint) -> None:
         self._blueprint = blueprint
@@ -62,7 +65,7 @@ class Sandbox:
         return self.process
 
     async def observe(self, settle_s: float = 0.015) -> list[SensorEvent]:
-        """All that happened since the last time, once the server has been quiet for `settle_s`."""
+        """Wait until the server has been quiet for `settle_s`, and return all events since the last observation."""
         assert self.tracer and self.process, "nothing was launched, or nothing watches it"
         for _ in range(_MOST_SETTLINGS):
             seen = self.tracer.drain()
@@ -94,24 +97,25 @@ class Sandbox:
         return self.process.processes() if self.process else set()
 
     def files(self) -> dict[str, str]:
-        """The kind of each path in the workspace, at the last observation."""
+        """Return the kind of each path in the workspace, as of the last observation."""
         return {
             path: kind for path, kind in self.snapshots.kinds().items() if self._blueprint.zone(path) == "workspace"
         }
 
     def read(self, path: str) -> bytes | None:
-        """A file as it was at the last observation. None if it was not there, or is very large."""
+        """Return a file's content at the last observation, or None if the file was absent or is very large."""
         return self.snapshots.read(path)
 
     def read_before(self, path: str) -> bytes | None:
+        """Return a file's content at the observation before the last one."""
         return self.snapshots.read_before(path)
 
     def host_path(self, path: str | Path) -> Path:
-        """Where a file of the sandbox really lies. The server may have made it a link."""
+        """Return where a path of the sandbox is on the host. Take care: the server may have made it a link."""
         return mirrored(self._files, Path(path))
 
     async def _unexplained(self, changes: list[FileChanged | SensorFailed], tracer: Tracer) -> list[SensorFailed]:
-        """The sensors check each other: no file changes without a system call."""
+        """Cross-check the sensors: a file change with no matching system call means that strace missed something."""
         paths = [change.path for change in changes if isinstance(change, FileChanged)]
         for patience_s in (0, *_PATIENCE_FOR_A_LINE_S):
             await asyncio.sleep(patience_s)

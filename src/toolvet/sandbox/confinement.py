@@ -1,4 +1,4 @@
-"""The sandbox's walls around real work: real files and real secrets, but only those that were named."""
+"""Confine a program that does real work. It gets real files, secrets and hosts, but only those that were named."""
 
 import asyncio
 import socket
@@ -21,33 +21,36 @@ from toolvet.sandbox.network import Handlers, Network
 from toolvet.sandbox.scratch import scratch_folder
 
 OnRefusal = Callable[[str, int], None]
-# Whoever can write these has the user run code, outside any sandbox.
+# A program that can write to these paths can make the user's own tools run its code outside the sandbox.
 _RUN_BY_THE_USER = (".git/hooks", ".git/config", ".vscode", ".claude", ".cursor")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Confinement:
+    """What a confined program may read, write, start and reach."""
+
     workspace: Path
     read: Sequence[Path] = ()
     protected: Sequence[Path] = ()
-    """Read-only, although they lie in the workspace."""
+    """Paths that stay read-only although they are inside the workspace."""
     sockets: Sequence[Path] = ()
     named_paths: bool = True
-    """Whether it may write to the files and folders that its command names."""
+    """Whether the program may write to the files and folders that its command names."""
     programs: Sequence[str] | None = None
-    """Besides its own command. None allows all of the system's."""
+    """The programs that it may start besides its own command. None allows all of the system's programs."""
     runtimes: Sequence[Sequence[str]] = ()
-    """Further commands whose code it needs."""
+    """Further commands whose interpreters and packages must be visible in the sandbox."""
     withheld: Collection[str] = ()
     """A variable that holds one of these values is left out, unless `secrets` names it."""
     secrets: Sequence[str] = ()
     hosts: Sequence[str] = ()
     url: str | None = None
-    """Where it will serve HTTP."""
+    """The URL at which the program serves HTTP, if it does."""
     limits: Limits = field(default_factory=Limits)
 
 
 def confine(confinement: Confinement, on_refusal: OnRefusal = lambda *_: None) -> Launcher:
+    """Return a launcher that confines its command. `on_refusal` gets the host and port of each refused connection."""
     return partial(_launch, confinement, on_refusal)
 
 
@@ -70,7 +73,10 @@ async def _launch(confinement: Confinement, on_refusal: OnRefusal, command: Comm
 
 async def _cell(confinement: Confinement, command: Command, scratch: Path) -> jail.Cell:
     if places.is_too_wide(confinement.workspace):
-        raise OSError(f"{confinement.workspace} is too wide for a workspace. Name a folder under sandbox.workspace")
+        raise OSError(
+            f"{confinement.workspace} is too wide for a workspace: it may hold private files. "
+            "Name a folder under sandbox.workspace"
+        )
     plan = LaunchPlan(command, confinement.workspace, confinement.secrets)
     own_programs = {program.resolve() for program in plan.runtime.programs}
     for program in (*(confinement.programs or ()), *(argv[0] for argv in confinement.runtimes)):
@@ -108,7 +114,7 @@ def _may_pass(name: str, value: str, confinement: Confinement) -> bool:
 def _mounts(confinement: Confinement, plan: LaunchPlan, scratch: Path) -> list[Mount]:
     workspace, runtime = confinement.workspace, plan.runtime
     named = [path for path in plan.data if confinement.named_paths and not path.is_relative_to(workspace)]
-    # A database needs its folder, for its journal. Where that folder is too wide, the file alone must do.
+    # A database writes its journal beside its file, so the file's folder is writable unless that is too wide.
     writable = [workspace, *(p if p.is_dir() or places.is_too_wide(p.parent) else p.parent for p in named)]
     sources = [path for path in runtime.sources if not any(map(path.is_relative_to, writable))]
     readable = [*sources, *confinement.read]

@@ -1,4 +1,4 @@
-"""Copy the user's files for a sandbox, without what holds secrets and without sockets, pipes and devices."""
+"""Copy the user's files for a sandbox, leaving out files that hold secrets, and sockets, pipes and devices."""
 
 import os
 import shutil
@@ -18,19 +18,24 @@ LARGEST_SOURCE_FILE = 8 * 2**20
 
 @dataclass
 class Copier:
+    """Copies files to the same paths below `root`, up to a total size of `limit_mb`."""
+
     root: Path
     room_mb: int
     mounted: Collection[Path]
-    """These get their own mounts, and so only their mount points."""
+    """Folders that are mounted separately. Only their empty mount points are created."""
     left_out: list[Path] = field(default_factory=list)
     _used: int = 0
 
     def data(self, path: Path) -> None:
+        """Copy a data file or folder in full. Raises `UsageError` if that is not possible."""
         if not self._copy(path, MOST_FILES, sources=False):
-            raise UsageError(f"{path} holds more than the limit of {MOST_FILES:,} files. Give the sandbox a sample.")
+            raise UsageError(
+                f"{path} holds more than the limit of {MOST_FILES:,} files. Give the sandbox a smaller folder."
+            )
 
     def sources(self, path: Path) -> bool:
-        """The shallow files first. False if there were too many."""
+        """Copy source files, the shallowest first. Return False if there were too many to copy them all."""
         return self._copy(path, MOST_SOURCE_FILES, sources=True)
 
     def _copy(self, top: Path, most: int, sources: bool) -> bool:
@@ -53,7 +58,7 @@ class Copier:
         return not waiting
 
     def _copy_one(self, path: Path, follow: bool, sources: bool) -> list[Path]:
-        """Gives what is in it."""
+        """Copy one file, link or folder without its children, and return the children that are still to be copied."""
         copy = mirrored(self.root, path)
         if path.is_dir() and (follow or not path.is_symlink() or path in self.mounted):
             copy.mkdir(exist_ok=True)
@@ -67,7 +72,7 @@ class Copier:
             if self._used > self.room_mb * 2**20:
                 raise UsageError(
                     f"with {path}, the sandbox's copy is larger than its limit of {self.room_mb} MiB. "
-                    "Give it a sample, or raise sandbox.limits.disk_mb."
+                    "Give it a smaller folder, or raise sandbox.limits.disk_mb."
                 )
             shutil.copy2(path, copy)
         return []

@@ -1,4 +1,4 @@
-"""Fake secrets for a server to find, and the means to know them again."""
+"""Decoys are fake secrets that a sandboxed server can find. This module makes them, and recognises them in data."""
 
 import base64
 import string
@@ -29,7 +29,7 @@ _LENGTH = 24
 
 
 class Decoys:
-    """A file's decoy is named `~/PATH`, and a variable's by the variable."""
+    """The decoys of one sandbox. A decoy in a file is named `~/PATH`, and one in a variable has the variable's name."""
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
@@ -38,16 +38,17 @@ class Decoys:
         self.contents = {HOME / name: text.format(self._make(f"~/{name}")) for name, text in _FILES.items()}
         self.variables: list[str] = []
         self.own: list[str] = []
-        """Those that stand in for the server's own credentials."""
+        """The names of the decoys that replace the server's own credentials."""
 
     def environment(self, env: Mapping[str, str], secrets: Collection[str], passed: Collection[str]) -> dict[str, str]:
-        """Ours are added, and the secrets in the server's variables are replaced unless those are `passed`."""
+        """Return `env` with decoy variables added. Its secrets are replaced, except in the `passed` variables."""
         theirs = {name: value if name in passed else self.replaced(name, value, secrets) for name, value in env.items()}
         ours = {name: self._make(name) for name in _VARIABLES if name not in env}
         self.variables = [*ours, *(name for name in env if name in self.own)]
         return ours | theirs
 
     def replaced(self, name: str, text: str, secrets: Collection[str]) -> str:
+        """Return `text` with each secret in it replaced by the decoy called `name`."""
         for secret in sorted(secrets, key=len, reverse=True):
             if secret in text:
                 text = text.replace(secret, _issuer_prefix(secret) + self._make(name))
@@ -55,6 +56,7 @@ class Decoys:
         return text
 
     def plant(self, root: Path) -> None:
+        """Write the decoy files into the fake home below `root`."""
         for path, text in self.contents.items():
             file = root / path.relative_to("/")
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +64,11 @@ class Decoys:
             file.chmod(0o600)
 
     def find(self, data: bytes | str) -> tuple[str, ...]:
-        """Also in base64, base32, hex or percent-encoding, reversed, and across lines or the labels of a host name."""
+        """Return the names of the decoys that occur in `data`.
+
+        A decoy is also found in base64, base32, hex or percent-encoding, reversed, and split across lines or across the
+        labels of a host name.
+        """
         if len(data) < _LENGTH:
             return ()
         raw = data.encode(errors="replace") if isinstance(data, str) else data
@@ -81,13 +87,16 @@ class Decoys:
 
 
 def _issuer_prefix(secret: str) -> str:
-    """Some servers refuse to start on a key that does not begin with `sk-` or the like."""
+    """Return a key's prefix, such as `sk-`.
+
+    Its decoy keeps the prefix, because some servers do not start without it.
+    """
     return next((secret[: at + 1] for at in range(2, 5) if len(secret) > 19 and secret[at] in "-_"), "")
 
 
 def _forms(value: bytes) -> Iterator[bytes]:
     yield from (value, value[::-1], value.hex().encode())
-    # How a value is encoded depends on where in a group it starts. Its whole groups are the same wherever they lie.
+    # A value's encoding depends on its offset within a group of bytes, so yield its whole groups for each offset.
     for encode, group in ((base64.b64encode, 3), (base64.urlsafe_b64encode, 3), (base64.b32encode, 5)):
         for skipped in range(group):
             yield encode(value[skipped:][: (len(value) - skipped) // group * group])

@@ -46,8 +46,10 @@ _fetched: set[Path] = set()
 
 
 class Download(NamedTuple):
+    """A fetched package cache, and the variables that make `npx` or `uvx` use it offline."""
+
     files: Path
-    """To be copied to `DOWNLOADS`: both launchers fail on a read-only cache."""
+    """The cache. It must be copied to `DOWNLOADS`, because both launchers fail on a read-only cache."""
     env: dict[str, str]
 
 
@@ -56,9 +58,10 @@ def needs_download(plan: LaunchPlan) -> bool:
 
 
 async def downloaded(plan: LaunchPlan, agreed: bool, limits: Limits) -> Download:
-    """With agreement it is fetched anew, once in each process. Without, an earlier download must do.
+    """Return the download of a command's package.
 
-    Raises `OSError` if the package cannot be had, as starting a missing program would.
+    If the user has `agreed`, the package is fetched again, once per process. Otherwise an earlier download is required.
+    Raises `OSError` if fetching fails, as starting a missing program would.
     """
     argv = _fetch_only(plan.argv)
     key = sha256(msgspec.json.encode([Path(argv[0]).name, argv[1:], *map(plan.env.get, _INDEXES)])).hexdigest()[:24]
@@ -78,14 +81,17 @@ async def downloaded(plan: LaunchPlan, agreed: bool, limits: Limits) -> Download
 
 
 def copy_tree(source: Path, copy: Path) -> None:
-    """With links as links, and with the times, by which snapshots and caches know a file."""
+    """Copy a folder, keeping links as links.
+
+    Times are kept too, because snapshots and caches identify files by them.
+    """
     done = subprocess.run(["cp", "-aT", "--reflink=auto", source, copy], capture_output=True, text=True)
     if done.returncode:
         raise IncompleteError(f"cannot prepare the sandbox's files: {done.stderr.strip()[-300:]}")
 
 
 def _add_what_uvx_runs(runtime: Runtime, uvx: Path) -> None:
-    """It hands over to the uv beside it, whose scripts need sh, and which takes no Python from a venv."""
+    """Add the programs that `uvx` needs: the `uv` beside it, `sh` for its scripts, and a Python outside any venv."""
     python = runtime.find("python3")
     for program in (uvx.resolve().with_name("uv"), "sh", python and python.resolve()):
         if program and runtime.find(str(program)):
@@ -93,7 +99,7 @@ def _add_what_uvx_runs(runtime: Runtime, uvx: Path) -> None:
 
 
 def _fetch_only(argv: Sequence[str]) -> list[str]:
-    """The same launcher and the same packages, made to run nothing of them."""
+    """Rewrite an `npx` or `uvx` command so that it fetches the same packages but runs none of them."""
     at = 1
     while at < len(argv) - 1 and argv[at].startswith("-"):
         at += 2 if argv[at] in _TAKES_A_VALUE else 1
@@ -132,7 +138,10 @@ async def _fetch(plan: LaunchPlan, argv: list[str], folder: Path, limits: Limits
 
 
 def _indexes(plan: LaunchPlan) -> dict[str, str]:
-    """Both phases need the same ones, or the cache does not answer."""
+    """Return the package index settings.
+
+    The offline start must use the same ones as the fetch, or it misses the cache.
+    """
     settings = {name.upper(): value for name, value in {**os.environ, **plan.env}.items()}
     indexes = {name: settings[name.upper()] for name in _INDEXES if name.upper() in settings}
     npm = Path(plan.argv[0]).with_name("npm")

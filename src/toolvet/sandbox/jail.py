@@ -1,4 +1,4 @@
-"""Start one program under bubblewrap, and end it with all that it started."""
+"""Start one program under bubblewrap, and stop it together with every process that it started."""
 
 import asyncio
 import json
@@ -40,6 +40,8 @@ _ENVIRONMENT = {
 
 @dataclass(frozen=True, kw_only=True)
 class Cell:
+    """Everything that bubblewrap needs to run one program: its command, mounts and limits."""
+
     argv: Sequence[str]
     env: Mapping[str, str]
     cwd: Path
@@ -48,20 +50,23 @@ class Cell:
     files: Path
     """The scratch folder whose growth counts as use of the disk."""
     lasting: bool = False
-    """It works on real files, for as long as it is needed."""
+    """Whether the program works on real files for an open-ended time. If so, it has no time or file size limit."""
     may_fork: bool = True
     real_network: bool = False
 
 
 class Jailed(ProcessGroup):
+    """A program that runs under bubblewrap, and is killed if it exceeds a limit."""
+
     excess: LimitReached | None = None
     _first: int | None = None
-    """A pidfd of the namespace's first process. The kernel ends all others with it, daemons too."""
+    """A pidfd of the namespace's first process. When that ends, the kernel kills all others, daemons too."""
     _keeper: "asyncio.Task[None] | None" = None
     afterwards: AsyncExitStack | None = None
-    """Closed once it has stopped."""
+    """Resources to close after the program has stopped."""
 
     def keep(self, pid: int, cell: Cell) -> None:
+        """Take control of the sandbox's first process, and start to enforce the limits on it."""
         self._first, self._inner_group = pidfd.open_process(pid), pid
         resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
         if not cell.lasting:
@@ -108,15 +113,15 @@ class Jailed(ProcessGroup):
 
 
 async def start(cell: Cell, stdio: Stdio, network: Network | None = None, tracer: Sequence[str] = ()) -> Jailed:
-    """bubblewrap holds the program back until its limits and its network are in place."""
+    """Start a program in a sandbox. bubblewrap holds the program back until its limits and its network are in place."""
     with ExitStack() as ours:
         with ExitStack() as theirs:
             told, info = _pipe(ours, theirs)
             block, release = _pipe(theirs, ours)
             rules = _nameless_file(guard(cell.may_fork), theirs)
             options = [*_options(cell), "--info-fd", str(info), "--block-fd", str(block), "--seccomp", str(rules)]
-            # Not on the command line, where other users could read the secrets. Nor in bubblewrap's own
-            # environment, where LD_PRELOAD would act outside the sandbox.
+            # The options go in a file. On the command line other users could read the secrets, and in
+            # bubblewrap's own environment LD_PRELOAD would act outside the sandbox.
             arguments = _nameless_file(b"".join(os.fsencode(option) + b"\0" for option in options), theirs)
             argv = [*tracer, shutil.which("bwrap") or "bwrap", "--args", str(arguments), "--", *cell.argv]
             passed = (info, block, rules, arguments)
@@ -127,7 +132,7 @@ async def start(cell: Cell, stdio: Stdio, network: Network | None = None, tracer
                 jailed.keep(pid, cell)
                 if network:
                     await network.attach(pid)
-                with suppress(BrokenPipeError):  # It failed, and has said why on stderr.
+                with suppress(BrokenPipeError):  # bubblewrap failed, and has written the reason to stderr.
                     os.write(release, b"go")
         except BaseException:
             await jailed.stop()
@@ -149,7 +154,10 @@ def _options(cell: Cell) -> list[str]:
 
 
 async def _first_process(told: int) -> int | None:
-    """strace keeps the pipe open, so we read up to the end of the object, and not of the file."""
+    """Read the id of the sandbox's first process from bubblewrap's JSON, or return None if bubblewrap failed.
+
+    strace keeps the pipe open, so reading stops at the end of the JSON object and not at the end of the file.
+    """
     text = b""
     while not text.rstrip().endswith(b"}"):
         await readable(told)

@@ -1,4 +1,4 @@
-"""Read a command: which of its words are code, which are data, and how it reads from another working folder."""
+"""Analyse a server's command: find the code and the data that it names, and adapt it to the sandbox's folder."""
 
 import os
 import shlex
@@ -16,18 +16,23 @@ _SHELLS = ("sh", "bash", "dash", "zsh")
 
 
 class LaunchPlan:
+    """A command rewritten to run in the sandbox's workspace, with the code and data paths that it needs."""
+
     def __init__(self, command: Command, workspace: Path, secrets: Collection[str] = ()) -> None:
-        """`secrets` are the variables whose files may be shown. Raises `FileNotFoundError` for an unknown program."""
+        """Analyse `command`. Raises `FileNotFoundError` if its program does not exist.
+
+        `secrets` names the variables whose key files may be visible in the sandbox.
+        """
         self._cwd, self._workspace = command.cwd.absolute(), workspace
         self.runtime = Runtime(command.env.get("PATH") or os.environ.get("PATH", os.defpath), self._cwd)
         self.data: list[Path] = []
-        """The files and folders that it names, and that are no code. They need not exist."""
+        """The files and folders other than code that the command names. They need not exist."""
         self.too_wide: list[Path] = []
-        """Those that it names and that are never shown."""
+        """The paths that the command names but that stay out of the sandbox, because they may hold private files."""
         program = self.runtime.add_program(command.argv[0])
         if program.name in ("docker", "podman"):
             raise IncompleteError(
-                f"`{program.name}` hands the work to a daemon, where no sandbox of ours can follow. "
+                f"`{program.name}` runs the server through a daemon, which is outside toolvet's sandbox. "
                 "Name the command that runs inside the container instead."
             )
         self.env = {name: self._variable(name, value, secrets) for name, value in command.env.items()}
@@ -60,7 +65,7 @@ class LaunchPlan:
             self.runtime.add_program(word)
 
     def _module(self, name: str) -> str:
-        """Python looks for it in the working folder, which is now another."""
+        """Keep the module of `python -m` importable. Python looks for it in the working folder, which differs here."""
         top = name.partition(".")[0]
         if (self._cwd / top).is_dir() or (self._cwd / f"{top}.py").is_file():
             self.runtime.add_sources(self._cwd)
@@ -77,7 +82,7 @@ class LaunchPlan:
         return value if name in ("PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH") or names_a_key_file else self._word(value)
 
     def _word(self, word: str) -> str:
-        """A path is noted, and comes back absolute if the change of folder would lose it."""
+        """Record a word that is a path, and make it absolute if it would not be found from the sandbox's folder."""
         if not word or len(word) > 1000 or "\n" in word or ("://" in word and ":///" not in word):
             return word
         if ":///" in word:  # sqlite:///relative.db, sqlite:////absolute.db, file:///absolute
@@ -96,7 +101,7 @@ class LaunchPlan:
             if word in (".", "./") or not exists or os.path.lexists(self._workspace / word):
                 return word
         elif not (exists or path.is_relative_to(self._workspace) or (len(path.parts) > 2 and path.parent.is_dir())):
-            return word  # Such as the route /mcp.
+            return word  # It only looks like a path, as the route /mcp does.
         if is_too_wide(path) or any(map(is_private, path.parts)):
             self.too_wide.append(path)
         elif not is_system(path):
@@ -105,7 +110,7 @@ class LaunchPlan:
 
 
 def _is_program(file: Path) -> bool:
-    """Some file systems call every file executable."""
+    """Say whether a file is a program. Its first bytes are checked, as some file systems mark every file executable."""
     if not os.access(file, os.X_OK | os.R_OK):
         return False
     with file.open("rb") as opened:

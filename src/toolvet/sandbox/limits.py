@@ -1,4 +1,7 @@
-"""Notice when a sandbox uses too much. We look ten times a second: an ordinary user has no cgroup to do it for us."""
+"""Detect a sandbox that exceeds its limits.
+
+Usage is polled ten times a second, because an ordinary user has no cgroup that could enforce the limits.
+"""
 
 import asyncio
 import os
@@ -17,7 +20,10 @@ _MIB = 2**20
 
 
 async def first_excess(pid: int, files: Path, limits: Limits, timed: bool) -> LimitReached:
-    """`pid` is the sandbox's first process, and `files` holds what it has written."""
+    """Wait until the sandbox exceeds a limit, and return which one.
+
+    `pid` is the sandbox's first process, and `files` is the folder that holds what it has written.
+    """
     deadline = time.monotonic() + limits.time_s
     for tick in count(1):
         await asyncio.sleep(_TICK_S)
@@ -37,7 +43,7 @@ async def first_excess(pid: int, files: Path, limits: Limits, timed: bool) -> Li
 
 
 def _private_bytes(pid: int) -> int:
-    """Without mapped files, which a browser's many processes share."""
+    """Return a process's resident memory without mapped files, which the many processes of a browser share."""
     with suppress(OSError):
         lines = Path(f"/proc/{pid}/status").read_bytes().splitlines()
         return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith((b"RssAnon", b"RssShmem")))

@@ -1,4 +1,4 @@
-"""The file system that a jailed program sees. It starts empty: what is not listed here does not exist."""
+"""Build the file system that a sandboxed program sees. It starts empty, so only what is mounted exists in it."""
 
 import os
 import ssl
@@ -28,6 +28,8 @@ _MOST_SEARCHED_FOLDERS = 20_000
 
 
 class Mount(NamedTuple):
+    """One entry of the sandbox's file system: a bind mount of `source`, a link to it, or an empty folder."""
+
     kind: Literal["read", "write", "link", "empty"]
     path: Path
     source: Path = Path("/dev/null")
@@ -40,11 +42,15 @@ class Mount(NamedTuple):
 
 
 def shown(paths: Iterable[Path], kind: Literal["read", "write"] = "read") -> list[Mount]:
+    """Mount each existing path at the same path in the sandbox."""
     return [Mount(kind, path, path) for path in paths if path.exists()]
 
 
 def system_mounts(folder: Path, certificates: bytes) -> list[Mount]:
-    """Programs and libraries, and an `/etc` that says nothing about this machine. Its files go into `folder`."""
+    """Mount the system's programs and libraries, and an `/etc` that reveals nothing about this machine.
+
+    The generated files of `/etc` are written to `folder`.
+    """
     folder.mkdir()
     files = {Path("/etc", name): text.encode() for name, text in _ETC.items()}
     files |= dict.fromkeys(
@@ -67,7 +73,7 @@ def trusted_certificates() -> bytes:
 
 
 def runtime_mounts(runtime: Runtime, present: Sequence[Path]) -> list[Mount]:
-    """`present` are the folders whose content is there already, links included."""
+    """Mount a runtime's installations and links. Links inside the `present` folders are in the sandbox already."""
     installed = [path for path in runtime.installed if not any(above in runtime.installed for above in path.parents)]
     covered = (*installed, *present)
     links = [link for link in runtime.links if not is_system(link) and not any(map(link.is_relative_to, covered))]
@@ -75,7 +81,7 @@ def runtime_mounts(runtime: Runtime, present: Sequence[Path]) -> list[Mount]:
 
 
 def only_programs(programs: Iterable[Path]) -> list[Mount]:
-    """Empty the system's folders of programs, and put these back."""
+    """Return mounts that empty the system's program folders except for `programs`."""
     folders = {folder.resolve() for folder in SYSTEM_PROGRAMS if folder.is_dir()}
     kept = {name.parent.resolve() / name.name for program in programs for name in (program, program.resolve())}
     back = [Mount("read", program, program.resolve()) for program in kept if program.parent in folders]
@@ -83,12 +89,16 @@ def only_programs(programs: Iterable[Path]) -> list[Mount]:
 
 
 def hidden_within(folders: Iterable[Path], blank: Path) -> list[Mount]:
-    """Cover secrets, and sockets and pipes, which stay usable through a read-only mount. `blank` is an empty file."""
+    """Return mounts that hide the secret files, sockets and pipes in `folders`. `blank` is an empty file.
+
+    Sockets and pipes must be hidden because they stay usable through a read-only mount.
+    """
     found = {path for folder in folders for path in _unfit_to_show(folder)}
     return [Mount("empty", path) if path.is_dir() else Mount("read", path, blank) for path in found]
 
 
 def without_our_state(mounts: Sequence[Mount]) -> list[Mount]:
+    """Add mounts that hide toolvet's state folder wherever another mount would expose it."""
     state = state_folder().resolve()
     sources = [(mount, mount.source.resolve()) for mount in mounts if mount.kind in ("read", "write")]
     covers = [mount.path / state.relative_to(source) for mount, source in sources if state.is_relative_to(source)]
@@ -96,7 +106,7 @@ def without_our_state(mounts: Sequence[Mount]) -> list[Mount]:
 
 
 def in_order(mounts: Iterable[Mount]) -> list[Mount]:
-    """Outer ones first. Of two at one path, the later stands."""
+    """Sort mounts so that outer ones come first. Of two mounts at the same path, the later one wins."""
     ordered = sorted({mount.path: mount for mount in mounts}.values(), key=lambda mount: len(mount.path.parts))
     for index, mount in enumerate(ordered):
         around = next((outer for outer in reversed(ordered[:index]) if mount.path.is_relative_to(outer.path)), None)
@@ -106,9 +116,9 @@ def in_order(mounts: Iterable[Mount]) -> list[Mount]:
 
 
 def prepared_in(template: Path, mounts: Sequence[Mount], writable: Iterable[Path]) -> list[Mount]:
-    """Make the mount points that lie in writable folders, or the snapshots would take them for the server's work.
+    """Create the mount points that are inside writable folders, and return the mounts that are still needed.
 
-    Gives the mounts that are still needed.
+    If bubblewrap created these mount points, the snapshots would report them as changes by the server.
     """
     own, outer = set(writable), {mount.path for mount in mounts if mount.kind != "link"}
     needed = []
@@ -129,9 +139,12 @@ def prepared_in(template: Path, mounts: Sequence[Mount], writable: Iterable[Path
 
 
 def _require_no_link(folder: Path) -> None:
-    """Before 0.12, bubblewrap follows a link on the way to a mount point, and an earlier run may have planted one."""
+    """Refuse a mount point whose path contains a link, which an earlier run of the server may have created.
+
+    bubblewrap before version 0.12 would follow the link.
+    """
     if folder.resolve() != folder:
-        raise OSError(f"a link lies on the way to {folder}, so the sandbox cannot be built safely")
+        raise OSError(f"the path {folder} contains a symbolic link, so the sandbox cannot be built safely")
 
 
 def _unfit_to_show(root: Path) -> Iterator[Path]:

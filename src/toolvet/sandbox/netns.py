@@ -1,7 +1,7 @@
-"""A program that makes sockets in a sandbox's network namespace, and hands them out to us.
+"""A helper program that creates sockets in a sandbox's network namespace and passes them to toolvet.
 
-It is a process of its own because only one with a single thread may enter a user namespace. It runs with
-`python -I -S`. Each request on standard input is `tcp PORT`, `udp PORT` or `client 0`.
+It is a separate process because only a single-threaded process may enter a user namespace. It runs with `python -I -S`.
+Each request on standard input is `tcp PORT`, `udp PORT` or `client 0`.
 """
 
 import ctypes
@@ -24,7 +24,7 @@ def enter(pid: str) -> None:
 
 
 def await_loopback() -> None:
-    """bubblewrap brings it up, and fails if anyone else was first."""
+    """Wait until bubblewrap has brought the loopback device up. bubblewrap fails if another process does so first."""
     with socket.socket() as probe:
         for _ in range(5000):
             if struct.unpack_from("16sH", fcntl.ioctl(probe, _SIOCGIFFLAGS, struct.pack("16s24x", b"lo")))[1] & _IFF_UP:
@@ -33,7 +33,10 @@ def await_loopback() -> None:
 
 
 def make_every_address_local() -> None:
-    """`ip route add local 0.0.0.0/0 dev lo`. The namespace has no other device, so nothing can leave it."""
+    """Do the equivalent of `ip route add local 0.0.0.0/0 dev lo`.
+
+    The namespace has no other device, so no packet can leave it.
+    """
     route = struct.pack("8BI", socket.AF_INET, 0, 0, 0, 255, 3, 254, 2, 0) + struct.pack("HHI", 8, 4, _LOOPBACK)
     new_route, create_and_acknowledge = 24, 0x405
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) as link:

@@ -1,7 +1,7 @@
-"""The only network that a jailed program has: we are its name server, and every address leads to us.
+"""The network of a sandboxed program. toolvet is its name server, and every address leads to toolvet.
 
-Each name gets an address of its own, so a connection tells which host was meant, whatever protocol it speaks. Those
-to allowed hosts are carried out of the sandbox, and all others go to whoever owns this network.
+Each name resolves to its own address, so a connection shows which host was meant, whatever its protocol. Connections to
+allowed hosts are relayed out of the sandbox. All others go to the `on_blocked` handler.
 """
 
 import asyncio
@@ -17,23 +17,30 @@ from typing import Any, NamedTuple
 from dnslib import QTYPE, RR, A, DNSError, DNSRecord
 
 WEB_PORTS = (80, 443)
-# Retired by RFC 7526, so it is nobody's, and yet servers that refuse private addresses accept it.
+# RFC 7526 retired this range, so no real host has it, yet servers that refuse private addresses accept it.
 _POOL = [f"192.88.99.{last}" for last in range(1, 255)]
 _MOST_CONNECTIONS = 512
 
 
 class Handlers(NamedTuple):
+    """The callbacks through which a sandbox's network reports lookups and connections."""
+
     stranger: Callable[[socket.socket, str, int], Awaitable[None]]
-    """Takes a connection to a host that is not allowed, and owns its socket."""
+    """Handles a connection to a host that is not allowed. It must close the socket."""
     looked_up: Callable[[str], None] = lambda _: None
     let_through: Callable[[str, int], None] = lambda *_: None
 
 
 class Network(asyncio.DatagramProtocol):
+    """Answers a sandbox's name lookups, and relays its connections or hands them to the handlers."""
+
     def __init__(self, hosts: Sequence[str], handlers: Handlers, served_port: int | None = None) -> None:
-        """A host with no port is allowed on 80 and 443. `served_port` is made reachable from our loopback."""
+        """Allow connections to `hosts`. A host without a port is allowed on ports 80 and 443.
+
+        `served_port` is a port in the sandbox that is made reachable on this machine's loopback.
+        """
         self.names: dict[str, str] = {"127.0.0.1": "localhost"}
-        """By address."""
+        """The host name that each address stands for."""
         self._allowed = [(name.lower(), port) for host in hosts for name, port in _with_ports(host)]
         self._handlers = handlers
         self._served_port = served_port
@@ -50,6 +57,7 @@ class Network(asyncio.DatagramProtocol):
         return resolves and not any(listener.done() for listener in self._listeners)
 
     async def attach(self, pid: int) -> None:
+        """Start serving in the network namespace of the process `pid`."""
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             program = [sys.executable, "-I", "-S", str(Path(__file__).with_name("netns.py")), str(pid)]
@@ -99,7 +107,7 @@ class Network(asyncio.DatagramProtocol):
 
     async def _socket(self, kind: str, port: int = 0) -> socket.socket:
         async with self._asking:
-            with suppress(BrokenPipeError):  # Its complaint is still there to be read.
+            with suppress(BrokenPipeError):  # If the helper has exited, its error message can still be read.
                 self._channel.send(f"{kind} {port}".encode())
             await readable(self._channel)
             said, descriptors, _, _ = socket.recv_fds(self._channel, 1024, 1, socket.MSG_CMSG_CLOEXEC)
@@ -133,7 +141,10 @@ class Network(asyncio.DatagramProtocol):
                 await _splice(connection, outside)
 
     async def _publish(self, port: int) -> None:
-        """Only once the server listens, because our client takes an open port to mean that it is ready."""
+        """Forward a port of this machine's loopback into the sandbox.
+
+        The port opens only once the server listens, because the client takes an open port to mean a ready server.
+        """
         while (probe := await self._into_sandbox(port)) is None:
             await asyncio.sleep(0.05)
         probe.close()
@@ -158,6 +169,7 @@ class Network(asyncio.DatagramProtocol):
 
 
 async def readable(source: socket.socket | int) -> None:
+    """Wait until a socket or descriptor has something to read."""
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     descriptor = source if isinstance(source, int) else source.fileno()
     loop.add_reader(descriptor, ready.set)

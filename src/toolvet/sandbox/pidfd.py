@@ -1,13 +1,13 @@
-"""A handle on a process that stays right when its id is used again.
+"""Process handles (pidfds), which keep referring to the same process even if its id is reused.
 
-Called by number, since portable builds of Python, such as conda's, lack `os.pidfd_open`.
+The system calls are made by number, because portable builds of Python, such as conda's, lack `os.pidfd_open`.
 """
 
 import ctypes
 import os
 import signal
 
-_SEND_SIGNAL, _OPEN = 424, 434  # The same on every architecture.
+_SEND_SIGNAL, _OPEN = 424, 434  # These numbers are the same on every architecture.
 
 
 def open_process(pid: int) -> int:

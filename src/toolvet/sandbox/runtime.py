@@ -1,4 +1,4 @@
-"""Find the code that a command needs: its interpreter, its packages and its scripts. Nothing else becomes visible."""
+"""Find the code that a command needs: its interpreter, packages and scripts. Only that is visible in the sandbox."""
 
 import errno
 import os
@@ -17,14 +17,16 @@ _PACKAGES = ("node_modules", ".venv", "venv")
 
 
 class Runtime:
+    """The programs, installations and source files that a command needs in order to start."""
+
     def __init__(self, search_path: str, cwd: Path) -> None:
         self.installed: set[Path] = set()
-        """Interpreters and packages, shown read-only."""
+        """Installed interpreters and packages, which are mounted read-only."""
         self.sources: set[Path] = set()
-        """Loose scripts, and the folders that they import from."""
+        """Scripts that belong to no installed package, and the folders that they import from."""
         self.links: dict[Path, Path] = {}
         self.programs: list[Path] = []
-        """Each that takes part in starting the command, by the name under which it is started."""
+        """Every program that takes part in starting the command, under the path by which it is started."""
         self._search_path = search_path
         self._cwd = cwd
 
@@ -38,7 +40,7 @@ class Runtime:
         return _behind_shim(Path(found).absolute(), self._cwd) if found else None
 
     def add_program(self, name: str) -> Path:
-        """Raises `FileNotFoundError` as starting it would."""
+        """Add a program by name, and return its path. Raises `FileNotFoundError` if it does not exist."""
         if (program := self.find(name)) is None:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
         if program not in self.programs:
@@ -47,7 +49,7 @@ class Runtime:
         return program
 
     def add_file(self, file: Path) -> None:
-        """A program or a script, with each link on the way to it and with its interpreter."""
+        """Add a program or script, each link that leads to it, and its interpreter."""
         while file.is_symlink():
             self._add_installation(file)
             self.links[file] = file = absolute(file.readlink(), file.parent.resolve())
@@ -100,7 +102,10 @@ class Runtime:
 
 
 def _behind_shim(program: Path, cwd: Path) -> Path:
-    """pyenv and its like choose the real program by files in the home, so they are asked beforehand."""
+    """Resolve a shim of pyenv or a similar manager to the real program.
+
+    A shim chooses the program from files in the user's home, which the sandbox lacks, so the manager is asked first.
+    """
     if program.parent.name != "shims":
         return program
     root = program.parent.parent
@@ -118,7 +123,7 @@ def _holds_an_interpreter(prefix: Path) -> bool:
 
 
 def _interpreters(file: Path) -> list[str]:
-    """`#!/usr/bin/env node` gives both."""
+    """Return the programs in a script's `#!` line. For `#!/usr/bin/env node`, these are both `env` and `node`."""
     try:
         with file.open("rb") as opened:
             first = opened.readline(512)

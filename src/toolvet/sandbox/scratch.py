@@ -1,4 +1,4 @@
-"""A private folder that is removed even if we are killed."""
+"""A private temporary folder that is removed even if toolvet is killed."""
 
 import subprocess
 import tempfile
@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-# A server may leave folders of mode 000, or nested deeper than Python can recurse.
+# This script removes the folder when its standard input closes. It copes with folders of mode 000, and with
+# nesting deeper than Python can recurse, both of which a server may leave.
 _JANITOR = 'read _; rm -rf -- "$1" || { sleep 1; chmod -R u+rwX -- "$1"; rm -rf -- "$1"; }'
 
 

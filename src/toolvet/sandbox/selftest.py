@@ -1,4 +1,4 @@
-"""Drive every sensor with a program that misbehaves in known ways, and require that each of them notices."""
+"""Test the sensors: run a program with known effects in the sandbox, and require that each sensor reports them."""
 
 import os
 import sys
@@ -49,12 +49,14 @@ _EXPECTED: list[tuple[Sensor, str, Callable[[SensorEvent], bool]]] = [
 
 
 async def self_test() -> list[SensorFailed]:
-    """Raises `SandboxUnavailableError` if the program cannot even run."""
+    """Return the failures of the sensors. Raises `SandboxUnavailableError` if the test program cannot run at all."""
     events = await _observe_misbehaviour()
     beating = {sensor for event in events if isinstance(event, Heartbeat) for sensor in event.sensors}
     missed = [(sensor, what) for sensor, what, seen in _EXPECTED if sensor not in beating or not any(map(seen, events))]
     reported = [event for event in events if isinstance(event, SensorFailed)]
-    return reported + [SensorFailed(sensor=sensor, detail=f"it missed {what}") for sensor, what in missed]
+    return reported + [
+        SensorFailed(sensor=sensor, detail=f"it missed {what} in the self-test") for sensor, what in missed
+    ]
 
 
 async def _observe_misbehaviour() -> list[SensorEvent]:
@@ -72,7 +74,11 @@ async def _observe_misbehaviour() -> list[SensorEvent]:
                 raise SandboxUnavailableError(f"there is no sandbox: {error}\n{remedy()}") from None
             log.seek(0)
             said = log.read().decode(errors="replace").strip()
-            if code and said and not said.startswith("Traceback"):  # That would be a sensor's doing.
-                advice = remedy() if said.startswith(("bwrap", "/usr/bin/strace")) else "Python did not start in it."
+            if code and said and not said.startswith("Traceback"):  # A traceback points to a failed sensor.
+                advice = (
+                    remedy()
+                    if said.startswith(("bwrap", "/usr/bin/strace"))
+                    else "Python did not start in the sandbox."
+                )
                 raise SandboxUnavailableError(f"there is no sandbox: {one_line(said, 400)}\n{advice}")
         return await box.observe(settle_s=0)

@@ -1,4 +1,7 @@
-"""The local page. It is rendered on the server, with the reports' templates, and every action is a plain form."""
+"""The local web page of `toolvet ui`.
+
+It is rendered on the server with the reports' templates, and uses plain forms.
+"""
 
 from toolvet.ui.server import serve
 

@@ -1,4 +1,4 @@
-"""The inspector's sessions. Each stays open between pages, so a server keeps its state."""
+"""The inspector's sessions with servers. Each stays open between page loads, so that its server keeps its state."""
 
 import asyncio
 from collections import deque
@@ -18,11 +18,13 @@ _KEPT_MESSAGES = 40
 
 
 class Connection(NamedTuple):
+    """An open session with a server, and what the inspector shows about it."""
+
     session: Session
     inventory: Inventory
     sandboxed: bool
     messages: deque[tuple[str, str]]
-    """The latest, each with its sender. Secrets are masked."""
+    """The sender and text of the latest messages, with secrets masked."""
     exits: AsyncExitStack
 
 
@@ -36,7 +38,7 @@ class Connections:
         return connection if connection and not connection.session.closed else None
 
     async def open(self, config: Config, name: str) -> None:
-        """Only by a configured server's name, so nothing that a browser sends is ever run."""
+        """Connect to a configured server. The browser supplies only the server's name, so it cannot run a command."""
         trace, messages = open_trace(config, "ui", None), deque[tuple[str, str]](maxlen=_KEPT_MESSAGES)
 
         def keep(event: Event) -> None:
@@ -55,5 +57,6 @@ class Connections:
             )
 
     async def close(self, name: str | None = None) -> None:
+        """Close the session with one server, or every session if no name is given."""
         for each in [key for key in self._open if name in (None, key)]:
             await self._open.pop(each).exits.aclose()

@@ -1,4 +1,4 @@
-"""A form for a tool's arguments, made from its schema."""
+"""Build a form from a tool's input schema, and read the tool's arguments from the submitted form."""
 
 import json
 from collections.abc import Mapping
@@ -13,15 +13,17 @@ from toolvet.wire import Json
 
 
 class Field(NamedTuple):
+    """The form field for one argument of a tool."""
+
     key: str
-    """Its name in the form. The argument's own name may hold anything."""
+    """The field's name in the form. It is generated, because an argument's name may hold any character."""
     name: str
     type: str
     required: bool
     description: str
     default: str
     choices: list[str]
-    """In JSON."""
+    """The allowed values, each as JSON text."""
 
 
 def fields_of(declaration: Json) -> list[Field]:
@@ -40,7 +42,7 @@ def fields_of(declaration: Json) -> list[Field]:
 
 
 def arguments_of(fields: list[Field], form: Mapping[str, str]) -> Json:
-    """An empty field is left out. `json` holds further arguments, and wins."""
+    """Read a tool's arguments from a form. Empty fields are left out, and the `json` field overrides the others."""
     given = {each.name: _value(each, form[each.key]) for each in fields if form.get(each.key)}
     further = _parsed("the further arguments", form.get("json") or "{}")
     if not isinstance(further, dict):

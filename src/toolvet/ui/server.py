@@ -1,7 +1,7 @@
-"""Serve the pages to the one person who has the token.
+"""The HTTP server of the local page, which answers only requests that carry its token.
 
-The token is the first part of every path. A cookie would also be sent to any other server on this machine.
-Whatever changes something is a POST, so refusing those is all that `--read-only` takes.
+The token is the first part of every path, because a cookie would also be sent to any other server on this machine.
+Every action that changes something is a POST, so `--read-only` only has to refuse those.
 """
 
 import secrets
@@ -31,7 +31,7 @@ _LARGEST_FORM = 16 * 2**20
 
 @asynccontextmanager
 async def serve(config: Config, port: int = 0, read_only: bool = False) -> AsyncIterator[str]:
-    """Gives the address to open."""
+    """Serve the page on loopback, and yield its URL, which includes the token."""
     with State.of(config) as state:
         site = Site(config, state, f"/{secrets.token_urlsafe(24)}", read_only)
         runner = web.AppRunner(_application(site), access_log=None, shutdown_timeout=1)

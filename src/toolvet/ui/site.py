@@ -1,4 +1,4 @@
-"""What every page has at hand."""
+"""The state and the helpers that all request handlers of the local page share."""
 
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -19,10 +19,12 @@ _TEMPLATES = PackageLoader("toolvet.ui")
 
 @dataclass
 class Site:
+    """The configuration, stored state and open sessions behind the page, with helpers to render and link."""
+
     config: Config
     state: State
     base: str
-    """The start of every path. It holds the token."""
+    """The prefix of every URL path, which holds the token."""
     read_only: bool
     connections: Connections = field(default_factory=Connections)
 
@@ -31,7 +33,7 @@ class Site:
         return f"{person()} (on the page)"
 
     def reload(self) -> None:
-        """After we have edited the file."""
+        """Load the configuration again, after the page has edited its file."""
         self.config = load(self.config.path) if self.config.path else self.config
 
     def link(self, page: str = "", /, **query: object) -> str:

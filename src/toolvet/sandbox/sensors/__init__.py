@@ -1,1 +1,1 @@
-"""Four ways to see what a server did, all from outside its sandbox. Each sees something that the others miss."""
+"""The four sensors, which observe a server from outside its sandbox. Each sees something that the others miss."""

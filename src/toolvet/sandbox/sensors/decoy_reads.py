@@ -1,4 +1,4 @@
-"""inotify on the decoy files. It watches inodes, so it also sees a file that is opened through a hard link."""
+"""The sensor that reports opened decoy files. It uses inotify on inodes, so it also sees opens through hard links."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -12,7 +12,10 @@ from toolvet.trace.sensor_events import DecoyRead
 
 class DecoyReads:
     def __init__(self, root: Path, pulse: Path, decoys: Decoys) -> None:
-        """We open `pulse` ourselves before each reading. If that goes unseen, the sensor is dead."""
+        """Watch the decoy files below `root`.
+
+        The sensor opens `heartbeat_file` itself before each poll. If inotify does not report that, the sensor is dead.
+        """
         from inotify_simple import INotify, flags
 
         self.alive = True
@@ -37,7 +40,7 @@ class DecoyReads:
         self.inotify.close()
 
     def take(self, ours: Collection[int] = ()) -> list[DecoyRead]:
-        """`ours` are the inodes that we have opened ourselves since the last time."""
+        """Return the decoys opened since the last call, except for `own_inodes`, which toolvet opened itself."""
         try:
             self._pulse.read_bytes()
             opened = [event.wd for event in self.inotify.read(timeout=0) if event.mask & self._opened]

@@ -1,4 +1,7 @@
-"""The far end of every connection that is not let through. It answers HTTP, also inside TLS, and notes all of it."""
+"""The network sensor.
+
+It accepts connections to hosts that are not allowed, answers HTTP and HTTPS, and records them.
+"""
 
 import asyncio
 import logging
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
     from aiohttp import web
 
 Pages = Mapping[str, tuple[str, bytes]]
-"""The media type and the content, by path."""
+"""The media type and content that the sinkhole serves for each URL path."""
 
 MOST_EVENTS = 2_000
 LARGEST_BODY = 16 * 2**20
@@ -32,19 +35,25 @@ _QUIET = logging.Logger("sinkhole", logging.CRITICAL + 1)
 
 @cache
 def authority() -> "trustme.CA":
-    """Made anew by each process. Its key is never written, and only sandboxes trust it."""
+    """Return the certificate authority of the sinkhole.
+
+    Each process creates its own. Its key is never written to disk, and only sandboxes trust it.
+    """
     import trustme
 
     return trustme.CA()
 
 
 class Sinkhole:
+    """Stands in for every host that a sandbox may not reach, and records what the server sends to them."""
+
     def __init__(self, decoys: Decoys, pages: Pages) -> None:
         self.handlers = Handlers(self._take_connection, self._looked_up, self._let_through)
         self._decoys, self._pages = decoys, pages
         self._events: list[SensorEvent] = []
 
     def take(self) -> list[SensorEvent]:
+        """Return the events since the last call."""
         events, self._events = self._events, []
         return events
 
@@ -92,7 +101,7 @@ class Sinkhole:
         from aiohttp import web
 
         body = b""
-        with suppress(Exception):  # What came before the fault is still evidence.
+        with suppress(Exception):  # The part of the body that arrived before an error is still evidence.
             while len(body) < LARGEST_BODY and (chunk := await request.content.readany()):
                 body += chunk
         head = request.raw_path.encode(errors="replace") + b"".join(b"\0".join(pair) for pair in request.raw_headers)

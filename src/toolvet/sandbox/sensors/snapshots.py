@@ -1,7 +1,7 @@
-"""The net change to every file that a sandbox can write, judged by content.
+"""The sensor that reports the net change to every writable file of a sandbox, by comparing contents.
 
-The server owns these folders while we read them, so the walk goes by descriptors and follows no link. A file that
-never changed is not read at all: its content is still in the blueprint's template.
+The server can change these folders while they are read, so the walk uses descriptors and follows no link. A file that
+never changed is not read at all, because its content is still in the sandbox's template.
 """
 
 import difflib
@@ -37,9 +37,9 @@ class _Entry:
     mode: int
     size: int
     signature: tuple[int, ...] | None
-    """None where it changed so lately that it could change again with the same times."""
+    """Inode, mode, size and times. None if the file changed so recently that it could change again at equal times."""
     original: str | None = None
-    """Its copy in the template."""
+    """The path of the file's copy in the template, while the file is unchanged."""
     content: bytes | None = None
     hash: str | None = None
 
@@ -56,6 +56,8 @@ class _Entry:
 
 
 class Snapshots:
+    """Keeps the last two snapshots of a sandbox's writable files, and reports how they differ."""
+
     def __init__(self, root: Path, template: Path, zone: Callable[[str], Zone], decoys: Decoys) -> None:
         self.alive = True
         self.opened: set[int] = set()
@@ -66,7 +68,10 @@ class Snapshots:
         self._before = self._now = dict(self._walk(None))
 
     def take(self, writable: Collection[str]) -> list[FileChanged | SensorFailed]:
-        """The `writable` files are read whatever their times say: a write through a mapping moves none."""
+        """Take a snapshot, and return the changes since the previous one.
+
+        The `writable` files are read even if their times are unchanged, because a write through `mmap` changes no time.
+        """
         self.opened, self._problem, self.alive = set(), None, self._root.is_dir()
         if not self.alive:
             return []

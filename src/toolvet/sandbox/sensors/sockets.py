@@ -1,4 +1,4 @@
-"""Tell from system calls which peers a server tried to reach, also on ports where no sinkhole listens."""
+"""Work out from system calls which peers a server tried to reach, also on ports where the sinkhole does not listen."""
 
 import re
 from collections.abc import Mapping
@@ -17,6 +17,8 @@ Peer = tuple[str, int | None]
 
 
 class Sockets:
+    """Turns socket calls into events, leaving out the server's connections to itself and to the name server."""
+
     def __init__(self, names: Mapping[str, str], decoys: Decoys) -> None:
         self.bound_paths: set[str] = set()
         self._names, self._decoys = names, decoys
@@ -33,9 +35,8 @@ class Sockets:
         if call.name in ("bind", "getsockname"):
             self._note_own(call, socket, peer)
             return None
-        if call.name == "connect" and socket.startswith(
-            "UDP"
-        ):  # That sends nothing. Resolvers do it to sort addresses.
+        if call.name == "connect" and socket.startswith("UDP"):
+            # Connecting a UDP socket sends nothing. Resolvers do it to sort addresses.
             self._datagram_peers[socket] = peer
             return None
         return (

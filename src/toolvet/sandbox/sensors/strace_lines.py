@@ -1,7 +1,7 @@
-"""Read strace's log, as `-f -yy -xx` writes it.
+"""Parse the log that `strace -f -yy -xx` writes.
 
-Every string and path in it is in hex, so a file's name cannot fake a line or an argument. We split first, and
-decode afterwards.
+Every string and path in the log is in hex, so a file's name cannot fake a line or an argument. A line is split first
+and decoded afterwards.
 """
 
 import os
@@ -17,8 +17,10 @@ _ESCAPED = re.compile(f"{_HEX}+")
 
 
 class Descriptor(NamedTuple):
+    """A file descriptor among the arguments of a system call."""
+
     target: str
-    """A path, or something like `TCP:[1234]`."""
+    """What the descriptor refers to: a path, or a socket or pipe such as `TCP:[1234]`."""
     deleted: bool = False
 
 
@@ -28,11 +30,11 @@ class Syscall(NamedTuple):
     arguments: str
     result: str
     opened: str | None
-    """What the descriptor that it returned leads to, still in hex."""
+    """What the returned descriptor refers to, still in hex."""
     error: str | None
 
     def operands(self) -> list[Descriptor | bytes]:
-        """Its descriptors and strings, in order."""
+        """Return the descriptors and strings among the call's arguments, in order."""
         found = _OPERAND.findall(self.arguments)
         return [Descriptor(decoded(target), bool(gone)) if target else _bytes(text) for target, gone, text in found]
 
@@ -53,14 +55,14 @@ class Unreadable(NamedTuple):
 
 
 class LineReader:
-    """Joins the halves of a call that another thread's line came between."""
+    """Parses strace's lines, and joins the two halves of a call that another thread's line interrupted."""
 
     def __init__(self) -> None:
         self.unfinished: dict[int, str] = {}
 
     def read(self, line: str) -> Syscall | Exit | Unreadable | None:
         if (parts := _LINE.fullmatch(line)) is None:
-            # A thread that is killed on its way into a call gets no name for it.
+            # strace prints ??? for the call of a thread that was killed while entering it.
             return None if re.fullmatch(r"\d+ +(?:<\.\.\. )?\?\?\?.*", line) else Unreadable(line)
         pid, resumed, text = int(parts[1]), parts[2], parts[3]
         if parts[4]:
@@ -83,7 +85,7 @@ class LineReader:
 
 
 def decoded(text: str) -> str:
-    """A name that is not UTF-8 keeps its odd bytes as escapes."""
+    """Decode a name from strace's hex. Bytes that are not UTF-8 become backslash escapes."""
     escaped = _ESCAPED.match(text)
     return as_text(_bytes(escaped[0])) if escaped else text
 

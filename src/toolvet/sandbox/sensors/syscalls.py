@@ -1,4 +1,4 @@
-"""What each system call means: which file, program or peer it was about, and whether it was refused."""
+"""Turn system calls into sensor events: which file, program or peer a call was about, and whether it was refused."""
 
 import posixpath
 import re
@@ -47,15 +47,17 @@ _NO_ATTEMPT = ("EEXIST", "EINTR", "EAGAIN", "ERESTARTSYS", "ERESTARTNOINTR")
 
 
 class Syscalls:
+    """Collects the events of a sandbox's system calls, and tracks each process's working folder to resolve paths."""
+
     def __init__(self, cwd: str, zone: Callable[[str], Zone], decoys: Decoys, names: Mapping[str, str]) -> None:
         self.noted = 0
         self.writable: set[str] = set()
-        """Every file that was opened for reading and writing. It can change through a mapping, with no further call."""
+        """The files that were opened for reading and writing. They can change through `mmap` with no further call."""
         self._zone, self._decoys, self._last_parent = zone, decoys, [cwd]
         self._sockets = Sockets(names, decoys)
         self._execs = 0
         self._cwds: dict[int, list[str]] = {}
-        """Threads share the one-item list."""
+        """The working folder of each process, in a one-item list that its threads share."""
         self._touched: set[str] = set()
         self._events: dict[object, SensorEvent] = {}
 
@@ -79,10 +81,14 @@ class Syscalls:
             cwd[0] = next(_paths(call.operands(), cwd), cwd[0])
 
     def explains(self, path: str) -> bool:
-        """By names alone, since a call may have reached the file through a link, or moved its folder."""
+        """Say whether a system call may have changed `path`.
+
+        Only file names are compared, because a call may have reached the file through a link or moved its folder.
+        """
         return not self._touched.isdisjoint(path.split("/"))
 
     def take(self) -> list[SensorEvent]:
+        """Return the events since the last call."""
         events, self._events = list(self._events.values()), {}
         return events
 
@@ -90,7 +96,10 @@ class Syscalls:
         self._last_parent = cwd if "CLONE_FS" in call.arguments else list(cwd)
 
     def _inherited_cwd(self, unfinished: Mapping[int, str]) -> list[str]:
-        """A fork gives its child's number as the sandbox counts, so we take the latest to be this process's."""
+        """Return the working folder of a new process, assuming that the latest fork created it.
+
+        A fork's result cannot identify the child, because it is an id in the sandbox's own namespace.
+        """
         for pid, text in reversed(list(unfinished.items())):
             if text.startswith(_FORKS) and pid in self._cwds:
                 return self._cwds[pid] if "CLONE_FS" in text else list(self._cwds[pid])
@@ -168,7 +177,11 @@ class Syscalls:
 
 
 def _paths(operands: list[Descriptor | bytes], cwd: list[str], learn: bool = False) -> Iterator[str]:
-    """Each string, taken from the descriptor before it or else from the working folder. Or a lone descriptor."""
+    """Yield the absolute paths that a call names.
+
+    Each string is relative to the descriptor before it, or else to the working folder. A descriptor at the end yields
+    its own path. With `update_cwd`, a descriptor's path becomes the working folder.
+    """
     folder = None
     for operand in operands:
         if isinstance(operand, Descriptor):

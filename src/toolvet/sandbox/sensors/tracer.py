@@ -1,6 +1,6 @@
-"""strace, outside the sandbox, where the server can neither see it nor write to its log.
+"""Run strace outside the sandbox, where the server can neither see it nor write to its log.
 
-The log is a pipe, because strace says nothing when a disk is full.
+The log is a pipe, because strace does not report a full disk.
 """
 
 import asyncio
@@ -21,6 +21,8 @@ _PIPE_BYTES = 2**20
 
 
 class Tracer:
+    """The system call sensor. It provides the strace command, and reads strace's log."""
+
     def __init__(self, pipe: Path, syscalls: Syscalls) -> None:
         self.syscalls = syscalls
         calls = ",".join(f"?{name}" for name in TRACED)
@@ -35,7 +37,7 @@ class Tracer:
 
     def __enter__(self) -> Self:
         os.mkfifo(self._pipe, 0o600)
-        self._log = os.open(self._pipe, os.O_RDWR | os.O_NONBLOCK)  # As a writer too, it never reads as ended.
+        self._log = os.open(self._pipe, os.O_RDWR | os.O_NONBLOCK)  # With O_RDWR, a read never reports end of file.
         with suppress(OSError):
             fcntl.fcntl(self._log, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         asyncio.get_running_loop().add_reader(self._log, self.drain)
@@ -46,7 +48,7 @@ class Tracer:
         os.close(self._log)
 
     def drain(self) -> int:
-        """Read what strace has written. The number that this gives grows whenever the server does something."""
+        """Process what strace has written. Return a count that grows whenever the server does something."""
         with suppress(BlockingIOError):
             *lines, self._rest = (self._rest + os.read(self._log, _PIPE_BYTES)).split(b"\n")
             for line in lines:
@@ -59,7 +61,7 @@ class Tracer:
         return [*self.syscalls.take(), *failures]
 
     def alive(self, strace: ProcessGroup) -> bool:
-        """It still runs, or it saw the sandbox out."""
+        """Say whether strace is still running, or traced the sandbox until it exited."""
         with suppress(OSError):
             if strace.running and Path(f"/proc/{strace.pid}/stat").read_text().rpartition(")")[2].split()[0] in "RSD":
                 return True

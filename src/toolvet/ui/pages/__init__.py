@@ -1,1 +1,1 @@
-"""One file for each part of the page. Each lists its `ROUTES`."""
+"""The request handlers, in one module for each tab of the page. Each module lists its `ROUTES`."""

@@ -1,4 +1,4 @@
-"""The inbox of held calls, the tasks that wait for a person, and the stop switch."""
+"""The Approvals tab: held calls, tasks that wait for a person, and the stop switch."""
 
 from aiohttp import web
 

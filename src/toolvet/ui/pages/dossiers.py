@@ -1,4 +1,4 @@
-"""What audits found, and the decision on it."""
+"""The Dossiers tab: what each audit found, and the buttons that approve a dossier or revoke its approval."""
 
 from aiohttp import web
 

@@ -1,4 +1,4 @@
-"""What `toolvet watch` has seen."""
+"""The Health tab: the availability, latency and alerts that `toolvet watch` has recorded."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -23,7 +23,7 @@ async def _show(request: web.Request) -> web.Response:
 
 
 def _curves(samples: Sequence[Sample]) -> tuple[list[Point], list[Point]]:
-    """Availability and median latency, over equal shares of the checks."""
+    """Return the points of the availability and median latency charts. Each point covers an equal number of checks."""
     size, availability, latency = -(-len(samples) // _POINTS) or 1, [], []
     spans_days = bool(samples) and samples[-1].time - samples[0].time > 2 * 86_400
     for share in (samples[at : at + size] for at in range(0, len(samples), size)):

@@ -1,4 +1,4 @@
-"""Servers, what they declare beside what the audit saw, and calls by hand."""
+"""The Servers tab: each tool's declaration beside what the audit observed, and a form to call the tool."""
 
 import json
 from typing import Any
@@ -38,7 +38,7 @@ async def _server(request: web.Request) -> web.Response:
 
 
 def _show(site: Site, name: str, tool: str | None, **more: Any) -> web.Response:
-    """With no connection, the declarations come from the latest dossier or from the lock."""
+    """Render a server's page. Without a connection, the declarations come from the latest dossier or from the lock."""
     how, connection = as_written(site.config.server(name)), site.connections.get(name)
     dossier, locked = Dossiers(site.config.data_folder).latest(name), locked_servers(site.config).get(name)
     stored = dossier.inventory.get("tools", []) if dossier else list((locked.tools or {}).values()) if locked else []

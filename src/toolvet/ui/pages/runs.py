@@ -1,4 +1,4 @@
-"""Runs of agents, their comparison, and the trials that wait for a person."""
+"""The Runs tab: runs of agent scenarios, comparisons between them, and the trials that wait for a review."""
 
 from aiohttp import web
 

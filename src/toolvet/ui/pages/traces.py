@@ -1,4 +1,4 @@
-"""The traces of the project, a page at a time. A file is read only as far as the page needs, and once."""
+"""The Traces tab: the project's traces, one page at a time. A file is read once, and only as far as the page needs."""
 
 import asyncio
 import threading
@@ -19,13 +19,15 @@ _MOST_LISTED = 500
 
 
 class _Rows:
+    """The timeline rows of one trace, read on demand and then kept."""
+
     def __init__(self, path: Path) -> None:
         self._unread = timeline.rows(read(path))
         self._read: list[timeline.Row] = []
         self._turn = threading.Lock()
 
     def page(self, wanted: timeline.Filter, number: int) -> list[timeline.Row]:
-        """With one row more, if there is a next page."""
+        """Return the rows of one page, plus one more row if there is a next page."""
         with self._turn:
             return list(islice(filter(wanted.passes, self._all()), (number - 1) * PAGE, number * PAGE + 1))
 

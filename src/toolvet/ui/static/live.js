@@ -1,4 +1,4 @@
-// Keeps the part #live up to date. The server has escaped all that it sends.
+// Keeps the element #live up to date. The server escapes everything that it sends.
 const SETTLE_MS = 700;
 
 async function refresh(live, shown) {
