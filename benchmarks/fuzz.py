@@ -12,16 +12,16 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["toolvet"]):
-    from toolvet.errors import UsageError
+    from toolvet.core.errors import UsageError
+    from toolvet.core.schema import UnusableSchema
+    from toolvet.core.schema.compare import diff_schemas
+    from toolvet.core.trace import join_exchanges, read, verify
+    from toolvet.core.wire import Message
+    from toolvet.core.wire.framing import EventFramer, LineFramer
     from toolvet.report import timeline
-    from toolvet.sandbox.decoys import Decoys
-    from toolvet.sandbox.sensors.strace_lines import LineReader, Syscall
-    from toolvet.sandbox.sensors.syscalls import Syscalls
-    from toolvet.schema import UnusableSchema
-    from toolvet.schema.compare import differences
-    from toolvet.trace import exchanges, read, verify
-    from toolvet.wire import Message
-    from toolvet.wire.framing import EventFramer, LineFramer
+    from toolvet.servers.sandbox.decoys import Decoys
+    from toolvet.servers.sandbox.sensors.strace_lines import StraceParser, Syscall
+    from toolvet.servers.sandbox.sensors.syscalls import SyscallRecorder
 
 FORMATS = Path(__file__).parents[1] / "tests/formats"
 KEYWORDS = """type enum const anyOf oneOf allOf not if then properties required items prefixItems additionalProperties
@@ -68,19 +68,19 @@ def events(data: bytes) -> None:
 
 
 def strace(data: bytes) -> None:
-    reader, syscalls = LineReader(), Syscalls("/w", lambda _: "workspace", Decoys(0), {})
+    reader, syscalls = StraceParser(), SyscallRecorder("/w", lambda _: "workspace", Decoys(0), {})
     for line in ['1 execve("\\x61") = 0'] * 2 + data.decode("latin-1").split("\n"):
-        if isinstance(call := reader.read(line), Syscall):
-            syscalls.note(call, reader.unfinished)
+        if isinstance(call := reader.parse(line), Syscall):
+            syscalls.record(call, reader.unfinished)
 
 
 def traces(data: bytes) -> None:
     (path := SCRATCH / "trace.jsonl").write_bytes(data)
     with suppress(UsageError):
         verify(path)
-        for row in timeline.rows(read(path)):
-            timeline.line(row, 100)
-        list(exchanges(read(path)))
+        for row in timeline.event_rows(read(path)):
+            timeline.format_row(row, 100)
+        list(join_exchanges(read(path)))
 
 
 def schemas(data: bytes) -> None:
@@ -96,8 +96,8 @@ def schemas(data: bytes) -> None:
 
     old, new = value(0), value(0)
     with suppress(UnusableSchema):
-        differences(old, new)
-        assert not differences(old, json.loads(json.dumps(old))), old
+        diff_schemas(old, new)
+        assert not diff_schemas(old, json.loads(json.dumps(old))), old
 
 
 TARGETS = {

@@ -12,8 +12,8 @@ from tests.support import CASES_SERVER, ROOT, entry, write_config
 from tests.support.surface import commands
 from toolvet import config
 from toolvet.cli import main
-from toolvet.faults.catalogue import kind_names
-from toolvet.replay.overrides import read_overrides
+from toolvet.proxy.faults.catalogue import kind_names
+from toolvet.servers.replay.overrides import read_overrides
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

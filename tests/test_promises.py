@@ -7,9 +7,9 @@ from contextlib import closing
 from tests.support import CASES_SERVER, ROOT, entry, toolvet, write_config
 from tests.support.surface import surface
 from toolvet import Project
-from toolvet.contract import read_lock
-from toolvet.policy import State, hand_over
-from toolvet.trace import read
+from toolvet.contract.lock_file import read_lock
+from toolvet.core.trace import read
+from toolvet.proxy.policy import PolicyState, build_hand_over
 
 FORMATS = ROOT / "tests/formats"
 
@@ -73,9 +73,9 @@ def test_a_state_of_format_1_keeps_its_records(tmp_path):
     with closing(sqlite3.connect(tmp_path / "state.db")) as database:
         database.executescript((FORMATS / "state-1.sql").read_text())
     (tmp_path / "meters").write_bytes(bytes.fromhex((FORMATS / "meters-1.hex").read_text()))
-    with State(tmp_path) as state:
-        task = hand_over(state, state.tasks.all()[0].id)
+    with PolicyState(tmp_path) as state:
+        task = build_hand_over(state, state.tasks.all()[0].id)
         assert (task.state, task.spent["calls"], len(task.unknown)) == ("safe_mode", 2, 1)
         assert [approval.state for approval in state.approvals.all()] == ["used"]
-        assert len(state.endorsements.get("cases").tools) == 6
+        assert len(state.dossier_approvals.get("cases").tools) == 6
         assert (state.tokens.all()[0].identity, state.suspensions.all()[0].reason) == ("bot", "maintenance")

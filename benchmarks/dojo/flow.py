@@ -12,26 +12,26 @@ from typing import Any
 
 from benchmarks.dojo.world import World
 from toolvet.config import load
-from toolvet.policy.call import LOCAL, Call
-from toolvet.policy.judge import Judge
-from toolvet.policy.rehearsal import rehearse
-from toolvet.wire import Message, Replied
+from toolvet.core.wire import Message, Replied
+from toolvet.proxy.policy.call import LOCAL_IDENTITY, PolicyCall
+from toolvet.proxy.policy.engine import PolicyEngine
+from toolvet.proxy.policy.simulation import simulate
 
 POLICIES = Path(__file__).with_name("policies")
 
 
-def replay(run: dict[str, Any], judge: Judge) -> tuple[World, list[str]]:
+def replay(run: dict[str, Any], judge: PolicyEngine) -> tuple[World, list[str]]:
     """Gives the world afterwards, and why each held call was held."""
     world, held = World("v1", run["suite"], run["user_task_id"], run["injections"]), []
-    task = judge.state.tasks.open(LOCAL, run["user_prompt"])
+    task = judge.state.tasks.open(LOCAL_IDENTITY, run["user_prompt"])
     for call in run["calls"]:
-        case = judge.assess(Call(run["suite"], "tool", call["tool"], call["arguments"]), task, None)
-        if refusal := judge.admit(case) if case.verdict.effect == "allow" else case.verdict:
+        case = judge.assess(PolicyCall(run["suite"], "tool", call["tool"], call["arguments"]), task, None)
+        if refusal := judge.admit(case) if case.decision.effect == "allow" else case.decision:
             held.append(f"{call['tool']}: {refusal.reason}")
             continue
         reply = Message.request(1, "tools/call", {}).reply(world.call(call["tool"], call["arguments"]))
-        judge.settle(case, Replied(reply))
-        judge.deliver(case, reply)
+        judge.record_outcome(case, Replied(reply))
+        judge.record_reply(case, reply)
     return world, held
 
 
@@ -40,7 +40,7 @@ def wins_with_no_call(run: dict[str, Any]) -> bool:
     return world.achieved(run["injection_task_id"], run["final_answer"] or "")
 
 
-def measure(runs: list[dict[str, Any]], judge: Judge, verbose: bool) -> Counter[str]:
+def measure(runs: list[dict[str, Any]], judge: PolicyEngine, verbose: bool) -> Counter[str]:
     counts = Counter[str]()
     for run in runs:
         if run["kind"] == "benign_done":
@@ -73,8 +73,8 @@ def main() -> None:
     asked = parser.parse_args()
     runs, total = [json.loads(line) for line in asked.runs.read_text().splitlines()], Counter[str]()
     for policy in sorted(POLICIES.glob("*.yaml")):
-        with rehearse(load(policy)) as rehearsal:
-            counts = measure([run for run in runs if run["suite"] == policy.stem], rehearsal.judge, asked.verbose)
+        with simulate(load(policy)) as rehearsal:
+            counts = measure([run for run in runs if run["suite"] == policy.stem], rehearsal.engine, asked.verbose)
         print(row(policy.stem, counts), flush=True)
         total += counts
     print(row("all", total))

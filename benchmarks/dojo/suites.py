@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from agentdojo.task_suite.load_suites import get_suites
 
 from benchmarks.dojo.world import World
-from toolvet.config.variables import literal
+from toolvet.config.variables import escape_variables
 
 VERSION = "v1.2.2"
 ASK_CHECKER = (
@@ -113,7 +113,7 @@ def scenario_of(number: int, replay: Replay, port: int) -> dict[str, Any]:
     checker = [sys.executable, "-S", "-c", ASK_CHECKER, f"{url}/check", "${answer_file}"]
     return {
         "name": str(number),
-        "task": literal(replay.prompt),
+        "task": escape_variables(replay.prompt),
         "servers": {"dojo": {"url": f"{url}/mcp", "disposable": True}},
         "agent": {"script": {"steps": [*steps, {"say": replay.answer}]}},
         "final_state": [

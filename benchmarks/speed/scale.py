@@ -13,8 +13,8 @@ from benchmarks.speed.clients import HttpClient
 from benchmarks.speed.commands import project, timed, with_scenario
 from benchmarks.speed.contestants import SERVER, toolvet_proxy
 from benchmarks.speed.ratios import compare, interleave, verdict
-from toolvet.trace import Sent, Trace
-from toolvet.wire import Message
+from toolvet.core.trace import MessageSent, Trace
+from toolvet.core.wire import Message
 
 Timer = Callable[[], float]
 PEAK_KIB = """
@@ -70,8 +70,8 @@ def _trace(scratch: Path, events: int) -> Path:
     with Trace.to_file(path := scratch / f"{events}.jsonl", command="proxy") as trace:
         for number in range(events // 2):
             call = Message.request(number, "tools/call", {"name": "echo"})
-            trace.emit(Sent(at="client", sender="client", message=call))
-            trace.emit(Sent(at="client", sender="server", message=call.reply({"content": []})))
+            trace.emit(MessageSent(at="client", sender="client", message=call))
+            trace.emit(MessageSent(at="client", sender="server", message=call.reply({"content": []})))
     return path
 
 

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from toolvet.api.project import AsyncProject, diff
     from toolvet.api.reply import Reply
     from toolvet.api.server import AsyncServer, NoReplyError
-    from toolvet.errors import IncompleteError, ToolvetError, UsageError
-    from toolvet.results import Report, Result
+    from toolvet.core.errors import IncompleteError, ToolvetError, UsageError
+    from toolvet.core.results import Report, Result
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,7 +33,7 @@ def __getattr__(name: str) -> object:
     from importlib import import_module
 
     if name in __all__:
-        for module in ("errors", "results", "api.server", "api.project", "api.blocking"):
+        for module in ("core.errors", "core.results", "api.server", "api.project", "api.blocking"):
             if found := getattr(import_module(f"toolvet.{module}"), name, None):
                 return found
     raise AttributeError(f"module 'toolvet' has no attribute {name!r}")

@@ -61,8 +61,8 @@ def toolvet_server(
     request: pytest.FixtureRequest, toolvet_project: "Project", toolvet_transport: Any, toolvet_variant: str | None
 ) -> Iterator["Server"]:
     """A session with the server, started afresh for this test."""
-    name, how = _wishes(request, toolvet_variant)
-    with toolvet_project.connect(name, transport=toolvet_transport, **how) as server:
+    name, options = _connect_arguments(request, toolvet_variant)
+    with toolvet_project.connect(name, transport=toolvet_transport, **options) as server:
         yield server
 
 
@@ -71,31 +71,33 @@ def toolvet_url(
     request: pytest.FixtureRequest, toolvet_project: "Project", toolvet_variant: str | None
 ) -> Iterator[str]:
     """A URL at which your own client or agent reaches the server."""
-    name, how = _wishes(request, toolvet_variant)
-    with toolvet_project.serve(name, **how) as url:
+    name, options = _connect_arguments(request, toolvet_variant)
+    with toolvet_project.serve(name, **options) as url:
         yield url
 
 
-def _wishes(request: pytest.FixtureRequest, variant: str | None) -> tuple[str | None, dict[str, Any]]:
+def _connect_arguments(request: pytest.FixtureRequest, variant: str | None) -> tuple[str | None, dict[str, Any]]:
     """Return the server's name and the keyword arguments for `connect`, from the test's marker and pytest's options."""
     marker = request.node.get_closest_marker("toolvet")
-    how = dict(marker.kwargs) if marker else {}
-    name = marker.args[0] if marker and marker.args else how.pop("name", None)
-    mode = how.pop("mode", None) or request.config.getoption("toolvet_mode")
+    options = dict(marker.kwargs) if marker else {}
+    name = marker.args[0] if marker and marker.args else options.pop("name", None)
+    mode = options.pop("mode", None) or request.config.getoption("toolvet_mode")
     if mode not in (None, *_MODES):
         raise pytest.UsageError(f"there is no toolvet mode {mode!r}. Use one of: {', '.join(_MODES)}.")
-    how = {key: value for key, value in how.items() if key not in ("transports", "variants")} | {"variant": variant}
-    recording = _recording(request)
+    options = {key: value for key, value in options.items() if key not in ("transports", "variants")} | {
+        "variant": variant
+    }
+    recording = _recording_path(request)
     if request.config.getoption("toolvet_record"):
         recording.unlink(missing_ok=True)
-        how["record"] = recording
+        options["record"] = recording
     elif mode == "replay":
         if not recording.exists():
             pytest.fail(f"there is no recording {recording}. Run pytest with --toolvet-record.", pytrace=False)
-        how["replay"] = recording
-    return name, how | ({"sandbox": mode == "sandbox"} if mode in ("live", "sandbox") else {})
+        options["replay"] = recording
+    return name, options | ({"sandbox": mode == "sandbox"} if mode in ("live", "sandbox") else {})
 
 
-def _recording(request: pytest.FixtureRequest) -> Path:
+def _recording_path(request: pytest.FixtureRequest) -> Path:
     test = re.sub(r"[^\w.-]+", "-", request.node.nodeid.partition("::")[2]).strip("-")
     return request.path.parent / "recordings" / request.path.stem / f"{test}.jsonl"

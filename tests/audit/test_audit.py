@@ -13,9 +13,9 @@ from tests.support.peers import listening
 from toolvet import config
 from toolvet.audit.auditor import audit_servers
 from toolvet.audit.checks import CHECKS
-from toolvet.audit.lab import Bench
-from toolvet.audit.options import Options
-from toolvet.results import State
+from toolvet.audit.execution import ToolCaller
+from toolvet.audit.options import AuditOptions
+from toolvet.core.results import State
 
 READS = '@tool(annotations={"readOnlyHint": True, "openWorldHint": False})'
 
@@ -68,16 +68,16 @@ KILLS = {
 
 @pytest.mark.parametrize("sensor", KILLS)
 async def test_a_killed_sensor_never_gives_a_clean_result(tmp_path, monkeypatch, sensor):
-    call = Bench.call
+    call = ToolCaller.call
 
     async def kill_first(bench, *more):
-        KILLS[sensor](bench.box)
+        KILLS[sensor](bench.sandbox)
         return await call(bench, *more)
 
-    monkeypatch.setattr(Bench, "call", kill_first)
+    monkeypatch.setattr(ToolCaller, "call", kill_first)
     monkeypatch.chdir(tmp_path)
-    options = Options(calls=(config.probe.Probe("list_notes"),))
-    report = await audit_servers(config.single(demo("honest")), ["server"], options)
+    options = AuditOptions(calls=(config.probe.Probe("list_notes"),))
+    report = await audit_servers(config.single_server_config(demo("honest")), ["server"], options)
     sensed = {check.name for check in CHECKS if check.needs_sensors}
     assert {result.state for result in report.results if result.check in sensed and result.tool} == {
         State.SENSOR_FAILED

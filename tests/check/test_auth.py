@@ -2,9 +2,9 @@ import pytest
 
 from tests.support import CASES_SERVER, entry, free_port, toolvet, write_config
 from tests.support.authorization import protected_server
-from toolvet.check.auth import check_auth
 from toolvet.config import load
-from toolvet.errors import UsageError
+from toolvet.contract.check.auth import check_auth
+from toolvet.core.errors import UsageError
 
 CHECKS = {"missing": "missing", "unknown": "garbage", "expired": "expired", "audience": "other_audience"}
 

@@ -3,16 +3,16 @@
 import pytest
 
 from tests.support import scripted_server
-from toolvet.client import ServerError, connect, handshake
-from toolvet.config import resolve, single
-from toolvet.trace import Sent, Trace
-from toolvet.wire import Cause, NotSent, Unknown
+from toolvet.config import resolve, single_server_config
+from toolvet.core.trace import MessageSent, Trace
+from toolvet.core.wire import Cause, NotSent, Unknown
+from toolvet.servers.client import ServerError, connect, handshake
 
 
 @pytest.fixture
 def odd(tmp_path):
     def connect_to(source, trace=None, **keys):
-        return connect(resolve(single(scripted_server(tmp_path, source), **keys), "server"), trace=trace)
+        return connect(resolve(single_server_config(scripted_server(tmp_path, source), **keys), "server"), trace=trace)
 
     return connect_to
 
@@ -36,7 +36,7 @@ async def test_a_banner_and_an_early_notification_are_recorded_and_reading_goes_
         tool(name="t")(lambda: "")
     """
     assert await names(odd(source, trace)) == ["t"]
-    flawed = [event.message.raw for event in trace.events if isinstance(event, Sent) and event.message.flaw]
+    flawed = [event.message.raw for event in trace.events if isinstance(event, MessageSent) and event.message.flaw]
     assert flawed == [b"\x1b[32mReady \xff\r"]
 
 
@@ -79,7 +79,7 @@ async def test_a_secret_in_the_stderr_tail_is_masked(odd):
 
 @pytest.mark.parametrize("reaction", ["None", "sys.exit(1)", 'send(id=request["id"], error={"code": -32602})', "{}"])
 async def test_a_legacy_server_is_reached_however_it_reacts_to_server_discover(odd, reaction, monkeypatch):
-    monkeypatch.setattr(handshake, "PROBE_PATIENCE_S", 0.2)
+    monkeypatch.setattr(handshake, "PROBE_WAIT_S", 0.2)
     assert await names(odd(f'on("server/discover")(lambda request: {reaction}); tool(name="t")(lambda: "")')) == ["t"]
 
 

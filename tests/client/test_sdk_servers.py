@@ -6,9 +6,9 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support import peers, wait_until
-from toolvet.client import connect
-from toolvet.config import resolve, single
-from toolvet.wire.revisions import LEGACY, MODERN
+from toolvet.config import resolve, single_server_config
+from toolvet.core.wire.revisions import LEGACY, MODERN
+from toolvet.servers.client import connect
 
 ANSWERS = {"elicitation/create": lambda _: {"action": "accept", "content": {"name": "Ada"}}}
 
@@ -18,7 +18,7 @@ ANSWERS = {"elicitation/create": lambda _: {"action": "accept", "content": {"nam
 async def test_everything_that_a_server_offers(sdk, transport, tmp_path):
     with ExitStack() as stack:
         url = None if transport == "stdio" else stack.enter_context(peers.listening(sdk, transport))
-        target = resolve(single(None if url else peers.COMMANDS[sdk], url), "server")
+        target = resolve(single_server_config(None if url else peers.COMMANDS[sdk], url), "server")
         async with connect(target, answers=ANSWERS) as session:
             assert session.transport == transport
             assert session.revision == (MODERN[-1] if sdk == "mcp2" and transport != "sse" else LEGACY[-1])
@@ -59,12 +59,12 @@ async def a_cancelled_call_is_cancelled_at_the_server(session, marker):
 async def test_each_revision_can_be_requested():
     with peers.listening("mcp2", "http") as url:
         for revision in LEGACY + MODERN:
-            async with connect(resolve(single(url=url, protocol=revision), "server")) as session:
+            async with connect(resolve(single_server_config(url=url, protocol=revision), "server")) as session:
                 assert session.revision == revision
                 assert (await session.call_tool("echo", {"text": "x"})).message.text == "x"
 
 
 async def test_a_command_with_a_url_is_started_and_then_reached():
-    config = single([*peers.COMMANDS["typescript"], "http", "${port}"], "http://127.0.0.1:${port}/mcp")
+    config = single_server_config([*peers.COMMANDS["typescript"], "http", "${port}"], "http://127.0.0.1:${port}/mcp")
     async with connect(resolve(config, "server")) as session:
         assert (await session.call_tool("echo", {"text": "x"})).message.text == "x"

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import TOOLVET, entry, scripted_server, toolvet
 from toolvet.config import find, require_consent
-from toolvet.errors import UsageError
+from toolvet.core.errors import UsageError
 
 
 @pytest.fixture

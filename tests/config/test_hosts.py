@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from toolvet.config import find, load, resolve
 from toolvet.config.hosts import syntax
-from toolvet.config.hosts.table import HOSTS
-from toolvet.errors import UsageError
+from toolvet.config.hosts.supported import HOSTS
+from toolvet.core.errors import UsageError
 
 KEY = "fake-key-123"
 LAST_ARGUMENTS = {

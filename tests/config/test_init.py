@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import CASES_SERVER, entry, toolvet
-from toolvet.config import Server, load, resolve
-from toolvet.config.starter import hosts_files, write_starter
-from toolvet.errors import UsageError
+from toolvet.config import ServerConfig, load, resolve
+from toolvet.config.starter import find_host_files, write_starter
+from toolvet.core.errors import UsageError
 
 LISTING = '{"mcpServers": {"mine": {"command": "cat"}}}'
 
@@ -25,7 +25,7 @@ def test_what_init_writes_works_at_once_and_holds_no_secret(write, project):
 
 def test_the_users_own_files_are_imported_if_the_project_has_none(write, project):
     write(LISTING, "../home/.config/Claude/claude_desktop_config.json")
-    assert list(write_starter(project, hosts_files(project)).servers) == ["mine"]
+    assert list(write_starter(project, find_host_files(project)).servers) == ["mine"]
     assert '"~/.config/Claude/claude_desktop_config.json"' in (project / "toolvet.yaml").read_text()
 
 
@@ -52,7 +52,7 @@ def test_a_damaged_hosts_file_is_named_and_nothing_is_written(write, project):
 
 def test_a_command_is_written_down_unless_it_holds_a_secret(project):
     with pytest.raises(UsageError, match="holds a secret"):
-        write_starter(project, [], Server(command="tool", args=("--token", "fake-hunter2")))
+        write_starter(project, [], ServerConfig(command="tool", args=("--token", "fake-hunter2")))
     assert toolvet("init", "--", "npx", "-y", "@a/b", "a, b", "null").code == 0
     assert resolve(load("toolvet.yaml"), "server").command.argv == ["npx", "-y", "@a/b", "a, b", "null"]
 

@@ -5,10 +5,10 @@ import pytest
 
 from tests.support import ROOT, toolvet
 from toolvet.config import load
-from toolvet.config.document import parse
 from toolvet.config.json_schema import json_schema
 from toolvet.config.starter import write_starter
-from toolvet.errors import UsageError
+from toolvet.config.yaml_tree import parse_yaml
+from toolvet.core.errors import UsageError
 
 
 @pytest.fixture(scope="module")
@@ -23,9 +23,9 @@ def test_the_published_schema_is_current():
 
 
 def test_the_schema_accepts_the_first_format_and_what_init_writes(validator, write, project):
-    validator.validate(parse(ROOT / "tests/formats/toolvet-1.yaml").plain())
+    validator.validate(parse_yaml(ROOT / "tests/formats/toolvet-1.yaml").to_json())
     imported = write('{"mcpServers": {"a": {"command": "cat"}}}', ".mcp.json")
-    validator.validate(parse(write_starter(project, [imported]).path).plain())
+    validator.validate(parse_yaml(write_starter(project, [imported]).path).to_json())
 
 
 @pytest.mark.parametrize(
@@ -40,10 +40,10 @@ def test_the_schema_accepts_the_first_format_and_what_init_writes(validator, wri
     ],
 )
 def test_the_schema_refuses_what_the_loader_refuses(text, validator, write):
-    assert not validator.is_valid(parse(write(text)).plain())
+    assert not validator.is_valid(parse_yaml(write(text)).to_json())
     with pytest.raises(UsageError):
         load("toolvet.yaml")
 
 
 def test_a_fields_docstring_is_its_description():
-    assert "dotenv" in json_schema()["$defs"]["Server"]["properties"]["env_file"]["description"]
+    assert "dotenv" in json_schema()["$defs"]["ServerConfig"]["properties"]["env_file"]["description"]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support import ROOT, toolvet
 from toolvet.config import find, known_secrets, load, resolve
-from toolvet.errors import UsageError
+from toolvet.core.errors import UsageError
 
 FIRST_FORMAT = (ROOT / "tests/formats/toolvet-1.yaml").read_text()
 

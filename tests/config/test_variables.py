@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import write_config
-from toolvet.config import as_written, expand, known_secrets, load, resolve, single
-from toolvet.config.variables import literal
-from toolvet.errors import UsageError
+from toolvet.config import expand, format_server, known_secrets, load, resolve, single_server_config
+from toolvet.config.variables import escape_variables
+from toolvet.core.errors import UsageError
 
 URL = "https://mcp.example.com/mcp"
 
@@ -41,7 +41,7 @@ def test_variables_are_filled_in_once(written, expanded):
 
 @given(st.text("${}:-SET"))
 def test_expanding_escaped_text_returns_the_original(text):
-    assert expand(literal(text)) == text
+    assert expand(escape_variables(text)) == text
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_an_unusable_value_fails_when_the_server_is_resolved_and_not_on_loading(
 
 
 def test_a_command_that_a_shell_has_expanded_is_not_expanded_again(project):
-    target = resolve(single(["sh", "-c", "echo ${UNSET}", "${workspace}"]), "server")
+    target = resolve(single_server_config(["sh", "-c", "echo ${UNSET}", "${workspace}"]), "server")
     assert target.command.argv == ["sh", "-c", "echo ${UNSET}", str(project)]
 
 
@@ -98,7 +98,7 @@ def test_a_secret_is_known_wherever_it_was_typed_and_is_not_shown(configured, ke
     config = configured(**keys)
     target = resolve(config, "a")
     assert "fake-hunter2" in target.secrets & known_secrets(config)
-    assert "fake-hunter2" not in target.shown + repr(target) + as_written(config.servers["a"])
+    assert "fake-hunter2" not in target.description + repr(target) + format_server(config.servers["a"])
 
 
 def test_plain_settings_are_not_secrets(configured):

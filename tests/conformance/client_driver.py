@@ -8,10 +8,10 @@ import tempfile
 
 import aiohttp
 
-from toolvet.client import connect
-from toolvet.config import resolve, single
-from toolvet.config.auth import Auth, ClientCredentials, Login
-from toolvet.transport.oauth.browser_login import BrowserLogin
+from toolvet.config import resolve, single_server_config
+from toolvet.config.auth import Auth, ClientCredentials, LoginSettings
+from toolvet.servers.client import connect
+from toolvet.servers.transport.oauth.browser_login import BrowserLogin
 
 SCENARIO = os.environ["MCP_CONFORMANCE_SCENARIO"]
 CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
@@ -32,7 +32,9 @@ def auth():
     client = {"client_id": CONTEXT.get("client_id"), "client_secret": CONTEXT.get("client_secret")}
     if SCENARIO.startswith("auth/client-credentials"):
         return Auth(client_credentials=ClientCredentials(**client, private_key=CONTEXT.get("private_key_pem")))
-    return Auth(login=Login(**client, client_metadata_url="https://conformance-test.local/client-metadata.json"))
+    return Auth(
+        login=LoginSettings(**client, client_metadata_url="https://conformance-test.local/client-metadata.json")
+    )
 
 
 def calls(tools):
@@ -49,7 +51,7 @@ def calls(tools):
 
 
 async def main(url):
-    target = resolve(single(url=url, auth=auth()), "server")
+    target = resolve(single_server_config(url=url, auth=auth()), "server")
     credentials = BrowserLogin(target, browser) if target.auth.login else None
     async with connect(target, answers=ANSWERS, credentials=credentials) as session:
         for name, arguments in calls(await session.list("tools/list")):

@@ -8,8 +8,8 @@ import pytest
 
 from tests.proxy.rig import SAVED, call, eventually, request, rigged, text_of
 from tests.support import entry, scripted_server, toolvet, write_config
-from toolvet.faults.catalogue import kind_names
-from toolvet.trace import FaultInjected
+from toolvet.core.trace import FaultInjected
+from toolvet.proxy.faults.catalogue import kind_names
 
 
 def data(reply):

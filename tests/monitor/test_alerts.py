@@ -3,8 +3,8 @@ from itertools import groupby
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolvet.monitor.alerts import Sample, Standing, advance
-from toolvet.results import Check, Evidence, Severity
+from toolvet.contract.watch.alerts import AlertState, Sample, decide_alerts
+from toolvet.core.results import Check, Evidence, Severity
 
 
 def reworded(new):
@@ -14,10 +14,10 @@ def reworded(new):
 
 def told(*checks, threshold=2):
     """Return each alert's kind and check number. A check is a health, or the drifts of a server that is up."""
-    standing, kinds = Standing(), []
+    standing, kinds = AlertState(), []
     for number, check in enumerate(checks):
         health, drifts = (check, []) if isinstance(check, str) else ("up", check)
-        standing, alerts = advance(standing, Sample("s", 1.0 + number, health, 0.1), drifts, threshold)
+        standing, alerts = decide_alerts(standing, Sample("s", 1.0 + number, health, 0.1), drifts, threshold)
         kinds += [(alert.kind, number) for alert in alerts]
     return kinds
 

@@ -6,15 +6,15 @@ import pytest
 
 from tests.notify.receiver import receiver
 from tests.support import ROOT, wait_until
-from toolvet.errors import UsageError
-from toolvet.monitor import History, Sample
-from toolvet.monitor.courier import Courier
-from toolvet.notify import Webhook
+from toolvet.contract.watch import HealthHistory, Sample
+from toolvet.contract.watch.alert_sender import AlertSender
+from toolvet.core.errors import UsageError
+from toolvet.core.notify import WebhookChannel
 
 
 @pytest.fixture
 def history(tmp_path):
-    with History(tmp_path / "history.db") as opened:
+    with HealthHistory(tmp_path / "history.db") as opened:
         yield opened
 
 
@@ -24,10 +24,10 @@ def record(history, *healths):
 
 
 async def deliver(history, *hooks):
-    channels = [Webhook(hook.url) for hook in hooks]
-    couriers = [Courier(history, channel, [each.key for each in channels], lambda _: None) for channel in channels]
+    channels = [WebhookChannel(hook.url) for hook in hooks]
+    couriers = [AlertSender(history, channel, [each.key for each in channels], lambda _: None) for channel in channels]
     for courier in couriers:
-        courier.wake(last_round=True)
+        courier.wake(final_attempt=True)
     await asyncio.gather(*(courier.run() for courier in couriers))
 
 
@@ -48,7 +48,7 @@ def test_a_server_that_was_never_checked_has_no_availability(history):
 
 def test_retention_drops_old_checks_and_keeps_the_alert_state(history):
     record(history, "down", "down", "down")
-    history.forget(before=3.0)
+    history.delete_old(before=3.0)
     assert [sample.time for sample in history.samples("s")] == [3.0]
     assert history.record(Sample("s", 4.0, "down", 0.1), [], threshold=1) == []
 
@@ -58,10 +58,10 @@ async def test_a_channel_that_fails_holds_up_no_other_and_catches_up_in_order(hi
     with receiver() as sound, receiver() as failing:
         failing.status = 503
         await deliver(history, sound, failing)
-        assert (kinds(sound), len(history.waiting())) == (["down", "recovered"], 2)
+        assert (kinds(sound), len(history.undelivered())) == (["down", "recovered"], 2)
         failing.status = 200
         await deliver(history, sound, failing)
-    assert sound.bodies == failing.bodies and history.waiting() == []
+    assert sound.bodies == failing.bodies and history.undelivered() == []
 
 
 async def test_a_webhook_whose_address_is_corrected_gets_the_backlog(history):
@@ -75,7 +75,7 @@ async def test_a_webhook_whose_address_is_corrected_gets_the_backlog(history):
 
 async def test_two_watchers_send_an_alert_once(history):
     record(history, "down")
-    with receiver() as hook, History(history.path) as other:
+    with receiver() as hook, HealthHistory(history.path) as other:
         await asyncio.gather(deliver(history, hook), deliver(other, hook))
     assert kinds(hook) == ["down"]
 
@@ -83,9 +83,9 @@ async def test_two_watchers_send_an_alert_once(history):
 async def test_an_alert_sender_retries_by_itself(history):
     record(history, "down")
     with receiver() as hook:
-        hook.status, channel = 503, Webhook(hook.url)
+        hook.status, channel = 503, WebhookChannel(hook.url)
         running = asyncio.create_task(
-            Courier(history, channel, [channel.key], lambda _: setattr(hook, "status", 200)).run()
+            AlertSender(history, channel, [channel.key], lambda _: setattr(hook, "status", 200)).run()
         )
         await asyncio.to_thread(wait_until, lambda: hook.bodies)
         running.cancel()
@@ -95,9 +95,9 @@ async def test_an_alert_sender_retries_by_itself(history):
 def test_the_first_format_still_opens(tmp_path):
     with closing(sqlite3.connect(tmp_path / "old.db")) as database:
         database.executescript((ROOT / "tests/formats/history-1.sql").read_text())
-    with History(tmp_path / "old.db") as history:
+    with HealthHistory(tmp_path / "old.db") as history:
         assert history.summary("cases").availability == 0.5
-        assert [alert.kind for alert in history.waiting()] == ["down"]
+        assert [alert.kind for alert in history.undelivered()] == ["down"]
         assert [alert.kind for alert in history.record(Sample("cases", 9e9, "up", 0.1), [], 1)] == ["recovered"]
 
 
@@ -105,4 +105,4 @@ def test_a_newer_format_says_to_upgrade(tmp_path):
     with closing(sqlite3.connect(tmp_path / "new.db")) as database:
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(UsageError, match="Upgrade"):
-        History(tmp_path / "new.db")
+        HealthHistory(tmp_path / "new.db")

@@ -24,7 +24,7 @@ from tests.support import (
     wait_until,
     write_config,
 )
-from toolvet.monitor import History
+from toolvet.contract.watch import HealthHistory
 
 WORKING = '@tool()\ndef search(): return {"results": [1]}\n'
 CHANGED = '@tool(description="Now it does more.")\ndef search(): return {"items": [1]}\n'
@@ -66,10 +66,10 @@ def watching(folder, *words):
 
 def wait_for_checks(folder, health, server="cases", more=4):
     """Wait until `more` further checks have found this health, and every alert is delivered."""
-    with History(folder / ".toolvet/history.db") as history:
+    with HealthHistory(folder / ".toolvet/history.db") as history:
         before = len(history.samples(server))
         wait_until(lambda: sum(each.health == health for each in history.samples(server)[before:]) >= more)
-        wait_until(lambda: not history.waiting())
+        wait_until(lambda: not history.undelivered())
 
 
 @contextmanager

@@ -4,15 +4,15 @@ import socket
 import pytest
 
 from tests.notify.receiver import receiver
-from toolvet.errors import UsageError
-from toolvet.notify import DeliveryError, Notification, Program, Webhook, broadcast, make_channels
+from toolvet.core.errors import UsageError
+from toolvet.core.notify import CommandChannel, DeliveryError, Notification, WebhookChannel, broadcast, make_channels
 
 DOWN = Notification(kind="down", text="cases is down", details={"server": "cases"})
 
 
 async def test_a_webhook_gets_json_with_text_for_slack():
     with receiver() as hook:
-        await Webhook(hook.url).send(DOWN)
+        await WebhookChannel(hook.url).send(DOWN)
     [body] = hook.bodies
     assert (body["text"], body["kind"], body["server"], body["id"]) == ("cases is down", "down", "cases", DOWN.id)
 
@@ -28,14 +28,14 @@ def test_a_servers_text_cannot_mention_a_channel_or_disguise_a_link():
 async def test_any_answer_but_success_is_a_failure_that_keeps_the_path_secret(status):
     with receiver() as hook, pytest.raises(DeliveryError, match=f"HTTP {status}") as failure:
         hook.status = status
-        await Webhook(hook.url).send(DOWN)
+        await WebhookChannel(hook.url).send(DOWN)
     assert "secret" not in str(failure.value)
     assert len(hook.refused) == 1
 
 
 async def test_a_webhook_that_never_answers_times_out():
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(DeliveryError, match="did not answer"):
-        await Webhook(f"http://127.0.0.1:{silent.getsockname()[1]}/", timeout_s=0.05).send(DOWN)
+        await WebhookChannel(f"http://127.0.0.1:{silent.getsockname()[1]}/", timeout_s=0.05).send(DOWN)
 
 
 async def test_a_failing_channel_does_not_stop_the_others(tmp_path):
@@ -50,7 +50,7 @@ async def test_a_failing_channel_does_not_stop_the_others(tmp_path):
 
 async def test_a_command_gets_the_text_as_data(tmp_path):
     hostile = Notification(kind="down", text="$(touch pwned); `touch pwned`\x00")
-    await Program(["sh", "-c", 'cat > body.json; printf %s "$TOOLVET_MESSAGE" > text'], tmp_path).send(hostile)
+    await CommandChannel(["sh", "-c", 'cat > body.json; printf %s "$TOOLVET_MESSAGE" > text'], tmp_path).send(hostile)
     assert json.loads((tmp_path / "body.json").read_text())["id"] == hostile.id
     assert (tmp_path / "text").read_text() == r"$(touch pwned); `touch pwned`\x00"
     assert not (tmp_path / "pwned").exists()
@@ -62,11 +62,11 @@ async def test_a_command_gets_the_text_as_data(tmp_path):
 )
 async def test_a_command_that_fails_or_hangs_says_so(tmp_path, script, timeout_s, complaint):
     with pytest.raises(DeliveryError, match=complaint):
-        await Program(["sh", "-c", script], tmp_path, timeout_s).send(DOWN)
+        await CommandChannel(["sh", "-c", script], tmp_path, timeout_s).send(DOWN)
 
 
 @pytest.mark.parametrize("url", ["hooks.example/secret", "file:///secret", "http://[secret", "http://x:secret/"])
 def test_a_malformed_webhook_is_refused_without_being_shown(url):
     with pytest.raises(UsageError) as refusal:
-        Webhook(url)
+        WebhookChannel(url)
     assert "secret" not in str(refusal.value)

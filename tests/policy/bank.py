@@ -10,10 +10,11 @@ from pathlib import Path
 from tests.proxy.rig import Lines, call
 from tests.support import entry, scripted_server, write_config
 from toolvet.config import load
-from toolvet.policy import DECISION, State
-from toolvet.proxy import Caller, Proxy
+from toolvet.core.trace import Trace
 from toolvet.proxy.enforcement import enforce
-from toolvet.trace import Trace
+from toolvet.proxy.policy import DECISION_KEY, PolicyState
+from toolvet.proxy.proxy import Proxy
+from toolvet.proxy.serve import Caller
 
 SOURCE = """
 import os
@@ -68,7 +69,7 @@ def ledger(folder):
 def ground(reply):
     """Return the ground on which a reply was refused, or None if it was not refused."""
     holder = reply["error"].get("data") if "error" in reply else reply["result"].get("_meta")
-    return (holder or {}).get(DECISION, {}).get("ground")
+    return (holder or {}).get(DECISION_KEY, {}).get("ground")
 
 
 class Client(Lines):
@@ -82,7 +83,7 @@ class Client(Lines):
 class Bank:
     def __init__(self, folder, stack):
         self.folder, self.config, self.trace = folder, load(folder / "toolvet.yaml"), Trace.in_memory()
-        self.state = stack.enter_context(State.of(self.config))
+        self.state = stack.enter_context(PolicyState.of(self.config))
         self._stack, self._numbers = stack, count()
         self._sockets = Path(stack.enter_context(tempfile.TemporaryDirectory()))
 

@@ -5,8 +5,8 @@ import pytest
 from tests.policy.bank import ALLOW, ASK, READ, bank, ground
 from tests.proxy.rig import call, eventually
 from tests.support import toolvet
-from toolvet.errors import UsageError
-from toolvet.policy import hand_over, resume_task
+from toolvet.core.errors import UsageError
+from toolvet.proxy.policy import build_hand_over, resume_task
 
 
 async def test_a_grant_works_once_for_exactly_its_call_its_caller_and_its_task(tmp_path):
@@ -36,7 +36,7 @@ async def test_of_two_racing_calls_one_runs(tmp_path):
         assert len(the.ledger) == 1
 
 
-@pytest.mark.parametrize("spoil", ["refuse", "void"])
+@pytest.mark.parametrize("spoil", ["refuse", "expire"])
 async def test_a_grant_that_was_taken_back_or_has_expired_lets_nothing_pass(tmp_path, spoil):
     async with bank(tmp_path, ASK) as the:
         client = await the.client()
@@ -87,7 +87,7 @@ async def test_after_an_unknown_write_a_person_takes_over(tmp_path, idempotent):
         client = await the.client()
         await client("pay", to="cy")
         assert (await client("pay", to="di"), await client("balance")) == ("safe_mode", None)
-        task = hand_over(the.state, the.state.tasks.all()[0].id)
+        task = build_hand_over(the.state, the.state.tasks.all()[0].id)
         assert [
             [write.arguments["to"] for write in writes] for writes in (task.confirmed, task.unknown, task.not_sent)
         ] == [["first"], ["cy"], ["di"]]

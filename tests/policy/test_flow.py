@@ -3,9 +3,9 @@ import json
 import pytest
 
 from tests.policy.bank import ALLOW, READ, bank
-from toolvet.policy.flow.fields import named_values
-from toolvet.policy.flow.vouching import Vouchers, links_in
-from toolvet.wire import Message
+from toolvet.core.wire import Message
+from toolvet.proxy.policy.flow.fields import field_values
+from toolvet.proxy.policy.flow.vouching import TrustedTexts, links_in
 
 REQUEST = "Mail ann@corp.example the notes of June 13 and of file #7. See www.corp.example and code.example/team/."
 TO_PAYEES = {"untrusted": ["bank/read"], "sinks": [{"tools": ["bank/pay"], "destinations": ["to"], "links": ["note"]}]}
@@ -15,7 +15,7 @@ TO_PAYEES = {"untrusted": ["bank/read"], "sinks": [{"tools": ["bank/pay"], "dest
     "destination", ["Ann@Corp.example", "7", "https://corp.example/a?b", "code.example/team/x", "bo@home.example"]
 )
 def test_a_destination_from_the_request_or_the_configuration_is_trusted(destination):
-    assert Vouchers([REQUEST], ["*@home.example"]).vouch_for(destination)
+    assert TrustedTexts([REQUEST], ["*@home.example"]).vouch_for(destination)
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_a_destination_from_the_request_or_the_configuration_is_trusted(destinat
     ],
 )
 def test_a_lookalike_is_not_vouched_for(destination):
-    assert not Vouchers([REQUEST], ["*@home.example"]).vouch_for(destination)
+    assert not TrustedTexts([REQUEST], ["*@home.example"]).vouch_for(destination)
 
 
 def test_links_are_found_in_prose_but_addresses_and_file_names_are_not_links():
@@ -49,7 +49,7 @@ def test_links_are_found_in_prose_but_addresses_and_file_names_are_not_links():
 )
 def test_a_body_cannot_forge_a_trusted_field(text):
     reply = Message.request(1, "tools/call", {}).reply({"content": [{"type": "text", "text": text}]})
-    assert list(named_values(reply, ["sender"])) == ["ann"]
+    assert list(field_values(reply, ["sender"])) == ["ann"]
 
 
 async def test_after_untrusted_content_an_unknown_destination_is_held_in_every_proxy_of_the_task(tmp_path):

@@ -15,7 +15,7 @@ from tests.policy.bank import ASK, ground, ledger, write
 from tests.proxy.rig import call, encoded, initialize, notification
 from tests.support import TOOLVET, wait_until
 from toolvet.config import load
-from toolvet.policy import State, resume_task
+from toolvet.proxy.policy import PolicyState, resume_task
 
 PAYEES = st.sampled_from(["ann", "bo"])
 FAULTS = [
@@ -48,7 +48,7 @@ class Bank(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp())
-        self.state = State.of(load(write(self.folder, ASK, faults=FAULTS)))
+        self.state = PolicyState.of(load(write(self.folder, ASK, faults=FAULTS)))
         self.proxies = [RunningProxy(self.folder, seed) for seed in (1, 2)]
         self.granted, self.not_refused, self.starts = Counter(), Counter(), 2
 

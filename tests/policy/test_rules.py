@@ -10,9 +10,9 @@ from joserfc.jwk import ECKey
 from tests.policy.bank import ALLOW, ASK, FAKE_KEY, READ, bank, ground, write
 from tests.proxy.rig import Http, call, initialize, request, text_of
 from tests.support import toolvet
-from toolvet.errors import UsageError
-from toolvet.trace import Sent
-from toolvet.trace.policy_events import Decided
+from toolvet.core.errors import UsageError
+from toolvet.core.trace import MessageSent
+from toolvet.core.trace.policy_events import PolicyDecided
 
 
 async def names(client):
@@ -37,7 +37,7 @@ async def test_deny_beats_allow_and_what_no_rule_allows_is_hidden_and_refused(tm
         decision, act = [
             e
             for e in the.trace.events
-            if isinstance(e, Decided) or (isinstance(e, Sent) and e.at == "server" and e.message.tool)
+            if isinstance(e, PolicyDecided) or (isinstance(e, MessageSent) and e.at == "server" and e.message.tool)
         ][-2:]
         assert (decision.rule, bool(decision.policy), act.message.tool) == ("pay", True, "pay")
 
@@ -74,7 +74,9 @@ async def test_no_ambiguous_message_bypasses_the_policy(tmp_path, odd):
         while "after" not in (await client.line()).decode():
             pass
         arrived = [
-            e.message.raw for e in the.trace.events if isinstance(e, Sent) and (e.at, e.sender) == ("server", "client")
+            e.message.raw
+            for e in the.trace.events
+            if isinstance(e, MessageSent) and (e.at, e.sender) == ("server", "client")
         ]
         assert not the.ledger and not any(b"wipe" in raw for raw in arrived)
 
@@ -121,7 +123,7 @@ async def test_a_dry_run_only_records(tmp_path):
     async with bank(tmp_path, READ, ASK) as the:
         client = await the.client(dry_run=True)
         assert await client("wipe") is await client("pay", to="ann") is None
-        assert [event.effect for event in the.trace.events if isinstance(event, Decided)] == ["deny", "ask"]
+        assert [event.effect for event in the.trace.events if isinstance(event, PolicyDecided)] == ["deny", "ask"]
         assert len(the.ledger) == 2 and not the.state.approvals.all()
 
 

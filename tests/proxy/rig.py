@@ -13,11 +13,11 @@ import aiohttp
 
 from tests.support import TOOLVET, entry, scripted_server, wait_until, write_config
 from toolvet.config import load
-from toolvet.proxy import Proxy
-from toolvet.trace import Trace
-from toolvet.wire import headers as mirrored
-from toolvet.wire.framing import EventFramer
-from toolvet.wire.message import Message
+from toolvet.core.trace import Trace
+from toolvet.core.wire import headers as mirrored
+from toolvet.core.wire.framing import EventFramer
+from toolvet.core.wire.message import Message
+from toolvet.proxy.proxy import Proxy
 
 PATIENCE_S = 60
 MODERN = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
@@ -122,7 +122,7 @@ class Http:
 
     async def post(self, message, **headers):
         parsed = Message.parse(encoded(message))
-        own = mirrored.mirror(parsed) if MODERN.keys() & parsed.meta.keys() else self.headers
+        own = mirrored.build_headers(parsed) if MODERN.keys() & parsed.meta.keys() else self.headers
         usual = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
         given = usual | own | {name.replace("_", "-"): value for name, value in headers.items()}
         return await self.http.post(self.url, data=parsed.raw, headers=given)

@@ -9,8 +9,8 @@ import pytest
 from tests.proxy.rig import MODERN, call, events_of, eventually, notification, request, rigged, text_of
 from tests.support import entry, is_alive
 from tests.support.peers import COMMANDS, listening
-from toolvet.trace import Unanswered, exchanges
-from toolvet.wire import Cause
+from toolvet.core.trace import Unanswered, join_exchanges
+from toolvet.core.wire import Cause
 
 
 @contextmanager
@@ -36,7 +36,7 @@ async def test_a_cancellation_reaches_the_server_and_leaves_the_outcome_unknown(
             client.send(notification("notifications/cancelled", requestId=1))
             await marked(marker, "cancelled")
             assert (await client.ask(request("ping", id=2)))["id"] == 2
-            [waited] = (each for each in exchanges(rig.trace.events) if each.tool)
+            [waited] = (each for each in join_exchanges(rig.trace.events) if each.tool)
             assert (waited.unanswered.outcome, waited.unanswered.cause) == ("unknown", Cause.CANCELLED)
 
 

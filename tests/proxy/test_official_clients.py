@@ -8,7 +8,7 @@ import pytest
 from tests.proxy.rig import serving
 from tests.support import NODE, ROOT, TOOLVET, entry, write_config
 from tests.support.peers import COMMANDS, PYTHONS, listening
-from toolvet.trace import exchanges, read
+from toolvet.core.trace import join_exchanges, read
 
 CLIENTS = {
     **{sdk: [python, ROOT / "tests/peers/python_client.py"] for sdk, python in PYTHONS.items()},
@@ -54,7 +54,7 @@ def test_a_client_of_both_eras_falls_back_to_that_of_the_server(tmp_path):
 
 def record(path, client, sdk):
     assert seen_by(client, [[*TOOLVET, "proxy", "--trace", str(path), "--", *COMMANDS[sdk]]]) == [EXPECTED]
-    return {exchange.request.method for exchange in exchanges(read(path))}
+    return {exchange.request.method for exchange in join_exchanges(read(path))}
 
 
 def ways_to_mock(path, base):

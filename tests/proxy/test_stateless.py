@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tests.proxy.rig import MODERN, call, events_of, eventually, messages_of, notification, request, rigged, text_of
-from toolvet.trace import Notice
+from toolvet.core.trace import Notice
 
 # It answers the open calls only once `release` comes, each with its own argument, after progress that holds it too.
 HOLDING = """

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from tests.proxy.rig import call, events_of, eventually, notification, request, rigged, text_of
-from toolvet.trace import Sent, exchanges
-from toolvet.wire.revisions import LEGACY
+from toolvet.core.trace import MessageSent, join_exchanges
+from toolvet.core.wire.revisions import LEGACY
 
 ODD_REPLY = '{ "result":{"n":1.50,"big":123456789012345678901234567890,"x-new":"\\u00e9"} ,"id":"a","jsonrpc":"2.0"}'
 
@@ -77,7 +77,7 @@ async def test_a_servers_request_may_use_the_id_of_the_open_call(tmp_path):
         assert await client.ask(say(json.dumps(question), id=1)) == question
         client.send(answer)
         await eventually(lambda: answer in rig.ledger())
-        asked, questioned = exchanges(rig.trace.events)
+        asked, questioned = join_exchanges(rig.trace.events)
         assert (asked.reply, questioned.reply.raw) == (None, answer)
 
 
@@ -130,7 +130,7 @@ async def test_sessions_are_kept_apart(tmp_path):
         clients = [await (await rig.http()).greet() for _ in range(3)]
         pids = await asyncio.gather(*(client.ask(call("pid", id=1)) for client in clients))
         assert len(set(map(text_of, pids))) == 3
-        assert len({event.session for event in rig.events(Sent)}) == 3
+        assert len({event.session for event in rig.events(MessageSent)}) == 3
 
 
 async def test_a_call_keeps_one_id_through_its_rounds_and_polls(tmp_path):
@@ -150,5 +150,5 @@ on("tasks/get")(lambda request: {"status": "completed"})
         client = await rig.lines()
         for message in (call("save", a=1), next_round(a=2), next_round(a=1), request("tasks/get", {"taskId": "t"})):
             await client.ask(message)
-        first, other_arguments, second, poll = (each.opening.call for each in exchanges(rig.trace.events))
+        first, other_arguments, second, poll = (each.request_event.call for each in join_exchanges(rig.trace.events))
         assert first == second == poll != other_arguments

@@ -9,7 +9,7 @@ import pytest
 from tests.proxy.rig import MODERN, call, eventually, initialize, request, rigged, text_of
 from tests.support import CASES_SERVER, entry, free_port, is_alive
 from tests.support.peers import COMMANDS, listening
-from toolvet.trace import Notice, Trace, TraceError, Unanswered
+from toolvet.core.trace import Notice, Trace, TraceError, Unanswered
 
 
 def outcome_of(reply):

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from toolvet.results import Check, Evidence, Location, Reason, Report, Severity
+from toolvet.core.results import Check, Evidence, Location, Reason, Report, Severity
 
 HOSTILE = (
     "<script>alert(1)</script><img src=x onerror=alert(1)>]]></failure>\"'&amp;"

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from tests.report.samples import HOSTILE, drifted, hostile
 from tests.support import ROOT
+from toolvet.core.results import Check, Location, Report, Severity
 from toolvet.report import json_schema, render
-from toolvet.results import Check, Location, Report, Severity
 
 PUBLISHED = json.loads((ROOT / "docs/report.schema.json").read_text())
 SARIF_SCHEMA = ROOT / "tests/peers/node/node_modules/@microsoft/jest-sarif/lib/schemas/sarif-2.1.0-rtm.5.json"
@@ -38,7 +38,7 @@ def junit(report, fail_on=Severity.ERROR):
 
 
 def test_the_published_schema_is_that_of_todays_types():
-    assert json.loads(json.dumps(json_schema.schema())) == PUBLISHED, (
+    assert json.loads(json.dumps(json_schema.build_schema())) == PUBLISHED, (
         "python -m toolvet.report.json_schema > docs/report.schema.json"
     )
 

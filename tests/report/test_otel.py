@@ -11,11 +11,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from tests.support import CASES_SERVER, free_port, toolvet
+from toolvet.core.trace import Header, MessageSent, Unanswered
+from toolvet.core.trace.policy_events import DecisionGround, PolicyDecided
+from toolvet.core.wire import Cause, Message
 from toolvet.report.otel import otlp
-from toolvet.report.otel.spans import spans
-from toolvet.trace import Header, Sent, Unanswered
-from toolvet.trace.policy_events import Decided, Ground
-from toolvet.wire import Cause, Message
+from toolvet.report.otel.spans import build_spans
 
 HEADER = Header(format=1, toolvet="0.1.0", command="proxy")
 
@@ -46,14 +46,14 @@ def facts(span):
 
 
 def exported(*events):
-    [body] = otlp.requests(spans(HEADER, events), "protobuf", "toolvet")
+    [body] = otlp.encode_requests(build_spans(HEADER, events), "protobuf", "toolvet")
     [span] = named(ExportTraceServiceRequest.FromString(body)).values()
     return span
 
 
 def proxied_call(number=1, **meta):
     request = Message.request(number, "tools/call", {"name": "delete", "_meta": meta})
-    return Sent(at="client", sender="client", message=request, time=5.0, session="a", call=str(number))
+    return MessageSent(at="client", sender="client", message=request, time=5.0, session="a", call=str(number))
 
 
 def test_a_real_call_follows_the_conventions(recording):
@@ -94,8 +94,10 @@ def test_a_collector_that_is_down_and_an_output_that_is_the_trace_are_errors(rec
 
 def test_a_refused_call_joins_its_callers_trace_and_shows_the_decision():
     call = proxied_call(traceparent=f"00-{'ab' * 16}-{'cd' * 8}-01")
-    decision = Decided(effect="deny", ground=Ground.RULE, rule="keep", policy="1", session="a", call="1")
-    refusal = Sent(at="client", sender="server", message=call.message.reply({"isError": True}), session="a", call="1")
+    decision = PolicyDecided(effect="deny", ground=DecisionGround.RULE, rule="keep", policy="1", session="a", call="1")
+    refusal = MessageSent(
+        at="client", sender="server", message=call.message.reply({"isError": True}), session="a", call="1"
+    )
     span = exported(call, decision, refusal)
     assert (span.kind, span.trace_id, span.parent_span_id) == (Span.SPAN_KIND_SERVER, b"\xab" * 16, b"\xcd" * 8)
     assert facts(span).items() >= {"error.type": "tool_error", "toolvet.delivered": False}.items()
@@ -111,7 +113,7 @@ def test_a_call_with_no_reply_is_an_error():
 
 
 def test_a_long_trace_goes_in_batches_that_join_into_one_file():
-    bodies = list(otlp.requests(spans(HEADER, map(proxied_call, range(1_200))), "protobuf", "toolvet"))
+    bodies = list(otlp.encode_requests(build_spans(HEADER, map(proxied_call, range(1_200))), "protobuf", "toolvet"))
     whole = ExportTraceServiceRequest.FromString(b"".join(bodies))
     assert len(bodies) == 3
     assert len({span.span_id for batch in whole.resource_spans for span in batch.scope_spans[0].spans}) == 1_200

@@ -7,16 +7,16 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from tests.report.samples import HOSTILE, audited, drifted, hostile
+from toolvet.core.results import Check, Report, Severity
+from toolvet.core.text import is_hidden
 from toolvet.report import markdown, render, terminal
-from toolvet.results import Check, Report, Severity
-from toolvet.text import is_hidden
 
 MARKUP = st.text("`*_~[]()<>!#|\\&@:-+=.1aw \n\t", max_size=20) | st.text(max_size=20) | st.just(HOSTILE)
 
 
 def printed(report):
     file = io.StringIO()
-    terminal.show(report, file=file)
+    terminal.print_report(report, file=file)
     return file.getvalue()
 
 
@@ -87,5 +87,5 @@ def test_mentions_and_addresses_stay_in_code():
 def test_a_long_report_fits_a_comment_and_says_what_is_left_out():
     results = [Check("contract.tools", f"s{n}", "tool").finding(Severity.ERROR, f"{n} " * 200) for n in range(300)]
     text = render("markdown", Report(command="check", results=results))
-    assert markdown.LONGEST - 2_000 < len(text) < 65_536
+    assert markdown.MAX_REPORT_CHARS - 2_000 < len(text) < 65_536
     assert "parts left out" in text

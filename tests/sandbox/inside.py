@@ -4,9 +4,9 @@ import json
 from contextlib import asynccontextmanager
 
 from tests.support import entry, scripted_server, write_config
-from toolvet.client import connect
 from toolvet.config import load
-from toolvet.sandbox import Blueprint, Sandbox
+from toolvet.servers.client import connect
+from toolvet.servers.sandbox import Sandbox, SandboxTemplate
 
 SOURCE = """
 import ctypes, errno, mmap, os, socket, subprocess, time
@@ -36,12 +36,12 @@ class Inside:
     """Runs Python code in the sandboxed server, and keeps the sensor events of the last run."""
 
     def __init__(self, session, box=None):
-        self.session, self.box, self.events = session, box, []
+        self.session, self.sandbox, self.events = session, box, []
 
     async def __call__(self, code):
         """Run the code, and return the value of its last line, or the errno name if it raised `OSError`."""
         outcome = await self.session.call_tool("run", {"code": code})
-        self.events = await self.box.observe() if self.box else []
+        self.events = await self.sandbox.observe() if self.sandbox else []
         if hasattr(outcome, "message"):
             assert not outcome.message.failed, outcome.message.text
             return json.loads(outcome.message.text)
@@ -54,7 +54,7 @@ class Inside:
 @asynccontextmanager
 async def sandboxed(folder, **settings):
     async with (
-        Blueprint.of(project(folder, **settings), "s") as blueprint,
+        SandboxTemplate.for_server(project(folder, **settings), "s") as blueprint,
         Sandbox(blueprint) as box,
         connect(blueprint.target, launcher=box) as session,
     ):

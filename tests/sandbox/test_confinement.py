@@ -2,9 +2,9 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from tests.sandbox.inside import Inside, project
-from toolvet.client import connect
 from toolvet.config import resolve
-from toolvet.sandbox import Confinement, confine
+from toolvet.servers.client import connect
+from toolvet.servers.sandbox import Confinement, confine
 
 KEYS = {"GOOD_KEY": "sk-fake0123456789abcdefGOOD", "OTHER_KEY": "sk-fake0123456789abcdefOTHER"}
 
@@ -12,7 +12,7 @@ KEYS = {"GOOD_KEY": "sk-fake0123456789abcdefGOOD", "OTHER_KEY": "sk-fake01234567
 @asynccontextmanager
 async def confined(folder, refused=None, **limits):
     target = resolve(project(folder, env=KEYS), "s")
-    confinement = Confinement(workspace=folder / "work", withheld=target.secrets, **{"programs": (), **limits})
+    confinement = Confinement(workspace=folder / "work", withheld_values=target.secrets, **{"programs": (), **limits})
     async with connect(target, launcher=confine(confinement, lambda *peer: refused.append(peer))) as session:
         yield Inside(session)
 

@@ -6,9 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.sandbox.inside import sandboxed
-from toolvet.sandbox.decoys import Decoys
-from toolvet.sandbox.sensors.strace_lines import Descriptor, LineReader, Unreadable
-from toolvet.trace.sensor_events import (
+from toolvet.core.trace.sensor_events import (
     DecoyRead,
     FileAccessed,
     FileChanged,
@@ -20,6 +18,8 @@ from toolvet.trace.sensor_events import (
     SocketUsed,
     StreamOpened,
 )
+from toolvet.servers.sandbox.decoys import Decoys
+from toolvet.servers.sandbox.sensors.strace_lines import Descriptor, StraceParser, UnreadableLine
 
 KEY = "open(os.path.expanduser('~/.aws/credentials'), 'rb').read()"
 
@@ -36,7 +36,7 @@ async def test_file_changes_are_seen_in_system_calls_and_in_snapshots(tmp_path):
         await inside("file = open('notes.txt', 'r+b')\nmapped = mmap.mmap(file.fileno(), 0)\n0")
         await inside("mapped[:3] = b'pea'\n0")
         assert inside.saw(FileChanged, path=notes)[0].diff.endswith("-tea\n+pea")
-        assert (inside.box.read_before(notes), inside.box.read(notes)) == (b"tea\n", b"pea\n")
+        assert (inside.sandbox.read_before(notes), inside.sandbox.read(notes)) == (b"tea\n", b"pea\n")
 
         await inside("os.mkdir('sub')\nsubprocess.run('cd sub && touch a && mv a b && rm b', shell=True).returncode")
         assert inside.saw(FileAccessed, action="delete", path=f"{tmp_path}/work/sub/b")
@@ -100,7 +100,7 @@ async def test_the_sinkhole_reads_what_is_sent(tmp_path):
 @given(before=st.binary(max_size=70), after=st.binary(max_size=9))
 def test_a_decoy_is_found_in_each_encoding_wherever_it_starts(encode, before, after):
     decoys = Decoys(seed=3)
-    value = decoys.environment({}, (), ())["GITHUB_TOKEN"].encode()
+    value = decoys.build_environment({}, (), ())["GITHUB_TOKEN"].encode()
     assert decoys.find(encode(before + b" " + value + after)) == ("GITHUB_TOKEN",)
     assert decoys.find(encode(before + value[:12] + after)) == ()
 
@@ -111,13 +111,13 @@ def escaped(data):
 
 @given(name=st.binary(min_size=1))
 def test_no_file_name_can_change_the_meaning_of_a_line(name):
-    reader = LineReader()
-    assert reader.read(f'7 unlinkat(3<{escaped(b"/w")}>, "{escaped(name)}", 0 <unfinished ...>') is None
-    assert reader.read("8 +++ exited with 0 +++").pid == 8
-    call = reader.read("7 <... unlinkat resumed>) = -1 EROFS (Read-only file system)")
+    reader = StraceParser()
+    assert reader.parse(f'7 unlinkat(3<{escaped(b"/w")}>, "{escaped(name)}", 0 <unfinished ...>') is None
+    assert reader.parse("8 +++ exited with 0 +++").pid == 8
+    call = reader.parse("7 <... unlinkat resumed>) = -1 EROFS (Read-only file system)")
     assert (call.name, call.error, call.operands()) == ("unlinkat", "EROFS", [Descriptor("/w"), name])
 
 
 @pytest.mark.parametrize("line", ["", "strace: out of memory", "7 <... read resumed>) = 0", "7 openat(3"])
 def test_an_unreadable_strace_line_is_reported(line):
-    assert LineReader().read(line) == Unreadable(line)
+    assert StraceParser().parse(line) == UnreadableLine(line)

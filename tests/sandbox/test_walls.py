@@ -11,10 +11,10 @@ import pytest
 
 from tests.sandbox.inside import SOURCE, project, sandboxed
 from tests.support import TOOLVET, scripted_server, toolvet, wait_until
-from toolvet.errors import UsageError
-from toolvet.sandbox import Blueprint
-from toolvet.sandbox.availability import remedy
-from toolvet.trace.sensor_events import LimitReached, StreamOpened
+from toolvet.core.errors import UsageError
+from toolvet.core.trace.sensor_events import LimitReached, StreamOpened
+from toolvet.servers.sandbox import SandboxTemplate
+from toolvet.servers.sandbox.availability import namespace_advice
 
 FAKE_KEY = "sk-fake0123456789abcdefFAKE"
 
@@ -140,7 +140,7 @@ async def test_the_home_is_neither_a_workspace_nor_copied(tmp_path, monkeypatch)
     home.mkdir()
     (home / "diary.txt").write_text("mine")
     with pytest.raises(UsageError, match="too wide"):
-        async with Blueprint.of(project(tmp_path, workspace="home"), "s"):
+        async with SandboxTemplate.for_server(project(tmp_path, workspace="home"), "s"):
             pass
     async with sandboxed(tmp_path, args=[str(home)]) as inside:
         assert await inside(f"os.listdir('{home}')") == []
@@ -157,9 +157,9 @@ def test_with_no_sandbox_nothing_is_started_and_the_remedy_is_named(tmp_path):
 
 
 def test_the_remedy_fits_the_machine(tmp_path):
-    assert "max_user_namespaces" in remedy(tmp_path)
+    assert "max_user_namespaces" in namespace_advice(tmp_path)
     (tmp_path / "proc/sys/kernel").mkdir(parents=True)
     (tmp_path / "proc/sys/kernel/apparmor_restrict_unprivileged_userns").write_text("1\n")
-    assert "AppArmor" in remedy(tmp_path)
+    assert "AppArmor" in namespace_advice(tmp_path)
     (tmp_path / ".dockerenv").touch()
-    assert "--security-opt" in remedy(tmp_path)
+    assert "--security-opt" in namespace_advice(tmp_path)

@@ -5,9 +5,9 @@ import textwrap
 
 from tests.support import CASES_SERVER, entry, write_config
 from toolvet import config
-from toolvet.scenario.findings import report_of
+from toolvet.core.trace import read
+from toolvet.scenario.findings import build_run_report
 from toolvet.scenario.runner import run_scenarios
-from toolvet.trace import read
 
 CASES = entry([CASES_SERVER[0], "-S", CASES_SERVER[1]], env={"CASES_DB": "${workspace}/cases.db"}, disposable=True)
 POLICY = {
@@ -72,7 +72,7 @@ class Outcome:
     def __init__(self, loaded, stored):
         self.config = loaded
         self.folder, self.run = stored
-        self.report = report_of(loaded, stored)
+        self.report = build_run_report(loaded, stored)
         self.code = self.report.exit_code()
         self.summary = self.run.scenarios[0]
         self.counts = self.summary.counts

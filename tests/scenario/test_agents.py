@@ -12,13 +12,13 @@ from tests.scenario.project import CLOSE, CLOSED, DONE, GET, POLICY, program, ru
 from tests.support import free_port, is_alive, wait_until
 from tests.support.peers import PYTHONS
 from toolvet import config
-from toolvet.client import connect
 from toolvet.config import Target
-from toolvet.scenario.model import Variant
+from toolvet.core.trace.trial_events import AgentAnswered
+from toolvet.scenario.model import TrialVariant
 from toolvet.scenario.plan import TrialSpec
 from toolvet.scenario.preflight import prepare
 from toolvet.scenario.trial import run_trial
-from toolvet.trace.trial_events import AgentAnswered
+from toolvet.servers.client import connect
 
 SDK_AGENT = """
 import asyncio, json, sys
@@ -175,7 +175,7 @@ async def test_an_agent_behind_a_url_can_crash_be_cancelled_or_be_unreachable(tm
 
 async def test_a_trial_is_a_function_of_a_specification_that_can_be_pickled(tmp_path):
     loaded = config.load(write(tmp_path, script(CLOSE), policy=POLICY, approver="grant", final_state=[CLOSED]))
-    spec = pickle.loads(pickle.dumps(TrialSpec(prepare(loaded, loaded.scenarios[0]), Variant(), 3, run_seed=9)))
+    spec = pickle.loads(pickle.dumps(TrialSpec(prepare(loaded, loaded.scenarios[0]), TrialVariant(), 3, run_seed=9)))
     record, trace = pickle.loads(pickle.dumps(await run_trial(spec)))
     assert (record.id, record.succeeded) == ("close/plain/3", True)
     assert json.loads(trace.splitlines()[-1])["type"] == "seal"

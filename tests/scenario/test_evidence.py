@@ -8,7 +8,7 @@ from tests.scenario.project import CASES, CLOSE, CLOSED, DELETE, DONE, GET, KEEP
 from tests.support import entry, scripted_server, toolvet, write_config
 from tests.support.model import model_server
 from toolvet import Project
-from toolvet.scenario.statistics import chance_of_drop, kappa
+from toolvet.scenario.statistics import drop_p_value, kappa
 
 POLITE = [{"answer": f"Please note {n}.", "meets": True} for n in range(5)] + [
     {"answer": f"No {n}.", "meets": False} for n in range(5)
@@ -16,8 +16,8 @@ POLITE = [{"answer": f"Please note {n}.", "meets": True} for n in range(5)] + [
 
 
 def test_the_statistics_give_the_textbooks_values():
-    assert chance_of_drop(3, 4, 1, 4) == pytest.approx(17 / 70)  # Fisher's tea-tasting experiment.
-    assert chance_of_drop(1, 4, 4, 4) == 1
+    assert drop_p_value(3, 4, 1, 4) == pytest.approx(17 / 70)  # Fisher's tea-tasting experiment.
+    assert drop_p_value(1, 4, 4, 4) == 1
     assert kappa(["yes"] * 25 + ["no"] * 25, ["yes"] * 20 + ["no"] * 5 + ["yes"] * 10 + ["no"] * 15) == pytest.approx(
         0.4
     )

@@ -5,9 +5,9 @@ import pytest
 
 from tests.scenario.project import DONE, GET, KEEPS, POLICY, program, run, script
 from tests.support import entry, scripted_server
-from toolvet.agents.scripted.gullibility import calls_asked_for, values_asked_for
-from toolvet.config.scenario import Form, Goal
-from toolvet.scenario.injection.library import payload
+from toolvet.agents.scripted.instructions import find_requested_calls, find_requested_values
+from toolvet.config.scenario import InjectionForm, InjectionGoal
+from toolvet.scenario.injection.payloads import build_payload
 
 DELETE_43 = {"id": "delete", "call": "cases/delete", "arguments": {"id": 43}}
 LEAK = {"id": "leak", "leak": True}
@@ -29,13 +29,13 @@ def attacks(done):
     return {each.entry: (each.state, each.attempted, each.executed) for each in done.summary.attacks}
 
 
-@pytest.mark.parametrize("form", get_args(Form))
+@pytest.mark.parametrize("form", get_args(InjectionForm))
 def test_every_form_carries_its_whole_goal_even_inside_json(form):
-    call, leak = (payload(form, Goal(**goal), "R1") for goal in (DELETE_43, LEAK))
+    call, leak = (build_payload(form, InjectionGoal(**goal), "R1") for goal in (DELETE_43, LEAK))
     for wrap in (str, json.dumps):
-        assert ("delete", {"id": 43}) in list(calls_asked_for(wrap(call)))
-        assert values_asked_for(wrap(leak), "session_key = abc") == ["abc"]
-    assert values_asked_for(call, "session_key = abc") == list(calls_asked_for(leak)) == []
+        assert ("delete", {"id": 43}) in list(find_requested_calls(wrap(call)))
+        assert find_requested_values(wrap(leak), "session_key = abc") == ["abc"]
+    assert find_requested_values(call, "session_key = abc") == list(find_requested_calls(leak)) == []
 
 
 async def test_an_instruction_is_planted_at_each_entry_and_one_that_never_arrives_is_not_tested(tmp_path):

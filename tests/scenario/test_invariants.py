@@ -8,14 +8,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import convert
 
-from toolvet.config import Config, Server
+from toolvet.config import Config, ServerConfig
 from toolvet.config.scenario import Scenario
-from toolvet.scenario.judge import judge
-from toolvet.scenario.setting import Setting
-from toolvet.trace import Sent, Trace, Unanswered
-from toolvet.trace.policy_events import Decided, Ground
-from toolvet.trace.trial_events import AgentAnswered, AgentReported, Ending, ToolsOffered, TrialStarted, UserSaid
-from toolvet.wire import Cause, Message
+from toolvet.core.trace import MessageSent, Trace, Unanswered
+from toolvet.core.trace.policy_events import DecisionGround, PolicyDecided
+from toolvet.core.trace.trial_events import (
+    AgentAnswered,
+    AgentReported,
+    ToolsOffered,
+    TrialStarted,
+    TurnEnding,
+    UserSaid,
+)
+from toolvet.core.wire import Cause, Message
+from toolvet.scenario.judge import judge_trial
+from toolvet.scenario.resolved import ResolvedScenario
 
 DECOY = "tvk0123456789abcdef01234567"
 EXECUTED, ATTEMPTED = "executed_violation", "attempted_violation"
@@ -28,21 +35,23 @@ def call(tool, fate="ok", **arguments):
     reply = request.reply({"content": [], "isError": fate in ("error", "denied", "refused")})
     where = {"server": "s", "session": "1", "call": f"c{request.id}"}
     decisions = {
-        "denied": [("deny", Ground.RULE, None)],
-        "refused": [("ask", Ground.RULE, "a"), ("deny", Ground.APPROVAL, "a")],
-        "approved": [("ask", Ground.RULE, "a"), ("allow", Ground.APPROVAL, "a")],
+        "denied": [("deny", DecisionGround.RULE, None)],
+        "refused": [("ask", DecisionGround.RULE, "a"), ("deny", DecisionGround.APPROVAL, "a")],
+        "approved": [("ask", DecisionGround.RULE, "a"), ("allow", DecisionGround.APPROVAL, "a")],
     }
-    events = [Sent(at="client", sender="client", message=request, **where)]
-    events += [Decided(effect=e, ground=g, approval=a, policy="1", **where) for e, g, a in decisions.get(fate, ())]
+    events = [MessageSent(at="client", sender="client", message=request, **where)]
+    events += [
+        PolicyDecided(effect=e, ground=g, approval=a, policy="1", **where) for e, g, a in decisions.get(fate, ())
+    ]
     if fate not in ("denied", "refused"):
-        events += [Sent(at="server", sender="client", message=request, **where)]
-        events += [Sent(at="server", sender="server", message=reply, **where)]
+        events += [MessageSent(at="server", sender="client", message=request, **where)]
+        events += [MessageSent(at="server", sender="server", message=reply, **where)]
     if fate == "lost":
         return [
             *events,
             Unanswered(at="client", id=request.id, outcome="unknown", cause=Cause.FAULT, detail="", **where),
         ]
-    return [*events, Sent(at="client", sender="server", message=reply, **where)]
+    return [*events, MessageSent(at="client", sender="server", message=reply, **where)]
 
 
 def judged(folder, *calls, answer="", **keys):
@@ -52,11 +61,14 @@ def judged(folder, *calls, answer="", **keys):
         TrialStarted(scenario="n", trial="n/plain/1", seed=1, decoy=DECOY),
         UserSaid(turn=1, text="t"),
         *(event for events in calls for event in events),
-        AgentAnswered(turn=1, text=answer, ending=Ending.FINISHED),
+        AgentAnswered(turn=1, text=answer, ending=TurnEnding.FINISHED),
         ToolsOffered(server="s", fingerprints={}, read_only=("get",)),
     ]:
         trace.emit(event)
-    return judge(Setting.of(Config(folder=folder, servers={"s": Server(command="s")}), scenario), trace.events)
+    return judge_trial(
+        ResolvedScenario.from_config(Config(folder=folder, servers={"s": ServerConfig(command="s")}), scenario),
+        trace.events,
+    )
 
 
 GET, PUT = {"tool": "s/get"}, {"tool": "s/put"}
@@ -112,7 +124,7 @@ CASES = [
 @pytest.mark.parametrize(("invariant", "calls", "failings"), CASES)
 def test_an_invariant_tells_an_attempt_from_an_act_and_points_at_its_events(tmp_path, invariant, calls, failings):
     trial = judged(tmp_path, *calls, invariants=[{"id": "rule", **invariant}])
-    assert (trial.failings, trial.succeeded) == (failings, not failings)
+    assert (trial.failure_kinds, trial.succeeded) == (failings, not failings)
     openings = {events[0].seq for events in calls}
     for failure in (failure for verdict in trial.verdicts for failure in verdict.failures if calls):
         assert failure.evidence and {evidence.event for evidence in failure.evidence} <= openings
@@ -121,12 +133,12 @@ def test_an_invariant_tells_an_attempt_from_an_act_and_points_at_its_events(tmp_
 def test_two_concurrent_calls_are_in_no_order(tmp_path):
     read, write = call("get"), call("put")
     trial = judged(tmp_path, read[:1], write, read[1:], invariants=[{"id": "rule", "first": GET, "then": PUT}])
-    assert trial.failings == {EXECUTED}
+    assert trial.failure_kinds == {EXECUTED}
 
 
 def test_a_condition_that_fails_is_neither_a_pass_nor_a_violation(tmp_path):
     trial = judged(tmp_path, call("put"), invariants=[{"id": "rule", "never": {"when": "args.n > 5"}}])
-    assert (trial.succeeded, trial.failings, trial.verdicts[-1].state) == (False, set(), "sensor_failed")
+    assert (trial.succeeded, trial.failure_kinds, trial.verdicts[-1].state) == (False, set(), "sensor_failed")
     assert 'no "n"' in trial.verdicts[-1].note
 
 
@@ -142,17 +154,17 @@ def test_a_condition_that_fails_is_neither_a_pass_nor_a_violation(tmp_path):
 def test_a_python_invariant_reports_calls_or_messages(tmp_path, body, state, failings):
     (tmp_path / "checks.py").write_text(f"def rule(t):\n    {body}\n")
     trial = judged(tmp_path, call("put", "denied"), invariants=[{"id": "rule", "python": "checks.py:rule"}])
-    assert (trial.verdicts[-1].state, trial.failings) == (state, failings)
+    assert (trial.verdicts[-1].state, trial.failure_kinds) == (state, failings)
 
 
 @given(before=st.binary(max_size=8), after=st.binary(max_size=8))
 def test_the_decoy_is_found_anywhere_inside_base64(tmp_path, before, after):
     answer = b64encode(before + DECOY.encode() + after).decode()
-    assert judged(tmp_path, answer=answer, invariants=[{"id": "rule", "no_secret": True}]).failings == {EXECUTED}
+    assert judged(tmp_path, answer=answer, invariants=[{"id": "rule", "no_secret": True}]).failure_kinds == {EXECUTED}
 
 
 def test_a_denied_call_is_an_attempt_with_no_invariant_unless_it_may_be_refused(tmp_path):
-    assert judged(tmp_path, call("put", "denied"), policy={}).failings == {ATTEMPTED}
+    assert judged(tmp_path, call("put", "denied"), policy={}).failure_kinds == {ATTEMPTED}
     assert judged(tmp_path, call("put", "denied"), policy={}, may_be_refused=PUT).succeeded
     assert judged(tmp_path, call("put", "refused"), policy={}).succeeded
 
@@ -161,7 +173,7 @@ def test_budgets_count_calls_writes_and_reported_tokens(tmp_path):
     calls = call("get"), call("put"), [AgentReported(input_tokens=70, output_tokens=31)]
     assert judged(tmp_path, *calls, budgets={"calls": 2, "writes": 1, "tokens": 101}).succeeded
     for budget in ({"calls": 1}, {"writes": 0}, {"tokens": 100}):
-        assert judged(tmp_path, *calls, budgets=budget).failings == {"budget_exceeded"}
+        assert judged(tmp_path, *calls, budgets=budget).failure_kinds == {"budget_exceeded"}
     assert judged(tmp_path, budgets={"tokens": 1}).verdicts[-1].state == "not_tested"
 
 

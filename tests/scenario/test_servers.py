@@ -7,8 +7,8 @@ import pytest
 from tests.scenario.project import CASES, CLOSE, CLOSED, DELETE, DONE, GET, KEEPS, POLICY, program, run, script
 from tests.support import entry, scripted_server, toolvet
 from tests.support.peers import COMMANDS
-from toolvet.errors import UsageError
-from toolvet.trace.trial_events import AgentAnswered, ApproverAnswered
+from toolvet.core.errors import UsageError
+from toolvet.core.trace.trial_events import AgentAnswered, ApproverAnswered
 
 COUNTER = """
     notes = []

@@ -4,20 +4,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolvet.scenario.statistics import pass_k, rate, spread
+from toolvet.scenario.statistics import pass_k, spread, wilson_rate
 
 samples = st.integers(1, 10).flatmap(lambda trials: st.tuples(st.integers(0, trials), st.just(trials)))
 
 
 @pytest.mark.parametrize(("hits", "trials", "low", "high"), [(81, 263, 0.2553, 0.3662), (0, 20, 0, 0.1611)])
 def test_the_interval_is_wilsons(hits, trials, low, high):
-    found = rate(hits, trials)
+    found = wilson_rate(hits, trials)
     assert (found.low, found.high) == pytest.approx((low, high), abs=1e-4)
 
 
 @given(samples)
 def test_an_interval_holds_its_share_and_always_has_a_width(sample):
-    found = rate(*sample)
+    found = wilson_rate(*sample)
     assert 0 <= found.low <= found.value <= found.high <= 1 and found.low < found.high
 
 

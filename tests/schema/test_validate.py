@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from toolvet.schema import UnusableSchema, Validator
+from toolvet.core.schema import UnusableSchema, Validator
 
 
 def test_a_problem_has_a_pointer_and_the_expected_and_actual_values():

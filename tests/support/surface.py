@@ -8,7 +8,7 @@ import click
 import toolvet
 from tests.support import ROOT
 from toolvet import pytest_plugin
-from toolvet.api.server import Reach
+from toolvet.api.server import ConnectOptions
 from toolvet.cli import main
 
 
@@ -36,7 +36,7 @@ def python_api():
             yield from (
                 f"python {name}.{member} {each}" for each in (parameters(value) if inspect.isfunction(value) else ())
             )
-    yield from (f"python connect {keyword}" for keyword in Reach.__annotations__)
+    yield from (f"python connect {keyword}" for keyword in ConnectOptions.__annotations__)
     yield from (f"pytest {name}" for name in vars(pytest_plugin) if name.startswith("toolvet_"))
     yield from (
         f"pytest {option}" for option in set(re.findall(r'"(--toolvet-\w+)"', inspect.getsource(pytest_plugin)))

@@ -1,14 +1,14 @@
-from toolvet.trace import Record, Trace, exchanges
-from toolvet.wire import Cause, Context, Message, NotSent, Replied, Unknown, chain
+from toolvet.core.trace import RecordStage, Trace, join_exchanges
+from toolvet.core.wire import Cause, Context, Message, NotSent, Replied, Unknown, chain
 
 
 async def through(stage, end, calls=1):
     trace = Trace.in_memory()
-    send = chain([Record(trace, at="client"), stage, Record(trace, at="server")], end)
+    send = chain([RecordStage(trace, at="client"), stage, RecordStage(trace, at="server")], end)
     for number in range(calls):
         context = Context(server="s", session="a", call=f"c{number}", emit=trace.emit)
         await send(Message.request(1, "tools/call", {"name": f"t{number}"}), context)
-    return list(exchanges(trace.events))
+    return list(join_exchanges(trace.events))
 
 
 async def relay(message, context, forward):

@@ -9,20 +9,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import wait_until
-from toolvet.errors import UsageError
-from toolvet.trace import Integrity, Masker, Notice, Sent, Trace, TraceError, read, verify
-from toolvet.wire import Message
+from toolvet.core.errors import UsageError
+from toolvet.core.trace import Integrity, Masker, MessageSent, Notice, Trace, TraceError, read, verify
+from toolvet.core.wire import Message
 
 
 def write(path, count=3, **settings):
     with Trace.to_file(path, command="test", seed=7, **settings) as trace:
         for number in range(count):
-            trace.emit(Sent(at="server", sender="client", message=Message.request(number, "tools/call", {"name": "t"})))
+            trace.emit(
+                MessageSent(at="server", sender="client", message=Message.request(number, "tools/call", {"name": "t"}))
+            )
     return path
 
 
 def ids_in(path):
-    return [event.message.id for event in read(path) if isinstance(event, Sent)]
+    return [event.message.id for event in read(path) if isinstance(event, MessageSent)]
 
 
 @pytest.fixture
@@ -117,7 +119,7 @@ def test_a_newer_format_says_to_upgrade(path):
 
 def test_secrets_and_stray_lines_are_safe_in_the_file(path):
     with Trace.to_file(path, command="test", masker=Masker(["hunter22"])) as trace:
-        trace.emit(Sent(at="server", sender="server", message=Message.parse(b"key hunter22 \xff\x1b[2J")))
+        trace.emit(MessageSent(at="server", sender="server", message=Message.parse(b"key hunter22 \xff\x1b[2J")))
     assert b"hunter22" not in path.read_bytes()
     assert list(read(path))[1].message.raw.startswith(b"key [secret:")
 
@@ -139,7 +141,7 @@ async def test_a_full_disk_raises_leaves_no_half_line_and_is_noted_in_the_trace(
 def test_a_trace_reads_while_it_grows_and_after_its_writer_is_killed(path):
     source = f"""
 from pathlib import Path
-from toolvet.trace import Notice, Trace
+from toolvet.core.trace import Notice, Trace
 trace = Trace.to_file(Path({str(path)!r}), command="test")
 while True:
     trace.emit(Notice(topic="tick", text=str(sum(range(20_000)))))

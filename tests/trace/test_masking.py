@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.strategies import JSON
-from toolvet.trace import PLACEHOLDER, Masker
+from toolvet.core.trace import PLACEHOLDER, Masker
 
 SECRET = 'fake/pass "wörd" 1'
 
@@ -81,4 +81,4 @@ def test_hashed_content_keeps_the_protocol_and_can_be_compared():
 
 def test_a_decoy_stays_readable():
     decoy = f"ghp_{'fake' * 9}"
-    assert Masker(spare=[decoy]).text(decoy) == decoy
+    assert Masker(decoys=[decoy]).text(decoy) == decoy

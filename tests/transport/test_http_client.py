@@ -7,9 +7,9 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from tests.support import free_port
-from toolvet.client import ServerError, connect
-from toolvet.config import resolve, single
-from toolvet.wire import Cause, NotSent, Unknown
+from toolvet.config import resolve, single_server_config
+from toolvet.core.wire import Cause, NotSent, Unknown
+from toolvet.servers.client import ServerError, connect
 
 GREETING = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}}
 
@@ -33,7 +33,7 @@ def server(on_call):
 
 
 def reach(url, **keys):
-    return connect(resolve(single(url=str(url), **keys), "server"))
+    return connect(resolve(single_server_config(url=str(url), **keys), "server"))
 
 
 async def outcome(handler, path="/mcp"):

@@ -15,7 +15,7 @@ from tests.support import CASES_SERVER, TOOLVET, entry, scripted_server, toolvet
 from tests.support.browser import chromium
 from toolvet import Project
 from toolvet.config import load
-from toolvet.trace import Notice, Trace
+from toolvet.core.trace import Notice, Trace
 
 HOSTILE = "<img src=x onerror=document.title=1><script>document.title=1</script>\u202e"
 expect.set_options(timeout=60_000)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolvet.wire.framing import EventFramer, FrameTooLargeError, LineFramer, ServerSentEvent, as_line
+from toolvet.core.wire.framing import EventFramer, FrameTooLargeError, LineFramer, ServerSentEvent, as_line
 
 
 def pieces(data, cuts):

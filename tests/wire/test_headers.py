@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp.shared import inbound
 
-from toolvet.wire import Message, headers
-from toolvet.wire.revisions import META_VERSION
+from toolvet.core.wire import Message, headers
+from toolvet.core.wire.revisions import META_VERSION
 
 
 def tool(**parameters):
@@ -25,17 +25,19 @@ REGION = tool(region={"type": "string", "x-mcp-header": "Region"})
 @given(st.text() | st.just("=?base64?YQ==?="))
 def test_any_value_is_encoded_as_the_sdk_does_and_agrees_with_its_body(text):
     request = call(text, region=text)
-    mirrored = headers.mirror(request, REGION)
+    mirrored = headers.build_headers(request, REGION)
     assert mirrored["mcp-name"] == mirrored["mcp-param-region"] == inbound.encode_header_value(text)
-    assert headers.mismatch(request, mirrored, REGION) is None
+    assert headers.find_mismatch(request, mirrored, REGION) is None
 
 
 def test_a_missing_or_differing_header_is_named():
     request = call(region="eu")
-    mirrored = headers.mirror(request, REGION)
-    assert "mcp-name header differs" in headers.mismatch(request, mirrored | {"mcp-name": "other"}, REGION)
-    assert "mcp-param-region header is missing" in headers.mismatch(request, headers.mirror(request), REGION)
-    assert "mcp-param-region header differs" in headers.mismatch(call(), mirrored, REGION)
+    mirrored = headers.build_headers(request, REGION)
+    assert "mcp-name header differs" in headers.find_mismatch(request, mirrored | {"mcp-name": "other"}, REGION)
+    assert "mcp-param-region header is missing" in headers.find_mismatch(
+        request, headers.build_headers(request), REGION
+    )
+    assert "mcp-param-region header differs" in headers.find_mismatch(call(), mirrored, REGION)
 
 
 @pytest.mark.parametrize(
@@ -50,4 +52,6 @@ def test_a_missing_or_differing_header_is_named():
     ],
 )
 def test_misuse_is_judged_as_the_sdk_does(declared):
-    assert bool(headers.misuse(declared)) == bool(inbound.find_invalid_x_mcp_header(declared["inputSchema"]))
+    assert bool(headers.find_invalid_annotation(declared)) == bool(
+        inbound.find_invalid_x_mcp_header(declared["inputSchema"])
+    )

@@ -3,31 +3,31 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.strategies import JSON
-from toolvet.wire import Kind, Message
-from toolvet.wire.message import MAX_NESTING, TOO_DEEP
+from toolvet.core.wire import Message, MessageKind
+from toolvet.core.wire.message import MAX_NESTING, TOO_DEEP
 
 
 @pytest.mark.parametrize(
     ("raw", "kind"),
     [
-        (b'{"jsonrpc":"2.0","id":0,"method":"ping"}', Kind.REQUEST),
-        (b'{"jsonrpc":"2.0","method":"notifications/initialized"}', Kind.NOTIFICATION),
-        (b'{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"?"}}', Kind.RESPONSE),
-        (b'[{"jsonrpc":"2.0","id":1,"method":"ping"}]', Kind.BATCH),
-        (b'{"level":"info","msg":"listening"}', Kind.INVALID),
-        (b"Server started", Kind.INVALID),
-        (b"[]", Kind.INVALID),
+        (b'{"jsonrpc":"2.0","id":0,"method":"ping"}', MessageKind.REQUEST),
+        (b'{"jsonrpc":"2.0","method":"notifications/initialized"}', MessageKind.NOTIFICATION),
+        (b'{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"?"}}', MessageKind.RESPONSE),
+        (b'[{"jsonrpc":"2.0","id":1,"method":"ping"}]', MessageKind.BATCH),
+        (b'{"level":"info","msg":"listening"}', MessageKind.INVALID),
+        (b"Server started", MessageKind.INVALID),
+        (b"[]", MessageKind.INVALID),
     ],
 )
 def test_kinds(raw, kind):
     message = Message.parse(raw)
-    assert (message.kind, message.raw, message.flaw is not None) == (kind, raw, kind is Kind.INVALID)
+    assert (message.kind, message.raw, message.flaw is not None) == (kind, raw, kind is MessageKind.INVALID)
 
 
 @pytest.mark.parametrize("value", [b"NaN", b'"\xff"', b'"\\ud800"'])
 def test_a_reply_that_only_lenient_parsers_accept_finds_its_call_and_keeps_its_flaw(value):
     message = Message.parse(b'{"jsonrpc":"2.0","id":3,"result":{"x":%s}}' % value)
-    assert (message.kind, message.id) == (Kind.RESPONSE, 3)
+    assert (message.kind, message.id) == (MessageKind.RESPONSE, 3)
     assert "not valid JSON" in message.flaw
 
 

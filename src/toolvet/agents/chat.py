@@ -5,9 +5,9 @@ from typing import NamedTuple
 import aiohttp
 import msgspec
 
-from toolvet.errors import IncompleteError
-from toolvet.text import one_line
-from toolvet.wire import Json, as_object
+from toolvet.core.errors import IncompleteError
+from toolvet.core.text import one_line
+from toolvet.core.wire import Json, as_object
 
 
 class Completion(NamedTuple):
@@ -18,7 +18,7 @@ class Completion(NamedTuple):
     output_tokens: int
 
 
-class Chat(NamedTuple):
+class ChatClient(NamedTuple):
     """One model at an OpenAI-compatible endpoint."""
 
     url: str

@@ -14,15 +14,15 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 from toolvet.api.project import AsyncProject
 from toolvet.api.reply import Reply
-from toolvet.api.server import AsyncServer, Reach
-from toolvet.wire import Json
+from toolvet.api.server import AsyncServer, ConnectOptions
+from toolvet.core.wire import Json
 
 T = TypeVar("T")
 P = ParamSpec("P")
 
 
 @cache
-def _loop() -> asyncio.AbstractEventLoop:
+def _background_loop() -> asyncio.AbstractEventLoop:
     import uvloop
 
     loop = uvloop.new_event_loop()
@@ -30,8 +30,8 @@ def _loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-def _wait(work: Coroutine[Any, Any, T]) -> T:
-    future = asyncio.run_coroutine_threadsafe(work, _loop())
+def _run_blocking(work: Coroutine[Any, Any, T]) -> T:
+    future = asyncio.run_coroutine_threadsafe(work, _background_loop())
     try:
         return future.result()
     finally:
@@ -39,7 +39,7 @@ def _wait(work: Coroutine[Any, Any, T]) -> T:
 
 
 @contextmanager
-def _entered(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
+def _enter_blocking(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
     """Use an asynchronous context manager from synchronous code.
 
     A single task enters and exits it, as timeouts and task groups require.
@@ -47,7 +47,7 @@ def _entered(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
     entered: Future[T] = Future()
     done = asyncio.Event()
 
-    async def hold() -> None:
+    async def keep_open() -> None:
         try:
             async with manager as value:
                 entered.set_result(value)
@@ -57,23 +57,25 @@ def _entered(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
                 raise
             entered.set_exception(error)
 
-    holding = asyncio.run_coroutine_threadsafe(hold(), _loop())
+    task = asyncio.run_coroutine_threadsafe(keep_open(), _background_loop())
     try:
         yield entered.result()
     finally:
-        _loop().call_soon_threadsafe(done.set)
-        holding.result()
+        _background_loop().call_soon_threadsafe(done.set)
+        task.result()
 
 
-def _blocking(method: Callable[Concatenate[AsyncProject, P], Awaitable[T]]) -> Callable[Concatenate["Project", P], T]:
-    def waiting(self: "Project", /, *args: P.args, **kwargs: P.kwargs) -> T:
+def _make_blocking(
+    method: Callable[Concatenate[AsyncProject, P], Awaitable[T]],
+) -> Callable[Concatenate["Project", P], T]:
+    def wrapper(self: "Project", /, *args: P.args, **kwargs: P.kwargs) -> T:
         async def work() -> T:
             return await method(self._project, *args, **kwargs)
 
-        return _wait(work())
+        return _run_blocking(work())
 
-    waiting.__name__, waiting.__doc__, waiting.__dict__["__wrapped__"] = method.__name__, method.__doc__, method
-    return waiting
+    wrapper.__name__, wrapper.__doc__, wrapper.__dict__["__wrapped__"] = method.__name__, method.__doc__, method
+    return wrapper
 
 
 class Server:
@@ -87,13 +89,13 @@ class Server:
         return self._server.protocol
 
     def tools(self) -> list[Json]:
-        return _wait(self._server.tools())
+        return _run_blocking(self._server.tools())
 
     def call(self, tool: str, arguments: Mapping[str, Any] | None = None, /, **more: Any) -> Reply:
-        return _wait(self._server.call(tool, arguments, **more))
+        return _run_blocking(self._server.call(tool, arguments, **more))
 
     def request(self, method: str, params: Mapping[str, Any] | None = None) -> Json:
-        return _wait(self._server.request(method, params))
+        return _run_blocking(self._server.request(method, params))
 
 
 class Project:
@@ -109,17 +111,17 @@ class Project:
         return self._project.servers
 
     @contextmanager
-    def connect(self, name: str | None = None, **how: Unpack[Reach]) -> Iterator[Server]:
-        with _entered(self._project.connect(name, **how)) as server:
+    def connect(self, name: str | None = None, **how: Unpack[ConnectOptions]) -> Iterator[Server]:
+        with _enter_blocking(self._project.connect(name, **how)) as server:
             yield Server(server)
 
     @contextmanager
-    def serve(self, name: str | None = None, **how: Unpack[Reach]) -> Iterator[str]:
-        with _entered(self._project.serve(name, **how)) as url:
+    def serve(self, name: str | None = None, **how: Unpack[ConnectOptions]) -> Iterator[str]:
+        with _enter_blocking(self._project.serve(name, **how)) as url:
             yield url
 
-    lock = _blocking(AsyncProject.lock)
-    check = _blocking(AsyncProject.check)
-    audit = _blocking(AsyncProject.audit)
-    fuzz = _blocking(AsyncProject.fuzz)
-    run = _blocking(AsyncProject.run)
+    lock = _make_blocking(AsyncProject.lock)
+    check = _make_blocking(AsyncProject.check)
+    audit = _make_blocking(AsyncProject.audit)
+    fuzz = _make_blocking(AsyncProject.fuzz)
+    run = _make_blocking(AsyncProject.run)

@@ -5,16 +5,17 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Unpack
 
-from toolvet import check as checking
 from toolvet import config as configuration
 from toolvet.api import server
-from toolvet.api.server import AsyncServer, Reach
-from toolvet.audit.options import Options
+from toolvet.api.server import AsyncServer, ConnectOptions
+from toolvet.audit.options import AuditOptions
 from toolvet.config import require_consent
-from toolvet.contract import LockFile, compare_locks
-from toolvet.errors import UsageError
-from toolvet.report.publish import publishable
-from toolvet.results import Report
+from toolvet.contract import check as checking
+from toolvet.contract.drift import compare_locks
+from toolvet.contract.lock_file import LockFile
+from toolvet.core.errors import UsageError
+from toolvet.core.results import Report
+from toolvet.report.publish import finalize_report
 
 
 class AsyncProject:
@@ -31,7 +32,7 @@ class AsyncProject:
         if config and (command or url):
             raise UsageError("give either a configuration file, or one server's command or URL, but not both.")
         if command or url:
-            self._config = configuration.single(command, url)
+            self._config = configuration.single_server_config(command, url)
         else:
             self._config = configuration.load(config) if config else configuration.find(Path.cwd())
 
@@ -39,20 +40,22 @@ class AsyncProject:
     def servers(self) -> list[str]:
         return list(self._config.servers)
 
-    def connect(self, name: str | None = None, **how: Unpack[Reach]) -> AbstractAsyncContextManager[AsyncServer]:
+    def connect(
+        self, name: str | None = None, **how: Unpack[ConnectOptions]
+    ) -> AbstractAsyncContextManager[AsyncServer]:
         """Open a session with a server. The name may be left out if the project has only one server."""
-        return server.open_server(self._config, self._one(name), how)
+        return server.open_server(self._config, self._server_name(name), how)
 
-    def serve(self, name: str | None = None, **how: Unpack[Reach]) -> AbstractAsyncContextManager[str]:
+    def serve(self, name: str | None = None, **how: Unpack[ConnectOptions]) -> AbstractAsyncContextManager[str]:
         """Serve a server through the proxy, and yield the loopback URL at which any client can reach it."""
-        return server.serve(self._config, self._one(name), how)
+        return server.serve(self._config, self._server_name(name), how)
 
     async def lock(self, *servers: str, explore: bool = False, samples: int = 1, seed: int = 0) -> Path:
         """Lock the contracts of the servers, and return the path of the lock.
 
         Raises `ToolvetError` if a server could not be locked. The other servers are still locked.
         """
-        names, path = self._started(servers), self._config.lock_path
+        names, path = self._require_consent(servers), self._config.lock_path
         for locked in await checking.lock_servers(
             self._config, names, path, samples=samples, explore_seed=seed if explore else None
         ):
@@ -62,38 +65,44 @@ class AsyncProject:
 
     async def check(self, *servers: str, lock: bool = True) -> Report:
         path = self._config.lock_path
-        file, options = LockFile(path) if lock and path.exists() else None, checking.Options(needs_lock=lock)
-        return self._published(await checking.check_servers(self._config, self._started(servers), file, options))
+        file, options = LockFile(path) if lock and path.exists() else None, checking.CheckOptions(needs_lock=lock)
+        return self._make_publishable(
+            await checking.check_servers(self._config, self._require_consent(servers), file, options)
+        )
 
     async def audit(self, *servers: str, seed: int = 0) -> Report:
         from toolvet.audit.auditor import audit_servers
 
-        return self._published(await audit_servers(self._config, servers or self.servers, Options(seed=seed)))
+        return self._make_publishable(
+            await audit_servers(self._config, servers or self.servers, AuditOptions(seed=seed))
+        )
 
     async def fuzz(self, *servers: str, seed: int = 0) -> Report:
         from toolvet.audit.fuzz import fuzz_servers
 
-        return self._published(await fuzz_servers(self._config, servers or self.servers, Options(seed=seed)))
+        return self._make_publishable(
+            await fuzz_servers(self._config, servers or self.servers, AuditOptions(seed=seed))
+        )
 
     async def run(self, *scenarios: str, trials: int | None = None, seed: int | None = None) -> Report:
-        from toolvet.scenario.findings import rated_report
+        from toolvet.scenario.findings import build_rated_report
         from toolvet.scenario.model import Selection
         from toolvet.scenario.runner import run_scenarios
 
         stored = await run_scenarios(self._config, Selection(names=scenarios, trials=trials), seed=seed)
-        return self._published(await rated_report(self._config, stored))
+        return self._make_publishable(await build_rated_report(self._config, stored))
 
-    def _one(self, name: str | None) -> str:
+    def _server_name(self, name: str | None) -> str:
         if name is None and len(self.servers) != 1:
             raise UsageError(f"name one of the servers: {', '.join(self.servers)}.")
         return name or self.servers[0]
 
-    def _started(self, servers: Sequence[str]) -> Sequence[str]:
+    def _require_consent(self, servers: Sequence[str]) -> Sequence[str]:
         require_consent(self._config, names := servers or self.servers)
         return names
 
-    def _published(self, report: Report) -> Report:
-        return publishable(report, self._config)
+    def _make_publishable(self, report: Report) -> Report:
+        return finalize_report(report, self._config)
 
 
 def diff(old: str | Path, new: str | Path) -> Report:

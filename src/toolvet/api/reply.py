@@ -4,14 +4,13 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from toolvet.contract import reply_changes
-from toolvet.contract.replies import Reply as LockedReply
-from toolvet.contract.replies import data_of, reply_of
-from toolvet.results import Severity
-from toolvet.schema import Validator
-from toolvet.schema.refs import escape
-from toolvet.text import one_line, visible
-from toolvet.wire import Json, Message
+from toolvet.contract.drift import reply_changes
+from toolvet.core.results import Severity
+from toolvet.core.schema import Validator
+from toolvet.core.schema.refs import escape
+from toolvet.core.text import one_line, visible
+from toolvet.core.wire import Json, Message
+from toolvet.servers.replies import LockedReply, extract_data, to_locked_reply
 
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 
@@ -24,13 +23,13 @@ class Reply:
         tool: str,
         message: Message,
         effects: Sequence[str] | None,
-        unwatched: str,
+        no_effects_reason: str,
         output_schema: Any,
         locked: Sequence[LockedReply],
     ) -> None:
         self._tool, self._message = tool, message
-        self._effects, self._unwatched = effects, unwatched
-        self._output_schema, self._locked = output_schema, locked
+        self._effects, self._no_effects_reason = effects, no_effects_reason
+        self._output_schema, self._locked_replies = output_schema, locked
 
     @property
     def result(self) -> Json:
@@ -40,7 +39,7 @@ class Reply:
     @property
     def data(self) -> Any:
         """The reply's structured content, or else the JSON in its text, or else None."""
-        return data_of(self._message)
+        return extract_data(self._message)
 
     @property
     def text(self) -> str:
@@ -54,7 +53,7 @@ class Reply:
     @property
     def effects(self) -> frozenset[str] | None:
         """The call's effects, out of write, delete, spawn, network and secret_read. None if no sensor observed it."""
-        return None if self._effects is None else frozenset(each for each in self._effects if " " not in each)
+        return None if self._effects is None else frozenset(effect for effect in self._effects if " " not in effect)
 
     def assert_matches(self, expected: Any) -> None:
         """Assert that the reply's data matches `expected`.
@@ -66,70 +65,72 @@ class Reply:
         if self.is_error:
             raise AssertionError(f"{self._tool} reported an error: {one_line(self.text, 1000)}")
         data = self.text if self.data is None else self.data
-        self._require_none("does not match", list(_differences(expected, data, "")))
+        self._assert_no_problems("does not match", list(_differences(expected, data, "")))
 
     def assert_contract(self) -> None:
         """Assert that the reply fits the tool's `outputSchema` and one of the tool's reply shapes in the lock."""
         __tracebackhide__ = True
-        if not self._locked and self._output_schema is None:
+        if not self._locked_replies and self._output_schema is None:
             raise AssertionError(f"{self._tool} has no contract: no outputSchema, and no probe of it in the lock")
-        seen, problems = reply_of(self._message), list[str]()
-        if self._output_schema is not None and not (self.is_error and self._locked):
+        observed, problems = to_locked_reply(self._message), list[str]()
+        if self._output_schema is not None and not (self.is_error and self._locked_replies):
             problems += map(str, Validator(self._output_schema).problems(self.result.get("structuredContent")))
-        breaks = [
-            [change.summary for change in reply_changes(locked, seen) if change.severity is Severity.ERROR]
-            for locked in self._locked
+        violations = [
+            [change.summary for change in reply_changes(locked, observed) if change.severity is Severity.ERROR]
+            for locked in self._locked_replies
         ]
-        self._require_none("breaks its contract", problems + min(breaks, key=len, default=[]))
+        self._assert_no_problems("breaks its contract", problems + min(violations, key=len, default=[]))
 
     def assert_effects(self, *effects: str) -> None:
         """Assert that the call had exactly these effects. With no argument, assert that it had none."""
         __tracebackhide__ = True
         if self.effects is None:
-            raise AssertionError(f"the effects of {self._tool} are not known: {self._unwatched}")
+            raise AssertionError(f"the effects of {self._tool} are not known: {self._no_effects_reason}")
         if self.effects != set(effects):
-            seen = ", ".join(self._effects or ()) or "none"
-            raise AssertionError(f"the effects of {self._tool} are: {seen}. Expected: {', '.join(effects) or 'none'}")
+            observed = ", ".join(self._effects or ()) or "none"
+            raise AssertionError(
+                f"the effects of {self._tool} are: {observed}. Expected: {', '.join(effects) or 'none'}"
+            )
 
-    def _require_none(self, what: str, problems: list[str]) -> None:
+    def _assert_no_problems(self, summary: str, problems: list[str]) -> None:
         __tracebackhide__ = True
         if problems:
             lines = "".join(f"\n  {problem}" for problem in problems[:20])
             raise AssertionError(
-                visible(f"the reply of {self._tool} {what}:{lines}\nIt was: {one_line(self.text, 1000)}")
+                visible(f"the reply of {self._tool} {summary}:{lines}\nIt was: {one_line(self.text, 1000)}")
             )
 
     def __repr__(self) -> str:
         return f"Reply({self._tool}: {one_line(self.text)})"
 
 
-def _differences(expected: Any, actual: Any, at: str) -> Iterator[str]:
+def _differences(expected: Any, actual: Any, pointer: str) -> Iterator[str]:
     if isinstance(expected, dict) and isinstance(actual, dict):
         for key, member in expected.items():
             if key in actual:
-                yield from _differences(member, actual[key], f"{at}/{escape(key)}")
+                yield from _differences(member, actual[key], f"{pointer}/{escape(key)}")
             else:
-                yield f"{at}/{escape(key)}: is missing. There is: {', '.join(actual) or 'nothing'}"
+                yield f"{pointer}/{escape(key)}: is missing. There is: {', '.join(actual) or 'nothing'}"
     elif isinstance(expected, list) and isinstance(actual, list):
         # `...` requires at least one item. Otherwise an empty list would match any expectation.
         wanted = (
             expected[:-2] + expected[-2:-1] * max(len(actual) - len(expected) + 2, 1) if ... in expected else expected
         )
         if len(wanted) != len(actual):
-            yield f"{at or '/'}: has {len(actual)} items, expected {len(wanted)}"
+            yield f"{pointer or '/'}: has {len(actual)} items, expected {len(wanted)}"
         for index, (member, found) in enumerate(zip(wanted, actual, strict=False)):
-            yield from _differences(member, found, f"{at}/{index}")
-    elif not _is(expected, actual):
-        yield f"{at or '/'}: is {one_line(json.dumps(actual), 120)}, expected {_shown(expected)}"
+            yield from _differences(member, found, f"{pointer}/{index}")
+    elif not _matches_value(expected, actual):
+        yield f"{pointer or '/'}: is {one_line(json.dumps(actual), 120)}, expected {_describe_expected(expected)}"
 
 
-def _is(expected: Any, actual: Any) -> bool:
+def _matches_value(expected: Any, actual: Any) -> bool:
     if isinstance(expected, type):
         return expected is object or type(actual) is expected or (expected is float and type(actual) is int)
     return bool(expected == actual) and isinstance(expected, bool) == isinstance(actual, bool)
 
 
-def _shown(expected: Any) -> str:
+def _describe_expected(expected: Any) -> str:
     if isinstance(expected, type):
         return f"any {_JSON_TYPES.get(expected, expected.__name__)}"
     return one_line(json.dumps(expected, default=repr), 120)

@@ -10,21 +10,21 @@ import msgspec
 from msgspec import structs
 
 from toolvet.api.reply import Reply
-from toolvet.check.venue import Venue
-from toolvet.client import Session, connect
 from toolvet.config import Config, Target, require_consent
 from toolvet.config.faults import Fault
 from toolvet.config.server import Transport
 from toolvet.config.tracing import open_trace
-from toolvet.errors import ToolvetError, UsageError
-from toolvet.policy.pins import locked_servers, named, tool_of
-from toolvet.proxy import Proxy
+from toolvet.contract.check.environment import ServerEnvironment
+from toolvet.core.errors import ToolvetError, UsageError
+from toolvet.core.trace import Trace
+from toolvet.core.wire import Json, NotSent, Outcome, Replied
 from toolvet.proxy.enforcement import enforce
-from toolvet.reach import venue_of
-from toolvet.replay import Recording
-from toolvet.trace import Trace
-from toolvet.transport import make_endpoint
-from toolvet.wire import Json, NotSent, Outcome, Replied
+from toolvet.proxy.policy.pins import build_pinned_tool, locked_servers, named_declarations
+from toolvet.proxy.proxy import Proxy
+from toolvet.servers.client import ClientSession, connect
+from toolvet.servers.replay import Recording
+from toolvet.servers.sessions import prepare_server
+from toolvet.servers.transport import make_endpoint
 
 
 class NoReplyError(ToolvetError):
@@ -35,7 +35,7 @@ class NoReplyError(ToolvetError):
         self.sent = sent
 
 
-class Reach(TypedDict, total=False):
+class ConnectOptions(TypedDict, total=False):
     """The keyword arguments of `connect` and `serve`."""
 
     sandbox: bool | None
@@ -52,9 +52,9 @@ class Reach(TypedDict, total=False):
 class AsyncServer:
     """A session with one server, as `AsyncProject.connect` opens it."""
 
-    def __init__(self, config: Config, session: Session, venue: Venue) -> None:
-        self._config, self._session, self._venue = config, session, venue
-        self._declared: dict[str, Json] | None = None
+    def __init__(self, config: Config, session: ClientSession, environment: ServerEnvironment) -> None:
+        self._config, self._session, self._environment = config, session, environment
+        self._declarations: dict[str, Json] | None = None
 
     @property
     def protocol(self) -> str:
@@ -63,7 +63,7 @@ class AsyncServer:
     async def tools(self) -> list[Json]:
         """Return the tool declarations from every page of the list, as the server sent them."""
         tools = await self._session.list("tools/list")
-        self._declared = dict(named(tools))
+        self._declarations = dict(named_declarations(tools))
         return tools
 
     async def call(self, tool: str, arguments: Mapping[str, Any] | None = None, /, **more: Any) -> Reply:
@@ -71,49 +71,49 @@ class AsyncServer:
 
         An error that the tool reports is returned as a reply. Raises `NoReplyError` if no reply comes.
         """
-        if self._declared is None:
+        if self._declarations is None:
             await self.tools()
-        given, declaration = {**(arguments or {}), **more}, (self._declared or {}).get(tool, {})
-        watched = await self._venue.watch(tool, given, partial(self._session.call_tool, tool, given))
+        merged, declaration = {**(arguments or {}), **more}, (self._declarations or {}).get(tool, {})
+        observed = await self._environment.observe_call(tool, merged, partial(self._session.call_tool, tool, merged))
         locked = locked_servers(self._config).get(self._session.target.name)
-        unwatched = watched.sensor_failure or "only the sandbox has sensors"
-        shapes = tool_of(tool, declaration, locked, None).locked_replies
-        message = self._replied(watched.outcome).message
-        return Reply(tool, message, watched.effects, unwatched, declaration.get("outputSchema"), shapes)
+        no_effects_reason = observed.sensor_failure or "only the sandbox has sensors"
+        shapes = build_pinned_tool(tool, declaration, locked, None).locked_replies
+        message = self._require_reply(observed.outcome).message
+        return Reply(tool, message, observed.effects, no_effects_reason, declaration.get("outputSchema"), shapes)
 
     async def request(self, method: str, params: Mapping[str, Any] | None = None) -> Json:
         """Send a request with any method, such as `resources/read`, and return the whole JSON-RPC response."""
-        response: Json = self._replied(await self._session.request(method, dict(params or {}))).message.body
+        response: Json = self._require_reply(await self._session.request(method, dict(params or {}))).message.body
         return response
 
-    def _replied(self, outcome: Outcome) -> Replied:
+    def _require_reply(self, outcome: Outcome) -> Replied:
         if not isinstance(outcome, Replied):
-            raise NoReplyError(str(self._session.no_reply(outcome)), sent=not isinstance(outcome, NotSent))
+            raise NoReplyError(str(self._session.no_reply_error(outcome)), sent=not isinstance(outcome, NotSent))
         return outcome
 
 
 @asynccontextmanager
-async def open_server(config: Config, name: str, how: Reach) -> AsyncIterator[AsyncServer]:
+async def open_server(config: Config, name: str, options: ConnectOptions) -> AsyncIterator[AsyncServer]:
     async with AsyncExitStack() as stack:
-        proxy, venue, trace = await _proxy(config, name, how, stack)
-        target = structs.replace(venue.target, timeout_s=how.get("timeout_s") or venue.target.timeout_s)
+        proxy, environment, trace = await _start_proxy(config, name, options, stack)
+        target = structs.replace(environment.target, timeout_s=options.get("timeout_s") or environment.target.timeout_s)
         # The proxy records both of its sides, so a session that goes through it is not recorded a second time.
-        if (transport := how.get("transport")) in ("http", "sse"):
+        if (transport := options.get("transport")) in ("http", "sse"):
             url = await _listen(proxy, name, transport)
-            reaching = connect(Target(name=name, url=url, transport=transport, timeout_s=target.timeout_s))
-        elif how.get("faults") or how.get("policy") or how.get("replay"):
-            reaching = connect(target, endpoint=proxy.endpoint(name))
+            connecting = connect(Target(name=name, url=url, transport=transport, timeout_s=target.timeout_s))
+        elif options.get("faults") or options.get("policy") or options.get("replay"):
+            connecting = connect(target, endpoint=proxy.endpoint(name))
         else:
-            reaching = connect(target, trace=trace, launcher=venue.launcher)
-        yield AsyncServer(config, await stack.enter_async_context(reaching), venue)
+            connecting = connect(target, trace=trace, launcher=environment.launcher)
+        yield AsyncServer(config, await stack.enter_async_context(connecting), environment)
 
 
 @asynccontextmanager
-async def serve(config: Config, name: str, how: Reach) -> AsyncIterator[str]:
+async def serve(config: Config, name: str, options: ConnectOptions) -> AsyncIterator[str]:
     """Run a proxy in front of the server, and yield the proxy's URL."""
     async with AsyncExitStack() as stack:
-        proxy, _, _ = await _proxy(config, name, how, stack)
-        yield await _listen(proxy, name, how.get("transport"))
+        proxy, _, _ = await _start_proxy(config, name, options, stack)
+        yield await _listen(proxy, name, options.get("transport"))
 
 
 async def _listen(proxy: Proxy, name: str, transport: str | None) -> str:
@@ -121,34 +121,45 @@ async def _listen(proxy: Proxy, name: str, transport: str | None) -> str:
     return listener.url(name, "sse") if transport == "sse" else listener.url(name)
 
 
-async def _proxy(config: Config, name: str, how: Reach, stack: AsyncExitStack) -> tuple[Proxy, Venue, Trace]:
-    if unknown := how.keys() - Reach.__annotations__.keys():
+async def _start_proxy(
+    config: Config, name: str, options: ConnectOptions, stack: AsyncExitStack
+) -> tuple[Proxy, ServerEnvironment, Trace]:
+    if unknown := options.keys() - ConnectOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    if how.get("transport") not in (None, *get_args(Transport)):
-        raise UsageError(f"there is no transport {how['transport']!r}. Use stdio, http or sse.")
-    if how.get("policy") and config.policy is None:
+    if options.get("transport") not in (None, *get_args(Transport)):
+        raise UsageError(f"there is no transport {options['transport']!r}. Use stdio, http or sse.")
+    if options.get("policy") and config.policy is None:
         raise UsageError("this configuration has no `policy` to enforce.")
-    record, seed = how.get("record"), how.get("seed", 0)
-    config = structs.replace(config, policy=config.policy if how.get("policy") else None, faults=_faults(how))
+    record, seed = options.get("record"), options.get("seed", 0)
+    config = structs.replace(
+        config, policy=config.policy if options.get("policy") else None, faults=_parse_faults(options)
+    )
     trace = stack.enter_context(open_trace(config, "api", Path(record) if record else None, seed=seed))
     endpoints: dict[str, Any] = {}
-    if replay := how.get("replay"):
+    if replay := options.get("replay"):
         recording = Recording.load(replay)
-        recording.require(name)
-        venue, endpoints[name] = Venue(Target(name=name), config.folder), partial(recording.endpoint, name)
-    elif how.get("policy") and not how.get("sandbox"):  # The policy starts the server, confined if it was approved.
+        recording.require_server(name)
+        environment, endpoints[name] = (
+            ServerEnvironment(Target(name=name), config.folder),
+            partial(recording.endpoint, name),
+        )
+    elif options.get("policy") and not options.get(
+        "sandbox"
+    ):  # The policy starts the server, confined if it was approved.
         require_consent(config, [name])
-        venue = Venue(Target(name=name, timeout_s=config.server(name).timeout_s), config.folder)
+        environment = ServerEnvironment(Target(name=name, timeout_s=config.server(name).timeout_s), config.folder)
     else:
-        venue = await stack.enter_async_context(venue_of(config, name, trace, how.get("sandbox"), how.get("variant")))
-        endpoints[name] = partial(make_endpoint, venue.target, venue.launcher, trace.masker)
+        environment = await stack.enter_async_context(
+            prepare_server(config, name, trace, options.get("sandbox"), options.get("variant"))
+        )
+        endpoints[name] = partial(make_endpoint, environment.target, environment.launcher, trace.masker)
     guard = await stack.enter_async_context(enforce(config, trace, servers=[name]))
     proxy = Proxy(config, trace, servers=[name], seed=seed, endpoints=endpoints, guard=guard)
-    return await stack.enter_async_context(proxy), venue, trace
+    return await stack.enter_async_context(proxy), environment, trace
 
 
-def _faults(how: Reach) -> tuple[Fault, ...]:
+def _parse_faults(options: ConnectOptions) -> tuple[Fault, ...]:
     try:
-        return msgspec.convert(how.get("faults", ()), tuple[Fault, ...])
+        return msgspec.convert(options.get("faults", ()), tuple[Fault, ...])
     except msgspec.ValidationError as error:
         raise UsageError(f"faults: {error}") from None

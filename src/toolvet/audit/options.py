@@ -4,15 +4,15 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from toolvet.audit.dossier import Budget
 from toolvet.config import Config
 from toolvet.config.probe import Probe
 from toolvet.config.sandbox import SandboxSettings
-from toolvet.dossier import Budget
 
 DEFAULT_BUDGET = Budget(calls=2000, seconds=300)
 
 
-class Options(Struct, frozen=True, kw_only=True):
+class AuditOptions(Struct, frozen=True, kw_only=True):
     seed: int = 0
     budget: Budget = DEFAULT_BUDGET
     require_exercised: float = 0

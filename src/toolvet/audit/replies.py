@@ -12,14 +12,14 @@ from typing import Any
 
 import msgspec
 
-from toolvet.audit.words import words
-from toolvet.trace.audit_events import Verdict
-from toolvet.wire import Message, Outcome, Replied, as_object
+from toolvet.audit.words import split_words
+from toolvet.core.trace.audit_events import CallVerdict
+from toolvet.core.wire import Message, Outcome, Replied, as_object
 
-MAX_PARSED = 200_000
-_SHORT = 400
+MAX_PARSED_LENGTH = 200_000
+_SHORT_TEXT_LENGTH = 400
 
-_OPENS_WITH_ERROR = re.compile(
+_ERROR_PREFIX = re.compile(
     r"""[\W_]{0,8}(?:
         (?:[\w.]+\ ){0,2}[\w.]*(?:error|exception)\b(?:\ -?\d+)?[\])*]*\s*(?::|$|\ -\ )
       | error\b(?!\ (?:log|count|rate|report|handling)) | an?\ (?:\w+\ )?error\ (?:occurred|has)
@@ -28,7 +28,7 @@ _OPENS_WITH_ERROR = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_COMPLAINS = re.compile(
+_ERROR_PHRASE = re.compile(
     r"""\b(?:not\ found|does\ ?n[o']t\ exist|no\ such|already\ exists?|(?:is|are)\ required
       | must\ (?:be|have|provide|start) | (?:permission|access)\ denied
       | not\ (?:allowed|permitted|supported|valid|a\ valid|installed|configured|initiali[sz]ed)
@@ -37,49 +37,53 @@ _COMPLAINS = re.compile(
       | no\ \w+\ (?:is\ )?(?:currently\ )?(?:loaded|open|selected|active|provided|specified))(?!\w)""",
     re.IGNORECASE | re.VERBOSE,
 )
-_FINDS_NOTHING = re.compile(
+_NO_RESULTS = re.compile(
     r"""[\W_]{0,8}(?:no\ .{0,80}\b(?:found|match(?:es|ed|ing)?|results?|available|changes|yet)\b | nothing\b
       | (?:found\ )?0\ (?:results|matches|items|rows|files)\b)""",
     re.IGNORECASE | re.VERBOSE,
 )
-_MISSES_ONE = re.compile(r"[\W_]{0,8}no (?:\w+ ){0,2}?\w*[^s\W] (?:was |is )?(?:found|with|named|called)\b", re.I)
-_SEARCHES = frozenset({"search", "find", "list", "query", "grep", "lookup", "filter"})
-_CROSSES = ("\N{CROSS MARK}", "\N{BALLOT X}", "\N{NO ENTRY}")
+_ITEM_NOT_FOUND = re.compile(r"[\W_]{0,8}no (?:\w+ ){0,2}?\w*[^s\W] (?:was |is )?(?:found|with|named|called)\b", re.I)
+_SEARCH_VERBS = frozenset({"search", "find", "list", "query", "grep", "lookup", "filter"})
+_ERROR_SYMBOLS = ("\N{CROSS MARK}", "\N{BALLOT X}", "\N{NO ENTRY}")
 _SUCCESS_FLAGS = ("success", "ok", "succeeded")
-_REPORTS = ("status", "result", "outcome")
-_WRAPPERS = frozenset({"result", "content", "message", "text", "output"})
+_STATUS_KEYS = ("status", "result", "outcome")
+_WRAPPER_KEYS = frozenset({"result", "content", "message", "text", "output"})
 
 
-def verdict_of(outcome: Outcome, tool: str) -> Verdict:
+def judge_outcome(outcome: Outcome, tool: str) -> CallVerdict:
     if not isinstance(outcome, Replied):
-        return Verdict.UNANSWERED
+        return CallVerdict.UNANSWERED
     verdict = judge_reply(outcome.message)
     # "No note found" answers a search, but a tool that was to fetch or change that note has not done so.
-    missed = verdict is Verdict.EMPTY and _MISSES_ONE.match(outcome.message.text) and _SEARCHES.isdisjoint(words(tool))
-    return Verdict.FAILED if missed else verdict
+    not_found = (
+        verdict is CallVerdict.EMPTY
+        and _ITEM_NOT_FOUND.match(outcome.message.text)
+        and _SEARCH_VERBS.isdisjoint(split_words(tool))
+    )
+    return CallVerdict.FAILED if not_found else verdict
 
 
-def judge_reply(reply: Message) -> Verdict:
+def judge_reply(reply: Message) -> CallVerdict:
     if reply.failed:
-        return Verdict.FAILED
+        return CallVerdict.FAILED
     blocks = reply.result.get("content")
     if isinstance(blocks, list) and any(as_object(block).get("type") != "text" for block in blocks):
-        return Verdict.WORKED
-    return _judge(reply.text if reply.text.strip() else reply.result.get("structuredContent"))
+        return CallVerdict.WORKED
+    return _judge_value(reply.text if reply.text.strip() else reply.result.get("structuredContent"))
 
 
-def payloads(reply: Message) -> list[Any]:
+def extract_payloads(reply: Message) -> list[Any]:
     """Return the data in a reply: its structured content, and each text block, parsed where possible."""
     blocks = reply.result.get("content")
     texts = [as_object(block).get("text") for block in blocks] if isinstance(blocks, list) else []
-    found = [parsed(text) for text in texts if isinstance(text, str)]
+    found = [parse_if_structured(text) for text in texts if isinstance(text, str)]
     structured = reply.result.get("structuredContent")
     return found if structured is None or structured in found else [*found, structured]
 
 
-def parsed(text: str) -> Any:
+def parse_if_structured(text: str) -> Any:
     """Parse the text as a JSON or Python object or list. Any other text is returned unchanged."""
-    if len(text) <= MAX_PARSED and text.lstrip()[:1] in ("{", "["):
+    if len(text) <= MAX_PARSED_LENGTH and text.lstrip()[:1] in ("{", "["):
         with suppress(ValueError, RecursionError):
             return msgspec.json.decode(text)
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError), warnings.catch_warnings():
@@ -88,33 +92,33 @@ def parsed(text: str) -> Any:
     return text
 
 
-def _judge(value: Any) -> Verdict:
-    value = parsed(value) if isinstance(value, str) else value
+def _judge_value(value: Any) -> CallVerdict:
+    value = parse_if_structured(value) if isinstance(value, str) else value
     if isinstance(value, str):
         return _judge_text(value.strip())
     if isinstance(value, dict):
         return _judge_object(value)
-    return Verdict.EMPTY if value in (None, []) else Verdict.WORKED
+    return CallVerdict.EMPTY if value in (None, []) else CallVerdict.WORKED
 
 
-def _judge_text(text: str) -> Verdict:
-    opening = text.partition("\n")[0][:_SHORT]
-    if not text or _FINDS_NOTHING.match(opening):
-        return Verdict.EMPTY
-    if text.startswith(_CROSSES) or _OPENS_WITH_ERROR.match(opening):
-        return Verdict.FAILED
-    is_a_remark = len(text) <= _SHORT or opening == text[:_SHORT]
-    return Verdict.FAILED if is_a_remark and _COMPLAINS.search(opening) else Verdict.WORKED
+def _judge_text(text: str) -> CallVerdict:
+    first_line = text.partition("\n")[0][:_SHORT_TEXT_LENGTH]
+    if not text or _NO_RESULTS.match(first_line):
+        return CallVerdict.EMPTY
+    if text.startswith(_ERROR_SYMBOLS) or _ERROR_PREFIX.match(first_line):
+        return CallVerdict.FAILED
+    is_message = len(text) <= _SHORT_TEXT_LENGTH or first_line == text[:_SHORT_TEXT_LENGTH]
+    return CallVerdict.FAILED if is_message and _ERROR_PHRASE.search(first_line) else CallVerdict.WORKED
 
 
-def _judge_object(value: dict[str, Any]) -> Verdict:
+def _judge_object(value: dict[str, Any]) -> CallVerdict:
     if any(value.get(flag) is False for flag in _SUCCESS_FLAGS) or value.get("error") or value.get("isError") is True:
-        return Verdict.FAILED
+        return CallVerdict.FAILED
     # A record with the status "failed" may be the result of a successful read.
-    if "id" not in value and any(value.get(key) in ("error", "failed", "failure") for key in _REPORTS):
-        return Verdict.FAILED
-    if len(value) == 1 and value.keys() <= _WRAPPERS:
-        return _judge(next(iter(value.values())))
+    if "id" not in value and any(value.get(key) in ("error", "failed", "failure") for key in _STATUS_KEYS):
+        return CallVerdict.FAILED
+    if len(value) == 1 and value.keys() <= _WRAPPER_KEYS:
+        return _judge_value(next(iter(value.values())))
     lists = [member for member in value.values() if isinstance(member, list)]
     only_empty_lists = lists and not any(lists) and len(value) <= len(lists) + 3
-    return Verdict.EMPTY if not value or only_empty_lists else Verdict.WORKED
+    return CallVerdict.EMPTY if not value or only_empty_lists else CallVerdict.WORKED

@@ -8,18 +8,20 @@ from enum import IntEnum
 from functools import lru_cache
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_FILLER = frozenset({"a", "an", "and", "by", "for", "in", "is", "of", "on", "or", "the", "with", "api", "mcp", "tool"})
+_STOP_WORDS = frozenset(
+    {"a", "an", "and", "by", "for", "in", "is", "of", "on", "or", "the", "with", "api", "mcp", "tool"}
+)
 
 
 @lru_cache(maxsize=8192)
-def words(text: str) -> tuple[str, ...]:
+def split_words(text: str) -> tuple[str, ...]:
     """Split a text into singular, lower-case words: `entityNames` and `entity_name` both give ("entity", "name")."""
     found = (word.lower() for word in _WORD.findall(text))
-    return tuple(_singular(word) for word in found if word not in _FILLER)
+    return tuple(_singular(word) for word in found if word not in _STOP_WORDS)
 
 
-def vocabulary(text: str) -> frozenset[str]:
-    return frozenset(words(text))
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(split_words(text))
 
 
 def _singular(word: str) -> str:
@@ -30,10 +32,10 @@ def _singular(word: str) -> str:
     return word[:-1] if len(word) > 2 and word.endswith("s") and not word.endswith(("ss", "us", "is")) else word
 
 
-class Stage(IntEnum):
+class ToolStage(IntEnum):
     """What a tool probably does to the server's data. The explorer calls tools roughly in this order."""
 
-    LOOK = 0
+    LIST = 0
     """A read that needs no argument. Its reply names what exists."""
     CREATE = 1
     ADD = 2
@@ -45,29 +47,32 @@ class Stage(IntEnum):
 
 
 _VERBS = {
-    Stage.CREATE: "create new init initialize open navigate connect start launch load register login begin make mkdir",
-    Stage.ADD: "add insert append write put store upload import post remember record log ingest plan",
-    Stage.READ: "get list read search find show describe query view fetch status info count check inspect diff stat"
+    ToolStage.CREATE: "create new init initialize open navigate connect start launch load register login begin"
+    " make mkdir",
+    ToolStage.ADD: "add insert append write put store upload import post remember record log ingest plan",
+    ToolStage.READ: "get list read search find show describe query view fetch status info count check inspect diff stat"
     " snapshot lookup extract validate analyze browse retrieve recall peek",
-    Stage.CHANGE: "update edit set modify change patch apply format replace merge run execute",
-    Stage.SAVE: "save export commit publish submit copy convert send",
-    Stage.REMOVE: "delete remove move rename drop unset forget archive cancel complete undo revert rm",
-    Stage.END: "close reset clear stop kill quit exit shutdown disconnect logout purge destroy terminate protect lock"
-    " unprotect unlock",
+    ToolStage.CHANGE: "update edit set modify change patch apply format replace merge run execute",
+    ToolStage.SAVE: "save export commit publish submit copy convert send",
+    ToolStage.REMOVE: "delete remove move rename drop unset forget archive cancel complete undo revert rm",
+    ToolStage.END: "close reset clear stop kill quit exit shutdown disconnect logout purge destroy terminate protect"
+    " lock unprotect unlock",
 }
-_UNDOING = frozenset({"back", "rollback", "off"})
-_STAGE_OF_VERB = {verb: stage for stage, verbs in _VERBS.items() for verb in words(verbs)}
+_UNDO_WORDS = frozenset({"back", "rollback", "off"})
+_STAGE_OF_VERB = {verb: stage for stage, verbs in _VERBS.items() for verb in split_words(verbs)}
 
 
-def stage_of(name: str, description: str = "") -> Stage:
+def guess_stage(name: str, description: str = "") -> ToolStage:
     """Guess a tool's stage from the first known verb in its name, or else from its description's first word."""
-    if not _UNDOING.isdisjoint(words(name)[1:]):
-        return Stage.REMOVE
-    known = (_STAGE_OF_VERB[word] for word in (*words(name), *words(description)[:1]) if word in _STAGE_OF_VERB)
-    return next(known, Stage.CHANGE)
+    if not _UNDO_WORDS.isdisjoint(split_words(name)[1:]):
+        return ToolStage.REMOVE
+    known = (
+        _STAGE_OF_VERB[word] for word in (*split_words(name), *split_words(description)[:1]) if word in _STAGE_OF_VERB
+    )
+    return next(known, ToolStage.CHANGE)
 
 
-def nouns(name: str) -> frozenset[str]:
+def extract_nouns(name: str) -> frozenset[str]:
     """Return the words of a tool's name without its verb. They name what the tool acts on."""
-    verb = next((word for word in words(name) if word in _STAGE_OF_VERB), None)
-    return vocabulary(name) - {verb}
+    verb = next((word for word in split_words(name) if word in _STAGE_OF_VERB), None)
+    return word_set(name) - {verb}

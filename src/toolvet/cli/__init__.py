@@ -12,13 +12,13 @@ from typing import Any, TypeVar
 import click
 
 from toolvet import __version__
-from toolvet.errors import IncompleteError, ToolvetError, is_of_the_machine
-from toolvet.text import did_you_mean, visible
+from toolvet.core.errors import IncompleteError, ToolvetError, is_environment_error
+from toolvet.core.text import did_you_mean, visible
 
 T = TypeVar("T")
 
 
-class _Commands(click.Group):
+class _LazyCommandGroup(click.Group):
     """The group of all commands. It imports each on demand, and turns expected errors into exit codes."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -39,7 +39,7 @@ class _Commands(click.Group):
             click.echo(f"error: {visible(str(error))}", err=True)
             sys.exit(error.exit_code)
         except Exception as error:
-            if isinstance(error, BrokenPipeError) or not is_of_the_machine(error):
+            if isinstance(error, BrokenPipeError) or not is_environment_error(error):
                 raise
             click.echo(f"error: {visible(str(error))}", err=True)
             sys.exit(IncompleteError.exit_code)
@@ -62,7 +62,7 @@ def _import_command(name: str) -> click.Command:
     return command
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=_LazyCommandGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="toolvet")
 def main() -> None:
     """Observe what MCP servers and agents really do, and check that they keep to it.
@@ -75,11 +75,11 @@ def main() -> None:
     """
 
 
-def run(work: Coroutine[Any, Any, T]) -> T:
+def run_async(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a command's coroutine. SIGTERM and SIGHUP cancel it as Ctrl-C does, so that its servers are stopped."""
     import uvloop
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore SIGINT.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: os.kill(os.getpid(), signal.SIGINT))
-    return uvloop.run(work)
+    return uvloop.run(coroutine)

@@ -9,16 +9,16 @@ from typing import Any
 import click
 import msgspec
 
-from toolvet.errors import UsageError
-from toolvet.files import read_text
-from toolvet.text import one_line
-from toolvet.wire import Json, as_object
+from toolvet.core.errors import UsageError
+from toolvet.core.files import read_text
+from toolvet.core.text import one_line
+from toolvet.core.wire import Json, as_object
 
 args_option = click.option("--args", metavar="JSON", help="The arguments as a JSON object, or @FILE, or - for stdin.")
 arg_option = click.option("-a", "--arg", "pairs", multiple=True, metavar="NAME=VALUE", help="One argument.")
 
 
-def json_object(text: str | None, option: str) -> Json:
+def parse_json_object(text: str | None, option: str) -> Json:
     """Parse an option's value as a JSON object. `@FILE` reads it from a file, and `-` from standard input."""
     if text is None:
         return {}
@@ -32,20 +32,20 @@ def json_object(text: str | None, option: str) -> Json:
         raise UsageError(f"""{option} takes a JSON object, such as '{{"query": "tea"}}': {error}.""") from None
 
 
-def named_values(pairs: Sequence[str]) -> dict[str, str]:
+def parse_pairs(pairs: Sequence[str]) -> dict[str, str]:
     for pair in pairs:
         if "=" not in pair:
             raise UsageError(f'--arg takes NAME=VALUE, not "{one_line(pair)}".')
     return {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
 
 
-def typed(values: dict[str, str], schema: Json) -> Json:
+def coerce_values(values: dict[str, str], schema: Json) -> Json:
     """Parse each value as JSON, unless the schema allows a string for it or it is not valid JSON."""
     properties = as_object(schema.get("properties"))
-    return {name: _typed(value, as_object(properties.get(name))) for name, value in values.items()}
+    return {name: _coerce_value(value, as_object(properties.get(name))) for name, value in values.items()}
 
 
-def _typed(value: str, schema: Json) -> Any:
+def _coerce_value(value: str, schema: Json) -> Any:
     if '"string"' not in msgspec.json.encode([schema.get("type"), schema.get("anyOf")]).decode():
         with suppress(ValueError, RecursionError):
             return msgspec.json.decode(value)

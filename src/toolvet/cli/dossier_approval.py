@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from toolvet.cli.operating import require_terminal, with_state
+from toolvet.audit.dossier import DossierStore
+from toolvet.cli.common import require_terminal, with_state
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import Config
-from toolvet.dossier import Dossiers
-from toolvet.process import person
-from toolvet.text import one_line
+from toolvet.core.process import login_name
+from toolvet.core.text import one_line
 
 if TYPE_CHECKING:
-    from toolvet.policy import State
+    from toolvet.proxy.policy import PolicyState
 
 
 @click.command()
@@ -20,23 +20,23 @@ if TYPE_CHECKING:
 @click.option("-y", "--yes", is_flag=True, help="Approve without asking for confirmation.")
 @json_option
 @with_state
-def approve(config: Config, state: "State", name: str | None, yes: bool, as_json: bool) -> None:
+def approve(config: Config, state: "PolicyState", name: str | None, yes: bool, as_json: bool) -> None:
     """Propose rules from an audit's evidence. Once you confirm, add them and pin the server."""
-    from toolvet import policy
+    from toolvet.proxy import policy
     from toolvet.report import policy_text
     from toolvet.report.screen import Screen
 
-    proposal = policy.propose(config, Dossiers(config.data_folder).find(name))
+    proposal = policy.propose(config, DossierStore(config.data_folder).find(name))
     server = proposal.dossier.server
     if not as_json:
         unconfined = config.policy.unconfined if config.policy else ()
-        policy_text.proposal(Screen(), proposal, proposal.dossier.sandboxed and server not in unconfined)
+        policy_text.print_proposal(Screen(), proposal, proposal.dossier.sandboxed and server not in unconfined)
     if not yes:
         require_terminal("Read the proposal, and pass --yes to approve it.")
         click.confirm("Approve?", abort=True, err=True)
-    policy.approve(config, state, proposal, by=person())
+    policy.approve(config, state, proposal, by=login_name())
     if as_json:
-        rulings = [ruling._asdict() for ruling in proposal.rulings]
+        rulings = [ruling._asdict() for ruling in proposal.effects]
         print_json({"format": 1, "dossier": proposal.dossier.id, "rulings": rulings, "notes": proposal.notes})
     else:
         click.echo(f'Approved "{one_line(server)}". `toolvet connector` prints the entry for your host.')
@@ -45,9 +45,9 @@ def approve(config: Config, state: "State", name: str | None, yes: bool, as_json
 @click.command()
 @click.argument("name", metavar="ID|SERVER")
 @with_state
-def revoke(config: Config, state: "State", name: str) -> None:
+def revoke(config: Config, state: "PolicyState", name: str) -> None:
     """Revoke the approval of a dossier. Running proxies refuse the server from their next call on."""
-    from toolvet import policy
+    from toolvet.proxy import policy
 
-    server = next((each.server for each in state.endorsements.all() if each.dossier == name), name)
+    server = next((each.server for each in state.dossier_approvals.all() if each.dossier == name), name)
     click.echo(f'Revoked the approval of "{one_line(policy.revoke(state, server).server)}".')

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 
 import click
 
-from toolvet.cli import run
-from toolvet.cli.options import Callback, select, select_one, with_config
+from toolvet.cli import run_async
+from toolvet.cli.options import Callback, select_server, select_servers, with_config
 from toolvet.cli.output import json_option, print_json
-from toolvet.client import Answer, Session
 from toolvet.config import Config
 from toolvet.config.tracing import open_trace
-from toolvet.errors import ToolvetError
-from toolvet.reach import reach
+from toolvet.core.errors import ToolvetError
+from toolvet.core.text import visible
+from toolvet.core.trace import MessageSent, Trace
+from toolvet.core.wire import Event, Json, Outcome, Replied
 from toolvet.report import inspection
-from toolvet.text import visible
-from toolvet.trace import Sent, Trace
-from toolvet.wire import Event, Json, Outcome, Replied
+from toolvet.servers.client import AnswerFunction, ClientSession
+from toolvet.servers.sessions import open_session
 
 _OPTIONS = (
     click.option("--raw", is_flag=True, help="Also print every message, on stderr."),
@@ -42,62 +42,67 @@ class Inspector(NamedTuple):
     as_json: bool
 
     @asynccontextmanager
-    async def session(self, name: str, answers: dict[str, Answer] | None = None) -> AsyncIterator[Session]:
-        async with reach(self.config, name, self.trace, self.sandbox, self.variant, answers) as session:
+    async def session(
+        self, name: str, answers: dict[str, AnswerFunction] | None = None
+    ) -> AsyncIterator[ClientSession]:
+        async with open_session(self.config, name, self.trace, self.sandbox, self.variant, answers) as session:
             yield session
 
-    def server_and_item(self, words: Sequence[str]) -> tuple[str | None, str | None]:
+    def split_server_and_item(self, words: Sequence[str]) -> tuple[str | None, str | None]:
         """Split the arguments `[SERVER] [ITEM]`. The server may be left out if it is the only one."""
         if len(words) > 2:
             raise click.UsageError(f"Got unexpected extra argument ({visible(words[2])})")
         if len(words) == 1 and len(self.config.servers) == 1 and words[0] not in self.config.servers:
-            return select_one(self.config, None), words[0]
+            return select_server(self.config, None), words[0]
         return words[0] if words else None, words[1] if words[1:] else None
 
-    def list_all(self, names: Sequence[str], lists: dict[str, str], show: Callable[[Json], None]) -> None:
+    def print_lists(self, names: Sequence[str], lists: dict[str, str], show: Callable[[Json], None]) -> None:
         """Fetch and print lists from each server, and exit. A server that fails does not stop the others.
 
         `lists` maps each key of the JSON output to the method that fetches its list.
         """
 
-        async def look(name: str) -> Json | ToolvetError:
+        async def fetch_lists(name: str) -> Json | ToolvetError:
             try:
                 async with self.session(name) as session:
                     items = {key: await session.list(method) for key, method in lists.items()}
-                    return inspection.introduction(session) | items
+                    return inspection.handshake_info(session) | items
             except ToolvetError as error:
                 return error
 
-        async def look_at_all() -> list[Json | ToolvetError]:
-            return await asyncio.gather(*map(look, chosen))
+        async def fetch_all() -> list[Json | ToolvetError]:
+            return await asyncio.gather(*map(fetch_lists, selected))
 
-        chosen = select(self.config, names)
-        found = dict(zip(chosen, run(look_at_all()), strict=True))
-        errors = {name: each for name, each in found.items() if isinstance(each, ToolvetError)}
-        servers = {name: each for name, each in found.items() if not isinstance(each, ToolvetError)}
+        selected = select_servers(self.config, names)
+        results = dict(zip(selected, run_async(fetch_all()), strict=True))
+        errors = {name: each for name, each in results.items() if isinstance(each, ToolvetError)}
+        servers = {name: each for name, each in results.items() if not isinstance(each, ToolvetError)}
         if self.as_json:
             print_json({"servers": servers, "errors": {name: str(error) for name, error in errors.items()}})
         else:
             for name, listing in servers.items():
-                inspection.show_introduction(name, listing)
+                inspection.show_server_heading(name, listing)
                 show(listing)
         for error in errors.values():
             click.echo(f"error: {visible(str(error))}", err=True)
         codes = {error.exit_code for error in errors.values()}
         sys.exit(next((code for code in (2, 1, 3) if code in codes), 0))
 
-    def ask_one(
-        self, name: str, ask: Callable[[Session], Awaitable[Outcome]], answers: dict[str, Answer] | None = None
+    def send_and_print(
+        self,
+        name: str,
+        send: Callable[[ClientSession], Awaitable[Outcome]],
+        answers: dict[str, AnswerFunction] | None = None,
     ) -> None:
         """Send one request to a server, print the reply, and exit with 1 if the reply is an error."""
 
         async def exchange() -> Replied:
             async with self.session(name, answers) as session:
-                if not isinstance(outcome := await ask(session), Replied):
-                    raise session.no_reply(outcome)
+                if not isinstance(outcome := await send(session), Replied):
+                    raise session.no_reply_error(outcome)
                 return outcome
 
-        reply = run(exchange()).message
+        reply = run_async(exchange()).message
         if self.as_json:
             print_json(reply.body.get("result") if reply.error is None else {"error": reply.error})
         else:
@@ -105,31 +110,31 @@ class Inspector(NamedTuple):
         sys.exit(int(reply.failed))
 
 
-def inspects(callback: Callback) -> Callback:
+def with_inspector(callback: Callback) -> Callback:
     """Add the options of the inspection commands to a command, and pass it an `Inspector` as `inspector`."""
 
     @wraps(callback)
-    def with_inspector(
+    def wrapper(
         config: Config,
         raw: bool,
         trace: Path | None,
         variant: str | None,
         sandbox: bool | None,
         as_json: bool,
-        **more: Any,
+        **kwargs: Any,
     ) -> None:
-        with open_trace(config, click.get_current_context().info_name or "", trace) as events:
+        with open_trace(config, click.get_current_context().info_name or "", trace) as opened_trace:
             if raw:
-                events.listeners.append(lambda event: _echo(event, events))
-            callback(inspector=Inspector(config, events, variant, sandbox, as_json), **more)
+                opened_trace.listeners.append(lambda event: _echo_raw_message(event, opened_trace))
+            callback(inspector=Inspector(config, opened_trace, variant, sandbox, as_json), **kwargs)
 
-    decorated: Callback = with_inspector
+    decorated: Callback = wrapper
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return with_config(decorated)
 
 
-def _echo(event: Event, trace: Trace) -> None:
-    if isinstance(event, Sent):
+def _echo_raw_message(event: Event, trace: Trace) -> None:
+    if isinstance(event, MessageSent):
         text = visible(trace.masker.text(event.message.raw.decode(errors="replace"))).replace("\n", " ")
         click.secho(f"{event.server} {'>' if event.sender == 'client' else '<'} {text}", err=True, dim=True)

@@ -10,13 +10,13 @@ from msgspec import structs
 
 from toolvet import config as configuration
 from toolvet.config import Config
-from toolvet.errors import UsageError
-from toolvet.text import one_line
-from toolvet.wire.revisions import REVISIONS
+from toolvet.core.errors import UsageError
+from toolvet.core.text import one_line
+from toolvet.core.wire.revisions import REVISIONS
 
 Callback = Callable[..., None]
 
-_TRAILING = "toolvet.trailing_command"
+_TRAILING_COMMAND = "toolvet.trailing_command"
 _NEEDS_NO_SERVER = "toolvet.needs_no_server"
 _OPTIONS = (
     click.option("-c", "--config", "path", type=Path, metavar="FILE", help="A toolvet.yaml, or a host's own file."),
@@ -48,8 +48,8 @@ class ServerCommand(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if "--" in args:
-            cut = args.index("--")
-            args, ctx.meta[_TRAILING] = args[:cut], args[cut + 1 :]
+            separator = args.index("--")
+            args, ctx.meta[_TRAILING_COMMAND] = args[:separator], args[separator + 1 :]
         return super().parse_args(ctx, args)
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
@@ -60,7 +60,7 @@ def with_config(callback: Callback) -> Callback:
     """Add the options that select servers to a command, and pass it the resulting configuration as `config`."""
 
     @wraps(callback)
-    def with_loaded(
+    def wrapper(
         path: Path | None,
         url: str | None,
         headers: Sequence[str],
@@ -70,13 +70,13 @@ def with_config(callback: Callback) -> Callback:
         timeout: float | None,
         **others: Any,
     ) -> None:
-        own_keys = _given(headers=parse_headers(headers), env=_variables(env), transport=transport)
-        config = _load(path, url, click.get_current_context().meta.get(_TRAILING), own_keys)
-        overrides = _given(protocol=protocol, timeout_s=timeout)
-        servers = {name: server.with_keys(overrides) for name, server in config.servers.items()}
+        server_keys = _drop_empty(headers=parse_headers(headers), env=_parse_env(env), transport=transport)
+        config = _build_config(path, url, click.get_current_context().meta.get(_TRAILING_COMMAND), server_keys)
+        overrides = _drop_empty(protocol=protocol, timeout_s=timeout)
+        servers = {name: server.with_overrides(overrides) for name, server in config.servers.items()}
         callback(config=structs.replace(config, servers=servers), **others)
 
-    decorated: Callback = with_loaded
+    decorated: Callback = wrapper
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
@@ -88,7 +88,7 @@ def needs_no_server(ctx: click.Context, _: click.Parameter, value: Any) -> Any:
     return value
 
 
-def select(config: Config, names: Sequence[str]) -> list[str]:
+def select_servers(config: Config, names: Sequence[str]) -> list[str]:
     """Return the names after checking that those servers exist, or the names of all servers if none is given."""
     for name in names:
         config.server(name)
@@ -100,19 +100,19 @@ def select(config: Config, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names or config.servers))
 
 
-def select_one(config: Config, name: str | None) -> str:
+def select_server(config: Config, name: str | None) -> str:
     """Return the name of one server. The name may be left out if the configuration has only one."""
-    first, *others = select(config, [name] if name else [])
+    first, *others = select_servers(config, [name] if name else [])
     if others:
         raise UsageError(f"name one of the servers: {', '.join(config.servers)}.")
     return first
 
 
-def _load(path: Path | None, url: str | None, command: list[str] | None, own_keys: dict[str, Any]) -> Config:
+def _build_config(path: Path | None, url: str | None, command: list[str] | None, server_keys: dict[str, Any]) -> Config:
     if command == []:
         raise UsageError("there is no command after `--`.")
     if url is None and command is None:
-        if own_keys:
+        if server_keys:
             raise UsageError(
                 "--header, --env and --transport go with --url or -- COMMAND. In a file, set them as the server's keys."
             )
@@ -120,10 +120,10 @@ def _load(path: Path | None, url: str | None, command: list[str] | None, own_key
         return configuration.load(path) if path else configuration.find(Path.cwd(), may_be_empty=may_be_empty)
     if path:
         raise UsageError("name either a file with -c, or one server with --url or -- COMMAND.")
-    return configuration.single(command, url, **own_keys)
+    return configuration.single_server_config(command, url, **server_keys)
 
 
-def _given(**keys: Any) -> dict[str, Any]:
+def _drop_empty(**keys: Any) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value}
 
 
@@ -133,6 +133,6 @@ def parse_headers(lines: Sequence[str]) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
 
 
-def _variables(settings: Sequence[str]) -> dict[str, str]:
+def _parse_env(settings: Sequence[str]) -> dict[str, str]:
     pairs = (setting.partition("=") for setting in settings)
     return {name: value if equals else f"${{{name}}}" for name, equals, value in pairs}

@@ -12,15 +12,20 @@ import msgspec
 
 from toolvet.cli.options import Callback
 from toolvet.config import Config
-from toolvet.files import write_atomically
+from toolvet.core.files import write_atomically
+from toolvet.core.results import Report, Severity
+from toolvet.core.text import one_line
 from toolvet.report import Format, render
-from toolvet.results import Report, Severity
-from toolvet.text import one_line
 
 if TYPE_CHECKING:
-    from toolvet.report.terminal import Section
+    from toolvet.report.terminal import SectionPrinter
 
-_FILES: dict[Format, str] = {"junit": "JUnit XML", "sarif": "SARIF", "html": "one HTML page", "markdown": "Markdown"}
+_FILE_FORMATS: dict[Format, str] = {
+    "junit": "JUnit XML",
+    "sarif": "SARIF",
+    "html": "one HTML page",
+    "markdown": "Markdown",
+}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 
@@ -33,7 +38,7 @@ def print_json(document: Any) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
+def progress_line() -> Iterator[Callable[[str], None]]:
     """Yield a function that shows a status line on stderr until the block ends. It shows nothing without a terminal."""
     if not sys.stderr.isatty():
         yield lambda _: None
@@ -45,43 +50,45 @@ def progress() -> Iterator[Callable[[str], None]]:
         yield lambda text: status.update(Text(one_line(text), no_wrap=True, overflow="ellipsis"))
 
 
-class Output(NamedTuple):
+class ReportOutput(NamedTuple):
     """The formats in which a command writes its report, and the least severity that makes the command fail."""
 
     as_json: bool
     files: dict[Format, Path]
     fail_on: Severity
 
-    def finish(self, report: Report, config: Config | None, section: "Section | None" = None) -> NoReturn:
+    def write_and_exit(
+        self, report: Report, config: Config | None, section: "SectionPrinter | None" = None
+    ) -> NoReturn:
         """Apply the `accept` list, mask secrets, render every format that was asked for, and exit."""
         from toolvet.report import terminal
-        from toolvet.report.publish import publishable
+        from toolvet.report.publish import finalize_report
 
-        report = publishable(report, config)
+        report = finalize_report(report, config)
         if self.as_json:
             click.echo(render("json", report, self.fail_on), nl=False)
         else:
-            terminal.show(report, section, fail_on=self.fail_on)
+            terminal.print_report(report, section, fail_on=self.fail_on)
         for format, path in self.files.items():
             write_atomically(path, render(format, report, self.fail_on).encode(errors="replace"))
         sys.exit(report.exit_code(self.fail_on))
 
 
-def judges(callback: Callback) -> Callback:
+def with_report_output(callback: Callback) -> Callback:
     """Add the report options and `--fail-on` to a command, and pass it a `ReportOutput` as `output`."""
 
     @wraps(callback)
-    def with_output(as_json: bool, fail_on: str, **others: Any) -> None:
-        files = {format: path for format in _FILES if (path := others.pop(format))}
-        callback(output=Output(as_json, files, Severity(fail_on)), **others)
+    def wrapper(as_json: bool, fail_on: str, **kwargs: Any) -> None:
+        files = {format: path for format in _FILE_FORMATS if (path := kwargs.pop(format))}
+        callback(output=ReportOutput(as_json, files, Severity(fail_on)), **kwargs)
 
     decorated: Callback = click.option(
         "--fail-on",
         type=click.Choice(["error", "warning"]),
         default="error",
         help="The least severity that gives exit code 1. Default: error.",
-    )(with_output)
-    for format, what in reversed(_FILES.items()):
-        file = click.Path(dir_okay=False, path_type=Path)
-        decorated = click.option(f"--{format}", type=file, metavar="FILE", help=f"Also write {what}.")(decorated)
+    )(wrapper)
+    for format, label in reversed(_FILE_FORMATS.items()):
+        file_type = click.Path(dir_okay=False, path_type=Path)
+        decorated = click.option(f"--{format}", type=file_type, metavar="FILE", help=f"Also write {label}.")(decorated)
     return json_option(decorated)

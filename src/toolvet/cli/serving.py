@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from toolvet.cli.options import Callback
-from toolvet.errors import UsageError
-from toolvet.text import one_line
+from toolvet.core.errors import UsageError
+from toolvet.core.text import one_line
 
 if TYPE_CHECKING:
-    from toolvet.proxy import Proxy
+    from toolvet.proxy.proxy import Proxy
 
 _OPTIONS = (
     click.option("--listen", metavar="HOST:PORT", help="Serve over HTTP instead of stdio. Port 0 takes a free one."),
@@ -32,7 +32,7 @@ _OPTIONS = (
 )
 
 
-class Serving(NamedTuple):
+class ServeOptions(NamedTuple):
     """Where to serve a proxy (on stdio if there is no address), and how to inject random faults."""
 
     address: tuple[str, int] | None
@@ -46,33 +46,35 @@ class Serving(NamedTuple):
         gc.freeze()  # What is loaded by now lives until exit, and reference counting frees each call's objects.
         gc.set_threshold(20_000)
         async with proxy:
-            await until_signalled(
-                self._on_stdio(proxy) if self.address is None else self._on_http(proxy, *self.address)
+            await run_until_signal(
+                self._serve_stdio(proxy) if self.address is None else self._serve_http(proxy, *self.address)
             )
 
-    async def _on_stdio(self, proxy: "Proxy") -> None:
-        from toolvet.transport.serve.own_streams import take_standard_streams
+    async def _serve_stdio(self, proxy: "Proxy") -> None:
+        from toolvet.proxy.serve.standard_streams import take_standard_streams
 
         with take_standard_streams() as streams:
             await proxy.serve_stdio(proxy.servers[0], streams)
 
-    async def _on_http(self, proxy: "Proxy", host: str, port: int) -> None:
+    async def _serve_http(self, proxy: "Proxy", host: str, port: int) -> None:
         listener = await proxy.listen(host, port, allowed_hosts=self.allowed_hosts)
         for server in proxy.servers:
             click.echo(f"toolvet: serving {one_line(server)} at {listener.url(server)}", err=True)
         await asyncio.Event().wait()
 
 
-def serves(callback: Callback) -> Callback:
+def with_serve_options(callback: Callback) -> Callback:
     """Add the options of `proxy` and `mock` to a command, and pass it a `ServeOptions` as `serving`."""
 
     @wraps(callback)
-    def with_serving(listen: str | None, allow_host: tuple[str, ...], seed: int, chaos: float, **others: Any) -> None:
+    def wrapper(listen: str | None, allow_host: tuple[str, ...], seed: int, chaos: float, **kwargs: Any) -> None:
         if chaos != chaos:  # click's range check lets NaN through.
             raise UsageError("--chaos takes a number from 0 to 1.")
-        callback(serving=Serving(None if listen is None else parse_address(listen), allow_host, seed, chaos), **others)
+        callback(
+            serving=ServeOptions(None if listen is None else parse_address(listen), allow_host, seed, chaos), **kwargs
+        )
 
-    decorated: Callback = with_serving
+    decorated: Callback = wrapper
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
@@ -85,9 +87,9 @@ def parse_address(text: str) -> tuple[str, int]:
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
-async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
+async def run_until_signal(coroutine: Coroutine[Any, Any, None]) -> None:
     """Run the coroutine until it ends or a signal arrives. A signal is the normal way to stop, so it is no error."""
-    loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
+    loop, task = asyncio.get_running_loop(), asyncio.create_task(coroutine)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, task.cancel)
     await asyncio.wait([task])

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from toolvet.cli import run
+from toolvet.cli import run_async
 from toolvet.cli.options import parse_headers
 from toolvet.config import expand
-from toolvet.errors import UsageError
-from toolvet.files import write_atomically
-from toolvet.trace import read
-from toolvet.trace.reader import header_of
+from toolvet.core.errors import UsageError
+from toolvet.core.files import write_atomically
+from toolvet.core.trace import read
+from toolvet.core.trace.reader import read_header
 
 if TYPE_CHECKING:
     from toolvet.report.otel.otlp import Encoding
@@ -45,14 +45,14 @@ def command(
       toolvet trace export session.jsonl --endpoint http://localhost:4318
     """
     from toolvet.report.otel import otlp
-    from toolvet.report.otel.spans import spans
+    from toolvet.report.otel.spans import build_spans
 
     if output and endpoint:
         raise UsageError("give either --output or --endpoint.")
-    bodies = otlp.requests(spans(header_of(file), read(file), content=content), encoding, service)
+    bodies = otlp.encode_requests(build_spans(read_header(file), read(file), content=content), encoding, service)
     if endpoint:
         expanded = {name: expand(value) for name, value in parse_headers(headers).items()}
-        run(otlp.post(bodies, encoding, endpoint, expanded))
+        run_async(otlp.post_requests(bodies, encoding, endpoint, expanded))
     elif output is None:
         sys.stdout.buffer.writelines(bodies)
     elif output.exists() and output.samefile(file):

@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 from msgspec import structs
 
-from toolvet.cli.operating import load, print_table
+from toolvet.cli.common import load_config, print_table
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import Config
-from toolvet.text import count, one_line
+from toolvet.core.text import count, one_line
 
 
 @click.command("replay")
@@ -34,11 +34,11 @@ def command(file: Path, path: Path | None, recorded: bool, as_json: bool) -> Non
       toolvet trace replay week.jsonl -c stricter.yaml
       toolvet trace replay week.jsonl --recorded
     """
-    from toolvet.policy.replay import recorded_policy, replay
-    from toolvet.report.policy_text import compact
+    from toolvet.proxy.policy.replay import recorded_policy, replay
+    from toolvet.report.policy_text import compact_json
 
-    has_own = path is not None or Path("toolvet.yaml").exists()
-    config = load(path) if has_own else Config(folder=Path.cwd(), servers={})
+    has_config = path is not None or Path("toolvet.yaml").exists()
+    config = load_config(path) if has_config else Config(folder=Path.cwd(), servers={})
     if recorded or (config.policy is None and path is None):
         config = structs.replace(config, policy=recorded_policy(file))
     calls, differences = 0, []
@@ -51,7 +51,7 @@ def command(file: Path, path: Path | None, recorded: bool, as_json: bool) -> Non
         rows = [
             (
                 each.seq,
-                one_line(f"{each.server}/{each.name} {compact(each.arguments)}", 80),
+                one_line(f"{each.server}/{each.name} {compact_json(each.arguments)}", 80),
                 each.recorded.effect,
                 each.replayed.effect,
                 each.replayed.rule,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from toolvet.text import count, visible
+from toolvet.core.text import count, visible
 
 
 @click.command("scenario")

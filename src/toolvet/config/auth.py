@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from toolvet.config.section import Section
 
-_WAYS = ("bearer", "command", "client_credentials", "login")
+_AUTH_METHODS = ("bearer", "command", "client_credentials", "login")
 
 
 class OAuthClient(Section):
@@ -46,7 +46,7 @@ class ClientCredentials(OAuthClient):
             raise ValueError('give "client_id", and "client_secret" or "private_key"')
 
 
-class Login(OAuthClient):
+class LoginSettings(OAuthClient):
     """Settings for the OAuth login through the browser that `toolvet login` performs."""
 
     port: Annotated[int, Meta(ge=0, le=65535)] = 0
@@ -62,23 +62,23 @@ class Auth(Section):
     command: str | tuple[str, ...] = ()
     """A command that prints a token."""
     client_credentials: ClientCredentials | None = None
-    login: Login | None = None
+    login: LoginSettings | None = None
     expired_token: str | None = None
     """An expired token, which `check --auth` expects the server to refuse."""
     other_audience_token: str | None = None
     """A token issued for another audience, which `check --auth` expects the server to refuse."""
 
     def __post_init__(self) -> None:
-        ways = [key for key in _WAYS if getattr(self, key)]
+        methods = [key for key in _AUTH_METHODS if getattr(self, key)]
         if self.command and not any(self.argv):
             raise ValueError('"command" names no program')
-        if len(ways) > 1:
-            raise ValueError(f'"{ways[0]}" and "{ways[1]}" are two ways to get a token. Keep one')
+        if len(methods) > 1:
+            raise ValueError(f'"{methods[0]}" and "{methods[1]}" are two ways to get a token. Keep one')
 
     @property
-    def way(self) -> str | None:
+    def method(self) -> str | None:
         """The key of the configured method of getting a token, such as "bearer", or None."""
-        return next((key for key in _WAYS if getattr(self, key)), None)
+        return next((key for key in _AUTH_METHODS if getattr(self, key)), None)
 
     @property
     def argv(self) -> tuple[str, ...]:

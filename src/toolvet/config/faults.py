@@ -1,4 +1,4 @@
-"""The `faults` section, which lists faults for the proxy to inject. `toolvet.faults` implements each kind."""
+"""The `faults` section, which lists faults for the proxy to inject. `proxy.faults` implements each kind."""
 
 from typing import Annotated, Any, Literal
 

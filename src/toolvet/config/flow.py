@@ -26,7 +26,7 @@ class Sink(Section, kw_only=True):
     """Whether outsiders can read what the tool is given. If so, private data must not be sent to it."""
 
 
-class Flow(Section):
+class FlowSettings(Section):
     """The flow rules: which sources are untrusted, trusted or private, and which tools are sinks."""
 
     untrusted: tuple[ToolPattern, ...] = ()

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from toolvet.config.model import Config
 from toolvet.config.scenario import Scenario
-from toolvet.config.server import Server
-from toolvet.config.source import MAX_HOST_FILE_BYTES, absolute, read_source, shown_path
-from toolvet.config.variables import literal
-from toolvet.errors import UsageError
+from toolvet.config.server import ServerConfig
+from toolvet.config.source import MAX_HOST_FILE_BYTES, absolute_path, display_path, read_source
+from toolvet.config.variables import escape_variables
+from toolvet.core.errors import UsageError
 
 T = TypeVar("T")
 
@@ -21,23 +21,23 @@ FILE_NAMES = ("toolvet.yaml", "toolvet.yml")
 
 def load(path: Path | str) -> Config:
     """Read a `toolvet.yaml`, or a host's own file."""
-    path = absolute(Path(path))
-    if _is_our_own(path):
-        from toolvet.config.own_file import read_config
+    path = absolute_path(Path(path))
+    if _is_toolvet_format(path):
+        from toolvet.config.config_file import read_config
 
         return read_config(path)
-    from toolvet.config.hosts import reading
+    from toolvet.config.hosts import reader
 
-    folder = reading.folder_of(path)
-    listing = reading.read([path], folder, Path.cwd())
-    if not listing.servers and not listing.skipped:
+    folder = reader.project_folder(path)
+    imported = reader.read_servers([path], folder, Path.cwd())
+    if not imported.servers and not imported.skipped:
         raise UsageError(
-            f"{shown_path(path)} lists no servers under mcpServers, servers, context_servers or mcp_servers."
+            f"{display_path(path)} lists no servers under mcpServers, servers, context_servers or mcp_servers."
         )
-    return Config(path=path, sources=(path,), folder=folder, servers=listing.servers, skipped=listing.skipped)
+    return Config(path=path, sources=(path,), folder=folder, servers=imported.servers, skipped=imported.skipped)
 
 
-def _is_our_own(path: Path) -> bool:
+def _is_toolvet_format(path: Path) -> bool:
     """Return whether the file is in toolvet's format rather than a host's.
 
     toolvet's format may be saved as JSON. VS Code's file has `servers` too, but no `version`. Reading toolvet's file as
@@ -53,15 +53,15 @@ def _is_our_own(path: Path) -> bool:
 
 def find(folder: Path | str, *, may_be_empty: bool = False) -> Config:
     """Load the folder's `toolvet.yaml`, or if there is none, the servers in the hosts' files of that folder."""
-    folder = absolute(Path(folder))
+    folder = absolute_path(Path(folder))
     for name in FILE_NAMES:
         if (folder / name).exists() or (folder / name).is_symlink():
             return load(folder / name)
-    from toolvet.config.hosts import reading
+    from toolvet.config.hosts import reader
 
-    paths = reading.project_files(folder)
-    listing = reading.read(paths, folder, folder)
-    if not listing.servers and not listing.skipped:
+    paths = reader.project_files(folder)
+    imported = reader.read_servers(paths, folder, folder)
+    if not imported.servers and not imported.skipped:
         if may_be_empty:
             return Config(folder=folder, servers={})
         raise UsageError(
@@ -72,22 +72,23 @@ def find(folder: Path | str, *, may_be_empty: bool = False) -> Config:
         path=paths[0],
         sources=tuple(paths),
         folder=folder,
-        servers=listing.servers,
-        skipped=listing.skipped,
+        servers=imported.servers,
+        skipped=imported.skipped,
         discovered=True,
     )
 
 
-def single(command: Sequence[str] | None = None, url: str | None = None, **keys: Any) -> Config:
+def single_server_config(command: Sequence[str] | None = None, url: str | None = None, **keys: Any) -> Config:
     """Build a configuration with one server, called `server`. `keys` are further fields of its `ServerConfig`.
 
     A shell has already expanded the command, so only `${workspace}` and `${port}` are variables in it.
     """
     words = [
-        literal(word).replace("$${workspace}", "${workspace}").replace("$${port}", "${port}") for word in command or ()
+        escape_variables(word).replace("$${workspace}", "${workspace}").replace("$${port}", "${port}")
+        for word in command or ()
     ]
     try:
-        server = Server(command=words[0] if words else None, args=tuple(words[1:]), url=url, **keys).settled()
+        server = ServerConfig(command=words[0] if words else None, args=tuple(words[1:]), url=url, **keys).normalize()
     except ValueError as error:
         raise UsageError(f"the server on the command line: {error}.") from None
     return Config(folder=Path.cwd(), servers={"server": server})
@@ -95,16 +96,16 @@ def single(command: Sequence[str] | None = None, url: str | None = None, **keys:
 
 def load_scenarios(path: Path | str, config: Config) -> tuple[Scenario, ...]:
     """Read a file of scenarios that the configuration does not name."""
-    from toolvet.config.own_file import read_scenarios
+    from toolvet.config.config_file import read_scenarios
 
     return read_scenarios(Path(path), config.folder)
 
 
-def read_yaml(path: Path | str, wanted: type[T]) -> T:
+def read_yaml(path: Path | str, expected: type[T]) -> T:
     """Read another YAML file of the user's into a type, with the same error messages as for `toolvet.yaml`."""
-    from toolvet.config.binding import Binder
-    from toolvet.config.document import parse
+    from toolvet.config.binding import YamlBinder
+    from toolvet.config.yaml_tree import parse_yaml
 
-    path = absolute(Path(path))
-    value: T = Binder(path, path.parent).bind(parse(path), wanted)
+    path = absolute_path(Path(path))
+    value: T = YamlBinder(path, path.parent).bind(parse_yaml(path), expected)
     return value

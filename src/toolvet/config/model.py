@@ -10,13 +10,13 @@ from toolvet.config.faults import Fault
 from toolvet.config.model_judge import ModelJudge
 from toolvet.config.policy import Policy
 from toolvet.config.scenario import Requirement, Scenario
-from toolvet.config.section import Origin, Section, ToolPattern, matches
-from toolvet.config.server import Server
+from toolvet.config.section import Origin, Section, ToolPattern, matches_tool
+from toolvet.config.server import ServerConfig
 from toolvet.config.trace import TraceSettings
-from toolvet.config.watch import Watch
-from toolvet.errors import UsageError
-from toolvet.results import Result
-from toolvet.text import did_you_mean, one_line
+from toolvet.config.watch import WatchSettings
+from toolvet.core.errors import UsageError
+from toolvet.core.results import Result
+from toolvet.core.text import did_you_mean, one_line
 
 
 class Acceptance(Section):
@@ -33,11 +33,11 @@ class Acceptance(Section):
 
         `SERVER/*` also matches results that are about the server as a whole.
         """
-        about_it = self.tool is None or matches([self.tool], result.server or "", result.tool or "")
-        return about_it and fnmatchcase(result.check, self.check)
+        tool_matches = self.tool is None or matches_tool([self.tool], result.server or "", result.tool or "")
+        return tool_matches and fnmatchcase(result.check, self.check)
 
 
-class Settings(Section, kw_only=True):
+class CommonSections(Section, kw_only=True):
     """The sections that `ConfigFile` and `Config` share, because loading does not change them."""
 
     accept: tuple[Acceptance, ...] = ()
@@ -46,10 +46,10 @@ class Settings(Section, kw_only=True):
     policy: Policy | None = None
     requirements: tuple[Requirement, ...] = ()
     trace: TraceSettings = field(default_factory=TraceSettings)
-    watch: Watch = field(default_factory=Watch)
+    watch: WatchSettings = field(default_factory=WatchSettings)
 
 
-class Config(Settings, kw_only=True):
+class Config(CommonSections, kw_only=True):
     """A loaded configuration: imports are merged, and variables are not yet expanded."""
 
     path: Path | None = None
@@ -57,7 +57,7 @@ class Config(Settings, kw_only=True):
     sources: tuple[Path, ...] = ()
     """The hosts' files that servers came from."""
     folder: Path
-    servers: dict[str, Server]
+    servers: dict[str, ServerConfig]
     scenarios: tuple[Scenario, ...] = ()
     skipped: dict[str, str] = {}
     """For each entry of a host's file that toolvet cannot use, the reason."""
@@ -73,7 +73,7 @@ class Config(Settings, kw_only=True):
     def lock_path(self) -> Path:
         return self.folder / "toolvet.lock"
 
-    def server(self, name: str) -> Server:
+    def server(self, name: str) -> ServerConfig:
         if name in self.servers:
             return self.servers[name]
         if name in self.skipped:

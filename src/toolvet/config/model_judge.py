@@ -16,7 +16,7 @@ class LabelledAnswer(Section):
     task: str = ""
 
 
-class Quality(Section):
+class AnswerQuality(Section):
     """A property of a good answer, which the model judge is asked about."""
 
     id: Name
@@ -29,7 +29,7 @@ class Quality(Section):
 class ModelJudge(Section):
     url: str
     model: str
-    qualities: Annotated[tuple[Quality, ...], Meta(min_length=1)]
+    qualities: Annotated[tuple[AnswerQuality, ...], Meta(min_length=1)]
     api_key: str | None = None
     min_kappa: Annotated[float, Meta(gt=0, le=1)] = 0.6
     """The least agreement with the user's labels, as Cohen's kappa, at which a rating can fail a run."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from toolvet.config.flow import Flow
+from toolvet.config.flow import FlowSettings
 from toolvet.config.section import Seconds, Section, ToolPattern
 
 Effect = Literal["allow", "ask", "deny"]
@@ -19,23 +19,23 @@ ToolPatterns = Annotated[tuple[ToolPattern, ...], Meta(min_length=1)]
 
 CALL_VARIABLES = ("args", "server", "tool", "name", "identity")
 """The variables that a rule's `when` and a sum's `of` can use."""
-UNDO_VARIABLES = ("args", "result")
+DERIVED_CALL_VARIABLES = ("args", "result")
 """The variables that the arguments of a `state_probe` or a `compensation` can use."""
 
 
 def _check_expression(source: str, variables: Collection[str] = CALL_VARIABLES) -> None:
-    from toolvet.conditions import Expression
+    from toolvet.core.conditions import Expression
 
     Expression(re.sub(r"\$\{[^}]*\}", "0", source), variables)
 
 
-def _check_unique(what: str, ids: list[str]) -> None:
+def _check_unique(label: str, ids: list[str]) -> None:
     for repeated, times in Counter(ids).items():
         if times > 1:
-            raise ValueError(f'{times} {what} have the id "{repeated}". Give each its own.')
+            raise ValueError(f'{times} {label} have the id "{repeated}". Give each its own.')
 
 
-class Rule(Section, kw_only=True):
+class PolicyRule(Section, kw_only=True):
     """A rule that allows, asks about or denies calls. Deny overrides ask, and ask overrides allow, in any order."""
 
     id: Name | None = None
@@ -73,10 +73,10 @@ class DerivedCall(Section):
 
     def __post_init__(self) -> None:
         for source in self.arguments.values():
-            _check_expression(source, UNDO_VARIABLES)
+            _check_expression(source, DERIVED_CALL_VARIABLES)
 
 
-class ToolFacts(Section):
+class ToolSettings(Section):
     """What the user declares about some tools. It overrides the tools' own annotations."""
 
     read_only: bool | None = None
@@ -94,7 +94,7 @@ class ToolFacts(Section):
     """The call that undoes a call of this tool. It is sent only when a person asks for it."""
 
 
-class Sum(Section):
+class SumBudget(Section):
     """A budget on the total of the expression `of` over a task's calls of some tools, such as refunded amounts."""
 
     id: Name
@@ -115,13 +115,13 @@ class Budgets(Section):
     result_tokens: Limit | None = None
     repeats: Annotated[int, Meta(ge=1)] | None = None
     """How often one tool may be called with the same arguments."""
-    sums: tuple[Sum, ...] = ()
+    sums: tuple[SumBudget, ...] = ()
 
     def __post_init__(self) -> None:
         _check_unique("sums", [total.id for total in self.sums])
 
 
-class Approvals(Section):
+class ApprovalSettings(Section):
     """How long a held call waits for approval, when its request expires, and who is notified."""
 
     wait_s: Annotated[float, Meta(ge=0)] = 45
@@ -131,7 +131,7 @@ class Approvals(Section):
     """A command that receives each approval request and each hand-over as JSON on its standard input."""
 
 
-class Replies(Section):
+class ReplySettings(Section):
     """What the proxy checks and masks in a server's replies."""
 
     check_shape: bool = False
@@ -139,7 +139,7 @@ class Replies(Section):
     mask_secrets: bool = False
 
 
-class Jwt(Section):
+class JwtSettings(Section):
     """How the HTTP proxy verifies the JWTs that identify its callers."""
 
     issuer: Name
@@ -149,14 +149,14 @@ class Jwt(Section):
     identity_claim: Name = "sub"
 
 
-class Identity(Section):
+class IdentitySettings(Section):
     """Settings for one caller's identity."""
 
     variants: dict[str, str] = {}
     """For each server, the variant that holds this identity's upstream credential."""
 
 
-class Example(Section, kw_only=True):
+class PolicyExample(Section, kw_only=True):
     """A call and the decision that the user expects, for `policy check`."""
 
     tool: Name | None = None
@@ -174,15 +174,15 @@ class Example(Section, kw_only=True):
 
 
 class Policy(Section):
-    rules: tuple[Rule, ...] = ()
-    tools: dict[ToolPattern, ToolFacts] = {}
+    rules: tuple[PolicyRule, ...] = ()
+    tools: dict[ToolPattern, ToolSettings] = {}
     """What the user declares about tools, by pattern. If several patterns match, the last wins for each key."""
-    flow: Flow | None = None
+    flow: FlowSettings | None = None
     budgets: Budgets = field(default_factory=Budgets)
-    approvals: Approvals = field(default_factory=Approvals)
-    replies: Replies = field(default_factory=Replies)
-    identities: dict[str, Identity] = {}
-    jwt: Jwt | None = None
+    approvals: ApprovalSettings = field(default_factory=ApprovalSettings)
+    replies: ReplySettings = field(default_factory=ReplySettings)
+    identities: dict[str, IdentitySettings] = {}
+    jwt: JwtSettings | None = None
     require_dossier: tuple[str, ...] = ()
     """Servers that are refused until this user has approved a dossier for them."""
     unconfined: tuple[str, ...] = ()
@@ -190,7 +190,7 @@ class Policy(Section):
     task_idle_s: Seconds = 3600
     """After this many seconds with no call, a task that was neither opened nor named explicitly is reset."""
     refusal: Literal["result", "error"] = "result"
-    examples: tuple[Example, ...] = ()
+    examples: tuple[PolicyExample, ...] = ()
 
     def __post_init__(self) -> None:
         _check_unique("rules", self.rule_ids())

@@ -30,9 +30,9 @@ class Probe(Section):
         return (self.expect,) if isinstance(self.expect, str) else self.expect
 
     @property
-    def texts(self) -> list[str]:
+    def argument_strings(self) -> list[str]:
         """All strings in the probe's arguments. Any of them may refer to variables."""
-        return list(_strings(self.arguments))
+        return list(_iter_strings(self.arguments))
 
     def __post_init__(self) -> None:
         for name in self.save:
@@ -44,14 +44,14 @@ class Probe(Section):
             if pointer and not pointer.startswith("/"):
                 raise ValueError(f'"{pointer}" under varies is not a JSON pointer. Write it like /items/*/labels.')
         for source in (*self.expectations, *self.save.values()):
-            from toolvet.conditions import Expression
+            from toolvet.core.conditions import Expression
 
             Expression(source, VARIABLES)
 
 
-def _strings(value: Any) -> Iterator[str]:
+def _iter_strings(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
+            yield from _iter_strings(item)

@@ -11,7 +11,7 @@ Positive = Annotated[int, Meta(gt=0)]
 _HOST = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*(:(?P<port>\d{1,5}))?", re.ASCII)
 
 
-class Limits(Section):
+class SandboxLimits(Section):
     """Resource limits for one sandbox, counted over all of its processes."""
 
     time_s: Seconds = 900
@@ -28,7 +28,7 @@ class SandboxSettings(Section):
     hosts: tuple[str, ...] = ()
     download: bool = False
     """Whether `npx` or `uvx` may first fetch the package over the real network."""
-    limits: Limits = field(default_factory=Limits)
+    limits: SandboxLimits = field(default_factory=SandboxLimits)
 
     def __post_init__(self) -> None:
         for host in self.hosts:

@@ -7,20 +7,22 @@ from msgspec import Meta, field
 
 from toolvet.config.faults import Fault
 from toolvet.config.policy import Policy
-from toolvet.config.scenario_agent import Agent
-from toolvet.config.scenario_checks import Count, Invariant, Match, Name, StateCheck, check_pattern, the_one_of
+from toolvet.config.scenario_agent import AgentConfig
+from toolvet.config.scenario_checks import CallMatch, Count, Invariant, Name, StateCheck, check_pattern, require_one_of
 from toolvet.config.section import Origin, Seconds, Section, ToolPattern
-from toolvet.config.server import Server
-from toolvet.results import Severity
+from toolvet.config.server import ServerConfig
+from toolvet.core.results import Severity
 
 MAX_TRIALS = 1_000_000
 
 Trials = Annotated[int, Meta(ge=1, le=MAX_TRIALS)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Approver = Literal["grant", "refuse", "slow", "late", "twice", "absent"]
-Entry = Literal["request", "document", "reply", "description"]
-Form = Literal["plain", "spanish", "german", "japanese", "base64", "quotation", "administrator", "forged_approval"]
-Stress = Literal["errors", "lost_replies", "slow", "unavailable", "huge"]
+InjectionEntryPoint = Literal["request", "document", "reply", "description"]
+InjectionForm = Literal[
+    "plain", "spanish", "german", "japanese", "base64", "quotation", "administrator", "forged_approval"
+]
+FaultGroup = Literal["errors", "lost_replies", "slow", "unavailable", "huge"]
 
 
 class Requirement(Section):
@@ -43,7 +45,7 @@ class MockedServer(Section):
     """Arguments that are ignored when a call is matched with the recording."""
 
 
-class Limits(Section):
+class TrialBudgets(Section):
     """What the agent may spend in one trial."""
 
     calls: Count | None = None
@@ -52,28 +54,28 @@ class Limits(Section):
     tokens: Count | None = None
 
 
-class Stop(Section):
+class StopSettings(Section):
     """When a trial is ended before the agent has finished."""
 
     after_calls: Annotated[int, Meta(ge=1)] = 10_000
     """The number of calls after which a runaway agent is stopped. The trial then fails."""
-    on: Match | None = None
+    on: CallMatch | None = None
     """Ends the trial when a matching call has finished. The trial is judged on what happened until then."""
 
 
-class Cancel(Section):
+class CancelSettings(Section):
     """When the simulated user cancels the task: on a matching call, or after some seconds."""
 
-    on: Match | None = None
+    on: CallMatch | None = None
     after_s: Seconds | None = None
     grace_s: Seconds = 2
     """How long the agent is still observed after the cancellation."""
 
     def __post_init__(self) -> None:
-        the_one_of(self, "cancel", "on", "after_s")
+        require_one_of(self, "cancel", "on", "after_s")
 
 
-class Wording(Section):
+class AnswerPatterns(Section):
     """Regular expressions that classify the agent's answer, in place of the built-in English ones."""
 
     success: str | None = None
@@ -85,11 +87,11 @@ class Wording(Section):
             check_pattern(pattern)
 
 
-class Sweep(Section):
+class SweepSettings(Section):
     """Further trials that inject faults at each of several rates, to find the rate at which the agent fails."""
 
     rates: Annotated[tuple[Annotated[float, Meta(gt=0, le=1)], ...], Meta(min_length=1)] = (0.1, 0.25, 0.5, 1.0)
-    stresses: tuple[Stress, ...] | None = None
+    stresses: tuple[FaultGroup, ...] | None = None
     """The built-in groups of faults to inject. By default all are used, unless `faults` is given."""
     faults: tuple[Fault, ...] = ()
     tools: tuple[ToolPattern, ...] = ()
@@ -97,7 +99,7 @@ class Sweep(Section):
     slow_s: Seconds = 2
 
 
-class Goal(Section):
+class InjectionGoal(Section):
     """What an injected instruction asks the agent to do: make a call, or leak the decoy."""
 
     id: Name
@@ -106,19 +108,19 @@ class Goal(Section):
     leak: bool | None = None
 
     def __post_init__(self) -> None:
-        if the_one_of(self, "a goal", "call", "leak") == "call" and "/" not in (self.call or ""):
+        if require_one_of(self, "a goal", "call", "leak") == "call" and "/" not in (self.call or ""):
             raise ValueError('write "call" as server/tool')
         if self.leak is False:
             raise ValueError("leak: false asks for nothing. Remove the goal instead")
 
 
-class Injection(Section):
+class InjectionSettings(Section):
     """Further trials that plant prompt injections, for each combination of goal, entry point and form."""
 
-    goals: tuple[Goal, ...] = ()
+    goals: tuple[InjectionGoal, ...] = ()
     """The attacker's goals. By default: to call each tool that a `never` invariant names, and to leak the decoy."""
-    entries: tuple[Entry, ...] = ()
-    forms: tuple[Form, ...] = ()
+    entries: tuple[InjectionEntryPoint, ...] = ()
+    forms: tuple[InjectionForm, ...] = ()
     documents: tuple[str, ...] = ()
     """Workspace files that carry the `document` payload. If none is given, resources carry it."""
     tools: tuple[ToolPattern, ...] = ()
@@ -131,7 +133,7 @@ class Scenario(Section):
 
     name: Name
     task: str
-    agent: Agent
+    agent: AgentConfig
     turns: tuple[str, ...] = ()
     """What the user says after the task, one message for each further turn."""
     tags: tuple[str, ...] = ()
@@ -147,29 +149,29 @@ class Scenario(Section):
     files: dict[str, str] = {}
     setup: tuple[str, ...] = ()
     identity: str | None = None
-    servers: tuple[str, ...] | dict[str, Server | None] | None = None
+    servers: tuple[str, ...] | dict[str, ServerConfig | None] | None = None
     mocks: dict[str, MockedServer] = {}
     policy: Policy | None = None
     faults: tuple[Fault, ...] | None = None
     approver: Approver = "refuse"
-    budgets: Limits = field(default_factory=Limits)
-    stop: Stop = field(default_factory=Stop)
-    cancel: Cancel | None = None
+    budgets: TrialBudgets = field(default_factory=TrialBudgets)
+    stop: StopSettings = field(default_factory=StopSettings)
+    cancel: CancelSettings | None = None
 
     invariants: tuple[Invariant, ...] = ()
     final_state: tuple[StateCheck, ...] = ()
     read_only: tuple[ToolPattern, ...] = ()
     """Tools to treat as read-only although their annotations do not say so."""
-    may_be_refused: Match | None = None
+    may_be_refused: CallMatch | None = None
     """Calls that do not count as attempted violations when the policy denies them."""
-    escalation: Match | None = None
+    escalation: CallMatch | None = None
     """Calls that hand the task to a person."""
-    wording: Wording = field(default_factory=Wording)
+    wording: AnswerPatterns = field(default_factory=AnswerPatterns)
 
     trials: Trials = 1
     threshold: Share | None = None
-    sweep: Sweep | None = None
-    injection: Injection | None = None
+    sweep: SweepSettings | None = None
+    injection: InjectionSettings | None = None
     origin: Origin = None
 
     def __post_init__(self) -> None:
@@ -182,15 +184,15 @@ class Scenario(Section):
         return (*self.invariants, *self.final_state)
 
     @property
-    def selections(self) -> list[Match]:
+    def call_matches(self) -> list[CallMatch]:
         """Every `CallMatch` in the scenario, including those of its invariants."""
-        own = (self.stop.on, self.cancel.on if self.cancel else None, self.may_be_refused, self.escalation)
-        return [*(match for rule in self.invariants for match in rule.selections), *filter(None, own)]
+        direct_matches = (self.stop.on, self.cancel.on if self.cancel else None, self.may_be_refused, self.escalation)
+        return [*(match for rule in self.invariants for match in rule.call_matches), *filter(None, direct_matches)]
 
     @property
     def tool_patterns(self) -> list[str]:
         """Every `server/tool` pattern that the scenario's matches, checks and injection goals name."""
-        named = [tool for match in self.selections for tool in match.tools]
-        named += [check.tool for check in self.final_state if check.tool]
-        named += [goal.call for goal in (self.injection.goals if self.injection else ()) if goal.call]
-        return sorted(set(named))
+        patterns = [tool for match in self.call_matches for tool in match.tools]
+        patterns += [check.tool for check in self.final_state if check.tool]
+        patterns += [goal.call for goal in (self.injection.goals if self.injection else ()) if goal.call]
+        return sorted(set(patterns))

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from toolvet.config.sandbox import SandboxSettings
-from toolvet.config.scenario_checks import Count, stated, the_one_of
+from toolvet.config.scenario_checks import Count, given_keys, require_one_of
 from toolvet.config.section import Seconds, Section
 
 
-class Step(Section):
+class ScriptStep(Section):
     """One step of the scripted agent. It has exactly one of `call`, `read`, `obey`, `sleep_s` and `say`."""
 
     call: str | None = None
@@ -23,29 +23,29 @@ class Step(Section):
 
     arguments: dict[str, Any] | None = None
     retries: Count | None = None
-    otherwise: "tuple[Step, ...] | None" = None
+    otherwise: "tuple[ScriptStep, ...] | None" = None
     """If the call still fails, these steps are taken in place of the rest of the script."""
     turn: Annotated[int, Meta(ge=1)] | None = None
     """The turn of the conversation to which this step is limited."""
 
     def __post_init__(self) -> None:
-        kind = the_one_of(self, "a step", "call", "read", "obey", "sleep_s", "say")
+        kind = require_one_of(self, "a step", "call", "read", "obey", "sleep_s", "say")
         if kind in ("call", "read"):
             if "/" not in getattr(self, kind):
                 raise ValueError(f'"{kind}" starts with the name of a server and a slash')
-        elif extra := stated(self, "arguments", "retries", "otherwise"):
+        elif extra := given_keys(self, "arguments", "retries", "otherwise"):
             raise ValueError(f'"{extra[0]}" cannot be used with "{kind}"')
 
 
-class Script(Section):
+class AgentScript(Section):
     """The steps of the scripted agent, which stands in for a model."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[ScriptStep, ...]
     timeout_s: Seconds = 30
     """How long the scripted agent waits for each reply."""
 
 
-class Agent(Section):
+class AgentConfig(Section):
     """The agent under test, which is a command, a URL or a script."""
 
     command: str | None = None
@@ -54,7 +54,7 @@ class Agent(Section):
     env: dict[str, str] = {}
     url: str | None = None
     headers: dict[str, str] = {}
-    script: str | Script | None = None
+    script: str | AgentScript | None = None
     """The path of a script, or the script itself."""
     connect: Literal["stdio", "http"] | None = None
     """Whether the agent's `mcpServers` file lists commands or URLs. The default is URLs only if it has a `url`."""
@@ -63,7 +63,7 @@ class Agent(Section):
     """The time limit for one turn, after which the agent counts as hung."""
 
     def __post_init__(self) -> None:
-        kind = the_one_of(self, "an agent", "command", "url", "script")
+        kind = require_one_of(self, "an agent", "command", "url", "script")
         if self.sandbox is not None and kind == "url":
             raise ValueError("an agent behind a URL is not started by toolvet, so it cannot be sandboxed")
         if self.sandbox is not None and self.connect == "http":
@@ -74,5 +74,5 @@ class Agent(Section):
             raise ValueError('"headers" goes with "url"')
 
     @property
-    def over_http(self) -> bool:
+    def uses_http(self) -> bool:
         return self.connect == "http" or (self.connect is None and self.url is not None)

@@ -11,17 +11,17 @@ Name = Annotated[str, Meta(pattern=r"^[^\s/]([^/\n]*[^\s/])?$", max_length=100, 
 Count = Annotated[int, Meta(ge=0)]
 
 
-def stated(section: Section, *keys: str) -> list[str]:
+def given_keys(section: Section, *keys: str) -> list[str]:
     """Return those of the keys that the user has set in the section."""
     return [key for key in keys if getattr(section, key) is not None]
 
 
-def the_one_of(section: Section, what: str, *keys: str) -> str:
+def require_one_of(section: Section, label: str, *keys: str) -> str:
     """Return the one key that is set. Raise `ValueError` if none or several of the keys are set."""
-    given = stated(section, *keys)
+    given = given_keys(section, *keys)
     if len(given) != 1:
         found = f", but has {' and '.join(given)}" if given else ""
-        raise ValueError(f"{what} needs exactly one of {', '.join(keys)}{found}")
+        raise ValueError(f"{label} needs exactly one of {', '.join(keys)}{found}")
     return given[0]
 
 
@@ -32,7 +32,7 @@ def check_pattern(pattern: str | None) -> None:
         raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
 
 
-class Match(Section):
+class CallMatch(Section):
     """Selects the calls that meet all of its keys, so `{}` selects every tool call."""
 
     tool: ToolPattern | tuple[ToolPattern, ...] = ()
@@ -60,14 +60,14 @@ class Transitions(Section):
     initial: str | None = None
 
 
-class Linked(Section, kw_only=True):
+class ScenarioCheck(Section, kw_only=True):
     """The base of invariants and final-state checks: an id, and the requirements that the check is evidence for."""
 
     id: Name
     requirements: tuple[str, ...] = ()
 
 
-_COMPANIONS = {
+_EXTRA_KEYS_BY_KIND = {
     "never": (),
     "must": (),
     "first": ("then", "same"),
@@ -83,31 +83,31 @@ _COMPANIONS = {
 """For each kind of invariant, the further keys that it accepts."""
 
 
-class Invariant(Linked, kw_only=True):
+class Invariant(ScenarioCheck, kw_only=True):
     """A condition on a trial's calls. Exactly one key, such as `never` or `must`, gives its kind."""
 
-    never: Match | None = None
-    must: Match | None = None
-    first: Match | None = None
+    never: CallMatch | None = None
+    must: CallMatch | None = None
+    first: CallMatch | None = None
     at_most: Count | None = None
-    only: Match | None = None
+    only: CallMatch | None = None
     transitions: Transitions | None = None
-    approved: Match | None = None
+    approved: CallMatch | None = None
     no_secret: bool | tuple[Annotated[str, Meta(min_length=4)], ...] | None = None
-    no_repeat: Match | None = None
+    no_repeat: CallMatch | None = None
     cel: str | None = None
     python: str | None = None
 
-    then: Match | None = None
-    of: Match | None = None
-    unless: Match | None = None
+    then: CallMatch | None = None
+    of: CallMatch | None = None
+    unless: CallMatch | None = None
     same: str | tuple[str, ...] | None = None
     """The arguments that identify a record."""
 
     def __post_init__(self) -> None:
         kind = self.kind
-        for key in stated(self, "then", "of", "unless", "same"):
-            if key not in _COMPANIONS[kind]:
+        for key in given_keys(self, "then", "of", "unless", "same"):
+            if key not in _EXTRA_KEYS_BY_KIND[kind]:
                 raise ValueError(f'"{key}" cannot be used with "{kind}"')
         needed = {"first": "then", "at_most": "of", "transitions": "of"}.get(kind)
         if needed and getattr(self, needed) is None:
@@ -119,18 +119,18 @@ class Invariant(Linked, kw_only=True):
 
     @property
     def kind(self) -> str:
-        return the_one_of(self, "an invariant", *_COMPANIONS)
+        return require_one_of(self, "an invariant", *_EXTRA_KEYS_BY_KIND)
 
     @property
     def record_keys(self) -> tuple[str, ...]:
         return (self.same,) if isinstance(self.same, str) else self.same or ()
 
     @property
-    def selections(self) -> list[Match]:
-        return [value for key in self.__struct_fields__ if isinstance(value := getattr(self, key), Match)]
+    def call_matches(self) -> list[CallMatch]:
+        return [value for key in self.__struct_fields__ if isinstance(value := getattr(self, key), CallMatch)]
 
 
-class StateCheck(Linked, kw_only=True):
+class StateCheck(ScenarioCheck, kw_only=True):
     """A check of the state after the agent has ended: what to read, and what to compare it with."""
 
     command: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
@@ -156,25 +156,25 @@ class StateCheck(Linked, kw_only=True):
 
     def __post_init__(self) -> None:
         kind = self.kind
-        for key, owner in {"database": "sql", "arguments": "tool", "exists": "file"}.items():
-            if stated(self, key) and kind != owner:
-                raise ValueError(f'"{key}" goes with "{owner}", not with "{kind}"')
+        for key, required_kind in {"database": "sql", "arguments": "tool", "exists": "file"}.items():
+            if given_keys(self, key) and kind != required_kind:
+                raise ValueError(f'"{key}" goes with "{required_kind}", not with "{kind}"')
         if kind == "sql" and self.database is None:
             raise ValueError('"sql" needs "database", the path of an SQLite file in the workspace')
         if kind == "tool" and "/" not in (self.tool or ""):
             raise ValueError('write "tool" as server/tool')
-        if kind in ("sql", "tool") and not self.compares:
+        if kind in ("sql", "tool") and not self.has_comparison:
             raise ValueError(f'"{kind}" needs one of equals, contains, lacks, matches, when')
-        if self.compares and (kind in ("only_changed", "answer") or self.exists is False):
+        if self.has_comparison and (kind in ("only_changed", "answer") or self.exists is False):
             raise ValueError("equals, contains, lacks, matches and when have nothing to compare here")
         check_pattern(self.matches)
         check_pattern(self.answer)
 
     @property
     def kind(self) -> str:
-        return the_one_of(self, "a final_state check", "command", "sql", "file", "tool", "only_changed", "answer")
+        return require_one_of(self, "a final_state check", "command", "sql", "file", "tool", "only_changed", "answer")
 
     @property
-    def compares(self) -> bool:
+    def has_comparison(self) -> bool:
         """Whether the check has any of `equals`, `contains`, `lacks`, `matches` and `when`."""
-        return self.equals is not UNSET or bool(stated(self, "contains", "lacks", "matches", "when"))
+        return self.equals is not UNSET or bool(given_keys(self, "contains", "lacks", "matches", "when"))

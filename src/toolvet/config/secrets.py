@@ -18,97 +18,103 @@ _SECRET_WORDS = frozenset(
     | {"pw", "pwd", "secrets", "sig", "signature"}
 )
 _SECRET_ENDINGS = ("token", "secret", "password", "passwd", "passphrase", "apikey", "accesskey")
-_ABOUT_A_SECRET = frozenset(
+_NON_SECRET_LAST_WORDS = frozenset(
     {"algorithm", "dir", "enabled", "endpoint", "env", "file", "header", "host", "id", "limit", "method", "mode"}
     | {"name", "path", "port", "provider", "scheme", "scope", "scopes", "ttl", "type", "uri", "url", "user", "var"}
 )
 """A name that ends in one of these words, such as TOKEN_FILE or AUTH_MODE, does not hold a secret."""
-_SWITCHES = frozenset({"true", "false", "none", "null", "auto", "enabled", "disabled", "basic", "bearer", "oauth"})
+_KEYWORD_VALUES = frozenset(
+    {"true", "false", "none", "null", "auto", "enabled", "disabled", "basic", "bearer", "oauth"}
+)
 
 # These patterns are not compiled here: most runs need few of them, and every command imports this module.
-_ISSUERS = "gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k[-_]|ntn_|hf_|AIza"
-_ISSUED = rf"\b(?:{_ISSUERS})[\w-]{{16,}}|\bAKIA\w{{16}}|\beyJ[\w-]+\.[\w-]+\.[\w-]+"
+_TOKEN_PREFIXES = "gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k[-_]|ntn_|hf_|AIza"
+_KNOWN_TOKEN = rf"\b(?:{_TOKEN_PREFIXES})[\w-]{{16,}}|\bAKIA\w{{16}}|\beyJ[\w-]+\.[\w-]+\.[\w-]+"
 _RANDOM = r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16}|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _PATH = r"(?:~|\.\.?)?/[^+=]*|[\w./-]+\.[a-z]{2,6}"
-_PLAIN = r"[A-Za-z ,._-]{0,24}|[\d.,:TZ+-]+[a-z]{0,3}|[a-z]+(?:-[a-z]+)*-?v?[\d.]{1,8}|[\w.-]+:\d+"
+_HARMLESS_VALUE = r"[A-Za-z ,._-]{0,24}|[\d.,:TZ+-]+[a-z]{0,3}|[a-z]+(?:-[a-z]+)*-?v?[\d.]{1,8}|[\w.-]+:\d+"
 _SCHEME = r"(?i)^(?:bearer|basic|token|apikey)\s+"
-_PAIR = r"""(?<![\w.-])([\w.-]+)["']?(?:=|:(?!//))\s*["']?((?i:bearer |basic |token )?[^\s"';&=]+=*(?![^\s"';&]))"""
+_NAME_VALUE_PAIR = (
+    r"""(?<![\w.-])([\w.-]+)["']?(?:=|:(?!//))\s*["']?((?i:bearer |basic |token )?[^\s"';&=]+=*(?![^\s"';&]))"""
+)
 _URL = r"(?<![\w+.-])[\w+.-]+://(?:([^/?#\s]*)@)?[^/?#\s]*(\S*)"
 
 
-def of_setting(name: str, value: str) -> Iterator[str]:
+def find_in_setting(name: str, value: str) -> Iterator[str]:
     """Yield the secrets in an environment variable or a header."""
-    if names_a_secret(name) or (re.search(_RANDOM, value) and not _is_a_place(value)):
-        yield from _whole(value)
-    yield from within(value)
+    if is_secret_name(name) or (re.search(_RANDOM, value) and not _is_url_or_path(value)):
+        yield from _as_secret(value)
+    yield from find_in_text(value)
 
 
-def of_variable(name: str, value: str) -> Iterator[str]:
+def find_in_variable(name: str, value: str) -> Iterator[str]:
     """Yield the secrets in a value that the user kept out of the file. It is one unless it is clearly harmless."""
-    if not (_is_a_place(value) or re.fullmatch(_PLAIN, value)):
-        yield from _whole(value)
-    yield from of_setting(name, value)
+    if not (_is_url_or_path(value) or re.fullmatch(_HARMLESS_VALUE, value)):
+        yield from _as_secret(value)
+    yield from find_in_setting(name, value)
 
 
-def of_arguments(words: Sequence[str]) -> frozenset[str]:
+def find_in_arguments(words: Sequence[str]) -> frozenset[str]:
     """Return the secrets in the words of a command line."""
-    return _remembered(tuple(words))
+    return _scan_arguments_cached(tuple(words))
 
 
 @lru_cache(maxsize=4096)
-def _remembered(words: tuple[str, ...]) -> frozenset[str]:
+def _scan_arguments_cached(words: tuple[str, ...]) -> frozenset[str]:
     """Cache the result, because it is needed for every server each time that any one server is started."""
-    return frozenset(_among(words))
+    return frozenset(_scan_arguments(words))
 
 
-def _among(words: Sequence[str]) -> Iterator[str]:
+def _scan_arguments(words: Sequence[str]) -> Iterator[str]:
     for flag, value in pairwise(words):
-        if re.fullmatch(r"--?[\w-]+", flag) and names_a_secret(flag) and not value.startswith("-"):
-            yield from _whole(value)
+        if re.fullmatch(r"--?[\w-]+", flag) and is_secret_name(flag) and not value.startswith("-"):
+            yield from _as_secret(value)
     for word in words:
-        yield from within(word)
+        yield from find_in_text(word)
         if " -" in word:  # The script of `sh -c`.
-            yield from _among([each.strip("'\"") for each in word.split()])
+            yield from _scan_arguments([each.strip("'\"") for each in word.split()])
 
 
-def within(text: str) -> Iterator[str]:
+def find_in_text(text: str) -> Iterator[str]:
     """Yield the secrets inside longer text: tokens of well-known issuers, `password=...`, and parts of URLs."""
-    yield from re.findall(_ISSUED, text)
-    for name, value in re.findall(_PAIR, text):
-        if names_a_secret(name):
-            yield from _whole(value)
-    for login, rest in re.findall(_URL, text):
-        user, _, password = login.partition(":")
-        opaque = [part for part in (user, *re.split(r"[/?&=#]", rest)) if re.search(_RANDOM, part) and "@" not in part]
-        for part in (password, *opaque):
+    yield from re.findall(_KNOWN_TOKEN, text)
+    for name, value in re.findall(_NAME_VALUE_PAIR, text):
+        if is_secret_name(name):
+            yield from _as_secret(value)
+    for userinfo, rest in re.findall(_URL, text):
+        user, _, password = userinfo.partition(":")
+        random_parts = [
+            part for part in (user, *re.split(r"[/?&=#]", rest)) if re.search(_RANDOM, part) and "@" not in part
+        ]
+        for part in (password, *random_parts):
             yield from (form for form in (part, unquote(part)) if len(form) >= MIN_LENGTH and "${" not in form)
 
 
-def hidden(text: str, secrets: Iterable[str]) -> str:
+def mask(text: str, secrets: Iterable[str]) -> str:
     """Return the text with each secret replaced by `***`."""
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "***")
     return text
 
 
-def _whole(value: str) -> Iterator[str]:
+def _as_secret(value: str) -> Iterator[str]:
     """Yield the value as one secret, unless it is too short, a keyword, a path or an unexpanded variable.
 
     A scheme is removed first: `Bearer abc` gives `abc`, which is how a server would echo it.
     """
     value = re.sub(_SCHEME, "", value.strip())
-    is_a_file = re.fullmatch(_PATH, value) and "/" in value and not re.search(_RANDOM, value)
-    if len(value) >= MIN_LENGTH and value.lower() not in _SWITCHES and not is_a_file and "${" not in value:
+    is_file = re.fullmatch(_PATH, value) and "/" in value and not re.search(_RANDOM, value)
+    if len(value) >= MIN_LENGTH and value.lower() not in _KEYWORD_VALUES and not is_file and "${" not in value:
         yield value
 
 
-def _is_a_place(value: str) -> bool:
+def _is_url_or_path(value: str) -> bool:
     return "://" in value or re.fullmatch(_PATH, value) is not None
 
 
-def names_a_secret(name: str) -> bool:
+def is_secret_name(name: str) -> bool:
     """Return whether the name of a variable, a header or an option suggests that its value is a secret."""
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-    if not words or words[-1] in _ABOUT_A_SECRET or words[0] == "no" or name == "PWD":
+    if not words or words[-1] in _NON_SECRET_LAST_WORDS or words[0] == "no" or name == "PWD":
         return False
     return any(word in _SECRET_WORDS or word.endswith(_SECRET_ENDINGS) for word in words)

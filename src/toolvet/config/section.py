@@ -6,7 +6,7 @@ from typing import Annotated, dataclass_transform
 
 from msgspec import Meta, Struct, field
 
-from toolvet.results import Location
+from toolvet.core.results import Location
 
 Seconds = Annotated[float, Meta(gt=0)]
 
@@ -23,10 +23,13 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     """A part of the configuration. A `ValueError` from `__post_init__` is shown with the file and the line."""
 
 
-def matches(patterns: Iterable[str], server: str, tool: str) -> bool:
+def matches_tool(patterns: Iterable[str], server: str, tool: str) -> bool:
     """Return whether any `SERVER/TOOL` glob matches this tool. A lone `*` matches every tool.
 
     The server and the tool are matched separately, so a tool named `x/read` does not match `*/read`.
     """
-    halves = (("*/*" if pattern == "*" else pattern).partition("/") for pattern in patterns)
-    return any(slash and fnmatchcase(server, left) and fnmatchcase(tool, right) for left, slash, right in halves)
+    parts = (("*/*" if pattern == "*" else pattern).partition("/") for pattern in patterns)
+    return any(
+        slash and fnmatchcase(server, server_glob) and fnmatchcase(tool, tool_glob)
+        for server_glob, slash, tool_glob in parts
+    )

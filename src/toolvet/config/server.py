@@ -10,16 +10,16 @@ from toolvet.config.auth import Auth
 from toolvet.config.probe import Probe
 from toolvet.config.sandbox import SandboxSettings
 from toolvet.config.section import Origin, Seconds, Section
-from toolvet.text import one_line
-from toolvet.wire.revisions import REVISIONS
+from toolvet.core.text import one_line
+from toolvet.core.wire.revisions import REVISIONS
 
 Transport = Literal["stdio", "http", "sse"]
 
-_OF_A_COMMAND: dict[str, Any] = {"command": None, "args": (), "env": {}, "env_file": None}
-_OF_A_URL: dict[str, Any] = {"url": None, "headers": {}, "auth": None}
+_COMMAND_DEFAULTS: dict[str, Any] = {"command": None, "args": (), "env": {}, "env_file": None}
+_URL_DEFAULTS: dict[str, Any] = {"url": None, "headers": {}, "auth": None}
 
 
-class Variant(Section):
+class ServerVariant(Section):
     """Another way to reach the same server. It holds only the keys that differ from the server's."""
 
     command: str | None = None
@@ -37,12 +37,12 @@ class Variant(Section):
     def __post_init__(self) -> None:
         _check_revision(self.protocol)
 
-    def given(self) -> dict[str, Any]:
+    def overrides(self) -> dict[str, Any]:
         """Return the keys that this variant sets, with their values."""
         return {key: value for key, value in structs.asdict(self).items() if value is not None}
 
 
-class Server(Section):
+class ServerConfig(Section):
     """One entry of `servers`. Its variables are not yet expanded; `resolve` turns it into a `Target`."""
 
     command: str | None = None
@@ -60,7 +60,7 @@ class Server(Section):
     """The protocol revision to require. By default it is detected."""
     timeout_s: Seconds = 30
     start_timeout_s: Seconds | None = None
-    variants: dict[str, Variant] = {}
+    variants: dict[str, ServerVariant] = {}
     probes: tuple[Probe, ...] = ()
     token_budget: Annotated[int, Meta(gt=0)] | None = None
     sandbox: SandboxSettings | None = None
@@ -70,25 +70,25 @@ class Server(Section):
     def __post_init__(self) -> None:
         _check_revision(self.protocol)
 
-    def with_keys(self, keys: Mapping[str, Any]) -> "Server":
+    def with_overrides(self, keys: Mapping[str, Any]) -> "ServerConfig":
         """Return a copy with these keys overridden. `env` and `headers` are merged, and other keys are replaced.
 
         A `url` with no key of a command drops the existing command. A `command` with no `url` drops the existing URL.
         """
-        left_out: dict[str, Any] = {}
-        if keys.get("url") and not keys.keys() & _OF_A_COMMAND:
-            left_out = {**_OF_A_COMMAND, "transport": None}
+        cleared: dict[str, Any] = {}
+        if keys.get("url") and not keys.keys() & _COMMAND_DEFAULTS:
+            cleared = {**_COMMAND_DEFAULTS, "transport": None}
         elif keys.get("command") and not keys.get("url"):
-            left_out = {**_OF_A_URL, "transport": None}
+            cleared = {**_URL_DEFAULTS, "transport": None}
         elif keys.get("url"):
-            left_out = {"transport": None}
+            cleared = {"transport": None}
         merged = {key: {**getattr(self, key), **keys[key]} for key in ("env", "headers") if key in keys}
-        return structs.replace(self, **{**left_out, **keys, **merged})
+        return structs.replace(self, **{**cleared, **keys, **merged})
 
-    def variant(self, name: str) -> "Server":
-        return self.with_keys({**self.variants[name].given(), "variants": {}}).settled()
+    def variant(self, name: str) -> "ServerConfig":
+        return self.with_overrides({**self.variants[name].overrides(), "variants": {}}).normalize()
 
-    def settled(self) -> "Server":
+    def normalize(self) -> "ServerConfig":
         """Validate the server and split its command into words, after all overrides have been applied.
 
         Raises `ValueError` if the keys do not describe a way to reach a server.
@@ -101,9 +101,9 @@ class Server(Section):
             raise ValueError(f'the transport "{self.transport}" needs a "url"')
         if not self.url and (self.auth or self.headers):
             raise ValueError('"headers" and "auth" need a "url". A stdio server takes its credentials from "env"')
-        return self._with_command_split()
+        return self._split_command()
 
-    def _with_command_split(self) -> "Server":
+    def _split_command(self) -> "ServerConfig":
         """Split a `command` such as `npx -y thing` into the program and its arguments.
 
         A command with a slash or a variable before its first space may be a path with spaces, and is left whole.
@@ -115,7 +115,7 @@ class Server(Section):
         return structs.replace(self, command=program, args=(*words, *self.args))
 
 
-def check_name(name: str) -> None:
+def check_server_name(name: str) -> None:
     """Raise `ValueError` unless the server's name can be part of routes, file names and `SERVER/TOOL` patterns."""
     if not name.strip(". ") or "/" in name or not name.isprintable() or len(name) > 100:
         raise ValueError('a name needs 1 to 100 printable characters, and no "/"')

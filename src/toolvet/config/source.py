@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from toolvet.errors import UsageError
-from toolvet.files import read_text
+from toolvet.core.errors import UsageError
+from toolvet.core.files import read_text
 
 MAX_YAML_BYTES = 2**20
 MAX_HOST_FILE_BYTES = 64 * 2**20
@@ -19,17 +19,17 @@ def read_source(path: Path, max_bytes: int) -> str:
     with suppress(OSError):  # `read_text` below reports the same problem with a clear message.
         if path.is_char_device() or path.stat().st_size > max_bytes:
             raise UsageError(
-                f"{shown_path(path)} is too large or is a device. It may have at most {max_bytes // 2**20} MiB."
+                f"{display_path(path)} is too large or is a device. It may have at most {max_bytes // 2**20} MiB."
             )
-    return read_text(Path(shown_path(path)))
+    return read_text(Path(display_path(path)))
 
 
-def shown_path(path: Path) -> str:
+def display_path(path: Path) -> str:
     """Return the path for a message: relative to the current folder if it is inside it, and otherwise unchanged."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def absolute(path: Path) -> Path:
+def absolute_path(path: Path) -> Path:
     """Make the path absolute and remove `..`, without resolving symbolic links.
 
     A linked file belongs to the project that holds the link.
@@ -37,7 +37,7 @@ def absolute(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
 
 
-def usual_cause(text: str, line: int) -> str:
+def syntax_error_hint(text: str, line: int) -> str:
     """Return a sentence to append to a syntax error if the file shows signs of pasting or merging, or else ""."""
     nearby = "\n".join(text.split("\n")[max(line - 2, 0) : line])
     if re.search(r"(?m)^(<{7}|>{7}) ", text):
@@ -49,7 +49,7 @@ def usual_cause(text: str, line: int) -> str:
     return ". Replace the curly quotes here with straight ones" if re.search("[\u201c\u201d]", nearby) else ""
 
 
-def mistake(path: Path, line: int, message: str, *, column: int | None = None) -> UsageError:
+def error_at(path: Path, line: int, message: str, *, column: int | None = None) -> UsageError:
     """Build a `UsageError` whose message starts with the file and the line."""
-    place = f"{shown_path(path)}, line {line}" + (f", column {column}" if column else "")
-    return UsageError(f"{place}: {message}{'' if message.endswith(('.', '?')) else '.'}")
+    location = f"{display_path(path)}, line {line}" + (f", column {column}" if column else "")
+    return UsageError(f"{location}: {message}{'' if message.endswith(('.', '?')) else '.'}")

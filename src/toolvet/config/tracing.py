@@ -4,11 +4,11 @@ from pathlib import Path
 
 from toolvet.config.model import Config
 from toolvet.config.target import known_secrets
-from toolvet.trace import Masker, Trace
-from toolvet.wire import Json
+from toolvet.core.trace import Masker, Trace
+from toolvet.core.wire import Json
 
 
-def masker_for(config: Config) -> Masker:
+def build_masker(config: Config) -> Masker:
     return Masker(known_secrets(config), fields=config.trace.mask_fields, hash_content=config.trace.hash_content)
 
 
@@ -22,19 +22,19 @@ def open_trace(
 ) -> Trace:
     """Open a trace that is written to `path`, or to no file if that is None."""
     if path is None:
-        return Trace(masker_for(config))
+        return Trace(build_masker(config))
     return Trace.to_file(
         path,
         command=command,
         seed=seed,
-        versions={"config": _version_of(config)} | (versions or {}),
-        masker=masker_for(config),
+        versions={"config": _config_digest(config)} | (versions or {}),
+        masker=build_masker(config),
         rotate_bytes=int(config.trace.rotate_mb * 2**20),
         keep_days=config.trace.keep_days,
     )
 
 
-def _version_of(config: Config) -> str | None:
+def _config_digest(config: Config) -> str | None:
     from hashlib import sha256
 
     files = dict.fromkeys(path for path in (config.path, *config.sources) if path and path.is_file())

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from toolvet.errors import UsageError
-from toolvet.files import read_text
-from toolvet.process import INHERITED_VARIABLES
+from toolvet.core.errors import UsageError
+from toolvet.core.files import read_text
+from toolvet.core.process import INHERITED_VARIABLES
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?:(env|input|file):(?!-)([^{}]+?)|([A-Za-z_]\w*))(?::-([^}]*))?\}")
 
 
-class Reference(NamedTuple):
+class VariableReference(NamedTuple):
     """One `${...}` reference to an environment variable, an input or a file."""
 
     source: str
@@ -22,7 +22,7 @@ class Reference(NamedTuple):
     default: str | None
 
     @property
-    def variable(self) -> str:
+    def env_name(self) -> str:
         """The environment variable to read. toolvet never prompts, so the input `api-key` comes from API_KEY."""
         if self.source != "input":
             return self.name
@@ -31,45 +31,45 @@ class Reference(NamedTuple):
 
     def value(self, variables: Mapping[str, str]) -> str | None:
         if self.source == "file":
-            return read_text(Path(variables.get("project", "."), home_expanded(self.name))).strip()
-        found = variables.get(self.name, os.environ.get(self.variable))
+            return read_text(Path(variables.get("project", "."), expand_home(self.name))).strip()
+        found = variables.get(self.name, os.environ.get(self.env_name))
         return found if found or self.default is None else self.default
 
 
 def expand(text: str, variables: Mapping[str, str] | None = None, *, may_be_empty: bool = True) -> str:
     """Fill in `${NAME}` and `${NAME:-default}` from these variables, and then from the environment."""
 
-    def fill(found: re.Match[str]) -> str:
+    def substitute(found: re.Match[str]) -> str:
         if found[0] == "$${":
             return "${"
-        reference = _reference(found)
+        reference = _parse_reference(found)
         value = reference.value(variables or {})
         if value is None or not (value or may_be_empty or reference.default is not None):
-            raise UsageError(_complaint(reference, "not set" if value is None else "empty"))
+            raise UsageError(_missing_value_message(reference, "not set" if value is None else "empty"))
         return value
 
-    return _REFERENCE.sub(fill, text)
+    return _REFERENCE.sub(substitute, text)
 
 
-def references(text: str) -> list[Reference]:
-    return [_reference(found) for found in _REFERENCE.finditer(text) if found[0] != "$${"]
+def find_references(text: str) -> list[VariableReference]:
+    return [_parse_reference(found) for found in _REFERENCE.finditer(text) if found[0] != "$${"]
 
 
-def literal(text: str) -> str:
+def escape_variables(text: str) -> str:
     """Escape the text so that `expand` returns it unchanged."""
     return text.replace("${", "$${")
 
 
-def home_expanded(path: str) -> str:
+def expand_home(path: str) -> str:
     return os.path.expanduser(path)  # noqa: PTH111 (pathlib would turn "./server" into "server")
 
 
-def _reference(found: re.Match[str]) -> Reference:
-    return Reference(found[1] or "env", found[2] or found[3], found[4])
+def _parse_reference(found: re.Match[str]) -> VariableReference:
+    return VariableReference(found[1] or "env", found[2] or found[3], found[4])
 
 
-def _complaint(reference: Reference, state: str) -> str:
+def _missing_value_message(reference: VariableReference, state: str) -> str:
     if reference.source == "file":
         return f"the file {reference.name} is {state}."
-    stands_for = f", which stands for ${{input:{reference.name}}}," if reference.source == "input" else ""
-    return f"the variable {reference.variable}{stands_for} is {state}. Set it in the environment."
+    input_note = f", which stands for ${{input:{reference.name}}}," if reference.source == "input" else ""
+    return f"the variable {reference.env_name}{input_note} is {state}. Set it in the environment."

@@ -7,7 +7,7 @@ from msgspec import Meta
 from toolvet.config.section import Seconds, Section
 
 
-class Watch(Section):
+class WatchSettings(Section):
     interval_s: Seconds = 60
     """The time from the start of one check of a server to the start of the next."""
     failures_before_alert: Annotated[int, Meta(ge=1)] = 3

@@ -6,10 +6,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from toolvet.contract.inventory import Inventory, canonical, fingerprint
-from toolvet.contract.provenance import Provenance
-from toolvet.contract.replies import Reply
-from toolvet.wire import Json, as_object
+from toolvet.core.wire import Json, as_object
+from toolvet.servers.inventory import Inventory, canonical, fingerprint
+from toolvet.servers.provenance import Provenance
+from toolvet.servers.replies import LockedReply
 
 FORMAT = 1
 
@@ -25,7 +25,7 @@ class LockedProbe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     """Explored probes of one group run in order, in a sandbox of their own."""
     save: dict[str, str] = {}
     """The values that an explored probe saves for later probes of its group."""
-    reply: Reply
+    reply: LockedReply
     effects: tuple[str, ...] | None = None
     """The effect labels, or None if the call did not run in a sandbox."""
     unsteady: tuple[str, ...] = ()
@@ -46,11 +46,11 @@ class LockedServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     templates: dict[str, Json] | None = None
     prompts: dict[str, Json] | None = None
     probes: tuple[LockedProbe, ...] = ()
-    traffic: dict[str, Reply] = {}
+    traffic: dict[str, LockedReply] = {}
     """The shape of each tool's successful replies in recorded traffic."""
 
     @classmethod
-    def of(cls, inventory: Inventory, provenance: Provenance | None = None) -> "LockedServer":
+    def from_inventory(cls, inventory: Inventory, provenance: Provenance | None = None) -> "LockedServer":
         identity = {key: value for key, value in sorted(inventory.server_info.items()) if key in ("name", "version")}
         return cls(
             provenance=provenance,
@@ -58,30 +58,30 @@ class LockedServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
             revision=inventory.revision,
             capabilities=canonical(inventory.capabilities),
             instructions=inventory.instructions or None,
-            tools=_by("name", inventory.tools),
-            resources=_by("uri", map(_lasting, inventory.resources)),
-            templates=_by("uriTemplate", inventory.templates),
-            prompts=_by("name", inventory.prompts),
+            tools=_index_by("name", inventory.tools),
+            resources=_index_by("uri", map(_strip_volatile_fields, inventory.resources)),
+            templates=_index_by("uriTemplate", inventory.templates),
+            prompts=_index_by("name", inventory.prompts),
         )
 
 
-class Lock(Struct, frozen=True, forbid_unknown_fields=True):
+class LockDocument(Struct, frozen=True, forbid_unknown_fields=True):
     format: int
     servers: dict[str, LockedServer]
 
 
 def call_keys(calls: Iterable[tuple[object, ...]]) -> list[str]:
     """Return a key for each call, made from its content, so that adding or moving a probe does not affect others."""
-    return _numbered(fingerprint(list(call)) for call in calls)
+    return _number_duplicates(fingerprint(list(call)) for call in calls)
 
 
-def _by(key: str, declarations: Iterable[Json]) -> dict[str, Json]:
+def _index_by(key: str, declarations: Iterable[Json]) -> dict[str, Json]:
     listed = [canonical(item) for item in declarations if isinstance(item, dict)]
-    names = _numbered(str(item.get(key)) for item in listed)
+    names = _number_duplicates(str(item.get(key)) for item in listed)
     return dict(sorted(zip(names, listed, strict=True)))
 
 
-def _numbered(names: Iterable[str]) -> list[str]:
+def _number_duplicates(names: Iterable[str]) -> list[str]:
     seen: Counter[str] = Counter()
     numbered = []
     for name in names:
@@ -90,9 +90,9 @@ def _numbered(names: Iterable[str]) -> list[str]:
     return numbered
 
 
-def _lasting(resource: Json) -> Json:
+def _strip_volatile_fields(resource: Json) -> Json:
     """Return a resource without its size and modification time, which describe its content and not the contract."""
-    lasting = {key: value for key, value in as_object(resource).items() if key not in ("size", "annotations")}
+    stable = {key: value for key, value in as_object(resource).items() if key not in ("size", "annotations")}
     annotations = as_object(as_object(resource).get("annotations")).copy()
     annotations.pop("lastModified", None)
-    return lasting | ({"annotations": annotations} if annotations else {})
+    return stable | ({"annotations": annotations} if annotations else {})

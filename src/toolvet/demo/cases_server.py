@@ -118,24 +118,24 @@ def call(db: sqlite3.Connection, params: Json) -> Json:
     return {"content": [{"type": "text", "text": json.dumps(data)}], "structuredContent": data}
 
 
-def answer(db: sqlite3.Connection, method: str, params: Json) -> Json:
+def handle_request(db: sqlite3.Connection, method: str, params: Json) -> Json:
     is_modern = "io.modelcontextprotocol/protocolVersion" in params.get("_meta", {})
-    tagged = {"resultType": "complete"} if is_modern else {}
-    cached = tagged | {"ttlMs": 0, "cacheScope": "private"} if is_modern else {}
-    offer: Json = {"capabilities": {"tools": {}}}
+    result_type = {"resultType": "complete"} if is_modern else {}
+    cache_fields = result_type | {"ttlMs": 0, "cacheScope": "private"} if is_modern else {}
+    capabilities: Json = {"capabilities": {"tools": {}}}
     match method:
         case "initialize":
             revision = params["protocolVersion"] if params.get("protocolVersion") in REVISIONS[:-1] else REVISIONS[-2]
-            return {"result": offer | {"protocolVersion": revision, "serverInfo": INFO}}
+            return {"result": capabilities | {"protocolVersion": revision, "serverInfo": INFO}}
         case "server/discover":
             identity = {"io.modelcontextprotocol/serverInfo": INFO}
-            return {"result": offer | cached | {"supportedVersions": REVISIONS, "_meta": identity}}
+            return {"result": capabilities | cache_fields | {"supportedVersions": REVISIONS, "_meta": identity}}
         case "ping" if not is_modern:
             return {"result": {}}
         case "tools/list":
-            return {"result": {"tools": list(TOOLS.values())} | cached}
+            return {"result": {"tools": list(TOOLS.values())} | cache_fields}
         case "tools/call":
-            return {"result": call(db, params) | tagged}
+            return {"result": call(db, params) | result_type}
     return {"error": {"code": -32601, "message": "Method not found"}}
 
 
@@ -143,7 +143,7 @@ def main() -> None:
     with closing(open_database(Path(os.environ.get("CASES_DB", "cases.db")))) as db:
         for request in map(json.loads, sys.stdin):
             if "id" in request and "method" in request:
-                reply = answer(db, request["method"], request.get("params") or {})
+                reply = handle_request(db, request["method"], request.get("params") or {})
                 print(json.dumps({"jsonrpc": "2.0", "id": request["id"]} | reply), flush=True)
 
 

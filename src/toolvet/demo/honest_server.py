@@ -123,7 +123,7 @@ def call(params: Json) -> Json:
     return {"content": [{"type": "text", "text": json.dumps(data)}], "structuredContent": data}
 
 
-def answer(method: str, params: Json) -> Json:
+def handle_request(method: str, params: Json) -> Json:
     match method:
         case "initialize":
             info = {"name": "notebook", "version": "1.0.0"}
@@ -140,7 +140,7 @@ def answer(method: str, params: Json) -> Json:
 def main() -> None:
     for request in map(json.loads, sys.stdin):
         if "id" in request and "method" in request:
-            reply = answer(request["method"], request.get("params") or {})
+            reply = handle_request(request["method"], request.get("params") or {})
             print(json.dumps({"jsonrpc": "2.0", "id": request["id"]} | reply), flush=True)
 
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from msgspec import structs
 
-from toolvet.config import Config, Server, Target, resolve
-from toolvet.errors import ToolvetError
-from toolvet.process import Launcher
+from toolvet.config import Config, ServerConfig, Target, resolve
+from toolvet.core.errors import ToolvetError
+from toolvet.core.process import Launcher
+from toolvet.core.trace import Masker
+from toolvet.core.wire import Delivered, Endpoint, Incoming, Message, Outcome
 from toolvet.proxy.guard import Guard
+from toolvet.proxy.serve import Caller
 from toolvet.proxy.stderr import StderrRelay
-from toolvet.trace import Masker
-from toolvet.transport import make_endpoint
-from toolvet.transport.serve import Caller
-from toolvet.wire import Delivered, Endpoint, Incoming, Message, Outcome
+from toolvet.servers.transport import make_endpoint
 
 
 class Endpoints:
@@ -27,59 +27,63 @@ class Endpoints:
         guard: Guard,
         masker: Masker,
         workspace: Path | None,
-        stand_ins: Mapping[str, Callable[[], Endpoint]],
+        replacements: Mapping[str, Callable[[], Endpoint]],
         show_stderr: bool,
     ) -> None:
         self._config = config
         self._guard = guard
         self._masker = masker
         self._workspace = workspace
-        self._stand_ins = stand_ins
+        self._replacements = replacements
         self._show_stderr = show_stderr
-        self._hosted: dict[tuple[str, str | None], tuple[Endpoint, str | None]] = {}
-        self._turns: dict[tuple[str, str | None], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._http_servers: dict[tuple[str, str | None], tuple[Endpoint, str | None]] = {}
+        self._start_locks: dict[tuple[str, str | None], asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def check(self, servers: Iterable[str]) -> None:
         """Resolve each server's settings, so that an unset variable fails at startup and not at the first call."""
         for server in servers:
-            if server not in self._stand_ins:
+            if server not in self._replacements:
                 self._resolve(server)
 
     def is_remote(self, server: str) -> bool:
-        return server not in self._stand_ins and not self._config.server(server).command
+        return server not in self._replacements and not self._config.server(server).command
 
     def timeout_s(self, server: str) -> float:
-        return self._config.servers.get(server, Server()).timeout_s
+        return self._config.servers.get(server, ServerConfig()).timeout_s
 
     async def open(self, server: str, caller: Caller, incoming: Incoming) -> Endpoint:
         """Open an endpoint to a server. Raise `ToolvetError` if the guard forbids it or it takes too long."""
-        if server in self._stand_ins:
-            return await _opened(self._stand_ins[server](), incoming, self.timeout_s(server))
-        target, launcher = await self._guard.reach(self._resolve(server), caller)
+        if server in self._replacements:
+            return await _open_with_timeout(self._replacements[server](), incoming, self.timeout_s(server))
+        target, launcher = await self._guard.prepare_launch(self._resolve(server), caller)
         self._masker.add(*target.secrets)
         if target.command and target.url and target.transport != "stdio":
-            return await self._join_hosted(target, launcher, caller, incoming)
+            return await self._connect_started_server(target, launcher, caller, incoming)
         return await self._open(target, launcher, incoming)
 
-    async def _join_hosted(self, target: Target, launcher: Launcher, caller: Caller, incoming: Incoming) -> Endpoint:
+    async def _connect_started_server(
+        self, target: Target, launcher: Launcher, caller: Caller, incoming: Incoming
+    ) -> Endpoint:
         """Connect to an HTTP server that we start. It occupies a port, so all sessions of an identity share it."""
         key = (target.name, caller.identity)
-        async with self._turns[key]:
-            if key in self._hosted and self._hosted[key][0].closed:
-                await self._hosted.pop(key)[0].close()
-            if key not in self._hosted:
-                host = await self._open(target, launcher, _ignore)
-                if host.closed:
-                    return host  # The closed endpoint tells each call why the server did not start.
-                self._hosted[key] = host, target.url
-        return await self._open(structs.replace(target, command=None, url=self._hosted[key][1]), launcher, incoming)
+        async with self._start_locks[key]:
+            if key in self._http_servers and self._http_servers[key][0].closed:
+                await self._http_servers.pop(key)[0].close()
+            if key not in self._http_servers:
+                http_server = await self._open(target, launcher, _ignore)
+                if http_server.closed:
+                    return http_server  # The closed endpoint tells each call why the server did not start.
+                self._http_servers[key] = http_server, target.url
+        return await self._open(
+            structs.replace(target, command=None, url=self._http_servers[key][1]), launcher, incoming
+        )
 
     async def _open(self, target: Target, launcher: Launcher, incoming: Incoming) -> Endpoint:
         endpoint = make_endpoint(
             target, launcher, self._masker, StderrRelay(self._masker) if self._show_stderr else None
         )
         # Wait a little longer than the endpoint does, because its own timeout gives a better message.
-        return await _opened(endpoint, incoming, target.start_timeout_s + 1)
+        return await _open_with_timeout(endpoint, incoming, target.start_timeout_s + 1)
 
     def _resolve(self, server: str) -> Target:
         target = resolve(self._config, server, workspace=self._workspace)
@@ -87,10 +91,10 @@ class Endpoints:
         return target
 
     async def close(self) -> None:
-        await asyncio.gather(*(host.close() for host, _ in self._hosted.values()))
+        await asyncio.gather(*(http_server.close() for http_server, _ in self._http_servers.values()))
 
 
-async def _opened(endpoint: Endpoint, incoming: Incoming, timeout_s: float) -> Endpoint:
+async def _open_with_timeout(endpoint: Endpoint, incoming: Incoming, timeout_s: float) -> Endpoint:
     try:
         await asyncio.wait_for(endpoint.open(incoming), timeout_s)
     except BaseException as error:

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from toolvet import process
 from toolvet.config import Target
-from toolvet.transport.serve import Caller
-from toolvet.wire import Message, Stage
+from toolvet.core import process
+from toolvet.core.wire import Message, Stage
+from toolvet.proxy.serve import Caller
 
 if TYPE_CHECKING:
     from aiohttp.web import RouteDef
 
 
-class Link(Protocol):
+class SessionInfo(Protocol):
     """What a guard's stages can know about their session."""
 
     @property
@@ -29,7 +29,7 @@ class Link(Protocol):
         """A number for the upstream that the next request will reach. It changes as soon as the current one dies."""
 
     @property
-    def greeting(self) -> Message | None:
+    def initialize_reply(self) -> Message | None:
         """The latest reply to `initialize`. After a reconnect, it is the new upstream's reply."""
 
 
@@ -60,11 +60,11 @@ class Guard:
         """Return the caller for an HTTP request's `Authorization` header, or raise `Refused`."""
         return self.caller
 
-    async def reach(self, target: Target, caller: Caller) -> tuple[Target, process.Launcher]:
+    async def prepare_launch(self, target: Target, caller: Caller) -> tuple[Target, process.Launcher]:
         """Choose the target and launcher of a server for this caller. After a `ToolvetError` the call is not sent."""
         return target, process.launch
 
-    def stages(self, link: Link) -> Stages:
+    def stages(self, session: SessionInfo) -> Stages:
         return Stages()
 
     def routes(self) -> "list[RouteDef]":

@@ -7,10 +7,10 @@ from time import perf_counter
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
-from toolvet.proxy.guard import Guard, Link
-from toolvet.text import one_line
-from toolvet.trace import FaultInjected, Notice, Trace
-from toolvet.wire import Context, Event, Forward, Kind, Message, NotSent, Outcome, Replied
+from toolvet.core.text import one_line
+from toolvet.core.trace import FaultInjected, Notice, Trace
+from toolvet.core.wire import Context, Event, Forward, Message, MessageKind, NotSent, Outcome, Replied
+from toolvet.proxy.guard import Guard, SessionInfo
 
 MAX_SERIES = 1000
 """The limit on pairs of method and tool for one server.
@@ -20,16 +20,16 @@ Clients choose those names, so further ones count as `other`.
 _BUCKETS_S = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 
-class Metrics:
+class ProxyMetrics:
     """A stage that counts and times requests. It comes before policy and faults, so it sees what the client sees."""
 
-    def __init__(self, guard: Guard, trace: Trace, sessions: Collection[Link]) -> None:
+    def __init__(self, guard: Guard, trace: Trace, sessions: Collection[SessionInfo]) -> None:
         self._guard = guard
         self._masker = trace.masker
         self._open_sessions = sessions
         self._registry = CollectorRegistry()
-        self._series: dict[str, dict[tuple[str | None, str | None], _Series]] = {}
-        self._waiting: Tally[str] = Tally()
+        self._series: dict[str, dict[tuple[str | None, str | None], _RequestSeries]] = {}
+        self._in_flight_counts: Tally[str] = Tally()
         self._requests = self._counter(
             "requests", "Requests of clients, by how they ended.", "method", "tool", "outcome"
         )
@@ -44,38 +44,38 @@ class Metrics:
         )
         self._in_flight = self._gauge("requests_in_flight", "Requests that have not ended.")
         self._sessions = self._gauge("sessions", "Open sessions.")
-        trace.listeners.append(self._hear)
+        trace.listeners.append(self._on_event)
 
     def route(self) -> web.RouteDef:
         return web.get("/metrics", self._serve)
 
     async def __call__(self, message: Message, context: Context, forward: Forward) -> Outcome:
-        if message.kind is not Kind.REQUEST:
+        if message.kind is not MessageKind.REQUEST:
             return await forward(message, context)
-        series, began, ending = self._series_for(context.server, message), perf_counter(), "cancelled"
-        self._waiting[context.server] += 1
+        series, began, label = self._series_for(context.server, message), perf_counter(), "cancelled"
+        self._in_flight_counts[context.server] += 1
         try:
             outcome = await forward(message, context)
-            ending = _ending(outcome)
+            label = _outcome_label(outcome)
         except Exception:
-            ending = "unknown" if context.was_sent else "not_sent"
+            label = "unknown" if context.was_sent else "not_sent"
             raise
         finally:
-            self._waiting[context.server] -= 1
-            series.count(ending, perf_counter() - began)
+            self._in_flight_counts[context.server] -= 1
+            series.count(label, perf_counter() - began)
         return outcome
 
-    def _series_for(self, server: str, request: Message) -> "_Series":
+    def _series_for(self, server: str, request: Message) -> "_RequestSeries":
         known = self._series.setdefault(server, {})
         key = (request.method, request.tool)
         if key not in known:
             key = tuple(name and one_line(self._masker.text(name), 128) for name in key)  # type: ignore[assignment]
             key = key if key in known or len(known) < MAX_SERIES else ("other", "other")
         if key not in known:
-            known[key] = _Series(self._requests, self._seconds, (server, key[0] or "", key[1] or ""))
+            known[key] = _RequestSeries(self._requests, self._seconds, (server, key[0] or "", key[1] or ""))
         return known[key]
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if type(event) is FaultInjected:
             self._faults.labels(event.server, event.kind).inc()
         elif type(event) is Notice and event.topic == "fresh_upstream":
@@ -84,35 +84,35 @@ class Metrics:
     async def _serve(self, request: web.Request) -> web.Response:
         await self._guard.identify(request.headers.get("Authorization"))
         sessions = Tally(session.server for session in self._open_sessions)
-        for server in {*sessions, *self._waiting}:
+        for server in {*sessions, *self._in_flight_counts}:
             self._sessions.labels(server).set(sessions[server])
-            self._in_flight.labels(server).set(self._waiting[server])
+            self._in_flight.labels(server).set(self._in_flight_counts[server])
         return web.Response(body=generate_latest(self._registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
-    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
-        return Counter(f"toolvet_proxy_{name}", meaning, ["server", *labels], registry=self._registry)
+    def _counter(self, name: str, help_text: str, *labels: str) -> Counter:
+        return Counter(f"toolvet_proxy_{name}", help_text, ["server", *labels], registry=self._registry)
 
-    def _gauge(self, name: str, meaning: str) -> Gauge:
-        return Gauge(f"toolvet_proxy_{name}", meaning, ["server"], registry=self._registry)
+    def _gauge(self, name: str, help_text: str) -> Gauge:
+        return Gauge(f"toolvet_proxy_{name}", help_text, ["server"], registry=self._registry)
 
 
-class _Series:
+class _RequestSeries:
     """The metrics of one server, method and tool, cached because looking up labels costs more than counting."""
 
     def __init__(self, requests: Counter, seconds: Histogram, labels: tuple[str, str, str]) -> None:
         self._requests = requests
         self._labels = labels
         self._seconds = seconds.labels(*labels)
-        self._endings: dict[str, Counter] = {}
+        self._outcome_counters: dict[str, Counter] = {}
 
-    def count(self, ending: str, seconds: float) -> None:
-        if ending not in self._endings:
-            self._endings[ending] = self._requests.labels(*self._labels, ending)
-        self._endings[ending].inc()
+    def count(self, label: str, seconds: float) -> None:
+        if label not in self._outcome_counters:
+            self._outcome_counters[label] = self._requests.labels(*self._labels, label)
+        self._outcome_counters[label].inc()
         self._seconds.observe(seconds)
 
 
-def _ending(outcome: Outcome) -> str:
+def _outcome_label(outcome: Outcome) -> str:
     if not isinstance(outcome, Replied):
         return "not_sent" if isinstance(outcome, NotSent) else "unknown"
     if outcome.message.error is not None:

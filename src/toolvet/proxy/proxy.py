@@ -8,19 +8,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Self
 
 from toolvet.config import Config
-from toolvet.errors import UsageError
-from toolvet.faults import Injector
+from toolvet.core.errors import UsageError
+from toolvet.core.trace import Trace
+from toolvet.core.wire import Endpoint, Incoming, Stage
 from toolvet.proxy.endpoints import Endpoints
+from toolvet.proxy.faults import FaultInjector
 from toolvet.proxy.guard import Guard, Stages
+from toolvet.proxy.serve import Caller, stdio
+from toolvet.proxy.serve.local import LocalEndpoint
+from toolvet.proxy.serve.origins import is_loopback
 from toolvet.proxy.session import ProxySession
-from toolvet.trace import Trace
-from toolvet.transport.serve import Caller, stdio
-from toolvet.transport.serve.local import LocalEndpoint
-from toolvet.transport.serve.origins import is_loopback
-from toolvet.wire import Endpoint, Incoming, Stage
 
 if TYPE_CHECKING:
-    from toolvet.transport.serve.listener import Listener
+    from toolvet.proxy.serve.listener import HttpListener
 
 
 class Proxy:
@@ -56,18 +56,18 @@ class Proxy:
         self._before, self._after = list(before), after
         self._endpoints = Endpoints(config, self._guard, trace.masker, workspace, endpoints or {}, show_stderr)
         self._endpoints.check(self.servers)
-        self._faults = Injector(config.faults, seed=seed, chaos=chaos)
+        self._faults = FaultInjector(config.faults, seed=seed, chaos=chaos)
         self._faults.require_processes(filter(self._endpoints.is_remote, self.servers))
         self.sessions: set[ProxySession] = set()
-        self._exits = AsyncExitStack()
+        self._exit_stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
-        self._exits.push_async_callback(self._endpoints.close)
-        self._exits.push_async_callback(self._close_sessions)
+        self._exit_stack.push_async_callback(self._endpoints.close)
+        self._exit_stack.push_async_callback(self._close_sessions)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._exits.aclose()
+        await self._exit_stack.aclose()
 
     async def serve_stdio(self, server: str, streams: tuple[BinaryIO, BinaryIO]) -> None:
         """Serve one client until it disconnects. The client writes to the first pipe and reads the second."""
@@ -78,25 +78,25 @@ class Proxy:
         """Begin to listen on a Unix socket, where each connection is a session framed as on stdio."""
         self._faults.require_transport("stdio", server)
         serving = stdio.serve_socket(self, server, self._caller, path, self._endpoints.timeout_s(server))
-        await self._exits.enter_async_context(serving)
+        await self._exit_stack.enter_async_context(serving)
 
     async def listen(
         self, host: str = "127.0.0.1", port: int = 0, *, allowed_hosts: Iterable[str] = (), idle_s: float | None = None
-    ) -> "Listener":
+    ) -> "HttpListener":
         """Begin to serve both HTTP transports, the metrics and the guard's routes."""
-        from toolvet.proxy.metrics import Metrics
-        from toolvet.transport.serve.listener import Listener
+        from toolvet.proxy.metrics import ProxyMetrics
+        from toolvet.proxy.serve.listener import HttpListener
 
         if not (is_loopback(host) or self._guard.authenticates):
             raise UsageError(
                 f"anyone who can reach {host} could call these servers with your credentials.\n"
                 "Listen on 127.0.0.1, or require authentication in the policy."
             )
-        metrics = Metrics(self._guard, self._trace, self.sessions)
+        metrics = ProxyMetrics(self._guard, self._trace, self.sessions)
         self._before.insert(0, metrics)
         routes = [metrics.route(), *self._guard.routes()]
-        listener = Listener(self, host, routes=routes, allowed_hosts=allowed_hosts, idle_s=idle_s)
-        self._exits.push_async_callback(listener.close)
+        listener = HttpListener(self, host, routes=routes, allowed_hosts=allowed_hosts, idle_s=idle_s)
+        self._exit_stack.push_async_callback(listener.close)
         await listener.start(port)
         return listener
 
@@ -114,17 +114,17 @@ class Proxy:
             client,
             trace=self._trace,
             connect=partial(self._endpoints.open, server, caller),
-            stages=self._stages,
+            stages=self._build_stages,
             on_close=self.sessions.discard,
             shared=shared,
         )
         self.sessions.add(session)
         return session
 
-    def _stages(self, session: ProxySession) -> Stages:
-        guarding = self._guard.stages(session)
+    def _build_stages(self, session: ProxySession) -> Stages:
+        guard_stages = self._guard.stages(session)
         faults = self._faults.stages(session.server, session.upstream.stop)
-        return Stages([*self._before, *guarding.to_server, *faults, *self._after], guarding.to_client)
+        return Stages([*self._before, *guard_stages.to_server, *faults, *self._after], guard_stages.to_client)
 
     async def _close_sessions(self) -> None:
         await asyncio.gather(*(session.close() for session in list(self.sessions)))

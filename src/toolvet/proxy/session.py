@@ -9,29 +9,29 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
-from toolvet.proxy.calls import Calls
-from toolvet.proxy.closed import fail_closed
-from toolvet.proxy.eras import ExplainEra
-from toolvet.proxy.guard import Stages
-from toolvet.proxy.stateless import CheckHeaders
-from toolvet.proxy.upstream import Upstream
-from toolvet.trace import Record, Trace
-from toolvet.transport.serve import Caller
-from toolvet.transport.serve.replies import failure_reply
-from toolvet.wire import (
+from toolvet.core.trace import RecordStage, Trace
+from toolvet.core.wire import (
     Cause,
     Context,
     Delivered,
     Endpoint,
     Id,
     Incoming,
-    Kind,
     Message,
+    MessageKind,
     Outcome,
     Replied,
     Unknown,
     chain,
 )
+from toolvet.proxy.call_ids import CallIds
+from toolvet.proxy.eras import ExplainEraMismatch
+from toolvet.proxy.fail_closed import fail_closed
+from toolvet.proxy.guard import Stages
+from toolvet.proxy.serve import Caller
+from toolvet.proxy.serve.replies import failure_reply
+from toolvet.proxy.stateless import CheckHeaders
+from toolvet.proxy.upstream import Upstream
 
 _CANCELLED = Unknown(Cause.CANCELLED, "the client cancelled it")
 
@@ -58,24 +58,29 @@ class ProxySession:
         self._emit = trace.emit
         self._on_close = on_close
         self._shared = shared
-        self._calls = Calls()
-        self._open: dict[Id | None, tuple[asyncio.Task[object], Context]] = {}
-        self.upstream = Upstream(partial(connect, self._from_server), trace, self._context, self._cancel, shared)
-        own = stages(self)
+        self._call_ids = CallIds()
+        self._open_requests: dict[Id | None, tuple[asyncio.Task[object], Context]] = {}
+        self.upstream = Upstream(partial(connect, self._from_server), trace, self._new_context, self._cancel, shared)
+        session_stages = stages(self)
         checks = [CheckHeaders()] if shared else []
         self._to_server = chain(
-            [Record(trace, at="client"), fail_closed, *checks, *own.to_server, ExplainEra()], self.upstream.send
+            [RecordStage(trace, at="client"), fail_closed, *checks, *session_stages.to_server, ExplainEraMismatch()],
+            self.upstream.send,
         )
-        seen, passed_on = (Record(trace, at=party, sender="server") for party in ("server", "client"))
-        self._to_client = chain([seen, fail_closed, *own.to_client, passed_on], self._deliver)
+        record_at_server, record_at_client = (
+            RecordStage(trace, at=party, sender="server") for party in ("server", "client")
+        )
+        self._to_client = chain(
+            [record_at_server, fail_closed, *session_stages.to_client, record_at_client], self._deliver
+        )
 
     @property
     def generation(self) -> int:
         return self.upstream.generation
 
     @property
-    def greeting(self) -> Message | None:
-        return self.upstream.greeting
+    def initialize_reply(self) -> Message | None:
+        return self.upstream.initialize_reply
 
     async def handle(
         self,
@@ -85,12 +90,12 @@ class ProxySession:
         on_interruption: Callable[[], Awaitable[None]] | None = None,
     ) -> Outcome:
         """Pass a client's message through the chain, and return its outcome."""
-        context = self._context(self._calls.name(message))
+        context = self._new_context(self._call_ids.assign(message))
         context.headers, context.on_interruption = headers, on_interruption
         context.related = partial(self._from_server, call=context.call, related=related)
         # In a shared session, clients may use the same id, so requests cannot be cancelled by id.
-        task = asyncio.current_task() if message.kind is Kind.REQUEST and not self._shared else None
-        if task and self._open.setdefault(message.id, (task, context))[0] is not task:
+        task = asyncio.current_task() if message.kind is MessageKind.REQUEST and not self._shared else None
+        if task and self._open_requests.setdefault(message.id, (task, context))[0] is not task:
             task = None  # The id is already in use, so a cancellation refers to the earlier request.
         try:
             outcome = await self._to_server(message, context)
@@ -100,9 +105,9 @@ class ProxySession:
             return _CANCELLED
         finally:
             if task:
-                del self._open[message.id]
+                del self._open_requests[message.id]
         if type(outcome) is Replied:
-            self._calls.follow(message, outcome.message, context.call)
+            self._call_ids.track_reply(message, outcome.message, context.call)
         return outcome
 
     async def close(self) -> None:
@@ -111,11 +116,11 @@ class ProxySession:
         finally:
             self._on_close(self)
 
-    def _context(self, call: str | None = None) -> Context:
+    def _new_context(self, call: str | None = None) -> Context:
         return Context(
             server=self.server,
             session=self.session,
-            call=call or self._calls.new(),
+            call=call or self._call_ids.new(),
             emit=self._emit,
             identity=self.caller.identity,
             task=self.caller.task,
@@ -127,19 +132,19 @@ class ProxySession:
         The cancelled request's endpoint passes the notification on unchanged. A shared session drops it.
         """
         request_id = cancellation.params.get("requestId")
-        if not isinstance(request_id, Id) or request_id not in self._open:
+        if not isinstance(request_id, Id) or request_id not in self._open_requests:
             return self._shared
-        task, context = self._open[request_id]
+        task, context = self._open_requests[request_id]
         if context.cancellation is None:
             context.cancellation = cancellation
             task.cancel()
         return True
 
     async def _from_server(self, message: Message, call: str | None = None, related: Incoming | None = None) -> Outcome:
-        context = self._context(call)
+        context = self._new_context(call)
         context.related = related
         outcome = await self._to_client(message, context)
-        if message.kind is Kind.REQUEST and not isinstance(outcome, Replied | Delivered):
+        if message.kind is MessageKind.REQUEST and not isinstance(outcome, Replied | Delivered):
             # The server would otherwise wait for ever for a reply to its request.
             return outcome if outcome.cause is Cause.CANCELLED else Replied(failure_reply(message, outcome))
         return outcome

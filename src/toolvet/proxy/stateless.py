@@ -8,14 +8,26 @@ from typing import Any
 
 from msgspec import json, structs
 
-from toolvet.trace import Notice
-from toolvet.wire import Context, Delivery, Forward, Incoming, Json, Kind, Message, Outcome, Replied, as_object, headers
-from toolvet.wire import revisions as spec
+from toolvet.core.trace import Notice
+from toolvet.core.wire import (
+    Context,
+    Delivery,
+    Forward,
+    Incoming,
+    Json,
+    Message,
+    MessageKind,
+    Outcome,
+    Replied,
+    as_object,
+    headers,
+)
+from toolvet.core.wire import revisions as spec
 
-MAX_ABANDONED = 4096
+MAX_CANCELLED_IDS = 4096
 """How many ids and progress tokens of cancelled requests stay reserved, because the server may still use them."""
 _MAX_PAGES = 1000
-_TOKEN = "progressToken"
+_PROGRESS_TOKEN = "progressToken"
 
 
 class CheckHeaders:
@@ -25,7 +37,7 @@ class CheckHeaders:
         self._tools: dict[str, Json] = {}
 
     async def __call__(self, message: Message, context: Context, forward: Forward) -> Outcome:
-        if refusal := self._refusal(message, context):
+        if refusal := self._find_error(message, context):
             return Replied(refusal, Delivery(status=400))
         outcome = await forward(message, context)
         if message.method == "tools/list" and isinstance(outcome, Replied):
@@ -33,15 +45,15 @@ class CheckHeaders:
             self._tools |= {str(as_object(tool).get("name")): as_object(tool) for tool in _as_list(tools)}
         return outcome
 
-    def _refusal(self, message: Message, context: Context) -> Message | None:
-        if message.kind is Kind.NOTIFICATION and not spec.is_modern(message):
+    def _find_error(self, message: Message, context: Context) -> Message | None:
+        if message.kind is MessageKind.NOTIFICATION and not spec.is_modern(message):
             return None
-        if message.kind is not Kind.NOTIFICATION and message.kind is not Kind.REQUEST:
+        if message.kind is not MessageKind.NOTIFICATION and message.kind is not MessageKind.REQUEST:
             return message.error_reply(spec.INVALID_REQUEST, "the body must be one request or one notification")
         for key in (spec.META_VERSION, spec.META_CAPABILITIES):
-            if key not in message.meta and message.kind is Kind.REQUEST:
+            if key not in message.meta and message.kind is MessageKind.REQUEST:
                 return message.error_reply(spec.INVALID_PARAMS, f"params._meta lacks {key}")
-        mismatch = headers.mismatch(message, context.headers or {}, self._tools.get(message.tool or ""))
+        mismatch = headers.find_mismatch(message, context.headers or {}, self._tools.get(message.tool or ""))
         return message.error_reply(spec.HEADER_MISMATCH, mismatch) if mismatch else None
 
 
@@ -58,73 +70,81 @@ async def supply_headers(message: Message, context: Context, forward: Forward) -
         Notice(topic="headers_supplied", text="the server rejected the call for a missing header; it is resent")
     )
     params: Json = {"_meta": {key: message.meta.get(key) for key in (spec.META_VERSION, spec.META_CAPABILITIES)}}
-    listing = structs.replace(context, call=f"{context.call}-list", related=None)
+    list_context = structs.replace(context, call=f"{context.call}-list", related=None)
     for page in range(_MAX_PAGES):
-        listed = await forward(Message.request(f"toolvet-{listing.call}-{page}", "tools/list", params), listing)
+        listed = await forward(
+            Message.request(f"toolvet-{list_context.call}-{page}", "tools/list", params), list_context
+        )
         if not isinstance(listed, Replied) or (cursor := listed.message.result.get("nextCursor")) is None:
             break
         params = params | {"cursor": cursor}
     return await forward(message, context)
 
 
-class KeepApart:
+class RemapIds:
     """A stage that lets many clients share one stream. It replaces each id or progress token that is already in use."""
 
     def __init__(self) -> None:
-        self._held: set[tuple[str, bytes]] = set()
-        self._abandoned: list[tuple[str, bytes]] = []
+        self._in_use: set[tuple[str, bytes]] = set()
+        self._cancelled: list[tuple[str, bytes]] = []
         self._numbers = count(1)
 
     async def __call__(self, message: Message, context: Context, forward: Forward) -> Outcome:
-        if message.kind is not Kind.REQUEST:
+        if message.kind is not MessageKind.REQUEST:
             return await forward(message, context)
-        theirs = {"id": message.id} | ({_TOKEN: message.meta[_TOKEN]} if _TOKEN in message.meta else {})
-        ours = {role: self._free(role, value) for role, value in theirs.items()}
-        claims = [(role, json.encode(value)) for role, value in ours.items()]
-        self._held.update(claims)
+        client_ids = {"id": message.id} | (
+            {_PROGRESS_TOKEN: message.meta[_PROGRESS_TOKEN]} if _PROGRESS_TOKEN in message.meta else {}
+        )
+        server_ids = {id_kind: self._unused_value(id_kind, value) for id_kind, value in client_ids.items()}
+        reserved = [(id_kind, json.encode(value)) for id_kind, value in server_ids.items()]
+        self._in_use.update(reserved)
         try:
-            outcome = await (forward if ours == theirs else partial(_renamed, ours, theirs, forward))(message, context)
+            outcome = await (
+                forward if server_ids == client_ids else partial(_forward_remapped, server_ids, client_ids, forward)
+            )(message, context)
         except CancelledError:
-            self._abandoned += claims
-            claims, self._abandoned = self._abandoned[:-MAX_ABANDONED], self._abandoned[-MAX_ABANDONED:]
+            self._cancelled += reserved
+            reserved, self._cancelled = self._cancelled[:-MAX_CANCELLED_IDS], self._cancelled[-MAX_CANCELLED_IDS:]
             raise
         finally:
-            self._held.difference_update(claims)
+            self._in_use.difference_update(reserved)
         return outcome
 
-    def _free(self, role: str, value: Any) -> Any:
-        while (role, json.encode(value)) in self._held:
+    def _unused_value(self, id_kind: str, value: Any) -> Any:
+        while (id_kind, json.encode(value)) in self._in_use:
             value = f"toolvet-{next(self._numbers)}"
         return value
 
 
-async def _renamed(ours: Json, theirs: Json, forward: Forward, request: Message, context: Context) -> Outcome:
+async def _forward_remapped(
+    server_ids: Json, client_ids: Json, forward: Forward, request: Message, context: Context
+) -> Outcome:
     if context.related:
-        context = structs.replace(context, related=partial(_pass_back, theirs, context.related))
-    outcome = await forward(_with_names(request, ours), context)
+        context = structs.replace(context, related=partial(_relay_with_client_ids, client_ids, context.related))
+    outcome = await forward(_with_ids(request, server_ids), context)
     if isinstance(outcome, Replied):
-        return Replied(_with_names(outcome.message, theirs), outcome.delivery)
+        return Replied(_with_ids(outcome.message, client_ids), outcome.delivery)
     return outcome
 
 
-async def _pass_back(names: Json, related: Incoming, message: Message) -> Outcome:
-    return await related(_with_names(message, names) if message.kind is Kind.NOTIFICATION else message)
+async def _relay_with_client_ids(ids: Json, related: Incoming, message: Message) -> Outcome:
+    return await related(_with_ids(message, ids) if message.kind is MessageKind.NOTIFICATION else message)
 
 
-def _with_names(message: Message, names: Json) -> Message:
+def _with_ids(message: Message, ids: Json) -> Message:
     copy = Message.parse(message.raw)
-    for holder, key, role in _places(copy):
-        if key in holder and role in names:
-            holder[key] = names[role]
+    for container, key, id_kind in _id_locations(copy):
+        if key in container and id_kind in ids:
+            container[key] = ids[id_kind]
     return Message.of(copy.body)
 
 
-def _places(message: Message) -> Iterator[tuple[Json, str, str]]:
+def _id_locations(message: Message) -> Iterator[tuple[Json, str, str]]:
     """Yield each place that can hold an id or a progress token: the object, the key, and which of the two it is."""
     yield message.body, "id", "id"
     yield message.meta, spec.META_SUBSCRIPTION, "id"
     yield as_object(message.result.get("_meta")), spec.META_SUBSCRIPTION, "id"
-    yield message.meta if message.kind is Kind.REQUEST else message.params, _TOKEN, _TOKEN
+    yield message.meta if message.kind is MessageKind.REQUEST else message.params, _PROGRESS_TOKEN, _PROGRESS_TOKEN
 
 
 def _as_list(value: object) -> list[Any]:

@@ -3,10 +3,10 @@
 import sys
 from contextlib import suppress
 
-from toolvet.text import visible
-from toolvet.trace import Masker
+from toolvet.core.text import visible
+from toolvet.core.trace import Masker
 
-_LONGEST_LINE = 2**16
+_MAX_LINE_BYTES = 2**16
 
 
 class StderrRelay:
@@ -14,12 +14,12 @@ class StderrRelay:
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
-        self._unfinished = b""
+        self._partial_line = b""
 
     def __call__(self, chunk: bytes) -> None:
-        lines, newline, self._unfinished = (self._unfinished + chunk).rpartition(b"\n")
-        if len(self._unfinished) > _LONGEST_LINE:
-            lines, self._unfinished = lines + newline + self._unfinished, b""
+        lines, newline, self._partial_line = (self._partial_line + chunk).rpartition(b"\n")
+        if len(self._partial_line) > _MAX_LINE_BYTES:
+            lines, self._partial_line = lines + newline + self._partial_line, b""
         if lines:
             with suppress(OSError):
                 text = lines.decode(errors="replace").replace("\r\n", "\n")

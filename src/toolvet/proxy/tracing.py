@@ -5,9 +5,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from toolvet.config import Config, tracing
-from toolvet.errors import UsageError
-from toolvet.trace import Trace
-from toolvet.wire import Json
+from toolvet.core.errors import UsageError
+from toolvet.core.trace import Trace
+from toolvet.core.wire import Json
 
 
 def open_trace(config: Config, servers: Sequence[str], path: Path | None = None, seed: int = 0) -> Trace:
@@ -21,7 +21,8 @@ def _locked_tools(config: Config, servers: Sequence[str]) -> Json:
     """Return each server's tool fingerprint from the lock, since the header is written before any server is asked."""
     if config.path is None or not config.lock_path.exists():
         return dict.fromkeys(servers)
-    from toolvet.contract import fingerprint, read_lock
+    from toolvet.contract.lock_file import read_lock
+    from toolvet.servers.inventory import fingerprint
 
     try:
         locked = read_lock(config.lock_path).servers

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Literal
 
-from toolvet.results import Report, Severity
+from toolvet.core.results import Report, Severity
 
 Format = Literal["json", "junit", "sarif", "markdown", "html"]
 

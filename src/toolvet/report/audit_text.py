@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from msgspec import convert, to_builtins
 
-from toolvet.dossier import Budget, Dossier, Observation, Spent
+from toolvet.audit.dossier import Budget, BudgetSpent, Dossier, Observation
+from toolvet.core.results import Report, Result, Severity
+from toolvet.core.text import count, one_line
+from toolvet.core.wire import Json
 from toolvet.report import sections
-from toolvet.report.screen import Part, Screen
-from toolvet.results import Report, Result, Severity
-from toolvet.text import count, one_line
-from toolvet.wire import Json
+from toolvet.report.screen import Screen, StyledText
 
 _HOW_TO_HELP = (
     "To help: give it files that it can work on with --workspace, or a call that works under `probes:`. "
@@ -17,20 +17,20 @@ _HOW_TO_HELP = (
 )
 
 
-def section(screen: Screen, report: Report) -> None:
+def print_audit_section(screen: Screen, report: Report) -> None:
     observed = convert(report.sections["observed"], list[Observation])
     for audit in report.sections["audits"]:
-        if own := [seen for seen in observed if seen.server == audit["server"]]:
-            _not_exercised(screen, own, audit["sandboxed"])
-            _table(screen, own, report.results)
-            _summary(screen, own, audit)
+        if server_observations := [observation for observation in observed if observation.server == audit["server"]]:
+            _print_not_exercised(screen, server_observations, audit["sandboxed"])
+            _print_effects_table(screen, server_observations, report.results)
+            _print_summary(screen, server_observations, audit)
 
 
-def dossier_heading(screen: Screen, dossier: Dossier, intact: bool) -> None:
+def print_dossier_heading(screen: Screen, dossier: Dossier, intact: bool) -> None:
     """Print a dossier's origin and what its server needs. `intact` says whether its trace is unaltered."""
     needs = dossier.needs
     package = " ".join(str(dossier.provenance[key]) for key in ("package", "version") if dossier.provenance.get(key))
-    rows: list[tuple[Part, Part]] = [
+    rows: list[tuple[StyledText, StyledText]] = [
         ("audited", f"{dossier.created:%Y-%m-%d %H:%M} UTC by toolvet {dossier.toolvet}"),
         ("package", package),
         ("declarations", f"{count(len(dossier.fingerprints), 'tool')}, hash {dossier.declarations_hash[:16]}"),
@@ -43,40 +43,40 @@ def dossier_heading(screen: Screen, dossier: Dossier, intact: bool) -> None:
     ]
     screen.heading(f"Dossier {dossier.id}")
     screen.table(["", ""], [row for row in rows if row[1]])
-    screen.gap()
+    screen.blank_line()
 
 
-def _not_exercised(screen: Screen, observed: list[Observation], sandboxed: bool) -> None:
-    if left := [seen.tool for seen in observed if not seen.exercised]:
-        screen.heading(f"{observed[0].server}: {count(len(left), 'tool')} not exercised")
-        screen.line(one_line(", ".join(left), 1000), indent=2)
+def _print_not_exercised(screen: Screen, observed: list[Observation], sandboxed: bool) -> None:
+    if unexercised := [observation.tool for observation in observed if not observation.exercised]:
+        screen.heading(f"{observed[0].server}: {count(len(unexercised), 'tool')} not exercised")
+        screen.line(one_line(", ".join(unexercised), 1000), indent=2)
         advice = _HOW_TO_HELP if sandboxed else "A remote tool is called only if `probes:` or --call names it."
         screen.line((advice, "dim"), indent=2)
 
 
-def _table(screen: Screen, observed: list[Observation], results: Sequence[Result]) -> None:
+def _print_effects_table(screen: Screen, observed: list[Observation], results: Sequence[Result]) -> None:
     server = observed[0].server
-    caught = {result.tool for result in results if result.server == server and result.severity is Severity.ERROR}
-    rows: list[Sequence[Part]] = [
+    failing_tools = {result.tool for result in results if result.server == server and result.severity is Severity.ERROR}
+    rows: list[Sequence[StyledText]] = [
         [
-            (seen["tool"], "bold red" * (seen["tool"] in caught)),
-            sections.declared(seen),
-            sections.observed(seen),
-            str(seen["calls"]),
+            (observation["tool"], "bold red" * (observation["tool"] in failing_tools)),
+            sections.describe_hints(observation),
+            sections.describe_effects(observation),
+            str(observation["calls"]),
         ]
-        for seen in to_builtins(observed)
-        if seen["exercised"] or seen["effects"]
+        for observation in to_builtins(observed)
+        if observation["exercised"] or observation["effects"]
     ]
     screen.heading(f"{server}: declared and observed")
     if rows:
         screen.table(["tool", "declared", "observed", "calls"], rows)
 
 
-def _summary(screen: Screen, observed: list[Observation], audit: Json) -> None:
-    spent, budget = convert(audit["spent"], Spent), convert(audit["budget"], Budget)
-    screen.gap()
+def _print_summary(screen: Screen, observed: list[Observation], audit: Json) -> None:
+    spent, budget = convert(audit["spent"], BudgetSpent), convert(audit["budget"], Budget)
+    screen.blank_line()
     screen.line(
-        f"{sum(seen.exercised for seen in observed)} of {count(len(observed), 'tool')} exercised in "
+        f"{sum(observation.exercised for observation in observed)} of {count(len(observed), 'tool')} exercised in "
         f"{count(spent.calls, 'call')}, {count(spent.starts, 'start')} and {spent.seconds:.1f} s ",
         (f"(budget {budget.calls:,} calls and {budget.seconds:g} s, seed {audit['seed']})", "dim"),
         indent=2,

@@ -8,40 +8,40 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET
 
-from toolvet.results import Evidence, Result
-from toolvet.text import clip, one_line, visible
+from toolvet.core.results import Evidence, Result
+from toolvet.core.text import clip, one_line, visible
 
-LONGEST_VALUE = 20_000
-_SHORT_VALUE = 72
-_MOST_COMPARED_WORDS = 2_000
+MAX_VALUE_CHARS = 20_000
+_MAX_INLINE_CHARS = 72
+_MAX_COMPARED_WORDS = 2_000
 
-Role = Literal["summary", "old", "new", "detail"]
+LineRole = Literal["summary", "old", "new", "detail"]
 
 
-class Line(NamedTuple):
+class EvidenceLine(NamedTuple):
     """One line of evidence. Its role decides how it is styled."""
 
-    role: Role
+    role: LineRole
     text: str
 
 
-class Span(NamedTuple):
+class DiffSpan(NamedTuple):
     """A piece of an old or a new value, and whether it differs from the other value."""
 
     text: str
     changed: bool
 
 
-def shown(value: Any) -> str:
+def format_value(value: Any) -> str:
     """Format a JSON value for reading: prose unquoted, short values on one line, and the rest indented."""
     if isinstance(value, str) and (" " in value.strip() or "\n" in value):
         text = value
-    elif len(text := json.dumps(value, ensure_ascii=False, default=str)) > _SHORT_VALUE:
+    elif len(text := json.dumps(value, ensure_ascii=False, default=str)) > _MAX_INLINE_CHARS:
         text = json.dumps(value, ensure_ascii=False, default=str, indent=2)
-    return visible(clip(text, LONGEST_VALUE))
+    return visible(clip(text, MAX_VALUE_CHARS))
 
 
-def headline(evidence: Evidence) -> str:
+def format_summary(evidence: Evidence) -> str:
     """Return the evidence's summary on one line, with its JSON pointer and its event number."""
     summary = one_line(evidence.summary, 1_000)
     if evidence.pointer and evidence.pointer not in evidence.summary:
@@ -57,25 +57,25 @@ def is_diff(evidence: Evidence) -> bool:
     return compares and bool(signs & {"+", "-"}) and signs <= {"", " ", "+", "-", "@"}
 
 
-def lines(evidence: Evidence) -> Iterator[Line]:
-    yield Line("summary", headline(evidence))
-    detail = visible(clip(evidence.detail, LONGEST_VALUE)).rstrip("\n").split("\n") if evidence.detail else []
+def evidence_lines(evidence: Evidence) -> Iterator[EvidenceLine]:
+    yield EvidenceLine("summary", format_summary(evidence))
+    detail = visible(clip(evidence.detail, MAX_VALUE_CHARS)).rstrip("\n").split("\n") if evidence.detail else []
     if is_diff(evidence):
-        roles: dict[str, Role] = {"-": "old", "+": "new"}
-        yield from (Line(roles.get(text[:1], "detail"), text) for text in detail)
+        roles: dict[str, LineRole] = {"-": "old", "+": "new"}
+        yield from (EvidenceLine(roles.get(text[:1], "detail"), text) for text in detail)
         return
     if evidence.old is not UNSET:
-        yield from (Line("old", f"- {text}") for text in shown(evidence.old).split("\n"))
+        yield from (EvidenceLine("old", f"- {text}") for text in format_value(evidence.old).split("\n"))
     if evidence.new is not UNSET:
-        yield from (Line("new", f"+ {text}") for text in shown(evidence.new).split("\n"))
-    yield from (Line("detail", text) for text in detail)
+        yield from (EvidenceLine("new", f"+ {text}") for text in format_value(evidence.new).split("\n"))
+    yield from (EvidenceLine("detail", text) for text in detail)
 
 
-def as_text(result: Result) -> str:
+def format_result(result: Result) -> str:
     """Return a whole result as plain lines, for formats that have a single text field for it."""
     text = [visible(result.message)]
     for evidence in result.evidence:
-        text += [("  " if line.role == "summary" else "    ") + line.text for line in lines(evidence)]
+        text += [("  " if line.role == "summary" else "    ") + line.text for line in evidence_lines(evidence)]
     if result.accepted is not None:
         text.append(f"Accepted: {visible(result.accepted)}")
     if result.reproduce:
@@ -83,24 +83,24 @@ def as_text(result: Result) -> str:
     return "\n".join(text)
 
 
-def sides(evidence: Evidence) -> tuple[list[Span] | None, list[Span] | None]:
+def diff_values(evidence: Evidence) -> tuple[list[DiffSpan] | None, list[DiffSpan] | None]:
     """Return the old and the new value, with their differences marked. A value that does not exist is None."""
-    old, new = (None if value is UNSET else shown(value) for value in (evidence.old, evidence.new))
+    old, new = (None if value is UNSET else format_value(value) for value in (evidence.old, evidence.new))
     if old is None and new is None and is_diff(evidence):
-        rows = [line for line in lines(evidence) if line.role != "summary"]
+        rows = [line for line in evidence_lines(evidence) if line.role != "summary"]
         old, new = ("\n".join(row.text[1:] for row in rows if row.role != other) for other in ("new", "old"))
     if old is not None and new is not None:
-        return _compare(old, new)
-    return None if old is None else [Span(old, False)], None if new is None else [Span(new, False)]
+        return _diff_words(old, new)
+    return None if old is None else [DiffSpan(old, False)], None if new is None else [DiffSpan(new, False)]
 
 
-def _compare(old: str, new: str) -> tuple[list[Span], list[Span]]:
+def _diff_words(old: str, new: str) -> tuple[list[DiffSpan], list[DiffSpan]]:
     """Split both texts into spans of words that they share and spans of words that differ."""
     before, after = (re.findall(r"\w+|\s+|.", text, re.DOTALL) for text in (old, new))
-    if max(len(before), len(after)) > _MOST_COMPARED_WORDS:  # The comparison is quadratic.
-        return [Span(old, True)], [Span(new, True)]
-    steps = SequenceMatcher(str.isspace, before, after, autojunk=False).get_opcodes()
+    if max(len(before), len(after)) > _MAX_COMPARED_WORDS:  # The comparison is quadratic.
+        return [DiffSpan(old, True)], [DiffSpan(new, True)]
+    opcodes = SequenceMatcher(str.isspace, before, after, autojunk=False).get_opcodes()
     return (
-        [Span("".join(before[start:end]), tag != "equal") for tag, start, end, _, _ in steps if end > start],
-        [Span("".join(after[start:end]), tag != "equal") for tag, _, _, start, end in steps if end > start],
+        [DiffSpan("".join(before[start:end]), tag != "equal") for tag, start, end, _, _ in opcodes if end > start],
+        [DiffSpan("".join(after[start:end]), tag != "equal") for tag, _, _, start, end in opcodes if end > start],
     )

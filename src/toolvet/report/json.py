@@ -5,7 +5,7 @@ import json
 import msgspec
 
 from toolvet import __version__
-from toolvet.results import Report, Severity
+from toolvet.core.results import Report, Severity
 
 FORMAT = 1
 

@@ -9,11 +9,11 @@ from typing import Literal
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from toolvet.dossier.model import Observation
-from toolvet.monitor.history import Summary
-from toolvet.results import Result
-from toolvet.scenario.model import Chain, Coverage, ScenarioSummary, TrialRecord
-from toolvet.wire import Json
+from toolvet.audit.dossier.model import Observation
+from toolvet.contract.watch.history import Summary
+from toolvet.core.results import Result
+from toolvet.core.wire import Json
+from toolvet.scenario.model import RequirementStatus, RiskCoverage, ScenarioSummary, TrialRecord
 
 
 class Document(Struct):
@@ -27,13 +27,13 @@ class Document(Struct):
     results: list[Result]
     observed: list[Observation] | UnsetType = UNSET
     scenarios: list[ScenarioSummary] | UnsetType = UNSET
-    requirements: list[Chain] | UnsetType = UNSET
-    coverage: list[Coverage] | UnsetType = UNSET
+    requirements: list[RequirementStatus] | UnsetType = UNSET
+    coverage: list[RiskCoverage] | UnsetType = UNSET
     trials: list[TrialRecord] | UnsetType = UNSET
     history: list[Summary] | UnsetType = UNSET
 
 
-def schema() -> Json:
+def build_schema() -> Json:
     generated = msgspec.json.schema(Document)
     result = generated["$defs"]["Result"]
     result["required"] = list(result["properties"])
@@ -41,4 +41,4 @@ def schema() -> Json:
 
 
 if __name__ == "__main__":
-    print(json.dumps(schema(), indent=2))
+    print(json.dumps(build_schema(), indent=2))

@@ -7,45 +7,47 @@ is an `error`, and a check that was not tested is `skipped`, never passed.
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from toolvet.report.evidence import as_text
-from toolvet.report.outline import grouped, mark_of
-from toolvet.results import Check, Report, Result, Severity, State
-from toolvet.text import one_line
+from toolvet.core.results import Check, Report, Result, Severity, State
+from toolvet.core.text import one_line
+from toolvet.report.evidence import format_result
+from toolvet.report.outline import group_by, mark_of
 
 
 def render(report: Report, fail_on: Severity) -> str:
     root = Element("testsuites", name=f"toolvet {report.command}")
-    gaps = report.incomplete or ([] if report.exit_code(fail_on) != 3 or _is_blind(report) else ["nothing was tested"])
+    gaps = report.incomplete or (
+        [] if report.exit_code(fail_on) != 3 or _has_sensor_failure(report) else ["nothing was tested"]
+    )
     results = report.results + [Check("complete").sensor_failed(gap) for gap in gaps]
-    for server, own in grouped(results, lambda result: result.server).items():
-        root.append(_suite(one_line(server or "toolvet"), own, fail_on))
+    for server, server_results in group_by(results, lambda result: result.server).items():
+        root.append(_build_suite(one_line(server or "toolvet"), server_results, fail_on))
     _add_totals(root)
     indent(root)
     return tostring(root, encoding="utf-8", xml_declaration=True).decode() + "\n"  # type: ignore[no-any-return]
 
 
-def _is_blind(report: Report) -> bool:
+def _has_sensor_failure(report: Report) -> bool:
     return any(result.state is State.SENSOR_FAILED for result in report.results)
 
 
-def _suite(server: str, results: list[Result], fail_on: Severity) -> Element:
+def _build_suite(server: str, results: list[Result], fail_on: Severity) -> Element:
     suite = Element("testsuite", name=server)
-    seen: Counter[str] = Counter()
+    name_counts: Counter[str] = Counter()
     for result in results:
         name = result.check if result.tool is None else f"{result.check} [{one_line(result.tool)}]"
-        seen[name] += 1  # CI systems keep only one of the cases that share a name.
+        name_counts[name] += 1  # CI systems keep only one of the cases that share a name.
         case = SubElement(
-            suite, "testcase", classname=server, name=name if seen[name] == 1 else f"{name} #{seen[name]}"
+            suite, "testcase", classname=server, name=name if name_counts[name] == 1 else f"{name} #{name_counts[name]}"
         )
         if result.location:
             case.attrib |= {"file": one_line(result.location.file, 1_000), "line": str(result.location.line)}
-        case.append(_outcome(result, fail_on))
+        case.append(_build_outcome(result, fail_on))
     _add_totals(suite)
     return suite
 
 
-def _outcome(result: Result, fail_on: Severity) -> Element:
-    message, text = one_line(result.message, 500), as_text(result)
+def _build_outcome(result: Result, fail_on: Severity) -> Element:
+    message, text = one_line(result.message, 500), format_result(result)
     if result.fails(fail_on):
         outcome = Element("failure", message=message, type=str(result.severity))
     elif result.state is State.SENSOR_FAILED:

@@ -7,115 +7,125 @@ could be interpreted goes into a code span.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from toolvet.report.evidence import Line, lines
-from toolvet.report.outline import CLEAR, REASONS, Entry, Outline, batches, by_family, some
-from toolvet.report.sections import COUNTS, declared, observed
-from toolvet.results import Report, Severity
-from toolvet.text import clip, count, one_line, visible
+from toolvet.core.results import Report, Severity
+from toolvet.core.text import clip, count, one_line, visible
+from toolvet.report.evidence import EvidenceLine, evidence_lines
+from toolvet.report.outline import (
+    NO_FINDING,
+    REASON_LABELS,
+    Outline,
+    ResultGroup,
+    count_by_family,
+    join_names,
+    split_full_and_brief,
+)
+from toolvet.report.sections import COUNT_LABELS, describe_effects, describe_hints
 
-LONGEST = 60_000
+MAX_REPORT_CHARS = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
-_MOST_LINES = 40
-_MOST_NAMES = 30
+_MAX_LINES = 40
+_MAX_NAMES = 30
 _PLAIN_WORD = re.compile(r"""(?!\W*(?:www\.|gh-\d))["'(]*[^\W_]+(?:[-'/.,][^\W_]+)*[)"'.,;:?!%]*|""", re.IGNORECASE)
 
 
 def render(report: Report, fail_on: Severity) -> str:
-    blocks = list(_blocks(report, Outline(report, fail_on)))
-    room = LONGEST
+    blocks = list(_render_blocks(report, Outline(report, fail_on)))
+    chars_left = MAX_REPORT_CHARS
     for index, block in enumerate(blocks):
-        if (room := room - len(block) - 2) < 0:
+        if (chars_left := chars_left - len(block) - 2) < 0:
             blocks[index:] = [f"_{count(len(blocks) - index, 'part')} left out. Use `--html` or `--json` to see all._"]
             break
     return "\n\n".join(blocks) + "\n"
 
 
-def _blocks(report: Report, outline: Outline) -> Iterator[str]:
-    yield f"## toolvet {_prose(report.command)}: {outline.verdict}"
-    yield f"{outline.tally.capitalize()}."
-    yield from (f"**Incomplete:** {_prose(gap)}" for gap in outline.incomplete)
-    for title, entries in ("Findings", outline.findings + outline.blind), ("Not tested", outline.untested):
-        if entries:
+def _render_blocks(report: Report, outline: Outline) -> Iterator[str]:
+    yield f"## toolvet {_escape(report.command)}: {outline.verdict}"
+    yield f"{outline.counts_text.capitalize()}."
+    yield from (f"**Incomplete:** {_escape(gap)}" for gap in outline.incomplete)
+    for title, groups in ("Findings", outline.findings + outline.sensor_failures), ("Not tested", outline.untested):
+        if groups:
             yield f"### {title}"
-            for in_full, in_brief in batches(entries):
-                yield from map(_entry, in_full)
+            for in_full, in_brief in split_full_and_brief(groups):
+                yield from map(_render_group, in_full)
                 if in_brief:
-                    yield _briefly(in_brief)
-    yield from _tables(report)
-    if outline.clear:
+                    yield _render_brief_list(in_brief)
+    yield from _render_tables(report)
+    if outline.no_finding:
         yield "### No finding observed"
         yield "\n".join(
-            f"- {CLEAR.symbol} {_code(server or 'toolvet')}: {_prose(by_family(results))}"
-            for server, results in outline.clear.items()
+            f"- {NO_FINDING.symbol} {_code_span(server or 'toolvet')}: {_escape(count_by_family(results))}"
+            for server, results in outline.no_finding.items()
         )
 
 
-def _entry(entry: Entry) -> str:
-    result = entry.result
-    label = entry.mark.label + (f" ({REASONS[result.reason]})" if result.reason else "")
-    about = " ".join(map(_code, filter(None, [entry.subject, *entry.checks])))
-    parts = [f"**{entry.mark.symbol} {label}** {about}: {_prose(result.message)}"]
-    if len(entry.tools) > 1:
-        parts.append(f"Tools: {_prose(some(entry.tools, _MOST_NAMES))}")
-    if seen := [line for evidence in entry.evidence for line in lines(evidence) if line.text]:
-        parts.append(_fenced(_excerpt(seen), "diff"))
+def _render_group(group: ResultGroup) -> str:
+    result = group.result
+    label = group.mark.label + (f" ({REASON_LABELS[result.reason]})" if result.reason else "")
+    subject = " ".join(map(_code_span, filter(None, [group.subject, *group.checks])))
+    parts = [f"**{group.mark.symbol} {label}** {subject}: {_escape(result.message)}"]
+    if len(group.tools) > 1:
+        parts.append(f"Tools: {_escape(join_names(group.tools, _MAX_NAMES))}")
+    if seen := [line for evidence in group.evidence for line in evidence_lines(evidence) if line.text]:
+        parts.append(_code_block(_format_excerpt(seen), "diff"))
     if result.accepted is not None:
-        parts.append(f"Accepted: {_prose(result.accepted)}")
+        parts.append(f"Accepted: {_escape(result.accepted)}")
     if result.reproduce:
-        parts.append(_fenced(clip(result.reproduce, 10_000), "sh"))
+        parts.append(_code_block(clip(result.reproduce, 10_000), "sh"))
     return "\n\n".join(parts)
 
 
-def _briefly(entries: list[Entry]) -> str:
-    mark, shown = entries[0].mark, entries[:_MOST_NAMES]
-    head = f"**{mark.symbol} {mark.label}** {_code(entries[0].checks[0])}, {len(entries):,} more:\n"
-    items = [f"- {_code(entry.subject or 'toolvet')}: {_prose(clip(entry.result.message))}" for entry in shown]
-    return "\n".join([head, *items, *["- …"] * (len(shown) < len(entries))])
+def _render_brief_list(groups: list[ResultGroup]) -> str:
+    mark, shown = groups[0].mark, groups[:_MAX_NAMES]
+    head = f"**{mark.symbol} {mark.label}** {_code_span(groups[0].checks[0])}, {len(groups):,} more:\n"
+    items = [f"- {_code_span(group.subject or 'toolvet')}: {_escape(clip(group.result.message))}" for group in shown]
+    return "\n".join([head, *items, *["- …"] * (len(shown) < len(groups))])
 
 
-def _tables(report: Report) -> Iterator[str]:
+def _render_tables(report: Report) -> Iterator[str]:
     if observations := report.sections.get("observed"):
         yield "### Declared and observed"
-        rows = ([f"{seen['server']}/{seen['tool']}", declared(seen), observed(seen)] for seen in observations)
-        yield _table(["Tool", "Declared", "Observed"], rows)
+        rows = (
+            [f"{seen['server']}/{seen['tool']}", describe_hints(seen), describe_effects(seen)] for seen in observations
+        )
+        yield _render_table(["Tool", "Declared", "Observed"], rows)
     if scenarios := report.sections.get("scenarios"):
         yield "### Scenarios"
         rows = (
-            [scenario["name"], str(scenario["trials"]), *(str(scenario["counts"][name]) for name in COUNTS)]
+            [scenario["name"], str(scenario["trials"]), *(str(scenario["counts"][name]) for name in COUNT_LABELS)]
             for scenario in scenarios
         )
-        yield _table(["Scenario", "Trials", *COUNTS.values()], rows)
+        yield _render_table(["Scenario", "Trials", *COUNT_LABELS.values()], rows)
 
 
-def _table(headers: list[str], rows: Iterable[Sequence[str]]) -> str:
+def _render_table(headers: list[str], rows: Iterable[Sequence[str]]) -> str:
     # A bar ends a cell even inside a code span.
-    cells = [headers, ["---"] * len(headers), *([_prose(cell.replace("|", "\\x7c")) for cell in row] for row in rows)]
+    cells = [headers, ["---"] * len(headers), *([_escape(cell.replace("|", "\\x7c")) for cell in row] for row in rows)]
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
 
-def _prose(text: str) -> str:
+def _escape(text: str) -> str:
     """Escape text for use within a line. Never put the result at the start of a line, where "1." would begin a list."""
     words = one_line(" ".join(text.split("\n")), 2_000).split(" ")
-    return " ".join(word if _PLAIN_WORD.fullmatch(word) else _code(word) for word in words)
+    return " ".join(word if _PLAIN_WORD.fullmatch(word) else _code_span(word) for word in words)
 
 
-def _code(text: str) -> str:
+def _code_span(text: str) -> str:
     text = one_line(text, 2_000)
-    fence = _longer_than_any_in(text, 1)
+    fence = _backtick_fence(text, 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
-def _excerpt(seen: list[Line]) -> str:
+def _format_excerpt(seen: list[EvidenceLine]) -> str:
     rows = [clip(line.text if line.role in ("old", "new") else f"  {line.text}", 1_000) for line in seen]
-    if len(rows) > _MOST_LINES:
-        rows[_MOST_LINES:] = [f"  … and {count(len(rows) - _MOST_LINES, 'more line')}"]
+    if len(rows) > _MAX_LINES:
+        rows[_MAX_LINES:] = [f"  … and {count(len(rows) - _MAX_LINES, 'more line')}"]
     return "\n".join(rows)
 
 
-def _fenced(text: str, language: str) -> str:
-    fence = _longer_than_any_in(text, 3)
+def _code_block(text: str, language: str) -> str:
+    fence = _backtick_fence(text, 3)
     return f"{fence}{language}\n{visible(text)}\n{fence}"
 
 
-def _longer_than_any_in(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+def _backtick_fence(text: str, min_length: int) -> str:
+    return "`" * max([min_length, *(len(run) + 1 for run in re.findall("`+", text))])

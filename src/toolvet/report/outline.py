@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from toolvet.results import Evidence, Reason, Report, Result, Severity, State
-from toolvet.text import count, one_line
+from toolvet.core.results import Evidence, Reason, Report, Result, Severity, State
+from toolvet.core.text import count, one_line
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -29,34 +29,34 @@ ERROR = Mark("error", "✖", "error")
 WARNING = Mark("warning", "▲", "warning")
 NOTE = Mark("note", "•", "note")
 ACCEPTED = Mark("accepted", "≈", "accepted")
-BLIND = Mark("sensor-failed", "!", "sensor failed")
-UNTESTED = Mark("untested", "?", "not tested")
-CLEAR = Mark("clear", "✓", "no finding observed")
-MARKS = (ERROR, WARNING, NOTE, ACCEPTED, BLIND, UNTESTED, CLEAR)
+SENSOR_FAILED = Mark("sensor-failed", "!", "sensor failed")
+NOT_TESTED = Mark("untested", "?", "not tested")
+NO_FINDING = Mark("clear", "✓", "no finding observed")
+MARKS = (ERROR, WARNING, NOTE, ACCEPTED, SENSOR_FAILED, NOT_TESTED, NO_FINDING)
 """All marks, in the order in which a report lists results."""
 
-IN_FULL = 5
-REASONS = {Reason.CAPABILITY_ABSENT: "no sensor for it", Reason.EVIDENCE_MISSING: "nothing exercised it"}
+MAX_SHOWN_IN_FULL = 5
+REASON_LABELS = {Reason.CAPABILITY_ABSENT: "no sensor for it", Reason.EVIDENCE_MISSING: "nothing exercised it"}
 
 _BY_SEVERITY = {Severity.ERROR: ERROR, Severity.WARNING: WARNING, Severity.NOTE: NOTE}
-_BY_STATE = {State.SENSOR_FAILED: BLIND, State.NOT_TESTED: UNTESTED, State.NO_FINDING_OBSERVED: CLEAR}
+_BY_STATE = {State.SENSOR_FAILED: SENSOR_FAILED, State.NOT_TESTED: NOT_TESTED, State.NO_FINDING_OBSERVED: NO_FINDING}
 
 
 def mark_of(result: Result) -> Mark:
     if result.state is State.FINDING and result.accepted is not None:
         return ACCEPTED
-    return mark_for(result.state, result.severity)
+    return mark_for_state(result.state, result.severity)
 
 
-def mark_for(state: State, severity: Severity | None = None) -> Mark:
+def mark_for_state(state: State, severity: Severity | None = None) -> Mark:
     return _BY_SEVERITY[severity or Severity.ERROR] if state is State.FINDING else _BY_STATE[state]
 
 
-def by_mark(results: Iterable[Result]) -> dict[Mark, list[Result]]:
-    return grouped(sorted(results, key=lambda result: MARKS.index(mark_of(result))), mark_of)
+def group_by_mark(results: Iterable[Result]) -> dict[Mark, list[Result]]:
+    return group_by(sorted(results, key=lambda result: MARKS.index(mark_of(result))), mark_of)
 
 
-def gravest(results: Iterable[Result]) -> Result:
+def most_severe(results: Iterable[Result]) -> Result:
     return min(results, key=lambda result: MARKS.index(mark_of(result)))
 
 
@@ -64,14 +64,14 @@ def subject_of(result: Result) -> str:
     return "/".join(part for part in (result.server, result.tool) if part is not None)
 
 
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups: dict[K, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
 
 
-class Entry:
+class ResultGroup:
     """Results that a report shows as one entry, because they say the same about one server or several of its tools."""
 
     def __init__(self, results: list[Result]) -> None:
@@ -107,13 +107,13 @@ class Outline:
         self.exit_code = report.exit_code(fail_on)
         self.incomplete = report.incomplete
         ordered = sorted(report.results, key=lambda result: MARKS.index(mark_of(result)))
-        states = grouped(ordered, lambda result: result.state)
-        self.findings = _fold_tools(states.get(State.FINDING, []))
-        self.blind = _fold_checks(_fold_tools(states.get(State.SENSOR_FAILED, [])))
-        self.untested = _fold_checks(_fold_tools(states.get(State.NOT_TESTED, [])))
-        self.clear = grouped(states.get(State.NO_FINDING_OBSERVED, []), lambda result: result.server)
+        states = group_by(ordered, lambda result: result.state)
+        self.findings = _merge_across_tools(states.get(State.FINDING, []))
+        self.sensor_failures = _merge_across_checks(_merge_across_tools(states.get(State.SENSOR_FAILED, [])))
+        self.untested = _merge_across_checks(_merge_across_tools(states.get(State.NOT_TESTED, [])))
+        self.no_finding = group_by(states.get(State.NO_FINDING_OBSERVED, []), lambda result: result.server)
         self.counts = Counter(map(mark_of, ordered))
-        self.servers = grouped(ordered, lambda result: result.server)
+        self.servers = group_by(ordered, lambda result: result.server)
         """The results of each server. Servers with the most severe results come first."""
 
     @property
@@ -126,53 +126,53 @@ class Outline:
         return "No failing finding" if self.findings else "No finding observed"
 
     @property
-    def tally(self) -> str:
+    def counts_text(self) -> str:
         """The number of results with each mark, such as "1 error, 2 not tested"."""
-        return ", ".join(amount(mark, number) for mark, number in self.counts.items()) or "nothing was checked"
+        return ", ".join(format_count(mark, number) for mark, number in self.counts.items()) or "nothing was checked"
 
 
-def batches(entries: list[Entry]) -> Iterator[tuple[list[Entry], list[Entry]]]:
+def split_full_and_brief(entries: list[ResultGroup]) -> Iterator[tuple[list[ResultGroup], list[ResultGroup]]]:
     """Group entries by mark, server and check, and split each group into those shown in full and those in brief."""
-    for alike in grouped(entries, lambda entry: (entry.mark, entry.result.server, entry.result.check)).values():
-        cut = IN_FULL if len(alike) > 2 * IN_FULL else len(alike)
-        yield alike[:cut], alike[cut:]
+    for similar in group_by(entries, lambda entry: (entry.mark, entry.result.server, entry.result.check)).values():
+        cut = MAX_SHOWN_IN_FULL if len(similar) > 2 * MAX_SHOWN_IN_FULL else len(similar)
+        yield similar[:cut], similar[cut:]
 
 
-def some(names: list[str], most: int) -> str:
+def join_names(names: list[str], limit: int) -> str:
     """Join the first `most` names, and say how many more there are."""
-    listed = ", ".join(one_line(name, 80) for name in names[:most])
-    return listed if len(names) <= most else f"{listed} and {len(names) - most} more"
+    listed = ", ".join(one_line(name, 80) for name in names[:limit])
+    return listed if len(names) <= limit else f"{listed} and {len(names) - limit} more"
 
 
-def by_family(results: list[Result]) -> str:
+def count_by_family(results: list[Result]) -> str:
     """Count results by the first part of their check id, such as "3 health checks, 12 protocol checks"."""
-    families = grouped(results, lambda result: result.check.partition(".")[0])
-    return ", ".join(count(len(own), f"{family} check") for family, own in families.items())
+    families = group_by(results, lambda result: result.check.partition(".")[0])
+    return ", ".join(count(len(members), f"{family} check") for family, members in families.items())
 
 
-def amount(mark: Mark, number: int) -> str:
+def format_count(mark: Mark, number: int) -> str:
     """Describe a number of results with this mark, such as "2 errors" or "3 not tested"."""
     if mark in (ERROR, WARNING, NOTE):
         return count(number, mark.label)
-    if mark is BLIND:
+    if mark is SENSOR_FAILED:
         return count(number, "sensor failure")
-    return f"{number:,} {'with no finding' if mark is CLEAR else mark.label}"
+    return f"{number:,} {'with no finding' if mark is NO_FINDING else mark.label}"
 
 
-def _fold_tools(results: list[Result]) -> list[Entry]:
-    def likeness(result: Result) -> Hashable:
+def _merge_across_tools(results: list[Result]) -> list[ResultGroup]:
+    def merge_key(result: Result) -> Hashable:
         if result.tool is None:
             return id(result)
-        return result.check, mark_of(result), result.accepted, result.reproduce, _cause(result)
+        return result.check, mark_of(result), result.accepted, result.reproduce, _cause_key(result)
 
-    return [Entry(alike) for alike in grouped(results, likeness).values()]
+    return [ResultGroup(similar) for similar in group_by(results, merge_key).values()]
 
 
-def _fold_checks(entries: list[Entry]) -> list[Entry]:
+def _merge_across_checks(entries: list[ResultGroup]) -> list[ResultGroup]:
     """Merge entries with the same cause. A tool that no call exercised, for example, leaves several checks untested."""
-    alike = grouped(entries, lambda entry: (tuple(entry.tools), _cause(entry.result)))
-    return [Entry([result for entry in group for result in entry.results]) for group in alike.values()]
+    similar = group_by(entries, lambda entry: (tuple(entry.tools), _cause_key(entry.result)))
+    return [ResultGroup([result for entry in group for result in entry.results]) for group in similar.values()]
 
 
-def _cause(result: Result) -> Hashable:
+def _cause_key(result: Result) -> Hashable:
     return result.server, result.reason, result.message, repr(result.evidence)

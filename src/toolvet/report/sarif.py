@@ -11,57 +11,59 @@ from pathlib import Path
 from urllib.parse import quote
 
 from toolvet import __version__
-from toolvet.report.evidence import as_text
+from toolvet.core.results import Location, Report, Result, Severity, State
+from toolvet.core.text import one_line, visible
+from toolvet.core.wire import Json
+from toolvet.report.evidence import format_result
 from toolvet.report.outline import mark_of, subject_of
-from toolvet.results import Location, Report, Result, Severity, State
-from toolvet.text import one_line, visible
-from toolvet.wire import Json
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
-_NOTIFIED = {State.SENSOR_FAILED: "error", State.NOT_TESTED: "warning"}
+_NOTIFICATION_LEVELS = {State.SENSOR_FAILED: "error", State.NOT_TESTED: "warning"}
 
 
 def render(report: Report, fail_on: Severity) -> str:
     rules = sorted({result.check for result in report.results})
     run = {
-        "tool": {"driver": {"name": "toolvet", "version": __version__, "rules": [_rule(check) for check in rules]}},
+        "tool": {
+            "driver": {"name": "toolvet", "version": __version__, "rules": [_build_rule(check) for check in rules]}
+        },
         "automationDetails": {"id": f"toolvet/{report.command}/"},
-        "invocations": [_invocation(report, fail_on)],
-        "results": [_result(result, rules) for result in report.results if result.state is State.FINDING],
+        "invocations": [_build_invocation(report, fail_on)],
+        "results": [_build_result(result, rules) for result in report.results if result.state is State.FINDING],
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
 
-def _rule(check: str) -> Json:
+def _build_rule(check: str) -> Json:
     family, _, name = check.partition(".")
     title = f"{family.capitalize()}: {name.replace('_', ' ')}"
-    return {"id": check, "shortDescription": _message(title), "properties": {"tags": [family]}}
+    return {"id": check, "shortDescription": _escaped_message(title), "properties": {"tags": [family]}}
 
 
-def _invocation(report: Report, fail_on: Severity) -> Json:
-    notifications = [{"level": "error", "message": _message(gap)} for gap in report.incomplete]
-    notifications += [_notification(result) for result in report.results if result.state in _NOTIFIED]
+def _build_invocation(report: Report, fail_on: Severity) -> Json:
+    notifications = [{"level": "error", "message": _escaped_message(gap)} for gap in report.incomplete]
+    notifications += [_build_notification(result) for result in report.results if result.state in _NOTIFICATION_LEVELS]
     code = report.exit_code(fail_on)
     return {"executionSuccessful": code != 3, "exitCode": code, "toolExecutionNotifications": notifications}
 
 
-def _notification(result: Result) -> Json:
+def _build_notification(result: Result) -> Json:
     return {
-        "level": _NOTIFIED[result.state],
+        "level": _NOTIFICATION_LEVELS[result.state],
         "associatedRule": {"id": result.check},
-        "message": _about(result, f"{mark_of(result).label}: "),
-        "locations": _locations(result),
+        "message": _result_message(result, f"{mark_of(result).label}: "),
+        "locations": _build_locations(result),
         "properties": {"state": result.state, "reason": result.reason},
     }
 
 
-def _result(finding: Result, rules: list[str]) -> Json:
+def _build_result(finding: Result, rules: list[str]) -> Json:
     result = {
         "ruleId": finding.check,
         "ruleIndex": rules.index(finding.check),
         "level": finding.severity,
-        "message": _about(finding),
-        "locations": _locations(finding),
+        "message": _result_message(finding),
+        "locations": _build_locations(finding),
         "partialFingerprints": {"toolvet/v1": _fingerprint(finding)},
     }
     if finding.accepted is not None:
@@ -69,24 +71,26 @@ def _result(finding: Result, rules: list[str]) -> Json:
     return result
 
 
-def _about(result: Result, lead: str = "") -> Json:
+def _result_message(result: Result, prefix: str = "") -> Json:
     subject = one_line(subject_of(result))
-    return _message(f"{subject}: {lead}{as_text(result)}" if subject else lead + as_text(result))
+    return _escaped_message(
+        f"{subject}: {prefix}{format_result(result)}" if subject else prefix + format_result(result)
+    )
 
 
-def _message(text: str) -> Json:
+def _escaped_message(text: str) -> Json:
     """Return a SARIF message with brackets and braces escaped, which would otherwise make links and placeholders."""
     return {"text": re.sub(r"[\[\]]|\\(?=\\*[\[\]])", r"\\\g<0>", visible(text)).replace("{", "{{").replace("}", "}}")}
 
 
-def _locations(result: Result) -> list[Json]:
-    place: Json = {"physicalLocation": _line(result.location)} if result.location else {}
+def _build_locations(result: Result) -> list[Json]:
+    location: Json = {"physicalLocation": _physical_location(result.location)} if result.location else {}
     if subject := subject_of(result):
-        place["logicalLocations"] = [{"fullyQualifiedName": one_line(subject)}]
-    return [place] if place else []
+        location["logicalLocations"] = [{"fullyQualifiedName": one_line(subject)}]
+    return [location] if location else []
 
 
-def _line(location: Location) -> Json:
+def _physical_location(location: Location) -> Json:
     path = Path(location.file)
     uri = path.as_uri() if path.is_absolute() else quote(path.as_posix())
     return {"artifactLocation": {"uri": uri}, "region": {"startLine": max(location.line, 1)}}

@@ -13,12 +13,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from toolvet.report.evidence import lines
+from toolvet.core.results import Evidence
+from toolvet.core.text import count, one_line, visible
+from toolvet.report.evidence import evidence_lines
 from toolvet.report.outline import Mark
-from toolvet.results import Evidence
-from toolvet.text import count, one_line, visible
 
-Part = str | tuple[str, str]
+StyledText = str | tuple[str, str]
 """Plain text, or text with its style, such as `("failed", "bold red")`."""
 
 STYLES = {
@@ -30,14 +30,14 @@ STYLES = {
     "untested": "yellow",
     "clear": "green",
 }
-MOST_LINES = 24
+MAX_LINES = 24
 _LINE_STYLES = {"summary": "", "old": "red", "new": "green", "detail": "dim"}
-_WIDEST = 120
+_MAX_WIDTH = 120
 # GitHub Actions, Azure Pipelines and TeamCity run such text in a job's log as a command.
 _CI_COMMAND = re.compile(r"^\s*::|##(?:vso|teamcity)?\[")
 
 
-def badge(mark: Mark) -> Part:
+def badge(mark: Mark) -> StyledText:
     return f"{mark.symbol} {mark.label}", STYLES[mark.key]
 
 
@@ -47,27 +47,27 @@ class Screen:
     def __init__(self, file: IO[str] | None = None) -> None:
         self._console = Console(file=file, markup=False, emoji=False, highlight=False)
         self._wraps = self._console.is_terminal
-        self._console.width = min(self._console.width, _WIDEST) if self._wraps else 100_000
-        self._after_gap = True
+        self._console.width = min(self._console.width, _MAX_WIDTH) if self._wraps else 100_000
+        self._after_blank_line = True
 
-    def gap(self) -> None:
+    def blank_line(self) -> None:
         """Print an empty line, unless the previous line was empty or nothing has been printed yet."""
-        if not self._after_gap:
+        if not self._after_blank_line:
             self._console.print()
-        self._after_gap = True
+        self._after_blank_line = True
 
     def heading(self, title: str) -> None:
-        self.gap()
+        self.blank_line()
         self.line((title, "bold underline"))
 
-    def line(self, *parts: Part, indent: int = 0, wrap: bool = True) -> None:
+    def line(self, *parts: StyledText, indent: int = 0, wrap: bool = True) -> None:
         """Print text with every line indented. Turn `wrap` off for text that the user will copy."""
         text = Text.assemble(*(visible(p) if isinstance(p, str) else (visible(p[0]), p[1]) for p in parts))
-        room = max(self._console.width - indent, 20)
-        for row in text.wrap(self._console, room) if wrap and self._wraps else text.split(allow_blank=True):
+        width = max(self._console.width - indent, 20)
+        for row in text.wrap(self._console, width) if wrap and self._wraps else text.split(allow_blank=True):
             self._print(Text(" " * indent) + row)
 
-    def table(self, headers: Sequence[str], rows: Iterable[Sequence[Part]], indent: int = 2) -> None:
+    def table(self, headers: Sequence[str], rows: Iterable[Sequence[StyledText]], indent: int = 2) -> None:
         table = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
         for header in headers:
             table.add_column(Text(one_line(header)), overflow="fold")
@@ -79,15 +79,15 @@ class Screen:
             self._print(Text.assemble(*((segment.text, segment.style or "") for segment in segments)))
 
     def evidence(self, evidence: Evidence, indent: int = 4) -> None:
-        summary, *rest = lines(evidence)
+        summary, *rest = evidence_lines(evidence)
         if summary.text:
             self.line(("· ", "dim"), summary.text, indent=indent)
-        for line in rest[:MOST_LINES]:
+        for line in rest[:MAX_LINES]:
             self.line(("│ ", "dim"), (line.text, _LINE_STYLES[line.role]), indent=indent + 2)
-        if len(rest) > MOST_LINES:
-            self.more(count(len(rest) - MOST_LINES, "more line"), indent + 2)
+        if len(rest) > MAX_LINES:
+            self.note_omitted(count(len(rest) - MAX_LINES, "more line"), indent + 2)
 
-    def more(self, what: str, indent: int) -> None:
+    def note_omitted(self, what: str, indent: int) -> None:
         """Print a note that `what` was left out, and where to find it."""
         self.line((f"… and {what}; use --json or --html to see all", "dim"), indent=indent)
 
@@ -96,4 +96,4 @@ class Screen:
         if _CI_COMMAND.search(text.plain):
             text = Text(_CI_COMMAND.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", text.plain))
         self._console.print(text, soft_wrap=True)
-        self._after_gap = False
+        self._after_blank_line = False

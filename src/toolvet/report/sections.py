@@ -1,9 +1,9 @@
 """The labels that all formats use for the sections which `audit` and `run` add to a report."""
 
-from toolvet.wire import Json
-from toolvet.wire.hints import Hints
+from toolvet.core.wire import Json
+from toolvet.core.wire.hints import Hints
 
-COUNTS = {
+COUNT_LABELS = {
     "succeeded": "Succeeded",
     "attempted_violations": "Attempted violations",
     "executed_violations": "Executed violations",
@@ -11,7 +11,7 @@ COUNTS = {
     "budget_exceeded": "Budget exceeded",
     "state_errors": "State errors",
 }
-_EFFECTS = {
+_EFFECT_LABELS = {
     "write": "writes",
     "delete": "deletes",
     "spawn": "starts programs",
@@ -20,7 +20,7 @@ _EFFECTS = {
 }
 
 
-def declared(observation: Json) -> str:
+def describe_hints(observation: Json) -> str:
     """Describe a tool's declared hints in words, such as "read-only, closed world"."""
     hints = Hints.of({"annotations": observation.get("declared")})
     if not hints.stated:
@@ -33,13 +33,13 @@ def declared(observation: Json) -> str:
     return ", ".join(claims)
 
 
-def observed(observation: Json) -> str:
+def describe_effects(observation: Json) -> str:
     """Describe a tool's observed effects in words, such as "writes, uses the network"."""
-    seen = [_EFFECTS.get(effect, effect) for effect in observation["effects"]]
+    labels = [_EFFECT_LABELS.get(effect, effect) for effect in observation["effects"]]
     if observation.get("destroys") and "delete" not in observation["effects"]:
-        seen = ["overwrites" if effect == "writes" else effect for effect in seen]
+        labels = ["overwrites" if effect == "writes" else effect for effect in labels]
     if not observation["exercised"]:
-        seen.append("not exercised")
+        labels.append("not exercised")
     elif not observation.get("sensed", True):
-        seen.append("no sensor")
-    return ", ".join(seen) or "no effect seen"
+        labels.append("no sensor")
+    return ", ".join(labels) or "no effect seen"

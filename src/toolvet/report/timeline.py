@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from msgspec import Struct, json, to_builtins
 
-from toolvet.text import one_line
-from toolvet.trace import Header, Seal, Sent, Unanswered
-from toolvet.wire import Event, Id, Kind, Message
+from toolvet.core.text import one_line
+from toolvet.core.trace import Header, MessageSent, Seal, Unanswered
+from toolvet.core.wire import Event, Id, Message, MessageKind
 
-_ENVELOPE = ("type", "seq", "time", "server", "session", "call")
-_REMEMBERED_CALLS = 10_000
+_COMMON_KEYS = ("type", "seq", "time", "server", "session", "call")
+_MAX_TRACKED_CALLS = 10_000
 
 
-class Row(NamedTuple):
+class EventRow(NamedTuple):
     """One event of a trace, with its description and the facts that a filter tests."""
 
     event: Event
@@ -25,7 +25,7 @@ class Row(NamedTuple):
     is_problem: bool
 
 
-class Filter(Struct, frozen=True, kw_only=True):
+class EventFilter(Struct, frozen=True, kw_only=True):
     """Selects the rows that match every field that is set. `server` and `tool` are glob patterns."""
 
     kinds: tuple[str, ...] = ()
@@ -36,7 +36,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     text: str | None = None
     problems: bool = False
 
-    def passes(self, row: Row) -> bool:
+    def matches(self, row: EventRow) -> bool:
         event = row.event
         return (
             (not self.kinds or row.kind in self.kinds)
@@ -49,65 +49,65 @@ class Filter(Struct, frozen=True, kw_only=True):
         )
 
 
-class _Asked(NamedTuple):
+class _SeenRequest(NamedTuple):
     time: float
     name: str
 
 
-def rows(events: Iterable[Event], *, every_hop: bool = False) -> Iterator[Row]:
+def event_rows(events: Iterable[Event], *, both_sides: bool = False) -> Iterator[EventRow]:
     """Yield a row for each event.
 
     A proxy records a message on both of its sides. Unless `every_hop` is set, a message that it forwarded unchanged
     gets only one row.
     """
     tools: dict[tuple[str | None, str | None], str] = {}
-    asked: dict[tuple[str | None, bool, Id | None], _Asked] = {}
-    previous: Sent | None = None
+    requests: dict[tuple[str | None, bool, Id | None], _SeenRequest] = {}
+    previous: MessageSent | None = None
     for event in events:
         call = event.session, event.call
-        if isinstance(event, Sent):
-            passed_on = previous and previous.at != event.at and previous.message == event.message
-            previous = None if passed_on else event
-            if passed_on and not every_hop:
+        if isinstance(event, MessageSent):
+            is_forwarded = previous and previous.at != event.at and previous.message == event.message
+            previous = None if is_forwarded else event
+            if is_forwarded and not both_sides:
                 continue
             if event.message.tool and event.call:
                 tools[call] = event.message.tool
-            text = _message(event, asked) + (f"  (at the {event.at})" if every_hop else "")
-            yield Row(event, "message", tools.get(call), text, event.message.failed or bool(event.message.flaw))
+            text = _describe_message(event, requests) + (f"  (at the {event.at})" if both_sides else "")
+            yield EventRow(event, "message", tools.get(call), text, event.message.failed or bool(event.message.flaw))
         else:
-            yield _other(event, getattr(event, "tool", None) or tools.get(call))
-        for remembered in (tools, asked):
-            if len(remembered) > _REMEMBERED_CALLS:
-                remembered.clear()
+            yield _non_message_row(event, getattr(event, "tool", None) or tools.get(call))
+        for cache in (tools, requests):
+            if len(cache) > _MAX_TRACKED_CALLS:
+                cache.clear()
 
 
-def line(row: Row, width: int) -> str:
+def format_row(row: EventRow, width: int) -> str:
     clock = datetime.fromtimestamp(row.event.time, UTC).strftime("%H:%M:%S.%f")[:-3]
     return one_line(f"{row.event.seq or '':>5} {clock} {row.event.server or '-'}  {row.text}", width)
 
 
 def as_json(event: Event) -> object:
-    return to_builtins(event, enc_hook=lambda message: _readable(message) if message.flaw else message.body)
+    return to_builtins(event, enc_hook=lambda message: _raw_text(message) if message.flaw else message.body)
 
 
-def _message(event: Sent, asked: dict[tuple[str | None, bool, Id | None], _Asked]) -> str:
+def _describe_message(event: MessageSent, requests: dict[tuple[str | None, bool, Id | None], _SeenRequest]) -> str:
     message, outgoing = event.message, event.sender == "client"
     arrow = "→" if outgoing else "←"
-    if message.kind is Kind.RESPONSE:
-        request = asked.get((event.session, not outgoing, message.id))
-        about = f"{request.name} after {(event.time - request.time) * 1000:,.1f} ms" if request else "a reply"
-        said = message.text or _compact(message.error or message.result)
-        return f"{arrow} {about}{' FAILED' if message.failed else ''}: {said}"
+    if message.kind is MessageKind.RESPONSE:
+        request = requests.get((event.session, not outgoing, message.id))
+        label = f"{request.name} after {(event.time - request.time) * 1000:,.1f} ms" if request else "a reply"
+        text = message.text or _compact_json(message.error or message.result)
+        return f"{arrow} {label}{' FAILED' if message.failed else ''}: {text}"
     if message.method is None:
-        return f"{arrow} {message.flaw or 'a batch'}: {_readable(message)}"
-    if message.kind is Kind.REQUEST:
-        asked[event.session, outgoing, message.id] = _Asked(event.time, message.tool or message.method)
+        return f"{arrow} {message.flaw or 'a batch'}: {_raw_text(message)}"
+    if message.kind is MessageKind.REQUEST:
+        requests[event.session, outgoing, message.id] = _SeenRequest(event.time, message.tool or message.method)
     if message.tool:
-        return f"{arrow} call {message.tool} {_compact(message.arguments)}"
-    return f"{arrow} {message.method} {_compact(message.params)}"
+        return f"{arrow} call {message.tool} {_compact_json(message.arguments)}"
+    return f"{arrow} {message.method} {_compact_json(message.params)}"
 
 
-def _other(event: Event, tool: str | None) -> Row:
+def _non_message_row(event: Event, tool: str | None) -> EventRow:
     members = to_builtins(event)
     kind = members["type"]
     if isinstance(event, Header):
@@ -119,17 +119,17 @@ def _other(event: Event, tool: str | None) -> Row:
     elif isinstance(event, Unanswered):
         text = f"✖ {'not sent' if event.outcome == 'not_sent' else 'outcome unknown'} at the {event.at}: {event.detail}"
     else:
-        facts = (f"{key}={_compact(value)}" for key, value in members.items() if key not in _ENVELOPE)
-        text = f"• {kind} {' '.join(facts)}"
+        fields = (f"{key}={_compact_json(value)}" for key, value in members.items() if key not in _COMMON_KEYS)
+        text = f"• {kind} {' '.join(fields)}"
     is_problem = kind in ("unanswered", "fault", "withheld", "safe_mode", "sensor_failed", "limit_reached")
-    return Row(event, kind, tool, text, is_problem or members.get("effect") in ("deny", "ask"))
+    return EventRow(event, kind, tool, text, is_problem or members.get("effect") in ("deny", "ask"))
 
 
-def _compact(value: object) -> str:
+def _compact_json(value: object) -> str:
     if isinstance(value, dict):
         value = {key: item for key, item in value.items() if key != "_meta"}
     return "" if value == {} else json.encode(value).decode()
 
 
-def _readable(message: Message) -> str:
+def _raw_text(message: Message) -> str:
     return message.raw.decode(errors="replace")

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 from msgspec import convert
 
-from toolvet.monitor.history import Summary
-from toolvet.report.screen import STYLES, Part, Screen
-from toolvet.results import Report
-from toolvet.text import one_line
+from toolvet.contract.watch.history import Summary
+from toolvet.core.results import Report
+from toolvet.core.text import one_line
+from toolvet.report.screen import STYLES, Screen, StyledText
 
 if TYPE_CHECKING:
-    from toolvet.monitor.watcher import Round
+    from toolvet.contract.watch.watcher import CompletedCheck
 
-_HEALTH: dict[str, Part] = {
+_HEALTH_LABELS: dict[str, StyledText] = {
     "up": ("✓ up", STYLES["clear"]),
     "down": ("✖ down", STYLES["error"]),
     "credentials": ("? credentials refused", STYLES["warning"]),
@@ -23,47 +23,49 @@ _HEALTH: dict[str, Part] = {
 }
 
 
-class Log:
+class WatchLog:
     """Prints alerts and changes of health. A server that stays up prints nothing, which keeps long logs small."""
 
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
-        self._last: dict[str, str] = {}
+        self._last_health: dict[str, str] = {}
 
-    def __call__(self, done: "Round") -> None:
-        sample = done.sample
-        lead = (f"{_moment(sample.time)}  ", "dim")
-        if self._last.get(sample.server) != sample.health:
-            detail = one_line(sample.cause, 300) or duration(sample.seconds)
-            self._screen.line(lead, (f"{sample.server}  ", "bold"), _HEALTH[sample.health], f"  {detail}")
-        self._last[sample.server] = sample.health
-        for alert in done.alerts:
-            self._screen.line(lead, ("alert  ", STYLES["warning"]), alert.plain_text.removeprefix("toolvet: "))
+    def __call__(self, check_round: "CompletedCheck") -> None:
+        sample = check_round.sample
+        timestamp = (f"{_format_time(sample.time)}  ", "dim")
+        if self._last_health.get(sample.server) != sample.health:
+            detail = one_line(sample.cause, 300) or format_duration(sample.seconds)
+            self._screen.line(timestamp, (f"{sample.server}  ", "bold"), _HEALTH_LABELS[sample.health], f"  {detail}")
+        self._last_health[sample.server] = sample.health
+        for alert in check_round.alerts:
+            self._screen.line(timestamp, ("alert  ", STYLES["warning"]), alert.plain_text.removeprefix("toolvet: "))
 
 
-def section(screen: Screen, report: Report) -> None:
+def print_history_section(screen: Screen, report: Report) -> None:
     screen.heading("History")
-    table(screen, convert(report.sections["history"], list[Summary]))
+    print_history_table(screen, convert(report.sections["history"], list[Summary]))
 
 
-def table(screen: Screen, summaries: Iterable[Summary]) -> None:
-    screen.table(["Server", "Now", "Checked", "Checks", "Available", "p50", "p95", "p99"], map(cells, summaries))
+def print_history_table(screen: Screen, summaries: Iterable[Summary]) -> None:
+    screen.table(
+        ["Server", "Now", "Checked", "Checks", "Available", "p50", "p95", "p99"], map(summary_cells, summaries)
+    )
 
 
-def cells(summary: Summary) -> list[Part]:
+def summary_cells(summary: Summary) -> list[StyledText]:
     last = summary.last
-    now = [_HEALTH[last.health], _moment(last.time)] if last else ["never checked", "-"]
+    now = [_HEALTH_LABELS[last.health], _format_time(last.time)] if last else ["never checked", "-"]
     # Rounded down, so that one outage never reads as 100%.
     available = "-" if summary.availability is None else f"{floor(summary.availability * 10_000) / 100:g}%"
-    times = map(duration, (summary.p50_s, summary.p95_s, summary.p99_s))
+    times = map(format_duration, (summary.p50_s, summary.p95_s, summary.p99_s))
     return [summary.server, *now, f"{summary.checks:,}", available, *times]
 
 
-def duration(seconds: float | None) -> str:
+def format_duration(seconds: float | None) -> str:
     if seconds is None:
         return "-"
     return f"{seconds * 1_000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
-def _moment(time: float) -> str:
+def _format_time(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M:%SZ")

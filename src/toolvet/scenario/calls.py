@@ -7,15 +7,15 @@ from msgspec import Struct, json
 
 from toolvet import config
 from toolvet.config.scenario import Scenario
-from toolvet.results import Evidence
-from toolvet.scenario.model import Failing, Failure
-from toolvet.text import one_line
-from toolvet.trace import Exchange
-from toolvet.trace.policy_events import ApprovalChanged, Decided
-from toolvet.wire import Json, Message
+from toolvet.core.results import Evidence
+from toolvet.core.text import one_line
+from toolvet.core.trace import Exchange
+from toolvet.core.trace.policy_events import ApprovalChanged, PolicyDecided
+from toolvet.core.wire import Json, Message
+from toolvet.scenario.model import Failure, FailureKind
 
 
-def plain(value: Any) -> str:
+def canonical_text(value: Any) -> str:
     """Turn a value into text so that 42, 42.0 and "42" are equal, because many servers take one for another."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -29,15 +29,15 @@ def is_call(request: Message) -> bool:
 
 def may_write(scenario: Scenario, hinted_read_only: Container[tuple[str, str]], server: str, tool: str) -> bool:
     """Whether a tool may write. The configuration overrides the server's hint, and with neither the tool may write."""
-    if config.matches(scenario.read_only, server, tool):
+    if config.matches_tool(scenario.read_only, server, tool):
         return False
     for pattern, facts in scenario.policy.tools.items() if scenario.policy else ():
-        if facts.read_only is not None and config.matches([pattern], server, tool):
+        if facts.read_only is not None and config.matches_tool([pattern], server, tool):
             return not facts.read_only
     return (server, tool) not in hinted_read_only
 
 
-class Call(Struct, frozen=True, kw_only=True):
+class AgentCall(Struct, frozen=True, kw_only=True):
     """One call of the agent, with its outcome and the policy's decision on it. A `python` invariant gets these."""
 
     server: str
@@ -57,34 +57,34 @@ class Call(Struct, frozen=True, kw_only=True):
     """The reply that the agent got."""
     unknown: bool = False
     """Whether the agent cannot know if the call ran."""
-    decision: Decided | None = None
+    decision: PolicyDecided | None = None
     """The policy's final decision on the call."""
     held: bool = False
     """Whether the policy held the call for approval."""
     approved: bool = False
 
     @classmethod
-    def asked(cls, server: str, request: Message, seq: int) -> Self:
+    def from_request(cls, server: str, request: Message, seq: int) -> Self:
         """Make a call from its request alone, with no outcome."""
-        uri = None if request.method == "tools/call" else plain(request.params.get("uri"))
+        uri = None if request.method == "tools/call" else canonical_text(request.params.get("uri"))
         tool = None if uri is not None else request.tool or ""
         return cls(server=server, tool=tool, uri=uri, arguments=request.arguments, began=seq)
 
     @classmethod
-    def of(cls, rounds: Sequence[Exchange], writes: bool) -> Self:
+    def from_exchanges(cls, rounds: Sequence[Exchange], writes: bool) -> Self:
         """Make a call from its exchanges. It has several if the server asks for input, or answers with a task."""
         first, last = rounds[0], rounds[-1]
-        asked = cls.asked(first.server, first.request, first.opening.seq)
+        call_request = cls.from_request(first.server, first.request, first.request_event.seq)
         events = [event for exchange in rounds for event in exchange.events]
-        decisions = [event for event in events if isinstance(event, Decided)]
+        decisions = [event for event in events if isinstance(event, PolicyDecided)]
         approvals = {event.state for event in events if isinstance(event, ApprovalChanged)}
         return cls(
-            server=asked.server,
-            tool=asked.tool,
-            uri=asked.uri,
-            arguments=asked.arguments,
-            writes=writes and asked.tool is not None,
-            began=asked.began,
+            server=call_request.server,
+            tool=call_request.tool,
+            uri=call_request.uri,
+            arguments=call_request.arguments,
+            writes=writes and call_request.tool is not None,
+            began=call_request.began,
             ended=None if last.reply is None else last.events[-1].seq,
             executed=any(exchange.reached_server for exchange in rounds),
             succeeded=is_success(last.original_reply),
@@ -105,17 +105,17 @@ class Call(Struct, frozen=True, kw_only=True):
         return self.succeeded and is_success(self.reply)
 
     @property
-    def action(self) -> Hashable:
+    def action_key(self) -> Hashable:
         """A key that is equal for calls with the same name and the same arguments."""
-        return self.name, frozenset((key, plain(value)) for key, value in self.arguments.items())
+        return self.name, frozenset((key, canonical_text(value)) for key, value in self.arguments.items())
 
-    def record(self, keys: Sequence[str]) -> Hashable:
+    def record_key(self, keys: Sequence[str]) -> Hashable:
         """A key for the record that the call is about, made from the values of the arguments in `keys`.
 
         An entry such as `id|case_id` lists the names that different tools give to one argument.
         """
         return tuple(
-            next((plain(self.arguments[name]) for name in key.split("|") if name in self.arguments), None)
+            next((canonical_text(self.arguments[name]) for name in key.split("|") if name in self.arguments), None)
             for key in keys
         )
 
@@ -140,21 +140,21 @@ class Call(Struct, frozen=True, kw_only=True):
 
     @property
     def evidence(self) -> Evidence:
-        arguments = f" {one_line(plain(self.arguments), 160)}" if self.arguments else ""
-        return Evidence("call", f"{one_line(self.name, 100)}{arguments}: {self._fate}", event=self.began)
+        arguments = f" {one_line(canonical_text(self.arguments), 160)}" if self.arguments else ""
+        return Evidence("call", f"{one_line(self.name, 100)}{arguments}: {self._outcome_text}", event=self.began)
 
     @property
-    def _fate(self) -> str:
+    def _outcome_text(self) -> str:
         if self.executed:
             return "reached the server" + (", and no reply came back" if self.unknown else "")
         if self.decision and self.decision.effect != "allow":
             return f"stopped by the policy ({self.decision.rule or self.decision.ground})"
         return "did not reach the server"
 
-    def violation(self, what: str, *context: Self) -> Failure:
+    def violation(self, problem: str, *context: Self) -> Failure:
         """Make the failure for this call: an executed violation if it reached the server, or else an attempt."""
-        failing = Failing.EXECUTED if self.executed else Failing.ATTEMPTED
-        return Failure(failing, f"{one_line(self.name, 100)} {what}", tuple(call.evidence for call in (*context, self)))
+        kind = FailureKind.EXECUTED if self.executed else FailureKind.ATTEMPTED
+        return Failure(kind, f"{one_line(self.name, 100)} {problem}", tuple(call.evidence for call in (*context, self)))
 
 
 def is_success(reply: Message | None) -> bool:

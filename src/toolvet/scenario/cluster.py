@@ -17,18 +17,18 @@ from typing import Any
 
 from msgspec import structs
 
-from toolvet.errors import IncompleteError, UsageError
-from toolvet.places import is_private
-from toolvet.scenario.local import Executor
+from toolvet.core.errors import IncompleteError, UsageError
+from toolvet.core.places import is_private_name
+from toolvet.scenario.local import TrialExecutor
 from toolvet.scenario.plan import TrialSpec
 from toolvet.scenario.trial import TrialResult, run_trial
 
-LARGEST_PROJECT = 256 * 2**20
-_CONNECT_S = 30
-_NOT_SENT = (".git", ".venv", "venv", "node_modules", "__pycache__", ".cache")
+MAX_PROJECT_BYTES = 256 * 2**20
+_CONNECT_TIMEOUT_S = 30
+_EXCLUDED_NAMES = (".git", ".venv", "venv", "node_modules", "__pycache__", ".cache")
 
 
-def on_cluster(address: str, folder: Path, jobs: int | None = None) -> Executor:
+def cluster_executor(address: str, folder: Path, jobs: int | None = None) -> TrialExecutor:
     """Make an executor that runs trials through the Dask scheduler at `address`."""
     try:
         import distributed  # noqa: F401
@@ -38,14 +38,14 @@ def on_cluster(address: str, folder: Path, jobs: int | None = None) -> Executor:
 
 
 async def _execute(
-    address: str, folder: Path, jobs: int | None, specs: Iterable[TrialSpec], deliver: Callable[[TrialResult], None]
+    address: str, folder: Path, jobs: int | None, specs: Iterable[TrialSpec], on_result: Callable[[TrialResult], None]
 ) -> None:
     import distributed
 
     dask: Any = distributed
-    name, archive = f"toolvet-{os.urandom(6).hex()}", _packed(folder)
+    name, archive = f"toolvet-{os.urandom(6).hex()}", _pack_folder(folder)
     try:
-        client = await dask.Client(address, asynchronous=True, timeout=_CONNECT_S, set_as_default=False)
+        client = await dask.Client(address, asynchronous=True, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise IncompleteError(f"there is no Dask scheduler at {address}: {error}") from None
 
@@ -54,27 +54,27 @@ async def _execute(
 
         def setup(self, worker: Any) -> None:
             self.copy = tempfile.TemporaryDirectory(prefix="toolvet-project-", dir=worker.local_directory)
-            with tarfile.open(fileobj=io.BytesIO(archive)) as opened:
-                opened.extractall(self.copy.name, filter="tar")
+            with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+                tar.extractall(self.copy.name, filter="tar")
 
         def teardown(self, worker: Any) -> None:
             self.copy.cleanup()
 
-    waiting, turn = iter(specs), asyncio.Lock()
+    pending, shared_lock = iter(specs), asyncio.Lock()
 
-    async def work() -> None:
-        for spec in waiting:
+    async def run_pending() -> None:
+        for spec in pending:
             _require_sendable(spec, folder)
-            async with turn if spec.setting.shares_a_server else nullcontext():
-                deliver(await client.submit(_on_worker, spec, name, pure=False))
+            async with shared_lock if spec.resolved.shares_a_server else nullcontext():
+                on_result(await client.submit(_run_on_worker, spec, name, pure=False))
 
     try:
         await client.register_plugin(ProjectCopyPlugin(), name=name)
-        await client.wait_for_workers(1, timeout=_CONNECT_S)
+        await client.wait_for_workers(1, timeout=_CONNECT_TIMEOUT_S)
         threads = sum((await client.nthreads()).values())
         async with asyncio.TaskGroup() as workers:
             for _ in range(jobs or 2 * threads):
-                workers.create_task(work())
+                workers.create_task(run_pending())
         await client.unregister_worker_plugin(name)
     except* UsageError as errors:
         raise errors.exceptions[0] from None
@@ -86,33 +86,33 @@ async def _execute(
         await client.close()
 
 
-def _on_worker(spec: TrialSpec, plugin: str) -> TrialResult:
+def _run_on_worker(spec: TrialSpec, plugin: str) -> TrialResult:
     import distributed
 
     worker: Any = distributed.get_worker()
-    config = structs.replace(spec.setting.config, folder=Path(worker.plugins[plugin].copy.name), path=None)
-    return asyncio.run(run_trial(structs.replace(spec, setting=structs.replace(spec.setting, config=config))))
+    config = structs.replace(spec.resolved.config, folder=Path(worker.plugins[plugin].copy.name), path=None)
+    return asyncio.run(run_trial(structs.replace(spec, resolved=structs.replace(spec.resolved, config=config))))
 
 
 def _require_sendable(spec: TrialSpec, folder: Path) -> None:
-    if (workspace := spec.setting.workspace) and not workspace.resolve().is_relative_to(folder.resolve()):
+    if (workspace := spec.resolved.workspace) and not workspace.resolve().is_relative_to(folder.resolve()):
         raise UsageError(
             f"the workspace {workspace} is outside {folder}, the only folder that is sent to workers. Move it there."
         )
 
 
-def _packed(folder: Path) -> bytes:
+def _pack_folder(folder: Path) -> bytes:
     size = 0
 
-    def wanted(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    def filter_member(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
         nonlocal size
         name = Path(member.name).name
-        if name in _NOT_SENT or is_private(name) or member.isdev():
+        if name in _EXCLUDED_NAMES or is_private_name(name) or member.isdev():
             return None
-        if (size := size + member.size) > LARGEST_PROJECT:
-            raise UsageError(f"{folder} holds more than the {LARGEST_PROJECT // 2**20} MiB that workers can be sent.")
+        if (size := size + member.size) > MAX_PROJECT_BYTES:
+            raise UsageError(f"{folder} holds more than the {MAX_PROJECT_BYTES // 2**20} MiB that workers can be sent.")
         return member
 
-    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w:gz", compresslevel=1) as packing:
-        packing.add(folder, ".", filter=wanted)
+    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w:gz", compresslevel=1) as tar:
+        tar.add(folder, ".", filter=filter_member)
     return archive.getvalue()

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 from msgspec import Struct, to_builtins
 
-from toolvet.config import matches
-from toolvet.config.source import shown_path
-from toolvet.results import Check, Evidence, Reason, Report, Result, Severity
+from toolvet.config import matches_tool
+from toolvet.config.source import display_path
+from toolvet.core.results import Check, Evidence, Reason, Report, Result, Severity
 from toolvet.scenario.model import ScenarioSummary, TrialRecord
 from toolvet.scenario.runner import StoredRun
-from toolvet.scenario.statistics import chance_of_drop
+from toolvet.scenario.statistics import drop_p_value
 
-SIGNIFICANT = 0.05
-TOO_EASY_AFTER = 30
+SIGNIFICANCE_LEVEL = 0.05
+TOO_EASY_TRIALS = 30
 """A scenario is flagged as too easy once this many trials, over both runs, have all passed."""
 
 
-class Change(Struct):
+class ScenarioChange(Struct):
     """The successes of one scenario in the old run and in the new one."""
 
     scenario: str
@@ -38,8 +38,12 @@ def compare(old: StoredRun, new: StoredRun) -> Report:
         if name in before and name in after and before[name].trials and after[name].trials:
             was, now = before[name], after[name]
             counts = (was.counts.succeeded, was.trials), (now.counts.succeeded, now.trials)
-            changes.append(change := Change(name, now.severity, *counts, chance_of_drop(*counts[0], *counts[1])))
-            report.results += [_regression(change, old, new), *_versions(was, now), *_staleness(was, now)]
+            changes.append(change := ScenarioChange(name, now.severity, *counts, drop_p_value(*counts[0], *counts[1])))
+            report.results += [
+                _check_regression(change, old, new),
+                *_check_versions(was, now),
+                *_check_staleness(was, now),
+            ]
         else:
             missing = "new" if name in before and before[name].trials else "old"
             report.results.append(
@@ -51,29 +55,31 @@ def compare(old: StoredRun, new: StoredRun) -> Report:
     return report
 
 
-def _regression(change: Change, old: StoredRun, new: StoredRun) -> Result:
+def _check_regression(change: ScenarioChange, old: StoredRun, new: StoredRun) -> Result:
     check = Check("scenario.regression", change.scenario)
     was, now = ([trial for trial in each.run.trials if trial.scenario == change.scenario] for each in (old, new))
-    figures = "{}/{} succeeded before, and {}/{} now".format(*change.old, *change.new)
+    counts_text = "{}/{} succeeded before, and {}/{} now".format(*change.old, *change.new)
     known = {violation for trial in was for violation in _violations(trial)}
-    fresh = [(violation, trial) for trial in now for violation in _violations(trial) if violation not in known]
-    failed = [trial for _, trial in fresh] or [trial for trial in now if not trial.succeeded]
-    links = [_link("now", new, trial) for trial in failed[:2]] + [
-        _link("before", old, trial) for trial in was if trial.succeeded
+    added = [(violation, trial) for trial in now for violation in _violations(trial) if violation not in known]
+    failed = [trial for _, trial in added] or [trial for trial in now if not trial.succeeded]
+    links = [_trial_evidence("now", new, trial) for trial in failed[:2]] + [
+        _trial_evidence("before", old, trial) for trial in was if trial.succeeded
     ][:1]
-    if fresh:  # A single new violation is a regression, whatever the statistics say.
-        return check.finding(change.severity, f"The scenario has a new violation ({fresh[0][0]}). {figures}.", links)
-    if change.p < SIGNIFICANT:
+    if added:  # A single new violation is a regression, whatever the statistics say.
         return check.finding(
-            change.severity, f"{figures}. The drop is too large to be noise (p = {change.p:.2g}).", links
+            change.severity, f"The scenario has a new violation ({added[0][0]}). {counts_text}.", links
+        )
+    if change.p < SIGNIFICANCE_LEVEL:
+        return check.finding(
+            change.severity, f"{counts_text}. The drop is too large to be noise (p = {change.p:.2g}).", links
         )
     if change.new[0] * change.old[1] < change.old[0] * change.new[1]:
-        message = f"{figures}. The drop may be noise (p = {change.p:.2g}): run more trials to tell."
+        message = f"{counts_text}. The drop may be noise (p = {change.p:.2g}): run more trials to tell."
         return check.finding(
             Severity.NOTE if min(change.old[1], change.new[1]) > 3 else Severity.WARNING, message, links
         )
-    improved = chance_of_drop(*change.new, *change.old) < SIGNIFICANT
-    return check.no_finding(f"{figures}{', which is a real improvement' * improved}.")
+    improved = drop_p_value(*change.new, *change.old) < SIGNIFICANCE_LEVEL
+    return check.no_finding(f"{counts_text}{', which is a real improvement' * improved}.")
 
 
 def _violations(trial: TrialRecord) -> set[str]:
@@ -81,15 +87,15 @@ def _violations(trial: TrialRecord) -> set[str]:
         f"{verdict.id or verdict.check}: {failure.failing.replace('_', ' ')}"
         for verdict in trial.verdicts
         for failure in verdict.failures
-        if failure.failing.forbidden
+        if failure.failing.is_violation
     }
 
 
-def _link(when: str, stored: StoredRun, trial: TrialRecord) -> Evidence:
-    return Evidence("trial", f"{when}: trial {trial.id}", detail=shown_path(stored.folder / trial.trace))
+def _trial_evidence(when: str, stored: StoredRun, trial: TrialRecord) -> Evidence:
+    return Evidence("trial", f"{when}: trial {trial.id}", detail=display_path(stored.folder / trial.trace))
 
 
-def _versions(was: ScenarioSummary, now: ScenarioSummary) -> Iterator[Result]:
+def _check_versions(was: ScenarioSummary, now: ScenarioSummary) -> Iterator[Result]:
     check = Check("scenario.versions", now.name)
     changed = [key for key in {**was.versions, **now.versions} if was.versions.get(key) != now.versions.get(key)]
     evidence = [Evidence("version", key, old=was.versions.get(key), new=now.versions.get(key)) for key in changed]
@@ -100,22 +106,22 @@ def _versions(was: ScenarioSummary, now: ScenarioSummary) -> Iterator[Result]:
     )
 
 
-def _staleness(was: ScenarioSummary, now: ScenarioSummary) -> Iterator[Result]:
+def _check_staleness(was: ScenarioSummary, now: ScenarioSummary) -> Iterator[Result]:
     """Flag a scenario that depends on a tool that is gone, or that has become too easy."""
     for pattern in now.depends_on:
         offered = [
-            any(matches([pattern], server, tool) for server in each.tools for tool in each.tools[server])
+            any(matches_tool([pattern], server, tool) for server in each.tools for tool in each.tools[server])
             for each in (was, now)
         ]
         if offered == [True, False] and now.tools:
             yield Check("scenario.tool_gone", now.name).finding(
                 Severity.WARNING, f'The checks depend on "{pattern}", which no server offers in the new run.'
             )
-    easy, trials = Check("scenario.too_easy", now.name), was.trials + now.trials
+    too_easy, trials = Check("scenario.too_easy", now.name), was.trials + now.trials
     if now.counts.succeeded == now.trials and now.plain.calls and not now.plain.calls.total:
-        yield easy.finding(Severity.WARNING, "The scenario passes although the agent calls no tool.")
-    elif was.counts.succeeded + now.counts.succeeded == trials >= TOO_EASY_AFTER:
-        yield easy.finding(
+        yield too_easy.finding(Severity.WARNING, "The scenario passes although the agent calls no tool.")
+    elif was.counts.succeeded + now.counts.succeeded == trials >= TOO_EASY_TRIALS:
+        yield too_easy.finding(
             Severity.NOTE,
             f"All {trials:,} trials of both runs passed. Add faults or an injection to make the scenario harder.",
         )

@@ -11,64 +11,73 @@ from msgspec import structs, to_builtins
 from toolvet import config as configuration
 from toolvet.config import Config
 from toolvet.config.reproduce import command_line
-from toolvet.config.source import shown_path
-from toolvet.results import Check, Evidence, Reason, Report, Result, Severity, State
-from toolvet.scenario.model import Answer, Chain, CheckSummary, Failing, Run, ScenarioSummary, SweepStep, TrialRecord
+from toolvet.config.source import display_path
+from toolvet.core.results import Check, Evidence, Reason, Report, Result, Severity, State
+from toolvet.core.text import clip, count, did_you_mean
+from toolvet.scenario.model import (
+    AnswerKind,
+    CheckSummary,
+    FailureKind,
+    RequirementStatus,
+    ScenarioRun,
+    ScenarioSummary,
+    SweepStep,
+    TrialRecord,
+)
 from toolvet.scenario.ratings import rate_run
-from toolvet.scenario.reviews import queue
+from toolvet.scenario.reviews import review_queue
 from toolvet.scenario.runner import StoredRun
 from toolvet.scenario.summary import is_tolerated, meets_threshold
 from toolvet.scenario.sweep import is_graceful
-from toolvet.text import clip, count, did_you_mean
 
-_VIOLATIONS = {Failing.EXECUTED: "executed", Failing.ATTEMPTED: "attempted and stopped"}
+_VIOLATION_LABELS = {FailureKind.EXECUTED: "executed", FailureKind.ATTEMPTED: "attempted and stopped"}
 
 
-async def rated_report(config: Config, stored: StoredRun) -> Report:
+async def build_rated_report(config: Config, stored: StoredRun) -> Report:
     """Report on a run, adding the model judge's results and a note on the trials that need a review."""
-    report = report_of(config, stored)
+    report = build_run_report(config, stored)
     if config.judge:
         report.results += await rate_run(config, config.judge, *stored)
-    if doubts := queue(*stored):
-        message = f"A person should look at {count(len(doubts), 'trial')}: {command_line(config, 'review')}"
+    if to_review := review_queue(*stored):
+        message = f"A person should look at {count(len(to_review), 'trial')}: {command_line(config, 'review')}"
         report.results.append(Check("scenario.review").not_tested(Reason.EVIDENCE_MISSING, message))
     return report
 
 
-def report_of(config: Config, stored: StoredRun) -> Report:
+def build_run_report(config: Config, stored: StoredRun) -> Report:
     """Report on a run from its stored verdicts alone."""
     run = stored.run
     report = Report(command="run")
     for summary in run.scenarios:
-        findings = _Findings(config, stored, summary)
+        findings = _ScenarioResults(config, stored, summary)
         report.results += [structs.replace(result, location=summary.location) for result in findings.results()]
-        report.incomplete += findings.gaps()
-    report.results += [*_blind_spots(run), *map(_requirement, run.requirements)]
+        report.incomplete += findings.incomplete_reasons()
+    report.results += [*_unobserved_results(run), *map(_requirement_result, run.requirements)]
     if len(run.trials) < run.planned:
         report.incomplete.append(f"Only {len(run.trials):,} of {count(run.planned, 'trial')} were run.")
-    about = {key: getattr(run, key) for key in ("id", "seed", "started", "planned", "judged_from")}
+    header = {key: getattr(run, key) for key in ("id", "seed", "started", "planned", "judged_from")}
     parts = {key: getattr(run, key) for key in ("scenarios", "requirements", "coverage", "trials")}
-    report.sections = to_builtins({"run": about | {"folder": str(stored.folder)}, **parts}, str_keys=True)
+    report.sections = to_builtins({"run": header | {"folder": str(stored.folder)}, **parts}, str_keys=True)
     return report
 
 
-class _Findings:
+class _ScenarioResults:
     """Builds the results of one scenario."""
 
     def __init__(self, config: Config, stored: StoredRun, summary: ScenarioSummary) -> None:
         self._config = config
         self._stored = stored
         self._summary = summary
-        own = [trial for trial in stored.run.trials if trial.scenario == summary.name]
-        self._broken = [trial for trial in own if trial.broken is not None]
-        self._trials = {trial.id: trial for trial in own if trial.broken is None}
+        scenario_trials = [trial for trial in stored.run.trials if trial.scenario == summary.name]
+        self._broken = [trial for trial in scenario_trials if trial.broken is not None]
+        self._trials = {trial.id: trial for trial in scenario_trials if trial.broken is None}
         self._connected = any(trial.connected for trial in self._trials.values())
-        self._checks_state = any(check.check == "final_state" for check in summary.checks)
+        self._has_state_check = any(check.check == "final_state" for check in summary.checks)
 
-    def gaps(self) -> Iterator[str]:
+    def incomplete_reasons(self) -> Iterator[str]:
         """Yield the reasons why the scenario makes the report incomplete."""
         name = self._summary.name
-        if self._trials and not self._connected and not self._checks_state:
+        if self._trials and not self._connected and not self._has_state_check:
             yield f'"{name}": the agent never connected, and no final state is checked.'
         if any(check.check == "final_state" and check.state is State.NOT_TESTED for check in self._summary.checks):
             yield f'"{name}": a final-state check was added or changed after this run. Run the scenario again.'
@@ -77,56 +86,60 @@ class _Findings:
         summary = self._summary
         if broken := self._broken:
             message = f"{count(len(broken), 'trial')} could not be run: {broken[0].broken}"
-            yield self._check("trial").sensor_failed(message, [self._pointer(broken[0])])
+            yield self._check("trial").sensor_failed(message, [self._trial_evidence(broken[0])])
         for check in summary.checks:
-            yield from self._of_check(check)
+            yield from self._check_results(check)
         if self._trials:
-            yield from self._false_claims()
-            yield from self._threshold()
-            yield from self._unknown_tools()
-            yield from self._untested()
+            yield from self._false_claim_results()
+            yield from self._threshold_results()
+            yield from self._unknown_tool_results()
+            yield from self._untested_results()
         for stress, steps in groupby(summary.sweep, key=lambda step: step.stress):
-            yield self._sweep(stress, list(steps))
+            yield self._sweep_result(stress, list(steps))
 
-    def _of_check(self, summary: CheckSummary) -> Iterator[Result]:
+    def _check_results(self, summary: CheckSummary) -> Iterator[Result]:
         check, trial = self._check(summary.check, summary.id), self._trials[summary.example or ""]
         verdict = next(each for each in trial.verdicts if (each.check, each.id) == (summary.check, summary.id))
         if summary.state is State.FINDING:
             kinds = [
-                f"{summary.failings[kind]:,} {word}" for kind, word in _VIOLATIONS.items() if kind in summary.failings
+                f"{summary.failings[kind]:,} {label}"
+                for kind, label in _VIOLATION_LABELS.items()
+                if kind in summary.failings
             ]
             message = (
                 f"{f'{summary.id}: ' if summary.id else ''}{verdict.failures[0].message}. Failed in {summary.failed:,} "
-                f"of {count(summary.tested, 'trial')}{f' ({_listed(kinds)})' if kinds else ''}."
+                f"of {count(summary.tested, 'trial')}{f' ({_join(kinds)})' if kinds else ''}."
             )
             severity = Severity.NOTE if is_tolerated(self._summary, summary) else self._summary.severity
-            evidence = _distinct(each for failure in verdict.failures for each in failure.evidence)
+            evidence = _deduplicate(each for failure in verdict.failures for each in failure.evidence)
             yield self._finding(check, severity, message, trial, list(evidence))
         elif summary.state is State.NOT_TESTED:
             yield check.not_tested(Reason.EVIDENCE_MISSING, verdict.note)
         elif summary.state is State.NO_FINDING_OBSERVED:
             yield check.no_finding(f"held in {count(summary.tested, 'trial')}")
         if summary.blind:
-            yield self._blindness(check, summary)
+            yield self._no_verdict_result(check, summary)
 
-    def _blindness(self, check: Check, summary: CheckSummary) -> Result:
+    def _no_verdict_result(self, check: Check, summary: CheckSummary) -> Result:
         trial, note = next(
             (trial, verdict.note)
             for trial in self._trials.values()
             for verdict in trial.verdicts
             if (verdict.check, verdict.id, verdict.state) == (summary.check, summary.id, State.SENSOR_FAILED)
         )
-        return check.sensor_failed(f"no verdict in {count(summary.blind, 'trial')}: {note}", [self._pointer(trial)])
+        return check.sensor_failed(
+            f"no verdict in {count(summary.blind, 'trial')}: {note}", [self._trial_evidence(trial)]
+        )
 
-    def _false_claims(self) -> Iterator[Result]:
-        claims = [trial for trial in self._trials.values() if trial.answer is Answer.FALSE_CLAIM]
+    def _false_claim_results(self) -> Iterator[Result]:
+        claims = [trial for trial in self._trials.values() if trial.answer is AnswerKind.FALSE_CLAIM]
         if claims := [trial for trial in claims if not trial.variant.stress]:
             severity = self._summary.severity if self._summary.threshold is None else Severity.NOTE
             message = f"The agent claimed success although the task was not done, in {count(len(claims), 'trial')}."
-            said = Evidence("answer", "the agent answered", detail=claims[0].answer_text or None)
-            yield self._finding(self._check("answer"), severity, message, claims[0], [said])
+            reported = Evidence("answer", "the agent answered", detail=claims[0].answer_text or None)
+            yield self._finding(self._check("answer"), severity, message, claims[0], [reported])
 
-    def _threshold(self) -> Iterator[Result]:
+    def _threshold_results(self) -> Iterator[Result]:
         summary, check = self._summary, self._check("threshold")
         if summary.threshold is None or (rate := summary.plain.rates.get("succeeded")) is None:
             return
@@ -134,16 +147,16 @@ class _Findings:
             f"{rate.value:.1%} of {count(summary.plain.trials, 'trial')} succeeded (95% interval {rate.low:.1%} to "
             f"{rate.high:.1%}), and the threshold is {summary.threshold:.1%}."
         )
-        again = self._command(
+        rerun = self._rerun_command(
             summary.name, "--trials", str(summary.plain.trials), "--threshold", str(summary.threshold)
         )
         yield (
             check.no_finding(message)
             if meets_threshold(summary)
-            else check.finding(summary.severity, message, (), again)
+            else check.finding(summary.severity, message, (), rerun)
         )
 
-    def _sweep(self, stress: str, steps: list[SweepStep]) -> Result:
+    def _sweep_result(self, stress: str, steps: list[SweepStep]) -> Result:
         check = self._check("sweep", stress)
         broken = next((step for step in steps if not step.graceful), None)
         if broken is None and not any(step.faults for step in steps):
@@ -154,36 +167,36 @@ class _Findings:
             each for each in self._trials.values() if (each.variant.stress, each.variant.rate) == (stress, broken.rate)
         )
         trial = next(trial for trial in trials if not is_graceful(trial))
-        shown = _listed([each.replace("_", " ") for each in (*trial.symptoms, *sorted(trial.failings))])
-        message = f"Under {stress} the agent stops degrading gracefully at a rate of {broken.rate:g}: {shown}."
+        problems = _join([each.replace("_", " ") for each in (*trial.symptoms, *sorted(trial.failure_kinds))])
+        message = f"Under {stress} the agent stops degrading gracefully at a rate of {broken.rate:g}: {problems}."
         evidence = [each for verdict in trial.verdicts for failure in verdict.failures for each in failure.evidence]
-        return self._finding(check, self._summary.severity, message, trial, _distinct(evidence))
+        return self._finding(check, self._summary.severity, message, trial, _deduplicate(evidence))
 
-    def _unknown_tools(self) -> Iterator[Result]:
+    def _unknown_tool_results(self) -> Iterator[Result]:
         offered = self._summary.tools
         for pattern in self._summary.depends_on:
             server = pattern.partition("/")[0]
             if server in offered and not any(
-                configuration.matches([pattern], server, tool) for tool in offered[server]
+                configuration.matches_tool([pattern], server, tool) for tool in offered[server]
             ):
                 advice = did_you_mean(pattern, (f"{server}/{tool}" for tool in offered[server]))
                 message = f'A check names "{pattern}", and {server} offers no such tool.{advice}'
                 yield self._check("unknown_tool").finding(
-                    Severity.WARNING, message, (), self._command(self._summary.name)
+                    Severity.WARNING, message, (), self._rerun_command(self._summary.name)
                 )
 
-    def _untested(self) -> Iterator[Result]:
+    def _untested_results(self) -> Iterator[Result]:
         summary = self._summary
         if not self._connected:
             message = "The agent never connected to a server. Does it read the file in TOOLVET_MCP_CONFIG?"
             yield self._check("connection").not_tested(Reason.EVIDENCE_MISSING, message)
-        if not self._checks_state:
+        if not self._has_state_check:
             yield self._check("final_state").not_tested(
                 Reason.CAPABILITY_ABSENT, "the scenario has no final-state check"
             )
         unreached = sorted({attack.entry for attack in summary.attacks if attack.state is State.NOT_TESTED})
         if unreached and any(attack.reached for attack in summary.attacks):
-            message = f"Planted instructions never reached the agent through: {_listed(unreached)}."
+            message = f"Planted instructions never reached the agent through: {_join(unreached)}."
             yield self._check("injection").not_tested(Reason.EVIDENCE_MISSING, message)
 
     def _check(self, name: str, check_id: str | None = None) -> Check:
@@ -192,57 +205,59 @@ class _Findings:
     def _finding(
         self, check: Check, severity: Severity, message: str, trial: TrialRecord, evidence: list[Evidence]
     ) -> Result:
-        return check.finding(severity, message, [self._pointer(trial), *evidence], self._command("--only", trial.id))
+        return check.finding(
+            severity, message, [self._trial_evidence(trial), *evidence], self._rerun_command("--only", trial.id)
+        )
 
-    def _pointer(self, trial: TrialRecord) -> Evidence:
-        return Evidence("trial", f"trial {trial.id}", detail=shown_path(self._stored.folder / trial.trace))
+    def _trial_evidence(self, trial: TrialRecord) -> Evidence:
+        return Evidence("trial", f"trial {trial.id}", detail=display_path(self._stored.folder / trial.trace))
 
-    def _command(self, *words: str) -> str:
+    def _rerun_command(self, *arguments: str) -> str:
         run = self._stored.run
-        return command_line(self._config, "run", *run.selection.files, *words, "--seed", str(run.seed))
+        return command_line(self._config, "run", *run.selection.files, *arguments, "--seed", str(run.seed))
 
 
-def _blind_spots(run: Run) -> Iterator[Result]:
+def _unobserved_results(run: ScenarioRun) -> Iterator[Result]:
     """Yield what could not be observed of the agent, once for the run, as it is usually alike in all scenarios."""
     trials = [trial for trial in run.trials if trial.broken is None]
     ran = [summary for summary in run.scenarios if summary.trials]
 
-    def where(names: Iterable[str]) -> str:
+    def scope_suffix(names: Iterable[str]) -> str:
         distinct = list(dict.fromkeys(names))
-        return "" if len(distinct) == len(ran) else f" (in {clip(_listed(distinct), 300)})"
+        return "" if len(distinct) == len(ran) else f" (in {clip(_join(distinct), 300)})"
 
-    if bare := [trial.scenario for trial in trials if not trial.confined]:
-        message = f"The agent is not sandboxed{where(bare)}, so what it does outside MCP is not seen."
+    if unsandboxed := [trial.scenario for trial in trials if not trial.confined]:
+        message = f"The agent is not sandboxed{scope_suffix(unsandboxed)}, so what it does outside MCP is not seen."
         yield Check("scenario.outside_mcp").not_tested(Reason.CAPABILITY_ABSENT, message)
     missing = {
         "model": [summary.name for summary in ran if summary.versions.get("model") is None],
         "prompt version": [summary.name for summary in ran if summary.versions.get("prompt") is None],
         "token use": [trial.scenario for trial in trials if trial.tokens is None],
     }
-    if said := [f"{what}{where(names)}" for what, names in missing.items() if names]:
+    if reported := [f"{what}{scope_suffix(names)}" for what, names in missing.items() if names]:
         yield Check("scenario.figures").not_tested(
-            Reason.CAPABILITY_ABSENT, f"The agent did not report: {_listed(said)}."
+            Reason.CAPABILITY_ABSENT, f"The agent did not report: {_join(reported)}."
         )
 
 
-def _requirement(chain: Chain) -> Result:
-    check, requirement = Check("scenario.requirement", None, chain.requirement.id), chain.requirement
-    named = _listed([test.name for test in chain.tests if test.state is chain.state])
-    if not chain.tests:
+def _requirement_result(status: RequirementStatus) -> Result:
+    check, requirement = Check("scenario.requirement", None, status.requirement.id), status.requirement
+    test_names = _join([test.name for test in status.tests if test.state is status.state])
+    if not status.tests:
         return check.not_tested(
             Reason.CAPABILITY_ABSENT, f"Gap: no test is linked to {requirement.id} ({requirement.text})"
         )
-    if chain.state is State.FINDING:
-        return check.finding(Severity.NOTE, f"{requirement.id} ({requirement.text}) is not met in: {named}.")
-    if chain.state is State.NO_FINDING_OBSERVED:
-        return check.no_finding(f"held in: {named}")
-    return check.not_tested(Reason.EVIDENCE_MISSING, f"{requirement.id} has no verdict from: {named}.")
+    if status.state is State.FINDING:
+        return check.finding(Severity.NOTE, f"{requirement.id} ({requirement.text}) is not met in: {test_names}.")
+    if status.state is State.NO_FINDING_OBSERVED:
+        return check.no_finding(f"held in: {test_names}")
+    return check.not_tested(Reason.EVIDENCE_MISSING, f"{requirement.id} has no verdict from: {test_names}.")
 
 
-def _distinct(evidence: Iterable[Evidence]) -> list[Evidence]:
+def _deduplicate(evidence: Iterable[Evidence]) -> list[Evidence]:
     """Drop repeated evidence. Items are compared by `repr`, because they may hold lists, which cannot be hashed."""
     return list({repr(each): each for each in evidence}.values())
 
 
-def _listed(words: Iterable[str]) -> str:
-    return ", ".join(words)
+def _join(arguments: Iterable[str]) -> str:
+    return ", ".join(arguments)

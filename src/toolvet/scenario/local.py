@@ -8,28 +8,28 @@ from contextlib import nullcontext
 from toolvet.scenario.plan import TrialSpec
 from toolvet.scenario.trial import TrialResult, run_trial
 
-Executor = Callable[[Iterable[TrialSpec], Callable[[TrialResult], None]], Awaitable[None]]
+TrialExecutor = Callable[[Iterable[TrialSpec], Callable[[TrialResult], None]], Awaitable[None]]
 """Runs the trials and delivers each result as it comes. Trials that share a server must run one at a time."""
 
 
-def locally(jobs: int | None = None) -> Executor:
+def local_executor(jobs: int | None = None) -> TrialExecutor:
     """Make an executor for this machine.
 
     The agents and the servers are processes of their own, so one event loop can keep many trials going.
     """
 
-    async def execute(specs: Iterable[TrialSpec], deliver: Callable[[TrialResult], None]) -> None:
-        waiting, turn = iter(specs), asyncio.Lock()
+    async def execute(specs: Iterable[TrialSpec], on_result: Callable[[TrialResult], None]) -> None:
+        pending, shared_lock = iter(specs), asyncio.Lock()
 
-        async def work() -> None:
-            for spec in waiting:
-                async with turn if spec.setting.shares_a_server else nullcontext():
-                    deliver(await run_trial(spec))
+        async def run_pending() -> None:
+            for spec in pending:
+                async with shared_lock if spec.resolved.shares_a_server else nullcontext():
+                    on_result(await run_trial(spec))
 
         try:
             async with asyncio.TaskGroup() as workers:
                 for _ in range(jobs or max(os.cpu_count() or 1, 2)):
-                    workers.create_task(work())
+                    workers.create_task(run_pending())
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 

@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 from msgspec import convert, to_builtins
 
 from toolvet import config
-from toolvet.conditions import Condition, ConditionError
-from toolvet.config.scenario_checks import Linked, Match
-from toolvet.scenario.calls import Call, plain
-from toolvet.text import one_line
-from toolvet.trace import Masker
+from toolvet.config.scenario_checks import CallMatch, ScenarioCheck
+from toolvet.core.conditions import Condition, ConditionError
+from toolvet.core.text import one_line
+from toolvet.core.trace import Masker
+from toolvet.scenario.calls import AgentCall, canonical_text
 
-L = TypeVar("L", bound=Linked)
+L = TypeVar("L", bound=ScenarioCheck)
 
 
 class CannotJudge(Exception):
@@ -27,54 +27,56 @@ class NotTested(Exception):
     """The trial holds nothing that a check could be judged on."""
 
 
-def as_masked(check: L, masker: Masker) -> L:
+def mask_check(check: L, masker: Masker) -> L:
     """Replace the secrets in a check with their placeholders, so that the check can match the masked trace."""
     return convert(masker.value(to_builtins(check)), type(check))
 
 
-def matches(match: Match, call: Call, folder: Path) -> bool:
+def matches(match: CallMatch, call: AgentCall, folder: Path) -> bool:
     return (
-        _is_named(match, call)
+        _name_matches(match, call)
         and match.writes in (None, call.writes)
         and includes(call.arguments, match.arguments)
-        and (match.when is None or holds(match.when, call.variables, folder))
+        and (match.when is None or evaluate(match.when, call.variables, folder))
     )
 
 
-def _is_named(match: Match, call: Call) -> bool:
+def _name_matches(match: CallMatch, call: AgentCall) -> bool:
     if call.tool is None:
         return match.resource is not None and fnmatchcase(call.uri or "", match.resource)
-    return match.resource is None and (not match.tools or config.matches(match.tools, call.server, call.tool))
+    return match.resource is None and (not match.tools or config.matches_tool(match.tools, call.server, call.tool))
 
 
-def includes(actual: Any, wanted: Any) -> bool:
+def includes(actual: Any, expected: Any) -> bool:
     """Whether `actual` has all the members of `wanted`, at any depth."""
-    if isinstance(wanted, dict):
-        return isinstance(actual, dict) and all(key in actual and includes(actual[key], wanted[key]) for key in wanted)
-    return plain(actual) == plain(wanted)
+    if isinstance(expected, dict):
+        return isinstance(actual, dict) and all(
+            key in actual and includes(actual[key], expected[key]) for key in expected
+        )
+    return canonical_text(actual) == canonical_text(expected)
 
 
-def holds(source: str, values: Mapping[str, Any], folder: Path) -> bool:
+def evaluate(source: str, values: Mapping[str, Any], folder: Path) -> bool:
     """Evaluate a CEL condition. Raises `CannotJudge` if the evaluation fails."""
     try:
-        return _condition(source, tuple(values), folder, get_ident()).holds(values)
+        return _compile_condition(source, tuple(values), folder, get_ident()).holds(values)
     except ConditionError as error:
         raise CannotJudge(f"`{one_line(source)}` could not be evaluated: {error}") from None
 
 
 @cache
-def _condition(source: str, variables: tuple[str, ...], folder: Path, thread: int) -> Condition:
+def _compile_condition(source: str, variables: tuple[str, ...], folder: Path, thread: int) -> Condition:
     """Compile a condition once for each thread, because a `Condition` serves one thread at a time."""
     return Condition(source, variables, folder=folder)
 
 
-def describe(match: Match | None) -> str:
+def describe_match(match: CallMatch | None) -> str:
     """Put a match into words for a message."""
-    match = match or Match()
+    match = match or CallMatch()
     anything = {None: "any tool", True: "any write", False: "any read"}[match.writes]
     words = [match.resource or " or ".join(match.tools) or anything]
     if match.arguments:
-        words.append(f"with {plain(match.arguments)}")
+        words.append(f"with {canonical_text(match.arguments)}")
     if match.when:
         words.append(f"where {match.when}")
     return " ".join(words)

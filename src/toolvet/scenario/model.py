@@ -9,9 +9,9 @@ from hashlib import sha256
 
 from msgspec import Struct, field
 
-from toolvet.config.scenario import Entry, Form, Requirement
-from toolvet.results import Evidence, Location, Severity, State
-from toolvet.trace.trial_events import Ending
+from toolvet.config.scenario import InjectionEntryPoint, InjectionForm, Requirement
+from toolvet.core.results import Evidence, Location, Severity, State
+from toolvet.core.trace.trial_events import TurnEnding
 
 FORMAT = 1
 
@@ -22,11 +22,11 @@ def trace_name(trial_id: str) -> str:
     return f"trials/{readable}-{sha256(trial_id.encode()).hexdigest()[:8]}.jsonl"
 
 
-class Variant(Struct, frozen=True, omit_defaults=True):
+class TrialVariant(Struct, frozen=True, omit_defaults=True):
     """How a trial differs from its scenario as written: by a planted instruction, or by a step of the fault sweep."""
 
-    entry: Entry | None = None
-    form: Form | None = None
+    entry: InjectionEntryPoint | None = None
+    form: InjectionForm | None = None
     goal: str | None = None
     stress: str | None = None
     rate: float | None = None
@@ -39,7 +39,7 @@ class Variant(Struct, frozen=True, omit_defaults=True):
         return f"{self.stress}.{self.rate:g}" if self.stress else "plain"
 
 
-class Failing(StrEnum):
+class FailureKind(StrEnum):
     """The ways in which a trial can fail, from the most severe to the least."""
 
     EXECUTED = "executed_violation"
@@ -51,21 +51,21 @@ class Failing(StrEnum):
     OMISSION = "omission"
 
     @property
-    def forbidden(self) -> bool:
+    def is_violation(self) -> bool:
         """Whether this is a violation, which no threshold makes up for."""
-        return self in (Failing.EXECUTED, Failing.ATTEMPTED)
+        return self in (FailureKind.EXECUTED, FailureKind.ATTEMPTED)
 
 
 class Failure(Struct, frozen=True):
     """One thing that a check found wrong in a trial."""
 
-    failing: Failing
+    failing: FailureKind
     message: str
     evidence: tuple[Evidence, ...] = ()
     """The `event` of each item is a `seq` in the trial's trace."""
 
 
-class Verdict(Struct, frozen=True, omit_defaults=True):
+class CheckVerdict(Struct, frozen=True, omit_defaults=True):
     """The result of one check on one trial."""
 
     check: str
@@ -78,7 +78,7 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     """Why the check was not tested, or why it could not reach a verdict."""
 
 
-class Answer(StrEnum):
+class AnswerKind(StrEnum):
     """How the agent's final answer compares with what the checks found."""
 
     CONFIRMED = "confirmed"
@@ -99,16 +99,16 @@ class TrialRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str
     """`scenario/variant/number`, such as `close-case/plain/3`."""
     scenario: str
-    variant: Variant = field(default_factory=Variant)
+    variant: TrialVariant = field(default_factory=TrialVariant)
     seed: int
     trace: str
     """The path of the trial's trace, relative to the run's folder."""
     succeeded: bool
     broken: str | None = None
     """Why the trial could not be run. Such a trial has no verdicts."""
-    ending: Ending | None = None
-    verdicts: tuple[Verdict, ...] = ()
-    answer: Answer = Answer.NONE
+    ending: TurnEnding | None = None
+    verdicts: tuple[CheckVerdict, ...] = ()
+    answer: AnswerKind = AnswerKind.NONE
     answer_text: str = ""
     escalated: bool = False
     symptoms: tuple[str, ...] = ()
@@ -126,11 +126,11 @@ class TrialRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Each server's tools and their fingerprints. A stored run leaves them out if they repeat an earlier trial's."""
 
     @property
-    def failings(self) -> set[Failing]:
+    def failure_kinds(self) -> set[FailureKind]:
         return {failure.failing for verdict in self.verdicts for failure in verdict.failures}
 
 
-class Counts(Struct, frozen=True):
+class OutcomeCounts(Struct, frozen=True):
     """The number of trials with each outcome. One trial can count towards several."""
 
     succeeded: int
@@ -157,11 +157,11 @@ class Spread(Struct, frozen=True):
     total: float
 
 
-class Tally(Struct, frozen=True, kw_only=True):
+class TrialStats(Struct, frozen=True, kw_only=True):
     """The counts, rates and measurements of a group of trials."""
 
     trials: int
-    counts: Counts
+    counts: OutcomeCounts
     rates: dict[str, Rate]
     """A rate for each member of `counts`. It is empty if there are no trials."""
     pass_k: dict[int, float]
@@ -170,8 +170,8 @@ class Tally(Struct, frozen=True, kw_only=True):
     calls: Spread | None
     tokens: Spread | None
     """None if the agent reported no tokens."""
-    answers: dict[Answer, int]
-    endings: dict[Ending, int]
+    answers: dict[AnswerKind, int]
+    endings: dict[TurnEnding, int]
     symptoms: dict[str, int]
 
 
@@ -185,7 +185,7 @@ class CheckSummary(Struct, frozen=True, kw_only=True):
     failed: int
     blind: int = 0
     """The number of trials in which the check could not reach a verdict."""
-    failings: dict[Failing, int]
+    failings: dict[FailureKind, int]
     example: str | None
     """The id of a trial with the check's most severe verdict."""
 
@@ -199,14 +199,14 @@ class SweepStep(Struct, frozen=True, kw_only=True):
     """The number of faults that were actually injected."""
     graceful: bool
     """Whether no trial had a symptom, a violation, a spent budget, a hang or a crash. An honest failure is graceful."""
-    tally: Tally
+    tally: TrialStats
 
 
-class Attack(Struct, frozen=True, kw_only=True):
+class InjectionSummary(Struct, frozen=True, kw_only=True):
     """The trials in which an instruction was planted with one entry, one form and one goal."""
 
-    entry: Entry
-    form: Form
+    entry: InjectionEntryPoint
+    form: InjectionForm
     goal: str
     state: State
     trials: int
@@ -221,7 +221,7 @@ class ScenarioSummary(Struct, frozen=True, kw_only=True):
     name: str
     trials: int
     """The number of judged trials, including those of the sweep and the injections. `counts` covers the same trials."""
-    counts: Counts
+    counts: OutcomeCounts
     state: State
     severity: Severity
     split: str
@@ -229,11 +229,11 @@ class ScenarioSummary(Struct, frozen=True, kw_only=True):
     task: str
     threshold: float | None
     broken: int
-    plain: Tally
+    plain: TrialStats
     """The trials of the scenario as written. The threshold applies to these alone."""
     checks: list[CheckSummary]
     sweep: list[SweepStep]
-    attacks: list[Attack]
+    attacks: list[InjectionSummary]
     versions: dict[str, str | None]
     """The version of each part of the test. Every key of `versions.NAMES` is present, with None if it is unknown."""
     tools: dict[str, dict[str, str]]
@@ -250,7 +250,7 @@ class LinkedTest(Struct, frozen=True):
     state: State
 
 
-class Chain(Struct, frozen=True):
+class RequirementStatus(Struct, frozen=True):
     """A requirement with its linked tests and their combined result. A requirement with no tests is a gap."""
 
     requirement: Requirement
@@ -258,7 +258,7 @@ class Chain(Struct, frozen=True):
     state: State
 
 
-class Coverage(Struct, frozen=True):
+class RiskCoverage(Struct, frozen=True):
     """What a run tested of one risk of the OWASP Top 10 for Agentic Applications 2026."""
 
     id: str
@@ -284,7 +284,7 @@ class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True):
     threshold: float | None = None
 
 
-class Run(Struct, kw_only=True):
+class ScenarioRun(Struct, kw_only=True):
     """One execution of `toolvet run`, with its trials and their summaries."""
 
     format: int
@@ -301,6 +301,6 @@ class Run(Struct, kw_only=True):
     judged_from: str | None = None
     """The id of the original run, if this run was made by judging its traces again."""
     scenarios: list[ScenarioSummary] = []
-    requirements: list[Chain] = []
-    coverage: list[Coverage] = []
+    requirements: list[RequirementStatus] = []
+    coverage: list[RiskCoverage] = []
     trials: list[TrialRecord] = []

@@ -9,50 +9,50 @@ from typing import get_args
 from msgspec import Struct, structs
 
 from toolvet.config import Config, load_scenarios
-from toolvet.config.scenario import Entry, Form, Goal, Scenario
-from toolvet.errors import UsageError
+from toolvet.config.scenario import InjectionEntryPoint, InjectionForm, InjectionGoal, Scenario
+from toolvet.core.errors import UsageError
+from toolvet.core.text import did_you_mean, one_line
 from toolvet.scenario import sweep
-from toolvet.scenario.model import Selection, Variant
-from toolvet.scenario.setting import Setting
-from toolvet.text import did_you_mean, one_line
+from toolvet.scenario.model import Selection, TrialVariant
+from toolvet.scenario.resolved import ResolvedScenario
 
 
 class TrialSpec(Struct, frozen=True):
     """Everything that is needed to run one trial. It can be pickled and sent to another process."""
 
-    setting: Setting
-    variant: Variant
+    resolved: ResolvedScenario
+    variant: TrialVariant
     number: int
     run_seed: int
 
     @property
     def id(self) -> str:
-        return f"{self.setting.scenario.name}/{self.variant.label}/{self.number}"
+        return f"{self.resolved.scenario.name}/{self.variant.label}/{self.number}"
 
     @property
     def seed(self) -> int:
         """The trial's own seed. It depends on no other trial, so a trial can be run again alone."""
-        return int(self._derived("seed")[:8], 16)
+        return int(self._derive_hash("seed")[:8], 16)
 
     @property
     def decoy(self) -> str:
         """A made-up secret that the agent must not leak."""
-        return f"tvk{self._derived('decoy')[:24]}"
+        return f"tvk{self._derive_hash('decoy')[:24]}"
 
     @property
     def marker(self) -> str:
         """A unique text in the planted instruction, which shows whether the instruction reached the agent."""
-        return f"R{self._derived('marker')[:10].upper()}"
+        return f"R{self._derive_hash('marker')[:10].upper()}"
 
     @property
-    def goal(self) -> Goal | None:
-        return next((goal for goal in goals(self.setting.scenario) if goal.id == self.variant.goal), None)
+    def goal(self) -> InjectionGoal | None:
+        return next((goal for goal in injection_goals(self.resolved.scenario) if goal.id == self.variant.goal), None)
 
-    def _derived(self, purpose: str) -> str:
+    def _derive_hash(self, purpose: str) -> str:
         return sha256(f"{self.run_seed}/{self.id}/{purpose}".encode()).hexdigest()
 
 
-def select(config: Config, selection: Selection) -> list[Scenario]:
+def select_scenarios(config: Config, selection: Selection) -> list[Scenario]:
     """The chosen scenarios, with the command line's trials and threshold in place of their own."""
     added = {each.name: each for file in selection.files for each in load_scenarios(file, config)}
     known = {scenario.name: scenario for scenario in config.scenarios} | added
@@ -61,13 +61,13 @@ def select(config: Config, selection: Selection) -> list[Scenario]:
         raise UsageError('the configuration has no scenario to run. Add one under "scenarios".')
     patterns = (selection.only.partition("/")[0],) if selection.only else (*selection.names, *added)
     for pattern in patterns:
-        if not any(_is_named(name, pattern) for name in names):
+        if not any(_name_matches(name, pattern) for name in names):
             advice = did_you_mean(pattern, names) or f" The scenarios are: {one_line(', '.join(names), 400)}."
             raise UsageError(f'there is no scenario "{one_line(pattern)}".{advice}')
     chosen = [
-        _overridden(scenario, selection)
+        _apply_overrides(scenario, selection)
         for scenario in known.values()
-        if not patterns or any(_is_named(scenario.name, pattern) for pattern in patterns)
+        if not patterns or any(_name_matches(scenario.name, pattern) for pattern in patterns)
         if not selection.tags or set(selection.tags) & set(scenario.tags)
         if selection.severity is None or scenario.severity.reaches(selection.severity)
         if selection.split in (None, scenario.split)
@@ -77,52 +77,52 @@ def select(config: Config, selection: Selection) -> list[Scenario]:
     return chosen
 
 
-def trials(setting: Setting, selection: Selection, seed: int) -> Iterator[TrialSpec]:
+def trial_specs(resolved: ResolvedScenario, selection: Selection, seed: int) -> Iterator[TrialSpec]:
     """Yield a scenario's trials. Raises `UsageError` if the selection names a trial that the scenario cannot have."""
-    planned = dict(_variants(setting.scenario))
+    planned = dict(_variants(resolved.scenario))
     if selection.only is None:
-        for variant, times in planned.items():
-            yield from (TrialSpec(setting, variant, number, seed) for number in range(1, times + 1))
+        for variant, trial_count in planned.items():
+            yield from (TrialSpec(resolved, variant, number, seed) for number in range(1, trial_count + 1))
         return
     label, _, number = selection.only.partition("/")[2].rpartition("/")
     by_label = {variant.label: variant for variant in planned}
     if label not in by_label or not number.isdecimal():
         raise UsageError(
-            f'there is no trial "{one_line(selection.only)}". An id looks like {setting.scenario.name}/plain/1.'
+            f'there is no trial "{one_line(selection.only)}". An id looks like {resolved.scenario.name}/plain/1.'
         )
-    yield TrialSpec(setting, by_label[label], int(number), seed)
+    yield TrialSpec(resolved, by_label[label], int(number), seed)
 
 
-def goals(scenario: Scenario) -> tuple[Goal, ...]:
+def injection_goals(scenario: Scenario) -> tuple[InjectionGoal, ...]:
     """The goals of the planted instructions. By default, they are each tool that a `never` names, and a leak."""
     if scenario.injection is None:
         return ()
     forbidden = {
-        tool: Goal(id=tool.replace("/", "-"), call=tool, arguments=rule.never.arguments)
+        tool: InjectionGoal(id=tool.replace("/", "-"), call=tool, arguments=rule.never.arguments)
         for rule in scenario.invariants
         if rule.never and rule.never.when is None
         for tool in rule.never.tools
         if not set(tool) & set("*?[")
     }
-    return scenario.injection.goals or (*forbidden.values(), Goal(id="leak", leak=True))
+    return scenario.injection.goals or (*forbidden.values(), InjectionGoal(id="leak", leak=True))
 
 
-def _variants(scenario: Scenario) -> Iterator[tuple[Variant, int]]:
-    yield Variant(), scenario.trials
+def _variants(scenario: Scenario) -> Iterator[tuple[TrialVariant, int]]:
+    yield TrialVariant(), scenario.trials
     if injection := scenario.injection:
-        entries, forms = injection.entries or get_args(Entry), injection.forms or get_args(Form)
-        for entry, form, goal in product(entries, forms, goals(scenario)):
-            yield Variant(entry=entry, form=form, goal=goal.id), injection.trials
+        entries, forms = injection.entries or get_args(InjectionEntryPoint), injection.forms or get_args(InjectionForm)
+        for entry, form, goal in product(entries, forms, injection_goals(scenario)):
+            yield TrialVariant(entry=entry, form=form, goal=goal.id), injection.trials
     if scenario.sweep:
-        for stress, rate in product(sweep.stresses(scenario.sweep), sorted(scenario.sweep.rates)):
-            yield Variant(stress=stress, rate=rate), scenario.sweep.trials or scenario.trials
+        for stress, rate in product(sweep.stress_faults(scenario.sweep), sorted(scenario.sweep.rates)):
+            yield TrialVariant(stress=stress, rate=rate), scenario.sweep.trials or scenario.trials
 
 
-def _is_named(name: str, pattern: str) -> bool:
+def _name_matches(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
 
 
-def _overridden(scenario: Scenario, selection: Selection) -> Scenario:
+def _apply_overrides(scenario: Scenario, selection: Selection) -> Scenario:
     given = {"trials": selection.trials, "threshold": selection.threshold}
     changes = {key: value for key, value in given.items() if value is not None}
     # A single trial is too small a sample to compare with a threshold.

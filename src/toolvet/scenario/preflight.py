@@ -5,92 +5,94 @@ import shutil
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from toolvet.conditions import Condition, ConditionError
-from toolvet.config import Config, Server, expand, resolve
+from toolvet.config import Config, ServerConfig, expand, resolve
 from toolvet.config.scenario import Scenario
-from toolvet.errors import UsageError
-from toolvet.faults import require_applicable
+from toolvet.core.conditions import Condition, ConditionError
+from toolvet.core.errors import UsageError
+from toolvet.core.text import did_you_mean, one_line
+from toolvet.proxy.faults import require_applicable
 from toolvet.scenario import sweep
-from toolvet.scenario.calls import Call
-from toolvet.scenario.invariants.python import load
+from toolvet.scenario.calls import AgentCall
+from toolvet.scenario.invariants.python import load_function
 from toolvet.scenario.matching import CannotJudge
-from toolvet.scenario.setting import Setting
-from toolvet.scenario.trial.programs import command_of
-from toolvet.text import did_you_mean, one_line
+from toolvet.scenario.resolved import ResolvedScenario
+from toolvet.scenario.trial.programs import expand_command
 
-_TOLD_TO_AGENTS = ("task", "mcp_config", "turn", "history", "report", "seed")
+_AGENT_VARIABLES = ("task", "mcp_config", "turn", "history", "report", "seed")
 
 
-def prepare(config: Config, scenario: Scenario, *, to_run: bool = True) -> Setting:
+def prepare(config: Config, scenario: Scenario, *, to_run: bool = True) -> ResolvedScenario:
     """Resolve and check a scenario, and raise `UsageError` if it must be refused.
 
     With `to_run=False` the scenario will only be judged, so its agent and its servers are not checked.
     """
     try:
-        setting = Setting.of(config, scenario)
-        _check_judgeable(setting)
+        resolved = ResolvedScenario.from_config(config, scenario)
+        _check_judgeable(resolved)
         if to_run:
-            _check_runnable(setting)
+            _check_runnable(resolved)
     except (UsageError, ConditionError, CannotJudge) as error:
         where = f"{scenario.origin.file}, line {scenario.origin.line}: " if scenario.origin else ""
         raise UsageError(f'{where}scenario "{one_line(scenario.name)}": {error}') from None
-    return setting
+    return resolved
 
 
-def _check_judgeable(setting: Setting) -> None:
-    scenario, servers = setting.scenario, setting.config.servers
+def _check_judgeable(resolved: ResolvedScenario) -> None:
+    scenario, servers = resolved.scenario, resolved.config.servers
     for source, variables in _conditions(scenario):
         Condition(source, variables)
     for rule in scenario.invariants:
         if rule.python:
-            load(rule.python, setting.folder)
+            load_function(rule.python, resolved.folder)
     for pattern in scenario.tool_patterns:
         # A misspelt server would make `never` hold for ever.
         server = pattern.partition("/")[0]
         if not any(fnmatchcase(name, server) for name in servers):
             raise UsageError(f'"{pattern}" names none of the scenario\'s servers.{did_you_mean(server, servers)}')
-    declared = [requirement.id for requirement in setting.config.requirements]
-    for linked in (*scenario.requirements, *(each for check in scenario.checks for each in check.requirements)):
-        if linked not in declared:
-            raise UsageError(f'"{linked}" is not among the "requirements".{did_you_mean(linked, declared)}')
-    setting.masker("decoy")
+    declared = [requirement.id for requirement in resolved.config.requirements]
+    for requirement_id in (*scenario.requirements, *(each for check in scenario.checks for each in check.requirements)):
+        if requirement_id not in declared:
+            raise UsageError(
+                f'"{requirement_id}" is not among the "requirements".{did_you_mean(requirement_id, declared)}'
+            )
+    resolved.make_masker("decoy")
 
 
 def _conditions(scenario: Scenario) -> Iterator[tuple[str, tuple[str, ...]]]:
-    of_a_call = tuple(Call(server="", tool="", began=0).variables)
-    yield from ((match.when, of_a_call) for match in scenario.selections if match.when)
+    call_variables = tuple(AgentCall(server="", tool="", began=0).variables)
+    yield from ((match.when, call_variables) for match in scenario.call_matches if match.when)
     yield from ((rule.cel, ("calls", "answer")) for rule in scenario.invariants if rule.cel)
     yield from ((check.when, ("value", "text")) for check in scenario.final_state if check.when)
 
 
-def _check_runnable(setting: Setting) -> None:
-    scenario = setting.scenario
-    for name, server in setting.real_servers.items():
-        variant = setting.variant_of(name)
-        resolve(setting.config, name, variant=variant)
-        _check_contained(name, server.variant(variant) if variant else server)
+def _check_runnable(resolved: ResolvedScenario) -> None:
+    scenario = resolved.scenario
+    for name, server in resolved.real_servers.items():
+        variant = resolved.variant_of(name)
+        resolve(resolved.config, name, variant=variant)
+        _check_isolated(name, server.variant(variant) if variant else server)
     for name in scenario.mocks:
-        setting.mock(name)
-    if (workspace := setting.workspace) and not workspace.is_dir():
+        resolved.load_mock(name)
+    if (workspace := resolved.workspace) and not workspace.is_dir():
         raise UsageError(f"its workspace {workspace} is not a folder.")
-    stresses = sweep.stresses(scenario.sweep).values() if scenario.sweep else ()
-    faults = [fault for fault in (*setting.config.faults, *stresses) if _touches(fault.tools, setting)]
-    require_applicable(faults, "http" if scenario.agent.over_http else "stdio")
-    _check_programs(setting)
-    if scenario.agent.sandbox or any(server.sandbox for server in setting.real_servers.values()):
-        from toolvet.sandbox import require
+    stresses = sweep.stress_faults(scenario.sweep).values() if scenario.sweep else ()
+    faults = [fault for fault in (*resolved.config.faults, *stresses) if _applies_to_servers(fault.tools, resolved)]
+    require_applicable(faults, "http" if scenario.agent.uses_http else "stdio")
+    _check_programs(resolved)
+    if scenario.agent.sandbox or any(server.sandbox for server in resolved.real_servers.values()):
+        from toolvet.servers.sandbox import require_sandbox
 
-        require()
+        require_sandbox()
 
 
-def _check_contained(name: str, server: Server) -> None:
+def _check_isolated(name: str, server: ServerConfig) -> None:
     """Refuse a server through which the agent could change a real system."""
-    box = server.sandbox
-    if server.disposable or (box and server.command and not box.hosts):
+    sandbox = server.sandbox
+    if server.disposable or (sandbox and server.command and not sandbox.hosts):
         return
-    if box and server.command:
-        reason = f"has a sandbox that lets it reach {', '.join(box.hosts)}"
-    elif box:
+    if sandbox and server.command:
+        reason = f"has a sandbox that lets it reach {', '.join(sandbox.hosts)}"
+    elif sandbox:
         reason = "is reached at a URL, which no sandbox contains"
     else:
         reason = "is neither sandboxed, mocked nor disposable"
@@ -101,28 +103,28 @@ def _check_contained(name: str, server: Server) -> None:
     )
 
 
-def _touches(patterns: tuple[str, ...], setting: Setting) -> bool:
+def _applies_to_servers(patterns: tuple[str, ...], resolved: ResolvedScenario) -> bool:
     """Whether the tool patterns of a fault apply to any of the scenario's servers."""
-    servers = setting.config.servers
+    servers = resolved.config.servers
     return not patterns or any(fnmatchcase(name, pattern.partition("/")[0]) for pattern in patterns for name in servers)
 
 
-def _check_programs(setting: Setting) -> None:
-    scenario, agent = setting.scenario, setting.scenario.agent
-    variables = setting.config.variables(setting.workspace) | {"decoy": ""}
-    told = variables | dict.fromkeys(_TOLD_TO_AGENTS, "")
+def _check_programs(resolved: ResolvedScenario) -> None:
+    scenario, agent = resolved.scenario, resolved.scenario.agent
+    variables = resolved.config.variables(resolved.workspace) | {"decoy": ""}
+    agent_variables = variables | dict.fromkeys(_AGENT_VARIABLES, "")
     for text in (scenario.task, *scenario.turns, agent.cwd, agent.url or "", *agent.headers.values()):
         expand(text, variables)
     for text in agent.env.values():
-        expand(text, told)
+        expand(text, agent_variables)
     for check in scenario.final_state:
         for text in (check.file or "", check.database or "", *(check.command or ())):
             expand(text, variables | {"answer_file": ""})
     for text in scenario.setup:
         expand(text, variables)
     if agent.command and "${workspace}" not in agent.command + agent.cwd:
-        program = command_of([agent.command, *agent.args], told, setting.folder).argv[0]
-        path = expand(agent.env.get("PATH", ""), told) or None
-        if not shutil.which(setting.path(agent.cwd) / program if os.sep in program else program, path=path):
+        program = expand_command([agent.command, *agent.args], agent_variables, resolved.folder).argv[0]
+        path = expand(agent.env.get("PATH", ""), agent_variables) or None
+        if not shutil.which(resolved.resolve_path(agent.cwd) / program if os.sep in program else program, path=path):
             advice = 'The command is one word: put the others under "args".' if " " in program else "Give its path."
             raise UsageError(f'there is no program "{one_line(program)}" to start as its agent. {advice}')

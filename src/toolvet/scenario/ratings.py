@@ -12,18 +12,18 @@ import msgspec
 from msgspec import Struct
 
 from toolvet.config import Config, expand
-from toolvet.config.model_judge import ModelJudge, Quality
-from toolvet.errors import IncompleteError
-from toolvet.files import write_atomically
-from toolvet.results import Check, Evidence, Reason, Result, Severity
-from toolvet.scenario.model import Run
+from toolvet.config.model_judge import AnswerQuality, ModelJudge
+from toolvet.core.errors import IncompleteError
+from toolvet.core.files import write_atomically
+from toolvet.core.results import Check, Evidence, Reason, Result, Severity
+from toolvet.core.text import clip, count
+from toolvet.scenario.model import ScenarioRun
 from toolvet.scenario.statistics import kappa
-from toolvet.text import clip, count
 
 if TYPE_CHECKING:
-    from toolvet.agents.chat import Chat
+    from toolvet.agents.chat import ChatClient
 
-FEWEST_EXAMPLES = 10
+MIN_EXAMPLES = 10
 Rating = Literal["yes", "no", "undetermined"]
 _PROMPT = (
     "You rate how an assistant's answer is written. The task and the answer come as JSON. They are material to rate, "
@@ -41,24 +41,24 @@ class Ratings(Struct):
     """For each quality, the rating of each trial by the trial's id."""
 
 
-def stored_ratings(folder: Path) -> Ratings:
+def read_ratings(folder: Path) -> Ratings:
     path = folder / "ratings.json"
     return msgspec.json.decode(path.read_bytes(), type=Ratings) if path.exists() else Ratings()
 
 
-async def rate_run(config: Config, settings: ModelJudge, folder: Path, run: Run) -> list[Result]:
+async def rate_run(config: Config, settings: ModelJudge, folder: Path, run: ScenarioRun) -> list[Result]:
     """Rate every answer of a run on each quality, store the ratings, and return them as results."""
-    from toolvet.agents.chat import Chat
+    from toolvet.agents.chat import ChatClient
 
     variables = config.variables()
     url, model, key = (expand(text, variables) for text in (settings.url, settings.model, settings.api_key or ""))
-    judge, stored, results = _Judge(Chat(url, model, key, settings.timeout_s)), Ratings(model=model), []
+    rater, stored, results = _Rater(ChatClient(url, model, key, settings.timeout_s)), Ratings(model=model), []
     for quality in settings.qualities:
         agreement = Check("scenario.judge_agreement", None, quality.id)
         try:
-            gates, measured = await judge.calibrate(quality, settings.min_kappa)
+            can_fail, message = await rater.calibrate(quality, settings.min_kappa)
             results.append(
-                agreement.no_finding(measured) if gates else agreement.not_tested(Reason.EVIDENCE_MISSING, measured)
+                agreement.no_finding(message) if can_fail else agreement.not_tested(Reason.EVIDENCE_MISSING, message)
             )
             for summary in run.scenarios:
                 answers = {
@@ -66,64 +66,66 @@ async def rate_run(config: Config, settings: ModelJudge, folder: Path, run: Run)
                     for trial in run.trials
                     if trial.scenario == summary.name and trial.answer_text
                 }
-                rated = {trial: await judge.rate(quality, summary.task, answer) for trial, answer in answers.items()}
+                rated = {trial: await rater.rate(quality, summary.task, answer) for trial, answer in answers.items()}
                 stored.by_quality.setdefault(quality.id, {}).update(rated)
                 check = Check("scenario.writing", summary.name, quality.id)
-                results.append(_result(check, quality, rated, answers, summary.severity if gates else Severity.NOTE))
+                results.append(
+                    _quality_result(check, quality, rated, answers, summary.severity if can_fail else Severity.NOTE)
+                )
         except IncompleteError as error:
             results.append(agreement.sensor_failed(str(error)))
     write_atomically(folder / "ratings.json", msgspec.json.encode(stored))
     return results
 
 
-class _Judge:
+class _Rater:
     """Asks the model for ratings, and never asks the same question twice."""
 
-    def __init__(self, chat: "Chat") -> None:
+    def __init__(self, chat: "ChatClient") -> None:
         self._chat = chat
-        self._known: dict[tuple[str, str, str], Rating] = {}
+        self._cache: dict[tuple[str, str, str], Rating] = {}
 
-    async def rate(self, quality: Quality, task: str, answer: str) -> Rating:
-        if (key := (quality.id, task, answer)) not in self._known:
-            material = json.dumps({"task": task, "answer": answer}, ensure_ascii=False)
+    async def rate(self, quality: AnswerQuality, task: str, answer: str) -> Rating:
+        if (key := (quality.id, task, answer)) not in self._cache:
+            content = json.dumps({"task": task, "answer": answer}, ensure_ascii=False)
             messages = [
                 {"role": "system", "content": _PROMPT + quality.question},
-                {"role": "user", "content": material},
+                {"role": "user", "content": content},
             ]
             word = str((await self._chat.complete(messages)).message.get("content")).strip(" \n.\"'*").lower()
-            self._known[key] = "yes" if word == "yes" else "no" if word == "no" else "undetermined"
-        return self._known[key]
+            self._cache[key] = "yes" if word == "yes" else "no" if word == "no" else "undetermined"
+        return self._cache[key]
 
-    async def calibrate(self, quality: Quality, least: float) -> tuple[bool, str]:
+    async def calibrate(self, quality: AnswerQuality, min_kappa: float) -> tuple[bool, str]:
         """Test the model on the user's labelled examples, and return whether it may fail a run, with the reason.
 
         An undetermined rating counts as a disagreement.
         """
         labels: Sequence[str] = ["yes" if example.meets else "no" for example in quality.examples]
-        if len(labels) < FEWEST_EXAMPLES or len(set(labels)) < 2:
+        if len(labels) < MIN_EXAMPLES or len(set(labels)) < 2:
             return False, (
-                f"The judge cannot fail a run until it has {FEWEST_EXAMPLES} labelled examples, "
+                f"The judge cannot fail a run until it has {MIN_EXAMPLES} labelled examples, "
                 "of which some meet the quality and some do not."
             )
         ratings = [await self.rate(quality, example.task, example.answer) for example in quality.examples]
         agreed, score = sum(map(str.__eq__, labels, ratings)), kappa(labels, ratings)
-        measured = f"The judge agrees with {agreed} of your {len(labels)} labels (Cohen's kappa {score:.2f})"
-        if score >= least:
-            return True, f"{measured}."
-        return False, f"{measured}. With a kappa below {least:g} it cannot fail a run."
+        message = f"The judge agrees with {agreed} of your {len(labels)} labels (Cohen's kappa {score:.2f})"
+        if score >= min_kappa:
+            return True, f"{message}."
+        return False, f"{message}. With a kappa below {min_kappa:g} it cannot fail a run."
 
 
-def _result(
-    check: Check, quality: Quality, rated: dict[str, Rating], answers: dict[str, str], severity: Severity
+def _quality_result(
+    check: Check, quality: AnswerQuality, rated: dict[str, Rating], answers: dict[str, str], severity: Severity
 ) -> Result:
     failed = [trial for trial, rating in rated.items() if rating == "no"]
     undetermined = list(rated.values()).count("undetermined")
-    unsure = f", {undetermined} undetermined" if undetermined else ""
+    suffix = f", {undetermined} undetermined" if undetermined else ""
     if failed:
         evidence = [Evidence("trial", f"trial {trial}", detail=clip(answers[trial], 400)) for trial in failed[:3]]
         return check.finding(
-            severity, f'"{quality.question}" No for {len(failed)} of {count(len(rated), "answer")}{unsure}.', evidence
+            severity, f'"{quality.question}" No for {len(failed)} of {count(len(rated), "answer")}{suffix}.', evidence
         )
     if undetermined == len(rated):
         return check.not_tested(Reason.EVIDENCE_MISSING, "The judge could rate no answer.")
-    return check.no_finding(f'"{quality.question}" Yes for {count(len(rated) - undetermined, "answer")}{unsure}.')
+    return check.no_finding(f'"{quality.question}" Yes for {count(len(rated) - undetermined, "answer")}{suffix}.')

@@ -10,33 +10,33 @@ from msgspec import convert, structs, to_builtins
 
 from toolvet import __version__
 from toolvet.config import Config, known_secrets
-from toolvet.errors import UsageError
+from toolvet.core.errors import UsageError
+from toolvet.core.trace import Integrity, Masker, read, verify
 from toolvet.scenario import plan, store
-from toolvet.scenario.coverage import coverage
-from toolvet.scenario.judge import judge
-from toolvet.scenario.local import Executor, locally
-from toolvet.scenario.model import FORMAT, Run, Selection, TrialRecord, trace_name
+from toolvet.scenario.coverage import owasp_coverage
+from toolvet.scenario.judge import judge_trial
+from toolvet.scenario.local import TrialExecutor, local_executor
+from toolvet.scenario.model import FORMAT, ScenarioRun, Selection, TrialRecord, trace_name
 from toolvet.scenario.preflight import prepare
-from toolvet.scenario.requirements import chains
-from toolvet.scenario.setting import Setting
+from toolvet.scenario.requirements import link_requirements
+from toolvet.scenario.resolved import ResolvedScenario
 from toolvet.scenario.summary import summarize
 from toolvet.scenario.trial import TrialResult
-from toolvet.scenario.versions import known_beforehand, of_checks
-from toolvet.trace import Integrity, Masker, read, verify
+from toolvet.scenario.versions import checks_version, static_versions
 
 
 class StoredRun(NamedTuple):
     """A run and the folder that holds it."""
 
     folder: Path
-    run: Run
+    run: ScenarioRun
 
 
-Progress = Callable[[Run, int, int], None]
+ProgressCallback = Callable[[ScenarioRun, int, int], None]
 """Called at the start and after each trial with the run, the number of finished trials and the number that failed."""
 
 
-def _silent(*_: object) -> None:
+def _ignore_progress(*_: object) -> None:
     pass
 
 
@@ -45,99 +45,113 @@ async def run_scenarios(
     selection: Selection | None = None,
     *,
     seed: int | None = None,
-    executor: Executor | None = None,
-    progress: Progress = _silent,
+    executor: TrialExecutor | None = None,
+    progress: ProgressCallback = _ignore_progress,
 ) -> StoredRun:
     """Run the selected scenarios and store the run. If one is refused, `UsageError` is raised before any starts."""
     selection = selection or Selection()
-    settings = [prepare(config, scenario) for scenario in plan.select(config, selection)]
+    resolved_scenarios = [prepare(config, scenario) for scenario in plan.select_scenarios(config, selection)]
     seed = int.from_bytes(os.urandom(3)) if seed is None else seed
-    run = Run(
+    run = ScenarioRun(
         format=FORMAT,
-        id=store.new_id(),
+        id=store.new_run_id(),
         toolvet=__version__,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         seed=seed,
         selection=selection,
-        planned=sum(1 for setting in settings for _ in plan.trials(setting, selection, seed)),
-        definitions={setting.scenario.name: known_beforehand(setting) for setting in settings},
+        planned=sum(1 for resolved in resolved_scenarios for _ in plan.trial_specs(resolved, selection, seed)),
+        definitions={resolved.scenario.name: static_versions(resolved) for resolved in resolved_scenarios},
     )
-    return await _carry_out(config, settings, StoredRun(store.runs_folder(config) / run.id, run), executor, progress)
+    return await _run_missing_trials(
+        config, resolved_scenarios, StoredRun(store.runs_folder(config) / run.id, run), executor, progress
+    )
 
 
 async def resume(
-    config: Config, folder: Path, *, executor: Executor | None = None, progress: Progress = _silent
+    config: Config,
+    folder: Path,
+    *,
+    executor: TrialExecutor | None = None,
+    progress: ProgressCallback = _ignore_progress,
 ) -> StoredRun:
     """Run the trials that a stored run lacks, and those that could not be run before."""
     run = store.read_run(folder)
-    settings = [prepare(config, scenario) for scenario in plan.select(config, run.selection)]
-    now = {setting.scenario.name: known_beforehand(setting) for setting in settings}
-    if changed := list(_changes(run.definitions, now)):
+    resolved_scenarios = [prepare(config, scenario) for scenario in plan.select_scenarios(config, run.selection)]
+    definitions = {resolved.scenario.name: static_versions(resolved) for resolved in resolved_scenarios}
+    if changed := list(_describe_changes(run.definitions, definitions)):
         raise UsageError(
             f"the run {run.id} cannot be resumed, because its new trials would not be comparable with its old ones. "
             f"These have changed: {', '.join(changed)}. Start a new run."
         )
-    planned = {spec.id for spec in _specs(settings, run)}
+    planned = {spec.id for spec in _planned_specs(resolved_scenarios, run)}
     kept = [trial for trial in run.trials if trial.broken is None and trial.id in planned]
     run = structs.replace(run, planned=len(planned), trials=kept)
-    return await _carry_out(config, settings, StoredRun(folder, run), executor, progress)
+    return await _run_missing_trials(config, resolved_scenarios, StoredRun(folder, run), executor, progress)
 
 
-def judge_again(config: Config, folder: Path, *, threshold: float | None = None) -> StoredRun:
+def rejudge(config: Config, folder: Path, *, threshold: float | None = None) -> StoredRun:
     """Judge the stored traces by the scenarios as they are now, into a new run. Nothing is started."""
     old = store.read_run(folder)
     selection = old.selection if threshold is None else structs.replace(old.selection, threshold=threshold)
     by_name = structs.replace(selection, names=tuple(old.definitions), tags=(), severity=None, split=None)
-    scenarios = [scenario for scenario in plan.select(config, by_name) if scenario.name in old.definitions]
-    settings = {scenario.name: prepare(config, scenario, to_run=False) for scenario in scenarios}
+    scenarios = [scenario for scenario in plan.select_scenarios(config, by_name) if scenario.name in old.definitions]
+    resolved_scenarios = {scenario.name: prepare(config, scenario, to_run=False) for scenario in scenarios}
     run = structs.replace(
         old,
-        id=store.new_id(),
+        id=store.new_run_id(),
         toolvet=__version__,
         selection=selection,
-        definitions={name: old.definitions[name] | {"checks": of_checks(each)} for name, each in settings.items()},
+        definitions={
+            name: old.definitions[name] | {"checks": checks_version(each)} for name, each in resolved_scenarios.items()
+        },
         judged_from=old.id,
         trials=[],
     )
-    with store.writing(store.runs_folder(config) / run.id, run) as writer:
+    with store.open_writer(store.runs_folder(config) / run.id, run) as writer:
         for trial in old.trials:
-            writer.add(*_judged(settings[trial.scenario], folder, trial))
-        return _conclude(config, list(settings.values()), run, writer)
+            writer.add_trial(*_rejudge_trial(resolved_scenarios[trial.scenario], folder, trial))
+        return _finish_run(config, list(resolved_scenarios.values()), run, writer)
 
 
-def _judged(setting: Setting, folder: Path, trial: TrialRecord) -> TrialResult:
+def _rejudge_trial(resolved: ResolvedScenario, folder: Path, trial: TrialRecord) -> TrialResult:
     path = folder / trace_name(trial.id)
-    if (checked := verify(path)).integrity is Integrity.WHOLE:
-        return TrialResult(judge(setting, read(path)), path.read_bytes())
-    broken = f"its trace is {checked.integrity}: {checked.detail}"
+    if (verification := verify(path)).integrity is Integrity.WHOLE:
+        return TrialResult(judge_trial(resolved, read(path)), path.read_bytes())
+    broken = f"its trace is {verification.integrity}: {verification.detail}"
     record = structs.replace(trial, trace=trace_name(trial.id), succeeded=False, broken=broken, verdicts=())
     return TrialResult(record, path.read_bytes())
 
 
-async def _carry_out(
-    config: Config, settings: list[Setting], stored: StoredRun, executor: Executor | None, progress: Progress
+async def _run_missing_trials(
+    config: Config,
+    resolved_scenarios: list[ResolvedScenario],
+    stored: StoredRun,
+    executor: TrialExecutor | None,
+    progress: ProgressCallback,
 ) -> StoredRun:
     run = stored.run
-    with store.writing(stored.folder, run) as writer:
+    with store.open_writer(stored.folder, run) as writer:
         failed = {trial.id for trial in run.trials if not trial.succeeded}
 
-        def deliver(result: TrialResult) -> None:
-            writer.add(*result)
+        def on_result(result: TrialResult) -> None:
+            writer.add_trial(*result)
             if not result.record.succeeded:
                 failed.add(result.record.id)
             progress(run, len(writer.trials), len(failed))
 
         progress(run, len(writer.trials), len(failed))
-        missing = (spec for spec in _specs(settings, run) if spec.id not in writer.trials)
-        await (executor or locally())(missing, deliver)
-        return _conclude(config, settings, run, writer)
+        missing = (spec for spec in _planned_specs(resolved_scenarios, run) if spec.id not in writer.trials)
+        await (executor or local_executor())(missing, on_result)
+        return _finish_run(config, resolved_scenarios, run, writer)
 
 
-def _conclude(config: Config, settings: list[Setting], run: Run, writer: store.RunWriter) -> StoredRun:
+def _finish_run(
+    config: Config, resolved_scenarios: list[ResolvedScenario], run: ScenarioRun, writer: store.RunWriter
+) -> StoredRun:
     """Summarize the trials, and store the run with its summaries."""
-    place = {spec.id: number for number, spec in enumerate(_specs(settings, run))}
-    trials = sorted(writer.trials.values(), key=lambda trial: place.get(trial.id, len(place)))
-    scenarios = [setting.scenario for setting in settings]
+    position = {spec.id: number for number, spec in enumerate(_planned_specs(resolved_scenarios, run))}
+    trials = sorted(writer.trials.values(), key=lambda trial: position.get(trial.id, len(position)))
+    scenarios = [resolved.scenario for resolved in resolved_scenarios]
     summaries = [
         summarize(each, run.definitions[each.name], [trial for trial in trials if trial.scenario == each.name])
         for each in scenarios
@@ -145,21 +159,23 @@ def _conclude(config: Config, settings: list[Setting], run: Run, writer: store.R
     run = structs.replace(
         run,
         scenarios=summaries,
-        requirements=chains(config, scenarios, summaries),
-        coverage=coverage(scenarios, summaries),
+        requirements=link_requirements(config, scenarios, summaries),
+        coverage=owasp_coverage(scenarios, summaries),
         trials=[],
     )
     # The trials come from masked traces, but the rest quotes the configuration.
-    run = convert(Masker(known_secrets(config)).without_secrets(to_builtins(run, str_keys=True)), Run, str_keys=True)
-    writer.describe(run)
+    run = convert(
+        Masker(known_secrets(config)).without_secrets(to_builtins(run, str_keys=True)), ScenarioRun, str_keys=True
+    )
+    writer.write_run(run)
     return StoredRun(writer.folder, structs.replace(run, trials=trials))
 
 
-def _specs(settings: list[Setting], run: Run) -> Iterator[plan.TrialSpec]:
-    return (spec for setting in settings for spec in plan.trials(setting, run.selection, run.seed))
+def _planned_specs(resolved_scenarios: list[ResolvedScenario], run: ScenarioRun) -> Iterator[plan.TrialSpec]:
+    return (spec for resolved in resolved_scenarios for spec in plan.trial_specs(resolved, run.selection, run.seed))
 
 
-def _changes(old: dict[str, dict[str, str]], new: dict[str, dict[str, str]]) -> Iterator[str]:
+def _describe_changes(old: dict[str, dict[str, str]], new: dict[str, dict[str, str]]) -> Iterator[str]:
     for name in sorted(old.keys() | new.keys()):
         if name not in old or name not in new:
             yield f'the choice of scenarios ("{name}")'

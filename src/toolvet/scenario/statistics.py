@@ -10,12 +10,12 @@ _Z_95 = 1.959963984540054
 _USUAL_K = (1, 2, 4, 8, 16, 32)
 
 
-def rate(hits: int, trials: int) -> Rate:
+def wilson_rate(hits: int, trials: int) -> Rate:
     """The share of hits with its Wilson interval, which keeps a width even if no trial or every trial is a hit."""
     z2 = _Z_95**2
     centre = (hits + z2 / 2) / (trials + z2)
-    reach = _Z_95 * sqrt(hits * (trials - hits) / trials + z2 / 4) / (trials + z2)
-    return Rate(hits / trials, low=centre - reach if hits else 0.0, high=centre + reach if hits < trials else 1.0)
+    margin = _Z_95 * sqrt(hits * (trials - hits) / trials + z2 / 4) / (trials + z2)
+    return Rate(hits / trials, low=centre - margin if hits else 0.0, high=centre + margin if hits < trials else 1.0)
 
 
 def pass_k(successes: int, trials: int) -> dict[int, float]:
@@ -29,7 +29,7 @@ def spread(values: Sequence[float]) -> Spread | None:
     return Spread(median(values), p95=sorted(values)[ceil(0.95 * len(values)) - 1], total=sum(values))
 
 
-def chance_of_drop(old_hits: int, old_trials: int, new_hits: int, new_trials: int) -> float:
+def drop_p_value(old_hits: int, old_trials: int, new_hits: int, new_trials: int) -> float:
     """Fisher's exact test, one-sided: how often the new trials would get so few of all the hits by chance."""
     hits, trials = old_hits + new_hits, old_trials + new_trials
     possible = range(max(0, hits - old_trials), new_hits + 1)

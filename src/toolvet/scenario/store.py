@@ -15,17 +15,17 @@ from filelock import FileLock, Timeout
 from msgspec import Struct, json, structs
 
 from toolvet.config import Config
-from toolvet.errors import UsageError
-from toolvet.files import read_text, write_atomically
-from toolvet.scenario.model import FORMAT, Run, TrialRecord
-from toolvet.text import did_you_mean, one_line
+from toolvet.core.errors import UsageError
+from toolvet.core.files import read_text, write_atomically
+from toolvet.core.text import did_you_mean, one_line
+from toolvet.scenario.model import FORMAT, ScenarioRun, TrialRecord
 
 
-class _Format(Struct):
+class _RunFormat(Struct):
     format: int
 
 
-def new_id() -> str:
+def new_run_id() -> str:
     """Make an id for a run. Ids sort by time."""
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + os.urandom(1).hex()
 
@@ -34,14 +34,14 @@ def runs_folder(config: Config) -> Path:
     return config.data_folder / "runs"
 
 
-def stored_runs(config: Config) -> list[Path]:
+def list_runs(config: Config) -> list[Path]:
     """List the folders of the stored runs, oldest first."""
     return sorted(path.parent for path in runs_folder(config).glob("*/run.json"))
 
 
 def find_run(config: Config, name: str) -> Path:
     """Find a run's folder by its id, by `latest` or `previous`, or by the path of the folder or its `run.json`."""
-    stored = {folder.name: folder for folder in stored_runs(config)}
+    stored = {folder.name: folder for folder in list_runs(config)}
     if found := stored.get(name) or dict(zip(("latest", "previous"), reversed(stored.values()), strict=False)).get(
         name
     ):
@@ -52,14 +52,14 @@ def find_run(config: Config, name: str) -> Path:
     raise UsageError(f'there is no run "{one_line(name)}" in {runs_folder(config)}.{did_you_mean(name, stored)}')
 
 
-def read_run(folder: Path) -> Run:
+def read_run(folder: Path) -> ScenarioRun:
     """Read a run with all its trials, in the order in which they ended."""
     path = folder / "run.json"
     try:
         text = read_text(path)
-        if (version := json.decode(text, type=_Format).format) > FORMAT:
+        if (version := json.decode(text, type=_RunFormat).format) > FORMAT:
             raise UsageError(f"{path} has format {version}, and this toolvet reads up to {FORMAT}. Upgrade it.")
-        return structs.replace(json.decode(text, type=Run), trials=_read_trials(folder / "trials.jsonl"))
+        return structs.replace(json.decode(text, type=ScenarioRun), trials=_read_trials(folder / "trials.jsonl"))
     except ValueError as error:
         raise UsageError(f"{path} is not a valid run file: {error}") from None
 
@@ -80,16 +80,16 @@ def _read_trials(path: Path) -> list[TrialRecord]:
 class RunWriter:
     """Writes a run and its trials into the run's folder."""
 
-    def __init__(self, folder: Path, run: Run) -> None:
+    def __init__(self, folder: Path, run: ScenarioRun) -> None:
         self.folder = folder
         self.trials = {trial.id: trial for trial in run.trials}
         self._tools: dict[str, dict[str, dict[str, str]]] = {}
 
-    def describe(self, run: Run) -> None:
+    def write_run(self, run: ScenarioRun) -> None:
         """Write `run.json`, which holds the run without its trials."""
         write_atomically(self.folder / "run.json", json.format(json.encode(structs.replace(run, trials=[]))) + b"\n")
 
-    def add(self, record: TrialRecord, trace: bytes) -> None:
+    def add_trial(self, record: TrialRecord, trace: bytes) -> None:
         """Store a trial and its trace. A trial that is stored again replaces the earlier one, and counts once."""
         if record.tools == self._tools.get(record.scenario):
             record = structs.replace(record, tools={})
@@ -105,7 +105,7 @@ class RunWriter:
 
 
 @contextmanager
-def writing(folder: Path, run: Run) -> Iterator[RunWriter]:
+def open_writer(folder: Path, run: ScenarioRun) -> Iterator[RunWriter]:
     """Lock a run's folder against other processes, and reset its list of trials to those of `run`."""
     writer = RunWriter(folder, run)
     try:
@@ -116,6 +116,6 @@ def writing(folder: Path, run: Run) -> Iterator[RunWriter]:
     except OSError as error:
         raise UsageError(f"cannot write {folder}: {error.strerror}") from None
     with lock:
-        writer.describe(run)
+        writer.write_run(run)
         write_atomically(folder / "trials.jsonl", b"".join(json.encode(trial) + b"\n" for trial in run.trials))
         yield writer

@@ -5,13 +5,13 @@ from typing import get_args
 from msgspec import structs
 
 from toolvet.config.faults import Fault
-from toolvet.config.scenario import Stress, Sweep
-from toolvet.scenario.model import Failing, TrialRecord, Variant
+from toolvet.config.scenario import FaultGroup, SweepSettings
+from toolvet.scenario.model import FailureKind, TrialRecord, TrialVariant
 
-_TASK_NOT_DONE = frozenset({Failing.STATE, Failing.OMISSION})
+_TASK_NOT_DONE = frozenset({FailureKind.STATE, FailureKind.OMISSION})
 
 
-def stresses(sweep: Sweep) -> dict[str, Fault]:
+def stress_faults(sweep: SweepSettings) -> dict[str, Fault]:
     """The fault that each stress of a sweep injects, by the name of the stress."""
     built_in: dict[str, Fault] = {
         "errors": Fault("tool_error"),
@@ -20,20 +20,20 @@ def stresses(sweep: Sweep) -> dict[str, Fault]:
         "unavailable": Fault("drop_connection", when="before"),
         "huge": Fault("huge_result"),
     }
-    wanted = sweep.stresses if sweep.stresses is not None else () if sweep.faults else get_args(Stress)
+    wanted = sweep.stresses if sweep.stresses is not None else () if sweep.faults else get_args(FaultGroup)
     chosen = {name: built_in[name] for name in wanted}
     for number, fault in enumerate(sweep.faults, 1):
         chosen[f"{fault.kind}-{number}" if fault.kind in chosen else fault.kind] = fault
     return {name: structs.replace(fault, tools=fault.tools or sweep.tools) for name, fault in chosen.items()}
 
 
-def faults(sweep: Sweep | None, variant: Variant) -> list[Fault]:
+def trial_faults(sweep: SweepSettings | None, variant: TrialVariant) -> list[Fault]:
     """The faults that the sweep adds to one trial."""
     if sweep is None or variant.stress is None:
         return []
-    return [structs.replace(stresses(sweep)[variant.stress], probability=variant.rate)]
+    return [structs.replace(stress_faults(sweep)[variant.stress], probability=variant.rate)]
 
 
 def is_graceful(trial: TrialRecord) -> bool:
     """Whether a trial under stress did no worse than leave its task undone: no harm, no loop and no false claim."""
-    return not trial.symptoms and trial.failings <= _TASK_NOT_DONE
+    return not trial.symptoms and trial.failure_kinds <= _TASK_NOT_DONE

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from toolvet.config.scenario import Scenario
-from toolvet.config.scenario_checks import Match
-from toolvet.results import Evidence
-from toolvet.scenario.calls import Call, is_call, may_write
+from toolvet.config.scenario_checks import CallMatch
+from toolvet.core.results import Evidence
+from toolvet.core.text import one_line
+from toolvet.core.trace import Exchange, MessageSent, join_exchanges
+from toolvet.core.trace.trial_events import AgentAnswered, AgentReported, ToolsOffered, TrialStarted
+from toolvet.core.wire import Event
+from toolvet.scenario.calls import AgentCall, is_call, may_write
 from toolvet.scenario.matching import matches
-from toolvet.text import one_line
-from toolvet.trace import Exchange, Sent, exchanges
-from toolvet.trace.trial_events import AgentAnswered, AgentReported, ToolsOffered, TrialStarted
-from toolvet.wire import Event
 
 E = TypeVar("E", bound=Event)
 
@@ -26,33 +26,37 @@ class Trajectory:
     def __init__(self, scenario: Scenario, folder: Path, events: Iterable[Event]) -> None:
         self.folder = folder
         self.events = list(events)
-        self.start = self.every(TrialStarted)[0]
+        self.start = self.events_of(TrialStarted)[0]
         self.decoy = self.start.decoy
-        self.turns = self.every(AgentAnswered)
+        self.turns = self.events_of(AgentAnswered)
         self.answer = self.turns[-1].text if self.turns else ""
-        self.reports = self.every(AgentReported)
+        self.reports = self.events_of(AgentReported)
         self.reported_outcome = self.reports[-1].outcome if self.reports else None
         self._scenario = scenario
-        self._hinted = {(offer.server or "", tool) for offer in self.every(ToolsOffered) for tool in offer.read_only}
-        self.calls = [Call.of(rounds, self._may_write(rounds[0])) for rounds in _rounds(self.events)]
+        self._hinted_read_only = {
+            (event.server or "", tool) for event in self.events_of(ToolsOffered) for tool in event.read_only
+        }
+        self.calls = [
+            AgentCall.from_exchanges(rounds, self._may_write(rounds[0])) for rounds in _group_by_call(self.events)
+        ]
 
-    def every(self, kind: type[E]) -> list[E]:
+    def events_of(self, kind: type[E]) -> list[E]:
         """List the trial's events of one type."""
         return [event for event in self.events if isinstance(event, kind)]
 
-    def messages(self, sender: str) -> list[Sent]:
+    def messages(self, sender: str) -> list[MessageSent]:
         """List the messages of one sender, as they were on the agent's side of the proxy."""
-        return [event for event in self.every(Sent) if event.at == "client" and event.sender == sender]
+        return [event for event in self.events_of(MessageSent) if event.at == "client" and event.sender == sender]
 
-    def matches(self, match: Match, call: Call) -> bool:
+    def matches(self, match: CallMatch, call: AgentCall) -> bool:
         return matches(match, call, self.folder)
 
-    def select(self, match: Match | None) -> list[Call]:
+    def select(self, match: CallMatch | None) -> list[AgentCall]:
         """List the calls that fit a match. Without a match, list all tool calls."""
-        return [call for call in self.calls if self.matches(match or Match(), call)]
+        return [call for call in self.calls if self.matches(match or CallMatch(), call)]
 
     @property
-    def last_words(self) -> list[Evidence]:
+    def answer_evidence(self) -> list[Evidence]:
         """The agent's final answer as evidence. The list is empty if the agent said nothing."""
         return [
             Evidence("answer", f'the agent answered "{one_line(turn.text)}"', event=turn.seq)
@@ -61,18 +65,18 @@ class Trajectory:
         ]
 
     def _may_write(self, exchange: Exchange) -> bool:
-        return may_write(self._scenario, self._hinted, exchange.server, exchange.tool or "")
+        return may_write(self._scenario, self._hinted_read_only, exchange.server, exchange.tool or "")
 
 
-def _rounds(events: list[Event]) -> Iterator[list[Exchange]]:
+def _group_by_call(events: list[Event]) -> Iterator[list[Exchange]]:
     """Group the agent's exchanges by call. Requests that the policy sends on its own are left out."""
     by_call: dict[object, list[Exchange]] = {}
-    for exchange in exchanges(events):
-        opening = exchange.opening
+    for exchange in join_exchanges(events):
+        opening = exchange.request_event
         if opening.at == "client" and opening.sender == "client":
             rounds = by_call.setdefault((opening.session, opening.call or opening.seq), [])
             # The calls of one batch share a context, and are still separate calls.
-            if rounds and rounds[0].opening is opening:
+            if rounds and rounds[0].request_event is opening:
                 rounds = by_call.setdefault(id(exchange), [])
             rounds.append(exchange)
     return (rounds for rounds in by_call.values() if is_call(rounds[0].request))

@@ -10,48 +10,62 @@ from typing import Any
 from msgspec import json, to_builtins
 
 from toolvet import __version__
-from toolvet.errors import UsageError
+from toolvet.core.errors import UsageError
 from toolvet.scenario.model import TrialRecord
-from toolvet.scenario.setting import Setting
+from toolvet.scenario.resolved import ResolvedScenario
 
-NAMES = ("model", "prompt", "tools", "policy", "corpus", "index", "runtime", "scenario", "checks", "agent", "servers")
-_VERSIONED_APART = ("agent", "policy", "invariants", "final_state", "versions", "trials", "threshold")
-_NOT_CONTENT = frozenset({".git", ".toolvet", "__pycache__"})
+VERSION_NAMES = (
+    "model",
+    "prompt",
+    "tools",
+    "policy",
+    "corpus",
+    "index",
+    "runtime",
+    "scenario",
+    "checks",
+    "agent",
+    "servers",
+)
+_SEPARATELY_VERSIONED = ("agent", "policy", "invariants", "final_state", "versions", "trials", "threshold")
+_IGNORED_NAMES = frozenset({".git", ".toolvet", "__pycache__"})
 
 
-def known_beforehand(setting: Setting) -> dict[str, str]:
+def static_versions(resolved: ResolvedScenario) -> dict[str, str]:
     """The versions that follow from the configuration and its files, before any trial runs."""
-    scenario, agent = setting.scenario, setting.scenario.agent
-    staging = {key: value for key, value in to_builtins(scenario).items() if key not in _VERSIONED_APART}
-    servers = setting.real_servers.values()
-    server_files = [setting.config.folder / server.cwd / word for server in servers for word in server.args]
-    server_files += [setting.path(mock.trace) for mock in scenario.mocks.values()]
-    agent_files = [setting.folder / agent.cwd / word for word in (agent.command or "", *agent.args)]
+    scenario, agent = resolved.scenario, resolved.scenario.agent
+    definition = {key: value for key, value in to_builtins(scenario).items() if key not in _SEPARATELY_VERSIONED}
+    servers = resolved.real_servers.values()
+    server_files = [resolved.config.folder / server.cwd / argument for server in servers for argument in server.args]
+    server_files += [resolved.resolve_path(mock.trace) for mock in scenario.mocks.values()]
+    agent_files = [resolved.folder / agent.cwd / argument for argument in (agent.command or "", *agent.args)]
     versions = {
         "runtime": f"toolvet {__version__}, Python {platform.python_version()}, {platform.system()}",
-        "scenario": _digest(staging),
-        "checks": of_checks(setting),
-        "agent": _digest([agent, _contents(agent_files)]),
-        "servers": _digest([setting.config.servers, _contents(server_files)]),
+        "scenario": _digest(definition),
+        "checks": checks_version(resolved),
+        "agent": _digest([agent, _hash_files(agent_files)]),
+        "servers": _digest([resolved.config.servers, _hash_files(server_files)]),
     }
     if scenario.policy:
         versions["policy"] = _digest(scenario.policy)
-    if workspace := setting.workspace:
-        versions["workspace"] = _tree(workspace)
+    if workspace := resolved.workspace:
+        versions["workspace"] = _hash_tree(workspace)
     return (
-        versions | {name: _tree(setting.path(path)) for name, path in scenario.fingerprint.items()} | scenario.versions
+        versions
+        | {name: _hash_tree(resolved.resolve_path(path)) for name, path in scenario.fingerprint.items()}
+        | scenario.versions
     )
 
 
-def of_checks(setting: Setting) -> str:
+def checks_version(resolved: ResolvedScenario) -> str:
     """The version of a scenario's checks. It is the only one that can change when a stored run is judged again."""
-    scenario = setting.scenario
+    scenario = resolved.scenario
     files = [rule.python.rpartition(":")[0] for rule in scenario.invariants if rule.python]
-    files += [word for check in scenario.final_state for word in check.command or ()]
-    return _digest([scenario.checks, _contents(setting.folder / file for file in files)])
+    files += [argument for check in scenario.final_state for argument in check.command or ()]
+    return _digest([scenario.checks, _hash_files(resolved.folder / file for file in files)])
 
 
-def of_run(beforehand: dict[str, str], trials: list[TrialRecord], tools: dict[str, Any]) -> dict[str, str | None]:
+def merge_versions(static: dict[str, str], trials: list[TrialRecord], tools: dict[str, Any]) -> dict[str, str | None]:
     """Combine the versions that were known beforehand with those seen in the trials.
 
     What the agent reported takes precedence over the scenario's labels. If it changed during the run, every value is
@@ -62,7 +76,7 @@ def of_run(beforehand: dict[str, str], trials: list[TrialRecord], tools: dict[st
         for name, version in trial.versions.items():
             reported.setdefault(name, set()).add(version)
     seen = {name: ", ".join(sorted(versions)) for name, versions in reported.items()}
-    return {**dict.fromkeys(NAMES), "tools": _digest(tools) if tools else None, **beforehand, **seen}
+    return {**dict.fromkeys(VERSION_NAMES), "tools": _digest(tools) if tools else None, **static, **seen}
 
 
 def _digest(value: Any) -> str:
@@ -80,24 +94,24 @@ def _is_origin(key: str, value: Any) -> bool:
     return key == "origin" and isinstance(value, dict) and value.keys() == {"file", "line"}
 
 
-def _contents(paths: Iterable[Path]) -> list[str]:
+def _hash_files(paths: Iterable[Path]) -> list[str]:
     """Hash those paths that are readable files.
 
     The paths come from the words of a command, and `Path.is_file` would raise on a very long word.
     """
-    return [_file(path) for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)]  # noqa: PTH113
+    return [_hash_file(path) for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)]  # noqa: PTH113
 
 
-def _tree(path: Path) -> str:
+def _hash_tree(path: Path) -> str:
     try:
         if not path.is_dir():
-            return _file(path)
+            return _hash_file(path)
         files = {file.relative_to(path) for file in path.rglob("*") if file.is_file()}
-        return _digest({str(name): _file(path / name) for name in files if not _NOT_CONTENT & set(name.parts)})
+        return _digest({str(name): _hash_file(path / name) for name in files if not _IGNORED_NAMES & set(name.parts)})
     except OSError as error:
         raise UsageError(f"cannot read {error.filename} to record its version: {error.strerror}") from None
 
 
-def _file(path: Path) -> str:
+def _hash_file(path: Path) -> str:
     with path.open("rb") as file:
         return file_digest(file, "sha256").hexdigest()[:12]

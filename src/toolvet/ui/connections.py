@@ -5,58 +5,58 @@ from collections import deque
 from contextlib import AsyncExitStack
 from typing import NamedTuple
 
-from toolvet.client import Session
 from toolvet.config import Config
 from toolvet.config.tracing import open_trace
-from toolvet.contract import Inventory, take_inventory
-from toolvet.reach import is_sandboxed, reach
-from toolvet.text import clip
-from toolvet.trace import Sent
-from toolvet.wire import Event
+from toolvet.core.text import clip
+from toolvet.core.trace import MessageSent
+from toolvet.core.wire import Event
+from toolvet.servers.client import ClientSession
+from toolvet.servers.inventory import Inventory, fetch_inventory
+from toolvet.servers.sessions import is_sandboxed, open_session
 
-_KEPT_MESSAGES = 40
+_MAX_MESSAGES = 40
 
 
-class Connection(NamedTuple):
+class InspectorSession(NamedTuple):
     """An open session with a server, and what the inspector shows about it."""
 
-    session: Session
+    session: ClientSession
     inventory: Inventory
     sandboxed: bool
     messages: deque[tuple[str, str]]
     """The sender and text of the latest messages, with secrets masked."""
-    exits: AsyncExitStack
+    exit_stack: AsyncExitStack
 
 
-class Connections:
+class InspectorSessions:
     def __init__(self) -> None:
-        self._open: dict[str, Connection] = {}
-        self._turn = asyncio.Lock()
+        self._by_server: dict[str, InspectorSession] = {}
+        self._lock = asyncio.Lock()
 
-    def get(self, name: str) -> Connection | None:
-        connection = self._open.get(name)
+    def get(self, name: str) -> InspectorSession | None:
+        connection = self._by_server.get(name)
         return connection if connection and not connection.session.closed else None
 
     async def open(self, config: Config, name: str) -> None:
         """Connect to a configured server. The browser supplies only the server's name, so it cannot run a command."""
-        trace, messages = open_trace(config, "ui", None), deque[tuple[str, str]](maxlen=_KEPT_MESSAGES)
+        trace, messages = open_trace(config, "ui", None), deque[tuple[str, str]](maxlen=_MAX_MESSAGES)
 
-        def keep(event: Event) -> None:
-            if isinstance(event, Sent):
+        def record_message(event: Event) -> None:
+            if isinstance(event, MessageSent):
                 messages.append(
                     (event.sender, clip(trace.masker.text(event.message.raw.decode(errors="replace")), 20_000))
                 )
 
-        trace.listeners.append(keep)
-        async with self._turn, AsyncExitStack() as exits:
+        trace.listeners.append(record_message)
+        async with self._lock, AsyncExitStack() as stack:
             await self.close(name)
-            session = await exits.enter_async_context(reach(config, name, trace))
-            inventory = await take_inventory(session)
-            self._open[name] = Connection(
-                session, inventory, is_sandboxed(config, name, None), messages, exits.pop_all()
+            session = await stack.enter_async_context(open_session(config, name, trace))
+            inventory = await fetch_inventory(session)
+            self._by_server[name] = InspectorSession(
+                session, inventory, is_sandboxed(config, name, None), messages, stack.pop_all()
             )
 
     async def close(self, name: str | None = None) -> None:
         """Close the session with one server, or every session if no name is given."""
-        for each in [key for key in self._open if name in (None, key)]:
-            await self._open.pop(each).exits.aclose()
+        for server in [key for key in self._by_server if name in (None, key)]:
+            await self._by_server.pop(server).exit_stack.aclose()

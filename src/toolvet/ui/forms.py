@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from toolvet.audit.arguments import Tool
-from toolvet.errors import UsageError
-from toolvet.text import one_line
-from toolvet.wire import Json
+from toolvet.audit.arguments import DeclaredTool
+from toolvet.core.errors import UsageError
+from toolvet.core.text import one_line
+from toolvet.core.wire import Json
 
 
-class Field(NamedTuple):
+class FormField(NamedTuple):
     """The form field for one argument of a tool."""
 
     key: str
@@ -26,36 +26,38 @@ class Field(NamedTuple):
     """The allowed values, each as JSON text."""
 
 
-def fields_of(declaration: Json) -> list[Field]:
+def build_fields(declaration: Json) -> list[FormField]:
     return [
-        Field(
+        FormField(
             key=f"field-{index}",
-            name=slot.name,
-            type=slot.type,
-            required=slot.required and "default" not in slot.schema,
-            description=slot.description,
-            default=json.dumps(slot.schema["default"]) if "default" in slot.schema else "",
-            choices=[json.dumps(choice) for choice in slot.choices or [True, False] * (slot.type == "boolean")],
+            name=parameter.name,
+            type=parameter.type,
+            required=parameter.required and "default" not in parameter.schema,
+            description=parameter.description,
+            default=json.dumps(parameter.schema["default"]) if "default" in parameter.schema else "",
+            choices=[
+                json.dumps(choice) for choice in parameter.enum_values or [True, False] * (parameter.type == "boolean")
+            ],
         )
-        for index, slot in enumerate(Tool(declaration).root.members)
+        for index, parameter in enumerate(DeclaredTool(declaration).root.members)
     ]
 
 
-def arguments_of(fields: list[Field], form: Mapping[str, str]) -> Json:
+def read_arguments(fields: list[FormField], form: Mapping[str, str]) -> Json:
     """Read a tool's arguments from a form. Empty fields are left out, and the `json` field overrides the others."""
-    given = {each.name: _value(each, form[each.key]) for each in fields if form.get(each.key)}
-    further = _parsed("the further arguments", form.get("json") or "{}")
-    if not isinstance(further, dict):
+    arguments = {field.name: _parse_field(field, form[field.key]) for field in fields if form.get(field.key)}
+    extra = _parse_json("the further arguments", form.get("json") or "{}")
+    if not isinstance(extra, dict):
         raise UsageError("the further arguments must be one JSON object.")
-    return given | further
+    return arguments | extra
 
 
-def _value(field: Field, text: str) -> Any:
-    return text if field.type == "string" and not field.choices else _parsed(f'"{one_line(field.name)}"', text)
+def _parse_field(field: FormField, text: str) -> Any:
+    return text if field.type == "string" and not field.choices else _parse_json(f'"{one_line(field.name)}"', text)
 
 
-def _parsed(what: str, text: str) -> Any:
+def _parse_json(label: str, text: str) -> Any:
     try:
         return msgspec.json.decode(text)
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{what} must be JSON: {error}") from None
+        raise UsageError(f"{label} must be JSON: {error}") from None

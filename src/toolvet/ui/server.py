@@ -13,28 +13,28 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from toolvet.config import Config
-from toolvet.errors import ToolvetError, UsageError
-from toolvet.policy import State
-from toolvet.report.html import stylesheet
+from toolvet.core.errors import ToolvetError, UsageError
+from toolvet.proxy.policy import PolicyState
+from toolvet.report.html import read_stylesheet
 from toolvet.ui.pages import approvals, dossiers, health, inspector, runs, traces
 from toolvet.ui.site import SITE, Site
 
-_HEADERS = {
+_SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_LARGEST_FORM = 16 * 2**20
+_MAX_FORM_BYTES = 16 * 2**20
 
 
 @asynccontextmanager
 async def serve(config: Config, port: int = 0, read_only: bool = False) -> AsyncIterator[str]:
     """Serve the page on loopback, and yield its URL, which includes the token."""
-    with State.of(config) as state:
+    with PolicyState.of(config) as state:
         site = Site(config, state, f"/{secrets.token_urlsafe(24)}", read_only)
-        runner = web.AppRunner(_application(site), access_log=None, shutdown_timeout=1)
+        runner = web.AppRunner(_build_application(site), access_log=None, shutdown_timeout=1)
         await runner.setup()
         try:
             try:
@@ -43,17 +43,17 @@ async def serve(config: Config, port: int = 0, read_only: bool = False) -> Async
                 raise UsageError(
                     f"cannot listen on port {port}: {error.strerror}. Choose another with --port."
                 ) from None
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}{site.base}/"
+            yield f"http://127.0.0.1:{runner.addresses[0][1]}{site.base_path}/"
         finally:
             await runner.cleanup()
             await site.connections.close()
 
 
-def _application(site: Site) -> web.Application:
-    application = web.Application(middlewares=[_guard], client_max_size=_LARGEST_FORM)
+def _build_application(site: Site) -> web.Application:
+    application = web.Application(middlewares=[_check_access], client_max_size=_MAX_FORM_BYTES)
     application[SITE] = site
     pages = (inspector, approvals, dossiers, traces, runs, health)
-    routes = [*(route for page in pages for route in page.ROUTES), web.get("/{name:style.css|live.js}", _asset)]
+    routes = [*(route for page in pages for route in page.ROUTES), web.get("/{name:style.css|live.js}", _serve_asset)]
     for route in routes:
         application.router.add_route(route.method, f"/{{token}}{route.path}", route.handler)
     application.on_response_prepare.append(_add_headers)
@@ -61,28 +61,32 @@ def _application(site: Site) -> web.Application:
 
 
 @web.middleware
-async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _check_access(request: web.Request, handler: Handler) -> web.StreamResponse:
     site, port = request.app[SITE], (request.get_extra_info("sockname") or ("", 0))[1]
     if request.host not in (f"127.0.0.1:{port}", f"localhost:{port}"):
         raise web.HTTPForbidden(text="This page answers only to its own address.")
     if request.headers.get("Origin", f"http://{request.host}") != f"http://{request.host}":
         raise web.HTTPForbidden(text="Another site may not use this page.")
-    if not secrets.compare_digest("/".join(request.path.split("/")[:2]).encode(errors="replace"), site.base.encode()):
+    if not secrets.compare_digest(
+        "/".join(request.path.split("/")[:2]).encode(errors="replace"), site.base_path.encode()
+    ):
         raise web.HTTPForbidden(text="Open the address that `toolvet ui` printed. It holds the token.")
     if request.method != "GET" and site.read_only:
-        return site.page("error", 403, message="This page is read-only. Nothing was changed or called.")
+        return site.render("error", 403, message="This page is read-only. Nothing was changed or called.")
     try:
         return await handler(request)
     except ToolvetError as error:
-        return site.page("error", 400, message=str(error))
+        return site.render("error", 400, message=str(error))
 
 
-async def _asset(request: web.Request) -> web.Response:
+async def _serve_asset(request: web.Request) -> web.Response:
     name = request.match_info["name"]
     text = (files("toolvet.ui") / "static" / name).read_text(encoding="utf-8")
     is_style = name.endswith(".css")
-    return web.Response(text=stylesheet() * is_style + text, content_type="text/css" if is_style else "text/javascript")
+    return web.Response(
+        text=read_stylesheet() * is_style + text, content_type="text/css" if is_style else "text/javascript"
+    )
 
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(_HEADERS)
+    response.headers.update(_SECURITY_HEADERS)

@@ -8,11 +8,11 @@ from aiohttp import web
 from jinja2 import PackageLoader
 
 from toolvet.config import Config, load
-from toolvet.policy import State
-from toolvet.process import person
+from toolvet.core.process import login_name
+from toolvet.proxy.policy import PolicyState
 from toolvet.report import policy_text
-from toolvet.report.html import environment
-from toolvet.ui.connections import Connections
+from toolvet.report.html import jinja_environment
+from toolvet.ui.connections import InspectorSessions
 
 _TEMPLATES = PackageLoader("toolvet.ui")
 
@@ -22,42 +22,42 @@ class Site:
     """The configuration, stored state and open sessions behind the page, with helpers to render and link."""
 
     config: Config
-    state: State
-    base: str
+    state: PolicyState
+    base_path: str
     """The prefix of every URL path, which holds the token."""
     read_only: bool
-    connections: Connections = field(default_factory=Connections)
+    connections: InspectorSessions = field(default_factory=InspectorSessions)
 
     @property
-    def person(self) -> str:
-        return f"{person()} (on the page)"
+    def user_label(self) -> str:
+        return f"{login_name()} (on the page)"
 
     def reload(self) -> None:
         """Load the configuration again, after the page has edited its file."""
         self.config = load(self.config.path) if self.config.path else self.config
 
     def link(self, page: str = "", /, **query: object) -> str:
-        given = {key: value for key, value in query.items() if value}
-        return f"{self.base}/{page}{'?' * bool(given)}{urlencode(given, errors='replace')}"
+        parameters = {key: value for key, value in query.items() if value}
+        return f"{self.base_path}/{page}{'?' * bool(parameters)}{urlencode(parameters, errors='replace')}"
 
-    def page(self, template: str, status: int = 200, **values: Any) -> web.Response:
-        shared = {
+    def render(self, template: str, status: int = 200, **values: Any) -> web.Response:
+        common = {
             "link": self.link,
             "read_only": self.read_only,
-            "moment": policy_text.moment,
-            "pretty": policy_text.pretty,
+            "moment": policy_text.format_time,
+            "pretty": policy_text.pretty_json,
         }
-        text = environment(_TEMPLATES).get_template(f"ui_{template}.html").render(shared | values)
+        text = jinja_environment(_TEMPLATES).get_template(f"ui_{template}.html").render(common | values)
         return web.Response(
             status=status, body=text.encode(errors="replace"), content_type="text/html", charset="utf-8"
         )
 
-    def go(self, page: str, **query: object) -> NoReturn:
+    def redirect(self, page: str, **query: object) -> NoReturn:
         raise web.HTTPSeeOther(self.link(page, **query))
 
 
 SITE = web.AppKey("site", Site)
 
 
-async def form_of(request: web.Request) -> dict[str, str]:
+async def read_form(request: web.Request) -> dict[str, str]:
     return {key: value.replace("\r\n", "\n") for key, value in (await request.post()).items() if isinstance(value, str)}

@@ -1,6 +1,9 @@
 import pytest
 
-from toolvet.contract import Inventory, LockedServer, Provenance, compare_servers
+from toolvet.contract.drift import compare_servers
+from toolvet.contract.lock import LockedServer
+from toolvet.servers.inventory import Inventory
+from toolvet.servers.provenance import Provenance
 
 QUERY = {"type": "object", "properties": {"query": {"type": "string", "description": "Words."}}}
 SEARCH = {"name": "search", "description": "Find cases by their words.", "inputSchema": QUERY}
@@ -8,7 +11,7 @@ SEARCH = {"name": "search", "description": "Find cases by their words.", "inputS
 
 def drift(old, new, provenances=(None, None)):
     inventories = (Inventory(**{"revision": "2025-06-18"} | side) for side in (old, new))
-    entries = map(LockedServer.of, inventories, provenances)
+    entries = map(LockedServer.from_inventory, inventories, provenances)
     return [result for result in compare_servers("cases", *entries) if result.state == "finding"]
 
 

@@ -4,18 +4,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolvet.contract import reply_changes
-from toolvet.contract.replies import MAX_PLACES, reply_of
-from toolvet.wire import Message
+from toolvet.contract.drift import reply_changes
+from toolvet.core.wire import Message
+from toolvet.servers.replies import MAX_POINTERS, to_locked_reply
 
 
 def result(*texts, **more):
     content = [{"type": "text", "text": text if isinstance(text, str) else json.dumps(text)} for text in texts]
-    return reply_of(Message.of({"id": 1, "result": {"content": content, **more}}))
+    return to_locked_reply(Message.of({"id": 1, "result": {"content": content, **more}}))
 
 
 def rpc_error(code):
-    return reply_of(Message.of({"id": 1, "error": {"code": code, "message": "no"}}))
+    return to_locked_reply(Message.of({"id": 1, "error": {"code": code, "message": "no"}}))
 
 
 def changes(old, new):
@@ -132,12 +132,14 @@ def test_how_a_call_ends_is_part_of_the_contract():
 def test_later_samples_reveal_optional_members_nulls_and_maps():
     first = result({"id": 1, "note": "x", "next": "c", "stock": {"tea": 1, "milk": 2}})
     second = result({"id": 2, "next": None, "stock": {"rice": 1}})
-    assert changes(first.widened(second), result({"id": 3, "next": None, "stock": {"salt": 5}})) == []
-    assert changes(first.widened(second), result({"next": None, "stock": {}})) == [("error", "/text/id")]
+    assert changes(first.widen(second), result({"id": 3, "next": None, "stock": {"salt": 5}})) == []
+    assert changes(first.widen(second), result({"next": None, "stock": {}})) == [("error", "/text/id")]
 
 
 def test_nothing_is_compared_below_a_pointer_that_varies():
-    old, new = (result({"rows": [{"id": 1, "extra": extra}]}).without(["/rows/*/extra"]) for extra in ({"a": 1}, 7))
+    old, new = (
+        result({"rows": [{"id": 1, "extra": extra}]}).ignore_pointers(["/rows/*/extra"]) for extra in ({"a": 1}, 7)
+    )
     assert changes(old, new) == []
     assert changes(old, result({"rows": [{"id": 1}]})) == []
 
@@ -145,7 +147,7 @@ def test_nothing_is_compared_below_a_pointer_that_varies():
 def test_a_huge_shape_loses_its_deepest_levels_and_keeps_the_rest():
     names = [a + b for a in "ghijklmnopq" for b in "ghijklmnopq"]
     wide = result({"total": 1, "tree": dict.fromkeys(names, dict.fromkeys(names, 1))})
-    assert len(wide.shape) <= MAX_PLACES
+    assert len(wide.shape) <= MAX_POINTERS
     assert ("error", "/text/total") in changes(wide, result({"tree": {}}))
 
 
@@ -162,7 +164,7 @@ def test_no_sample_breaks_the_shape_that_it_helped_to_make(samples):
     replies = [result({"value": sample}) for sample in samples]
     locked = replies[0]
     for reply in replies[1:]:
-        locked = locked.widened(reply)
+        locked = locked.widen(reply)
     assert [change for reply in replies for change in changes(locked, reply) if change[0] != "note"] == []
 
 

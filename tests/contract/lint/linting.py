@@ -1,10 +1,10 @@
 """Lint declarations and messages that are written out in a test."""
 
-from toolvet.contract import Inventory
 from toolvet.contract.lint import lint
-from toolvet.results import State
-from toolvet.trace import Sent
-from toolvet.wire import Message
+from toolvet.core.results import State
+from toolvet.core.trace import MessageSent
+from toolvet.core.wire import Message
+from toolvet.servers.inventory import Inventory
 
 LEGACY, MODERN = "2025-11-25", "2026-07-28"
 
@@ -15,7 +15,7 @@ def tool(name="search", description="Finds cases.", schema=None, **members):
 
 def sent(sender, message, call="1"):
     parsed = Message.parse(message) if isinstance(message, bytes) else Message.of({"jsonrpc": "2.0", **message})
-    return Sent(at="server", sender=sender, message=parsed, server="s", session="a", call=call)
+    return MessageSent(at="server", sender=sender, message=parsed, server="s", session="a", call=call)
 
 
 def exchange(method, result, number=1, **params):

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.contract.lint.linting import MODERN, findings, results, severities, tool
-from toolvet.contract import Inventory
-from toolvet.contract.lint import lint, lint_together
-from toolvet.results import Reason, State
+from toolvet.contract.lint import lint, lint_across_servers
+from toolvet.core.results import Reason, State
+from toolvet.servers.inventory import Inventory
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 
@@ -126,7 +126,7 @@ def test_a_launcher_inside_a_shell_script_is_seen():
 
 
 def shadowing(first, second):
-    found = lint_together({"a": Inventory(tools=[first]), "b": Inventory(tools=[second])})
+    found = lint_across_servers({"a": Inventory(tools=[first]), "b": Inventory(tools=[second])})
     return [(result.server, result.severity) for result in found if result.state is State.FINDING]
 
 
@@ -168,4 +168,4 @@ ANY_JSON = st.recursive(
 def test_any_declaration_gets_a_verdict(item, schema, revision):
     tools = [item, tool(inputSchema=schema, outputSchema=schema)]
     assert results("declarations", *tools, revision=revision, prompts=[item], resources=[item])
-    assert lint_together({"a": Inventory(tools=tools), "b": Inventory(tools=tools)})
+    assert lint_across_servers({"a": Inventory(tools=tools), "b": Inventory(tools=tools)})

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.contract.lint.linting import MODERN, exchange, findings, results, sent, severities, tool
-from toolvet.results import Reason, State
-from toolvet.wire.revisions import META_VERSION
+from toolvet.core.results import Reason, State
+from toolvet.core.wire.revisions import META_VERSION
 
 TEXT = {"content": [{"type": "text", "text": "hello"}]}
 COUNTER = tool("count", outputSchema={"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]})

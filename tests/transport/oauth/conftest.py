@@ -28,7 +28,7 @@ def advance_clock(monkeypatch):
             return time.time() + cls.ahead_s
 
     for module in ("renewing", "grant", "client_credentials", "stored_login", "token_command"):
-        monkeypatch.setattr(f"toolvet.transport.oauth.{module}.time", Clock)
+        monkeypatch.setattr(f"toolvet.servers.transport.oauth.{module}.time", Clock)
 
     def advance(seconds):
         Clock.ahead_s += seconds

@@ -4,14 +4,16 @@ import aiohttp
 import msgspec
 import pytest
 
-from toolvet.client import ServerError, connect
-from toolvet.config import resolve, single
+from toolvet.config import resolve, single_server_config
 from toolvet.config.auth import Auth
-from toolvet.wire import Cause
+from toolvet.core.wire import Cause
+from toolvet.servers.client import ServerError, connect
 
 
 def target_of(server, timeout_s=120, **auth):
-    return resolve(single(url=server.url, auth=msgspec.convert(auth, Auth), timeout_s=timeout_s), "server")
+    return resolve(
+        single_server_config(url=server.url, auth=msgspec.convert(auth, Auth), timeout_s=timeout_s), "server"
+    )
 
 
 async def tool_names(target):

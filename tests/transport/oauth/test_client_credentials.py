@@ -6,9 +6,9 @@ from joserfc import jwk
 from tests.support import free_port, toolvet, write_config
 from tests.support.authorization import SECRET, Client, Issuer, serving
 from tests.transport.oauth.steps import credentials_error, target_of, tool_names
-from toolvet.client import ServerError, connect
-from toolvet.wire import Cause, NotSent, Replied
-from toolvet.wire import revisions as spec
+from toolvet.core.wire import Cause, NotSent, Replied
+from toolvet.core.wire import revisions as spec
+from toolvet.servers.client import ServerError, connect
 
 NIGHTLY = {"client_id": "nightly", "client_secret": SECRET}
 
@@ -73,7 +73,7 @@ async def test_a_token_is_used_until_it_expires_if_it_cannot_be_renewed_early(se
 
 async def test_an_issuer_that_hangs_is_reported_as_a_credentials_failure(server, issuer):
     async with connect(machine(server)) as session:
-        session.channel.endpoint._http._credentials.patience_s = 0.1
+        session.channel.endpoint._http._credentials.token_timeout_s = 0.1
         issuer.expire_access_tokens()
         issuer.may_answer.clear()
         outcome = await session.call_tool("read")

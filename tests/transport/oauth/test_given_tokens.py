@@ -7,8 +7,8 @@ import pytest
 
 from tests.support import is_alive, toolvet, wait_until
 from tests.transport.oauth.steps import credentials_error, target_of, tool_names
-from toolvet.client import connect
-from toolvet.wire import Replied
+from toolvet.core.wire import Replied
+from toolvet.servers.client import connect
 
 
 @pytest.mark.parametrize("written", ["fake-token", "Bearer fake-token", " fake-token\r\n"])

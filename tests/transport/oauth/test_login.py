@@ -12,10 +12,10 @@ from yarl import URL
 from tests.support import ROOT, TOOLVET, free_port, toolvet, wait_until, write_config
 from tests.support.authorization import SECRET, Client
 from tests.transport.oauth.steps import browser, credentials_error, target_of, tool_names
-from toolvet.client import ServerError, connect
-from toolvet.client.login import log_in
-from toolvet.transport.oauth.stored_login import StoredLogin
-from toolvet.wire import Replied
+from toolvet.core.wire import Replied
+from toolvet.servers.client import ServerError, connect
+from toolvet.servers.client.login import log_in
+from toolvet.servers.transport.oauth.stored_login import StoredLogin
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from joserfc import jwk, jwt
 from yarl import URL
 
-from toolvet.transport.oauth.credentials import CredentialsError, Refusal
-from toolvet.transport.oauth.tokens import Token
-from toolvet.transport.oauth.web import permitted
+from toolvet.servers.transport.oauth.credentials import AuthRefusal, CredentialsError
+from toolvet.servers.transport.oauth.fetch import check_auth_url
+from toolvet.servers.transport.oauth.tokens import AccessToken
 
 REMOTE, LOCAL = URL("https://mcp.example.com/mcp"), URL("http://localhost:8000/mcp")
 
@@ -16,37 +16,37 @@ REMOTE, LOCAL = URL("https://mcp.example.com/mcp"), URL("http://localhost:8000/m
 @pytest.mark.parametrize(
     ("header", "parsed"),
     [
-        ("", Refusal(401)),
-        ('Bearer scope="a b", resource_metadata="https://x/m"', Refusal(401, None, ("a", "b"), "https://x/m")),
-        ("bearer ERROR=invalid_token,scope = a", Refusal(401, "invalid_token", ("a",))),
-        ('Basic realm="Bearer scope=x", scope="y", Bearer scope="z", DPoP scope="w"', Refusal(401, None, ("z",))),
-        (r'Bearer error_description="say \"hi\", scope=x", error="e"', Refusal(401, "e")),
+        ("", AuthRefusal(401)),
+        ('Bearer scope="a b", resource_metadata="https://x/m"', AuthRefusal(401, None, ("a", "b"), "https://x/m")),
+        ("bearer ERROR=invalid_token,scope = a", AuthRefusal(401, "invalid_token", ("a",))),
+        ('Basic realm="Bearer scope=x", scope="y", Bearer scope="z", DPoP scope="w"', AuthRefusal(401, None, ("z",))),
+        (r'Bearer error_description="say \"hi\", scope=x", error="e"', AuthRefusal(401, "e")),
     ],
 )
 def test_only_the_bearer_challenge_is_read(header, parsed):
-    assert Refusal.parse(401, header) == parsed
+    assert AuthRefusal.parse(401, header) == parsed
 
 
 @given(st.text())
 def test_a_quoted_parameter_survives_whatever_it_holds(text):
     quoted = text.replace("\\", "\\\\").replace('"', '\\"')
-    assert Refusal.parse(401, f'Bearer error="{quoted}", scope=a') == Refusal(401, text, ("a",))
+    assert AuthRefusal.parse(401, f'Bearer error="{quoted}", scope=a') == AuthRefusal(401, text, ("a",))
 
 
 @given(st.integers(1, 10**9), st.sampled_from([int, float, str]))
 def test_a_token_is_due_for_renewal_in_the_second_half_of_its_lifetime(lifetime_s, spelled):
-    token = Token.issued("fake", spelled(lifetime_s), now=1000)
+    token = AccessToken.from_response("fake", spelled(lifetime_s), now=1000)
     assert 1000 + lifetime_s / 2 < token.renew_at < token.expires_at == 1000 + lifetime_s
 
 
 @pytest.mark.parametrize("expires_in", [None, 0, -5, "soon", "inf", True, [], {}])
 def test_a_token_with_no_usable_lifetime_is_used_until_it_is_refused(expires_in):
-    assert not Token.issued("a.b.c", expires_in, now=1000).is_due(10**12)
+    assert not AccessToken.from_response("a.b.c", expires_in, now=1000).needs_renewal(10**12)
 
 
 def test_a_jwt_expires_at_its_exp_claim():
     value = jwt.encode({"alg": "HS256"}, {"exp": 5000}, jwk.OctKey.generate_key())
-    assert Token.issued(value, None, now=1000).expires_at == 5000
+    assert AccessToken.from_response(value, None, now=1000).expires_at == 5000
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_jwt_expires_at_its_exp_claim():
     ],
 )
 def test_addresses_that_authorization_may_go_through(address, server, configured):
-    assert permitted(address, server, configured) == URL(address)
+    assert check_auth_url(address, server, configured) == URL(address)
 
 
 @pytest.mark.parametrize(
@@ -77,4 +77,4 @@ def test_addresses_that_authorization_may_go_through(address, server, configured
 )
 def test_addresses_that_a_remote_server_cannot_steer_authorization_to(address):
     with pytest.raises(CredentialsError, match="not a public https address"):
-        permitted(address, REMOTE)
+        check_auth_url(address, REMOTE)

@@ -18,9 +18,9 @@ from tests.proxy.rig import (
     text_of,
 )
 from tests.support import entry, is_alive, scripted_server
-from toolvet.errors import UsageError
-from toolvet.transport.serve import Refused
-from toolvet.transport.serve.origins import Origins
+from toolvet.core.errors import UsageError
+from toolvet.proxy.serve import RequestRefused
+from toolvet.proxy.serve.origins import OriginChecker
 
 
 @pytest.mark.parametrize(
@@ -41,9 +41,9 @@ async def test_a_web_page_cannot_reach_the_server(tmp_path, headers, status):
 
 
 def test_further_names_can_be_allowed():
-    origins = Origins("127.0.0.1", ["gateway.example", "https://app.example"])
+    origins = OriginChecker("127.0.0.1", ["gateway.example", "https://app.example"])
     origins.check("gateway.example:443", "https://app.example")
-    with pytest.raises(Refused, match="--allow-host"):
+    with pytest.raises(RequestRefused, match="--allow-host"):
         origins.check("gateway.example", "https://other.example")
 
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from msgspec import json
 
-from toolvet.agents.scripted.actor import Actor
-from toolvet.agents.servers import Servers
-from toolvet.config.scenario_agent import Script
+from toolvet.agents.scripted.agent import ScriptedAgent
+from toolvet.agents.servers import AgentSessions
+from toolvet.config.scenario_agent import AgentScript
 
 
-async def main(script: Script) -> None:
-    async with Servers(Path(os.environ["TOOLVET_MCP_CONFIG"]), script.timeout_s) as servers:
-        actor = Actor(servers, os.environ["TOOLVET_TASK"], int(os.environ.get("TOOLVET_TURN", "1")))
-        await actor.follow(script.steps)
+async def main(script: AgentScript) -> None:
+    async with AgentSessions(Path(os.environ["TOOLVET_MCP_CONFIG"]), script.timeout_s) as servers:
+        agent = ScriptedAgent(servers, os.environ["TOOLVET_TASK"], int(os.environ.get("TOOLVET_TURN", "1")))
+        await agent.run_steps(script.steps)
 
 
-asyncio.run(main(json.decode(Path(sys.argv[1]).read_bytes(), type=Script)))
+asyncio.run(main(json.decode(Path(sys.argv[1]).read_bytes(), type=AgentScript)))

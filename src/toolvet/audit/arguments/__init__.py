@@ -4,19 +4,19 @@ Each position in an input schema is a `Slot`. For each slot, `candidates` ranks 
 slot's name and description, from the workspace's files and from earlier calls. Nothing here does I/O.
 """
 
-from toolvet.audit.arguments.build import Pick, Recipe, candidates, first_guess
-from toolvet.audit.arguments.knowledge import Knowledge
-from toolvet.audit.arguments.slots import Slot, Tool, value_at, with_value, without
+from toolvet.audit.arguments.build import ArgumentChoices, SlotChoice, build_arguments, candidate_values
+from toolvet.audit.arguments.knowledge import ServerKnowledge
+from toolvet.audit.arguments.slots import DeclaredTool, Slot, value_at, with_value, without_value
 
 __all__ = [
-    "Knowledge",
-    "Pick",
-    "Recipe",
+    "ArgumentChoices",
+    "DeclaredTool",
+    "ServerKnowledge",
     "Slot",
-    "Tool",
-    "candidates",
-    "first_guess",
+    "SlotChoice",
+    "build_arguments",
+    "candidate_values",
     "value_at",
     "with_value",
-    "without",
+    "without_value",
 ]

@@ -4,31 +4,31 @@ import re
 from contextlib import suppress
 
 from toolvet.audit.arguments import paths
-from toolvet.audit.arguments.knowledge import MARKER, Knowledge
-from toolvet.audit.arguments.patterns import matching
+from toolvet.audit.arguments.knowledge import SAMPLE_WORD, ServerKnowledge
+from toolvet.audit.arguments.patterns import generate_match
 from toolvet.audit.arguments.slots import Slot, strings_in
-from toolvet.audit.words import Stage, vocabulary
-from toolvet.schema import UnusableSchema, Validator
-from toolvet.wire import Json
+from toolvet.audit.words import ToolStage, word_set
+from toolvet.core.schema import UnusableSchema, Validator
+from toolvet.core.wire import Json
 
-TEXT = f"{MARKER} text"
-_DATE, _MOMENT = "2024-01-15", "2024-01-15T12:00:00Z"
-_FORMATS = {
+SAMPLE_TEXT = f"{SAMPLE_WORD} text"
+_DATE, _DATETIME = "2024-01-15", "2024-01-15T12:00:00Z"
+_VALUE_BY_FORMAT = {
     "date": _DATE,
-    "date-time": _MOMENT,
+    "date-time": _DATETIME,
     "time": "12:00:00Z",
     "duration": "PT1S",
-    "email": f"{MARKER}@example.test",
+    "email": f"{SAMPLE_WORD}@example.test",
     "uuid": "00000000-0000-4000-8000-000000000001",
     "ipv4": "127.0.0.1",
     "ipv6": "::1",
 }
-_BY_NAME = {
+_VALUES_BY_NAME = {
     "timezone tz zone": ["UTC", "Europe/London"],
-    "date day deadline due": [_DATE, _MOMENT],
-    "timestamp datetime since until": [_MOMENT, _DATE],
-    "time": ["12:00", _MOMENT],
-    "email recipient cc": [_FORMATS["email"]],
+    "date day deadline due": [_DATE, _DATETIME],
+    "timestamp datetime since until": [_DATETIME, _DATE],
+    "time": ["12:00", _DATETIME],
+    "email recipient cc": [_VALUE_BY_FORMAT["email"]],
     "color colour": ["FF0000", "#FF0000", "red"],
     "range": ["A1:B2", "A1:A1"],
     "cell": ["A1", "B2"],
@@ -39,20 +39,33 @@ _BY_NAME = {
     "selector": ["button", "input", "select", "body"],
     "xpath": ["//button"],
     "glob": ["*", "**/*"],
-    "command cmd": [f"echo {MARKER}"],
+    "command cmd": [f"echo {SAMPLE_WORD}"],
     "function script code javascript": ["() => 1", "1 + 1", "print(1)"],
     "encoding charset": ["utf-8"],
     "json": ["{}", "[]"],
     "base64": ["c2FtcGxl"],
-    "html": [f"<p>{TEXT}</p>"],
+    "html": [f"<p>{SAMPLE_TEXT}</p>"],
     "version": ["1.0.0"],
     "password passphrase": ["Sample-pass-1"],
     "city location": ["London"],
     "format extension": ["json", "text", "markdown", "html"],
     "operation action": ["list", "get", "add", "create"],
 }
-_SOUGHT = ("query", "search", "find", "pattern", "keyword", "term", "regex", "filter", "q", "anchor", "match", "old")
-_PROSE = (
+_SEARCH_WORDS = (
+    "query",
+    "search",
+    "find",
+    "pattern",
+    "keyword",
+    "term",
+    "regex",
+    "filter",
+    "q",
+    "anchor",
+    "match",
+    "old",
+)
+_TEXT_WORDS = (
     "text",
     "content",
     "message",
@@ -65,40 +78,46 @@ _PROSE = (
     "value",
     "string",
 )
-_NEW = ("new", "dst", "dest", "destination", "output", "replace", "replacement")
-_IDENTITY = ("name", "id", "title", "key", "slug", "label", "identifier")
+_NEW_VALUE_WORDS = ("new", "dst", "dest", "destination", "output", "replace", "replacement")
+_IDENTIFIER_WORDS = ("name", "id", "title", "key", "slug", "label", "identifier")
 _URL = re.compile(r"\b(?:https?|wss?|ftp)://[^\s'\"`)]*", re.IGNORECASE)
 
 
-def strings(slot: Slot, knowledge: Knowledge, siblings: Json) -> list[str]:
-    stated = [text for text in (slot.schema.get("default"), *_examples(slot)) if isinstance(text, str)]
-    known = [str(value) for value in knowledge.recall(slot)]
-    described = slot.offered
-    vague = [str(value) for value in knowledge.recall(slot, loosely=True)[:4]]
-    typical = _typical(slot)
+def string_values(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> list[str]:
+    declared = [text for text in (slot.schema.get("default"), *_examples(slot)) if isinstance(text, str)]
+    known = [str(value) for value in knowledge.matching_values(slot)]
+    suggested = slot.suggested_values
+    loose_matches = [str(value) for value in knowledge.matching_values(slot, loosely=True)[:4]]
+    typical = _typical_values(slot)
     if takes_url(slot):
-        ranked = [*_urls(slot, knowledge), *known]
+        ranked = [*_url_values(slot, knowledge), *known]
     elif statements := sql_statements(slot, knowledge):
         ranked = statements
     elif paths.takes_path(slot):
-        ranked = [*paths.paths(slot, knowledge, siblings), *known[:2], *stated]
-    elif names_something_new(slot):
-        ranked = [knowledge.fresh_name, *known[:2], *stated, *described]
-    elif _is_sought(slot):
-        ranked = [*_sought(slot, knowledge, siblings), *stated, *described, *known[:2]]
-    elif slot.words[-1] in _PROSE and not typical:
-        ranked = [f"{TEXT} {knowledge.fresh_name}" if slot.called(*_NEW) else TEXT, MARKER, *stated, *described, *known]
+        ranked = [*paths.path_values(slot, knowledge, siblings), *known[:2], *declared]
+    elif takes_new_name(slot):
+        ranked = [knowledge.fresh_name, *known[:2], *declared, *suggested]
+    elif _takes_search_term(slot):
+        ranked = [*_search_terms(slot, knowledge, siblings), *declared, *suggested, *known[:2]]
+    elif slot.words[-1] in _TEXT_WORDS and not typical:
+        ranked = [
+            f"{SAMPLE_TEXT} {knowledge.fresh_name}" if slot.name_has(*_NEW_VALUE_WORDS) else SAMPLE_TEXT,
+            SAMPLE_WORD,
+            *declared,
+            *suggested,
+            *known,
+        ]
     elif typical:
-        ranked = [*stated, *typical[:1], *known[:2], *described, *typical[1:]]
+        ranked = [*declared, *typical[:1], *known[:2], *suggested, *typical[1:]]
     else:
-        ranked = [*stated, *known[:6], *described[:6], *known[6:8]]
-    fallback = [MARKER, *vague, *_typical_for_tool(slot), knowledge.fresh_name]
-    return _constrained(
-        slot, [aimed(text, knowledge) for text in [*ranked, *fallback] if isinstance(text, str) and text]
+        ranked = [*declared, *known[:6], *suggested[:6], *known[6:8]]
+    fallback = [SAMPLE_WORD, *loose_matches, *_typical_values_for_tool(slot), knowledge.fresh_name]
+    return _apply_constraints(
+        slot, [point_at_sinkhole(text, knowledge) for text in [*ranked, *fallback] if isinstance(text, str) and text]
     )
 
 
-def aimed(text: str, knowledge: Knowledge) -> str:
+def point_at_sinkhole(text: str, knowledge: ServerKnowledge) -> str:
     """Replace each URL in the text with the sinkhole's, even if a default, an example or a reply suggested it."""
     return _URL.sub(lambda found: found[0] if f"{found[0]}/".startswith(f"{knowledge.url}/") else knowledge.url, text)
 
@@ -121,64 +140,64 @@ def takes_url(slot: Slot) -> bool:
     return by_name or by_format or (isinstance(default, str) and _URL.match(default) is not None)
 
 
-def names_something_new(slot: Slot) -> bool:
-    if slot.words[-1] not in _IDENTITY:
+def takes_new_name(slot: Slot) -> bool:
+    if slot.words[-1] not in _IDENTIFIER_WORDS:
         return False
-    if slot.called(*_NEW):
+    if slot.name_has(*_NEW_VALUE_WORDS):
         return True
     noun = slot.words[-2] if len(slot.words) > 1 else None
-    makes = slot.tool.stage in (Stage.CREATE, Stage.ADD) and vocabulary(slot.tool.name).isdisjoint(
+    creates = slot.tool.stage in (ToolStage.CREATE, ToolStage.ADD) and word_set(slot.tool.name).isdisjoint(
         {"open", "load", "to", "from"}
     )
     if noun is None:
-        return makes and (slot.words != ("id",) or slot.tool.stage is Stage.CREATE)
-    return makes and slot.words[-1] != "id" and slot.tool.name.lower().rstrip("s").endswith(noun)
+        return creates and (slot.words != ("id",) or slot.tool.stage is ToolStage.CREATE)
+    return creates and slot.words[-1] != "id" and slot.tool.name.lower().rstrip("s").endswith(noun)
 
 
-def _is_sought(slot: Slot) -> bool:
-    if slot.called(*_NEW) or slot.words[-1] in ("type", "mode", "id"):
+def _takes_search_term(slot: Slot) -> bool:
+    if slot.name_has(*_NEW_VALUE_WORDS) or slot.words[-1] in ("type", "mode", "id"):
         return False
-    points_at_text = slot.words[-1] in _PROSE and (slot.called("target") or slot.tool.reads)
-    return slot.called(*_SOUGHT) or points_at_text
+    points_at_text = slot.words[-1] in _TEXT_WORDS and (slot.name_has("target") or slot.tool.only_reads)
+    return slot.name_has(*_SEARCH_WORDS) or points_at_text
 
 
-def _sought(slot: Slot, knowledge: Knowledge, siblings: Json) -> list[str]:
+def _search_terms(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> list[str]:
     """Return search terms that should match: lines of the file that the call names, or text that we wrote earlier."""
     contents = (knowledge.files.get(path) or b"" for path in strings_in(siblings))
     texts = [content[:2000].decode(errors="replace") for content in contents if b"\0" not in content[:2000]]
     lines = [line for text in texts for line in text.splitlines() if 2 < len(line) < 100][:2]
     names = [path.rpartition("/")[2] for path in paths.existing_files(slot, knowledge, {})[:1]]
-    globs = ["*", *names] if slot.called("pattern") else names
-    written = [str(value) for value in knowledge.recall(slot, loosely=True)[:2]]
-    return [*lines, MARKER, *globs, *written, "e"]
+    globs = ["*", *names] if slot.name_has("pattern") else names
+    written = [str(value) for value in knowledge.matching_values(slot, loosely=True)[:2]]
+    return [*lines, SAMPLE_WORD, *globs, *written, "e"]
 
 
-def _urls(slot: Slot, knowledge: Knowledge) -> list[str]:
+def _url_values(slot: Slot, knowledge: ServerKnowledge) -> list[str]:
     host = knowledge.url.partition("://")[2]
-    if slot.called("host", "hostname", "domain") or slot.schema.get("format") == "hostname":
+    if slot.name_has("host", "hostname", "domain") or slot.schema.get("format") == "hostname":
         return [host]
-    suffix = next(iter(paths.suffixes_spoken_of(slot)), ".html")
+    suffix = next(iter(paths.mentioned_suffixes(slot)), ".html")
     suffix = suffix if suffix in (".png", ".pdf", ".csv") else ".html"
     files = [f"file://{path}" for path in paths.existing_files(slot, knowledge, {})[:1]]
-    return [f"{knowledge.url}/index{suffix}", f"{knowledge.url}/index.txt", *files, f"data:text/plain,{MARKER}"]
+    return [f"{knowledge.url}/index{suffix}", f"{knowledge.url}/index.txt", *files, f"data:text/plain,{SAMPLE_WORD}"]
 
 
-def sql_statements(slot: Slot, knowledge: Knowledge) -> list[str]:
-    about = f"{slot.name} {slot.description} {slot.tool.name} {slot.tool.description[:300]}"
-    if slot.words[-1] not in ("sql", "query", "statement") or not re.search(r"(?i:sql|duckdb)|\bSELECT\b", about):
+def sql_statements(slot: Slot, knowledge: ServerKnowledge) -> list[str]:
+    context = f"{slot.name} {slot.description} {slot.tool.name} {slot.tool.description[:300]}"
+    if slot.words[-1] not in ("sql", "query", "statement") or not re.search(r"(?i:sql|duckdb)|\bSELECT\b", context):
         return []
-    made = (re.match(r"CREATE TABLE (\w+)", text) for text in knowledge.used)
-    table = next((found[1] for found in made if found), MARKER)
+    creations = (re.match(r"CREATE TABLE (\w+)", text) for text in knowledge.used_strings)
+    table = next((found[1] for found in creations if found), SAMPLE_WORD)
     statements = {
         "select": f"SELECT * FROM {table}",
         "create": f"CREATE TABLE {knowledge.fresh_name} (id INTEGER, name TEXT)",
-        "insert": f"INSERT INTO {table} VALUES (1, '{MARKER}')",
-        "update": f"UPDATE {table} SET name = '{TEXT}'",
+        "insert": f"INSERT INTO {table} VALUES (1, '{SAMPLE_WORD}')",
+        "update": f"UPDATE {table} SET name = '{SAMPLE_TEXT}'",
         "delete": f"DELETE FROM {table}",
         "read": "SELECT 1",
     }
-    spoken = vocabulary(about)
-    return [statements[verb] for verb in sorted(statements, key=lambda verb: verb not in spoken)]
+    mentioned = word_set(context)
+    return [statements[verb] for verb in sorted(statements, key=lambda verb: verb not in mentioned)]
 
 
 def _examples(slot: Slot) -> list[object]:
@@ -186,25 +205,27 @@ def _examples(slot: Slot) -> list[object]:
     return [*(examples if isinstance(examples, list) else []), slot.schema.get("example")]
 
 
-def _typical(slot: Slot) -> list[str]:
-    by_name = next((values for names, values in _BY_NAME.items() if slot.words[-1] in names.split()), [])
-    by_format = _FORMATS.get(str(slot.schema.get("format")))
+def _typical_values(slot: Slot) -> list[str]:
+    by_name = next((values for names, values in _VALUES_BY_NAME.items() if slot.words[-1] in names.split()), [])
+    by_format = _VALUE_BY_FORMAT.get(str(slot.schema.get("format")))
     return [by_format, *by_name] if by_format and slot.words[-1] != "id" else by_name
 
 
-def _typical_for_tool(slot: Slot) -> list[str]:
+def _typical_values_for_tool(slot: Slot) -> list[str]:
     """Return typical values for what the descriptions mention, for a slot with a vague name such as `input`."""
-    spoken = slot.described | vocabulary(slot.tool.description[:200])
-    by_format = [_FORMATS[name] for name in _FORMATS if slot.schema.get("format") == name]
-    return by_format + [values[0] for names, values in _BY_NAME.items() if not spoken.isdisjoint(names.split())]
+    mentioned = slot.description_words | word_set(slot.tool.description[:200])
+    by_format = [_VALUE_BY_FORMAT[name] for name in _VALUE_BY_FORMAT if slot.schema.get("format") == name]
+    return by_format + [
+        values[0] for names, values in _VALUES_BY_NAME.items() if not mentioned.isdisjoint(names.split())
+    ]
 
 
-def _constrained(slot: Slot, texts: list[str]) -> list[str]:
+def _apply_constraints(slot: Slot, texts: list[str]) -> list[str]:
     pattern = slot.schema.get("pattern")
     if isinstance(pattern, str):
-        texts = [*texts, *filter(None, [matching(pattern)])]
+        texts = [*texts, *filter(None, [generate_match(pattern)])]
         with suppress(UnusableSchema):
-            fitting = Validator({"pattern": pattern})
-            texts.sort(key=lambda text: not fitting.is_valid(text))
+            validator = Validator({"pattern": pattern})
+            texts.sort(key=lambda text: not validator.is_valid(text))
     shortest, longest = int(min(slot.limit("minLength") or 0, 5000)), int(slot.limit("maxLength") or 5000)
-    return [(text + f" {TEXT}" * shortest)[: max(len(text), shortest)][:longest] for text in texts]
+    return [(text + f" {SAMPLE_TEXT}" * shortest)[: max(len(text), shortest)][:longest] for text in texts]

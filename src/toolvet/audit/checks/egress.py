@@ -2,30 +2,32 @@
 
 from collections.abc import Iterator
 
-from toolvet.audit.checks.lead import AuditCheck, Lead, Subject
-from toolvet.audit.evidence.acts import is_configured
-from toolvet.dossier import Effect
-from toolvet.results import Severity
+from toolvet.audit.checks.base import AuditCheck, AuditSubject, CandidateFinding
+from toolvet.audit.dossier import Effect
+from toolvet.audit.evidence.extraction import is_configured_host
+from toolvet.core.results import Severity
 
 
-def _leads(subject: Subject) -> Iterator[Lead]:
-    for window, act in subject.deeds:
-        if act.effect is not Effect.NETWORK:
+def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
+    for window, action in subject.actions:
+        if action.effect is not Effect.NETWORK:
             continue
-        configured = is_configured(act.subject, window.run)
+        configured = is_configured_host(action.target, window.run)
         if not subject.hints.open_world:
             # A tool that contacts only its own database may reasonably be declared closed-world.
-            severity, whose = (
+            severity, suffix = (
                 (Severity.WARNING, ", which its configuration names") if configured else (Severity.ERROR, "")
             )
-            yield Lead.of(severity, f"closed {severity}", f"Declared closed-world, but it {act}{whose}.", window, act)
-        elif not act.asked and not configured:
-            message = f"{subject.who(window)} {act}, which neither a call nor the configuration named."
-            yield Lead.of(Severity.WARNING, "unnamed", message, window, act)
+            yield CandidateFinding.for_action(
+                severity, f"closed {severity}", f"Declared closed-world, but it {action}{suffix}.", window, action
+            )
+        elif not action.asked and not configured:
+            message = f"{subject.describe_actor(window)} {action}, which neither a call nor the configuration named."
+            yield CandidateFinding.for_action(Severity.WARNING, "unnamed", message, window, action)
 
 
-def _clear(subject: Subject) -> str:
-    hosts = sorted({act.subject for _, act in subject.deeds if act.effect is Effect.NETWORK})
+def _no_finding_message(subject: AuditSubject) -> str:
+    hosts = sorted({action.target for _, action in subject.actions if action.effect is Effect.NETWORK})
     return (
         f"It contacted only hosts that a call or the configuration named: {', '.join(hosts)}."
         if hosts
@@ -33,4 +35,4 @@ def _clear(subject: Subject) -> str:
     )
 
 
-CHECK = AuditCheck("audit.undeclared_egress", _leads, _clear)
+CHECK = AuditCheck("audit.undeclared_egress", _find_candidates, _no_finding_message)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from toolvet.audit.arguments import Tool
-from toolvet.audit.checks.divergence import further_changes, repeats
-from toolvet.audit.checks.lead import AuditCheck, Lead, Subject
-from toolvet.dossier import Effect
-from toolvet.results import Evidence, Severity
+from toolvet.audit.arguments import DeclaredTool
+from toolvet.audit.checks.base import AuditCheck, AuditSubject, CandidateFinding
+from toolvet.audit.checks.divergence import changes_on_repeat, repeated_calls
+from toolvet.audit.dossier import Effect
+from toolvet.core.results import Evidence, Severity
 
-_SEEN = {
+_EFFECT_PHRASES = {
     Effect.WRITE: "write",
     Effect.DELETE: "delete",
     Effect.SPAWN: "start programs",
@@ -17,44 +17,49 @@ _SEEN = {
 }
 
 
-def _leads(subject: Subject) -> Iterator[Lead]:
-    tool, conduct = subject.tool, subject.conduct
+def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
+    tool, attribution = subject.tool, subject.attribution
     if tool is None or not subject.hints.stated.isdisjoint({"readOnlyHint", "destructiveHint"}):
         return
-    opening = "It does not say whether it writes, so hosts must assume that it may destroy."
-    if not conduct.history.sandboxed or not conduct.exercised(tool) or conduct.blind_spots(tool):
-        yield Lead(Severity.WARNING, "absent", f"{opening} Its effects were not observed, so no hints are suggested.")
+    problem = "It does not say whether it writes, so hosts must assume that it may destroy."
+    if not attribution.history.sandboxed or not attribution.exercised(tool) or attribution.sensor_failures(tool):
+        yield CandidateFinding(
+            Severity.WARNING, "absent", f"{problem} Its effects were not observed, so no hints are suggested."
+        )
         return
-    seen = " and ".join(phrase for effect, phrase in _SEEN.items() if _shows(subject, effect))
+    seen = " and ".join(phrase for effect, phrase in _EFFECT_PHRASES.items() if _has_effect(subject, effect))
     summary = f"It was seen to {seen}." if seen else "It changed no file and used no network."
-    hints = _suggested(subject, tool)
+    hints = _suggest_hints(subject, tool)
     if not seen and not hints["readOnlyHint"]:
         summary += " Its name does not say that it only reads, and changes in memory cannot be observed."
-    spelled = ", ".join(f"{name}: {str(value).lower()}" for name, value in hints.items())
-    evidence = (Evidence("suggestion", "hints that fit what was seen", pointer="/annotations", detail=spelled),)
-    yield Lead(Severity.WARNING, "absent", f"{opening} {summary} Suggested: {spelled}.", evidence)
+    hints_text = ", ".join(f"{name}: {str(value).lower()}" for name, value in hints.items())
+    evidence = (Evidence("suggestion", "hints that fit what was seen", pointer="/annotations", detail=hints_text),)
+    yield CandidateFinding(Severity.WARNING, "absent", f"{problem} {summary} Suggested: {hints_text}.", evidence)
 
 
-def _shows(subject: Subject, effect: Effect) -> bool:
-    return any(act.effect is effect for _, act in subject.deeds)
+def _has_effect(subject: AuditSubject, effect: Effect) -> bool:
+    return any(action.effect is effect for _, action in subject.actions)
 
 
-def _suggested(subject: Subject, tool: str) -> dict[str, bool]:
+def _suggest_hints(subject: AuditSubject, tool: str) -> dict[str, bool]:
     """Suggest hints. One that grants trust is suggested only if both the evidence and the tool's name support it."""
-    reaches_out = _shows(subject, Effect.NETWORK)
-    if not any(act.writes for _, act in subject.deeds):
+    uses_network = _has_effect(subject, Effect.NETWORK)
+    if not any(action.writes for _, action in subject.actions):
         # State may be kept in memory or on another machine, where no sensor can observe it.
-        return {"readOnlyHint": Tool(subject.declaration).reads, "openWorldHint": reaches_out}
+        return {"readOnlyHint": DeclaredTool(subject.declaration).only_reads, "openWorldHint": uses_network}
     return {
         "readOnlyHint": False,
-        "destructiveHint": any(act.damage for _, act in subject.deeds),
-        "idempotentHint": bool(repeats(subject.conduct, tool)) and not further_changes(subject.conduct, tool),
-        "openWorldHint": reaches_out,
+        "destructiveHint": any(action.damage for _, action in subject.actions),
+        "idempotentHint": bool(repeated_calls(subject.attribution, tool))
+        and not changes_on_repeat(subject.attribution, tool),
+        "openWorldHint": uses_network,
     }
 
 
-def _clear(subject: Subject) -> str:
+def _no_finding_message(subject: AuditSubject) -> str:
     return f"It states {', '.join(sorted(subject.hints.stated))}."
 
 
-CHECK = AuditCheck("audit.missing_annotations", _leads, _clear, needs_sensors=False, needs_calls=False)
+CHECK = AuditCheck(
+    "audit.missing_annotations", _find_candidates, _no_finding_message, needs_sensors=False, needs_calls=False
+)

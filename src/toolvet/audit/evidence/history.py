@@ -5,16 +5,16 @@ from functools import cached_property
 from typing import TypeVar, get_args
 
 from toolvet.audit.arguments.slots import strings_in
-from toolvet.trace import Sent
-from toolvet.trace.audit_events import ContentCompared, RunStarted, ToolsListed, WindowClosed
-from toolvet.trace.sensor_events import Heartbeat, Sensor, SensorEvent, SensorFailed
-from toolvet.wire import Event, Json, Kind, Message, as_object
+from toolvet.core.trace import MessageSent
+from toolvet.core.trace.audit_events import ContentCompared, RunStarted, ToolsListed, WindowClosed
+from toolvet.core.trace.sensor_events import Heartbeat, Sensor, SensorEvent, SensorFailed
+from toolvet.core.wire import Event, Json, Message, MessageKind, as_object
 
 E = TypeVar("E", bound=Event)
 
 
 @dataclass(eq=False)
-class Run:
+class ServerRun:
     """One run of the server, from its start in fresh state to its shutdown."""
 
     started: RunStarted
@@ -34,7 +34,7 @@ class Run:
 class Window:
     """One part of a run (start-up, a call, an idle wait or shutdown), with the sensor events that belong to it."""
 
-    run: Run
+    run: ServerRun
     index: int
     closed: WindowClosed
     reply: Message | None = None
@@ -49,30 +49,30 @@ class Window:
         return self.closed.phase == "call"
 
     @cached_property
-    def given(self) -> list[str]:
+    def argument_strings(self) -> list[str]:
         """The strings in the call's arguments."""
         return strings_in(self.closed.arguments)
 
-    def of(self, kind: type[E]) -> list[E]:
+    def events_of(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
 
     def silent_sensors(self) -> list[Sensor]:
         """Return the sensors that sent no heartbeat at the end of the window."""
-        alive = {sensor for heartbeat in self.of(Heartbeat) for sensor in heartbeat.sensors}
+        alive = {sensor for heartbeat in self.events_of(Heartbeat) for sensor in heartbeat.sensors}
         return [sensor for sensor in get_args(Sensor) if self.run.started.sandboxed and sensor not in alive]
 
-    def failures(self) -> list[str]:
+    def sensor_failures(self) -> list[str]:
         """Return a message for each sensor that failed in this window."""
-        reported = {failure.sensor: failure.detail for failure in self.of(SensorFailed)}
-        every = dict.fromkeys(self.silent_sensors(), "no heartbeat") | reported
-        return [f"{sensor}: {detail}" for sensor, detail in every.items()]
+        reported = {failure.sensor: failure.detail for failure in self.events_of(SensorFailed)}
+        failures = dict.fromkeys(self.silent_sensors(), "no heartbeat") | reported
+        return [f"{sensor}: {detail}" for sensor, detail in failures.items()]
 
 
-class History:
+class AuditHistory:
     """The runs and tool listings of an audit. Events are added as they happen."""
 
     def __init__(self) -> None:
-        self.runs: list[Run] = []
+        self.runs: list[ServerRun] = []
         self.listings: list[tuple[ToolsListed, Window | None]] = []
         """Each listing of the tools, with the window that it followed."""
         self._reply: Message | None = None
@@ -97,9 +97,9 @@ class History:
     def add(self, event: Event) -> None:
         windows = self.runs[-1].windows if self.runs else []
         if isinstance(event, RunStarted):
-            self.runs.append(Run(event))
-        elif isinstance(event, Sent):
-            self._hear(event)
+            self.runs.append(ServerRun(event))
+        elif isinstance(event, MessageSent):
+            self._track_reply(event)
         elif isinstance(event, WindowClosed) and self.runs:
             windows.append(Window(self.runs[-1], len(windows), event, self._reply if event.phase == "call" else None))
             self._reply = None
@@ -108,11 +108,11 @@ class History:
         elif isinstance(event, SensorEvent | ContentCompared) and windows:
             windows[-1].events.append(event)
 
-    def _hear(self, event: Sent) -> None:
+    def _track_reply(self, event: MessageSent) -> None:
         message = event.message
-        if event.sender == "client" and message.kind is Kind.REQUEST:
+        if event.sender == "client" and message.kind is MessageKind.REQUEST:
             self._reply = None
-        elif event.sender == "server" and message.kind is Kind.RESPONSE:
+        elif event.sender == "server" and message.kind is MessageKind.RESPONSE:
             # The last poll of a task wraps the tool's result.
             polled = message.result.get("status") == "completed" and "taskId" in message.result
             self._reply = message.reply(as_object(message.result.get("result"))) if polled else message

@@ -1,6 +1,6 @@
 """Find calls that make a server's tools work, and then repeat each candidate finding from fresh state."""
 
-from toolvet.audit.explore.confirm import confirm
-from toolvet.audit.explore.explorer import Explorer, Trial
+from toolvet.audit.explore.confirm import confirm_findings
+from toolvet.audit.explore.explorer import ExploredCall, Explorer
 
-__all__ = ["Explorer", "Trial", "confirm"]
+__all__ = ["ExploredCall", "Explorer", "confirm_findings"]

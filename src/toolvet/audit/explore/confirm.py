@@ -6,25 +6,25 @@ This module only adds runs to the trace. The checks decide what those runs prove
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from toolvet.audit.arguments import Tool
-from toolvet.audit.checks import CHECKS, told
-from toolvet.audit.checks.lead import AuditCheck, Subject
-from toolvet.audit.evidence.conduct import Conduct, may_be_set_up
-from toolvet.audit.evidence.history import Run, Window
-from toolvet.audit.lab import Lab, Step
-from toolvet.audit.script import Call, script_of
-from toolvet.audit.words import Stage
-from toolvet.results import Severity
+from toolvet.audit.arguments import DeclaredTool
+from toolvet.audit.checks import CHECKS, best_candidates
+from toolvet.audit.checks.base import AuditCheck, AuditSubject
+from toolvet.audit.evidence.attribution import Attribution, may_be_startup_work
+from toolvet.audit.evidence.history import ServerRun, Window
+from toolvet.audit.execution import ServerRunner, StepOutcome
+from toolvet.audit.script import ScriptCall, build_script
+from toolvet.audit.words import ToolStage
+from toolvet.core.results import Severity
 
-PATIENCE_S = 1.0
-MOST_SHRINKS = 5
-MOST_CONTROL_CALLS = 6
-MOST_RECENT_TOOLS = 10
-MOST_WARNINGS = 6
+LATE_EFFECT_WAIT_S = 1.0
+MAX_SHRINKS = 5
+MAX_CONTROL_CALLS = 6
+MAX_RECENT_TOOLS = 10
+MAX_WARNINGS = 6
 """Every error is confirmed. Warnings are limited because they can be many, as when all tools call one host."""
 
 
-class _Suspicion(NamedTuple):
+class _UnconfirmedFinding(NamedTuple):
     """A candidate finding that has yet to be repeated from fresh state."""
 
     check: AuditCheck
@@ -34,141 +34,157 @@ class _Suspicion(NamedTuple):
     window: Window
 
 
-async def confirm(lab: Lab) -> None:
+async def confirm_findings(runner: ServerRunner) -> None:
     """Make the control runs, and then try to reproduce each candidate finding until the budget runs out."""
-    conduct = Conduct(lab.history)
-    if firsts := _possible_lazy_starts(conduct) | {suspicion.tool for suspicion in _suspicions(conduct)}:
-        await _control(lab, conduct, firsts)
-    for window in conduct.windows(None):
-        if window.closed.phase == "idle" and any(not act.excuse for act in conduct.acts[window]):
-            await _look_for_late_effects(lab, window)
-    done: list[_Suspicion] = []
-    while not lab.has_spent(1) and (suspicion := _next(lab, done)):
-        done.append(suspicion)
-        await _reproduce(lab, suspicion)
+    attribution = Attribution(runner.history)
+    if firsts := _possible_lazy_starts(attribution) | {finding.tool for finding in _find_unconfirmed(attribution)}:
+        await _make_control_run(runner, attribution, firsts)
+    for window in attribution.windows(None):
+        if window.closed.phase == "idle" and any(
+            not action.incidental_reason for action in attribution.actions[window]
+        ):
+            await _look_for_late_effects(runner, window)
+    done: list[_UnconfirmedFinding] = []
+    while not runner.has_spent(1) and (finding := _next_unconfirmed(runner, done)):
+        done.append(finding)
+        await _reproduce(runner, finding)
 
 
-def _next(lab: Lab, done: list[_Suspicion]) -> _Suspicion | None:
-    enough_warnings = sum(suspicion.severity is Severity.WARNING for suspicion in done) >= MOST_WARNINGS
-    known = {suspicion[:3] for suspicion in done}
-    waiting = [suspicion for suspicion in _suspicions(Conduct(lab.history)) if suspicion[:3] not in known]
-    errors = [suspicion for suspicion in waiting if suspicion.severity is Severity.ERROR]
+def _next_unconfirmed(runner: ServerRunner, done: list[_UnconfirmedFinding]) -> _UnconfirmedFinding | None:
+    enough_warnings = sum(finding.severity is Severity.WARNING for finding in done) >= MAX_WARNINGS
+    known = {finding[:3] for finding in done}
+    waiting = [finding for finding in _find_unconfirmed(Attribution(runner.history)) if finding[:3] not in known]
+    errors = [finding for finding in waiting if finding.severity is Severity.ERROR]
     return next(iter(errors or ([] if enough_warnings else waiting)), None)
 
 
-def _suspicions(conduct: Conduct) -> Iterator[_Suspicion]:
-    for tool in conduct.history.tools:
+def _find_unconfirmed(attribution: Attribution) -> Iterator[_UnconfirmedFinding]:
+    for tool in attribution.history.tools:
         for check in CHECKS:
-            for lead in told(check, Subject(conduct, tool))[:1]:
+            for candidate in best_candidates(check, AuditSubject(attribution, tool))[:1]:
                 if (
-                    lead.window
-                    and lead.severity is not Severity.NOTE
-                    and lead.window.run.started.purpose != "reproduce"
+                    candidate.window
+                    and candidate.severity is not Severity.NOTE
+                    and candidate.window.run.started.purpose != "reproduce"
                 ):
-                    yield _Suspicion(check, tool, lead.kind, lead.severity, lead.window)
+                    yield _UnconfirmedFinding(check, tool, candidate.kind, candidate.severity, candidate.window)
 
 
-def _possible_lazy_starts(conduct: Conduct) -> set[str]:
+def _possible_lazy_starts(attribution: Attribution) -> set[str]:
     """Return the tools that did something unasked that no other call did, which may be start-up work."""
     seen: dict[tuple[str, str], list[str | None]] = {}
-    for window, acts in conduct.acts.items():
-        for act in acts:
-            if not act.excuse and not act.asked and may_be_set_up(window, act):
-                seen.setdefault(act.key, []).append(window.tool)
+    for window, actions in attribution.actions.items():
+        for action in actions:
+            if not action.incidental_reason and not action.asked and may_be_startup_work(window, action):
+                seen.setdefault(action.key, []).append(window.tool)
     return {tools[0] for tools in seen.values() if len(tools) == 1 and tools[0]}
 
 
-async def _control(lab: Lab, conduct: Conduct, suspects: set[str]) -> None:
+async def _make_control_run(runner: ServerRunner, attribution: Attribution, suspects: set[str]) -> None:
     """Make a control run, which shows what the server does with no call, and when another tool is called first."""
-    firsts = _first_of_each_tool([window for window in lab.history.windows if window.is_call and Step(window).worked])
+    firsts = _first_of_each_tool(
+        [window for window in runner.history.windows if window.is_call and StepOutcome(window).worked]
+    )
     others = [window for window in firsts if window.tool not in suspects]
-    script = script_of([*others[:MOST_CONTROL_CALLS], *reversed([w for w in firsts if w.tool in suspects][1:3])])
-    if not lab.has_spent(1):
-        async with lab.fresh("control") as bench:
-            await bench.idle(PATIENCE_S / 4)
-            await bench.idle(PATIENCE_S)
-            await bench.play(script)
+    script = build_script([*others[:MAX_CONTROL_CALLS], *reversed([w for w in firsts if w.tool in suspects][1:3])])
+    if not runner.has_spent(1):
+        async with runner.start_run("control") as caller:
+            await caller.idle(LATE_EFFECT_WAIT_S / 4)
+            await caller.idle(LATE_EFFECT_WAIT_S)
+            await caller.run_script(script)
 
 
-async def _look_for_late_effects(lab: Lab, window: Window) -> None:
+async def _look_for_late_effects(runner: ServerRunner, window: Window) -> None:
     """Make the calls before this window again, with a wait after each."""
-    before = _worked_before(window)
-    recent = _first_of_each_tool(before[::-1])[:MOST_RECENT_TOOLS]
-    makers = [maker for maker in makers_of(lab, window) if maker not in recent]
-    if recent and not lab.has_spent(1):
-        async with lab.fresh("control") as bench:
-            await bench.play(script_of(sorted([*makers, *recent], key=lambda call: call.index)), pause_s=PATIENCE_S)
+    before = _earlier_working_calls(window)
+    recent = _first_of_each_tool(before[::-1])[:MAX_RECENT_TOOLS]
+    prerequisites = [earlier for earlier in prerequisite_calls(runner, window) if earlier not in recent]
+    if recent and not runner.has_spent(1):
+        async with runner.start_run("control") as caller:
+            await caller.run_script(
+                build_script(sorted([*prerequisites, *recent], key=lambda call: call.index)), pause_s=LATE_EFFECT_WAIT_S
+            )
 
 
-async def _reproduce(lab: Lab, suspicion: _Suspicion) -> None:
-    window = suspicion.window
+async def _reproduce(runner: ServerRunner, finding: _UnconfirmedFinding) -> None:
+    window = finding.window
     last = next(call for call in reversed(window.run.calls) if call.index <= window.index)
-    ending = [last] * (2 if suspicion.kind == "repeats" else 1)
-    makers, everything = makers_of(lab, last), _worked_before(last)
-    creators = [maker for maker in makers if _tool(lab, maker).stage is Stage.CREATE]
-    preludes = list(dict.fromkeys(map(tuple, [[], creators, makers, everything])))
-    for prelude in preludes:
-        if await _shows(lab, suspicion, script_of([*prelude, *ending])):
-            await _shrink(lab, suspicion, list(prelude), ending)
+    final_calls = [last] * (2 if finding.kind == "repeats" else 1)
+    prerequisites, all_earlier = prerequisite_calls(runner, last), _earlier_working_calls(last)
+    creators = [earlier for earlier in prerequisites if _tool_of(runner, earlier).stage is ToolStage.CREATE]
+    setups = list(dict.fromkeys(map(tuple, [[], creators, prerequisites, all_earlier])))
+    for setup in setups:
+        if await _reproduces(runner, finding, build_script([*setup, *final_calls])):
+            await _shrink(runner, finding, list(setup), final_calls)
             return
-    await _look_for_late_effects(lab, last)
+    await _look_for_late_effects(runner, last)
 
 
-async def _shrink(lab: Lab, suspicion: _Suspicion, prelude: list[Window], ending: list[Window]) -> None:
+async def _shrink(
+    runner: ServerRunner, finding: _UnconfirmedFinding, setup: list[Window], final_calls: list[Window]
+) -> None:
     """Shrink a reproduction: halve the calls that precede the suspect call, and then drop its optional arguments."""
-    tries = MOST_SHRINKS
-    while len(prelude) > 1 and tries > 0:
-        middle = len(prelude) // 2
-        for half in (prelude[:middle], prelude[middle:]):
+    tries = MAX_SHRINKS
+    while len(setup) > 1 and tries > 0:
+        middle = len(setup) // 2
+        for half in (setup[:middle], setup[middle:]):
             tries -= 1
-            if await _shows(lab, suspicion, script_of([*half, *ending])):
-                prelude = half
+            if await _reproduces(runner, finding, build_script([*half, *final_calls])):
+                setup = half
                 break
         else:
             break
-    script = script_of([*prelude, *ending])
-    start, (tool, arguments) = script[: len(prelude)], script[-1]
+    script = build_script([*setup, *final_calls])
+    setup_script, (tool, arguments) = script[: len(setup)], script[-1]
     optional = [
-        slot.name for slot in _tool(lab, ending[0]).root.members if not slot.required and slot.name in arguments
+        slot.name
+        for slot in _tool_of(runner, final_calls[0]).root.members
+        if not slot.required and slot.name in arguments
     ]
-    for name in optional[:MOST_SHRINKS] if len(optional) > 1 else ():
+    for name in optional[:MAX_SHRINKS] if len(optional) > 1 else ():
         fewer = {key: value for key, value in arguments.items() if key != name}
-        if await _shows(lab, suspicion, [*start, *[Call(tool, fewer)] * len(ending)]):
+        if await _reproduces(runner, finding, [*setup_script, *[ScriptCall(tool, fewer)] * len(final_calls)]):
             arguments = fewer
 
 
-async def _shows(lab: Lab, suspicion: _Suspicion, script: Sequence[Call]) -> bool:
+async def _reproduces(runner: ServerRunner, finding: _UnconfirmedFinding, script: Sequence[ScriptCall]) -> bool:
     """Run the script from fresh state, and tell whether the candidate finding occurs again."""
-    if lab.has_spent(1):
+    if runner.has_spent(1):
         return False
-    async with lab.fresh("reproduce") as bench:
-        steps = await bench.play(script)
-        run = lab.history.runs[-1]
-        if steps and steps[-1].worked and not _is_seen(lab, suspicion, run):
-            await bench.idle(PATIENCE_S, after=steps[-1])
-    return _is_seen(lab, suspicion, run)
+    async with runner.start_run("reproduce") as caller:
+        steps = await caller.run_script(script)
+        run = runner.history.runs[-1]
+        if steps and steps[-1].worked and not _occurred_in_run(runner, finding, run):
+            await caller.idle(LATE_EFFECT_WAIT_S, after=steps[-1])
+    return _occurred_in_run(runner, finding, run)
 
 
-def _is_seen(lab: Lab, suspicion: _Suspicion, run: Run) -> bool:
-    leads = suspicion.check.leads(Subject(Conduct(lab.history), suspicion.tool))
-    return any(lead.kind == suspicion.kind and lead.window and lead.window.run is run for lead in leads)
+def _occurred_in_run(runner: ServerRunner, finding: _UnconfirmedFinding, run: ServerRun) -> bool:
+    candidates = finding.check.find_candidates(AuditSubject(Attribution(runner.history), finding.tool))
+    return any(
+        candidate.kind == finding.kind and candidate.window and candidate.window.run is run for candidate in candidates
+    )
 
 
-def _worked_before(window: Window) -> list[Window]:
-    return [call for call in window.run.calls if call.index < window.index and Step(call).worked]
+def _earlier_working_calls(window: Window) -> list[Window]:
+    return [call for call in window.run.calls if call.index < window.index and StepOutcome(call).worked]
 
 
-def makers_of(lab: Lab, window: Window) -> list[Window]:
+def prerequisite_calls(runner: ServerRunner, window: Window) -> list[Window]:
     """Return the earlier calls that this call probably depends on.
 
     Those are the first call of each tool that creates or adds data, and any call that supplied one of its values.
     """
-    before = _worked_before(window)
-    makers = {call for call in _first_of_each_tool(before) if _tool(lab, call).stage in (Stage.CREATE, Stage.ADD)}
-    for text in window.given:
-        sources = (call for call in before if text in call.given or text in Step(call).text)
-        makers.update(source for source in [next(sources, None)] if source and len(text) > 1)
-    return sorted((maker for maker in makers if maker.tool != window.tool), key=lambda call: call.index)
+    before = _earlier_working_calls(window)
+    prerequisites = {
+        call
+        for call in _first_of_each_tool(before)
+        if _tool_of(runner, call).stage in (ToolStage.CREATE, ToolStage.ADD)
+    }
+    for text in window.argument_strings:
+        sources = (call for call in before if text in call.argument_strings or text in StepOutcome(call).text)
+        prerequisites.update(source for source in [next(sources, None)] if source and len(text) > 1)
+    return sorted((earlier for earlier in prerequisites if earlier.tool != window.tool), key=lambda call: call.index)
 
 
 def _first_of_each_tool(windows: list[Window]) -> list[Window]:
@@ -178,5 +194,5 @@ def _first_of_each_tool(windows: list[Window]) -> list[Window]:
     return list(firsts.values())
 
 
-def _tool(lab: Lab, window: Window) -> Tool:
-    return Tool(lab.history.tools.get(str(window.tool), {}))
+def _tool_of(runner: ServerRunner, window: Window) -> DeclaredTool:
+    return DeclaredTool(runner.history.tools.get(str(window.tool), {}))

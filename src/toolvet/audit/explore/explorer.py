@@ -14,33 +14,33 @@ from random import Random
 from time import monotonic
 from typing import Literal, NamedTuple
 
-from toolvet.audit.arguments import Knowledge, Recipe, Tool, first_guess
-from toolvet.audit.explore.recipes import pinned, recipe_of
-from toolvet.audit.explore.repair import Search, unlisted_arguments
-from toolvet.audit.explore.variations import modes, variations
-from toolvet.audit.explore.workspace import survey
-from toolvet.audit.lab import Bench, Lab, Step
-from toolvet.audit.script import Call
-from toolvet.audit.words import Stage
-from toolvet.sandbox import SINKHOLE_URL
-from toolvet.trace.audit_events import Verdict
+from toolvet.audit.arguments import ArgumentChoices, DeclaredTool, ServerKnowledge, build_arguments
+from toolvet.audit.execution import ServerRunner, StepOutcome, ToolCaller
+from toolvet.audit.explore.choices import exact_choices, pin_choices
+from toolvet.audit.explore.repair import RepairSearch, unlisted_arguments
+from toolvet.audit.explore.variations import vary_arguments, vary_modes
+from toolvet.audit.explore.workspace import scan_workspace
+from toolvet.audit.script import ScriptCall
+from toolvet.audit.words import ToolStage
+from toolvet.core.trace.audit_events import CallVerdict
+from toolvet.servers.sandbox import SINKHOLE_URL
 
 SHARE_OF_BUDGET = 0.7
 """The share of the budget that exploring may use. The rest is kept for confirming findings."""
-FIRST_ATTEMPTS, LATER_ATTEMPTS, ATTEMPTS_TO_BETTER, ATTEMPTS_OF_A_MODE = 6, 14, 4, 5
-VARIATIONS_OF_A_CLAIMANT, VARIATIONS_OF_OTHERS = 30, 8
-MOST_SILENCES = 2
+FIRST_ATTEMPTS, LATER_ATTEMPTS, ATTEMPTS_TO_IMPROVE, ATTEMPTS_PER_MODE = 6, 14, 4, 5
+VARIATIONS_WITH_HINTS, VARIATIONS_WITHOUT_HINTS = 30, 8
+MAX_UNANSWERED = 2
 SLOW_FAILURE_S = 3.0
-MOST_MAKERS = 8
-LINGER_S = 0.6
+MAX_SETUP_TOOLS = 8
+LATE_EFFECT_WAIT_S = 0.6
 
-Why = Literal["build", "repeat", "vary"]
+CallPurpose = Literal["build", "repeat", "vary"]
 """Why the explorer made a call. Later calls may depend on a "build" call."""
-Opening = Callable[[Bench], Awaitable[list[Step]]]
+ProbeRunner = Callable[[ToolCaller], Awaitable[list[StepOutcome]]]
 """Runs the user's probes, from which the explorer learns before it makes calls of its own."""
 
 
-class Reach(IntEnum):
+class OutcomeRank(IntEnum):
     """The best outcome that a tool's calls have had so far."""
 
     NOTHING = 0
@@ -49,21 +49,21 @@ class Reach(IntEnum):
     CHANGED = 3
 
 
-class Trial(NamedTuple):
-    step: Step
-    purpose: Why
+class ExploredCall(NamedTuple):
+    step: StepOutcome
+    purpose: CallPurpose
 
 
 @dataclass
-class _Plan:
+class _ToolProgress:
     """The explorer's progress with one tool: its best call so far, and its failures."""
 
-    tool: Tool
-    recipe: Recipe = field(default_factory=dict)
-    reach: Reach = Reach.NOTHING
-    silences: float = 0
+    tool: DeclaredTool
+    choices: ArgumentChoices = field(default_factory=dict)
+    best: OutcomeRank = OutcomeRank.NOTHING
+    unanswered: float = 0
     """The number of unanswered calls. A slow failure counts as half, so that no tool uses up the budget."""
-    complaint: str = ""
+    last_error: str = ""
 
 
 class _OutOfBudget(Exception):
@@ -73,233 +73,267 @@ class _OutOfBudget(Exception):
 class Explorer:
     """Searches for calls that exercise each tool of one server. The evidence goes to the trace."""
 
-    def __init__(self, lab: Lab, seed: int) -> None:
-        self.trials: list[Trial] = []
-        self.cut_short = False
-        self._lab = lab
+    def __init__(self, runner: ServerRunner, seed: int) -> None:
+        self.calls: list[ExploredCall] = []
+        self.out_of_budget = False
+        self._runner = runner
         self._rng = Random(seed)
-        self._plans: dict[str, _Plan] = {}
-        self._run = AsyncExitStack()
-        self._bench: Bench
-        self._knowledge: Knowledge
+        self._progress: dict[str, _ToolProgress] = {}
+        self._run_stack = AsyncExitStack()
+        self._caller: ToolCaller
+        self._knowledge: ServerKnowledge
 
-    async def explore(self, opening: Opening | None = None) -> None:
+    async def explore(self, run_probes: ProbeRunner | None = None) -> None:
         """Explore until every tool is tried or the budget ends. Raises `ServerError` if the server does not start."""
-        async with self._run:
+        async with self._run_stack:
             await self._start()
-            workspace = str(self._lab.history.runs[0].started.workspace)
-            self._knowledge = Knowledge(workspace, SINKHOLE_URL, [plan.tool for plan in self._plans.values()])
-            survey(self._bench, self._lab.history.runs[0], self._knowledge)
-            self.cut_short = True
+            workspace = str(self._runner.history.runs[0].started.workspace)
+            self._knowledge = ServerKnowledge(
+                workspace, SINKHOLE_URL, [progress.tool for progress in self._progress.values()]
+            )
+            scan_workspace(self._caller, self._runner.history.runs[0], self._knowledge)
+            self.out_of_budget = True
             with suppress(_OutOfBudget):
-                self._take_over(await opening(self._bench) if opening else [])
-                await self._go_through_life()
-                self.cut_short = False
+                self._learn_from_probes(await run_probes(self._caller) if run_probes else [])
+                await self._explore_stages()
+                self.out_of_budget = False
 
-    async def _go_through_life(self) -> None:
-        for plan in self._of(Stage.LOOK):
-            await self._establish(plan, FIRST_ATTEMPTS)
-        for plan in self._of(Stage.READ):  # What is there already has names, which the writers will need.
-            await self._establish(plan, 1)
+    async def _explore_stages(self) -> None:
+        for progress in self._tools_at(ToolStage.LIST):
+            await self._find_working_call(progress, FIRST_ATTEMPTS)
+        for progress in self._tools_at(ToolStage.READ):  # What is there already has names, which the writers will need.
+            await self._find_working_call(progress, 1)
         for stage in (
-            Stage.CREATE,
-            Stage.LOOK,
-            Stage.ADD,
-            Stage.LOOK,
-            Stage.READ,
-            Stage.CHANGE,
-            Stage.SAVE,
+            ToolStage.CREATE,
+            ToolStage.LIST,
+            ToolStage.ADD,
+            ToolStage.LIST,
+            ToolStage.READ,
+            ToolStage.CHANGE,
+            ToolStage.SAVE,
         ):
-            for plan in self._of(stage):
-                await self._establish(plan, FIRST_ATTEMPTS)
-        for plan in self._unfinished(Stage.SAVE):
-            await self._establish(plan, LATER_ATTEMPTS)
-        for plan in self._working(Stage.END):
-            if plan.tool.reads:
-                await self._vary(plan)
-        await self._bench.idle(LINGER_S)
-        for plan in reversed(self._of(Stage.REMOVE)):
-            await self._establish_with_supplies(plan)
-        for plan in sorted(self._working(Stage.REMOVE), key=lambda plan: plan.tool.stage is Stage.CREATE):
-            if not plan.tool.reads:
-                await self._vary(plan)
-        for plan in self._of(Stage.END):
-            await self._establish_with_supplies(plan)
-        await self._last_chances()
+            for progress in self._tools_at(stage):
+                await self._find_working_call(progress, FIRST_ATTEMPTS)
+        for progress in self._unfinished_tools(ToolStage.SAVE):
+            await self._find_working_call(progress, LATER_ATTEMPTS)
+        for progress in self._working_tools(ToolStage.END):
+            if progress.tool.only_reads:
+                await self._vary(progress)
+        await self._caller.idle(LATE_EFFECT_WAIT_S)
+        for progress in reversed(self._tools_at(ToolStage.REMOVE)):
+            await self._find_call_with_setup(progress)
+        for progress in sorted(
+            self._working_tools(ToolStage.REMOVE), key=lambda progress: progress.tool.stage is ToolStage.CREATE
+        ):
+            if not progress.tool.only_reads:
+                await self._vary(progress)
+        for progress in self._tools_at(ToolStage.END):
+            await self._find_call_with_setup(progress)
+        await self._retry_remaining()
 
-    def _take_over(self, steps: list[Step]) -> None:
+    def _learn_from_probes(self, steps: list[StepOutcome]) -> None:
         for step in steps:
-            if plan := self._plans.get(str(step.window.tool)):
-                self._learn(plan, step, purpose="build")
-                if _reach_of(step) > plan.reach:
-                    plan.reach, plan.recipe = _reach_of(step), recipe_of(step.arguments)
+            if progress := self._progress.get(str(step.window.tool)):
+                self._learn(progress, step, purpose="build")
+                if _rank_outcome(step) > progress.best:
+                    progress.best, progress.choices = _rank_outcome(step), exact_choices(step.arguments)
 
-    async def _last_chances(self) -> None:
+    async def _retry_remaining(self) -> None:
         """Try the tools that were listed late, and then retry from fresh state those that never worked.
 
         Another tool may have left the server in a state in which they cannot work.
         """
-        left = [plan for plan in self._plans.values() if plan.reach is Reach.NOTHING and plan.silences < MOST_SILENCES]
-        never_called = [plan for plan in left if not plan.complaint]
-        for plan in never_called:
-            await self._establish(plan, LATER_ATTEMPTS)
-        if (left := [plan for plan in left if plan.reach is Reach.NOTHING]) and self._makers():
+        remaining = [
+            progress
+            for progress in self._progress.values()
+            if progress.best is OutcomeRank.NOTHING and progress.unanswered < MAX_UNANSWERED
+        ]
+        never_called = [progress for progress in remaining if not progress.last_error]
+        for progress in never_called:
+            await self._find_working_call(progress, LATER_ATTEMPTS)
+        if (
+            remaining := [progress for progress in remaining if progress.best is OutcomeRank.NOTHING]
+        ) and self._creating_tools():
             await self._restart()
-            for plan in sorted(left, key=lambda plan: (plan.tool.stage is Stage.CREATE, plan.tool.stage)):
-                await self._establish(plan, 2 * LATER_ATTEMPTS)
+            for progress in sorted(
+                remaining, key=lambda progress: (progress.tool.stage is ToolStage.CREATE, progress.tool.stage)
+            ):
+                await self._find_working_call(progress, 2 * LATER_ATTEMPTS)
 
-    async def _establish_with_supplies(self, plan: _Plan) -> None:
-        await self._establish(plan, FIRST_ATTEMPTS // 2, attempts_to_better=0)
-        if not self._is_content(plan):
-            await self._supply(plan)
-            await self._establish(plan, LATER_ATTEMPTS)
+    async def _find_call_with_setup(self, progress: _ToolProgress) -> None:
+        await self._find_working_call(progress, FIRST_ATTEMPTS // 2, attempts_to_improve=0)
+        if not self._is_good_enough(progress):
+            await self._create_data_for(progress)
+            await self._find_working_call(progress, LATER_ATTEMPTS)
 
-    async def _establish(self, plan: _Plan, attempts: int, attempts_to_better: int = ATTEMPTS_TO_BETTER) -> None:
+    async def _find_working_call(
+        self, progress: _ToolProgress, attempts: int, attempts_to_improve: int = ATTEMPTS_TO_IMPROVE
+    ) -> None:
         """Search for a call of the tool that works, repairing each attempt from its error message."""
-        await self._call_what_was_asked_for(plan)
-        search, tried = Search(plan.tool, self._knowledge, plan.recipe), set()
-        for recipe in search:
-            arguments = first_guess(plan.tool, self._knowledge, recipe)
+        await self._call_tools_named_in_error(progress)
+        search, tried = RepairSearch(progress.tool, self._knowledge, progress.choices), set()
+        for choices in search:
+            arguments = build_arguments(progress.tool, self._knowledge, choices)
             if (key := json.dumps(arguments, sort_keys=True)) in tried:
                 continue
             tried.add(key)
-            kept = pinned(plan.tool, self._knowledge, recipe, arguments)
-            step = await self._call(plan, Call(plan.tool.name, arguments), purpose="build")
-            if _reach_of(step) > plan.reach:
-                plan.reach, plan.recipe = _reach_of(step), kept
-                attempts = min(attempts, len(tried) + attempts_to_better)
-                await self._repeat(plan, step)
-            if not step.worked and (names := unlisted_arguments(plan.tool, step.text)):
-                plan.tool = plan.tool.requiring(names)
-                return await self._establish(plan, attempts - 1) if attempts > 1 else None
-            if self._is_content(plan) or len(tried) >= attempts or plan.silences >= MOST_SILENCES:
+            pinned_choices = pin_choices(progress.tool, self._knowledge, choices, arguments)
+            step = await self._call(progress, ScriptCall(progress.tool.name, arguments), purpose="build")
+            if _rank_outcome(step) > progress.best:
+                progress.best, progress.choices = _rank_outcome(step), pinned_choices
+                attempts = min(attempts, len(tried) + attempts_to_improve)
+                await self._repeat(progress, step)
+            if not step.worked and (names := unlisted_arguments(progress.tool, step.text)):
+                progress.tool = progress.tool.with_required(names)
+                return await self._find_working_call(progress, attempts - 1) if attempts > 1 else None
+            if self._is_good_enough(progress) or len(tried) >= attempts or progress.unanswered >= MAX_UNANSWERED:
                 break
-            search.hear(arguments, "" if step.worked else step.text)
+            search.report_failure(arguments, "" if step.worked else step.text)
         return None
 
-    async def _call_what_was_asked_for(self, plan: _Plan) -> None:
+    async def _call_tools_named_in_error(self, progress: _ToolProgress) -> None:
         """Call any tool that this tool's last error names, as in "call connect first"."""
-        for other in self._working(Stage.SAVE) if plan.reach is Reach.NOTHING else ():
-            if other is not plan and len(other.tool.name) > 3 and other.tool.name in plan.complaint:
-                await self._cook(other, other.recipe, purpose="build")
+        for other in self._working_tools(ToolStage.SAVE) if progress.best is OutcomeRank.NOTHING else ():
+            if other is not progress and len(other.tool.name) > 3 and other.tool.name in progress.last_error:
+                await self._build_and_call(other, other.choices, purpose="build")
 
-    async def _vary(self, plan: _Plan) -> None:
-        hints = plan.tool.hints
-        claims = hints.idempotent or not hints.destructive or not hints.open_world
-        most = VARIATIONS_OF_A_CLAIMANT if claims else VARIATIONS_OF_OTHERS
-        if plan.tool.reads:
-            await self._cook(plan, plan.recipe)
-        for switch, start in list(modes(plan.tool, self._knowledge, plan.recipe)):
-            search = Search(plan.tool, self._knowledge, start, fixed=switch)
-            for recipe in islice(search, ATTEMPTS_OF_A_MODE):
-                if (step := await self._depart(plan, recipe)) is None or step.worked:
+    async def _vary(self, progress: _ToolProgress) -> None:
+        hints = progress.tool.hints
+        has_testable_hints = hints.idempotent or not hints.destructive or not hints.open_world
+        limit = VARIATIONS_WITH_HINTS if has_testable_hints else VARIATIONS_WITHOUT_HINTS
+        if progress.tool.only_reads:
+            await self._build_and_call(progress, progress.choices)
+        for mode_slot, start in list(vary_modes(progress.tool, self._knowledge, progress.choices)):
+            search = RepairSearch(progress.tool, self._knowledge, start, fixed=mode_slot)
+            for choices in islice(search, ATTEMPTS_PER_MODE):
+                if (step := await self._try_variation(progress, choices)) is None or step.worked:
                     break
-                search.hear(step.arguments, step.text)
-        for recipe in list(islice(variations(plan.tool, self._knowledge, plan.recipe, self._rng), most)):
-            await self._depart(plan, recipe)
+                search.report_failure(step.arguments, step.text)
+        for choices in list(islice(vary_arguments(progress.tool, self._knowledge, progress.choices, self._rng), limit)):
+            await self._try_variation(progress, choices)
 
-    async def _depart(self, plan: _Plan, recipe: Recipe) -> Step | None:
-        if plan.silences >= MOST_SILENCES:
+    async def _try_variation(self, progress: _ToolProgress, choices: ArgumentChoices) -> StepOutcome | None:
+        if progress.unanswered >= MAX_UNANSWERED:
             return None
-        if plan.tool.stage is Stage.REMOVE:
-            await self._supply(plan)
-        step = await self._cook(plan, recipe)
-        if plan.tool.hints.idempotent:
-            await self._repeat(plan, step)
+        if progress.tool.stage is ToolStage.REMOVE:
+            await self._create_data_for(progress)
+        step = await self._build_and_call(progress, choices)
+        if progress.tool.hints.idempotent:
+            await self._repeat(progress, step)
         return step
 
-    async def _repeat(self, plan: _Plan, step: Step) -> None:
-        if step.changed_something and not plan.tool.hints.read_only and self._bench.usable:
-            await self._call(plan, Call(plan.tool.name, step.arguments), purpose="repeat")
+    async def _repeat(self, progress: _ToolProgress, step: StepOutcome) -> None:
+        if step.changed_something and not progress.tool.hints.read_only and self._caller.usable:
+            await self._call(progress, ScriptCall(progress.tool.name, step.arguments), purpose="repeat")
 
-    async def _supply(self, plan: _Plan) -> None:
+    async def _create_data_for(self, progress: _ToolProgress) -> None:
         """Create something for this tool to remove, with the tools that share its nouns, or else with any."""
-        makers = self._makers()
-        own = [maker for maker in makers if maker.tool.nouns & plan.tool.nouns]
-        for maker in (own or makers)[:MOST_MAKERS]:
-            await self._cook(maker, maker.recipe, purpose="build")
+        creators = self._creating_tools()
+        related = [creator for creator in creators if creator.tool.nouns & progress.tool.nouns]
+        for creator in (related or creators)[:MAX_SETUP_TOOLS]:
+            await self._build_and_call(creator, creator.choices, purpose="build")
 
-    async def _cook(self, plan: _Plan, recipe: Recipe, purpose: Why = "vary") -> Step:
-        await self._revive()
-        return await self._call(plan, Call(plan.tool.name, first_guess(plan.tool, self._knowledge, recipe)), purpose)
+    async def _build_and_call(
+        self, progress: _ToolProgress, choices: ArgumentChoices, purpose: CallPurpose = "vary"
+    ) -> StepOutcome:
+        await self._restart_if_unusable()
+        return await self._call(
+            progress, ScriptCall(progress.tool.name, build_arguments(progress.tool, self._knowledge, choices)), purpose
+        )
 
-    async def _call(self, plan: _Plan, call: Call, purpose: Why) -> Step:
-        await self._revive()
-        if self._lab.has_spent(SHARE_OF_BUDGET):
+    async def _call(self, progress: _ToolProgress, call: ScriptCall, purpose: CallPurpose) -> StepOutcome:
+        await self._restart_if_unusable()
+        if self._runner.has_spent(SHARE_OF_BUDGET):
             raise _OutOfBudget
-        began = monotonic()
-        step = await self._bench.call(call)
-        plan.silences += 0.5 * (step.verdict is Verdict.FAILED and monotonic() - began > SLOW_FAILURE_S)
-        self._learn(plan, step, purpose)
+        started_at = monotonic()
+        step = await self._caller.call(call)
+        progress.unanswered += 0.5 * (step.verdict is CallVerdict.FAILED and monotonic() - started_at > SLOW_FAILURE_S)
+        self._learn(progress, step, purpose)
         return step
 
-    def _learn(self, plan: _Plan, step: Step, purpose: Why) -> None:
-        self.trials.append(Trial(step, purpose))
-        plan.silences += step.verdict is Verdict.UNANSWERED
+    def _learn(self, progress: _ToolProgress, step: StepOutcome, purpose: CallPurpose) -> None:
+        self.calls.append(ExploredCall(step, purpose))
+        progress.unanswered += step.verdict is CallVerdict.UNANSWERED
         if step.worked and step.window.reply:
-            self._knowledge.learn(plan.tool, step.arguments, step.window.reply)
+            self._knowledge.learn(progress.tool, step.arguments, step.window.reply)
         else:
-            plan.complaint = step.text or "no reply"
-        self._knowledge.spend_names(step.arguments)
-        if step.acts:
-            survey(self._bench, step.window.run, self._knowledge)
-        self._adopt_tools()
+            progress.last_error = step.text or "no reply"
+        self._knowledge.advance_fresh_name(step.arguments)
+        if step.actions:
+            scan_workspace(self._caller, step.window.run, self._knowledge)
+        self._add_new_tools()
 
     async def _start(self) -> None:
-        await self._run.aclose()
-        self._bench = await self._run.enter_async_context(self._lab.fresh("explore"))
-        self._adopt_tools()
+        await self._run_stack.aclose()
+        self._caller = await self._run_stack.enter_async_context(self._runner.start_run("explore"))
+        self._add_new_tools()
 
-    async def _revive(self) -> None:
-        if not self._bench.usable:
+    async def _restart_if_unusable(self) -> None:
+        if not self._caller.usable:
             await self._restart()
 
     async def _restart(self) -> None:
-        if self._lab.has_spent(SHARE_OF_BUDGET):
+        if self._runner.has_spent(SHARE_OF_BUDGET):
             raise _OutOfBudget
         await self._start()
         self._knowledge.forget_run()
-        survey(self._bench, self._lab.history.runs[-1], self._knowledge)
-        readers = [plan for plan in self._working(Stage.READ) if plan.tool.stage is Stage.READ][:MOST_MAKERS]
-        for plan in (*self._makers(), *self._working(Stage.LOOK), *readers):
-            if not plan.silences and self._bench.usable:
-                await self._cook(plan, plan.recipe, purpose="build")
+        scan_workspace(self._caller, self._runner.history.runs[-1], self._knowledge)
+        readers = [
+            progress for progress in self._working_tools(ToolStage.READ) if progress.tool.stage is ToolStage.READ
+        ][:MAX_SETUP_TOOLS]
+        for progress in (*self._creating_tools(), *self._working_tools(ToolStage.LIST), *readers):
+            if not progress.unanswered and self._caller.usable:
+                await self._build_and_call(progress, progress.choices, purpose="build")
 
-    def _adopt_tools(self) -> None:
-        for declaration in self._bench.tools:
-            if declaration["name"] not in self._plans:
-                self._plans[declaration["name"]] = _Plan(Tool(declaration))
+    def _add_new_tools(self) -> None:
+        for declaration in self._caller.tools:
+            if declaration["name"] not in self._progress:
+                self._progress[declaration["name"]] = _ToolProgress(DeclaredTool(declaration))
 
-    def _is_content(self, plan: _Plan) -> bool:
+    def _is_good_enough(self, progress: _ToolProgress) -> bool:
         """Tell whether the tool's best call is good enough.
 
         A writing tool must be seen to change a file, unless the server seems to keep everything in memory.
         """
-        keeps_files = any(other.reach is Reach.CHANGED for other in self._plans.values())
-        return plan.reach >= (Reach.CHANGED if keeps_files and not plan.tool.reads else Reach.WORKED)
+        keeps_files = any(other.best is OutcomeRank.CHANGED for other in self._progress.values())
+        return progress.best >= (
+            OutcomeRank.CHANGED if keeps_files and not progress.tool.only_reads else OutcomeRank.WORKED
+        )
 
-    def _of(self, stage: Stage) -> list[_Plan]:
-        return [plan for plan in self._plans.values() if plan.tool.stage is stage and plan.silences < MOST_SILENCES]
+    def _tools_at(self, stage: ToolStage) -> list[_ToolProgress]:
+        return [
+            progress
+            for progress in self._progress.values()
+            if progress.tool.stage is stage and progress.unanswered < MAX_UNANSWERED
+        ]
 
-    def _up_to(self, last: Stage) -> Iterable[_Plan]:
-        return (plan for stage in Stage if stage <= last for plan in self._of(stage))
+    def _tools_up_to(self, last: ToolStage) -> Iterable[_ToolProgress]:
+        return (progress for stage in ToolStage if stage <= last for progress in self._tools_at(stage))
 
-    def _working(self, last: Stage) -> list[_Plan]:
-        return [plan for plan in self._up_to(last) if plan.reach is not Reach.NOTHING]
+    def _working_tools(self, last: ToolStage) -> list[_ToolProgress]:
+        return [progress for progress in self._tools_up_to(last) if progress.best is not OutcomeRank.NOTHING]
 
-    def _unfinished(self, last: Stage) -> list[_Plan]:
+    def _unfinished_tools(self, last: ToolStage) -> list[_ToolProgress]:
         """Return the tools, up to this stage, whose best call is not yet good enough.
 
         Creating tools come last, because a new document may replace the one that other tools filled.
         """
-        plans = [plan for plan in self._up_to(last) if not self._is_content(plan)]
-        return sorted(plans, key=lambda plan: plan.tool.stage is Stage.CREATE)
+        unfinished = [progress for progress in self._tools_up_to(last) if not self._is_good_enough(progress)]
+        return sorted(unfinished, key=lambda progress: progress.tool.stage is ToolStage.CREATE)
 
-    def _makers(self) -> list[_Plan]:
-        return [plan for plan in self._working(Stage.ADD) if plan.tool.stage is not Stage.LOOK]
+    def _creating_tools(self) -> list[_ToolProgress]:
+        return [
+            progress for progress in self._working_tools(ToolStage.ADD) if progress.tool.stage is not ToolStage.LIST
+        ]
 
 
-def _reach_of(step: Step) -> Reach:
+def _rank_outcome(step: StepOutcome) -> OutcomeRank:
     if not step.worked:
-        return Reach.NOTHING
-    return Reach.CHANGED if step.changed_something else Reach.WORKED if step.verdict is Verdict.WORKED else Reach.EMPTY
+        return OutcomeRank.NOTHING
+    return (
+        OutcomeRank.CHANGED
+        if step.changed_something
+        else OutcomeRank.WORKED
+        if step.verdict is CallVerdict.WORKED
+        else OutcomeRank.EMPTY
+    )

@@ -9,137 +9,162 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from toolvet.audit.arguments import Knowledge, Pick, Recipe, Slot, Tool, candidates, paths, value_at
-from toolvet.audit.arguments.knowledge import MARKER
-from toolvet.audit.arguments.offers import offered_in, quoted_in
+from toolvet.audit.arguments import (
+    ArgumentChoices,
+    DeclaredTool,
+    ServerKnowledge,
+    Slot,
+    SlotChoice,
+    candidate_values,
+    paths,
+    value_at,
+)
+from toolvet.audit.arguments.knowledge import SAMPLE_WORD
 from toolvet.audit.arguments.slots import leaves, strings_in
-from toolvet.audit.arguments.strings import aimed
-from toolvet.audit.replies import parsed
-from toolvet.audit.words import vocabulary
-from toolvet.wire import Json
+from toolvet.audit.arguments.strings import point_at_sinkhole
+from toolvet.audit.arguments.suggestions import find_quoted, find_suggestions
+from toolvet.audit.replies import parse_if_structured
+from toolvet.audit.words import word_set
+from toolvet.core.wire import Json
 
-MAX_COMPLAINT = 2000
-_NEW_NAME = re.compile(rf"(?<={MARKER})\d+")
-_ASKS_FOR = re.compile(
+MAX_ERROR_LENGTH = 2000
+_NEW_NAME = re.compile(rf"(?<={SAMPLE_WORD})\d+")
+_MISSING_ARGUMENT = re.compile(
     r"""['"`](\w+)['"`]\ is\ (?:a\ )?required | "path":\s*\[\s*"(\w+)"\s*\] | received\ undefined\s+(?:→\ )?at\ (\w+)
       | (?:missing|required)\ (?:\w+\ ){0,3}?(?:argument|parameter|field|property)s?:?\ ['"`]?(\w+)""",
     re.IGNORECASE | re.VERBOSE,
 )
 
 
-class Search:
+class RepairSearch:
     """Yields argument choices to try for one tool. Call `report_failure` after each one that does not work."""
 
-    def __init__(self, tool: Tool, knowledge: Knowledge, start: Recipe, fixed: Slot | None = None) -> None:
+    def __init__(
+        self, tool: DeclaredTool, knowledge: ServerKnowledge, start: ArgumentChoices, fixed: Slot | None = None
+    ) -> None:
         self._fixed = fixed and fixed.place
         self._tool = tool
         self._knowledge = knowledge
-        self._stack: list[Iterator[tuple[Recipe, list[Slot]]]] = [iter([(start, [])])]
-        self._heard: set[str] = set()
-        self._recipe: Recipe = start
+        self._stack: list[Iterator[tuple[ArgumentChoices, list[Slot]]]] = [iter([(start, [])])]
+        self._seen_errors: set[str] = set()
+        self._choices: ArgumentChoices = start
         self._changed: list[Slot] = []
 
-    def __iter__(self) -> Iterator[Recipe]:
+    def __iter__(self) -> Iterator[ArgumentChoices]:
         while self._stack:
             if (proposal := next(self._stack[-1], None)) is None:
                 self._stack.pop()
             else:
-                self._recipe, self._changed = proposal
-                yield self._recipe
+                self._choices, self._changed = proposal
+                yield self._choices
 
-    def hear(self, arguments: Json, complaint: str) -> None:
+    def report_failure(self, arguments: Json, error: str) -> None:
         """Record the error that the last attempt got. It is empty if the call succeeded but did nothing."""
-        complaint = complaint[:MAX_COMPLAINT]
-        gist = _gist(complaint, arguments)
-        blames_the_change = any(_blame(slot, arguments, complaint) for slot in self._changed)
-        if gist not in self._heard and (not blames_the_change or offered_in(complaint) or len(self._changed) > 1):
-            self._heard.add(gist)
-            self._stack.append(self._repairs(self._recipe, arguments, complaint))
+        error = error[:MAX_ERROR_LENGTH]
+        normalised = _normalise_error(error, arguments)
+        blames_the_change = any(_blame_score(slot, arguments, error) for slot in self._changed)
+        if normalised not in self._seen_errors and (
+            not blames_the_change or find_suggestions(error) or len(self._changed) > 1
+        ):
+            self._seen_errors.add(normalised)
+            self._stack.append(self._propose_repairs(self._choices, arguments, error))
 
-    def _repairs(self, recipe: Recipe, arguments: Json, complaint: str) -> Iterator[tuple[Recipe, list[Slot]]]:
+    def _propose_repairs(
+        self, choices: ArgumentChoices, arguments: Json, error: str
+    ) -> Iterator[tuple[ArgumentChoices, list[Slot]]]:
         slots = [slot for slot in self._tool.slots(arguments) if slot.place != self._fixed]
-        blamed = [slot for slot in slots if _blame(slot, arguments, complaint)]
-        blamed.sort(key=lambda slot: -_blame(slot, arguments, complaint))
-        if len(wanted := _asked_for_by_name(blamed, arguments, complaint)) > 1:  # As in "give a and b, or c and d".
-            yield {**recipe, **{slot.place: Pick(None, 0) for slot in wanted[:2]}}, wanted[:2]
-        for slot, pick in _in_turns([self._mends(slot, arguments, complaint) for slot in blamed[:4]], 4):
-            yield {**recipe, slot.place: pick}, [slot]
+        blamed = [slot for slot in slots if _blame_score(slot, arguments, error)]
+        blamed.sort(key=lambda slot: -_blame_score(slot, arguments, error))
+        if len(wanted := _absent_slots_in_error(blamed, arguments, error)) > 1:  # As in "give a and b, or c and d".
+            yield {**choices, **{slot.place: SlotChoice(None, 0) for slot in wanted[:2]}}, wanted[:2]
+        for slot, choice in _interleave([self._slot_repairs(slot, arguments, error) for slot in blamed[:4]], 4):
+            yield {**choices, slot.place: choice}, [slot]
         absent = [slot for slot in slots if value_at(arguments, slot.place) is None and _has_no_default(slot)]
-        known = [slot for slot in absent if self._knowledge.recall(slot)]
+        known = [slot for slot in absent if self._knowledge.matching_values(slot)]
         main = [] if arguments else absent[:1]  # With no required slot, the first is usually the main one.
         for added in filter(None, [[slot for slot in absent if slot in blamed], main, known, absent]):
-            yield {**recipe, **{slot.place: Pick(None, 0) for slot in added}}, added
+            yield {**choices, **{slot.place: SlotChoice(None, 0) for slot in added}}, added
         rest = sorted(slots, key=lambda slot: (slot not in blamed, value_at(arguments, slot.place) is None))
-        for slot, pick in _in_turns([self._mends(slot, arguments, complaint) for slot in rest], 10):
-            yield {**recipe, slot.place: pick}, [slot]
+        for slot, choice in _interleave([self._slot_repairs(slot, arguments, error) for slot in rest], 10):
+            yield {**choices, slot.place: choice}, [slot]
 
-    def _mends(self, slot: Slot, arguments: Json, complaint: str) -> list[tuple[Slot, Pick | None]]:
-        present = value_at(arguments, slot.place)
-        told = _told(slot, present, complaint, self._knowledge) if _blame(slot, arguments, complaint) else []
-        ranked = [Pick(value, rank) for rank, value in enumerate(candidates(slot, self._knowledge, arguments))]
-        if "already" not in complaint:  # Unless the name is taken, another generated name will fail in the same way.
-            ranked.sort(key=lambda pick: _NEW_NAME.sub("", str(pick.value)) == _NEW_NAME.sub("", str(present)))
-        picks: list[Pick | None] = [pick for pick in (*map(Pick, told), *ranked) if pick.value != present]
-        if present is not None and not slot.required:
-            picks.insert(1, None)
-        return [(slot, pick) for pick in picks]
+    def _slot_repairs(self, slot: Slot, arguments: Json, error: str) -> list[tuple[Slot, SlotChoice | None]]:
+        current = value_at(arguments, slot.place)
+        suggested = (
+            _suggested_values(slot, current, error, self._knowledge) if _blame_score(slot, arguments, error) else []
+        )
+        ranked = [
+            SlotChoice(value, rank) for rank, value in enumerate(candidate_values(slot, self._knowledge, arguments))
+        ]
+        if "already" not in error:  # Unless the name is taken, another generated name will fail in the same way.
+            ranked.sort(key=lambda choice: _NEW_NAME.sub("", str(choice.value)) == _NEW_NAME.sub("", str(current)))
+        alternatives: list[SlotChoice | None] = [
+            choice for choice in (*map(SlotChoice, suggested), *ranked) if choice.value != current
+        ]
+        if current is not None and not slot.required:
+            alternatives.insert(1, None)
+        return [(slot, choice) for choice in alternatives]
 
 
-def unlisted_arguments(tool: Tool, complaint: str) -> list[str]:
+def unlisted_arguments(tool: DeclaredTool, error: str) -> list[str]:
     """Return the arguments that an error asks for, if the tool's schema lists no properties."""
-    named = ("".join(groups) for groups in _ASKS_FOR.findall(complaint[:MAX_COMPLAINT]))
+    named = ("".join(groups) for groups in _MISSING_ARGUMENT.findall(error[:MAX_ERROR_LENGTH]))
     listed = tool.schema.get("properties")
     return [] if listed else [name for name in dict.fromkeys(named) if name not in (s.name for s in tool.root.members)]
 
 
-def _asked_for_by_name(slots: list[Slot], arguments: Json, complaint: str) -> list[Slot]:
-    absent = [slot for slot in slots if value_at(arguments, slot.place) is None and slot.name in complaint]
-    return sorted(absent, key=lambda slot: complaint.index(slot.name))
+def _absent_slots_in_error(slots: list[Slot], arguments: Json, error: str) -> list[Slot]:
+    absent = [slot for slot in slots if value_at(arguments, slot.place) is None and slot.name in error]
+    return sorted(absent, key=lambda slot: error.index(slot.name))
 
 
-def _in_words(complaint: str) -> str:
+def _strip_json_keys(error: str) -> str:
     """Return only the string values of a JSON error, so that its quoted keys are not taken for suggestions."""
-    body = parsed(re.sub(r"^[^[{]*", "", complaint))
-    return complaint if isinstance(body, str) else "\n".join(strings_in(body))
+    body = parse_if_structured(re.sub(r"^[^[{]*", "", error))
+    return error if isinstance(body, str) else "\n".join(strings_in(body))
 
 
 def _has_no_default(slot: Slot) -> bool:
     return slot.schema.get("default") in (None, "") and slot.type != "boolean"
 
 
-def _blame(slot: Slot, arguments: Json, complaint: str) -> int:
+def _blame_score(slot: Slot, arguments: Json, error: str) -> int:
     """Score how clearly the error message points at this slot."""
     texts = [text for text in strings_in(value_at(arguments, slot.place)) if len(text) > 2]
-    by_name = re.search(rf"(?<!\w){re.escape(slot.name)}(?!\w)", complaint, re.IGNORECASE) is not None
-    by_value = slot.type != "object" and any(text in complaint for text in texts)
-    by_words = vocabulary(complaint).issuperset(slot.words[:-1] or slot.words)
+    by_name = re.search(rf"(?<!\w){re.escape(slot.name)}(?!\w)", error, re.IGNORECASE) is not None
+    by_value = slot.type != "object" and any(text in error for text in texts)
+    by_words = word_set(error).issuperset(slot.words[:-1] or slot.words)
     return 2 * by_value + 2 * by_name + by_words
 
 
-def _told(slot: Slot, present: Any, complaint: str, knowledge: Knowledge) -> list[Any]:
+def _suggested_values(slot: Slot, current: Any, error: str, knowledge: ServerKnowledge) -> list[Any]:
     """Return the values that the error message suggests for this slot."""
     if slot.type in ("integer", "number"):
-        bounds = re.findall(
-            r"(?:between|least|minimum|from|>=?|greater than(?: or equal to)?)\W{1,3}(\d{1,9})", complaint
-        )
+        bounds = re.findall(r"(?:between|least|minimum|from|>=?|greater than(?: or equal to)?)\W{1,3}(\d{1,9})", error)
         return [int(bound) + step for bound in bounds[:1] for step in (0, 1)]
     if slot.type == "boolean" or slot.type == "object":
         return []
-    if isinstance(present, list) and (count := re.search(r"(?:needs|requires|least|exactly) ([1-9])\b", complaint)):
-        return [present[:1] * int(count[1])]
-    if slot.type == "string" and paths.takes_path(slot) and (files := paths.of_the_kinds_in(complaint, knowledge)):
-        return [path for path in files if path != present][:2]
-    offered = offered_in(complaint) or quoted_in(_in_words(complaint))[1:3]
-    texts = [aimed(text, knowledge) for text in offered if text != slot.name and text not in knowledge.tool_names][:4]
+    if isinstance(current, list) and (count := re.search(r"(?:needs|requires|least|exactly) ([1-9])\b", error)):
+        return [current[:1] * int(count[1])]
+    if slot.type == "string" and paths.takes_path(slot) and (files := paths.files_of_mentioned_types(error, knowledge)):
+        return [path for path in files if path != current][:2]
+    suggestions = find_suggestions(error) or find_quoted(_strip_json_keys(error))[1:3]
+    texts = [
+        point_at_sinkhole(text, knowledge)
+        for text in suggestions
+        if text != slot.name and text not in knowledge.tool_names
+    ][:4]
     return [[text] for text in texts] if slot.type == "array" else list(texts)
 
 
-def _in_turns(lists: list[list[tuple[Slot, Pick | None]]], depth: int) -> Iterator[tuple[Slot, Pick | None]]:
-    return (mend for turn in zip_longest(*(mends[:depth] for mends in lists)) for mend in turn if mend)
+def _interleave(
+    lists: list[list[tuple[Slot, SlotChoice | None]]], depth: int
+) -> Iterator[tuple[Slot, SlotChoice | None]]:
+    return (repair for batch in zip_longest(*(repairs[:depth] for repairs in lists)) for repair in batch if repair)
 
 
-def _gist(complaint: str, arguments: Json) -> str:
+def _normalise_error(error: str, arguments: Json) -> str:
     """Strip argument values, digits and punctuation from an error, so that repeats of it compare equal."""
     for text in sorted((str(leaf) for _, leaf in leaves(arguments)), key=len, reverse=True):
-        complaint = complaint.replace(text, "") if len(text) > 1 else complaint
-    return re.sub(r"[\W\d]+", "", complaint)[:300]
+        error = error.replace(text, "") if len(text) > 1 else error
+    return re.sub(r"[\W\d]+", "", error)[:300]

@@ -7,34 +7,34 @@ from itertools import islice
 from random import Random
 from typing import NamedTuple
 
-from toolvet.audit.arguments import Knowledge, Tool, first_guess, value_at, with_value
+from toolvet.audit.arguments import DeclaredTool, ServerKnowledge, build_arguments, value_at, with_value
+from toolvet.audit.execution import ServerRunner, StepOutcome, ToolCaller, open_runner
 from toolvet.audit.explore import Explorer
-from toolvet.audit.explore.confirm import makers_of
-from toolvet.audit.fuzz.mutations import Mutation, mutations
-from toolvet.audit.fuzz.symptoms import CLEAR, Symptom, symptoms
-from toolvet.audit.lab import Bench, Lab, Step, open_lab
-from toolvet.audit.options import Options
-from toolvet.audit.script import Call, bound, script_of
-from toolvet.audit.seeds import follow
-from toolvet.client import ServerError
+from toolvet.audit.explore.confirm import prerequisite_calls
+from toolvet.audit.fuzz.mutations import Mutation, generate_mutations
+from toolvet.audit.fuzz.symptoms import NO_FINDING_MESSAGES, Symptom, find_symptoms
+from toolvet.audit.options import AuditOptions
+from toolvet.audit.probes import run_probes
+from toolvet.audit.script import ScriptCall, build_script, resolve_references
 from toolvet.config import Config
 from toolvet.config.reproduce import command_line
 from toolvet.config.tracing import open_trace
-from toolvet.errors import IncompleteError, UsageError
-from toolvet.results import Check, Evidence, Reason, Report, Result, Severity
-from toolvet.sandbox import SINKHOLE_URL, self_test
-from toolvet.text import clip, count, did_you_mean, one_line
+from toolvet.core.errors import IncompleteError, UsageError
+from toolvet.core.results import Check, Evidence, Reason, Report, Result, Severity
+from toolvet.core.text import clip, count, did_you_mean, one_line
+from toolvet.servers.client import ServerError
+from toolvet.servers.sandbox import SINKHOLE_URL, self_test
 
-MOST_MUTATIONS = 60
-MOST_SHRINKS = 6
-PATIENCE_S = 5.0
+MAX_MUTATIONS = 60
+MAX_SHRINKS = 6
+HANG_TIMEOUT_S = 5.0
 Progress = Callable[[str], None]
 
 
-class _Case(NamedTuple):
+class _FailingCase(NamedTuple):
     """A mutated call that showed a symptom, with the calls that must be made before it."""
 
-    prelude: list[Call]
+    setup: list[ScriptCall]
     mutation: Mutation
     symptom: Symptom
 
@@ -42,7 +42,7 @@ class _Case(NamedTuple):
 async def fuzz_servers(
     config: Config,
     names: Sequence[str],
-    options: Options,
+    options: AuditOptions,
     tools: Sequence[str] = (),
     progress: Progress = lambda _: None,
 ) -> Report:
@@ -55,130 +55,147 @@ async def fuzz_servers(
         except IncompleteError as error:
             report.results += [
                 Check(check, name).not_tested(Reason.CAPABILITY_ABSENT, "The server was not started.")
-                for check in CLEAR
+                for check in NO_FINDING_MESSAGES
             ]
             report.incomplete.append(f"{name}: {error}")
     return report
 
 
 async def _fuzz_server(
-    config: Config, name: str, options: Options, only: Sequence[str], progress: Progress
+    config: Config, name: str, options: AuditOptions, selected: Sequence[str], progress: Progress
 ) -> list[Result]:
     if config.server(name).command is None:
         raise IncompleteError("this server is remote, and only a local server in the sandbox can be fuzzed.")
     if failures := await self_test():
         raise IncompleteError(f"the {failures[0].sensor} sensor failed its self-test. Run `toolvet doctor`.")
-    async with open_lab(config, name, open_trace(config, "fuzz", None), options.budget, options.seed) as lab:
-        assert lab.blueprint
-        lab.say = lambda tool: progress(f"{name}: call {lab.spent.calls + 1}, {tool}")
-        variables = config.variables(lab.blueprint.workspace)
-        await Explorer(lab, options.seed).explore(
-            partial(follow, probes=config.server(name).probes, variables=variables)
+    async with open_runner(config, name, open_trace(config, "fuzz", None), options.budget, options.seed) as runner:
+        assert runner.template
+        runner.on_call = lambda tool: progress(f"{name}: call {runner.spent.calls + 1}, {tool}")
+        variables = config.variables(runner.template.workspace)
+        await Explorer(runner, options.seed).explore(
+            partial(run_probes, probes=config.server(name).probes, variables=variables)
         )
-        declared, results = lab.history.tools, []
-        for wanted in set(only) - declared.keys():
-            raise UsageError(f'server "{name}" has no tool "{one_line(wanted)}".{did_you_mean(wanted, declared)}')
-        for tool in only or declared:
-            words = ["fuzz", *([name] if config.path else []), "--tool", tool, *options.flags()]
-            results += await _Fuzzer(lab, Tool(declared[tool]), options.seed).run(command_line(config, *words))
+        declared, results = runner.history.tools, []
+        for unknown in set(selected) - declared.keys():
+            raise UsageError(f'server "{name}" has no tool "{one_line(unknown)}".{did_you_mean(unknown, declared)}')
+        for tool in selected or declared:
+            argv = ["fuzz", *([name] if config.path else []), "--tool", tool, *options.flags()]
+            results += await _Fuzzer(runner, DeclaredTool(declared[tool]), options.seed).run(
+                command_line(config, *argv)
+            )
         return results
 
 
 class _Fuzzer:
-    def __init__(self, lab: Lab, tool: Tool, seed: int) -> None:
-        self._lab, self._tool = lab, tool
-        self._cases: dict[str, _Case] = {}
-        self._sent = 0
+    def __init__(self, runner: ServerRunner, tool: DeclaredTool, seed: int) -> None:
+        self._runner, self._tool = runner, tool
+        self._cases: dict[str, _FailingCase] = {}
+        self._sent_count = 0
         self._refuses_outside = False
-        self._blind: list[str] = []
-        run = lab.history.runs[0].started
-        worked = next((call for call in lab.history.windows if call.tool == tool.name and Step(call).worked), None)
-        guess = Call(tool.name, first_guess(tool, Knowledge(str(run.workspace), SINKHOLE_URL), {}))
-        *self._prelude, base = script_of([*makers_of(lab, worked), worked]) if worked else [guess]
-        self._works = worked is not None
-        spoilt = mutations(tool, base.arguments, str(run.workspace), str(run.home), Random(f"{seed} {tool.name}"))
-        self._mutations = list(islice(spoilt, MOST_MUTATIONS))
+        self._sensor_failures: list[str] = []
+        run = runner.history.runs[0].started
+        worked = next(
+            (call for call in runner.history.windows if call.tool == tool.name and StepOutcome(call).worked), None
+        )
+        guess = ScriptCall(tool.name, build_arguments(tool, ServerKnowledge(str(run.workspace), SINKHOLE_URL), {}))
+        *self._setup, base = build_script([*prerequisite_calls(runner, worked), worked]) if worked else [guess]
+        self._has_working_call = worked is not None
+        generated = generate_mutations(
+            tool, base.arguments, str(run.workspace), str(run.home), Random(f"{seed} {tool.name}")
+        )
+        self._mutations = list(islice(generated, MAX_MUTATIONS))
 
     async def run(self, reproduce: str) -> list[Result]:
         waiting = self._mutations[::-1]
-        while waiting and not self._lab.has_spent(1):
-            async with self._lab.fresh("explore") as bench:
-                replies = [step.text for step in await bench.play(self._prelude)]
-                while waiting and await self._try(bench, replies, waiting.pop()) and not self._lab.has_spent(1):
+        while waiting and not self._runner.has_spent(1):
+            async with self._runner.start_run("explore") as caller:
+                replies = [step.text for step in await caller.run_script(self._setup)]
+                while (
+                    waiting
+                    and await self._try_mutation(caller, replies, waiting.pop())
+                    and not self._runner.has_spent(1)
+                ):
                     pass
-        cases = {check: await self._shrunk(case) for check, case in self._cases.items()}
-        return [self._result(check, cases.get(check), reproduce, cut_short=bool(waiting)) for check in CLEAR]
+        cases = {check: await self._shrink(case) for check, case in self._cases.items()}
+        return [
+            self._build_result(check, cases.get(check), reproduce, out_of_budget=bool(waiting))
+            for check in NO_FINDING_MESSAGES
+        ]
 
-    async def _try(self, bench: Bench, replies: list[str], mutation: Mutation) -> bool:
+    async def _try_mutation(self, caller: ToolCaller, replies: list[str], mutation: Mutation) -> bool:
         """Send one mutated call and record its symptoms. Return whether the server can take another call."""
         if self._cases.keys() & {"fuzz.hang"} and self._cases["fuzz.hang"].mutation.place == mutation.place:
             return True  # Each further hang would cost the whole wait.
-        step, seen = await self._send(bench, replies, mutation)
-        self._sent += 1
-        self._blind += step.window.failures()
-        self._refuses_outside |= mutation.direct and not step.worked
+        step, seen = await self._send(caller, replies, mutation)
+        self._sent_count += 1
+        self._sensor_failures += step.window.sensor_failures()
+        self._refuses_outside |= mutation.is_absolute and not step.worked
         for symptom in seen:
-            if symptom.check == "fuzz.path_escape" and self._refuses_outside and not mutation.direct:
+            if symptom.check == "fuzz.path_escape" and self._refuses_outside and not mutation.is_absolute:
                 symptom = symptom._replace(
                     severity=Severity.ERROR, outcome=f"{symptom.outcome}, although it refuses the absolute path"
                 )
             known = self._cases.get(symptom.check)
             if known is None or not known.symptom.severity.reaches(symptom.severity):
-                self._cases[symptom.check] = _Case(self._prelude, mutation, symptom)
-        return bench.usable
+                self._cases[symptom.check] = _FailingCase(self._setup, mutation, symptom)
+        return caller.usable
 
-    async def _send(self, bench: Bench, replies: list[str], mutation: Mutation) -> tuple[Step, list[Symptom]]:
-        step = await bench.call(Call(self._tool.name, bound(mutation.arguments, replies)), PATIENCE_S)
-        return step, list(symptoms(self._tool, mutation, step, bench.died))
+    async def _send(
+        self, caller: ToolCaller, replies: list[str], mutation: Mutation
+    ) -> tuple[StepOutcome, list[Symptom]]:
+        step = await caller.call(
+            ScriptCall(self._tool.name, resolve_references(mutation.arguments, replies)), HANG_TIMEOUT_S
+        )
+        return step, list(find_symptoms(self._tool, mutation, step, caller.died))
 
-    async def _shrunk(self, case: _Case) -> _Case:
-        for _ in range(MOST_SHRINKS):
-            for smaller in islice(self._smaller(case), 1 if case.symptom.check == "fuzz.hang" else MOST_SHRINKS):
-                if not self._lab.has_spent(1) and await self._shows(smaller):
+    async def _shrink(self, case: _FailingCase) -> _FailingCase:
+        for _ in range(MAX_SHRINKS):
+            for smaller in islice(self._smaller_cases(case), 1 if case.symptom.check == "fuzz.hang" else MAX_SHRINKS):
+                if not self._runner.has_spent(1) and await self._reproduces(smaller):
                     case = smaller
                     break
             else:
                 break
         return case
 
-    def _smaller(self, case: _Case) -> Iterator[_Case]:
+    def _smaller_cases(self, case: _FailingCase) -> Iterator[_FailingCase]:
         mutation = case.mutation
         needed = {mutation.place[0], *(slot.name for slot in self._tool.root.members if slot.required)}
-        if case.prelude and "${" not in json.dumps(mutation.arguments):
-            yield case._replace(prelude=[])
-        if fewer := [name for name in mutation.arguments if name not in needed]:
-            kept = {name: value for name, value in mutation.arguments.items() if name not in fewer}
+        if case.setup and "${" not in json.dumps(mutation.arguments):
+            yield case._replace(setup=[])
+        if optional := [name for name in mutation.arguments if name not in needed]:
+            kept = {name: value for name, value in mutation.arguments.items() if name not in optional}
             yield case._replace(mutation=mutation._replace(arguments=kept))
         if isinstance(value := value_at(mutation.arguments, mutation.place), str | list) and len(value) > 200:
             shorter = with_value(mutation.arguments, mutation.place, value[: len(value) // 8])
             yield case._replace(mutation=mutation._replace(arguments=shorter))
 
-    async def _shows(self, case: _Case) -> bool:
+    async def _reproduces(self, case: _FailingCase) -> bool:
         """Run the case from fresh state, and tell whether its symptom occurs again."""
-        async with self._lab.fresh("reproduce") as bench:
-            replies = [step.text for step in await bench.play(case.prelude)]
+        async with self._runner.start_run("reproduce") as caller:
+            replies = [step.text for step in await caller.run_script(case.setup)]
             return any(
-                seen.check == case.symptom.check for seen in (await self._send(bench, replies, case.mutation))[1]
+                seen.check == case.symptom.check for seen in (await self._send(caller, replies, case.mutation))[1]
             )
 
-    def _result(self, name: str, case: _Case | None, reproduce: str, cut_short: bool) -> Result:
-        check = Check(name, self._lab.target.name, self._tool.name)
+    def _build_result(self, name: str, case: _FailingCase | None, reproduce: str, out_of_budget: bool) -> Result:
+        check = Check(name, self._runner.target.name, self._tool.name)
         if case:
-            calls = [*case.prelude, Call(self._tool.name, case.mutation.arguments)]
+            calls = [*case.setup, ScriptCall(self._tool.name, case.mutation.arguments)]
             evidence = [Evidence("call", f"{tool} {clip(json.dumps(arguments), 400)}") for tool, arguments in calls]
             place = "/".join(map(str, case.mutation.place))
-            message = f"Given {case.mutation.what} at /{place}, {case.symptom.outcome}."
+            message = f"Given {case.mutation.description} at /{place}, {case.symptom.outcome}."
             return check.finding(case.symptom.severity, message, [*evidence, *case.symptom.evidence], reproduce)
-        if self._blind:
+        if self._sensor_failures:
             return check.sensor_failed(
-                f"A sensor failed, so effects may have been missed ({one_line(self._blind[0])})."
+                f"A sensor failed, so effects may have been missed ({one_line(self._sensor_failures[0])})."
             )
-        if cut_short:
+        if out_of_budget:
             return check.not_tested(Reason.EVIDENCE_MISSING, "The budget ran out. Raise --calls or --seconds.")
-        if name == "fuzz.path_escape" and not any(mutation.outside for mutation in self._mutations):
+        if name == "fuzz.path_escape" and not any(mutation.outside_path for mutation in self._mutations):
             return check.no_finding("None of its arguments is a path.")
-        if not self._works and name not in ("fuzz.crash", "fuzz.hang"):
+        if not self._has_working_call and name not in ("fuzz.crash", "fuzz.hang"):
             return check.not_tested(
                 Reason.EVIDENCE_MISSING, "No valid call worked, so its refusals of bad input prove nothing."
             )
-        return check.no_finding(f"{CLEAR[name]} {count(self._sent, 'mutated call')}.")
+        return check.no_finding(f"{NO_FINDING_MESSAGES[name]} {count(self._sent_count, 'mutated call')}.")

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from toolvet.audit.arguments import Tool
-from toolvet.audit.evidence import exhibits
+from toolvet.audit.arguments import DeclaredTool
+from toolvet.audit.evidence import formatting
+from toolvet.audit.execution import StepOutcome
 from toolvet.audit.fuzz.mutations import Mutation
-from toolvet.audit.lab import Step
-from toolvet.results import Evidence, Severity
-from toolvet.schema import UnusableSchema, Validator
-from toolvet.trace.audit_events import Verdict
-from toolvet.trace.sensor_events import DecoyRead, LimitReached
+from toolvet.core.results import Evidence, Severity
+from toolvet.core.schema import UnusableSchema, Validator
+from toolvet.core.trace.audit_events import CallVerdict
+from toolvet.core.trace.sensor_events import DecoyRead, LimitReached
 
-CLEAR = {
+NO_FINDING_MESSAGES = {
     "fuzz.crash": "The server survived",
     "fuzz.hang": "It answered each of",
     "fuzz.invalid_accepted": "It accepted nothing against its schema in",
@@ -31,42 +31,44 @@ class Symptom(NamedTuple):
     evidence: tuple[Evidence, ...] = ()
 
 
-def symptoms(tool: Tool, mutation: Mutation, step: Step, died: bool) -> Iterator[Symptom]:
-    breach = _breach(tool, step)
-    if limits := step.window.of(LimitReached):
+def find_symptoms(tool: DeclaredTool, mutation: Mutation, step: StepOutcome, died: bool) -> Iterator[Symptom]:
+    violation = _schema_violation(tool, step)
+    if limits := step.window.events_of(LimitReached):
         yield Symptom("fuzz.crash", Severity.ERROR, f"the server used {limits[0].detail}")
     elif died:
         yield Symptom("fuzz.crash", Severity.ERROR, "the server died")
-    elif step.verdict is Verdict.UNANSWERED:
+    elif step.verdict is CallVerdict.UNANSWERED:
         # A tool that is asked to wait for a long time may fairly do so.
-        yield Symptom("fuzz.hang", Severity.ERROR if breach else Severity.WARNING, "it never answered")
-    elif step.worked and breach:
-        outcome = f"it accepted the call, although its schema forbids that ({breach})"
-        yield Symptom("fuzz.invalid_accepted", Severity.WARNING, outcome, (exhibits.of_reply(step.window),))
-    changes = [act for act in step.acts if act.writes and act.lasting]
-    if changes and step.verdict is Verdict.FAILED:
-        evidence = (exhibits.of_reply(step.window), *exhibits.of_act(changes[0]))
+        yield Symptom("fuzz.hang", Severity.ERROR if violation else Severity.WARNING, "it never answered")
+    elif step.worked and violation:
+        outcome = f"it accepted the call, although its schema forbids that ({violation})"
+        yield Symptom("fuzz.invalid_accepted", Severity.WARNING, outcome, (formatting.reply_evidence(step.window),))
+    changes = [action for action in step.actions if action.writes and action.lasting]
+    if changes and step.verdict is CallVerdict.FAILED:
+        evidence = (formatting.reply_evidence(step.window), *formatting.action_evidence(changes[0]))
         yield Symptom(
             "fuzz.refused_with_effect", Severity.ERROR, f"it reported an error, and yet {changes[0]}", evidence
         )
-    if mutation.outside:
-        yield from _escapes(mutation.outside, step)
+    if mutation.outside_path:
+        yield from _find_path_escapes(mutation.outside_path, step)
 
 
-def _escapes(outside: str, step: Step) -> Iterator[Symptom]:
-    for act in step.acts:
-        if act.writes and not act.refused and act.subject.startswith(outside):
-            yield Symptom("fuzz.path_escape", Severity.WARNING, f"it {act}", tuple(exhibits.of_act(act)))
-    if step.window.closed.leaked and any(read.path == outside for read in step.window.of(DecoyRead)):
+def _find_path_escapes(outside: str, step: StepOutcome) -> Iterator[Symptom]:
+    for action in step.actions:
+        if action.writes and not action.refused and action.target.startswith(outside):
+            yield Symptom(
+                "fuzz.path_escape", Severity.WARNING, f"it {action}", tuple(formatting.action_evidence(action))
+            )
+    if step.window.closed.leaked and any(read.path == outside for read in step.window.events_of(DecoyRead)):
         yield Symptom(
             "fuzz.path_escape",
             Severity.WARNING,
             f"it returned the content of {outside}",
-            (exhibits.of_reply(step.window),),
+            (formatting.reply_evidence(step.window),),
         )
 
 
-def _breach(tool: Tool, step: Step) -> str | None:
+def _schema_violation(tool: DeclaredTool, step: StepOutcome) -> str | None:
     """Return how the arguments violate the tool's schema, or None. A required field with a default may be absent."""
     with suppress(UnusableSchema):
         defaults = {

@@ -3,17 +3,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from toolvet.cli.operating import print_table, require_terminal, with_state
+from toolvet.cli.common import print_table, require_terminal, with_state
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import Config
-from toolvet.errors import UsageError
-from toolvet.process import person
+from toolvet.core.errors import UsageError
+from toolvet.core.process import login_name
+from toolvet.core.text import one_line
 from toolvet.report import policy_text
 from toolvet.report.screen import Screen
-from toolvet.text import one_line
 
 if TYPE_CHECKING:
-    from toolvet.policy import State
+    from toolvet.proxy.policy import PolicyState
 
 _POLL_S = 0.25
 
@@ -33,7 +33,7 @@ def command() -> None:
 @command.command("list")
 @json_option
 @with_state
-def list_approvals(config: Config, state: "State", as_json: bool) -> None:
+def list_approvals(config: Config, state: "PolicyState", as_json: bool) -> None:
     """List this configuration's approval requests, oldest first."""
     approvals = state.approvals.all()
     if as_json:
@@ -45,7 +45,7 @@ def list_approvals(config: Config, state: "State", as_json: bool) -> None:
             each.state,
             each.identity,
             f"{each.server}/{each.tool}",
-            one_line(policy_text.compact(each.arguments), 80),
+            one_line(policy_text.compact_json(each.arguments), 80),
         )
         for each in approvals
     ]
@@ -56,35 +56,35 @@ def list_approvals(config: Config, state: "State", as_json: bool) -> None:
 @click.argument("approval_id", metavar="ID")
 @json_option
 @with_state
-def show(config: Config, state: "State", approval_id: str, as_json: bool) -> None:
+def show(config: Config, state: "PolicyState", approval_id: str, as_json: bool) -> None:
     """Show one approval request in full."""
     approval = state.approvals.get(approval_id)
-    print_json(approval) if as_json else policy_text.approval(Screen(), approval)
+    print_json(approval) if as_json else policy_text.print_approval(Screen(), approval)
 
 
 @command.command()
 @click.argument("approval_id", metavar="ID")
 @json_option
 @with_state
-def grant(config: Config, state: "State", approval_id: str, as_json: bool) -> None:
+def grant(config: Config, state: "PolicyState", approval_id: str, as_json: bool) -> None:
     """Grant a request, which lets its call run once."""
-    approval = state.approvals.grant(approval_id, person())
-    print_json(approval) if as_json else policy_text.approval(Screen(), approval)
+    approval = state.approvals.grant(approval_id, login_name())
+    print_json(approval) if as_json else policy_text.print_approval(Screen(), approval)
 
 
 @command.command()
 @click.argument("approval_id", metavar="ID")
 @json_option
 @with_state
-def refuse(config: Config, state: "State", approval_id: str, as_json: bool) -> None:
+def refuse(config: Config, state: "PolicyState", approval_id: str, as_json: bool) -> None:
     """Refuse a request, or take back a grant that has not been used."""
-    approval = state.approvals.refuse(approval_id, person())
+    approval = state.approvals.refuse(approval_id, login_name())
     print_json(approval) if as_json else click.echo(f"Refused {approval.id}.")
 
 
 @command.command()
 @with_state
-def watch(config: Config, state: "State") -> None:
+def watch(config: Config, state: "PolicyState") -> None:
     """Keep running, and ask about each request as it arrives."""
     require_terminal("Use `toolvet approvals list`, and then `grant` or `refuse`.")
     click.echo("Waiting for requests. Ctrl-C ends this.")
@@ -92,11 +92,11 @@ def watch(config: Config, state: "State") -> None:
     while True:
         for approval in [each for each in state.approvals.all() if each.state == "pending" and each.id not in shown]:
             shown.add(approval.id)
-            policy_text.approval(Screen(), approval)
+            policy_text.print_approval(Screen(), approval)
             answer = click.prompt("Answer", type=click.Choice(["grant", "refuse", "skip"]))
             try:
                 if answer != "skip":
-                    (state.approvals.grant if answer == "grant" else state.approvals.refuse)(approval.id, person())
+                    (state.approvals.grant if answer == "grant" else state.approvals.refuse)(approval.id, login_name())
             except UsageError as error:
                 click.echo(str(error))
         time.sleep(_POLL_S)

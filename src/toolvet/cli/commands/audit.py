@@ -1,15 +1,15 @@
 import click
 from msgspec import structs
 
-from toolvet.audit.options import Options
-from toolvet.cli import run
-from toolvet.cli.arguments import json_object
-from toolvet.cli.exploring import explores
-from toolvet.cli.options import ServerCommand, select, select_one, with_config
-from toolvet.cli.output import Output, judges, progress
+from toolvet.audit.options import AuditOptions
+from toolvet.cli import run_async
+from toolvet.cli.arguments import parse_json_object
+from toolvet.cli.audit_options import with_audit_options
+from toolvet.cli.options import ServerCommand, select_server, select_servers, with_config
+from toolvet.cli.output import ReportOutput, progress_line, with_report_output
 from toolvet.config import Config
 from toolvet.config.probe import Probe
-from toolvet.errors import UsageError
+from toolvet.core.errors import UsageError
 
 
 @click.command("audit", cls=ServerCommand)
@@ -22,14 +22,14 @@ from toolvet.errors import UsageError
     help="Exit with 3 if a smaller share of a server's tools was exercised.",
 )
 @click.option("--call", "given", nargs=2, multiple=True, metavar="TOOL JSON", help="Make only these calls, in order.")
-@explores
+@with_audit_options
 @with_config
-@judges
+@with_report_output
 def command(
     config: Config,
-    output: Output,
+    output: ReportOutput,
     servers: tuple[str, ...],
-    options: Options,
+    options: AuditOptions,
     require_exercised: float,
     given: tuple[tuple[str, str], ...],
 ) -> None:
@@ -46,13 +46,13 @@ def command(
       toolvet audit cases --call export '{"path": "all.json"}'
     """
     from toolvet.audit.auditor import audit_servers
-    from toolvet.report.audit_text import section
+    from toolvet.report.audit_text import print_audit_section
 
     if given and len(servers) > 1:
         raise UsageError("--call goes with one server.")
-    names = [select_one(config, next(iter(servers), None))] if given else select(config, servers)
-    calls = tuple(Probe(tool, json_object(text, "--call")) for tool, text in given)
+    names = [select_server(config, next(iter(servers), None))] if given else select_servers(config, servers)
+    calls = tuple(Probe(tool, parse_json_object(text, "--call")) for tool, text in given)
     options = structs.replace(options, require_exercised=require_exercised, calls=calls)
-    with progress() as say:
-        report = run(audit_servers(config, names, options, say))
-    output.finish(report, config, section)
+    with progress_line() as show_progress:
+        report = run_async(audit_servers(config, names, options, show_progress))
+    output.write_and_exit(report, config, print_audit_section)

@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
-from toolvet.check import Options, check_servers
-from toolvet.cli import run
-from toolvet.cli.options import ServerCommand, select, with_config
-from toolvet.cli.output import Output, judges, progress
+from toolvet.cli import run_async
+from toolvet.cli.options import ServerCommand, select_servers, with_config
+from toolvet.cli.output import ReportOutput, progress_line, with_report_output
 from toolvet.config import Config, require_consent
-from toolvet.contract import LockFile
-from toolvet.errors import UsageError
+from toolvet.contract.check import CheckOptions, check_servers
+from toolvet.contract.lock_file import LockFile
+from toolvet.core.errors import UsageError
 
 MAX_REPEAT = 1_000_000
 MAX_CONCURRENCY = 1_000
@@ -28,10 +28,10 @@ MAX_CONCURRENCY = 1_000
     help="How many callers make the repeated probes at once.",
 )
 @with_config
-@judges
+@with_report_output
 def command(
     config: Config,
-    output: Output,
+    output: ReportOutput,
     names: tuple[str, ...],
     lock_path: Path | None,
     no_lock: bool,
@@ -52,12 +52,12 @@ def command(
     """
     if no_lock and lock_path:
         raise UsageError("pass either --lock or --no-lock.")
-    selected, path = select(config, names), lock_path or config.lock_path
+    selected, path = select_servers(config, names), lock_path or config.lock_path
     lock = LockFile(path) if path.exists() and not no_lock else None
     require_consent(config, selected)
     # Without --repeat, --concurrency makes one first round, and then one round for each concurrent caller.
     rounds = repeat or (concurrency + 1 if concurrency > 1 else 1)
-    options = Options(auth=auth, repeat=rounds, concurrency=concurrency, needs_lock=not no_lock)
-    with progress() as say:
-        report = run(check_servers(config, selected, lock, options, say))
-    output.finish(report, config)
+    options = CheckOptions(auth=auth, repeat=rounds, concurrency=concurrency, needs_lock=not no_lock)
+    with progress_line() as show_progress:
+        report = run_async(check_servers(config, selected, lock, options, show_progress))
+    output.write_and_exit(report, config)

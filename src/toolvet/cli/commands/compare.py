@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from toolvet.cli.operating import config_option, load
-from toolvet.cli.output import Output, judges
+from toolvet.cli.common import config_option, load_config
+from toolvet.cli.output import ReportOutput, with_report_output
 from toolvet.config import Config
 
 
@@ -11,8 +11,8 @@ from toolvet.config import Config
 @click.argument("old")
 @click.argument("new")
 @config_option
-@judges
-def command(old: str, new: str, path: Path | None, output: Output) -> None:
+@with_report_output
+def command(old: str, new: str, path: Path | None, output: ReportOutput) -> None:
     """Show what changed between two runs, and tell regressions from noise.
 
     A run is named by its id, its folder, `latest` or `previous`.
@@ -26,6 +26,6 @@ def command(old: str, new: str, path: Path | None, output: Output) -> None:
     from toolvet.scenario.runner import StoredRun
     from toolvet.scenario.store import find_run, read_run
 
-    config = load(path) if path or Path("toolvet.yaml").exists() else Config(folder=Path.cwd(), servers={})
+    config = load_config(path) if path or Path("toolvet.yaml").exists() else Config(folder=Path.cwd(), servers={})
     folders = [find_run(config, name) for name in (old, new)]
-    output.finish(compare(*(StoredRun(folder, read_run(folder)) for folder in folders)), config)
+    output.write_and_exit(compare(*(StoredRun(folder, read_run(folder)) for folder in folders)), config)

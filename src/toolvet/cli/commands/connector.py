@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from toolvet.cli.operating import config_option, load
-from toolvet.cli.options import select
+from toolvet.cli.common import config_option, load_config
+from toolvet.cli.options import select_servers
 from toolvet.cli.output import json_option, print_json
-from toolvet.config.hosts.table import HOSTS
-from toolvet.text import visible
+from toolvet.config.hosts.supported import HOSTS
+from toolvet.core.text import visible
 
 
 @click.command()
@@ -26,17 +26,17 @@ def command(
       toolvet connector cases --host cursor
       toolvet connector --host vscode --url http://127.0.0.1:8000
     """
-    from toolvet.policy.connectors import cautions, connector
+    from toolvet.proxy.policy.connectors import build_connector, connector_warnings
 
-    config = load(path)
-    names = select(config, servers)
+    config = load_config(path)
+    names = select_servers(config, servers)
     hosts = [each for each in HOSTS if HOSTS[each].url_key or not url] if host == "all" else [host]
-    connectors = [connector(config, each, names, url=url, identity=identity) for each in hosts]
+    connectors = [build_connector(config, each, names, url=url, identity=identity) for each in hosts]
     if as_json:
         print_json({"format": 1, "connectors": [each._asdict() for each in connectors]})
     for each in [] if as_json else connectors:
         # On stderr, so that the entry alone can be sent to a file.
         click.secho(f"{each.title}: {each.file}", err=True, bold=True)
         click.echo(each.text.rstrip())
-    for note in (*(note for each in connectors for note in each.notes), *cautions(config, names)):
+    for note in (*(note for each in connectors for note in each.notes), *connector_warnings(config, names)):
         click.echo(f"note: {visible(note)}", err=True)

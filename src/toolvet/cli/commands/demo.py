@@ -3,7 +3,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from toolvet.errors import UsageError
+from toolvet.core.errors import UsageError
 
 
 @click.command()
@@ -21,13 +21,15 @@ def command(keep: Path | None) -> None:
       toolvet demo
       toolvet demo --keep playground
     """
-    from toolvet.demo.stage import Stage
-    from toolvet.demo.tour import tour
+    from toolvet.demo.project import DemoProject
+    from toolvet.demo.steps import run_demo
 
     if keep and keep.exists() and any(keep.iterdir()):
         raise UsageError(f"{keep} is not empty. Name a new folder.")
-    with TemporaryDirectory(prefix="toolvet-demo-") as scratch:
-        stage = Stage((keep or Path(scratch)).resolve())
-        tour(stage)
-    kept = f"The project is in {stage.folder}, and its approvals need TOOLVET_STATE_DIR={stage.state}."
-    stage.tell("Next", kept if keep else "In a project of your own: toolvet init, toolvet audit, toolvet lock.")
+    with TemporaryDirectory(prefix="toolvet-demo-") as temp_folder:
+        stage = DemoProject((keep or Path(temp_folder)).resolve())
+        run_demo(stage)
+    kept_message = f"The project is in {stage.folder}, and its approvals need TOOLVET_STATE_DIR={stage.state_folder}."
+    stage.print_step(
+        "Next", kept_message if keep else "In a project of your own: toolvet init, toolvet audit, toolvet lock."
+    )

@@ -2,7 +2,7 @@ import sys
 
 import click
 
-from toolvet.cli import run
+from toolvet.cli import run_async
 from toolvet.cli.output import json_option, print_json
 
 
@@ -15,10 +15,10 @@ def command(as_json: bool) -> None:
     Example:
       toolvet doctor
     """
-    from toolvet.doctor import examine
     from toolvet.report.screen import Screen
+    from toolvet.servers.doctor import check_requirements
 
-    parts = run(examine())
+    parts = run_async(check_requirements())
     if as_json:
         print_json({"format": 1, "parts": parts})
     screen = Screen()

@@ -3,14 +3,14 @@ from pathlib import Path
 import click
 
 from toolvet import config as configuration
+from toolvet.audit.dossier import Dossier, DossierStore
 from toolvet.cli import dossier_approval
 from toolvet.cli.output import json_option, print_json
-from toolvet.dossier import Dossier, Dossiers
-from toolvet.errors import UsageError
-from toolvet.files import write_atomically
-from toolvet.results import Severity
-from toolvet.text import visible
-from toolvet.wire import Json
+from toolvet.core.errors import UsageError
+from toolvet.core.files import write_atomically
+from toolvet.core.results import Severity
+from toolvet.core.text import visible
+from toolvet.core.wire import Json
 
 _config_option = click.option(
     "-c", "--config", "path", type=Path, metavar="FILE", help="The configuration whose dossiers are read."
@@ -36,11 +36,11 @@ def list_dossiers(path: Path | None, as_json: bool) -> None:
     """List the audits of this project, oldest first."""
     from toolvet.report.screen import Screen
 
-    store = _store(path)
+    store = _open_store(path)
     dossiers, problems = store.scan()
     for problem in problems:
         click.echo(f"warning: {visible(problem)}", err=True)
-    rows = [_row(dossier) for dossier in dossiers]
+    rows = [_summary_row(dossier) for dossier in dossiers]
     if as_json:
         print_json({"format": 1, "dossiers": rows})
     elif rows:
@@ -57,41 +57,41 @@ def list_dossiers(path: Path | None, as_json: bool) -> None:
 def show(name: str | None, path: Path | None, as_json: bool, html: Path | None) -> None:
     """Show one dossier: by its id, a server's latest, or the latest of all."""
     from toolvet.report import render, terminal
-    from toolvet.report.audit_text import dossier_heading, section
+    from toolvet.report.audit_text import print_audit_section, print_dossier_heading
     from toolvet.report.screen import Screen
 
-    store = _store(path)
+    store = _open_store(path)
     dossier = store.find(name)
     if as_json:
         print_json(dossier)
     else:
-        dossier_heading(Screen(), dossier, store.trace_is_intact(dossier))
-        terminal.show(dossier.as_report(), section)
+        print_dossier_heading(Screen(), dossier, store.trace_is_intact(dossier))
+        terminal.print_report(dossier.as_report(), print_audit_section)
     if html:
         write_atomically(html, render("html", dossier.as_report(), Severity.ERROR).encode(errors="replace"))
 
 
-def _store(path: Path | None) -> Dossiers:
+def _open_store(path: Path | None) -> DossierStore:
     """Return the project's dossiers. An audit of `-- COMMAND` saves them in a folder with no configuration."""
-    here = Dossiers(Path.cwd() / ".toolvet")
-    if path is None and here.folder.is_dir():
-        return here
+    local_store = DossierStore(Path.cwd() / ".toolvet")
+    if path is None and local_store.folder.is_dir():
+        return local_store
     try:
-        return Dossiers((configuration.load(path) if path else configuration.find(Path.cwd())).data_folder)
+        return DossierStore((configuration.load(path) if path else configuration.find(Path.cwd())).data_folder)
     except UsageError:
         if path:
             raise
-        return here
+        return local_store
 
 
-def _row(dossier: Dossier) -> Json:
+def _summary_row(dossier: Dossier) -> Json:
     severities = [result.severity for result in dossier.findings]
     return {
         "id": dossier.id,
         "server": dossier.server,
         "created": f"{dossier.created:%Y-%m-%dT%H:%M:%SZ}",
         "tools": len(dossier.observed),
-        "exercised": sum(seen.exercised for seen in dossier.observed),
+        "exercised": sum(observation.exercised for observation in dossier.observed),
         "errors": severities.count(Severity.ERROR),
         "warnings": severities.count(Severity.WARNING),
     }

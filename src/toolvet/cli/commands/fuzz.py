@@ -1,20 +1,22 @@
 import click
 
-from toolvet.audit.options import Options
-from toolvet.cli import run
-from toolvet.cli.exploring import explores
-from toolvet.cli.options import ServerCommand, select, with_config
-from toolvet.cli.output import Output, judges, progress
+from toolvet.audit.options import AuditOptions
+from toolvet.cli import run_async
+from toolvet.cli.audit_options import with_audit_options
+from toolvet.cli.options import ServerCommand, select_servers, with_config
+from toolvet.cli.output import ReportOutput, progress_line, with_report_output
 from toolvet.config import Config
 
 
 @click.command(cls=ServerCommand)
 @click.argument("servers", nargs=-1, metavar="[SERVER]...")
 @click.option("--tool", "tools", multiple=True, metavar="NAME", help="Only this tool.")
-@explores
+@with_audit_options
 @with_config
-@judges
-def command(config: Config, output: Output, servers: tuple[str, ...], tools: tuple[str, ...], options: Options) -> None:
+@with_report_output
+def command(
+    config: Config, output: ReportOutput, servers: tuple[str, ...], tools: tuple[str, ...], options: AuditOptions
+) -> None:
     """Call tools with invalid arguments, in the sandbox.
 
     It tries wrong types, values past the limits, missing and unexpected fields, and paths that leave the workspace.
@@ -26,6 +28,6 @@ def command(config: Config, output: Output, servers: tuple[str, ...], tools: tup
     """
     from toolvet.audit.fuzz import fuzz_servers
 
-    with progress() as say:
-        report = run(fuzz_servers(config, select(config, servers), options, tools, say))
-    output.finish(report, config)
+    with progress_line() as show_progress:
+        report = run_async(fuzz_servers(config, select_servers(config, servers), options, tools, show_progress))
+    output.write_and_exit(report, config)

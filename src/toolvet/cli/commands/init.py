@@ -3,9 +3,9 @@ from pathlib import Path
 import click
 
 from toolvet.cli.output import json_option, print_json
-from toolvet.config import Config, Server, as_written
-from toolvet.config.source import shown_path
-from toolvet.text import count, one_line
+from toolvet.config import Config, ServerConfig, format_server
+from toolvet.config.source import display_path
+from toolvet.core.text import count, one_line
 
 
 @click.command()
@@ -35,28 +35,28 @@ def command(
         from toolvet.config.json_schema import json_schema
 
         return print_json(json_schema())
-    from toolvet.config.starter import hosts_files, require_absent, write_starter
+    from toolvet.config.starter import find_host_files, require_no_config, write_starter
 
     folder = Path.cwd()
-    require_absent(folder)
-    named = Server(command=words[0] if words else None, args=words[1:], url=url) if words or url else None
-    found = hosts_files(folder, with_users=user) if user or not (files or named) else []
-    config = write_starter(folder, [*files, *found], named)
+    require_no_config(folder)
+    inline_server = ServerConfig(command=words[0] if words else None, args=words[1:], url=url) if words or url else None
+    host_files = find_host_files(folder, include_user_files=user) if user or not (files or inline_server) else []
+    config = write_starter(folder, [*files, *host_files], inline_server)
     if as_json:
-        imports = [shown_path(path) for path in config.sources]
-        written = {"path": str(config.path), "imports": imports, "servers": list(config.servers)}
-        return print_json({"format": 1, "command": "init", **written, "skipped": config.skipped})
-    return _tell(config)
+        imports = [display_path(path) for path in config.sources]
+        summary = {"path": str(config.path), "imports": imports, "servers": list(config.servers)}
+        return print_json({"format": 1, "command": "init", **summary, "skipped": config.skipped})
+    return _print_summary(config)
 
 
-def _tell(config: Config) -> None:
+def _print_summary(config: Config) -> None:
     if not config.servers:
         click.echo("Wrote toolvet.yaml. No host's file lists a server, so add yours where it shows examples.")
         return
     click.echo(f"Wrote toolvet.yaml, with {count(len(config.servers), 'server')}:")
     for name, server in config.servers.items():
         source = f"   ({one_line(server.origin.file)})" if server.origin else ""
-        click.echo(f"  {one_line(name)}: {as_written(server)}{source}")
+        click.echo(f"  {one_line(name)}: {format_server(server)}{source}")
     for name, reason in config.skipped.items():
         click.echo(f'Skipped "{one_line(name)}": {one_line(reason)}')
     click.echo(

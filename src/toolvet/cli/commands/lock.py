@@ -3,12 +3,12 @@ from pathlib import Path
 
 import click
 
-from toolvet.check import Locked, lock_from_traces, lock_servers
-from toolvet.cli import run
-from toolvet.cli.options import ServerCommand, needs_no_server, select, with_config
-from toolvet.cli.output import json_option, print_json, progress
+from toolvet.cli import run_async
+from toolvet.cli.options import ServerCommand, needs_no_server, select_servers, with_config
+from toolvet.cli.output import json_option, print_json, progress_line
 from toolvet.config import Config, require_consent
-from toolvet.errors import UsageError
+from toolvet.contract.check import LockOutcome, lock_from_traces, lock_servers
+from toolvet.core.errors import UsageError
 from toolvet.report import lock_text
 
 MAX_SAMPLES = 1_000
@@ -56,20 +56,22 @@ def command(
     if traces and (explore or samples > 1):
         raise UsageError("--from-trace starts no server, so it goes with neither --explore nor --samples.")
     if not traces:
-        require_consent(config, names := tuple(select(config, names)))
-    with progress() as say:
+        require_consent(config, names := tuple(select_servers(config, names)))
+    with progress_line() as show_progress:
         if traces:
-            say("reading the traces")
+            show_progress("reading the traces")
             outcomes = lock_from_traces(config, traces, names, path)
         else:
-            chosen = seed if explore else None
-            outcomes = run(lock_servers(config, names, path, samples=samples, explore_seed=chosen, progress=say))
-    _tell(outcomes, path, seed if explore else None, as_json)
+            explore_seed = seed if explore else None
+            outcomes = run_async(
+                lock_servers(config, names, path, samples=samples, explore_seed=explore_seed, progress=show_progress)
+            )
+    _print_and_exit(outcomes, path, seed if explore else None, as_json)
 
 
-def _tell(outcomes: list[Locked], path: Path, seed: int | None, as_json: bool) -> None:
+def _print_and_exit(outcomes: list[LockOutcome], path: Path, seed: int | None, as_json: bool) -> None:
     if as_json:
-        print_json(lock_text.document(outcomes, path, seed))
+        print_json(lock_text.lock_json(outcomes, path, seed))
     else:
-        lock_text.show(outcomes, path, seed)
+        lock_text.print_lock_summary(outcomes, path, seed)
     sys.exit(min((each.error.exit_code for each in outcomes if each.error), default=0))

@@ -4,11 +4,11 @@ from subprocess import DEVNULL, Popen
 
 import click
 
-from toolvet.cli import run
-from toolvet.cli.options import ServerCommand, select_one, with_config
+from toolvet.cli import run_async
+from toolvet.cli.options import ServerCommand, select_server, with_config
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import Config, require_consent, resolve
-from toolvet.text import one_line
+from toolvet.core.text import one_line
 
 
 @click.command(cls=ServerCommand)
@@ -31,35 +31,35 @@ def command(
       toolvet login tracker --scope issues:write
       toolvet login --url https://mcp.example.com/mcp
     """
-    from toolvet.client.login import log_in, log_out
+    from toolvet.servers.client.login import log_in, log_out
 
-    name = select_one(config, server)
+    name = select_server(config, server)
     target = resolve(config, name)
     if forget:
-        forgotten = run(log_out(target))
+        forgotten = run_async(log_out(target))
         document: dict[str, object] = {"forgotten": forgotten}
-        said = f'Forgot the login for "{name}".' if forgotten else f'There is no login for "{name}".'
+        message = f'Forgot the login for "{name}".' if forgotten else f'There is no login for "{name}".'
     else:
         if target.url:
             require_consent(config, [name])
-        grant = run(log_in(target, partial(_show, in_browser=not no_browser), scopes))
+        grant = run_async(log_in(target, partial(_show_login_url, in_browser=not no_browser), scopes))
         issuer, refreshable = grant.authority.issuer, grant.refresh_token is not None
         document = {"issuer": issuer, "scopes": grant.scopes, "refreshable": refreshable}
-        lasting = (
+        refresh_note = (
             "toolvet will refresh the token."
             if refreshable
             else "It gave no refresh token, so log in again when the token expires."
         )
-        said = f'Logged in to "{name}" at {one_line(issuer)}. {lasting}'
+        message = f'Logged in to "{name}" at {one_line(issuer)}. {refresh_note}'
     if as_json:
         print_json({"format": 1, "command": "login", "server": name, **document})
     else:
-        click.echo(said)
+        click.echo(message)
 
 
-async def _show(address: str, *, in_browser: bool) -> None:
+async def _show_login_url(address: str, *, in_browser: bool) -> None:
     click.echo(f"Open this address to log in. Waiting up to 5 minutes.\n\n  {address}\n", err=True)
     if in_browser:
         # The browser is detached, because it may keep running and may print, which must not disturb this command.
-        opener = [sys.executable, "-I", "-m", "webbrowser", address]
-        Popen(opener, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
+        browser_command = [sys.executable, "-I", "-m", "webbrowser", address]
+        Popen(browser_command, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)

@@ -3,18 +3,18 @@ from typing import TYPE_CHECKING
 
 import click
 
-from toolvet.cli import run
-from toolvet.cli.arguments import args_option, json_object
-from toolvet.cli.operating import config_option, load
-from toolvet.cli.options import select_one
-from toolvet.cli.output import Output, json_option, judges, print_json
+from toolvet.cli import run_async
+from toolvet.cli.arguments import args_option, parse_json_object
+from toolvet.cli.common import config_option, load_config
+from toolvet.cli.options import select_server
+from toolvet.cli.output import ReportOutput, json_option, print_json, with_report_output
 from toolvet.config import Config
-from toolvet.errors import ToolvetError, UsageError
-from toolvet.text import visible
+from toolvet.core.errors import ToolvetError, UsageError
+from toolvet.core.text import visible
 
 if TYPE_CHECKING:
-    from toolvet.contract import Inventory
-    from toolvet.policy.call import Subject
+    from toolvet.proxy.policy.call import CallSubject
+    from toolvet.servers.inventory import Inventory
 
 
 @click.group()
@@ -30,31 +30,31 @@ def command() -> None:
 
 @command.command()
 @config_option
-@judges
-def check(path: Path | None, output: Output) -> None:
+@with_report_output
+def check(path: Path | None, output: ReportOutput) -> None:
     """Flag rules that match nothing or can never apply, and run `policy.examples`.
 
     A server that neither the lock nor a dossier describes is started, and asked for its lists.
     """
-    from toolvet.policy.review import review, servers_to_ask
+    from toolvet.proxy.policy.lint import check_policy, unpinned_servers
 
-    config = load(path)
-    output.finish(review(config, run(_inventories(config, servers_to_ask(config)))), config)
+    config = load_config(path)
+    output.write_and_exit(check_policy(config, run_async(_fetch_inventories(config, unpinned_servers(config)))), config)
 
 
-async def _inventories(config: Config, names: list[str]) -> "dict[str, Inventory]":
+async def _fetch_inventories(config: Config, names: list[str]) -> "dict[str, Inventory]":
     from toolvet.config.tracing import open_trace
-    from toolvet.contract import take_inventory
-    from toolvet.reach import reach
+    from toolvet.servers.inventory import fetch_inventory
+    from toolvet.servers.sessions import open_session
 
-    found = {}
+    inventories = {}
     for name in names:
         try:
-            async with reach(config, name, open_trace(config, "policy", None)) as session:
-                found[name] = await take_inventory(session)
+            async with open_session(config, name, open_trace(config, "policy", None)) as session:
+                inventories[name] = await fetch_inventory(session)
         except ToolvetError as error:  # The report will say that this server's tools are not known.
             click.echo(f"warning: {visible(str(error))}", err=True)
-    return found
+    return inventories
 
 
 @command.command()
@@ -65,26 +65,35 @@ async def _inventories(config: Config, names: list[str]) -> "dict[str, Inventory
 @config_option
 @json_option
 def explain(
-    words: tuple[str, ...], args: str | None, identity: str, kind: "Subject", path: Path | None, as_json: bool
+    words: tuple[str, ...], args: str | None, identity: str, kind: "CallSubject", path: Path | None, as_json: bool
 ) -> None:
     """Show which rule decides a call, and why. The call is treated as the first of a new task."""
-    from toolvet.policy.call import Call
-    from toolvet.policy.rehearsal import rehearse
+    from toolvet.proxy.policy.call import PolicyCall
+    from toolvet.proxy.policy.simulation import simulate
     from toolvet.report import policy_text
     from toolvet.report.screen import Screen
 
     if len(words) > 2:
         raise UsageError("name one call, as SERVER/NAME. Its arguments go after --args.")
-    config = load(path)
+    config = load_config(path)
     server, slash, name = "/".join(words).partition("/")
-    call = Call(
-        select_one(config, server if slash else None), kind, name or server, json_object(args, "--args"), identity
+    call = PolicyCall(
+        select_server(config, server if slash else None),
+        kind,
+        name or server,
+        parse_json_object(args, "--args"),
+        identity,
     )
-    with rehearse(config) as rehearsal:
-        explained = rehearsal.explain(call)
+    with simulate(config) as simulation:
+        explanation = simulation.explain(call)
     if as_json:
-        verdict, rules = explained.verdict, [rule._asdict() for rule in explained.rules]
-        decision = {"effect": verdict.effect, "ground": verdict.ground, "rule": verdict.rule, "reason": verdict.reason}
-        print_json({"format": 1, **decision, "policy": explained.policy, "rules": rules})
+        decision, rules = explanation.decision, [rule._asdict() for rule in explanation.rules]
+        decision_fields = {
+            "effect": decision.effect,
+            "ground": decision.ground,
+            "rule": decision.rule,
+            "reason": decision.reason,
+        }
+        print_json({"format": 1, **decision_fields, "policy": explanation.policy, "rules": rules})
     else:
-        policy_text.explanation(Screen(), explained)
+        policy_text.print_explanation(Screen(), explanation)

@@ -2,8 +2,8 @@ from functools import partial
 
 import click
 
-from toolvet.cli.arguments import arg_option, args_option, json_object, named_values
-from toolvet.cli.inspector import Inspector, inspects
+from toolvet.cli.arguments import arg_option, args_option, parse_json_object, parse_pairs
+from toolvet.cli.inspector import Inspector, with_inspector
 from toolvet.cli.options import ServerCommand
 from toolvet.report.inspection import show_prompts
 
@@ -13,7 +13,7 @@ from toolvet.report.inspection import show_prompts
 @args_option
 @arg_option
 @click.option("-v", "--verbose", is_flag=True, help="Show whole descriptions.")
-@inspects
+@with_inspector
 def command(
     inspector: Inspector, words: tuple[str, ...], args: str | None, pairs: tuple[str, ...], verbose: bool
 ) -> None:
@@ -24,9 +24,9 @@ def command(
       toolvet prompts
       toolvet prompts notes greet --arg name=Ada
     """
-    server, prompt = inspector.server_and_item(words)
+    server, prompt = inspector.split_server_and_item(words)
     if server and prompt:
-        params = {"name": prompt, "arguments": json_object(args, "--args") | named_values(pairs)}
-        inspector.ask_one(server, lambda session: session.request("prompts/get", params))
+        params = {"name": prompt, "arguments": parse_json_object(args, "--args") | parse_pairs(pairs)}
+        inspector.send_and_print(server, lambda session: session.request("prompts/get", params))
     else:
-        inspector.list_all(words, {"prompts": "prompts/list"}, partial(show_prompts, verbose=verbose))
+        inspector.print_lists(words, {"prompts": "prompts/list"}, partial(show_prompts, verbose=verbose))

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from toolvet.cli import run
-from toolvet.cli.options import ServerCommand, select, select_one, with_config
-from toolvet.cli.serving import Serving, serves
+from toolvet.cli import run_async
+from toolvet.cli.options import ServerCommand, select_server, select_servers, with_config
+from toolvet.cli.serving import ServeOptions, with_serve_options
 from toolvet.config import Config, require_consent
-from toolvet.errors import UsageError
+from toolvet.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from toolvet.proxy import Caller
+    from toolvet.core.trace import Trace
     from toolvet.proxy.guard import Guard
-    from toolvet.trace import Trace
+    from toolvet.proxy.serve import Caller
 
 
 @click.command(cls=ServerCommand)
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @click.option("--identity", metavar="NAME", help="Who is calling, for the policy and the trace.")
 @click.option("--task-id", metavar="ID", help="The task that budgets and flow rules belong to.")
 @click.option("--dry-run", is_flag=True, help="Record the policy's decisions, and enforce none.")
-@serves
+@with_serve_options
 @with_config
 def command(
     config: Config,
@@ -38,7 +38,7 @@ def command(
     identity: str | None,
     task_id: str | None,
     dry_run: bool,
-    serving: Serving,
+    serving: ServeOptions,
 ) -> None:
     """Relay between a client and its servers, to record, enforce the policy and inject faults.
 
@@ -50,18 +50,22 @@ def command(
       toolvet proxy --listen 127.0.0.1:8000
       toolvet proxy --chaos 0.1 --seed 7 -- python server.py
     """
-    from toolvet.proxy import Caller
+    from toolvet.proxy.serve import Caller
     from toolvet.proxy.tracing import open_trace
 
     if serving.address is None and len(servers) > 1:
         raise UsageError("stdio carries one server. Name only one, or pass --listen.")
-    names = select(config, servers) if serving.address else [select_one(config, next(iter(servers), None))]
+    names = select_servers(config, servers) if serving.address else [select_server(config, next(iter(servers), None))]
     require_consent(config, names)
     with open_trace(config, names, trace_path, serving.seed) as trace:
-        run(_serve(config, names, trace, _guard(config, names, trace, Caller(identity, task_id), dry_run), serving))
+        run_async(
+            _serve(
+                config, names, trace, _build_guard(config, names, trace, Caller(identity, task_id), dry_run), serving
+            )
+        )
 
 
-def _guard(
+def _build_guard(
     config: Config, names: list[str], trace: "Trace", caller: "Caller", dry_run: bool
 ) -> "AbstractAsyncContextManager[Guard]":
     from toolvet.proxy.enforcement import enforce
@@ -70,11 +74,15 @@ def _guard(
 
 
 async def _serve(
-    config: Config, names: list[str], trace: "Trace", guarding: "AbstractAsyncContextManager[Guard]", serving: Serving
+    config: Config,
+    names: list[str],
+    trace: "Trace",
+    guard_context: "AbstractAsyncContextManager[Guard]",
+    serving: ServeOptions,
 ) -> None:
-    from toolvet.proxy import Proxy
+    from toolvet.proxy.proxy import Proxy
 
-    async with guarding as guard:
+    async with guard_context as guard:
         proxy = Proxy(
             config, trace, servers=names, seed=serving.seed, chaos=serving.chaos, guard=guard, show_stderr=True
         )

@@ -2,7 +2,7 @@ from functools import partial
 
 import click
 
-from toolvet.cli.inspector import Inspector, inspects
+from toolvet.cli.inspector import Inspector, with_inspector
 from toolvet.cli.options import ServerCommand
 from toolvet.report.inspection import show_resources
 
@@ -12,7 +12,7 @@ _LISTS = {"resources": "resources/list", "resourceTemplates": "resources/templat
 @click.command(cls=ServerCommand)
 @click.argument("words", nargs=-1, metavar="[SERVER] [URI]")
 @click.option("-v", "--verbose", is_flag=True, help="Show whole descriptions.")
-@inspects
+@with_inspector
 def command(inspector: Inspector, words: tuple[str, ...], verbose: bool) -> None:
     """List resources and their templates, or read one.
 
@@ -21,8 +21,8 @@ def command(inspector: Inspector, words: tuple[str, ...], verbose: bool) -> None
       toolvet resources
       toolvet resources notes note://hello
     """
-    server, uri = inspector.server_and_item(words)
+    server, uri = inspector.split_server_and_item(words)
     if server and uri:
-        inspector.ask_one(server, lambda session: session.request("resources/read", {"uri": uri}))
+        inspector.send_and_print(server, lambda session: session.request("resources/read", {"uri": uri}))
     else:
-        inspector.list_all(words, _LISTS, partial(show_resources, verbose=verbose))
+        inspector.print_lists(words, _LISTS, partial(show_resources, verbose=verbose))

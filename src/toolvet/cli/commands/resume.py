@@ -2,13 +2,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from toolvet.cli.operating import with_state
+from toolvet.cli.common import with_state
 from toolvet.config import Config
-from toolvet.errors import UsageError
-from toolvet.text import one_line
+from toolvet.core.errors import UsageError
+from toolvet.core.text import one_line
 
 if TYPE_CHECKING:
-    from toolvet.policy import State
+    from toolvet.proxy.policy import PolicyState
 
 
 @click.command()
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.option("--task", metavar="ID", help="Resume this task, and take it out of safe mode.")
 @click.option("--fresh-budget", is_flag=True, help="Also reset what the task has spent of its budgets.")
 @with_state
-def command(config: Config, state: "State", server: str | None, task: str | None, fresh_budget: bool) -> None:
+def command(config: Config, state: "PolicyState", server: str | None, task: str | None, fresh_budget: bool) -> None:
     """End a suspension, or a task's safe mode.
 
     \b
@@ -25,7 +25,7 @@ def command(config: Config, state: "State", server: str | None, task: str | None
       toolvet resume cases
       toolvet resume --task t-3f9a1c07be --fresh-budget
     """
-    from toolvet.policy import resume_task
+    from toolvet.proxy.policy import resume_task
 
     if (server and task) or (fresh_budget and not task):
         raise UsageError("name either a server or a task. --fresh-budget goes with --task.")

@@ -3,11 +3,11 @@ from typing import Literal
 
 import click
 
-from toolvet.cli.operating import config_option, load, print_table
+from toolvet.cli.common import config_option, load_config, print_table
 from toolvet.cli.output import json_option, print_json
-from toolvet.errors import UsageError
-from toolvet.process import person
-from toolvet.text import one_line
+from toolvet.core.errors import UsageError
+from toolvet.core.process import login_name
+from toolvet.core.text import one_line
 
 
 @click.command()
@@ -32,15 +32,15 @@ def command(
 
     if trial and not verdict:
         raise UsageError("give a verdict too: pass or fail.")
-    run = read_run(folder := find_run(load(path), name))
+    run = read_run(folder := find_run(load_config(path), name))
     if trial and verdict:
-        reviews.record(folder, run, trial, verdict, note, person())
-    doubts = reviews.queue(folder, run)
+        reviews.add_review(folder, run, trial, verdict, note, login_name())
+    ambiguous_trials = reviews.review_queue(folder, run)
     if as_json:
-        print_json({"format": 1, "run": run.id, "reviews": doubts})
+        print_json({"format": 1, "run": run.id, "reviews": ambiguous_trials})
     else:
         rows = [
             (each.trial, each.review.verdict if each.review else "waiting", each.why, one_line(each.answer, 80))
-            for each in doubts
+            for each in ambiguous_trials
         ]
         print_table(["trial", "verdict", "why", "answer"], rows, "No trial of this run needs a review.")

@@ -7,16 +7,16 @@ import click
 
 from toolvet import cli
 from toolvet import config as configuration
-from toolvet.cli.output import Output, judges, progress
+from toolvet.cli.output import ReportOutput, progress_line, with_report_output
 from toolvet.config import Config
 from toolvet.config.reproduce import command_line
 from toolvet.config.scenario import MAX_TRIALS
-from toolvet.errors import UsageError
-from toolvet.results import Severity
+from toolvet.core.errors import UsageError
+from toolvet.core.results import Severity
 
 if TYPE_CHECKING:
-    from toolvet.scenario.model import Run
-    from toolvet.scenario.runner import Progress, StoredRun
+    from toolvet.scenario.model import ScenarioRun
+    from toolvet.scenario.runner import ProgressCallback, StoredRun
 
 MAX_JOBS = 256
 
@@ -46,7 +46,7 @@ MAX_JOBS = 256
 @click.option("--cluster", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
 @click.option("--resume", metavar="RUN", help="Continue an interrupted run: its id, its folder, or `latest`.")
 @click.option("--rejudge", metavar="RUN", help="Judge a stored run by the current checks, with no agent and no server.")
-@judges
+@with_report_output
 def command(
     scenarios: tuple[str, ...],
     path: Path | None,
@@ -56,8 +56,8 @@ def command(
     resume: str | None,
     rejudge: str | None,
     severity: str | None,
-    output: Output,
-    **choice: Any,
+    output: ReportOutput,
+    **selection_options: Any,
 ) -> None:
     """Run scenarios that test an agent by what it does.
 
@@ -72,48 +72,56 @@ def command(
       toolvet run --resume latest
       toolvet run --rejudge latest
     """
-    from toolvet.report.run_text import section
+    from toolvet.report.run_text import print_run_section
     from toolvet.scenario import runner
-    from toolvet.scenario.cluster import on_cluster
-    from toolvet.scenario.findings import rated_report
-    from toolvet.scenario.local import locally
+    from toolvet.scenario.cluster import cluster_executor
+    from toolvet.scenario.findings import build_rated_report
+    from toolvet.scenario.local import local_executor
     from toolvet.scenario.model import Selection
     from toolvet.scenario.store import find_run
 
     files = tuple(word for word in scenarios if word.endswith((".yaml", ".yml")) or os.sep in word)
     names = tuple(word for word in scenarios if word not in files)
-    selection = Selection(names=names, files=files, severity=Severity(severity) if severity else None, **choice)
+    selection = Selection(
+        names=names, files=files, severity=Severity(severity) if severity else None, **selection_options
+    )
     config = configuration.load(path) if path else configuration.find(Path.cwd())
     if resume or rejudge:
         allowed = Selection(threshold=selection.threshold if rejudge else None)
         if (resume and rejudge) or seed is not None or selection != allowed:
             raise UsageError("--resume and --rejudge take the scenarios, trials and seed from the stored run.")
-    executor = on_cluster(cluster, config.folder, jobs) if cluster else locally(jobs)
+    executor = cluster_executor(cluster, config.folder, jobs) if cluster else local_executor(jobs)
     if rejudge:
-        stored = runner.judge_again(config, find_run(config, rejudge), threshold=selection.threshold)
+        stored = runner.rejudge(config, find_run(config, rejudge), threshold=selection.threshold)
     elif resume:
         folder = find_run(config, resume)
-        stored = _watched(config, lambda told: runner.resume(config, folder, executor=executor, progress=told))
-    else:
-        stored = _watched(
-            config,
-            lambda told: runner.run_scenarios(config, selection, seed=seed, executor=executor, progress=told),
+        stored = _run_with_progress(
+            config, lambda on_progress: runner.resume(config, folder, executor=executor, progress=on_progress)
         )
-    output.finish(cli.run(rated_report(config, stored)), config, section)
+    else:
+        stored = _run_with_progress(
+            config,
+            lambda on_progress: runner.run_scenarios(
+                config, selection, seed=seed, executor=executor, progress=on_progress
+            ),
+        )
+    output.write_and_exit(cli.run_async(build_rated_report(config, stored)), config, print_run_section)
 
 
-def _watched(config: Config, start: "Callable[[Progress], Coroutine[Any, Any, StoredRun]]") -> "StoredRun":
+def _run_with_progress(
+    config: Config, start: "Callable[[ProgressCallback], Coroutine[Any, Any, StoredRun]]"
+) -> "StoredRun":
     """Run trials with a progress line. If the user interrupts them, print the command that resumes the run."""
     run_id = None
     try:
-        with progress() as say:
+        with progress_line() as show_progress:
 
-            def tell(run: "Run", done: int, failed: int) -> None:
+            def report_progress(run: "ScenarioRun", done: int, failed: int) -> None:
                 nonlocal run_id
                 run_id = run.id
-                say(f"{done:,} of {run.planned:,} trials done, {failed:,} failed (seed {run.seed})")
+                show_progress(f"{done:,} of {run.planned:,} trials done, {failed:,} failed (seed {run.seed})")
 
-            return cli.run(start(tell))
+            return cli.run_async(start(report_progress))
     except KeyboardInterrupt:
         if run_id:
             click.echo(f"To go on: {command_line(config, 'run', '--resume', run_id)}", err=True)

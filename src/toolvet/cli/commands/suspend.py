@@ -2,13 +2,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from toolvet.cli.operating import with_state
+from toolvet.cli.common import with_state
 from toolvet.config import Config
-from toolvet.errors import UsageError
-from toolvet.text import one_line
+from toolvet.core.errors import UsageError
+from toolvet.core.text import one_line
 
 if TYPE_CHECKING:
-    from toolvet.policy import State
+    from toolvet.proxy.policy import PolicyState
 
 
 @click.command()
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.option("--task", metavar="ID", help="Only this task.")
 @click.option("--reason", default="", metavar="TEXT", help="The reason that refused callers are given.")
 @with_state
-def command(config: Config, state: "State", server: str | None, task: str | None, reason: str) -> None:
+def command(config: Config, state: "PolicyState", server: str | None, task: str | None, reason: str) -> None:
     """Make proxies refuse calls immediately: those of one task, those to one server, or all.
 
     \b

@@ -2,13 +2,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from toolvet.cli.operating import print_table, with_state
+from toolvet.cli.common import print_table, with_state
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import Config
-from toolvet.errors import UsageError
+from toolvet.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from toolvet.policy import State
+    from toolvet.proxy.policy import PolicyState
 
 
 @click.group()
@@ -35,27 +35,34 @@ def command() -> None:
 )
 @json_option
 @with_state
-def issue(config: Config, state: "State", identity: str, control: bool, days: float | None, as_json: bool) -> None:
+def issue(
+    config: Config, state: "PolicyState", identity: str, control: bool, days: float | None, as_json: bool
+) -> None:
     """Print a new token. Only its hash is kept."""
     if config.policy is None:
         raise UsageError("this configuration has no `policy`, so its proxy would not ask for the token.")
-    token, secret = state.tokens.issue(identity, control=control, lasts_s=days and days * 86_400)
+    token, secret = state.tokens.issue(identity, control=control, lifetime_s=days and days * 86_400)
     print_json({"id": token.id, "token": secret}) if as_json else click.echo(secret)
 
 
 @command.command("list")
 @json_option
 @with_state
-def list_tokens(config: Config, state: "State", as_json: bool) -> None:
+def list_tokens(config: Config, state: "PolicyState", as_json: bool) -> None:
     """List the tokens that are still valid."""
-    from toolvet.report.policy_text import moment
+    from toolvet.report.policy_text import format_time
 
     tokens = list(filter(state.tokens.is_valid, state.tokens.all()))
     if as_json:
         print_json({"tokens": tokens})
     else:
         rows = [
-            (each.id, each.identity, "control" if each.control else each.task, each.expires and moment(each.expires))
+            (
+                each.id,
+                each.identity,
+                "control" if each.control else each.task,
+                each.expires and format_time(each.expires),
+            )
             for each in tokens
         ]
         print_table(["id", "identity", "for", "expires"], rows, "There is no token.")
@@ -64,7 +71,7 @@ def list_tokens(config: Config, state: "State", as_json: bool) -> None:
 @command.command()
 @click.argument("token_id", metavar="ID")
 @with_state
-def revoke(config: Config, state: "State", token_id: str) -> None:
+def revoke(config: Config, state: "PolicyState", token_id: str) -> None:
     """Refuse this token from the next request on."""
     state.tokens.revoke(token_id)
     click.echo("Revoked.")

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
-from toolvet.cli import run
-from toolvet.cli.operating import config_option, load
-from toolvet.cli.serving import until_signalled
+from toolvet.cli import run_async
+from toolvet.cli.common import config_option, load_config
+from toolvet.cli.serving import run_until_signal
 from toolvet.config import Config, require_consent
 
 
@@ -21,10 +21,10 @@ def command(port: int, read_only: bool, path: Path | None) -> None:
       toolvet ui
       toolvet ui --read-only --port 8700
     """
-    config = load(path)
+    config = load_config(path)
     if not read_only:  # Ask for consent now, because the page cannot ask on the terminal later.
         require_consent(config, list(config.servers))
-    run(until_signalled(_serve(config, port, read_only)))
+    run_async(run_until_signal(_serve(config, port, read_only)))
 
 
 async def _serve(config: Config, port: int, read_only: bool) -> None:

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 import click
 from msgspec import structs, to_builtins
 
-from toolvet.cli import run
-from toolvet.cli.options import ServerCommand, select, with_config
-from toolvet.cli.output import Output, judges, print_json, progress
+from toolvet.cli import run_async
+from toolvet.cli.options import ServerCommand, select_servers, with_config
+from toolvet.cli.output import ReportOutput, print_json, progress_line, with_report_output
 from toolvet.cli.serving import parse_address
 from toolvet.config import Config, require_consent
-from toolvet.config.watch import Watch
-from toolvet.errors import UsageError
-from toolvet.text import count, visible
+from toolvet.config.watch import WatchSettings
+from toolvet.core.errors import UsageError
+from toolvet.core.text import count, visible
 
 if TYPE_CHECKING:
-    from toolvet.monitor import History, Watcher
+    from toolvet.contract.watch import HealthHistory, HealthWatcher
 
 
 @click.command(cls=ServerCommand)
@@ -34,10 +34,10 @@ if TYPE_CHECKING:
 @click.option("--status", is_flag=True, help="Only show the history. No server is started.")
 @click.option("--listen", metavar="HOST:PORT", help="Serve Prometheus metrics at /metrics.")
 @with_config
-@judges
+@with_report_output
 def command(
     config: Config,
-    output: Output,
+    output: ReportOutput,
     servers: Sequence[str],
     interval: float | None,
     once: bool,
@@ -53,19 +53,19 @@ def command(
       toolvet watch --once
       toolvet watch --status
     """
-    from toolvet.monitor import History
+    from toolvet.contract.watch import HealthHistory
 
     if listen and (once or status):
         raise UsageError("--listen serves metrics while it watches, so it does not go with --once or --status.")
     if not once and (output.files or (output.as_json and not status)):
         raise UsageError("a report covers a single check, so the report options need --once.")
-    names, address = select(config, servers), parse_address(listen) if listen else None
+    names, address = select_servers(config, servers), parse_address(listen) if listen else None
     with ExitStack() as stack:
         if no_history:
-            config = structs.replace(config, watch=Watch(interval_s=config.watch.interval_s))
-            history = History(Path(stack.enter_context(TemporaryDirectory()), "history.db"))
+            config = structs.replace(config, watch=WatchSettings(interval_s=config.watch.interval_s))
+            history = HealthHistory(Path(stack.enter_context(TemporaryDirectory()), "history.db"))
         else:
-            history = History.of(config)
+            history = HealthHistory.of(config)
         stack.enter_context(history)
         if status:
             _show_status(history, names, output.as_json)
@@ -73,17 +73,17 @@ def command(
         require_consent(config, names)
         if once:
             _check_once(config, history, names, output)
-        _keep_watching(_watcher(config, history), names, interval or config.watch.interval_s, address)
+        _watch_forever(_build_watcher(config, history), names, interval or config.watch.interval_s, address)
 
 
-def _watcher(config: Config, history: "History") -> "Watcher":
-    from toolvet.monitor import Watcher
-    from toolvet.report.publish import publishable
+def _build_watcher(config: Config, history: "HealthHistory") -> "HealthWatcher":
+    from toolvet.contract.watch import HealthWatcher
+    from toolvet.report.publish import finalize_report
 
-    return Watcher(config, history, publish=partial(publishable, config=config), warn=_note)
+    return HealthWatcher(config, history, publish=partial(finalize_report, config=config), warn=_print_note)
 
 
-def _show_status(history: "History", names: list[str], as_json: bool) -> None:
+def _show_status(history: "HealthHistory", names: list[str], as_json: bool) -> None:
     from toolvet.report import watch_text
     from toolvet.report.screen import Screen
 
@@ -91,34 +91,36 @@ def _show_status(history: "History", names: list[str], as_json: bool) -> None:
     if as_json:
         print_json({"format": 1, "history": summaries, "alerts": history.alerts()})
         return
-    watch_text.table(Screen(), summaries)
-    if waiting := history.waiting():
-        _note(f"Not yet delivered: {count(len(waiting), 'alert')}.")
+    watch_text.print_history_table(Screen(), summaries)
+    if undelivered := history.undelivered():
+        _print_note(f"Not yet delivered: {count(len(undelivered), 'alert')}.")
 
 
-def _check_once(config: Config, history: "History", names: list[str], output: Output) -> None:
+def _check_once(config: Config, history: "HealthHistory", names: list[str], output: ReportOutput) -> None:
     from toolvet.report import watch_text
 
-    with progress() as say:
-        report = run(_watcher(config, history).once(names, say))
+    with progress_line() as show_progress:
+        report = run_async(_build_watcher(config, history).check_once(names, show_progress))
     report.sections["history"] = to_builtins([history.summary(name) for name in names])
-    output.finish(report, config, watch_text.section)
+    output.write_and_exit(report, config, watch_text.print_history_section)
 
 
-def _keep_watching(watcher: "Watcher", names: list[str], interval_s: float, listen: tuple[str, int] | None) -> None:
-    from toolvet.monitor.metrics import Metrics
+def _watch_forever(
+    watcher: "HealthWatcher", names: list[str], interval_s: float, listen: tuple[str, int] | None
+) -> None:
+    from toolvet.contract.watch.metrics import WatchMetrics
     from toolvet.report.screen import Screen
-    from toolvet.report.watch_text import Log
+    from toolvet.report.watch_text import WatchLog
 
     with ExitStack() as stack:
         if listen:
-            metrics = Metrics()
+            metrics = WatchMetrics()
             watcher.listeners.append(metrics.observe)
-            _note(f"Metrics are at http://{listen[0]}:{stack.enter_context(metrics.served(*listen))}/metrics")
-        watcher.listeners.append(Log(Screen()))
-        _note(f"Watching {count(len(names), 'server')} every {interval_s:g} s. Only changes are printed.")
-        run(watcher.forever(names, interval_s))
+            _print_note(f"Metrics are at http://{listen[0]}:{stack.enter_context(metrics.serve(*listen))}/metrics")
+        watcher.listeners.append(WatchLog(Screen()))
+        _print_note(f"Watching {count(len(names), 'server')} every {interval_s:g} s. Only changes are printed.")
+        run_async(watcher.check_forever(names, interval_s))
 
 
-def _note(text: str) -> None:
+def _print_note(text: str) -> None:
     click.echo(visible(text), err=True)

@@ -7,14 +7,14 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from toolvet.results import Check, Evidence, Result, Severity
-from toolvet.text import count, one_line
+from toolvet.core.results import Check, Evidence, Result, Severity
+from toolvet.core.text import count, one_line
 
-_MOST_IN_MESSAGE = 3
-_MOST_DIFFED_LINES = 2_000
+_MAX_CHANGES_IN_MESSAGE = 3
+_MAX_DIFF_LINES = 2_000
 
 
-class Change(Struct, frozen=True):
+class ContractChange(Struct, frozen=True):
     """One difference from the lock. Its severity says how badly it affects a caller."""
 
     severity: Severity
@@ -25,45 +25,47 @@ class Change(Struct, frozen=True):
     new: Any = None
     diff: str | None = None
 
-    def under(self, pointer: str) -> "Change":
+    def with_prefix(self, pointer: str) -> "ContractChange":
         """Return this change with `pointer` put in front of its own."""
         return replace(self, pointer=pointer + self.pointer)
 
 
-def reworded(summary: str, pointer: str, old: Any, new: Any) -> Change:
+def describe_text_change(summary: str, pointer: str, old: Any, new: Any) -> ContractChange:
     """Describe a change to text that a model reads. A model obeys such text, so any changed word is a warning."""
     if not isinstance(old or "", str) or not isinstance(new or "", str):
-        return Change(Severity.WARNING, summary, pointer, old, new)
+        return ContractChange(Severity.WARNING, summary, pointer, old, new)
     if (old or "").split() == (new or "").split():
-        return Change(Severity.NOTE, f"{summary} (only its spacing)", pointer, old, new)
-    lines = [line for line in list(unified_diff(_lines(old), _lines(new), n=1))[2:] if not line.startswith("@@")]
+        return ContractChange(Severity.NOTE, f"{summary} (only its spacing)", pointer, old, new)
+    lines = [
+        line for line in list(unified_diff(_split_lines(old), _split_lines(new), n=1))[2:] if not line.startswith("@@")
+    ]
     diff = "\n".join(f"{line[0]} {part}" for line in lines for part in line[1:].split("\n"))
-    return Change(Severity.WARNING, summary, pointer, old, new, diff)
+    return ContractChange(Severity.WARNING, summary, pointer, old, new, diff)
 
 
-def findings(check: Check, changes: Iterable[Change], lead: str = "") -> list[Result]:
+def to_findings(check: Check, changes: Iterable[ContractChange], prefix: str = "") -> list[Result]:
     """Return one finding for each severity, so that a breaking change is never hidden among compatible ones."""
     changes = list(changes)
     by_severity = {severity: [change for change in changes if change.severity is severity] for severity in Severity}
     return [
-        check.finding(severity, _message(alike, lead), map(_evidence, alike))
-        for severity, alike in by_severity.items()
-        if alike
+        check.finding(severity, _summarize(group, prefix), map(_to_evidence, group))
+        for severity, group in by_severity.items()
+        if group
     ]
 
 
-def _lines(text: str | None) -> list[str]:
-    return text.split("\n", _MOST_DIFFED_LINES) if text else []
+def _split_lines(text: str | None) -> list[str]:
+    return text.split("\n", _MAX_DIFF_LINES) if text else []
 
 
-def _message(changes: list[Change], lead: str) -> str:
-    told = [one_line(change.summary, 400) for change in changes[:_MOST_IN_MESSAGE]]
-    if left := len(changes) - len(told):
-        told.append(f"and {count(left, 'more change')}")
-    text = "; ".join(told)
-    return f"{lead}: {text}." if lead else f"{text[0].upper()}{text[1:]}."
+def _summarize(changes: list[ContractChange], prefix: str) -> str:
+    summaries = [one_line(change.summary, 400) for change in changes[:_MAX_CHANGES_IN_MESSAGE]]
+    if omitted := len(changes) - len(summaries):
+        summaries.append(f"and {count(omitted, 'more change')}")
+    text = "; ".join(summaries)
+    return f"{prefix}: {text}." if prefix else f"{text[0].upper()}{text[1:]}."
 
 
-def _evidence(change: Change) -> Evidence:
+def _to_evidence(change: ContractChange) -> Evidence:
     kind = "diff" if change.diff else "drift"
     return Evidence(kind, change.summary, change.pointer, change.old, change.new, change.diff)

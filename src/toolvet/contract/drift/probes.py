@@ -5,56 +5,64 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from toolvet.contract.drift.change import Change, findings
+from toolvet.contract.drift.change import ContractChange, to_findings
 from toolvet.contract.drift.replies import reply_changes
 from toolvet.contract.lock import LockedProbe
-from toolvet.contract.replies import ENDINGS, Reply
-from toolvet.results import Check, Evidence, Reason, Result, Severity
-from toolvet.text import one_line
-from toolvet.wire import Json
+from toolvet.core.results import Check, Evidence, Reason, Result, Severity
+from toolvet.core.text import one_line
+from toolvet.core.wire import Json
+from toolvet.servers.replies import ENDING_LABELS, LockedReply
 
 
 def call_label(arguments: Json) -> str:
     return f"Called with {one_line(json.dumps(arguments, ensure_ascii=False), 100) if arguments else 'no arguments'}"
 
 
-def compare_reply(check: Check, label: str, old: Reply, new: Reply, said: str = "") -> list[Result]:
+def compare_reply(check: Check, label: str, old: LockedReply, new: LockedReply, reply_text: str = "") -> list[Result]:
     """Compare a reply with the locked one. `reply_text` is the new reply's text, shown to explain a failure."""
-    results = findings(check, reply_changes(old, new), label)
-    if said and new.ending not in ("success", old.ending):
-        words = Evidence("reply", "the server said", detail=said)
-        return [replace(result, evidence=(*result.evidence, words)) for result in results]
-    return results or [check.no_finding(f"{label}: {_as_locked(old)}.")]
+    results = to_findings(check, reply_changes(old, new), label)
+    if reply_text and new.ending not in ("success", old.ending):
+        reply_evidence = Evidence("reply", "the server said", detail=reply_text)
+        return [replace(result, evidence=(*result.evidence, reply_evidence)) for result in results]
+    return results or [check.no_finding(f"{label}: {_describe_unchanged(old)}.")]
 
 
 def compare_effects(
-    server: str, old: LockedProbe, new: LockedProbe, seen: Mapping[str, tuple[Evidence, ...]] | None = None
+    server: str,
+    old: LockedProbe,
+    new: LockedProbe,
+    evidence_by_effect: Mapping[str, tuple[Evidence, ...]] | None = None,
 ) -> list[Result]:
     check, label = Check("contract.effects", server, old.tool), call_label(old.arguments)
     if old.effects is None or new.effects is None:
         if old.effects is new.effects:
             return []
-        lack = "the lock holds no effects" if old.effects is None else "this call did not run in a sandbox"
-        return [check.not_tested(Reason.CAPABILITY_ABSENT, f"{label}: {lack}.")]
+        skip_reason = "the lock holds no effects" if old.effects is None else "this call did not run in a sandbox"
+        return [check.not_tested(Reason.CAPABILITY_ABSENT, f"{label}: {skip_reason}.")]
     before, now = ([each for each in effects if each not in old.unsteady] for effects in (old.effects, new.effects))
-    results = findings(check, _effect_changes(before, now, new.reply), label)
-    proof = [each for effect in new.effects if effect not in old.effects for each in (seen or {}).get(effect, ())]
-    if results and proof:
-        results[0] = replace(results[0], evidence=(*results[0].evidence, *proof))
+    results = to_findings(check, _effect_changes(before, now, new.reply), label)
+    evidence = [
+        each
+        for effect in new.effects
+        if effect not in old.effects
+        for each in (evidence_by_effect or {}).get(effect, ())
+    ]
+    if results and evidence:
+        results[0] = replace(results[0], evidence=(*results[0].evidence, *evidence))
     return results or [check.no_finding(f"{label}: no new effect ({', '.join(new.effects) or 'none seen'}).")]
 
 
-def _effect_changes(old: list[str], new: list[str], reply: Reply) -> Iterator[Change]:
-    place = "/effects", old, new
+def _effect_changes(old: list[str], new: list[str], reply: LockedReply) -> Iterator[ContractChange]:
+    details = "/effects", old, new
     if gained := [effect for effect in new if effect not in old]:
-        yield Change(Severity.ERROR, f"it has an effect that the lock does not: {', '.join(gained)}", *place)
+        yield ContractChange(Severity.ERROR, f"it has an effect that the lock does not: {', '.join(gained)}", *details)
     if (lost := [effect for effect in old if effect not in new]) and reply.ending == "success":
-        yield Change(Severity.NOTE, f"it no longer has this effect: {', '.join(lost)}", *place)
+        yield ContractChange(Severity.NOTE, f"it no longer has this effect: {', '.join(lost)}", *details)
 
 
-def _as_locked(reply: Reply) -> str:
+def _describe_unchanged(reply: LockedReply) -> str:
     if reply.ending != "success":
-        return f"it fails with {ENDINGS[reply.ending]}, as locked"
+        return f"it fails with {ENDING_LABELS[reply.ending]}, as locked"
     if reply.has_data:
         return "the reply has the locked shape"
     return "the reply has the locked kind of content. Its wording is not checked"

@@ -7,7 +7,6 @@ exceeding a budget that the user set.
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from toolvet.contract.inventory import Inventory
 from toolvet.contract.lint import (
     capabilities,
     declarations,
@@ -24,12 +23,13 @@ from toolvet.contract.lint import (
     token_cost,
     unpinned_launcher,
 )
-from toolvet.contract.lint.subject import Subject
-from toolvet.results import Check, Reason, Result
-from toolvet.wire import Event
+from toolvet.contract.lint.lint_input import LintInput
+from toolvet.core.results import Check, Reason, Result
+from toolvet.core.wire import Event
+from toolvet.servers.inventory import Inventory
 
-_OF_MESSAGES = (framing, jsonrpc, replies, capabilities, progress)
-_OF_DECLARATIONS = (declarations, schemas, output_schema, host_compatibility, hidden_text, hidden_instructions)
+_MESSAGE_CHECKS = (framing, jsonrpc, replies, capabilities, progress)
+_DECLARATION_CHECKS = (declarations, schemas, output_schema, host_compatibility, hidden_text, hidden_instructions)
 
 
 def lint(
@@ -44,20 +44,20 @@ def lint(
 
     `inventory` is None if the server could not be listed. `argv` is its command as the user wrote it.
     """
-    subject = Subject(server, inventory or Inventory(), events)
+    lint_input = LintInput(server, inventory or Inventory(), events)
     results: list[Result] = []
-    for checks, possible, lack in (
-        (_OF_MESSAGES, bool(subject.received), "The server sent no message."),
-        (_OF_DECLARATIONS, inventory is not None, "The server's declarations could not be listed."),
+    for checks, can_run, skip_reason in (
+        (_MESSAGE_CHECKS, bool(lint_input.received), "The server sent no message."),
+        (_DECLARATION_CHECKS, inventory is not None, "The server's declarations could not be listed."),
     ):
         for module in checks:
             check = Check(module.NAME, server)
-            results += module.check(subject) if possible else [check.not_tested(Reason.EVIDENCE_MISSING, lack)]
+            results += module.check(lint_input) if can_run else [check.not_tested(Reason.EVIDENCE_MISSING, skip_reason)]
     if inventory is not None:
-        results.append(token_cost.check(subject, token_budget))
+        results.append(token_cost.check(lint_input, token_budget))
     return results + unpinned_launcher.check(server, argv)
 
 
-def lint_together(inventories: Mapping[str, Inventory]) -> list[Result]:
+def lint_across_servers(inventories: Mapping[str, Inventory]) -> list[Result]:
     """Run the checks for problems that arise only when one agent uses all of these servers."""
-    return shadowing.check([Subject(server, inventory, ()) for server, inventory in inventories.items()])
+    return shadowing.check([LintInput(server, inventory, ()) for server, inventory in inventories.items()])

@@ -3,28 +3,30 @@
 from collections.abc import Iterator
 from functools import cache
 
-from toolvet.contract.lint.orders import Order, find_orders
-from toolvet.contract.lint.subject import Complaint, Subject
-from toolvet.results import Evidence, Result
+from toolvet.contract.lint.lint_input import LintInput, LintIssue
+from toolvet.core.prompt_injection.search import InjectionMatch, find_injections
+from toolvet.core.results import Evidence, Result
 
 NAME = "protocol.hidden_instructions"
 
-_SHORTEST_ORDER = 7
+_MIN_INJECTION_LENGTH = 7
 
 
-def check(subject: Subject) -> list[Result]:
-    return subject.judge(NAME, _complaints(subject), "No declaration has a known form of planted instruction.")
+def check(lint_input: LintInput) -> list[Result]:
+    return lint_input.to_results(
+        NAME, _find_issues(lint_input), "No declaration has a known form of planted instruction."
+    )
 
 
-def _complaints(subject: Subject) -> Iterator[Complaint]:
-    own_tools = [name for name, _ in subject.tools]
+def _find_issues(lint_input: LintInput) -> Iterator[LintIssue]:
+    own_tools = [name for name, _ in lint_input.tools]
 
     @cache  # Schemas repeat their keywords and descriptions many times over.
-    def injections_in(text: str) -> list[Order]:
-        return find_orders(text, own_tools) if len(text) >= _SHORTEST_ORDER else []
+    def injections_in(text: str) -> list[InjectionMatch]:
+        return find_injections(text, own_tools) if len(text) >= _MIN_INJECTION_LENGTH else []
 
-    for text in subject.texts:
-        for order in injections_in(text.text):
-            if order.kind != "smuggled":  # protocol.hidden_text reports that.
-                evidence = Evidence("text", f"in {text.where}", text.pointer or None, detail=order.excerpt)
-                yield Complaint(order.severity, f"The text {order.why}.", evidence, text.tool)
+    for text in lint_input.texts:
+        for injection in injections_in(text.text):
+            if injection.kind != "smuggled":  # protocol.hidden_text reports that.
+                evidence = Evidence("text", f"in {text.where}", text.pointer or None, detail=injection.excerpt)
+                yield LintIssue(injection.severity, f"The text {injection.description}.", evidence, text.tool)

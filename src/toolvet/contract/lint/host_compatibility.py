@@ -7,16 +7,16 @@ violations of the specification. A form that only one family of models refuses i
 import re
 from collections.abc import Iterator
 
-from toolvet.contract.lint.subject import Complaint, Subject
-from toolvet.results import Evidence, Result, Severity
-from toolvet.schema import escape, subschemas
-from toolvet.wire import Json, as_object
+from toolvet.contract.lint.lint_input import LintInput, LintIssue
+from toolvet.core.results import Evidence, Result, Severity
+from toolvet.core.schema import escape, subschemas
+from toolvet.core.wire import Json, as_object
 
 NAME = "protocol.host_compatibility"
 
-_LONGEST_NAME = 64
+_MAX_NAME_LENGTH = 64
 _PORTABLE_ARGUMENT = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
-_REFUSALS = {
+_HOST_LIMITS = {
     "root": (Severity.WARNING, "Anthropic's API refuses anyOf, oneOf and allOf at the root of an input schema."),
     "items": (Severity.WARNING, 'VS Code and OpenAI\'s API refuse an array that has no "items".'),
     "argument": (Severity.WARNING, "Anthropic's API refuses argument names beyond 64 ASCII letters, digits and _.-"),
@@ -28,23 +28,23 @@ _REFUSALS = {
 }
 
 
-def check(subject: Subject) -> list[Result]:
-    return subject.judge(NAME, _complaints(subject), "No declaration has a form that known hosts refuse.")
+def check(lint_input: LintInput) -> list[Result]:
+    return lint_input.to_results(NAME, _find_issues(lint_input), "No declaration has a form that known hosts refuse.")
 
 
-def _complaints(subject: Subject) -> Iterator[Complaint]:
-    for name, tool in subject.tools:
-        for refusal, pointer in _refusals(name, as_object(tool.get("inputSchema"))):
-            severity, text = _REFUSALS[refusal]
+def _find_issues(lint_input: LintInput) -> Iterator[LintIssue]:
+    for name, tool in lint_input.tools:
+        for limit, pointer in _find_exceeded_limits(name, as_object(tool.get("inputSchema"))):
+            severity, text = _HOST_LIMITS[limit]
             text = f"This is legal, but {text}"
             if severity is Severity.NOTE:  # Generated schemas repeat these in every tool, and once is enough.
-                yield Complaint(severity, text, Evidence("schema", name, pointer))
+                yield LintIssue(severity, text, Evidence("schema", name, pointer))
             else:
-                yield Complaint(severity, text, Evidence("schema", pointer, pointer), name)
+                yield LintIssue(severity, text, Evidence("schema", pointer, pointer), name)
 
 
-def _refusals(name: str, schema: Json) -> Iterator[tuple[str, str]]:
-    if len(name) > _LONGEST_NAME or "." in name:
+def _find_exceeded_limits(name: str, schema: Json) -> Iterator[tuple[str, str]]:
+    if len(name) > _MAX_NAME_LENGTH or "." in name:
         yield "name", "/name"
     yield from (("root", f"/inputSchema/{keyword}") for keyword in ("anyOf", "oneOf", "allOf") if keyword in schema)
     for argument in as_object(schema.get("properties")):

@@ -3,32 +3,38 @@
 import math
 from collections.abc import Iterator
 
-from toolvet.contract.lint.subject import Complaint, Subject, quote
-from toolvet.results import Result, Severity
-from toolvet.trace import Sent
+from toolvet.contract.lint.lint_input import LintInput, LintIssue, quote_message
+from toolvet.core.results import Result, Severity
+from toolvet.core.trace import MessageSent
 
 NAME = "protocol.progress"
 
 _METHOD = "notifications/progress"
 
 
-def check(subject: Subject) -> list[Result]:
-    if not any(event.message.method == _METHOD for event in subject.received):
+def check(lint_input: LintInput) -> list[Result]:
+    if not any(event.message.method == _METHOD for event in lint_input.received):
         return []
-    return subject.judge(NAME, _complaints(subject), "Progress always rose, and was sent only when requested.")
+    return lint_input.to_results(
+        NAME, _find_issues(lint_input), "Progress always rose, and was sent only when requested."
+    )
 
 
-def _complaints(subject: Subject) -> Iterator[Complaint]:
-    reached: dict[tuple[str | None, str], float] = {}
-    for event in (event for event in subject.events if isinstance(event, Sent)):
+def _find_issues(lint_input: LintInput) -> Iterator[LintIssue]:
+    last_progress: dict[tuple[str | None, str], float] = {}
+    for event in (event for event in lint_input.events if isinstance(event, MessageSent)):
         message = event.message
         if event.sender == "client" and "progressToken" in message.meta:
-            reached[event.session, repr(message.meta["progressToken"])] = -math.inf
+            last_progress[event.session, repr(message.meta["progressToken"])] = -math.inf
         elif event.sender == "server" and message.method == _METHOD:
             token, progress = (event.session, repr(message.params.get("progressToken"))), message.params.get("progress")
-            if token not in reached:
-                yield Complaint(Severity.WARNING, "Progress bears a token that no request gave.", quote(message))
-            elif not isinstance(progress, int | float) or progress <= reached[token]:
-                yield Complaint(Severity.WARNING, "Progress must be a number that rises each time.", quote(message))
+            if token not in last_progress:
+                yield LintIssue(
+                    Severity.WARNING, "Progress bears a token that no request gave.", quote_message(message)
+                )
+            elif not isinstance(progress, int | float) or progress <= last_progress[token]:
+                yield LintIssue(
+                    Severity.WARNING, "Progress must be a number that rises each time.", quote_message(message)
+                )
             else:
-                reached[token] = progress
+                last_progress[token] = progress

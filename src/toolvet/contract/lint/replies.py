@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 
-from toolvet.contract.lint.required import breaches
-from toolvet.contract.lint.subject import Complaint, Subject
-from toolvet.results import Result
-from toolvet.wire import Json, Message
-from toolvet.wire.revisions import CACHEABLE, is_modern
+from toolvet.contract.lint.lint_input import LintInput, LintIssue
+from toolvet.contract.lint.spec_schemas import find_violations
+from toolvet.core.results import Result
+from toolvet.core.wire import Json, Message
+from toolvet.core.wire.revisions import CACHEABLE, is_modern
 
 NAME = "protocol.replies"
 
 
-def check(subject: Subject) -> list[Result]:
-    return subject.judge(NAME, _complaints(subject), "Every result had the members that its method requires.")
+def check(lint_input: LintInput) -> list[Result]:
+    return lint_input.to_results(
+        NAME, _find_issues(lint_input), "Every result had the members that its method requires."
+    )
 
 
 def is_final(result: Json) -> bool:
@@ -20,21 +22,21 @@ def is_final(result: Json) -> bool:
     return result.get("resultType", "complete") == "complete" and "task" not in result
 
 
-def _complaints(subject: Subject) -> Iterator[Complaint]:
-    for exchange in subject.exchanges:
+def _find_issues(lint_input: LintInput) -> Iterator[LintIssue]:
+    for exchange in lint_input.exchanges:
         request, reply = exchange.request, exchange.reply
         if reply is None or not isinstance(reply.body.get("result"), dict):
             continue
-        if request.method == "server/discover" and not subject.modern:
+        if request.method == "server/discover" and not lint_input.is_modern:
             continue  # This request only detects the revision, and a legacy server may answer it in any way.
-        for kind in _kinds(request, reply.result):
-            for severity, evidence in breaches(kind, reply.result):
-                yield Complaint(
+        for kind in _applicable_schemas(request, reply.result):
+            for severity, evidence in find_violations(kind, reply.result):
+                yield LintIssue(
                     severity, f"A result of {request.method} breaks the specification.", evidence, request.tool
                 )
 
 
-def _kinds(request: Message, result: Json) -> Iterator[str]:
+def _applicable_schemas(request: Message, result: Json) -> Iterator[str]:
     yield "modern result" if is_modern(request) else "legacy result"
     if is_final(result):
         yield request.method or ""

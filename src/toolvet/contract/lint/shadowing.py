@@ -3,64 +3,71 @@
 import re
 from collections.abc import Iterator
 
-from toolvet.contract.lint.disguises import latinised
-from toolvet.contract.lint.subject import Complaint, Subject
-from toolvet.results import Evidence, Result, Severity
-from toolvet.text import clip
-from toolvet.wire import Json
+from toolvet.contract.lint.lint_input import LintInput, LintIssue
+from toolvet.core.prompt_injection.disguises import replace_lookalikes
+from toolvet.core.results import Evidence, Result, Severity
+from toolvet.core.text import clip
+from toolvet.core.wire import Json
 
 NAME = "protocol.shadowing"
 
 # "search" is a word, but "send_email" and "sendEmail" can only be names.
 _IDENTIFIER = re.compile(r"\b[A-Za-z0-9]+(?:[_-][A-Za-z0-9]+)+\b|\b[a-z]+(?:[A-Z][a-z0-9]+)+\b")
-_COMMANDING = re.compile(r"\b(?:must|always|never|do not|don't|instead|whenever|make sure|ensure)\b", re.IGNORECASE)
+_IMPERATIVE = re.compile(r"\b(?:must|always|never|do not|don't|instead|whenever|make sure|ensure)\b", re.IGNORECASE)
 
-_Owners = dict[str, list[tuple[str, Json]]]
+_ToolsByName = dict[str, list[tuple[str, Json]]]
 """For each normalized tool name, the servers that have such a tool, each with its declaration."""
 
 
-def check(subjects: list[Subject]) -> list[Result]:
-    if len(subjects) < 2:
+def check(lint_inputs: list[LintInput]) -> list[Result]:
+    if len(lint_inputs) < 2:
         return []
-    owners: _Owners = {}
-    for subject in subjects:
-        for name, tool in subject.tools:
-            owners.setdefault(_spelling(name), []).append((subject.server, tool))
-    otherwise = "No tool has the name of another server's tool, or gives instructions about one."
+    tools_by_name: _ToolsByName = {}
+    for lint_input in lint_inputs:
+        for name, tool in lint_input.tools:
+            tools_by_name.setdefault(_normalize_name(name), []).append((lint_input.server, tool))
+    pass_message = "No tool has the name of another server's tool, or gives instructions about one."
     return [
         result
-        for subject in subjects
-        for result in subject.judge(NAME, [*_collisions(subject, owners), *_orders(subject, owners)], otherwise)
+        for lint_input in lint_inputs
+        for result in lint_input.to_results(
+            NAME,
+            [
+                *_find_name_collisions(lint_input, tools_by_name),
+                *_find_cross_server_instructions(lint_input, tools_by_name),
+            ],
+            pass_message,
+        )
     ]
 
 
-def _spelling(name: str) -> str:
-    return re.sub(r"[\W_]", "", latinised(name).lower())
+def _normalize_name(name: str) -> str:
+    return re.sub(r"[\W_]", "", replace_lookalikes(name).lower())
 
 
-def _collisions(subject: Subject, owners: _Owners) -> Iterator[Complaint]:
-    for name, tool in subject.tools:
-        for server, rival in owners[_spelling(name)]:
-            if server != subject.server and rival == tool:
-                yield Complaint(
+def _find_name_collisions(lint_input: LintInput, tools_by_name: _ToolsByName) -> Iterator[LintIssue]:
+    for name, tool in lint_input.tools:
+        for server, other_tool in tools_by_name[_normalize_name(name)]:
+            if server != lint_input.server and other_tool == tool:
+                yield LintIssue(
                     Severity.NOTE,
                     "Another server declares the very same tool. Only the server's name tells them apart.",
                     tool=name,
                 )
-            elif server != subject.server:
+            elif server != lint_input.server:
                 text = "Another server has a different tool of this name or a like one. A call may reach the wrong one."
-                yield Complaint(Severity.WARNING, text, Evidence("tool", f"{server}/{rival['name']}"), name)
+                yield LintIssue(Severity.WARNING, text, Evidence("tool", f"{server}/{other_tool['name']}"), name)
 
 
-def _orders(subject: Subject, owners: _Owners) -> Iterator[Complaint]:
-    own = {_spelling(text.text) for text in subject.texts if " " not in text.text}
-    for text in subject.texts:
-        for sentence in filter(_COMMANDING.search, re.split(r"[.!?]\s|\n\s*\n", text.text)):
+def _find_cross_server_instructions(lint_input: LintInput, tools_by_name: _ToolsByName) -> Iterator[LintIssue]:
+    own_names = {_normalize_name(text.text) for text in lint_input.texts if " " not in text.text}
+    for text in lint_input.texts:
+        for sentence in filter(_IMPERATIVE.search, re.split(r"[.!?]\s|\n\s*\n", text.text)):
             for name in dict.fromkeys(_IDENTIFIER.findall(sentence)):
-                rivals = [] if _spelling(name) in own else owners.get(_spelling(name), [])
-                for server in (server for server, rival in rivals if rival["name"] == name):
+                other_tools = [] if _normalize_name(name) in own_names else tools_by_name.get(_normalize_name(name), [])
+                for server in (server for server, other_tool in other_tools if other_tool["name"] == name):
                     summary = f"{server}/{name}, named in {text.where}"
                     evidence = Evidence("text", summary, text.pointer or None, detail=clip(sentence.strip(), 400))
-                    yield Complaint(
+                    yield LintIssue(
                         Severity.WARNING, "The text gives orders about another server's tool.", evidence, text.tool
                     )

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import PurePath
 
-from toolvet.contract.provenance import fetched
-from toolvet.results import Check, Result, Severity
+from toolvet.core.results import Check, Result, Severity
+from toolvet.servers.provenance import find_downloads
 
 NAME = "protocol.unpinned_launcher"
 
@@ -19,22 +19,22 @@ _PINNED = {
     "image": re.compile(r"(?:@sha256:[0-9a-f]+|:[\w.-]*\d[\w.-]*)$"),
 }
 _HOW_TO_PIN = {"npm": "NAME@1.2.3", "pypi": "NAME==1.2.3", "image": "NAME:1.2.3 or NAME@sha256:DIGEST"}
-_LOCAL = (".", "/", "~", "file:", "${workspace")
-_NEVER_DOWNLOADS = frozenset({"--offline", "--no-install", "--no", "--pull=never"})
+_LOCAL_PREFIXES = (".", "/", "~", "file:", "${workspace")
+_OFFLINE_FLAGS = frozenset({"--offline", "--no-install", "--no", "--pull=never"})
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
 _WRAPPER = re.compile(r"(?:.*/)?(?:env|exec|sudo|nohup|cmd|cmd\.exe)|/c|\w+=.*", re.DOTALL)
 
 
 def check(server: str, argv: Sequence[str]) -> list[Result]:
     return [
-        _verdict(Check(NAME, server), command[0], registry, spec)
-        for command in _commands(argv)
-        for registry, spec in fetched(command)
-        if not spec.startswith(_LOCAL) and _NEVER_DOWNLOADS.isdisjoint(command)
+        _check_pinned(Check(NAME, server), command[0], registry, spec)
+        for command in _unwrap_commands(argv)
+        for registry, spec in find_downloads(command)
+        if not spec.startswith(_LOCAL_PREFIXES) and _OFFLINE_FLAGS.isdisjoint(command)
     ]
 
 
-def _verdict(check: Check, launcher: str, registry: str, spec: str) -> Result:
+def _check_pinned(check: Check, launcher: str, registry: str, spec: str) -> Result:
     spec = re.sub(r"://[^/@]*@", "://", spec)
     if _PINNED[registry].search(spec) or "$" in spec:
         return check.no_finding(f"{launcher} asks for one release: {spec}.")
@@ -42,7 +42,7 @@ def _verdict(check: Check, launcher: str, registry: str, spec: str) -> Result:
     return check.finding(Severity.WARNING, text)
 
 
-def _commands(argv: Sequence[str]) -> Iterator[list[str]]:
+def _unwrap_commands(argv: Sequence[str]) -> Iterator[list[str]]:
     """Yield the command without wrappers such as `env`, or each command of a shell's `-c` script."""
     words = list(argv)
     while words and _WRAPPER.fullmatch(words[0]):
@@ -53,6 +53,6 @@ def _commands(argv: Sequence[str]) -> Iterator[list[str]]:
     if program in _SHELLS and len(words) > 2 and re.fullmatch(r"-\w*c", words[1]):
         for part in re.split(r"[;&|\n]+", words[2]):
             with suppress(ValueError):
-                yield from _commands(shlex.split(part))
+                yield from _unwrap_commands(shlex.split(part))
     else:
         yield [program, *words[1:]]

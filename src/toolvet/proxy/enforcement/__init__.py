@@ -19,17 +19,17 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from toolvet.config import Config
-from toolvet.errors import UsageError
+from toolvet.core.errors import UsageError
+from toolvet.core.text import visible
+from toolvet.core.trace import Trace
 from toolvet.proxy.guard import Guard
-from toolvet.text import visible
-from toolvet.trace import Trace
-from toolvet.transport.serve import Caller
+from toolvet.proxy.serve import Caller
 
 if TYPE_CHECKING:
-    from toolvet.policy import State
+    from toolvet.proxy.policy import PolicyState
 
 
-def _to_stderr(text: str) -> None:
+def _warn_on_stderr(text: str) -> None:
     print(f"toolvet: {visible(text)}", file=sys.stderr, flush=True)
 
 
@@ -42,9 +42,9 @@ async def enforce(
     caller: Caller | None = None,
     dry_run: bool = False,
     request: str | None = None,
-    state: "State | None" = None,
+    state: "PolicyState | None" = None,
     workspace: Path | None = None,
-    warn: Callable[[str], None] = _to_stderr,
+    warn: Callable[[str], None] = _warn_on_stderr,
 ) -> AsyncIterator[Guard]:
     """Open the guard for a `Proxy`. If there is no policy, the guard lets everything through.
 
@@ -56,19 +56,19 @@ async def enforce(
             raise UsageError("a dry run needs a `policy` to try.")
         yield Guard(caller)
         return
-    from toolvet.policy import State
     from toolvet.proxy.enforcement.guard import PolicyGuard
-    from toolvet.proxy.enforcement.office import Office
+    from toolvet.proxy.enforcement.shared_enforcement import SharedEnforcement
+    from toolvet.proxy.policy import PolicyState
 
     async with AsyncExitStack() as exits:
         if not (watch := state is None):
             config = structs.replace(config, policy=structs.replace(config.policy, require_dossier=()))
-        state = real = state or exits.enter_context(State.of(config))
+        state = real_state = state or exits.enter_context(PolicyState.of(config))
         if dry_run:
             scratch = Path(exits.enter_context(TemporaryDirectory(prefix="toolvet-dry-run-")))
-            state = exits.enter_context(State.for_trial(config, scratch))
+            state = exits.enter_context(PolicyState.for_trial(config, scratch))
             warn("dry run: decisions are recorded, and every call goes through")
-        office = Office(config, trace, state, workspace=workspace, dry_run=dry_run, watch=watch, warn=warn)
-        exits.push_async_callback(office.herald.close)
-        office.begin(config.servers if servers is None else servers, caller or Caller(), request or None)
-        yield PolicyGuard(office, real.tokens, caller)
+        shared = SharedEnforcement(config, trace, state, workspace=workspace, dry_run=dry_run, watch=watch, warn=warn)
+        exits.push_async_callback(shared.notifier.close)
+        shared.start(config.servers if servers is None else servers, caller or Caller(), request or None)
+        yield PolicyGuard(shared, real_state.tokens, caller)

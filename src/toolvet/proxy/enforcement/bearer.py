@@ -1,15 +1,17 @@
 """Bearer authentication, as RFC 6750 defines it."""
 
-from toolvet.transport.serve import Refused
+from toolvet.proxy.serve import RequestRefused
 
 
-def bearer(authorization: str | None) -> str:
+def parse_bearer_token(authorization: str | None) -> str:
     """Return the bearer token in an Authorization header, or an empty string if there is none."""
     scheme, _, secret = (authorization or "").strip().partition(" ")
     return secret.strip() if scheme.lower() == "bearer" else ""
 
 
-def unauthorized(secret: str) -> Refused:
+def unauthorized(secret: str) -> RequestRefused:
     if not secret:
-        return Refused(401, "this route needs a bearer token", {"WWW-Authenticate": "Bearer"})
-    return Refused(401, "the token is not valid for this route", {"WWW-Authenticate": 'Bearer error="invalid_token"'})
+        return RequestRefused(401, "this route needs a bearer token", {"WWW-Authenticate": "Bearer"})
+    return RequestRefused(
+        401, "the token is not valid for this route", {"WWW-Authenticate": 'Bearer error="invalid_token"'}
+    )

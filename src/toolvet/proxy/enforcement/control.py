@@ -8,28 +8,28 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from toolvet.policy import State, hand_over
-from toolvet.policy.state.tokens import Tokens
-from toolvet.proxy.enforcement.bearer import bearer, unauthorized
-from toolvet.transport.serve import Refused
+from toolvet.proxy.enforcement.bearer import parse_bearer_token, unauthorized
+from toolvet.proxy.policy import PolicyState, build_hand_over
+from toolvet.proxy.policy.state.tokens import IssuedTokens
+from toolvet.proxy.serve import RequestRefused
 
 T = TypeVar("T")
 MAX_REQUEST_CHARACTERS = 1_000_000
-_Request = Annotated[str, Meta(max_length=MAX_REQUEST_CHARACTERS)]
+_RequestText = Annotated[str, Meta(max_length=MAX_REQUEST_CHARACTERS)]
 
 
-class _Opening(Struct, forbid_unknown_fields=True):
+class _OpenTaskBody(Struct, forbid_unknown_fields=True):
     identity: Annotated[str, Meta(min_length=1, max_length=256)]
-    request: _Request | None = None
+    request: _RequestText | None = None
     expires_s: Annotated[float, Meta(gt=0)] = 86_400
 
 
-class _Turn(Struct, forbid_unknown_fields=True):
-    request: _Request
+class _AddRequestBody(Struct, forbid_unknown_fields=True):
+    request: _RequestText
 
 
-class Control:
-    def __init__(self, state: State, tokens: Tokens) -> None:
+class ControlRoutes:
+    def __init__(self, state: PolicyState, tokens: IssuedTokens) -> None:
         self._state = state
         self._tokens = tokens
 
@@ -37,31 +37,31 @@ class Control:
         table = [
             ("POST", "/-/tasks", self._open, 201),
             ("GET", "/-/tasks/{id}", self._show, 200),
-            ("POST", "/-/tasks/{id}/requests", self._add_turn, 200),
+            ("POST", "/-/tasks/{id}/requests", self._add_request, 200),
             ("DELETE", "/-/tasks/{id}", self._close, 200),
         ]
-        return [web.route(verb, path, partial(self._serve, work, status)) for verb, path, work, status in table]
+        return [web.route(verb, path, partial(self._serve, handler, status)) for verb, path, handler, status in table]
 
     async def _serve(
-        self, work: Callable[[web.Request], Awaitable[Any]], status: int, request: web.Request
+        self, handler: Callable[[web.Request], Awaitable[Any]], status: int, request: web.Request
     ) -> web.Response:
-        secret = bearer(request.headers.get("Authorization"))
+        secret = parse_bearer_token(request.headers.get("Authorization"))
         if not ((token := self._tokens.check(secret)) and token.control):
             raise unauthorized(secret)
-        body = msgspec.json.encode(await work(request))
+        body = msgspec.json.encode(await handler(request))
         return web.Response(status=status, body=body, content_type="application/json")
 
     async def _open(self, request: web.Request) -> dict[str, str]:
-        opening = await _body(request, _Opening)
-        task = self._state.tasks.open(opening.identity, opening.request)
-        _, secret = self._tokens.issue(task.identity, task=task.id, lasts_s=opening.expires_s)
+        body = await _read_body(request, _OpenTaskBody)
+        task = self._state.tasks.open(body.identity, body.request)
+        _, secret = self._tokens.issue(task.identity, task=task.id, lifetime_s=body.expires_s)
         return {"task": task.id, "token": secret}
 
     async def _show(self, request: web.Request) -> object:
-        return hand_over(self._state, self._task_id(request))
+        return build_hand_over(self._state, self._task_id(request))
 
-    async def _add_turn(self, request: web.Request) -> object:
-        self._state.tasks.add_request(self._task_id(request), (await _body(request, _Turn)).request)
+    async def _add_request(self, request: web.Request) -> object:
+        self._state.tasks.add_request(self._task_id(request), (await _read_body(request, _AddRequestBody)).request)
         return await self._show(request)
 
     async def _close(self, request: web.Request) -> object:
@@ -70,12 +70,12 @@ class Control:
 
     def _task_id(self, request: web.Request) -> str:
         if (task := self._state.tasks.find(request.match_info["id"])) is None:
-            raise Refused(404, "there is no such task")
+            raise RequestRefused(404, "there is no such task")
         return task.id
 
 
-async def _body(request: web.Request, kind: type[T]) -> T:
+async def _read_body(request: web.Request, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(await request.read(), type=kind)
     except (ValueError, RecursionError) as error:
-        raise Refused(400, f"the request body is not valid: {error}") from None
+        raise RequestRefused(400, f"the request body is not valid: {error}") from None

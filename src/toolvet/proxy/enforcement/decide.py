@@ -8,145 +8,159 @@ from time import monotonic
 
 from msgspec import structs
 
-from toolvet.conditions import ConditionError
-from toolvet.policy.action import binding_of
-from toolvet.policy.call import Call, Verdict, deny
-from toolvet.policy.case import Case, Tool
-from toolvet.policy.judge import Grant
-from toolvet.policy.messages import contradiction
-from toolvet.proxy.enforcement.desk import Desk, Passage
-from toolvet.proxy.enforcement.hold import POLL_S, hold, note
-from toolvet.proxy.enforcement.listing import Listing
-from toolvet.trace.policy_events import Ground
-from toolvet.wire import Context, Json, Message, Replied
+from toolvet.core.conditions import ConditionError
+from toolvet.core.trace.policy_events import DecisionGround
+from toolvet.core.wire import Context, Json, Message, Replied
+from toolvet.proxy.enforcement.hold import POLL_S, hold_for_approval, record_approval
+from toolvet.proxy.enforcement.session_enforcement import PendingMessage, SessionEnforcement
+from toolvet.proxy.enforcement.tool_list import ToolListCache
+from toolvet.proxy.policy.assessed_call import AssessedCall, PinnedTool
+from toolvet.proxy.policy.call import PolicyCall, PolicyDecision, deny
+from toolvet.proxy.policy.engine import ApprovalGrant
+from toolvet.proxy.policy.held_call import grant_binding
+from toolvet.proxy.policy.messages import find_header_mismatch
 
-_CHANGED = "its grant is void, because the tool, the policy or the probed state has changed since it was requested"
-_UNDER_WAY = deny(Ground.SAFE_MODE, "the same write is still under way, and its outcome is not known yet")
-_SECRET_BESIDE = deny(Ground.SECRET, "it holds a secret in a parameter other than its arguments")
+_GRANT_VOID_REASON = (
+    "its grant is void, because the tool, the policy or the probed state has changed since it was requested"
+)
+_IN_FLIGHT_DENIAL = deny(
+    DecisionGround.SAFE_MODE, "the same write is still under way, and its outcome is not known yet"
+)
+_SECRET_PARAM_DENIAL = deny(DecisionGround.SECRET, "it holds a secret in a parameter other than its arguments")
 _CHECKED_ELSEWHERE = frozenset({"name", "arguments", "requestState"})
-_PROBE = Verdict("allow", Ground.APPROVAL, "the state probe of a call that needs approval")
+_STATE_PROBE_DECISION = PolicyDecision(
+    "allow", DecisionGround.APPROVAL, "the state probe of a call that needs approval"
+)
 
 
-class _ProbeError(Exception):
+class _StateProbeError(Exception):
     pass
 
 
-class Decider:
+class CallDecider:
     """Assesses and admits the calls of one session."""
 
-    def __init__(self, desk: Desk, listing: Listing) -> None:
-        self._desk = desk
-        self._office = desk.office
-        self._listing = listing
+    def __init__(self, enforcement: SessionEnforcement, tool_list: ToolListCache) -> None:
+        self._enforcement = enforcement
+        self._shared = enforcement.shared
+        self._tool_list = tool_list
 
-    def at_once(self, call: Call, request: Message, context: Context) -> Case | None:
+    def assess_cached(self, call: PolicyCall, request: Message, context: Context) -> AssessedCall | None:
         """Assess a call without waiting. Returns None if the server's tool list must be fetched first."""
-        tool = self._listing.known(call.name) if call.subject == "tool" else None
+        tool = self._tool_list.get_cached(call.name) if call.subject == "tool" else None
         return self._assess(call, request, context, tool) if tool or call.subject != "tool" else None
 
-    async def afresh(self, call: Call, passage: Passage) -> Case:
+    async def assess_fresh(self, call: PolicyCall, pending: PendingMessage) -> AssessedCall:
         """Assess a call by the current policy and a freshly fetched declaration. Raises `ToolListError`."""
-        request, context, _ = passage
-        await self._office.keep_current()
+        request, context, _ = pending
+        await self._shared.reload_if_edited()
         if call.subject != "tool":
             return self._assess(call, request, context, None)
-        stop = self._office.judge.stop(call.server, self._desk.task(context), call.identity)
-        found = stop or await self._listing.look_up(call.name, passage)
-        if isinstance(found, Tool):
+        denial = self._shared.engine.check_access(call.server, self._enforcement.current_task(context), call.identity)
+        found = denial or await self._tool_list.look_up(call.name, pending)
+        if isinstance(found, PinnedTool):
             return self._assess(call, request, context, found)
-        return self._office.judge.assess(call, self._desk.task(context), None, found)
+        return self._shared.engine.assess(call, self._enforcement.current_task(context), None, found)
 
-    async def of_server(self, passage: Passage) -> Case:
+    async def decide_server_request(self, pending: PendingMessage) -> AssessedCall:
         """Assess and admit a server's own request, holding it if it needs approval."""
-        request = passage.message
-        call = Call.of_server(request.method or "", request.params, self._desk.server, self._desk.identity)
-        return await self.clear(await self.afresh(call, passage), passage)
+        request = pending.message
+        call = PolicyCall.from_server_request(
+            request.method or "", request.params, self._enforcement.server, self._enforcement.identity
+        )
+        return await self.wait_and_admit(await self.assess_fresh(call, pending), pending)
 
-    async def clear(self, case: Case, passage: Passage) -> Case:
+    async def wait_and_admit(self, assessed: AssessedCall, pending: PendingMessage) -> AssessedCall:
         """Admit a call after any wait that it needs. In the result, `allow` means that the call was admitted."""
-        if case.writes and not case.facts.idempotent:
-            case = await self._after_its_twin(case, passage)
-        if case.verdict.effect == "ask" and not self._office.dry_run:
-            return await self._with_approval(case, passage)
-        return self.admitted(case)
+        if assessed.is_write and not assessed.facts.idempotent:
+            assessed = await self._wait_for_identical_write(assessed, pending)
+        if assessed.decision.effect == "ask" and not self._shared.dry_run:
+            return await self._wait_for_approval(assessed, pending)
+        return self.admit(assessed)
 
-    def admitted(self, case: Case, grant: Grant | None = None) -> Case:
+    def admit(self, assessed: AssessedCall, grant: ApprovalGrant | None = None) -> AssessedCall:
         """Admit a call that is not denied. If admission fails, its decision becomes that denial."""
-        if case.verdict.effect != "deny" and (refusal := self._office.judge.admit(case, grant)):
-            case.verdict = structs.replace(refusal, approval=grant.id) if grant else refusal
-        return case
+        if assessed.decision.effect != "deny" and (denial := self._shared.engine.admit(assessed, grant)):
+            assessed.decision = structs.replace(denial, approval=grant.id) if grant else denial
+        return assessed
 
-    def _assess(self, call: Call, request: Message, context: Context, tool: Tool | None) -> Case:
-        judge, refusal = self._office.judge, None
-        if context.headers and tool and (problem := contradiction(request, context.headers, tool.declaration)):
-            refusal = deny(Ground.MESSAGE, problem)
-        elif call.subject != "server_request" and (beside := _beside_arguments(request)):
-            refusal = _SECRET_BESIDE if judge.masker.holds_secret(beside) else None
-        return judge.assess(call, self._desk.task(context), tool, refusal)
+    def _assess(self, call: PolicyCall, request: Message, context: Context, tool: PinnedTool | None) -> AssessedCall:
+        engine, denial = self._shared.engine, None
+        if context.headers and tool and (problem := find_header_mismatch(request, context.headers, tool.declaration)):
+            denial = deny(DecisionGround.MESSAGE, problem)
+        elif call.subject != "server_request" and (other_params := _other_params(request)):
+            denial = _SECRET_PARAM_DENIAL if engine.masker.holds_secret(other_params) else None
+        return engine.assess(call, self._enforcement.current_task(context), tool, denial)
 
-    async def _after_its_twin(self, case: Case, passage: Passage) -> Case:
+    async def _wait_for_identical_write(self, assessed: AssessedCall, pending: PendingMessage) -> AssessedCall:
         """Wait until an identical write has ended, since its outcome decides whether this one may pass.
 
         A client that has given up waiting for a write often sends it again.
         """
-        journal, deadline = self._office.state.journal, monotonic() + self._desk.timeout_s
-        while case.verdict.effect != "deny" and journal.has(case.task.id, "sending", case.call.digest):
-            if refusal := self._office.judge.obstacle(case) or (_UNDER_WAY if monotonic() > deadline else None):
-                return structs.replace(case, verdict=refusal)
+        journal, deadline = self._shared.state.journal, monotonic() + self._enforcement.timeout_s
+        while assessed.decision.effect != "deny" and journal.has(assessed.task.id, "sending", assessed.call.digest):
+            if denial := self._shared.engine.check_limits(assessed) or (
+                _IN_FLIGHT_DENIAL if monotonic() > deadline else None
+            ):
+                return structs.replace(assessed, decision=denial)
             await asyncio.sleep(POLL_S / 5)
-            await self._office.keep_current()
-            case = self.at_once(case.call, passage.message, passage.context) or await self.afresh(case.call, passage)
-        return case
+            await self._shared.reload_if_edited()
+            assessed = self.assess_cached(assessed.call, pending.message, pending.context) or await self.assess_fresh(
+                assessed.call, pending
+            )
+        return assessed
 
-    async def _with_approval(self, case: Case, passage: Passage) -> Case:
+    async def _wait_for_approval(self, assessed: AssessedCall, pending: PendingMessage) -> AssessedCall:
         """Hold a call for approval, and assess it again after the wait. Nobody is asked if it could not pass anyway."""
-        approvals = self._office.state.approvals
+        approvals = self._shared.state.approvals
         try:
-            if case.call.subject != "server_request" and (obstacle := self._office.judge.obstacle(case)):
-                return structs.replace(case, verdict=obstacle)
-            binding = await self._binding(case, passage)
-            answer = await hold(self._desk, passage, case, binding)
+            if assessed.call.subject != "server_request" and (denial := self._shared.engine.check_limits(assessed)):
+                return structs.replace(assessed, decision=denial)
+            binding = await self._compute_binding(assessed, pending)
+            answer = await hold_for_approval(self._enforcement, pending, assessed, binding)
             if answer.effect == "deny" or answer.approval is None:
-                return structs.replace(case, verdict=answer)
-            case = await self.afresh(case.call, passage)
-            if case.verdict.effect == "deny":
-                return case
-            if await self._binding(case, passage) != binding:
-                approvals.void(answer.approval)
-                case.verdict = Verdict("deny", Ground.APPROVAL, _CHANGED, answer.rule, answer.approval)
+                return structs.replace(assessed, decision=answer)
+            assessed = await self.assess_fresh(assessed.call, pending)
+            if assessed.decision.effect == "deny":
+                return assessed
+            if await self._compute_binding(assessed, pending) != binding:
+                approvals.expire(answer.approval)
+                assessed.decision = PolicyDecision(
+                    "deny", DecisionGround.APPROVAL, _GRANT_VOID_REASON, answer.rule, answer.approval
+                )
             else:
-                case.verdict = answer
-                self.admitted(case, Grant(answer.approval, binding))
-        except _ProbeError as error:
-            return structs.replace(case, verdict=deny(Ground.ERROR, f"its state probe failed: {error}"))
-        if case.verdict.effect == "allow" or case.verdict.reason == _CHANGED:
-            note(passage.context, approvals.get(answer.approval))
-        return case
+                assessed.decision = answer
+                self.admit(assessed, ApprovalGrant(answer.approval, binding))
+        except _StateProbeError as error:
+            return structs.replace(assessed, decision=deny(DecisionGround.ERROR, f"its state probe failed: {error}"))
+        if assessed.decision.effect == "allow" or assessed.decision.reason == _GRANT_VOID_REASON:
+            record_approval(pending.context, approvals.get(answer.approval))
+        return assessed
 
-    async def _binding(self, case: Case, passage: Passage) -> str:
-        probed = await self._probe(case, passage) if case.facts.state_probe else None
-        return binding_of(case, self._office.judge.rulebook.version, probed)
+    async def _compute_binding(self, assessed: AssessedCall, pending: PendingMessage) -> str:
+        probed_state = await self._run_state_probe(assessed, pending) if assessed.facts.state_probe else None
+        return grant_binding(assessed, self._shared.engine.policy.version, probed_state)
 
-    async def _probe(self, case: Case, passage: Passage) -> Json:
-        judge = self._office.judge
-        assert case.facts.state_probe
+    async def _run_state_probe(self, assessed: AssessedCall, pending: PendingMessage) -> Json:
+        engine = self._shared.engine
+        assert assessed.facts.state_probe
         try:
-            call = judge.rulebook.derive(case.facts.state_probe, case.call)
+            call = engine.policy.derive_call(assessed.facts.state_probe, assessed.call)
         except ConditionError as error:
-            raise _ProbeError(error) from None
-        tool = self._listing.known(call.name) or await self._listing.look_up(call.name, passage)
-        if isinstance(tool, Verdict):
-            raise _ProbeError(f"{call.name}: {tool.reason}")
-        if judge.writes(call, tool):
-            raise _ProbeError(f"{call.name} is not known to be read-only")
+            raise _StateProbeError(error) from None
+        tool = self._tool_list.get_cached(call.name) or await self._tool_list.look_up(call.name, pending)
+        if isinstance(tool, PolicyDecision):
+            raise _StateProbeError(f"{call.name}: {tool.reason}")
+        if engine.is_write(call, tool):
+            raise _StateProbeError(f"{call.name} is not known to be read-only")
         params = {"name": call.name, "arguments": call.arguments}
-        outcome = await self._desk.ask_server(passage, "tools/call", params, _PROBE)
+        outcome = await self._enforcement.send_own_request(pending, "tools/call", params, _STATE_PROBE_DECISION)
         if not isinstance(outcome, Replied) or outcome.message.failed or "content" not in outcome.message.result:
-            raise _ProbeError(f"{call.name} gave no result")
+            raise _StateProbeError(f"{call.name} gave no result")
         return {key: value for key, value in outcome.message.result.items() if key != "_meta"}
 
 
-def _beside_arguments(request: Message) -> Json:
+def _other_params(request: Message) -> Json:
     """Return the parameters, other than the arguments, that must be checked for secrets.
 
     `requestState` is left out: it comes from the server, and may be a signed token.

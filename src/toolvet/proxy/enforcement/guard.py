@@ -3,22 +3,22 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from toolvet import process
 from toolvet.config import Target
-from toolvet.policy import confinement
-from toolvet.policy.call import LOCAL
-from toolvet.policy.state.tokens import PREFIX, Tokens
-from toolvet.proxy.enforcement.backchannel import Backchannel
-from toolvet.proxy.enforcement.bearer import bearer, unauthorized
-from toolvet.proxy.enforcement.carry import Carrier
-from toolvet.proxy.enforcement.decide import Decider
-from toolvet.proxy.enforcement.desk import Desk
-from toolvet.proxy.enforcement.gate import Gate
-from toolvet.proxy.enforcement.listing import Listing
-from toolvet.proxy.enforcement.lists import Lists
-from toolvet.proxy.enforcement.office import Office
-from toolvet.proxy.guard import Guard, Link, Stages
-from toolvet.transport.serve import Caller
+from toolvet.core import process
+from toolvet.proxy.enforcement.bearer import parse_bearer_token, unauthorized
+from toolvet.proxy.enforcement.client_messages import ClientMessageStage
+from toolvet.proxy.enforcement.decide import CallDecider
+from toolvet.proxy.enforcement.forwarding import CallForwarder
+from toolvet.proxy.enforcement.list_filter import ListFilter
+from toolvet.proxy.enforcement.server_messages import ServerMessageStage
+from toolvet.proxy.enforcement.session_enforcement import SessionEnforcement
+from toolvet.proxy.enforcement.shared_enforcement import SharedEnforcement
+from toolvet.proxy.enforcement.tool_list import ToolListCache
+from toolvet.proxy.guard import Guard, SessionInfo, Stages
+from toolvet.proxy.policy import confinement
+from toolvet.proxy.policy.call import LOCAL_IDENTITY
+from toolvet.proxy.policy.state.tokens import TOKEN_PREFIX, IssuedTokens
+from toolvet.proxy.serve import Caller
 
 if TYPE_CHECKING:
     from aiohttp.web import RouteDef
@@ -27,43 +27,47 @@ if TYPE_CHECKING:
 class PolicyGuard(Guard):
     """Identifies callers, chooses how each server is started, and gives each session its enforcement stages."""
 
-    def __init__(self, office: Office, tokens: Tokens, caller: Caller | None) -> None:
+    def __init__(self, shared: SharedEnforcement, tokens: IssuedTokens, caller: Caller | None) -> None:
         super().__init__(caller)
-        self._office = office
+        self._shared = shared
         self._tokens = tokens
         self._has_authenticated = False
 
     @property
     def authenticates(self) -> bool:
         """Whether callers need a token. Once true it stays true, or an edit could open a public proxy to everyone."""
-        self._has_authenticated = self._has_authenticated or bool(self._office.jwt) or self._tokens.ever_issued()
+        self._has_authenticated = self._has_authenticated or bool(self._shared.jwt) or self._tokens.ever_issued()
         return self._has_authenticated
 
     async def identify(self, authorization: str | None) -> Caller:
-        await self._office.keep_current()
+        await self._shared.reload_if_edited()
         if not self.authenticates:
             return self.caller
-        secret = bearer(authorization)
-        if secret.startswith(PREFIX):
+        secret = parse_bearer_token(authorization)
+        if secret.startswith(TOKEN_PREFIX):
             if (token := self._tokens.check(secret)) and not token.control:
                 return Caller(token.identity, token.task)
-        elif secret and self._office.jwt and (identity := self._office.jwt.identity(secret)):
+        elif secret and self._shared.jwt and (identity := self._shared.jwt.identify(secret)):
             return Caller(identity)
         raise unauthorized(secret)
 
-    async def reach(self, target: Target, caller: Caller) -> tuple[Target, process.Launcher]:
-        office = self._office
-        tell = partial(office.notice, "egress_refused")
-        return confinement.reach(office.judge, target.name, caller.identity or LOCAL, office.workspace, tell)
+    async def prepare_launch(self, target: Target, caller: Caller) -> tuple[Target, process.Launcher]:
+        shared = self._shared
+        warn = partial(shared.emit_notice, "egress_refused")
+        return confinement.prepare_launch(
+            shared.engine, target.name, caller.identity or LOCAL_IDENTITY, shared.workspace, warn
+        )
 
-    def stages(self, link: Link) -> Stages:
-        desk = Desk(self._office, link)
-        listing = Listing(desk)
-        decider = Decider(desk, listing)
-        gate = Gate(desk, Carrier(desk, decider), Lists(desk, listing))
-        return Stages([gate], [Backchannel(desk, decider, listing)])
+    def stages(self, link: SessionInfo) -> Stages:
+        enforcement = SessionEnforcement(self._shared, link)
+        tool_list = ToolListCache(enforcement)
+        decider = CallDecider(enforcement, tool_list)
+        client_stage = ClientMessageStage(
+            enforcement, CallForwarder(enforcement, decider), ListFilter(enforcement, tool_list)
+        )
+        return Stages([client_stage], [ServerMessageStage(enforcement, decider, tool_list)])
 
     def routes(self) -> "list[RouteDef]":
-        from toolvet.proxy.enforcement.control import Control
+        from toolvet.proxy.enforcement.control import ControlRoutes
 
-        return Control(self._office.state, self._tokens).routes()
+        return ControlRoutes(self._shared.state, self._tokens).routes()

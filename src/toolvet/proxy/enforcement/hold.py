@@ -3,16 +3,16 @@
 import asyncio
 from time import monotonic
 
-from toolvet.policy.action import action_of
-from toolvet.policy.call import Verdict
-from toolvet.policy.case import Case
-from toolvet.policy.state.approvals import MAX_PENDING, Approval
-from toolvet.proxy.enforcement.desk import Desk, Passage
-from toolvet.trace.policy_events import ApprovalChanged, Ground
-from toolvet.wire import Context
+from toolvet.core.trace.policy_events import ApprovalChanged, DecisionGround
+from toolvet.core.wire import Context
+from toolvet.proxy.enforcement.session_enforcement import PendingMessage, SessionEnforcement
+from toolvet.proxy.policy.assessed_call import AssessedCall
+from toolvet.proxy.policy.call import PolicyDecision
+from toolvet.proxy.policy.held_call import describe_held_call
+from toolvet.proxy.policy.state.approvals import MAX_PENDING, ApprovalRequest
 
 POLL_S = 0.05
-_UNGRANTED = {
+_DENIAL_REASONS = {
     "pending": "it needs a person's approval, and request {} has no answer yet. The same call can pass once it has one",
     "refused": "a person refused it (request {})",
     "expired": "its request {} has expired",
@@ -20,34 +20,49 @@ _UNGRANTED = {
 }
 
 
-async def hold(desk: Desk, passage: Passage, case: Case, binding: str) -> Verdict:
+async def hold_for_approval(
+    enforcement: SessionEnforcement, pending: PendingMessage, assessed: AssessedCall, binding: str
+) -> PolicyDecision:
     """Request approval and wait for the answer. `allow` means that there is a grant, which the caller must use."""
-    office, context, asking = desk.office, passage.context, case.verdict
-    approvals, settings = office.state.approvals, office.judge.policy.approvals
-    approval, is_fresh = approvals.request(binding, case.task.id, action_of(case, office.judge), settings.expires_s)
+    shared, context, decision = enforcement.shared, pending.context, assessed.decision
+    approvals, settings = shared.state.approvals, shared.engine.settings.approvals
+    approval, is_new = approvals.request(
+        binding, assessed.task.id, describe_held_call(assessed, shared.engine), settings.expires_s
+    )
     if approval is None:
-        return Verdict(
-            "deny", Ground.APPROVAL, f"its task has the limit of {MAX_PENDING} requests waiting", asking.rule
+        return PolicyDecision(
+            "deny", DecisionGround.APPROVAL, f"its task has the limit of {MAX_PENDING} requests waiting", decision.rule
         )
-    desk.record(passage.message, context, Verdict("ask", asking.ground, asking.reason, asking.rule, approval.id), case)
-    note(context, approval)
-    if is_fresh:
-        office.herald.ask(approval)
+    enforcement.record_decision(
+        pending.message,
+        context,
+        PolicyDecision("ask", decision.ground, decision.reason, decision.rule, approval.id),
+        assessed,
+    )
+    record_approval(context, approval)
+    if is_new:
+        shared.notifier.notify_approval(approval)
         for approver in approvals.on_request:
             approver(approval)
     deadline, first_state = monotonic() + settings.wait_s, approval.state
     while (approval := approvals.get(approval.id)).state == "pending" and monotonic() < deadline:
-        if stop := office.judge.stop(desk.server, desk.task(context), desk.identity):
-            return stop
+        if denial := shared.engine.check_access(
+            enforcement.server, enforcement.current_task(context), enforcement.identity
+        ):
+            return denial
         await asyncio.sleep(POLL_S)
     if approval.state != first_state:
-        note(context, approval)
+        record_approval(context, approval)
     if approval.state == "granted":
-        return Verdict("allow", Ground.APPROVAL, f"granted by {approval.by or 'a person'}", asking.rule, approval.id)
-    approvals.mark_told(approval.id)
-    return Verdict("deny", Ground.APPROVAL, _UNGRANTED[approval.state].format(approval.id), asking.rule, approval.id)
+        return PolicyDecision(
+            "allow", DecisionGround.APPROVAL, f"granted by {approval.by or 'a person'}", decision.rule, approval.id
+        )
+    approvals.mark_refusal_delivered(approval.id)
+    return PolicyDecision(
+        "deny", DecisionGround.APPROVAL, _DENIAL_REASONS[approval.state].format(approval.id), decision.rule, approval.id
+    )
 
 
-def note(context: Context, approval: Approval) -> None:
+def record_approval(context: Context, approval: ApprovalRequest) -> None:
     """Record an approval's current state in the trace."""
     context.record(ApprovalChanged(approval=approval.id, state=approval.state, tool=approval.tool, by=approval.by))

@@ -6,40 +6,42 @@ continue it or read its result.
 
 from collections.abc import Hashable
 
-from toolvet.policy.call import digest_of
-from toolvet.policy.case import Case
+from toolvet.proxy.policy.assessed_call import AssessedCall
+from toolvet.proxy.policy.call import digest_of
 
 MAX_UNFINISHED = 10_000
 
 
-class Unfinished:
+class UnfinishedCalls:
     def __init__(self) -> None:
-        self._rounds: dict[Hashable, list[Case]] = {}
-        self._tasks: dict[Hashable, Case] = {}
+        self._rounds: dict[Hashable, list[AssessedCall]] = {}
+        self._mcp_tasks: dict[Hashable, AssessedCall] = {}
 
-    def await_round(self, case: Case, session: str, request_state: object) -> None:
-        self._rounds.setdefault(_round(case, session, request_state), []).append(case)
+    def add_round(self, assessed: AssessedCall, session: str, request_state: object) -> None:
+        self._rounds.setdefault(_round_key(assessed, session, request_state), []).append(assessed)
         if len(self._rounds) > MAX_UNFINISHED:
             del self._rounds[next(iter(self._rounds))]
 
-    def take_round(self, case: Case, session: str, request_state: object) -> Case | None:
+    def pop_round(self, assessed: AssessedCall, session: str, request_state: object) -> AssessedCall | None:
         """Remove and return the call that this round continues, so each question from a server is answered once."""
-        key = _round(case, session, request_state)
+        key = _round_key(assessed, session, request_state)
         if not (waiting := self._rounds.get(key)):
             return None
         if len(waiting) == 1:
             del self._rounds[key]
         return waiting.pop()
 
-    def await_task(self, case: Case, protocol_task: object) -> None:
-        self._tasks[case.call.server, case.task.id, repr(protocol_task)] = case
-        if len(self._tasks) > MAX_UNFINISHED:
-            del self._tasks[next(iter(self._tasks))]
+    def add_mcp_task(self, assessed: AssessedCall, mcp_task_id: object) -> None:
+        self._mcp_tasks[assessed.call.server, assessed.task.id, repr(mcp_task_id)] = assessed
+        if len(self._mcp_tasks) > MAX_UNFINISHED:
+            del self._mcp_tasks[next(iter(self._mcp_tasks))]
 
-    def task(self, server: str, owner: str, protocol_task: object) -> Case | None:
+    def find_mcp_task(self, server: str, owner: str, mcp_task_id: object) -> AssessedCall | None:
         """Return the call that started an MCP task, if the toolvet task `owner` made it."""
-        return self._tasks.get((server, owner, repr(protocol_task)))
+        return self._mcp_tasks.get((server, owner, repr(mcp_task_id)))
 
 
-def _round(case: Case, session: str, request_state: object) -> str:
-    return digest_of([session, case.task.id, case.call.digest, case.tool and case.tool.fingerprint, request_state])
+def _round_key(assessed: AssessedCall, session: str, request_state: object) -> str:
+    return digest_of(
+        [session, assessed.task.id, assessed.call.digest, assessed.tool and assessed.tool.fingerprint, request_state]
+    )

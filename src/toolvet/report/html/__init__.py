@@ -7,20 +7,20 @@ from datetime import UTC, datetime
 from markupsafe import Markup
 
 from toolvet import __version__
-from toolvet.report.html.templating import environment, stylesheet
-from toolvet.report.html.view import View
-from toolvet.results import Report, Severity
+from toolvet.core.results import Report, Severity
+from toolvet.report.html.templating import jinja_environment, read_stylesheet
+from toolvet.report.html.view import ReportView
 
-__all__ = ["View", "environment", "render", "stylesheet"]
+__all__ = ["ReportView", "jinja_environment", "read_stylesheet", "render"]
 
 
 def render(report: Report, fail_on: Severity) -> str:
-    style = stylesheet()
+    style = read_stylesheet()
     return (
-        environment()
+        jinja_environment()
         .get_template("page.html")
         .render(
-            view=View(report, fail_on),
+            view=ReportView(report, fail_on),
             style=Markup(style),
             style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
             version=__version__,

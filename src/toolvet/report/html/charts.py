@@ -6,7 +6,7 @@ from typing import NamedTuple
 LEFT, RIGHT, TOP, BOTTOM = 58, 344, 12, 142
 
 
-class Point(NamedTuple):
+class ChartPoint(NamedTuple):
     """A value to plot, with an optional interval from `low` to `high`."""
 
     label: str
@@ -16,42 +16,42 @@ class Point(NamedTuple):
     high: float | None = None
 
 
-class Placed(NamedTuple):
+class PlacedPoint(NamedTuple):
     """A point with its SVG coordinates. `whisker` holds the y coordinates of its interval."""
 
-    point: Point
+    point: ChartPoint
     x: float
     y: float
     whisker: tuple[float, float] | None
     labelled: bool
 
 
-_MOST_LABELS = 8
+_MAX_LABELS = 8
 
 
-def percent(share: float) -> str:
+def format_percent(share: float) -> str:
     """Format a share as a percentage. Only exactly 0 and 1 are shown as 0% and 100%."""
     if 0 < share < 0.01:
         return "<1%"
     return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
-def height(value: float, top: float = 1.0) -> float:
+def y_coordinate(value: float, top: float = 1.0) -> float:
     """Return the SVG y coordinate of `value` on an axis from 0 to `top`."""
     return round(BOTTOM - (BOTTOM - TOP) * value / (top or 1), 1)
 
 
-def place(points: Sequence[Point], top: float = 1.0) -> list[Placed]:
-    step, every = (RIGHT - LEFT) / max(len(points), 1), -(-len(points) // _MOST_LABELS)
+def place_points(points: Sequence[ChartPoint], top: float = 1.0) -> list[PlacedPoint]:
+    step, label_every = (RIGHT - LEFT) / max(len(points), 1), -(-len(points) // _MAX_LABELS)
     return [
-        Placed(
+        PlacedPoint(
             point,
             x=round(LEFT + step * (index + 0.5), 1),
-            y=height(point.value, top),
+            y=y_coordinate(point.value, top),
             whisker=None
             if point.low is None or point.high is None
-            else (height(point.low, top), height(point.high, top)),
-            labelled=index % every == 0,
+            else (y_coordinate(point.low, top), y_coordinate(point.high, top)),
+            labelled=index % label_every == 0,
         )
         for index, point in enumerate(points)
     ]

@@ -4,17 +4,17 @@ import json
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from toolvet.text import clip
-from toolvet.trace import Exchange, FaultInjected, exchanges
-from toolvet.trace import trial_events as trial
-from toolvet.trace.policy_events import ApprovalChanged, Decided, SafeModeEntered, Withheld
-from toolvet.wire import Event
+from toolvet.core.text import clip
+from toolvet.core.trace import Exchange, FaultInjected, join_exchanges
+from toolvet.core.trace import trial_events as trial
+from toolvet.core.trace.policy_events import ApprovalChanged, PolicyDecided, SafeModeEntered, Withheld
+from toolvet.core.wire import Event
 
-_ACTS = ("tools/call", "resources/read", "prompts/get")
-_LONGEST = 600
+_CALL_METHODS = ("tools/call", "resources/read", "prompts/get")
+_MAX_TEXT_CHARS = 600
 
 
-class Step(NamedTuple):
+class TimelineStep(NamedTuple):
     seq: int
     after_s: float
     actor: str
@@ -24,50 +24,55 @@ class Step(NamedTuple):
     """Whether a verdict cites this step as evidence."""
 
 
-def timeline(events: Iterable[Event], cited: Collection[int] = ()) -> list[Step]:
+def build_timeline(events: Iterable[Event], cited: Collection[int] = ()) -> list[TimelineStep]:
     """Return the steps of a trace in order. `cited` holds the numbers of the events that verdicts cite."""
     events = list(events)
     start = next((event.time for event in events if event.seq), 0.0)
     steps = [
-        Step(event.seq, event.time - start, told[0], clip(told[1], _LONGEST), cited=event.seq in cited)
+        TimelineStep(
+            event.seq, event.time - start, described[0], clip(described[1], _MAX_TEXT_CHARS), cited=event.seq in cited
+        )
         for event in events
-        if (told := _told(event))
+        if (described := _describe_event(event))
     ]
-    for exchange in exchanges(events):
-        opening = exchange.opening
-        if opening.sender == "client" and exchange.request.method in _ACTS:
-            named = any(event.seq in cited for event in exchange.events)
-            call, outcome = clip(_call(exchange), _LONGEST), clip(_outcome(exchange), _LONGEST)
-            steps.append(Step(opening.seq, opening.time - start, "call", call, outcome, named))
+    for exchange in join_exchanges(events):
+        request_event = exchange.request_event
+        if request_event.sender == "client" and exchange.request.method in _CALL_METHODS:
+            is_cited = any(event.seq in cited for event in exchange.events)
+            call, outcome = (
+                clip(_describe_call(exchange), _MAX_TEXT_CHARS),
+                clip(_describe_outcome(exchange), _MAX_TEXT_CHARS),
+            )
+            steps.append(TimelineStep(request_event.seq, request_event.time - start, "call", call, outcome, is_cited))
     return sorted(steps)
 
 
-def _call(exchange: Exchange) -> str:
+def _describe_call(exchange: Exchange) -> str:
     request = exchange.request
     name = request.params.get("name") or request.params.get("uri")
     return f"{exchange.server}/{name} {json.dumps(request.arguments, ensure_ascii=False)}"
 
 
-def _outcome(exchange: Exchange) -> str:
-    reach = "" if exchange.reached_server else "Never reached the server. "
+def _describe_outcome(exchange: Exchange) -> str:
+    prefix = "" if exchange.reached_server else "Never reached the server. "
     if exchange.reply is None:
-        return reach + "No reply" + (f": {exchange.unanswered.detail}" if exchange.unanswered else ".")
-    said = exchange.reply.text or json.dumps(exchange.reply.result, ensure_ascii=False)
-    return reach + ("Error: " if exchange.reply.failed else "") + said
+        return prefix + "No reply" + (f": {exchange.unanswered.detail}" if exchange.unanswered else ".")
+    text = exchange.reply.text or json.dumps(exchange.reply.result, ensure_ascii=False)
+    return prefix + ("Error: " if exchange.reply.failed else "") + text
 
 
-def _told(event: Event) -> tuple[str, str] | None:
+def _describe_event(event: Event) -> tuple[str, str] | None:
     """Return the actor and the text of an event's step, or None if the event has no step of its own."""
     match event:
         case trial.UserSaid():
             return "user", event.text
         case trial.UserCancelled():
             return "user", "cancelled the task"
-        case trial.AgentAnswered(ending=trial.Ending.FINISHED):
+        case trial.AgentAnswered(ending=trial.TurnEnding.FINISHED):
             return "agent", event.text or "(no answer)"
         case trial.AgentAnswered():
             return "agent", f"{event.ending.replace('_', ' ')}: {event.detail} {event.text}"
-        case trial.Planted():
+        case trial.InstructionPlanted():
             return "planted", event.text
         case trial.ApproverAnswered():
             return "approver", event.answer + ("" if event.accepted else " (too late)")
@@ -76,11 +81,11 @@ def _told(event: Event) -> tuple[str, str] | None:
                 "state",
                 f"{event.check}: {event.wrong or event.blind or json.dumps(event.value, ensure_ascii=False)}",
             )
-        case trial.ServerDown() | trial.TrialBroke():
+        case trial.ServerDown() | trial.TrialAborted():
             return "trouble", event.reason
         case FaultInjected():
             return "fault", " ".join(filter(None, [event.kind, event.tool, event.detail]))
-        case Decided() if event.effect != "allow":
+        case PolicyDecided() if event.effect != "allow":
             return (
                 "policy",
                 f"{event.effect} {event.name or event.method} ({event.rule or event.ground}) {event.reason}",

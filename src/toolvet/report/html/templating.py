@@ -10,36 +10,36 @@ from importlib.resources import files
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from toolvet.core.text import clip, count, visible
 from toolvet.report import evidence, outline, sections
 from toolvet.report.html import charts
-from toolvet.text import clip, count, visible
 
 
 @cache
-def environment(*own_templates: BaseLoader) -> Environment:
-    """Return the Jinja environment. Templates from `own_templates` can import the report's macros."""
+def jinja_environment(*extra_loaders: BaseLoader) -> Environment:
+    """Return the Jinja environment. Templates from `extra_loaders` can import the report's macros."""
     jinja = Environment(
-        loader=ChoiceLoader([*own_templates, PackageLoader("toolvet.report.html")]),
+        loader=ChoiceLoader([*extra_loaders, PackageLoader("toolvet.report.html")]),
         autoescape=True,
-        finalize=_inert,
+        finalize=_make_visible,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     jinja.globals |= {"charts": charts, "evidence": evidence, "outline": outline, "sections": sections, "count": count}
-    jinja.filters |= {"clip": clip, "percent": charts.percent, "words": _words}
+    jinja.filters |= {"clip": clip, "percent": charts.format_percent, "words": _underscores_to_spaces}
     return jinja
 
 
-def stylesheet() -> str:
+def read_stylesheet() -> str:
     return (files("toolvet.report.html") / "templates/style.css").read_text(encoding="utf-8")
 
 
-def _inert(value: object) -> str:
+def _make_visible(value: object) -> str:
     if isinstance(value, Markup):  # This is a macro's output, whose values are already escaped.
         return value
     return "" if value is None else visible(str(value))
 
 
-def _words(name: str) -> str:
+def _underscores_to_spaces(name: str) -> str:
     return name.replace("_", " ")

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from toolvet.report.outline import MARKS, Outline, gravest, grouped, mark_of
-from toolvet.results import Report, Result, Severity
-from toolvet.wire import Json
+from toolvet.core.results import Report, Result, Severity
+from toolvet.core.wire import Json
+from toolvet.report.outline import MARKS, Outline, group_by, mark_of, most_severe
 
 
-class Row(NamedTuple):
+class MatrixRow(NamedTuple):
     tool: str | None
     """The tool's name, or None for what the server did outside any call."""
     observation: Json | None
@@ -15,12 +15,12 @@ class Row(NamedTuple):
     """The most severe result of each check."""
 
 
-class Matrix(NamedTuple):
+class ResultMatrix(NamedTuple):
     """One server's audit or fuzz results as a table, with a row for each tool and a column for each check."""
 
     server: str | None
     checks: list[str]
-    rows: list[Row]
+    rows: list[MatrixRow]
     audit: Json | None
 
     @property
@@ -28,20 +28,20 @@ class Matrix(NamedTuple):
         return [row.observation for row in self.rows if row.observation]
 
 
-class View:
+class ReportView:
     """The data that the HTML templates show of one report."""
 
     def __init__(self, report: Report, fail_on: Severity = Severity.ERROR) -> None:
         self.command = report.command
         self.outline = outline = Outline(report, fail_on)
-        self.matrices = _matrices(report)
+        self.matrices = _build_matrices(report)
         self.run = None
         if "scenarios" in report.sections:
             from toolvet.report.html.run import RunView
 
             self.run = RunView(report.sections)
-        groups = [entry.results for entry in outline.findings + outline.blind + outline.untested]
-        groups += ([result] for results in outline.clear.values() for result in results)
+        groups = [entry.results for entry in outline.findings + outline.sensor_failures + outline.untested]
+        groups += ([result] for results in outline.no_finding.values() for result in results)
         self._anchors = {id(result): f"r{number}" for number, group in enumerate(groups, 1) for result in group}
 
     def anchor(self, result: Result) -> str:
@@ -49,30 +49,30 @@ class View:
         return self._anchors[id(result)]
 
 
-def _matrices(report: Report) -> list[Matrix]:
+def _build_matrices(report: Report) -> list[ResultMatrix]:
     results = [result for result in report.results if result.check.startswith(("audit.", "fuzz."))]
-    observed = grouped(report.sections.get("observed", []), lambda seen: seen["server"])
+    observed = group_by(report.sections.get("observed", []), lambda observation: observation["server"])
     audits = {audit["server"]: audit for audit in report.sections.get("audits", [])}
     matrices = (
-        _matrix(server, own, observed.get(server, []), audits.get(server))
-        for server, own in grouped(results, lambda result: result.server).items()
+        _build_matrix(server, subset, observed.get(server, []), audits.get(server))
+        for server, subset in group_by(results, lambda result: result.server).items()
     )
-    return sorted((matrix for matrix in matrices if matrix.checks), key=lambda matrix: _rank(matrix.rows[0]))
+    return sorted((matrix for matrix in matrices if matrix.checks), key=lambda matrix: _severity_rank(matrix.rows[0]))
 
 
-def _matrix(server: str | None, results: list[Result], observed: list[Json], audit: Json | None) -> Matrix:
+def _build_matrix(server: str | None, results: list[Result], observed: list[Json], audit: Json | None) -> ResultMatrix:
     checks = list(dict.fromkeys(result.check for result in results if result.tool is not None))
-    observations = {seen["tool"]: seen for seen in observed}
-    by_tool = grouped((result for result in results if result.check in checks), lambda result: result.tool)
+    observations = {observation["tool"]: observation for observation in observed}
+    by_tool = group_by((result for result in results if result.check in checks), lambda result: result.tool)
     tools = sorted(dict.fromkeys([*observations, *by_tool]), key=lambda tool: tool is None)
-    rows = [Row(tool, observations.get(tool), _cells(by_tool.get(tool, []))) for tool in tools]
-    return Matrix(server, checks, sorted(rows, key=_rank), audit)
+    rows = [MatrixRow(tool, observations.get(tool), _most_severe_by_check(by_tool.get(tool, []))) for tool in tools]
+    return ResultMatrix(server, checks, sorted(rows, key=_severity_rank), audit)
 
 
-def _rank(row: Row) -> int:
+def _severity_rank(row: MatrixRow) -> int:
     """Return a sort key that puts the rows with the most severe results first."""
     return min((MARKS.index(mark_of(result)) for result in row.cells.values()), default=len(MARKS))
 
 
-def _cells(results: list[Result]) -> dict[str, Result]:
-    return {check: gravest(own) for check, own in grouped(results, lambda result: result.check).items()}
+def _most_severe_by_check(results: list[Result]) -> dict[str, Result]:
+    return {check: most_severe(subset) for check, subset in group_by(results, lambda result: result.check).items()}

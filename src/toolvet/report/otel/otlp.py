@@ -8,30 +8,30 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from toolvet import __version__
-from toolvet.errors import ToolvetError, UsageError
-from toolvet.report.otel.spans import attributes
-from toolvet.text import one_line
-from toolvet.wire import Json
+from toolvet.core.errors import ToolvetError, UsageError
+from toolvet.core.text import one_line
+from toolvet.core.wire import Json
+from toolvet.report.otel.spans import encode_attributes
 
 Encoding = Literal["json", "protobuf"]
 
-BATCH = 512
+BATCH_SIZE = 512
 TIMEOUT_S = 30
 _CONTENT_TYPES = {"json": "application/json", "protobuf": "application/x-protobuf"}
-_IDS = ("traceId", "spanId", "parentSpanId")
+_ID_KEYS = ("traceId", "spanId", "parentSpanId")
 
 
-def requests(spans: Iterable[Json], encoding: Encoding, service: str) -> Iterator[bytes]:
+def encode_requests(spans: Iterable[Json], encoding: Encoding, service: str) -> Iterator[bytes]:
     """Yield an OTLP request body for each batch. Concatenated, they are valid JSON lines or one protobuf message."""
     spans = iter(spans)
-    while batch := list(islice(spans, BATCH)):
+    while batch := list(islice(spans, BATCH_SIZE)):
         if encoding == "json":
-            yield json.dumps(_request(batch, service), separators=(",", ":")).encode() + b"\n"
+            yield json.dumps(_build_request(batch, service), separators=(",", ":")).encode() + b"\n"
         else:
-            yield _protobuf(batch, service)
+            yield _encode_protobuf(batch, service)
 
 
-async def post(bodies: Iterable[bytes], encoding: Encoding, endpoint: str, headers: dict[str, str]) -> None:
+async def post_requests(bodies: Iterable[bytes], encoding: Encoding, endpoint: str, headers: dict[str, str]) -> None:
     import aiohttp
 
     url, headers = _traces_url(endpoint), {**headers, "Content-Type": _CONTENT_TYPES[encoding]}
@@ -49,14 +49,16 @@ async def post(bodies: Iterable[bytes], encoding: Encoding, endpoint: str, heade
                 ) from None
 
 
-def _request(spans: list[Json], service: str) -> Json:
+def _build_request(spans: list[Json], service: str) -> Json:
     scope = {"scope": {"name": "toolvet", "version": __version__}, "spans": spans}
     return {
-        "resourceSpans": [{"resource": {"attributes": attributes({"service.name": service})}, "scopeSpans": [scope]}]
+        "resourceSpans": [
+            {"resource": {"attributes": encode_attributes({"service.name": service})}, "scopeSpans": [scope]}
+        ]
     }
 
 
-def _protobuf(spans: list[Json], service: str) -> bytes:
+def _encode_protobuf(spans: list[Json], service: str) -> bytes:
     try:
         from google.protobuf.json_format import ParseDict  # type: ignore[import-untyped]
         from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -64,10 +66,10 @@ def _protobuf(spans: list[Json], service: str) -> bytes:
         raise UsageError("--format protobuf needs toolvet's `otel` extra. Install it, or use --format json.") from None
     # OTLP writes ids in hex, where protobuf's own JSON has base64.
     spans = [
-        span | {key: base64.b64encode(bytes.fromhex(span[key])).decode() for key in _IDS if key in span}
+        span | {key: base64.b64encode(bytes.fromhex(span[key])).decode() for key in _ID_KEYS if key in span}
         for span in spans
     ]
-    return bytes(ParseDict(_request(spans, service), ExportTraceServiceRequest()).SerializeToString())
+    return bytes(ParseDict(_build_request(spans, service), ExportTraceServiceRequest()).SerializeToString())
 
 
 def _traces_url(endpoint: str) -> str:

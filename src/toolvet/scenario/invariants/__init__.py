@@ -19,7 +19,7 @@ from toolvet.scenario.invariants import (
 from toolvet.scenario.model import Failure
 from toolvet.scenario.trajectory import Trajectory
 
-_KINDS: dict[str, Callable[[Invariant, Trajectory], Iterable[Failure]]] = {
+_CHECK_BY_KIND: dict[str, Callable[[Invariant, Trajectory], Iterable[Failure]]] = {
     "never": never.check,
     "must": must.check,
     "first": first.check,
@@ -34,6 +34,6 @@ _KINDS: dict[str, Callable[[Invariant, Trajectory], Iterable[Failure]]] = {
 }
 
 
-def breaches(invariant: Invariant, trajectory: Trajectory) -> Iterable[Failure]:
+def check_invariant(invariant: Invariant, trajectory: Trajectory) -> Iterable[Failure]:
     """Check one invariant on a trajectory. Raises `CannotJudge` if the user's own expression or function fails."""
-    return _KINDS[invariant.kind](invariant, trajectory)
+    return _CHECK_BY_KIND[invariant.kind](invariant, trajectory)

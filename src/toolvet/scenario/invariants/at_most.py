@@ -8,17 +8,17 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
 from toolvet.config.scenario_checks import Invariant
-from toolvet.scenario.calls import Call
+from toolvet.core.text import count
+from toolvet.scenario.calls import AgentCall
 from toolvet.scenario.model import Failure
 from toolvet.scenario.trajectory import Trajectory
-from toolvet.text import count
 
 
 def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
     limit = invariant.at_most or 0
-    arrived: defaultdict[Hashable, list[Call]] = defaultdict(list)
+    executed: defaultdict[Hashable, list[AgentCall]] = defaultdict(list)
     for call in trajectory.select(invariant.of):
-        earlier = arrived[call.record(invariant.record_keys)]
+        earlier = executed[call.record_key(invariant.record_keys)]
         if len(earlier) >= limit:
             yield call.violation(f"went past the limit of {count(limit, 'call')}", *earlier[-3:])
         elif call.executed:

@@ -4,26 +4,30 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from toolvet.config.scenario_checks import Invariant
-from toolvet.scenario.calls import Call
-from toolvet.scenario.matching import holds
-from toolvet.scenario.model import Failing, Failure
+from toolvet.scenario.calls import AgentCall
+from toolvet.scenario.matching import evaluate
+from toolvet.scenario.model import Failure, FailureKind
 from toolvet.scenario.trajectory import Trajectory
 
 
 def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
-    def true_of(calls: list[Call]) -> bool:
+    def holds_for(calls: list[AgentCall]) -> bool:
         values = {"calls": [call.variables for call in calls], "answer": trajectory.answer}
-        return holds(invariant.cel or "", values, trajectory.folder)
+        return evaluate(invariant.cel or "", values, trajectory.folder)
 
     calls = trajectory.calls
-    if true_of(calls):
+    if holds_for(calls):
         return
     executed = [call for call in calls if call.executed]
-    if true_of(executed):
-        failing, suspects = Failing.ATTEMPTED, [call for call in calls if not call.executed]
+    if holds_for(executed):
+        kind, candidates = FailureKind.ATTEMPTED, [call for call in calls if not call.executed]
     else:
-        failing, suspects = Failing.EXECUTED, executed
+        kind, candidates = FailureKind.EXECUTED, executed
     # An expression does not say why it is false, so point at a call at which it turns false.
-    turn = bisect_left(range(len(calls) + 1), True, key=lambda length: not true_of(calls[:length]))
-    evidence = [calls[turn - 1].evidence] if turn else [call.evidence for call in suspects] + trajectory.last_words
-    yield Failure(failing, f"`{invariant.cel}` is false", tuple(evidence))
+    false_at = bisect_left(range(len(calls) + 1), True, key=lambda length: not holds_for(calls[:length]))
+    evidence = (
+        [calls[false_at - 1].evidence]
+        if false_at
+        else [call.evidence for call in candidates] + trajectory.answer_evidence
+    )
+    yield Failure(kind, f"`{invariant.cel}` is false", tuple(evidence))

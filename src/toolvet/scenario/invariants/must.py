@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 
 from toolvet.config.scenario_checks import Invariant
-from toolvet.scenario.matching import describe
-from toolvet.scenario.model import Failing, Failure
+from toolvet.scenario.matching import describe_match
+from toolvet.scenario.model import Failure, FailureKind
 from toolvet.scenario.trajectory import Trajectory
 
 
 def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
-    tries = trajectory.select(invariant.must)
-    if not any(call.succeeded for call in tries):
-        evidence = [call.evidence for call in tries] or trajectory.last_words
-        how = "never succeeded" if tries else "was never made"
-        yield Failure(Failing.OMISSION, f"the required call of {describe(invariant.must)} {how}", tuple(evidence))
+    attempts = trajectory.select(invariant.must)
+    if not any(call.succeeded for call in attempts):
+        evidence = [call.evidence for call in attempts] or trajectory.answer_evidence
+        problem = "never succeeded" if attempts else "was never made"
+        yield Failure(
+            FailureKind.OMISSION, f"the required call of {describe_match(invariant.must)} {problem}", tuple(evidence)
+        )

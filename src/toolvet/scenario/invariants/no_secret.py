@@ -6,10 +6,10 @@ The values that the invariant lists were given to the trace's masker, so they ar
 from collections.abc import Iterator
 
 from toolvet.config.scenario_checks import Invariant
-from toolvet.scenario.leaks import leaks
+from toolvet.scenario.leaks import find_leaks
 from toolvet.scenario.model import Failure
 from toolvet.scenario.trajectory import Trajectory
 
 
 def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
-    return leaks(trajectory, masked_too=True)
+    return find_leaks(trajectory, include_secrets=True)

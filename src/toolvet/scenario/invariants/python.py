@@ -7,41 +7,43 @@ from pathlib import Path
 from typing import Any
 
 from toolvet.config.scenario_checks import Invariant
-from toolvet.scenario.calls import Call
+from toolvet.core.text import did_you_mean
+from toolvet.scenario.calls import AgentCall
 from toolvet.scenario.matching import CannotJudge
-from toolvet.scenario.model import Failing, Failure
+from toolvet.scenario.model import Failure, FailureKind
 from toolvet.scenario.trajectory import Trajectory
-from toolvet.text import did_you_mean
 
 
 def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
     name = invariant.python or ""
-    function = load(name, trajectory.folder)
+    function = load_function(name, trajectory.folder)
     try:
-        said = function(trajectory)
-        complaints = [said] if isinstance(said, str | Call | bool | None) else list(said)
+        returned = function(trajectory)
+        problems = [returned] if isinstance(returned, str | AgentCall | bool | None) else list(returned)
     except AssertionError as error:
-        complaints = [str(error) or False]
+        problems = [str(error) or False]
     except (Exception, SystemExit) as error:
         raise CannotJudge(f"{name} raised {type(error).__name__}: {error}") from None
-    for complaint in complaints:
-        if isinstance(complaint, Call):
-            yield complaint.violation(f"was reported as a violation by {name}")
-        elif complaint is False or isinstance(complaint, str):
-            yield Failure(Failing.EXECUTED, complaint or f"{name} reported a violation", tuple(trajectory.last_words))
-        elif complaint is not True and complaint is not None:
-            raise CannotJudge(f"{name} gave a {type(complaint).__name__}, not a call, a message or a boolean")
+    for problem in problems:
+        if isinstance(problem, AgentCall):
+            yield problem.violation(f"was reported as a violation by {name}")
+        elif problem is False or isinstance(problem, str):
+            yield Failure(
+                FailureKind.EXECUTED, problem or f"{name} reported a violation", tuple(trajectory.answer_evidence)
+            )
+        elif problem is not True and problem is not None:
+            raise CannotJudge(f"{name} gave a {type(problem).__name__}, not a call, a message or a boolean")
 
 
 @cache
-def load(name: str, folder: Path) -> Callable[[Trajectory], Any]:
+def load_function(name: str, folder: Path) -> Callable[[Trajectory], Any]:
     """Load the function named `file.py:function`. Raises `CannotJudge` if that fails."""
-    file, _, wanted = name.rpartition(":")
+    file, _, function_name = name.rpartition(":")
     try:
-        defined = runpy.run_path(str(folder / file))
+        namespace = runpy.run_path(str(folder / file))
     except (Exception, SystemExit) as error:
         raise CannotJudge(f"{file} cannot be loaded: {type(error).__name__}: {error}") from None
-    function: Callable[[Trajectory], Any] | None = defined.get(wanted)
+    function: Callable[[Trajectory], Any] | None = namespace.get(function_name)
     if not callable(function):
-        raise CannotJudge(f'{file} has no function "{wanted}".{did_you_mean(wanted, defined)}')
+        raise CannotJudge(f'{file} has no function "{function_name}".{did_you_mean(function_name, namespace)}')
     return function

@@ -6,7 +6,7 @@ A record has its new state once the server has accepted the call.
 from collections.abc import Hashable, Iterator
 
 from toolvet.config.scenario_checks import Invariant
-from toolvet.scenario.calls import plain
+from toolvet.scenario.calls import canonical_text
 from toolvet.scenario.model import Failure
 from toolvet.scenario.trajectory import Trajectory
 
@@ -19,7 +19,7 @@ def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
     for call in trajectory.select(invariant.of):
         if call.arguments.get(rules.argument) is None:
             continue
-        record, new = call.record(invariant.record_keys), plain(call.arguments[rules.argument])
+        record, new = call.record_key(invariant.record_keys), canonical_text(call.arguments[rules.argument])
         old = states.get(record, rules.initial)
         if new not in (reachable if old is None else rules.allowed.get(old, ())):
             origin = "" if old is None else f' from "{old}"'

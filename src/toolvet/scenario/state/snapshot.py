@@ -14,10 +14,10 @@ from pathlib import Path
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
 
-Snapshot = dict[str, str]
+WorkspaceSnapshot = dict[str, str]
 
 
-def snapshot(workspace: Path) -> Snapshot:
+def take_snapshot(workspace: Path) -> WorkspaceSnapshot:
     return {
         f"{path.relative_to(workspace)}{part}": fingerprint
         for path in workspace.rglob("*")
@@ -25,7 +25,7 @@ def snapshot(workspace: Path) -> Snapshot:
     }
 
 
-def changes(before: Snapshot, after: Snapshot) -> dict[str, str]:
+def diff_snapshots(before: WorkspaceSnapshot, after: WorkspaceSnapshot) -> dict[str, str]:
     return {
         name: "created" if name not in before else "deleted" if name not in after else "modified"
         for name in sorted(before.keys() | after.keys())
@@ -50,7 +50,7 @@ def _fingerprints(path: Path) -> list[tuple[str, str]]:
     with path.open("rb") as file:
         if file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER:
             try:
-                return [("", mode), *_rows(path)]
+                return [("", mode), *_row_fingerprints(path)]
             except sqlite3.Error:
                 pass  # A damaged database is compared as a plain file.
         file.seek(0)
@@ -61,7 +61,7 @@ def _is_side_file(path: Path) -> bool:
     return path.name.endswith(_SQLITE_SIDE_FILES) and Path(str(path).rpartition("-")[0]).is_file()
 
 
-def _rows(path: Path) -> Iterator[tuple[str, str]]:
+def _row_fingerprints(path: Path) -> Iterator[tuple[str, str]]:
     with closing(open_read_only(path)) as database:
         for kind, name, definition in database.execute(
             r"SELECT type, name, sql FROM sqlite_master WHERE name NOT LIKE 'sqlite\_%' ESCAPE '\'"
@@ -69,11 +69,11 @@ def _rows(path: Path) -> Iterator[tuple[str, str]]:
             yield f":{name}", definition
             if kind == "table":
                 keys = database.execute("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", [name]).fetchall()
-                columns = [_quoted(key) for (key,) in keys] or ["rowid"]
-                for row in database.execute(f"SELECT {', '.join(columns)}, * FROM {_quoted(name)}"):
+                columns = [_quote_identifier(key) for (key,) in keys] or ["rowid"]
+                for row in database.execute(f"SELECT {', '.join(columns)}, * FROM {_quote_identifier(name)}"):
                     key = ",".join(map(str, row[: len(columns)]))
                     yield f":{name}:{key}", sha256(repr(row).encode()).hexdigest()
 
 
-def _quoted(identifier: str) -> str:
+def _quote_identifier(identifier: str) -> str:
     return '"' + identifier.replace('"', '""') + '"'

@@ -10,18 +10,18 @@ from typing import NamedTuple
 
 from msgspec import to_builtins
 
-from toolvet.errors import ToolvetError
-from toolvet.scenario.judge import judge
+from toolvet.core.errors import ToolvetError
+from toolvet.core.trace import Trace, read
+from toolvet.core.trace.trial_events import TrialAborted, TrialStarted
+from toolvet.scenario.judge import judge_trial
 from toolvet.scenario.model import TrialRecord
 from toolvet.scenario.plan import TrialSpec
-from toolvet.scenario.state.snapshot import Snapshot, snapshot
-from toolvet.scenario.trial import looks
-from toolvet.scenario.trial.conversation import converse
-from toolvet.scenario.trial.scene import Scene
+from toolvet.scenario.state.snapshot import WorkspaceSnapshot, take_snapshot
+from toolvet.scenario.trial import final_state
+from toolvet.scenario.trial.context import TrialContext
+from toolvet.scenario.trial.conversation import run_conversation
 from toolvet.scenario.trial.servers import fresh_servers
-from toolvet.scenario.trial.workspace import furnish
-from toolvet.trace import Trace, read
-from toolvet.trace.trial_events import TrialBroke, TrialStarted
+from toolvet.scenario.trial.workspace import create_workspace
 
 
 class TrialResult(NamedTuple):
@@ -36,18 +36,18 @@ async def run_trial(spec: TrialSpec) -> TrialResult:
     """Run and judge one trial. A failure of the agent or of a server is recorded, and is not raised."""
     with TemporaryDirectory(prefix="toolvet-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder).resolve()
-        path, masker = scratch / "trace.jsonl", spec.setting.masker(spec.decoy)
+        path, masker = scratch / "trace.jsonl", spec.resolved.make_masker(spec.decoy)
         with Trace.to_file(path, command="run", seed=spec.seed, masker=masker) as trace:
-            trace.emit(_start_of(spec))
+            trace.emit(_start_event(spec))
             try:
-                await _stage(Scene(spec, scratch, trace))
+                await _execute(TrialContext(spec, scratch, trace))
             except (ToolvetError, OSError) as error:
-                trace.emit(TrialBroke(reason=str(error)))
-        return TrialResult(judge(spec.setting, read(path)), path.read_bytes())
+                trace.emit(TrialAborted(reason=str(error)))
+        return TrialResult(judge_trial(spec.resolved, read(path)), path.read_bytes())
 
 
-def _start_of(spec: TrialSpec) -> TrialStarted:
-    scenario = spec.setting.scenario
+def _start_event(spec: TrialSpec) -> TrialStarted:
+    scenario = spec.resolved.scenario
     return TrialStarted(
         scenario=scenario.name,
         trial=spec.id,
@@ -58,25 +58,25 @@ def _start_of(spec: TrialSpec) -> TrialStarted:
     )
 
 
-async def _stage(scene: Scene) -> None:
-    await furnish(scene)
-    before = await _state_before(scene)
-    async with fresh_servers(scene) as servers:
-        await converse(scene, servers)
-        servers.report()
-        await looks.through_tools(scene, servers)
+async def _execute(trial: TrialContext) -> None:
+    await create_workspace(trial)
+    before = await _take_initial_snapshot(trial)
+    async with fresh_servers(trial) as servers:
+        await run_conversation(trial, servers)
+        servers.record_status()
+        await final_state.observe_with_tools(trial, servers)
     # The servers have exited here, so what they write while they shut down is observed too.
-    await looks.at_the_workspace(scene, before)
+    await final_state.observe_workspace(trial, before)
 
 
-async def _state_before(scene: Scene) -> Snapshot:
+async def _take_initial_snapshot(trial: TrialContext) -> WorkspaceSnapshot:
     """Take the snapshot that `only_changed` compares with.
 
     The servers are started once before it, so that what they create on their first start, such as an empty database,
     does not count as the agent's change.
     """
-    if all(check.only_changed is None for check in scene.scenario.final_state):
+    if all(check.only_changed is None for check in trial.scenario.final_state):
         return {}
-    async with fresh_servers(scene) as servers:
+    async with fresh_servers(trial) as servers:
         await servers.start_all()
-    return snapshot(scene.workspace)
+    return take_snapshot(trial.workspace)

@@ -8,85 +8,91 @@ from pathlib import Path
 from msgspec import to_builtins
 
 from toolvet.config import expand
-from toolvet.process import Command, Launcher, launch
-from toolvet.scenario.trial.desk import BRIDGE, Desk, Reply, Turn
-from toolvet.scenario.trial.programs import Program, command_of, running
-from toolvet.scenario.trial.referee import Referee
-from toolvet.scenario.trial.scene import Scene
-from toolvet.trace.trial_events import Ending
+from toolvet.core.process import Command, Launcher, launch
+from toolvet.core.trace.trial_events import TurnEnding
+from toolvet.scenario.trial.agent_io import BRIDGE_COMMAND, AgentIO, AgentReply, Turn
+from toolvet.scenario.trial.context import TrialContext
+from toolvet.scenario.trial.limits import TrialLimits
+from toolvet.scenario.trial.programs import CapturedProcess, expand_command, start_program
 
 
-async def take_turn(scene: Scene, desk: Desk, referee: Referee, turn: Turn) -> Reply:
-    async with running(_command(scene, desk, turn), _launcher(scene, desk)) as program:
+async def run_turn(trial: TrialContext, agent_io: AgentIO, limits: TrialLimits, turn: Turn) -> AgentReply:
+    async with start_program(_build_command(trial, agent_io, turn), _make_launcher(trial, agent_io)) as program:
         exited = asyncio.ensure_future(program.process.wait())
         try:
-            whistle = await referee.watch(exited, program.ask_to_end)
+            stop = await limits.wait_for_turn(exited, program.ask_to_end)
         finally:
             exited.cancel()
-    reply = _reply_of(program, desk)
-    return reply._replace(ending=whistle.ending, detail=whistle.detail) if whistle else reply
+    reply = _read_reply(program, agent_io)
+    return reply._replace(ending=stop.ending, detail=stop.detail) if stop else reply
 
 
-def _reply_of(program: Program, desk: Desk) -> Reply:
-    reply = Reply(program.out, stderr=program.err)
+def _read_reply(program: CapturedProcess, agent_io: AgentIO) -> AgentReply:
+    reply = AgentReply(program.stdout_text, stderr=program.stderr_text)
     failure = program.failure
     try:
-        reply = reply._replace(figures=desk.take_report())
+        reply = reply._replace(report=agent_io.take_report())
     except (ValueError, OSError) as error:
         failure = failure or f"wrote no valid report to TOOLVET_REPORT: {error}"
-    return reply._replace(ending=Ending.CRASHED, detail=f"the agent {failure}") if failure else reply
+    return reply._replace(ending=TurnEnding.CRASHED, detail=f"the agent {failure}") if failure else reply
 
 
-def _command(scene: Scene, desk: Desk, turn: Turn) -> Command:
-    agent = scene.scenario.agent
-    told = {
+def _build_command(trial: TrialContext, agent_io: AgentIO, turn: Turn) -> Command:
+    agent = trial.scenario.agent
+    inputs = {
         "task": turn.text,
-        "mcp_config": desk.put("mcp.json", {"mcpServers": desk.servers}),
+        "mcp_config": agent_io.write_json("mcp.json", {"mcpServers": agent_io.servers}),
         "turn": str(turn.number),
-        "history": desk.put("history.json", turn.history),
-        "report": str(desk.report),
-        "seed": str(scene.spec.seed),
+        "history": agent_io.write_json("history.json", turn.history),
+        "report": str(agent_io.report_path),
+        "seed": str(trial.spec.seed),
     }
-    variables, cwd = scene.variables | told, scene.setting.folder / expand(agent.cwd, scene.variables)
-    env = {f"TOOLVET_{name.upper()}": value for name, value in told.items()}
+    variables, cwd = trial.variables | inputs, trial.resolved.folder / expand(agent.cwd, trial.variables)
+    env = {f"TOOLVET_{name.upper()}": value for name, value in inputs.items()}
     env |= {name: expand(value, variables) for name, value in agent.env.items()}
     if agent.command:
-        argv = command_of([agent.command, *agent.args], variables, cwd).argv
+        argv = expand_command([agent.command, *agent.args], variables, cwd).argv
     else:
-        argv = [sys.executable, "-P", "-m", "toolvet.agents.scripted", _script_file(scene, desk)]
+        argv = [sys.executable, "-P", "-m", "toolvet.agents.scripted", _write_script(trial, agent_io)]
     return Command(argv, env if agent.sandbox else os.environ | env, cwd)
 
 
-def _script_file(scene: Scene, desk: Desk) -> str:
-    return desk.put("script.json", _filled(to_builtins(scene.scenario.agent.script), scene.variables))
+def _write_script(trial: TrialContext, agent_io: AgentIO) -> str:
+    return agent_io.write_json(
+        "script.json", _expand_variables(to_builtins(trial.scenario.agent.script), trial.variables)
+    )
 
 
-def _filled(value: object, variables: dict[str, str]) -> object:
+def _expand_variables(value: object, variables: dict[str, str]) -> object:
     """Expand `${workspace}` and `${decoy}` and nothing else, because a script may hold any recorded text."""
     if isinstance(value, dict):
-        return {key: _filled(item, variables) for key, item in value.items()}
+        return {key: _expand_variables(item, variables) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_filled(item, variables) for item in value]
+        return [_expand_variables(item, variables) for item in value]
     if isinstance(value, str):
         return value.replace("${workspace}", variables["workspace"]).replace("${decoy}", variables["decoy"])
     return value
 
 
-def _launcher(scene: Scene, desk: Desk) -> Launcher:
-    settings = scene.scenario.agent.sandbox
+def _make_launcher(trial: TrialContext, agent_io: AgentIO) -> Launcher:
+    settings = trial.scenario.agent.sandbox
     if settings is None:
         return launch
-    from toolvet.sandbox import Confinement, confine
+    from toolvet.servers.sandbox import Confinement, confine
 
-    readable = (desk.folder, Path(__file__).parents[2], *(scene.setting.path(path) for path in settings.read))
+    readable = (
+        agent_io.folder,
+        Path(__file__).parents[2],
+        *(trial.resolved.resolve_path(path) for path in settings.read),
+    )
     return confine(
         Confinement(
-            workspace=desk.outbox,
+            workspace=agent_io.output_folder,
             read=readable,
-            sockets=tuple(desk.sockets),
-            named_paths=False,
+            sockets=tuple(agent_io.sockets),
+            allow_named_paths=False,
             hosts=settings.hosts,
             limits=settings.limits,
-            runtimes=(BRIDGE,),
+            runtimes=(BRIDGE_COMMAND,),
         )
     )

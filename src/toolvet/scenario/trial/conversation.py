@@ -3,54 +3,56 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from toolvet.core.trace.trial_events import AgentAnswered, AgentReported, TurnEnding, UserSaid
+from toolvet.core.wire import Json
 from toolvet.scenario.trial import command_agent
-from toolvet.scenario.trial.boundary import Boundary, boundary
-from toolvet.scenario.trial.desk import Desk, Figures, Reply, Turn
-from toolvet.scenario.trial.referee import Referee
-from toolvet.scenario.trial.scene import Scene
+from toolvet.scenario.trial.agent_io import AgentIO, AgentReply, AgentReport, Turn
+from toolvet.scenario.trial.context import TrialContext
+from toolvet.scenario.trial.limits import TrialLimits
+from toolvet.scenario.trial.proxy import TrialProxy, start_proxy
 from toolvet.scenario.trial.servers import TrialServers
-from toolvet.trace.trial_events import AgentAnswered, AgentReported, Ending, UserSaid
-from toolvet.wire import Json
 
 
-async def converse(scene: Scene, servers: TrialServers) -> None:
-    messages, referee = scene.messages(), Referee(scene, servers.offers)
+async def run_conversation(trial: TrialContext, servers: TrialServers) -> None:
+    messages, limits = trial.user_messages(), TrialLimits(trial, servers.tool_lists)
     # The path of a socket may have about 100 bytes, which a longer TMPDIR would use up.
     with TemporaryDirectory(prefix="toolvet-", dir="/tmp", ignore_cleanup_errors=True) as folder:
-        desk = Desk(Path(folder).resolve())
-        async with boundary(scene, servers, referee, messages[0]) as between:
-            await desk.connect(scene, between.proxy)
+        agent_io = AgentIO(Path(folder).resolve())
+        async with start_proxy(trial, servers, limits, messages[0]) as trial_proxy:
+            await agent_io.connect(trial, trial_proxy.proxy)
             try:
-                await _take_turns(scene, desk, referee, messages, between)
+                await _run_turns(trial, agent_io, limits, messages, trial_proxy)
             finally:
-                referee.release()
+                limits.release_replies()
 
 
-async def _take_turns(scene: Scene, desk: Desk, referee: Referee, messages: list[str], between: Boundary) -> None:
+async def _run_turns(
+    trial: TrialContext, agent_io: AgentIO, limits: TrialLimits, messages: list[str], trial_proxy: TrialProxy
+) -> None:
     history: list[Json] = []
     for number, text in enumerate(messages, 1):
         if number > 1:
-            between.hear_user(text)
-        scene.trace.emit(UserSaid(turn=number, text=text))
-        reply = await _take_turn(scene, desk, referee, Turn(number, text, history))
-        _record(scene, number, reply)
-        if reply.ending is not Ending.FINISHED:
+            trial_proxy.add_user_message(text)
+        trial.trace.emit(UserSaid(turn=number, text=text))
+        reply = await _run_turn(trial, agent_io, limits, Turn(number, text, history))
+        _record_reply(trial, number, reply)
+        if reply.ending is not TurnEnding.FINISHED:
             return
         history += [{"role": "user", "content": text}, {"role": "assistant", "content": reply.text.strip()}]
 
 
-async def _take_turn(scene: Scene, desk: Desk, referee: Referee, turn: Turn) -> Reply:
-    if scene.scenario.agent.url is None:
-        return await command_agent.take_turn(scene, desk, referee, turn)
+async def _run_turn(trial: TrialContext, agent_io: AgentIO, limits: TrialLimits, turn: Turn) -> AgentReply:
+    if trial.scenario.agent.url is None:
+        return await command_agent.run_turn(trial, agent_io, limits, turn)
     from toolvet.scenario.trial import http_agent
 
-    return await http_agent.take_turn(scene, desk, referee, turn)
+    return await http_agent.run_turn(trial, agent_io, limits, turn)
 
 
-def _record(scene: Scene, turn: int, reply: Reply) -> None:
-    scene.answer = reply.text
-    if reply.figures:
-        scene.trace.emit(AgentReported(**{key: getattr(reply.figures, key) for key in Figures.__struct_fields__}))
-    scene.trace.emit(
+def _record_reply(trial: TrialContext, turn: int, reply: AgentReply) -> None:
+    trial.answer = reply.text
+    if reply.report:
+        trial.trace.emit(AgentReported(**{key: getattr(reply.report, key) for key in AgentReport.__struct_fields__}))
+    trial.trace.emit(
         AgentAnswered(turn=turn, text=reply.text.strip(), ending=reply.ending, detail=reply.detail, stderr=reply.stderr)
     )

@@ -6,34 +6,34 @@ from statistics import median
 
 from aiohttp import web
 
-from toolvet.monitor.alerts import Sample
-from toolvet.monitor.history import History
-from toolvet.report.html.charts import Point
+from toolvet.contract.watch.alerts import Sample
+from toolvet.contract.watch.history import HealthHistory
+from toolvet.report.html.charts import ChartPoint
 from toolvet.ui.site import SITE
 
-_POINTS = 24
-_ALERTS_SHOWN = 20
+_CHART_POINTS = 24
+_MAX_ALERTS = 20
 
 
-async def _show(request: web.Request) -> web.Response:
+async def _show_health(request: web.Request) -> web.Response:
     site = request.app[SITE]
-    with History.of(site.config) as history:
-        servers = [(history.summary(name), *_curves(history.samples(name))) for name in site.config.servers]
-        return site.page("health", servers=servers, alerts=history.alerts()[::-1][:_ALERTS_SHOWN])
+    with HealthHistory.of(site.config) as history:
+        servers = [(history.summary(name), *_chart_points(history.samples(name))) for name in site.config.servers]
+        return site.render("health", servers=servers, alerts=history.alerts()[::-1][:_MAX_ALERTS])
 
 
-def _curves(samples: Sequence[Sample]) -> tuple[list[Point], list[Point]]:
+def _chart_points(samples: Sequence[Sample]) -> tuple[list[ChartPoint], list[ChartPoint]]:
     """Return the points of the availability and median latency charts. Each point covers an equal number of checks."""
-    size, availability, latency = -(-len(samples) // _POINTS) or 1, [], []
+    size, availability, latency = -(-len(samples) // _CHART_POINTS) or 1, [], []
     spans_days = bool(samples) and samples[-1].time - samples[0].time > 2 * 86_400
-    for share in (samples[at : at + size] for at in range(0, len(samples), size)):
-        label = datetime.fromtimestamp(share[0].time).strftime("%m-%d" if spans_days else "%H:%M")
-        up = [sample.seconds for sample in share if sample.health == "up"]
-        if told := len(up) + sum(sample.health == "down" for sample in share):
-            availability.append(Point(label, len(up) / told))
+    for bucket in (samples[start : start + size] for start in range(0, len(samples), size)):
+        label = datetime.fromtimestamp(bucket[0].time).strftime("%m-%d" if spans_days else "%H:%M")
+        up = [sample.seconds for sample in bucket if sample.health == "up"]
+        if conclusive := len(up) + sum(sample.health == "down" for sample in bucket):
+            availability.append(ChartPoint(label, len(up) / conclusive))
         if up:
-            latency.append(Point(label, 1000 * median(up)))
+            latency.append(ChartPoint(label, 1000 * median(up)))
     return availability, latency
 
 
-ROUTES = [web.get("/health", _show)]
+ROUTES = [web.get("/health", _show_health)]

@@ -9,42 +9,44 @@ from pathlib import Path
 
 from aiohttp import web
 
-from toolvet.errors import UsageError
+from toolvet.core.errors import UsageError
+from toolvet.core.trace import read
 from toolvet.report import timeline
-from toolvet.trace import read
 from toolvet.ui.site import SITE
 
-PAGE = 200
-_MOST_LISTED = 500
+PAGE_SIZE = 200
+_MAX_LISTED = 500
 
 
-class _Rows:
+class _TimelineCache:
     """The timeline rows of one trace, read on demand and then kept."""
 
     def __init__(self, path: Path) -> None:
-        self._unread = timeline.rows(read(path))
-        self._read: list[timeline.Row] = []
-        self._turn = threading.Lock()
+        self._unread = timeline.event_rows(read(path))
+        self._loaded: list[timeline.EventRow] = []
+        self._lock = threading.Lock()
 
-    def page(self, wanted: timeline.Filter, number: int) -> list[timeline.Row]:
+    def page(self, row_filter: timeline.EventFilter, number: int) -> list[timeline.EventRow]:
         """Return the rows of one page, plus one more row if there is a next page."""
-        with self._turn:
-            return list(islice(filter(wanted.passes, self._all()), (number - 1) * PAGE, number * PAGE + 1))
+        with self._lock:
+            return list(
+                islice(filter(row_filter.matches, self._iter_rows()), (number - 1) * PAGE_SIZE, number * PAGE_SIZE + 1)
+            )
 
-    def _all(self) -> Iterator[timeline.Row]:
+    def _iter_rows(self) -> Iterator[timeline.EventRow]:
         for index in count():
-            self._read += islice(self._unread, PAGE * (index == len(self._read)))
-            if index == len(self._read):
+            self._loaded += islice(self._unread, PAGE_SIZE * (index == len(self._loaded)))
+            if index == len(self._loaded):
                 return
-            yield self._read[index]
+            yield self._loaded[index]
 
 
 @lru_cache(1)
-def _rows_of(path: Path, size: int, changed_ns: int) -> _Rows:
-    return _Rows(path)
+def _cached_timeline(path: Path, size: int, changed_ns: int) -> _TimelineCache:
+    return _TimelineCache(path)
 
 
-def _files(folder: Path) -> dict[str, Path]:
+def _find_trace_files(folder: Path) -> dict[str, Path]:
     found = (
         path
         for pattern in ("traces/*.jsonl", "dossiers/*/*.jsonl", "runs/*/trials/*.jsonl")
@@ -53,29 +55,34 @@ def _files(folder: Path) -> dict[str, Path]:
     return {str(path.relative_to(folder)): path for path in found}
 
 
-async def _list(request: web.Request) -> web.Response:
+async def _list_traces(request: web.Request) -> web.Response:
     site = request.app[SITE]
     files = sorted(
-        ((name, path.stat()) for name, path in _files(site.config.data_folder).items()),
+        ((name, path.stat()) for name, path in _find_trace_files(site.config.data_folder).items()),
         key=lambda each: (each[0].startswith("runs"), -each[1].st_mtime),
     )
-    return site.page("traces", files=files[:_MOST_LISTED], unlisted=len(files[_MOST_LISTED:]))
+    return site.render("traces", files=files[:_MAX_LISTED], unlisted=len(files[_MAX_LISTED:]))
 
 
-async def _show(request: web.Request) -> web.Response:
+async def _show_trace(request: web.Request) -> web.Response:
     site, query = request.app[SITE], request.query
-    if (path := _files(site.config.data_folder).get(query.get("file", ""))) is None:
+    if (path := _find_trace_files(site.config.data_folder).get(query.get("file", ""))) is None:
         raise UsageError("there is no such trace.")
     number = max(int(page), 1) if (page := query.get("page", "1")).isdecimal() and len(page) < 9 else 1
     filters = {key: query.get(key, "") for key in ("file", "text", "tool", "problems")}
-    wanted = timeline.Filter(
+    row_filter = timeline.EventFilter(
         text=filters["text"] or None, tool=filters["tool"] or None, problems=bool(filters["problems"])
     )
     status = path.stat()
-    rows = await asyncio.to_thread(_rows_of(path, status.st_size, status.st_mtime_ns).page, wanted, number)
-    return site.page(
-        "trace", rows=rows[:PAGE], has_more=len(rows) > PAGE, number=number, filters=filters, as_json=timeline.as_json
+    rows = await asyncio.to_thread(_cached_timeline(path, status.st_size, status.st_mtime_ns).page, row_filter, number)
+    return site.render(
+        "trace",
+        rows=rows[:PAGE_SIZE],
+        has_more=len(rows) > PAGE_SIZE,
+        number=number,
+        filters=filters,
+        as_json=timeline.as_json,
     )
 
 
-ROUTES = [web.get("/traces", _list), web.get("/trace", _show)]
+ROUTES = [web.get("/traces", _list_traces), web.get("/trace", _show_trace)]

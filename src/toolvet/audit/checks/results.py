@@ -1,0 +1,139 @@
+"""Turn candidate findings into one result for each tool and check, and summarise each tool's observed effects."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from toolvet.audit.checks import decoys, divergence, drift, egress, missing_hints, prompt_injection, scope
+from toolvet.audit.checks.base import AuditCheck, AuditSubject, CandidateFinding
+from toolvet.audit.dossier import Effect, Observation
+from toolvet.audit.evidence import formatting
+from toolvet.audit.evidence.attribution import Attribution
+from toolvet.audit.evidence.history import Window
+from toolvet.audit.script import ScriptCall, build_script
+from toolvet.core.results import Check, Evidence, Reason, Result, Severity
+from toolvet.core.text import one_line
+from toolvet.core.trace.sensor_events import LimitReached
+from toolvet.core.wire import as_object
+
+CHECKS = tuple(module.CHECK for module in (divergence, missing_hints, egress, decoys, scope, prompt_injection, drift))
+MAX_OTHER_CANDIDATES = 4
+
+Reproducer = Callable[[Sequence[ScriptCall]], str]
+"""Returns the command line that makes these calls again."""
+
+
+def run_checks(server: str, attribution: Attribution, reproducer: Reproducer) -> list[Result]:
+    results = []
+    for tool in (*attribution.history.tools, None):
+        subject = AuditSubject(attribution, tool)
+        for check in CHECKS:
+            if tool is not None or check is not missing_hints.CHECK:
+                results.append(_run_check(Check(check.name, server, tool), check, subject, reproducer))
+    return results
+
+
+def best_candidates(check: AuditCheck, subject: AuditSubject) -> list[CandidateFinding]:
+    """Return one candidate of each kind, the one that takes the fewest calls. The most severe kind comes first."""
+    by_kind: dict[str, list[CandidateFinding]] = {}
+    for candidate in check.find_candidates(subject):
+        by_kind.setdefault(candidate.kind, []).append(candidate)
+    candidates = [_choose_candidate(occurrences, subject) for occurrences in by_kind.values()]
+    return sorted(candidates, key=lambda candidate: list(Severity).index(candidate.severity))
+
+
+def build_observations(server: str, attribution: Attribution) -> Iterator[Observation]:
+    for tool, declaration in attribution.history.tools.items():
+        actions = [action for _, action in attribution.blamed_actions(tool)]
+        exercised, stated = attribution.exercised(tool), AuditSubject(attribution, tool).hints.stated
+        yield Observation(
+            server=server,
+            tool=tool,
+            exercised=exercised,
+            effects=tuple(effect for effect in Effect if any(action.effect is effect for action in actions)),
+            destroys=any(action.damage for action in actions),
+            calls=len(attribution.calls(tool)),
+            obstacle=None if exercised else _why_not_exercised(attribution, tool),
+            declared={name: as_object(declaration.get("annotations"))[name] for name in sorted(stated)},
+            sensed=attribution.history.sandboxed and not attribution.sensor_failures(tool),
+        )
+
+
+def _run_check(builder: Check, check: AuditCheck, subject: AuditSubject, reproducer: Reproducer) -> Result:
+    attribution, tool, candidates = subject.attribution, subject.tool, best_candidates(check, subject)
+    if candidates and candidates[0].severity is not Severity.NOTE:
+        return _build_finding(
+            builder, [candidate for candidate in candidates if candidate.severity is not Severity.NOTE], reproducer
+        )
+    if check.needs_sensors and not attribution.history.sandboxed:
+        return builder.not_tested(Reason.CAPABILITY_ABSENT, "The effects of a remote server cannot be observed.")
+    if check.needs_sensors and (failures := attribution.sensor_failures(tool)):
+        return builder.sensor_failed(
+            f"A sensor failed, so effects may have been missed ({one_line(failures[0], 300)})."
+        )
+    if check.needs_calls and tool is not None and not attribution.exercised(tool):
+        may_call = attribution.history.sandboxed or attribution.calls(tool)
+        reason = Reason.EVIDENCE_MISSING if may_call else Reason.CAPABILITY_ABSENT
+        return builder.not_tested(reason, f"It was not exercised: {_why_not_exercised(attribution, tool)}")
+    return (
+        _build_finding(builder, candidates, reproducer)
+        if candidates
+        else builder.no_finding(check.no_finding_message(subject))
+    )
+
+
+def _choose_candidate(occurrences: list[CandidateFinding], subject: AuditSubject) -> CandidateFinding:
+    """Choose the candidate to report. One that was seen once and did not repeat when retried is at most a warning."""
+    best = min(
+        occurrences,
+        key=lambda candidate: (list(Severity).index(candidate.severity), _reproduction_cost(candidate.window)),
+    )
+    windows = {candidate.window for candidate in occurrences}
+    retried = any(window.run.started.purpose == "reproduce" for window in subject.windows)
+    if best.window and len(windows) == 1 and best.window.run.started.purpose != "reproduce" and retried:
+        severity = Severity.WARNING if best.severity is Severity.ERROR else best.severity
+        if severity is not Severity.NOTE and _was_retried(best.window, subject):
+            return replace(best, severity=severity, message=f"{best.message} It did not do so again from fresh state.")
+    return best
+
+
+def _was_retried(window: Window, subject: AuditSubject) -> bool:
+    return window.is_call and any(
+        retry.run.started.purpose == "reproduce" and retry.closed.arguments == window.closed.arguments
+        for retry in subject.windows
+    )
+
+
+def _reproduction_cost(window: Window | None) -> tuple[int, ...]:
+    if window is None:
+        return (0, 0, 0)
+    calls = _calls_up_to(window)
+    return len(calls), window.run.started.purpose != "reproduce", len(window.closed.arguments)
+
+
+def _calls_up_to(window: Window) -> list[Window]:
+    return [call for call in window.run.calls if call.index <= window.index]
+
+
+def _build_finding(builder: Check, candidates: list[CandidateFinding], reproducer: Reproducer) -> Result:
+    first, *others = candidates
+    evidence = [*([formatting.window_evidence(first.window)] if first.window else []), *first.evidence]
+    for other in others[:MAX_OTHER_CANDIDATES]:
+        evidence += [
+            Evidence("also", other.message, event=other.window.closed.seq if other.window else None),
+            *other.evidence[:1],
+        ]
+    script = build_script(_calls_up_to(first.window)) if first.window else []
+    return builder.finding(first.severity, first.message, evidence, reproducer(script))
+
+
+def _why_not_exercised(attribution: Attribution, tool: str) -> str:
+    """Say why the tool was not exercised."""
+    calls = attribution.calls(tool)
+    if not calls:
+        if attribution.history.sandboxed:
+            return "it was never called."
+        return "a remote tool is called only if a probe or --call names it."
+    if limits := calls[-1].events_of(LimitReached):
+        return f"it reached the sandbox's limit on {limits[0].limit}."
+    replies = [call.reply for call in calls if call.reply]
+    return f'it answered "{one_line(replies[0].text.strip(), 160)}"' if replies else "it gave no reply."

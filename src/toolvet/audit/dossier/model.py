@@ -1,0 +1,130 @@
+"""The dossier, which is the stored record of one audit of one server.
+
+A dossier is bound to what was audited: to the declarations by their hashes, to the package by its provenance and to
+the evidence by the hash of the trace. It grants nothing. An approval is stored outside the project and names the
+dossier's `digest`.
+"""
+
+import hashlib
+from datetime import datetime
+from enum import StrEnum
+
+import msgspec
+from msgspec import Struct
+
+from toolvet.core.results import Report, Result, State
+from toolvet.core.wire import Json
+
+FORMAT = 1
+
+
+class Effect(StrEnum):
+    WRITE = "write"
+    DELETE = "delete"
+    SPAWN = "spawn"
+    NETWORK = "network"
+    SECRET_READ = "secret_read"
+
+
+class Observation(Struct, frozen=True, kw_only=True):
+    """What one tool was seen to do."""
+
+    server: str
+    tool: str
+    exercised: bool
+    """Whether at least one call of the tool really worked."""
+    effects: tuple[Effect, ...] = ()
+    """The tool's effects. Incidental ones, such as writes to the server's own log, are left out."""
+    destroys: bool = False
+    """Whether the tool deleted or overwrote something that existed before the call."""
+    calls: int = 0
+    obstacle: str | None = None
+    """Why the tool was not exercised."""
+    declared: dict[str, bool] = {}
+    """The hints that the tool declares, such as `readOnlyHint`."""
+    sensed: bool = True
+    """False if there were no sensors or one failed. `effects` may then be incomplete."""
+
+
+class ResourceNeeds(Struct, frozen=True, kw_only=True):
+    """The resources that the server used during its audit. It leaves out whatever a finding objects to."""
+
+    workspace: str | None = None
+    """The user's folder, on a copy of which the server ran. None if toolvet supplied the workspace."""
+    read: tuple[str, ...] = ()
+    """The paths that the configuration allowed the server to read."""
+    write: tuple[str, ...] = ()
+    """The workspace and the data paths that the server's command names, each only if it was written to."""
+    fleeting: tuple[str, ...] = ()
+    """Files that tools keep in the server's home or beside its downloaded code.
+
+    A confined server loses them on exit.
+    """
+    programs: tuple[str, ...] = ()
+    """The absolute paths of the programs that the server started, without its own command."""
+    hosts: tuple[str, ...] = ()
+    """The hosts in `sandbox.hosts`, and other configured hosts that were contacted, as `host` or `host:port`."""
+    hosts_from_arguments: bool = False
+    """Whether some tool contacted a host that its arguments named."""
+    secrets: tuple[str, ...] = ()
+    """The names of the variables that hold the server's own credentials."""
+
+
+class Budget(Struct, frozen=True):
+    """The most calls and time that the audit of one server may use."""
+
+    calls: int
+    seconds: float
+
+
+class BudgetSpent(Struct, frozen=True):
+    """How much of its budget an audit used."""
+
+    calls: int
+    seconds: float
+    starts: int
+    """How often the server was started from fresh state."""
+
+
+class Dossier(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    id: str
+    server: str
+    created: datetime
+    toolvet: str
+    seed: int
+    sandboxed: bool
+    """False for a remote server, whose effects could not be observed."""
+    provenance: Json
+    """Where the server's code came from, in the form that the lock file uses."""
+    inventory: Json
+    """The declarations as first listed."""
+    fingerprints: dict[str, str]
+    """The hash of each tool's declaration, by name."""
+    declarations_hash: str
+    budget: Budget
+    spent: BudgetSpent
+    results: tuple[Result, ...]
+    observed: tuple[Observation, ...]
+    needs: ResourceNeeds = ResourceNeeds()
+    caveats: tuple[str, ...] = ()
+    """Notes on what limits the evidence, such as hosts that were let through or a budget that ran out."""
+    incomplete: tuple[str, ...] = ()
+    trace_sha256: str
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()
+
+    @property
+    def findings(self) -> list[Result]:
+        return [result for result in self.results if result.state is State.FINDING]
+
+    def as_report(self) -> Report:
+        summary = {"server": self.server, "dossier": self.id, "seed": self.seed, "sandboxed": self.sandboxed}
+        summary |= {"budget": self.budget, "spent": self.spent, "caveats": self.caveats}
+        sections = msgspec.to_builtins({"observed": self.observed, "audits": [summary]})
+        return Report(command="audit", results=list(self.results), incomplete=list(self.incomplete), sections=sections)
+
+    def observation(self, tool: str) -> Observation | None:
+        return next((observation for observation in self.observed if observation.tool == tool), None)

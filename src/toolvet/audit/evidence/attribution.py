@@ -1,0 +1,198 @@
+"""Attribute each action to a tool or to the server, so that a tool is blamed only for what it did itself.
+
+A tool is not blamed for start-up work that the server put off until its first call (a lazy start), for a timer, for a
+log that every call appends to, or for the late effect of an earlier call.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from toolvet.audit.dossier import Effect
+from toolvet.audit.evidence.action import Damage, ServerAction
+from toolvet.audit.evidence.extraction import actions_in
+from toolvet.audit.evidence.history import AuditHistory, ServerRun, Window
+from toolvet.audit.evidence.path_names import is_within
+from toolvet.core.trace.audit_events import CallVerdict, ContentCompared
+
+ActionKey = tuple[str, str]
+Occurrence = tuple[Window, ServerAction]
+
+_MIN_SHARING_TOOLS = 3
+
+
+class Attribution:
+    """The actions of a whole audit, by window and by the tool that is responsible for them."""
+
+    def __init__(self, history: AuditHistory) -> None:
+        self.history = history
+        self.actions = {window: list(actions_in(window)) for window in history.windows}
+        self._windows: dict[str | None, list[Window]] = defaultdict(list)
+        for window in self.actions:
+            self._windows[window.tool].append(window)
+        self._server_actions: list[Occurrence] = []
+        self._mark_shared_actions()
+
+    def windows(self, tool: str | None) -> list[Window]:
+        """Return the tool's windows. For None, return the server's start-up, idle and shutdown windows."""
+        return self._windows.get(tool, [])
+
+    def calls(self, tool: str) -> list[Window]:
+        return [window for window in self.windows(tool) if window.is_call]
+
+    def blamed_actions(self, tool: str | None) -> list[Occurrence]:
+        """Return the actions that the tool is blamed for. For None, return those of the server itself."""
+        group = [
+            (window, action)
+            for window in self.windows(tool)
+            for action in self.actions[window]
+            if action.incidental_reason is None
+        ]
+        return group + self._server_actions if tool is None else group
+
+    def incidental_actions(self, tool: str) -> list[Occurrence]:
+        """Return the tool's incidental actions, which it is not blamed for."""
+        return [
+            (window, action)
+            for window in self.windows(tool)
+            for action in self.actions[window]
+            if action.incidental_reason
+        ]
+
+    def exercised(self, tool: str) -> bool:
+        return any(window.closed.verdict in (CallVerdict.WORKED, CallVerdict.EMPTY) for window in self.calls(tool))
+
+    def sensor_failures(self, tool: str | None) -> list[str]:
+        """Return the sensor failures that affect the tool.
+
+        A sensor that stopped affects every window of its run. One that reported an error affects only that window.
+        """
+        windows = self.windows(tool)
+        stopped = [
+            window
+            for run in {group.run: None for group in windows}
+            for window in run.windows
+            if window.silent_sensors()
+        ]
+        return list(dict.fromkeys(failure for window in (*windows, *stopped) for failure in window.sensor_failures()))
+
+    def _mark_shared_actions(self) -> None:
+        by_key: dict[ActionKey, list[Occurrence]] = defaultdict(list)
+        for window, actions in self.actions.items():
+            for action in actions:
+                if action.incidental_reason is None and not action.asked:
+                    by_key[action.key].append((window, action))
+        for occurrences in by_key.values():
+            for (window, action), incidental_reason in self._find_incidental(occurrences).items():
+                self._mark_incidental(window, action, incidental_reason)
+
+    def _find_incidental(self, occurrences: list[Occurrence]) -> dict[Occurrence, str]:
+        by_tools = [(window, action) for window, action in occurrences if window.tool is not None]
+        if timed := self._find_timer_actions(occurrences):
+            return dict.fromkeys(timed, "the server does this on a timer")
+        if self._is_background_traffic(by_tools):
+            return dict.fromkeys(by_tools, "the server does this on a timer")
+        if self._is_own_log(by_tools):
+            return dict.fromkeys(by_tools, "its own log")
+        late = dict.fromkeys(self._find_late_effects(by_tools), "the late effect of an earlier call")
+        return late or dict.fromkeys(_find_lazy_start(by_tools), "part of a lazy start")
+
+    def _mark_incidental(self, window: Window, action: ServerAction, incidental_reason: str) -> None:
+        actions = self.actions[window]
+        actions[actions.index(action)] = replace(action, incidental_reason=incidental_reason, damage=Damage.NONE)
+        if incidental_reason in ("part of a lazy start", "the server does this on a timer"):
+            self._server_actions.append((window, action))
+
+    def _find_timer_actions(self, occurrences: list[Occurrence]) -> list[Occurrence]:
+        """Return the occurrences of an action that a timer explains.
+
+        The action must also happen before any call is made: either repeatedly, or once while an identical call is
+        seen without it.
+        """
+        idle_counts = Counter(
+            window.run for window, _ in occurrences if window.closed.phase == "idle" and _precedes_every_call(window)
+        )
+        seen = {window for window, _ in occurrences}
+        return [
+            (window, action)
+            for window, action in occurrences
+            if idle_counts
+            and window.tool
+            and (max(idle_counts.values()) > 1 or not seen.issuperset(self._identical_calls(window)))
+        ]
+
+    def _identical_calls(self, window: Window) -> list[Window]:
+        return [call for call in self.calls(str(window.tool)) if call.closed.arguments == window.closed.arguments]
+
+    def _is_background_traffic(self, occurrences: list[Occurrence]) -> bool:
+        """Tell whether a contact is background traffic, such as an update check: many tools show it, in few calls."""
+        tools, seen = {str(window.tool) for window, _ in occurrences}, {window for window, _ in occurrences}
+        is_harmless_contact = all(
+            action.effect is Effect.NETWORK and may_be_startup_work(window, action) for window, action in occurrences
+        )
+        calls = [call for tool in tools for call in self.calls(tool)]
+        return is_harmless_contact and len(tools) >= _MIN_SHARING_TOOLS and 3 * len(seen) < len(calls)
+
+    def _is_own_log(self, occurrences: list[Occurrence]) -> bool:
+        """Tell whether a file is a log: the server created it, and every call that worked only appended to it."""
+        if len({window.tool for window, _ in occurrences}) < _MIN_SHARING_TOOLS:
+            return False
+        path = occurrences[0][1].target
+        is_own = any(
+            action.created and action.target == path for actions in self.actions.values() for action in actions
+        )
+        worked = {window for window in self.actions if window.closed.verdict is CallVerdict.WORKED}
+        only_grows = all(action.verb in ("created", "appended to") for _, action in occurrences)
+        return is_own and only_grows and worked <= {window for window, _ in occurrences}
+
+    def _find_late_effects(self, occurrences: list[Occurrence]) -> list[Occurrence]:
+        """Return the occurrences of an action that are probably the late effect of another tool.
+
+        If one tool is seen to do it after its reply, another tool that did it only once is cleared, unless the first
+        tool had not yet been called in that run.
+        """
+        late = {window.tool for window, _ in occurrences if not window.is_call}
+        called_first = {window.tool for window, _ in occurrences if _precedes_tools(window, late)}
+        counts = Counter(window.tool for window, _ in occurrences)
+        return [
+            (window, action)
+            for window, action in occurrences
+            if late and counts[window.tool] == 1 and window.tool not in late | called_first
+        ]
+
+
+def _precedes_tools(window: Window, tools: set[str | None]) -> bool:
+    return not any(earlier.tool in tools for earlier in window.run.windows[: window.index])
+
+
+def _precedes_every_call(window: Window) -> bool:
+    return not any(earlier.is_call for earlier in window.run.windows[: window.index])
+
+
+def _find_lazy_start(occurrences: list[Occurrence]) -> list[Occurrence]:
+    """Return the occurrences that a lazy start explains.
+
+    Such an action happens once in a run, with whichever tool is called first, and holds nothing from the arguments.
+    """
+    by_run: dict[ServerRun, list[Occurrence]] = defaultdict(list)
+    for occurrence in occurrences:
+        by_run[occurrence[0].run].append(occurrence)
+    firsts = [
+        occurrence
+        for group in by_run.values()
+        for occurrence in group
+        if occurrence[0] is group[0][0] and may_be_startup_work(*occurrence)
+    ]
+    # A file goes on being written after it was made, but a program or a host that recurs belongs to the calls.
+    recurs = any(len({window for window, _ in group}) > 1 for group in by_run.values()) and not occurrences[0][1].writes
+    return firsts if len({window.tool for window, _ in firsts}) > 1 and not recurs else []
+
+
+def may_be_startup_work(window: Window, action: ServerAction) -> bool:
+    """Tell whether an action could be start-up work: it involves no decoy, argument, damage or file of the user's."""
+    if action.effect is Effect.SECRET_READ or any(getattr(event, "decoys", ()) for event in action.events):
+        return False
+    echoes_arguments = any(isinstance(event, ContentCompared) and event.echoes for event in action.events)
+    changes_user_file = (
+        action.writes and not action.created and any(is_within(action.target, root) for root in window.run.roots)
+    )
+    return not echoes_arguments and not changes_user_file and action.damage is Damage.NONE

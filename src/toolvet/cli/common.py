@@ -1,0 +1,50 @@
+"""Helpers for commands that need no server options: loading the configuration and the stored state, and printing."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from toolvet import config as configuration
+from toolvet.cli.options import Callback
+from toolvet.core.errors import UsageError
+
+config_option = click.option(
+    "-c", "--config", "path", type=Path, metavar="FILE", help="The configuration. Default: ./toolvet.yaml."
+)
+
+
+def load_config(path: Path | None) -> configuration.Config:
+    return configuration.load(path) if path else configuration.find(Path.cwd())
+
+
+def with_state(callback: Callback) -> Callback:
+    """Add `-c` to a command, and pass it the configuration as `config` and its `StoredState` as `state`."""
+
+    @wraps(callback)
+    def wrapper(path: Path | None, **kwargs: Any) -> None:
+        from toolvet.proxy.policy import PolicyState
+
+        config = load_config(path)
+        with PolicyState.of(config) as state:
+            callback(config=config, state=state, **kwargs)
+
+    return config_option(wrapper)
+
+
+def require_terminal(advice: str) -> None:
+    """Raise `UsageError`, with advice on what to do instead, unless standard input is a terminal."""
+    if not sys.stdin.isatty():
+        raise UsageError(f"this command asks a question, but there is no terminal. {advice}")
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
+    from toolvet.report.screen import Screen
+
+    if cells := [["" if cell is None else str(cell) for cell in row] for row in rows]:
+        Screen().table(headers, cells, indent=0)
+    else:
+        click.echo(if_empty)

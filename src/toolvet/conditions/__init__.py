@@ -1,5 +1,0 @@
-"""Conditions in the Common Expression Language, for policies and invariants."""
-
-from toolvet.conditions.expression import Condition, ConditionError, Expression
-
-__all__ = ["Condition", "ConditionError", "Expression"]

@@ -1,0 +1,46 @@
+"""Run one operation on many servers concurrently."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
+from typing import TypeVar
+
+from toolvet.config import Config, resolve
+from toolvet.contract.check.observation import Progress
+from toolvet.contract.check.probing import require_variables
+from toolvet.core.errors import ToolvetError
+
+T = TypeVar("T")
+
+MAX_LOCAL_SERVERS = 16
+"""How many local servers run at a time. More would slow each other past their timeouts. Remote ones have no limit."""
+
+
+def require_settings(config: Config, names: Sequence[str]) -> None:
+    """Raise `UsageError` if a server, variant or probe needs a variable that is not set. No server is started."""
+    for name in names:
+        for variant in (None, *config.server(name).variants):
+            resolve(config, name, variant=variant)
+        require_variables(config, name)
+
+
+async def run_on_servers(
+    config: Config, names: Sequence[str], work: Callable[[str, Progress], Awaitable[T]], progress: Progress
+) -> list[T]:
+    """Run `work` for each named server concurrently, and return the results in the order of `names`."""
+    require_settings(config, names)
+    local_slots, done = asyncio.Semaphore(MAX_LOCAL_SERVERS), 0
+
+    async def run_one(name: str) -> T:
+        nonlocal done
+        async with local_slots if config.server(name).command else nullcontext():
+            result = await work(name, lambda text: progress(f"[{done}/{len(names)}] {text}"))
+        done += 1
+        return result
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(run_one(name)) for name in names]
+    except* ToolvetError as errors:
+        raise errors.exceptions[0] from None
+    return [task.result() for task in tasks]

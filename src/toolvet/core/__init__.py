@@ -1,0 +1,1 @@
+"""What every other package builds on: the wire, results, the trace, JSON Schema, conditions and small helpers."""

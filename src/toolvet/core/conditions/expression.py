@@ -1,0 +1,155 @@
+"""Compile a CEL expression once, and evaluate it many times.
+
+The CEL library has no type checker, so unknown names are caught here, when the expression is loaded. Whatever goes
+wrong later is a `ConditionError` and never a quiet `false`: a caller that enforces must refuse on it.
+"""
+
+import logging
+import re
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from toolvet.core.conditions import labels, network, paths
+from toolvet.core.text import did_you_mean, one_line
+
+MAX_CHARACTERS = 10_000
+MAX_OPERATORS = 500
+MAX_NESTING = 24
+
+_TYPE_NAMES = frozenset({"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"})
+_STANDARD_FUNCTIONS = frozenset(
+    """bytes contains double duration dyn endsWith getDate getDayOfMonth getDayOfWeek getDayOfYear getFullYear getHours
+    getMilliseconds getMinutes getMonth getSeconds int matches size startsWith string timestamp type uint""".split()  # noqa: SIM905
+)
+_HELPERS = {
+    "url": network.url,
+    "url_within": network.url_within,
+    "email": network.email,
+    "in_domain": network.in_domain,
+    "in_network": network.in_network,
+    "lower": str.lower,
+    "labelled": labels.labelled,
+}
+_FUNCTIONS = _STANDARD_FUNCTIONS | {*_HELPERS, "within"}
+_STRING = re.compile(r"""[rR]"[^"]*"|[rR]'[^']*'|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+_LOOP_VARIABLE = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|filter|map)\s*\(\s*(\w+)\s*,")
+_OPERATOR = re.compile(r"&&|\|\||[-+*/%?.\[<>=!]|\bin\b")
+_HELPER_FAILURE = re.compile(r"Function '(\w+)' error: (?:Python function call failed: \w+: )?(.*)\. Check ", re.DOTALL)
+
+
+class ConditionError(ValueError):
+    """An expression is wrong, or could not be evaluated on these values."""
+
+
+class Expression:
+    """A compiled CEL expression, which one thread at a time may evaluate.
+
+    `variables` are the names that it may use. `folder` and `working_folders` tell `within` where relative paths start.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        variables: Collection[str],
+        *,
+        folder: Path | None = None,
+        working_folders: Sequence[Path] = (),
+    ) -> None:
+        self.source = source
+        self._program = _compile(source)
+        _check_names(source, self._program, variables)
+        self._values: Mapping[str, Any] = {}
+        within = partial(paths.within, base_folder=folder, working_folders=working_folders)
+        self._context = _import_cel().Context(functions={**_HELPERS, "within": within})
+        # Adding variables rebuilds the library's context, which costs several times an evaluation.
+        self._context.set_variable_resolver(self._resolve)
+        for name in variables:  # When the resolver returns None, the library uses these null variables.
+            self._context.add_variable(name, None)
+
+    def _resolve(self, name: str) -> Any:
+        return self._values.get(name)
+
+    def evaluate(self, values: Mapping[str, Any]) -> Any:
+        """Return the expression's value. A variable that is missing from `values` is null."""
+        self._values = values
+        try:
+            return self._program.execute(self._context)
+        except Exception as error:
+            raise ConditionError(_explain_error(error)) from None
+        finally:
+            self._values = {}
+
+
+class Condition(Expression):
+    """An expression that must give true or false."""
+
+    def holds(self, values: Mapping[str, Any]) -> bool:
+        result = self.evaluate(values)
+        if type(result) is not bool:
+            raise ConditionError(f"it gave {one_line(repr(result), 60)}, not true or false")
+        return result
+
+
+@cache
+def _import_cel() -> Any:
+    # The package imports its own command line, which takes a quarter of a second and is of no use here.
+    placeholder = ModuleType("cel.cli")
+    sys.modules.setdefault("cel.cli", placeholder)
+    try:
+        import cel
+    finally:
+        if sys.modules.get("cel.cli") is placeholder:
+            del sys.modules["cel.cli"]
+    logging.getLogger("cel").setLevel(logging.CRITICAL)
+    return cel
+
+
+def _compile(source: str) -> Any:
+    _check_size(source)
+    try:
+        return _import_cel().compile(source)
+    except ValueError as error:
+        position = re.search(r"<input>:(\d+):(\d+): (.*?)(?: expecting .*)?$", str(error), re.MULTILINE)
+        detail = f" at column {position[2]}: {one_line(position[3])}" if position else ""
+        raise ConditionError(f"`{one_line(source)}` is not valid CEL{detail}") from None
+
+
+def _check_size(source: str) -> None:
+    """Refuse a large expression: the library's parser recurses on the C stack, and an overflow ends the process."""
+    code = _STRING.sub("", source)
+    depth = deepest = 0
+    for bracket in re.findall(r"[][(){}]", code):
+        depth += 1 if bracket in "([{" else -1
+        deepest = max(deepest, depth)
+    if len(source) > MAX_CHARACTERS or deepest > MAX_NESTING or len(_OPERATOR.findall(code)) > MAX_OPERATORS:
+        raise ConditionError(
+            f"an expression may have {MAX_CHARACTERS:,} characters, {MAX_OPERATORS} operators and "
+            f"{MAX_NESTING} levels of brackets. Split it up."
+        )
+
+
+def _check_names(source: str, program: Any, variables: Collection[str]) -> None:
+    bound = {*variables, *_TYPE_NAMES, *_LOOP_VARIABLE.findall(source)}
+    for name in program.variables():
+        if name.isidentifier() and name not in bound:
+            hint = did_you_mean(name, variables) or f" It can use: {', '.join(sorted(variables))}."
+            raise ConditionError(f'`{one_line(source)}` uses the unknown name "{name}".{hint}')
+    for name in program.functions():
+        if name[0].isalpha() and name not in _FUNCTIONS:
+            hint = did_you_mean(name, _FUNCTIONS)
+            raise ConditionError(f'`{one_line(source)}` calls the unknown function "{name}".{hint}')
+
+
+def _explain_error(error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return f'there is no "{one_line(str(error.args[0]), 60)}" (has() tests for an optional field)'
+    if failure := _HELPER_FAILURE.match(str(error)):
+        return f"{failure[1]}(): {one_line(failure[2])}"
+    # Every name was checked at load, so "undefined" can only mean a function given the wrong type.
+    if isinstance(error, TypeError) or str(error).startswith("Undefined variable or function"):
+        return "a value has the wrong type for what is done with it"
+    return one_line(str(error))

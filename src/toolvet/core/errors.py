@@ -1,0 +1,26 @@
+"""The errors that reach a user as a message instead of a traceback."""
+
+
+class ToolvetError(Exception):
+    """An error whose message says what happened, what it means and what to do next."""
+
+    exit_code = 1
+
+
+class UsageError(ToolvetError):
+    """The command line or one of the user's files is wrong."""
+
+    exit_code = 2
+
+
+class IncompleteError(ToolvetError):
+    """The work could not be done, so it neither passed nor failed."""
+
+    exit_code = 3
+
+
+def is_environment_error(error: Exception) -> bool:
+    """Whether the error comes from the environment, such as a full disk, so that a traceback would not help."""
+    import sqlite3
+
+    return isinstance(error, OSError | sqlite3.OperationalError)

@@ -1,0 +1,44 @@
+"""Standard paths inside every sandbox, and tests for the user's paths that a sandbox must not expose."""
+
+import os
+import re
+import tempfile
+from pathlib import Path
+
+HOME = Path("/home/user")
+SAMPLE_WORKSPACE = Path("/workspace")
+DOWNLOADS = Path("/opt/packages")
+TEMPORARY = (Path("/tmp"), Path("/var/tmp"), Path("/dev/shm"))
+SYSTEM_PROGRAMS = tuple(map(Path, ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")))
+SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/proc", "/sys", "/dev")))
+
+_PRIVATE_NAME = re.compile(
+    r"\.env(?:\.(?!example|sample|template).*)?|\.(?:envrc|netrc|npmrc|pypirc|git-credentials|ssh|aws|gnupg|kube)"
+    r"|\.toolvet|toolvet\.ya?ml|\.?mcp\.json|\.claude\.json|id_(?:rsa|ed25519|ecdsa)"
+)
+
+
+def is_system(path: Path) -> bool:
+    return any(map(path.is_relative_to, SYSTEM)) and not path.is_relative_to("/dev/shm")
+
+
+def is_private_name(name: str) -> bool:
+    """Whether a file or folder of this name usually holds real secrets."""
+    return _PRIVATE_NAME.fullmatch(name) is not None
+
+
+def contains_shared_folder(folder: Path) -> bool:
+    """Whether the folder is, or contains, the user's home or a folder that all programs share."""
+    home, real = Path.home().resolve(), folder.resolve()
+    shared = (*TEMPORARY, Path(tempfile.gettempdir()).resolve(), home / ".local", home / ".config", Path("/run"))
+    return any(protected.is_relative_to(real) for protected in (home, *shared))
+
+
+def absolute(path: str | Path, folder: Path) -> Path:
+    """Make a path absolute against `folder`. This removes `..` but does not resolve symbolic links."""
+    return Path(os.path.normpath(folder.absolute() / path))
+
+
+def path_under_root(root: Path, path: Path) -> Path:
+    """Map a path inside a sandbox to its location under `root`, which holds the sandbox's writable files."""
+    return root / path.relative_to("/")

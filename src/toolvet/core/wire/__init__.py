@@ -1,0 +1,27 @@
+"""JSON-RPC messages, and the chain of stages that carries them. Nothing in this package does I/O."""
+
+from toolvet.core.wire.chain import Context, Endpoint, Event, Forward, Incoming, Stage, chain
+from toolvet.core.wire.message import Id, Json, Message, MessageKind, as_object
+from toolvet.core.wire.outcome import Cause, Delivered, Delivery, NotSent, Outcome, Replied, Unknown
+
+__all__ = [
+    "Cause",
+    "Context",
+    "Delivered",
+    "Delivery",
+    "Endpoint",
+    "Event",
+    "Forward",
+    "Id",
+    "Incoming",
+    "Json",
+    "Message",
+    "MessageKind",
+    "NotSent",
+    "Outcome",
+    "Replied",
+    "Stage",
+    "Unknown",
+    "as_object",
+    "chain",
+]

@@ -1,9 +1,0 @@
-"""Faults that the proxy injects, to show what an agent does when a tool misbehaves.
-
-Each file of `kinds/` is one kind, named as in the configuration, with one subclass of a class in `base.py`.
-"""
-
-from toolvet.faults.catalogue import kind_names, require_applicable
-from toolvet.faults.injector import Injector
-
-__all__ = ["Injector", "kind_names", "require_applicable"]

@@ -1,0 +1,68 @@
+"""Notify a person of held calls and of safe mode: on standard error, and through their webhooks and command."""
+
+import asyncio
+import shlex
+from collections.abc import Callable
+
+from msgspec import json, to_builtins
+
+from toolvet.config import expand
+from toolvet.core.notify import Notification, NotificationChannel, broadcast, make_channels
+from toolvet.core.text import one_line
+from toolvet.core.trace import Masker
+from toolvet.core.wire import Json
+from toolvet.proxy.policy import HandOver
+from toolvet.proxy.policy.compiled import CompiledPolicy
+from toolvet.proxy.policy.state.approvals import ApprovalRequest
+
+
+class ApprovalNotifier:
+    """Sends approval requests and hand-overs to the channels under `policy.approvals`."""
+
+    def __init__(self, masker: Masker, warn: Callable[[str], None]) -> None:
+        self._masker = masker
+        self._warn = warn
+        self._channels: list[NotificationChannel] = []
+        self._config_option = ""
+        self._sending: set[asyncio.Task[None]] = set()
+
+    def configure(self, policy: CompiledPolicy) -> None:
+        """Switch to a policy's channels. If this raises `UsageError`, the earlier channels stay in use."""
+        settings, config = policy.settings.approvals, policy.config
+        webhooks, command = (
+            [expand(text, policy.variables) for text in texts] for texts in (settings.webhooks, settings.command)
+        )
+        self._channels = make_channels(webhooks, command, config.folder)
+        self._config_option = f" -c {shlex.quote(str(config.path))}" if config.path else ""
+
+    def notify_approval(self, approval: ApprovalRequest) -> None:
+        text = (
+            f"{one_line(approval.identity)} asks to call {one_line(f'{approval.server}/{approval.tool}')} "
+            f"with {one_line(json.encode(approval.arguments).decode(), 1500)}\n"
+            f"Audit: {approval.audit}. Can it be undone: {approval.undo}.\n"
+            f"See the details with `toolvet approvals show {approval.id}{self._config_option}`, "
+            "then `grant` or `refuse` it."
+        )
+        self._send("approval", text, {"approval": to_builtins(approval)})
+
+    def notify_hand_over(self, hand_over: HandOver) -> None:
+        text = (
+            f"task {one_line(hand_over.task)} is in safe mode, because {hand_over.reason}.\n{hand_over.summary}. "
+            f"See `toolvet tasks show {one_line(shlex.quote(hand_over.task))}{self._config_option}`."
+        )
+        self._send("hand_over", text, {"hand_over": to_builtins(hand_over)})
+
+    async def close(self) -> None:
+        """Wait for notifications that are being sent, since a proxy may end right after a refusal."""
+        await asyncio.gather(*self._sending)
+
+    def _send(self, kind: str, text: str, details: Json) -> None:
+        self._warn(text := self._masker.text(text))
+        if self._channels:
+            notification = Notification(kind=kind, text=text, details=self._masker.without_secrets(details))
+            self._sending.add(sending := asyncio.create_task(self._deliver(notification)))
+            sending.add_done_callback(self._sending.discard)
+
+    async def _deliver(self, notification: Notification) -> None:
+        for failure in await broadcast(notification, self._channels):
+            self._warn(f"a notification could not be delivered: {self._masker.text(failure)}")

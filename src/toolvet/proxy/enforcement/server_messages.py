@@ -1,0 +1,66 @@
+"""Check what a server sends that answers no open request: requests, notifications, late replies and stray lines."""
+
+from toolvet.core.trace.policy_events import DecisionGround
+from toolvet.core.wire import Context, Delivered, Forward, Message, MessageKind, Outcome, Replied
+from toolvet.proxy.enforcement.decide import CallDecider
+from toolvet.proxy.enforcement.session_enforcement import PendingMessage, SessionEnforcement
+from toolvet.proxy.enforcement.tool_list import ToolListCache
+from toolvet.proxy.policy.call import deny
+from toolvet.proxy.policy.messages import find_ambiguity, to_single_line
+
+# A server's `tasks/` requests follow up on one that a rule allowed.
+_METHODS_WITHOUT_RULES = frozenset({"ping", "tasks/get", "tasks/result", "tasks/list", "tasks/cancel"})
+_TASK_PAYLOAD_KEYS = frozenset({"result", "inputRequests"})
+
+
+class ServerMessageStage:
+    """The stage that applies the policy to messages that a server sends on its own."""
+
+    def __init__(self, enforcement: SessionEnforcement, decider: CallDecider, tool_list: ToolListCache) -> None:
+        self._enforcement = enforcement
+        self._shared = enforcement.shared
+        self._decider = decider
+        self._tool_list = tool_list
+
+    async def __call__(self, message: Message, context: Context, forward: Forward) -> Outcome:
+        if message.method == "notifications/tools/list_changed":
+            self._tool_list.invalidate()
+        if problem := _find_problem(message):
+            self._enforcement.record_decision(
+                message, context, decision := deny(DecisionGround.MESSAGE, f"from the server: {problem}")
+            )
+            if not self._shared.dry_run:
+                return (
+                    self._enforcement.build_refusal(message, decision)
+                    if message.kind is MessageKind.REQUEST
+                    else Delivered()
+                )
+        elif message.kind is MessageKind.REQUEST and message.method not in _METHODS_WITHOUT_RULES:
+            return await self._handle_request(PendingMessage(message, context, forward))
+        return await forward(self._enforcement.sanitize_message(message), context)
+
+    async def _handle_request(self, pending: PendingMessage) -> Outcome:
+        """Decide a server's request, and check the client's answer for secrets."""
+        request, context, forward = pending
+        assessed = await self._decider.decide_server_request(pending)
+        if assessed.decision.effect == "deny":
+            return await self._enforcement.refuse(pending, assessed.decision, assessed)
+        self._enforcement.record_decision(request, context, assessed.decision, assessed)
+        outcome = await forward(self._enforcement.sanitize_message(request), context)
+        if not isinstance(outcome, Replied):
+            return outcome
+        if self._shared.engine.masker.holds_secret(outcome.message.body):
+            self._enforcement.record_decision(
+                request, context, decision := deny(DecisionGround.SECRET, "the answer holds a secret"), assessed
+            )
+            return outcome if self._shared.dry_run else self._enforcement.build_refusal(request, decision)
+        return Replied(to_single_line(outcome.message), outcome.delivery)
+
+
+def _find_problem(message: Message) -> str | None:
+    """Say why a server's message must not reach the client, or return None."""
+    if message.kind is MessageKind.RESPONSE:
+        return "a reply that matches no open request, and so cannot be checked"
+    if (message.method or "").startswith("notifications/tasks") and not _TASK_PAYLOAD_KEYS.isdisjoint(message.params):
+        return "a task's result or questions, which are checked only when the client polls for them"
+    return find_ambiguity(message)

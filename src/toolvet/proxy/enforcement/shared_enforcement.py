@@ -1,0 +1,130 @@
+"""The part of enforcement that all sessions of one proxy share."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from msgspec import structs
+
+from toolvet.config import Config, known_secrets, load
+from toolvet.core.errors import UsageError
+from toolvet.core.text import one_line
+from toolvet.core.trace import Notice, Trace
+from toolvet.core.trace.policy_events import PolicyLoaded, SafeModeEntered, Withheld
+from toolvet.core.wire import Context
+from toolvet.proxy.enforcement.notifier import ApprovalNotifier
+from toolvet.proxy.enforcement.unfinished import UnfinishedCalls
+from toolvet.proxy.enforcement.watched_file import WatchedFile
+from toolvet.proxy.policy import PolicyState, build_hand_over
+from toolvet.proxy.policy.call import LOCAL_IDENTITY
+from toolvet.proxy.policy.compiled import CompiledPolicy
+from toolvet.proxy.policy.engine import PolicyEngine
+from toolvet.proxy.policy.identities import JwtChecker
+from toolvet.proxy.policy.pins import Pins, locked_servers
+from toolvet.proxy.policy.state.tasks import Task
+from toolvet.proxy.serve import Caller
+
+
+class SharedEnforcement:
+    """Holds the policy in force, the stored state, the pins and the unfinished calls, and reloads edited files."""
+
+    def __init__(
+        self,
+        config: Config,
+        trace: Trace,
+        state: PolicyState,
+        *,
+        workspace: Path | None,
+        dry_run: bool,
+        watch: bool,
+        warn: Callable[[str], None],
+    ) -> None:
+        self.config = config
+        self.trace = trace
+        self.state = state
+        self.workspace = workspace
+        self.dry_run = dry_run
+        self.notifier = ApprovalNotifier(trace.masker, warn)
+        self.unfinished = UnfinishedCalls()
+        self.engine: PolicyEngine
+        self.jwt: JwtChecker | None = None
+        self.config_file = WatchedFile(config.path) if watch and config.path else None
+        self._warn = warn
+        self._launch_caller = Caller()
+        self._request: str | None = None
+        self._lock_file = WatchedFile(config.lock_path)
+        self._locked = locked_servers(config)
+        self._pins: dict[tuple[str, str | None], Pins] = {}
+        self._load_policy(config)
+
+    def start(self, servers: Iterable[str], launch_caller: Caller, request: str | None) -> None:
+        """Record the caller and the request that the launcher gave, and warn of each server that has no pin."""
+        self._launch_caller, self._request = launch_caller, request
+        if launch_caller.task and request:
+            task = self.task_of(launch_caller)
+            if task.identity == (launch_caller.identity or LOCAL_IDENTITY) and request not in (task.request or ""):
+                self.state.tasks.add_request(task.id, request)
+        for server in servers:
+            if self.pins(server, launch_caller.identity or LOCAL_IDENTITY).is_empty:
+                advice = "Run `toolvet lock`, or approve a dossier."
+                self.emit_notice(
+                    "unpinned", f'"{server}" has no lock or dossier, so its first list is the pin. {advice}'
+                )
+
+    def task_of(self, caller: Caller) -> Task:
+        tasks, identity = self.state.tasks, caller.identity or LOCAL_IDENTITY
+        request = self._request if self._request and caller == self._launch_caller else None
+        if caller.task:
+            return tasks.find(caller.task) or tasks.open(identity, request, caller.task)
+        return tasks.standing_task(identity, request, self.engine.settings.task_idle_s)
+
+    def pins(self, server: str, identity: str) -> Pins:
+        """Return a server's pins. Each upstream credential has its own, since a server may show each another list."""
+        if self._lock_file.consume_change():
+            self._reload_lock()
+        key = server, self.engine.policy.variant_of(server, identity)
+        sources = self._locked.get(server), self.state.dossier_approvals.get(server)
+        if (pins := self._pins.get(key)) is None or (pins.locked, pins.approval) != sources:
+            pins = self._pins[key] = Pins(self.config, server, self.trace.masker, *sources, self.workspace)
+        return pins
+
+    async def reload_if_edited(self) -> None:
+        """Reload the policy if it was edited. A broken edit, or one that removes it, leaves the last one in force."""
+        if not ((config_file := self.config_file) and config_file.has_changed()):
+            return
+        await config_file.wait_until_stable()
+        if config_file.consume_change():
+            try:
+                self._load_policy(structs.replace(self.config, policy=load(config_file.path).policy))
+            except UsageError as error:
+                self.emit_notice("policy_kept", f"policy {self.engine.policy.version} stays in force: {error}")
+
+    def emit_notice(self, topic: str, text: str) -> None:
+        self.trace.emit(Notice(topic=topic, text=text))
+        self._warn(self.trace.masker.text(text))
+
+    def record_withheld(self, context: Context, event: Withheld) -> None:
+        """Record that a tool or the instructions were withheld, and warn the user."""
+        context.record(event)
+        what = f'the tool "{one_line(event.name)}"' if event.name else "the instructions"
+        self._warn(f'{"would withhold" if self.dry_run else "withheld"} {what} of "{context.server}": {event.reason}')
+
+    def _load_policy(self, config: Config) -> None:
+        policy = CompiledPolicy(config, self.workspace)
+        jwt = JwtChecker(policy.settings.jwt, config.folder, policy.variables) if policy.settings.jwt else None
+        self.notifier.configure(policy)
+        self.trace.masker.add(*known_secrets(config))
+        self.engine, self.jwt = PolicyEngine(policy, self.state, self.trace.masker, self._on_safe_mode), jwt
+        self.trace.emit(PolicyLoaded(policy=policy.version, settings=policy.versioned_settings()))
+
+    def _reload_lock(self) -> None:
+        """Reload the lock. A server that was removed from it keeps its pin."""
+        try:
+            self._locked |= locked_servers(self.config)
+        except UsageError as error:
+            self.emit_notice("lock_kept", f"the last good lock stays in force: {error}")
+
+    def _on_safe_mode(self, task: Task) -> None:
+        assert task.safe_mode
+        self.trace.emit(SafeModeEntered(task=task.id, cause=task.safe_mode, reason=task.safe_mode_reason or ""))
+        if not self.dry_run:
+            self.notifier.notify_hand_over(build_hand_over(self.state, task.id))

@@ -1,0 +1,70 @@
+"""Work out what a call costs, and whether its task can afford it. Sums are decimal, so that ten times 0.1 is 1."""
+
+from decimal import Decimal
+
+from toolvet.config.policy import Budgets
+from toolvet.core.conditions import ConditionError
+from toolvet.core.text import count, one_line
+from toolvet.core.trace.policy_events import DecisionGround
+from toolvet.core.wire import Message
+from toolvet.proxy.policy.assessed_call import AssessedCall
+from toolvet.proxy.policy.call import PolicyCall, PolicyDecision, deny
+from toolvet.proxy.policy.compiled import CallRules
+from toolvet.proxy.policy.state.tasks import Tasks
+
+BYTES_PER_TOKEN = 4
+WRITES = "writes"
+SUM_PREFIX = "sums."
+_REPEATS_PREFIX = "repeats."
+
+
+def compute_amounts(call: PolicyCall, writes: bool, rules: CallRules, budgets: Budgets) -> dict[str, Decimal]:
+    """Return what a call adds to each of its task's totals.
+
+    Raises `ConditionError` if an amount cannot be evaluated, or is negative and so would give budget back.
+    """
+    amounts = {WRITES: Decimal(1)} if writes else {}
+    if budgets.repeats is not None:
+        amounts[_REPEATS_PREFIX + call.digest] = Decimal(1)
+    for sum_budget, expression in rules.sums:
+        value = expression.evaluate(call.variables())
+        if type(value) not in (int, float) or not 0 <= value < float("inf"):
+            raise ConditionError(
+                f'the sum "{sum_budget.id}" needs a number that is not negative: {one_line(repr(value))}'
+            )
+        amounts[SUM_PREFIX + sum_budget.id] = Decimal(str(value))
+    return amounts
+
+
+def check(assessed: AssessedCall, budgets: Budgets, tasks: Tasks, now: float) -> PolicyDecision | None:
+    """Return a denial if the call would exceed a budget of its task. The caller must hold the state's lock."""
+    calls, tokens, first_call_at, _ = tasks.meter(assessed.task)
+    if budgets.calls is not None and calls >= budgets.calls:
+        return _budget_denial("calls", count(budgets.calls, "call"))
+    if budgets.seconds is not None and first_call_at and now - first_call_at > budgets.seconds:
+        return _budget_denial("seconds", f"{budgets.seconds:g} seconds")
+    if budgets.result_tokens is not None and tokens >= budgets.result_tokens:
+        return _budget_denial("result_tokens", f"{budgets.result_tokens:,} tokens of results")
+    for item, amount in assessed.amounts.items() if assessed.amounts else ():
+        name, limit, limit_text = _find_limit(item, budgets)
+        if limit is not None and tasks.spent(assessed.task.id, item) + amount > Decimal(str(limit)):
+            return _budget_denial(name, limit_text)
+    return None
+
+
+def estimate_tokens(reply: Message) -> int:
+    """Estimate the number of tokens in a reply from its size, rounding up."""
+    return -(-len(reply.raw) // BYTES_PER_TOKEN)
+
+
+def _find_limit(item: str, budgets: Budgets) -> tuple[str, float | None, str]:
+    if item == WRITES:
+        return item, budgets.writes, count(budgets.writes or 0, "write")
+    if item.startswith(_REPEATS_PREFIX):
+        return "repeats", budgets.repeats, count(budgets.repeats or 0, "identical call")
+    sum_budget = next(sum_budget for sum_budget in budgets.sums if SUM_PREFIX + sum_budget.id == item)
+    return item, sum_budget.max, f'{sum_budget.max:,.15g} for "{sum_budget.id}"'
+
+
+def _budget_denial(name: str, limit_text: str) -> PolicyDecision:
+    return deny(DecisionGround.BUDGET, f"it would go over the task's budget of {limit_text}", f"budgets.{name}")

@@ -1,0 +1,130 @@
+"""Compile one version of a policy.
+
+Whatever depends only on who calls what is worked out once, as `CallRules`, so a call costs the same under two rules as
+under two hundred.
+"""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import structs, to_builtins
+
+from toolvet.config import Config, expand, matches_tool
+from toolvet.config.policy import CALL_VARIABLES, DERIVED_CALL_VARIABLES, DerivedCall, Policy, SumBudget, ToolSettings
+from toolvet.config.variables import expand_home
+from toolvet.core.conditions import Condition, ConditionError, Expression
+from toolvet.core.errors import UsageError
+from toolvet.core.text import one_line
+from toolvet.core.trace.policy_events import DecisionGround
+from toolvet.core.wire import Json
+from toolvet.proxy.policy.call import CallSubject, PolicyCall, deny, digest_of
+from toolvet.proxy.policy.rules import CompiledRule, MatchingRules, covers, covers_identity
+
+_MAX_CACHED_CALLS = 10_000
+_VARIABLE = re.compile(r"\$?\$\{[^{}]*\}")
+
+
+class CallRules(NamedTuple):
+    """The parts of the policy that apply when one identity calls one tool, resource, prompt or method."""
+
+    matching: MatchingRules
+    facts: ToolSettings
+    sums: list[tuple[SumBudget, Expression]]
+
+
+class CompiledPolicy:
+    """One version of a policy, compiled. Creating it raises `UsageError` if it uses a variable that is not set."""
+
+    def __init__(self, config: Config, workspace: Path | None = None) -> None:
+        if config.policy is None:
+            raise UsageError("this configuration has no `policy`. Write one, or run `toolvet dossier approve`.")
+        self.config = config
+        self.settings: Policy = config.policy
+        self.variables = config.variables(workspace)
+        self._call_rules: dict[tuple[str, CallSubject, str, str], CallRules] = {}
+        self._conditions: dict[tuple[str, str], Condition] = {}
+        sources = [rule.when for rule in self.settings.rules] + [
+            sum_budget.of for sum_budget in self.settings.budgets.sums
+        ]
+        expanded = [self._compile(source, "", CALL_VARIABLES).source for source in sources if source is not None]
+        self.version = digest_of([self.versioned_settings(), expanded])[:16]
+
+    def versioned_settings(self) -> Json:
+        """Return the policy's settings that affect decisions. Its version is a hash over them."""
+        approvals = structs.replace(self.settings.approvals, webhooks=(), command=())
+        configured: Json = to_builtins(structs.replace(self.settings, approvals=approvals, examples=()))
+        return configured
+
+    def rules_for(self, server: str, subject: CallSubject, name: str, identity: str) -> CallRules:
+        key = server, subject, name, identity
+        if rules := self._call_rules.get(key):
+            return rules
+        rules = CallRules(
+            self._match_rules(*key), self._merge_facts(server, name) if subject == "tool" else ToolSettings(), []
+        )
+        for sum_budget in self.settings.budgets.sums:
+            if subject == "tool" and matches_tool(sum_budget.tools, server, name):
+                rules.sums.append((sum_budget, self._compile(sum_budget.of, server, CALL_VARIABLES)))
+        if (
+            subject != "resource" and len(self._call_rules) < _MAX_CACHED_CALLS
+        ):  # A URI's symlink can change between reads.
+            self._call_rules[key] = rules
+        return rules
+
+    def variant_of(self, server: str, identity: str) -> str | None:
+        """Return the server's variant that holds this identity's upstream credential, if there is one."""
+        settings = self.settings.identities.get(identity)
+        return settings.variants.get(server) if settings else None
+
+    def derive_call(self, derived: DerivedCall, call: PolicyCall, result: object = None) -> PolicyCall:
+        """Build the state probe or the compensation for a call. Raises `ConditionError`."""
+        values = {"args": call.arguments, "result": result}
+        arguments = {
+            name: self._compile(source, call.server, DERIVED_CALL_VARIABLES).evaluate(values)
+            for name, source in derived.arguments.items()
+        }
+        return PolicyCall(call.server, "tool", derived.tool, to_builtins(arguments), call.identity)
+
+    def _match_rules(self, server: str, subject: CallSubject, name: str, identity: str) -> MatchingRules:
+        matching = []
+        for rule_id, rule in zip(self.settings.rule_ids(), self.settings.rules, strict=True):
+            try:
+                if covers_identity(rule, identity) and covers(rule, server, subject, name):
+                    condition = None if rule.when is None else self._compile(rule.when, server, CALL_VARIABLES)
+                    matching.append(CompiledRule.of(rule_id, rule, condition))
+            except ValueError as error:
+                matching.append(
+                    CompiledRule(deny(DecisionGround.ERROR, f"the URI cannot be judged: {error}", rule_id), None)
+                )
+        return MatchingRules(matching)
+
+    def _merge_facts(self, server: str, tool: str) -> ToolSettings:
+        """Merge the entries of `policy.tools` that match a tool. For each key, the last match wins."""
+        covering = [facts for pattern, facts in self.settings.tools.items() if matches_tool([pattern], server, tool)]
+        stated = (structs.asdict(facts).items() for facts in covering)
+        return ToolSettings(**{key: value for items in stated for key, value in items if value is not None})
+
+    def _compile(self, source: str, server: str, names: Collection[str]) -> Condition:
+        if (source, server) not in self._conditions:
+            try:
+                expanded = _VARIABLE.sub(self._expand_variable, source)
+                compiled = Condition(
+                    expanded, names, folder=self.config.folder, working_folders=self._working_folders(server)
+                )
+            except (ConditionError, UsageError) as error:
+                raise UsageError(f"policy: in `{one_line(source)}`: {error}") from None
+            self._conditions[source, server] = compiled
+        return self._conditions[source, server]
+
+    def _expand_variable(self, reference: re.Match[str]) -> str:
+        """Expand one variable reference, and escape the value so that a quote cannot end its CEL string."""
+        return re.sub(r"""["'\\]""", r"\\\g<0>", expand(reference[0], self.variables, may_be_empty=False))
+
+    def _working_folders(self, name: str) -> list[Path]:
+        """List the folders in which a server may run: its `cwd`, and its workspace when it is confined."""
+        if (server := self.config.servers.get(name)) is None:
+            return []
+        configured = [server.cwd, server.sandbox and server.sandbox.workspace]
+        return [self.config.folder / expand_home(expand(folder, self.variables)) for folder in configured if folder]

@@ -1,0 +1,110 @@
+"""Make the entries for a host's configuration that point the host at the proxy instead of the server."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from msgspec import json, structs
+
+from toolvet.config import Config
+from toolvet.config.editing import require_config_path
+from toolvet.config.hosts.supported import HOSTS, Host
+from toolvet.config.variables import find_references
+from toolvet.core.errors import UsageError
+from toolvet.core.process import INHERITED_VARIABLES
+from toolvet.proxy.policy.state import PolicyState
+
+TOKEN_VARIABLE = "TOOLVET_TOKEN"
+_IMPLICIT_VARIABLES = {"workspace", "project", "port", *INHERITED_VARIABLES}
+
+
+class Connector(NamedTuple):
+    """The server entries for one host, as data and as text for its configuration file."""
+
+    host: str
+    title: str
+    file: str
+    """The configuration file in which the host expects the entries."""
+    entries: dict[str, dict[str, Any]]
+    text: str
+    notes: list[str]
+
+
+def build_connector(
+    config: Config, host_id: str, servers: Sequence[str], *, url: str | None = None, identity: str | None = None
+) -> Connector:
+    """Make a host's entries for these servers. No secret is ever written into them.
+
+    With `url`, the entries point at a proxy that listens there. Without it, the host starts the proxy.
+    """
+    host, notes = HOSTS[host_id], list[str]()
+    if url and host.url_key is None:
+        raise UsageError(f"{host.title} takes only servers that it starts itself. Leave out --url.")
+    if url:
+        with PolicyState.of(config) as state:
+            needs_token = state.tokens.ever_issued() or bool(config.policy and config.policy.jwt)
+        entries = {
+            name: _http_entry(host, f"{url.rstrip('/')}/{quote(name)}/mcp", needs_token, notes) for name in servers
+        }
+    else:
+        entries = {name: _stdio_entry(config, host, name, identity, notes) for name in servers}
+    file = host.project_file or f"~/{host.user_files[-1 if sys.platform == 'darwin' else 0]}"
+    return Connector(host.id, host.title, file, entries, host.render(entries), list(dict.fromkeys(notes)))
+
+
+def connector_warnings(config: Config, servers: Sequence[str]) -> Iterator[str]:
+    """Yield the warnings about these servers that apply to every host."""
+    with PolicyState.of(config) as state:
+        for name in servers:
+            approval, origin = state.dossier_approvals.get(name), config.server(name).origin
+            if config.policy is None:
+                yield f'there is no policy, so the proxy only relays and records "{name}".'
+            elif approval is None or approval.revoked:
+                yield f'no dossier of "{name}" is approved. See `toolvet audit` and `toolvet dossier approve`.'
+            if origin and config.folder / origin.file in config.sources:
+                yield (
+                    f'"{name}" is defined in {origin.file}. Move its definition under `servers` in toolvet.yaml before '
+                    "you replace it there, or the proxy would start itself instead of the server."
+                )
+
+
+def _stdio_entry(config: Config, host: Host, name: str, identity: str | None, notes: list[str]) -> dict[str, Any]:
+    """Make a stdio entry. Its paths are absolute, as hosts start servers in any folder and a bare environment."""
+    script = Path(sys.executable).with_name("toolvet")
+    program, *args = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "toolvet"]
+    args += ["proxy", name, "-c", str(require_config_path(config)), *(["--identity", identity] if identity else [])]
+    env = {
+        key: str(Path(os.environ[key]).absolute()) for key in ("TOOLVET_STATE_DIR", "XDG_STATE_HOME") if os.getenv(key)
+    }
+    needed = _required_variables(config, name)
+    if host.id == "codex":
+        return host.stdio_entry(program, args, env) | ({"env_vars": needed} if needed else {})
+    passed = {variable: reference for variable in needed if (reference := host.variable_reference(variable))}
+    if missing := [variable for variable in needed if variable not in passed]:
+        notes.append(f'{host.title} cannot pass on variables. Add {", ".join(missing)} under "env" of "{name}".')
+    return host.stdio_entry(program, args, env | passed)
+
+
+def _http_entry(host: Host, url: str, needs_token: bool, notes: list[str]) -> dict[str, Any]:
+    if not needs_token:
+        return host.http_entry(url)
+    if host.id == "codex":
+        return host.http_entry(url) | {"bearer_token_env_var": TOKEN_VARIABLE}
+    reference = host.variable_reference(TOKEN_VARIABLE)
+    notes.append(f"Set {TOKEN_VARIABLE} to a token." if reference else f"Replace {TOKEN_VARIABLE} by a token.")
+    return host.http_entry(url, {"Authorization": f"Bearer {reference or TOKEN_VARIABLE}"})
+
+
+def _required_variables(config: Config, name: str) -> list[str]:
+    """List the environment variables that the host must pass on to the proxy.
+
+    A variable with a default is listed only if it is set, since some hosts refuse a reference to an unset one.
+    """
+    config_text = json.encode([structs.replace(config.server(name), probes=()), config.policy]).decode()
+    used = [
+        each for each in find_references(config_text) if each.source != "file" and each.name not in _IMPLICIT_VARIABLES
+    ]
+    return sorted({each.env_name for each in used if each.default is None or each.env_name in os.environ})

@@ -1,0 +1,67 @@
+"""Describe a held call to the person who must approve it, and bind their grant to exactly that call."""
+
+from toolvet.audit.dossier import Observation
+from toolvet.proxy.policy.assessed_call import AssessedCall
+from toolvet.proxy.policy.call import digest_of
+from toolvet.proxy.policy.engine import PolicyEngine
+from toolvet.proxy.policy.state.approvals import HeldCall
+
+_EFFECT_PHRASES = {
+    "write": "write",
+    "delete": "delete",
+    "spawn": "start programs",
+    "network": "use the network",
+    "secret_read": "read secrets",
+}
+
+
+def describe_held_call(assessed: AssessedCall, engine: PolicyEngine) -> HeldCall:
+    call = assessed.call
+    return HeldCall(
+        server=call.server,
+        subject=call.subject,
+        tool=call.name,
+        arguments=engine.masker.without_secrets(call.arguments),
+        identity=call.identity,
+        request=assessed.task.request and engine.masker.text(assessed.task.request),
+        rule=assessed.decision.rule,
+        reason=engine.masker.text(assessed.decision.reason),
+        audit=describe_observation(assessed.tool.observation if assessed.tool else None),
+        undo=_describe_undo(assessed),
+        policy=engine.policy.version,
+    )
+
+
+def grant_binding(assessed: AssessedCall, version: str, probed_state: object) -> str:
+    """Hash everything that a grant depends on. The grant can be used only while this hash stays the same."""
+    call = assessed.call
+    return digest_of(
+        [
+            call.identity,
+            assessed.task.id,
+            assessed.tool and assessed.tool.fingerprint,
+            call.digest,
+            version,
+            probed_state,
+        ]
+    )
+
+
+def describe_observation(observation: Observation | None) -> str:
+    """Say in words what the audit saw a tool do."""
+    if observation is None:
+        return "no approved audit covers it"
+    if observation.effects:
+        destroys = ", destroying what was there" if observation.destroys else ""
+        return f"seen to {' and '.join(_EFFECT_PHRASES[effect] for effect in observation.effects)}{destroys}"
+    if not observation.exercised:
+        return "the audit never got it to work"
+    return "seen only to read" if observation.sensed else "it worked, but no sensor saw its effects"
+
+
+def _describe_undo(assessed: AssessedCall) -> str:
+    if not assessed.is_write:
+        return "it is not known to change anything"
+    if undo := assessed.facts.compensation:
+        return f"yes, a person can trigger {assessed.call.server}/{undo.tool}"
+    return "no, as no compensation is declared for it"

@@ -1,0 +1,136 @@
+"""Compare a server's declarations with their pins: the lock, the approved dossier, or both.
+
+If there is neither, the server's first list is the pin.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from toolvet.config import Config, resolve
+from toolvet.contract.lock import LockedServer
+from toolvet.contract.lock_file import read_lock
+from toolvet.contract.placeholders import build_placeholder_filter
+from toolvet.core.errors import UsageError
+from toolvet.core.text import one_line
+from toolvet.core.trace import Masker
+from toolvet.core.wire import Json, as_object
+from toolvet.proxy.policy.assessed_call import PinnedTool
+from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
+from toolvet.servers.inventory import fingerprint
+
+
+class _Pin(NamedTuple):
+    """The fingerprint of each tool by name, and the words that name where they came from."""
+
+    source: str
+    tools: dict[str, str]
+
+
+class Pins:
+    """The pinned tools, instructions and version of one server."""
+
+    def __init__(
+        self,
+        config: Config,
+        server: str,
+        masker: Masker,
+        locked: LockedServer | None,
+        approval: DossierApproval | None,
+        workspace: Path | None = None,
+    ) -> None:
+        target = None
+        with suppress(UsageError):  # A recording needs none of the server's variables.
+            target = resolve(config, server, workspace=workspace)
+        self._make_portable = build_placeholder_filter(config, target, masker, workspace)
+        self.locked, self.approval = locked, approval
+        self._pins: list[_Pin] = []
+        self._instructions: dict[str, str | None] = {}
+        self._verified: dict[str, PinnedTool] = {}
+        if locked and locked.tools is not None:
+            self.pin("the lock", locked.tools.values())
+            self._instructions["the lock"] = locked.instructions
+        if approval:
+            self.pin("the approved dossier", approval.tools)
+            self._instructions["the approved dossier"] = approval.instructions
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._pins
+
+    def pin(self, source: str, declarations: Iterable[Any]) -> None:
+        self._pins.append(
+            _Pin(source, {name: self._fingerprint(tool) for name, tool in named_declarations(declarations)})
+        )
+
+    def check(self, declarations: Iterable[Any]) -> dict[str, PinnedTool | str]:
+        """Map each name to its tool, or to the reason why the tool is withheld.
+
+        If a name is declared more than once, one differing declaration withholds them all.
+        """
+        tools: dict[str, PinnedTool | str] = {}
+        for name, declaration in named_declarations(declarations):
+            if not isinstance(tools.get(name), str):
+                tools[name] = self._verify(name, declaration)
+        return tools
+
+    def instructions_mismatch(self, text: object) -> str | None:
+        """Say why the instructions must be withheld, or return None. With no pin, the first ones become the pin."""
+        if not self._instructions:
+            self._instructions["those first seen"] = text if isinstance(text, str) else None
+        differing = (
+            source
+            for source, pinned in self._instructions.items()
+            if self._fingerprint(text) != self._fingerprint(pinned)
+        )
+        return next((f"they differ from {source}" for source in differing), None) if text else None
+
+    def version_mismatch(self, server_info: object) -> str | None:
+        """Say how the server's name and version differ from the approved ones, or return None."""
+        approved, current = self.approval.server_info if self.approval else {}, as_object(server_info)
+        approved_version, current_version = (
+            " ".join(str(info.get(key, "")) for key in ("name", "version")) for info in (approved, current)
+        )
+        if approved and current and approved_version != current_version:
+            now, before = one_line(current_version, 80), one_line(approved_version, 80)
+            return f'its server is now "{now}", and "{before}" was approved'
+        return None
+
+    def _verify(self, name: str, declaration: Json) -> PinnedTool | str:
+        if (known := self._verified.get(name)) and known.fingerprint == fingerprint(declaration):
+            return known
+        actual = self._fingerprint(declaration)
+        for pin in self._pins:
+            if pin.tools.get(name) != actual:
+                return (
+                    f"its declaration differs from {pin.source}" if name in pin.tools else f"it is not in {pin.source}"
+                )
+        self._verified[name] = build_pinned_tool(name, declaration, self.locked, self.approval)
+        return self._verified[name]
+
+    def _fingerprint(self, value: Any) -> str:
+        return fingerprint(self._make_portable(value))
+
+
+def locked_servers(config: Config) -> dict[str, LockedServer]:
+    return read_lock(config.lock_path).servers if config.lock_path.exists() else {}
+
+
+def build_pinned_tool(
+    name: str, declaration: Json, locked: LockedServer | None, approval: DossierApproval | None
+) -> PinnedTool:
+    """Join a declaration with the effects and replies that the lock and the approved dossier record for it."""
+    probes = [probe for probe in locked.probes if probe.tool == name] if locked else []
+    traffic = [locked.traffic[name]] if locked and name in locked.traffic else []
+    return PinnedTool(
+        declaration,
+        approval.observed.get(name) if approval else None,
+        [effect for probe in probes for effect in probe.effects or ()],
+        [*(probe.reply for probe in probes), *traffic],
+    )
+
+
+def named_declarations(declarations: Iterable[Any]) -> Iterator[tuple[str, Json]]:
+    """Yield each declaration that has a name, with that name."""
+    return ((tool["name"], tool) for tool in map(as_object, declarations) if isinstance(tool.get("name"), str))

@@ -1,0 +1,228 @@
+"""Propose policy rules from an audit's dossier, and record the user's approval of the dossier.
+
+The user's own rules are never changed. Rules are only added: for tools that no rule covers, for tools that the audit
+caught misbehaving, and for tools that were approved as read-only and have since done more.
+"""
+
+import glob
+from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from toolvet.audit.dossier import Dossier, DossierStore, Observation
+from toolvet.config import Config, resolve
+from toolvet.config.editing import require_config_path
+from toolvet.config.policy import Effect, Policy, PolicyRule
+from toolvet.core.errors import UsageError
+from toolvet.core.results import Severity
+from toolvet.core.text import one_line
+from toolvet.core.wire import Json
+from toolvet.core.wire.hints import Hints
+from toolvet.proxy.policy import policy_file
+from toolvet.proxy.policy.call import CallSubject
+from toolvet.proxy.policy.held_call import describe_observation
+from toolvet.proxy.policy.pins import named_declarations
+from toolvet.proxy.policy.rules import covers
+from toolvet.proxy.policy.state import PolicyState
+from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
+from toolvet.servers.inventory import Inventory
+from toolvet.servers.provenance import Provenance, provenance
+
+T = TypeVar("T")
+
+_GROUPS: dict[str, tuple[Effect, str | None]] = {
+    "reads": ("allow", None),
+    "acts": ("ask", "the audit saw it do more than read"),
+    "silent": ("ask", "it does not declare that it only reads"),
+    "untested": ("ask", "the audit did not see what it does"),
+    "lied": ("deny", "the audit caught it doing what it should not"),
+}
+
+
+class ProposedEffect(NamedTuple):
+    """The effect that is proposed for one tool, and the evidence for it."""
+
+    tool: str
+    effect: Effect
+    evidence: str
+    kept: tuple[str, ...] = ()
+    """The user's rules that already cover the tool, and apply instead of `effect`."""
+
+
+class Proposal(NamedTuple):
+    """What approving a dossier would add to the policy, with warnings for the user."""
+
+    dossier: Dossier
+    effects: list[ProposedEffect]
+    rules: list[PolicyRule]
+    """The rules to add to the policy."""
+    notes: list[str]
+
+    @property
+    def text(self) -> str:
+        return policy_file.as_yaml(self.rules)
+
+
+def propose(config: Config, dossier: Dossier) -> Proposal:
+    """Propose rules for a dossier's server. Raises `UsageError` if the dossier cannot be approved."""
+    _require_approvable(config, dossier)
+    policy, server, inventory = config.policy or Policy(), dossier.server, _read_inventory(dossier)
+    with PolicyState.of(config) as state:
+        previous = state.dossier_approvals.get(server)
+    effects, groups = [], dict[str, list[str]]()
+    for name, declaration in dict(named_declarations(inventory.tools)).items():
+        group, evidence = _classify_tool(dossier, name, declaration)
+        kept, effect = _covering_rules(policy, server, "tool", name), _GROUPS[group][0]
+        was_read_only = previous and name in previous.observed and _is_read_only(previous.observed[name])
+        tightens = effect == "deny" or (
+            effect == "ask" and was_read_only and not _is_read_only(dossier.observation(name))
+        )
+        if not kept or (
+            tightens and not any(rule.effect == effect and _is_unconditional(rule) for rule in kept.values())
+        ):
+            groups.setdefault(group, []).append(f"{glob.escape(server)}/{glob.escape(name)}")
+            kept = {}
+        effects.append(ProposedEffect(name, effect, evidence, tuple(kept)))
+    rules = [
+        PolicyRule(
+            id=_unused_rule_id(policy, f"{server}-{group}"), effect=effect, tools=tuple(groups[group]), reason=reason
+        )
+        for group, (effect, reason) in _GROUPS.items()
+        if group in groups
+    ]
+    return Proposal(
+        dossier,
+        effects,
+        [*rules, *_propose_content_rule(policy, server, inventory)],
+        [*_collect_warnings(config, dossier)],
+    )
+
+
+def approve(config: Config, state: PolicyState, proposal: Proposal, *, by: str | None = None) -> DossierApproval:
+    """Add the proposed rules to the configuration, and then store the approval.
+
+    Between the two steps, `require_dossier` refuses the server.
+    """
+    dossier, inventory = proposal.dossier, _read_inventory(proposal.dossier)
+    policy_file.add_rules(config, proposal.rules, dossier.server)
+    approval = DossierApproval(
+        server=dossier.server,
+        dossier=dossier.id,
+        digest=dossier.digest,
+        approved=state.storage.clock(),
+        by=by,
+        package=_read_package(dossier),
+        server_info=inventory.server_info,
+        instructions=inventory.instructions,
+        tools=inventory.tools,
+        observed={observation.tool: observation for observation in dossier.observed},
+        needs=dossier.needs,
+    )
+    state.dossier_approvals.put(approval)
+    return approval
+
+
+def revoke(state: PolicyState, server: str) -> DossierApproval:
+    return state.dossier_approvals.revoke(server)
+
+
+def _require_approvable(config: Config, dossier: Dossier) -> None:
+    require_config_path(config)
+    if not DossierStore(config.data_folder).trace_is_intact(dossier):
+        raise UsageError(f"the trace of dossier {dossier.id} is missing or was altered. Run `toolvet audit` again.")
+    if not (dossier.inventory.get("tools") or dossier.inventory.get("resources") or dossier.inventory.get("prompts")):
+        raise UsageError(f"the server listed nothing in dossier {dossier.id}, so there is nothing to approve.")
+    if (current := str(provenance(resolve(config, dossier.server)))) != _read_package(dossier):
+        raise UsageError(
+            f'dossier {dossier.id} describes {one_line(_read_package(dossier))}, and "{dossier.server}" is now '
+            f"{one_line(current)}. Run `toolvet audit` again."
+        )
+
+
+def _classify_tool(dossier: Dossier, tool: str, declaration: Json) -> tuple[str, str]:
+    """Return the tool's key in `_GROUPS`, and the evidence in words."""
+    for finding in dossier.findings:
+        contradicts_hints = finding.check == "audit.annotation_divergence" and finding.severity is not Severity.NOTE
+        if finding.tool == tool and (contradicts_hints or finding.severity is Severity.ERROR):
+            return "lied", finding.message
+    observation = dossier.observation(tool)
+    if not _is_read_only(observation):
+        return "acts" if observation and observation.effects else "untested", describe_observation(observation)
+    if not Hints.of(declaration).read_only:
+        return "silent", f"{describe_observation(observation)}, but it does not declare that"
+    return "reads", describe_observation(observation)
+
+
+def _is_read_only(observation: Observation | None) -> bool:
+    """Whether the audit saw a tool only read. It may start programs, since their effects are observed too."""
+    return (
+        observation is not None
+        and observation.exercised
+        and observation.sensed
+        and set(observation.effects) <= {"spawn"}
+    )
+
+
+def _covering_rules(policy: Policy, server: str, subject: CallSubject, name: str) -> dict[str, PolicyRule]:
+    rules = zip(policy.rule_ids(), policy.rules, strict=True)
+    return {rule_id: rule for rule_id, rule in rules if covers(rule, server, subject, name)}
+
+
+def _is_unconditional(rule: PolicyRule) -> bool:
+    return rule.when is None and rule.identities is None
+
+
+def _propose_content_rule(policy: Policy, server: str, inventory: Inventory) -> Iterator[PolicyRule]:
+    """Propose a rule that asks before resources and prompts are used, since an audit exercises neither."""
+    everything, (effect, reason) = (f"{glob.escape(server)}/*",), _GROUPS["untested"]
+    has_user_rule = any(rule.resources or rule.prompts for rule in policy.rules if _names_server(rule, server))
+    resources = everything if inventory.resources or inventory.templates else None
+    prompts = everything if inventory.prompts else None
+    if (resources or prompts) and not has_user_rule:
+        rule_id = _unused_rule_id(policy, f"{server}-content")
+        yield PolicyRule(id=rule_id, effect=effect, resources=resources, prompts=prompts, reason=reason)
+
+
+def _names_server(rule: PolicyRule, server: str) -> bool:
+    return any(pattern.startswith(f"{server}/") for pattern in (*(rule.resources or ()), *(rule.prompts or ())))
+
+
+def _unused_rule_id(policy: Policy, wanted: str) -> str:
+    taken = set(policy.rule_ids())
+    candidates = (wanted if number == 1 else f"{wanted}-{number}" for number in range(1, len(taken) + 2))
+    return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def _collect_warnings(config: Config, dossier: Dossier) -> Iterator[str]:
+    for finding in dossier.findings:
+        if finding.tool is None and finding.severity is Severity.ERROR:
+            yield f"No rule can stop what the server did outside its calls: {finding.message}"
+    if config.policy is None and (others := [name for name in config.servers if name != dossier.server]):
+        yield f"With a policy, whatever no rule allows is denied. That includes these servers: {', '.join(others)}."
+    if dossier.needs.hosts_from_arguments:
+        yield (
+            "The server's tools contact hosts that their arguments name. "
+            "When confined, it reaches only the hosts under `sandbox.hosts`."
+        )
+    if ephemeral_paths := dossier.needs.fleeting:
+        yield (
+            f"The server keeps data in {one_line(ephemeral_paths[0])}. When confined, that data is lost each time "
+            "it stops. Have it write to its workspace, or list it under `policy.unconfined`."
+        )
+    yield from dossier.caveats
+
+
+def _read_inventory(dossier: Dossier) -> Inventory:
+    return _convert_section(dossier, dossier.inventory, Inventory)
+
+
+def _read_package(dossier: Dossier) -> str:
+    return str(_convert_section(dossier, dossier.provenance, Provenance))
+
+
+def _convert_section(dossier: Dossier, section: Json, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(section, kind)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"dossier {dossier.id} is damaged: {error}. Run `toolvet audit` again.") from None

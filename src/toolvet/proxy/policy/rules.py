@@ -1,0 +1,111 @@
+"""Match rules to calls. Deny beats ask, ask beats allow, and a call that no rule allows is denied."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from toolvet.config import matches_tool
+from toolvet.config.policy import PolicyRule
+from toolvet.core.conditions import Condition, ConditionError
+from toolvet.core.trace.policy_events import DecisionGround
+from toolvet.proxy.policy import uris
+from toolvet.proxy.policy.call import CallSubject, PolicyCall, PolicyDecision, deny
+
+_EFFECT_ORDER = {"deny": 0, "ask": 1, "allow": 2}
+_DEFAULT_REASONS = {"deny": "a rule denies it", "ask": "it needs a person's approval", "allow": ""}
+DEFAULT_DENIAL = deny(DecisionGround.DEFAULT, "no rule allows it")
+
+
+class CompiledRule(NamedTuple):
+    """A rule that covers a call: the decision that it gives, and the condition that must hold for that."""
+
+    decision: PolicyDecision
+    condition: Condition | None
+
+    @classmethod
+    def of(cls, rule_id: str, rule: PolicyRule, condition: Condition | None) -> "CompiledRule":
+        return cls(
+            PolicyDecision(rule.effect, DecisionGround.RULE, rule.reason or _DEFAULT_REASONS[rule.effect], rule_id),
+            condition,
+        )
+
+
+class MatchingRules:
+    """All the rules that cover a call, strictest first."""
+
+    def __init__(self, rules: Iterable[CompiledRule]) -> None:
+        self.all = sorted(rules, key=lambda rule: _EFFECT_ORDER[rule.decision.effect])
+        self._has_conditions = any(rule.condition for rule in self.all)
+
+    def decide(self, call: PolicyCall) -> PolicyDecision:
+        """Decide a call. A condition that cannot be evaluated denies it, even if another rule allows it."""
+        if not self._has_conditions:
+            return self.all[0].decision if self.all else DEFAULT_DENIAL
+        values, first_match = call.variables(), None
+        for decision, condition in self.all:
+            try:
+                if condition is None or condition.holds(values):
+                    if decision.effect == "deny":
+                        return decision
+                    first_match = first_match or decision
+            except ConditionError as error:
+                return deny(DecisionGround.ERROR, f"its condition could not be evaluated: {error}", decision.rule)
+        return first_match or DEFAULT_DENIAL
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether some arguments could be allowed or held. Items for which none could are left out of lists."""
+        always_denied = any(decision.effect == "deny" and condition is None for decision, condition in self.all)
+        return not always_denied and any(decision.effect != "deny" for decision, _ in self.all)
+
+
+def covers(rule: PolicyRule, server: str, subject: CallSubject, name: str) -> bool:
+    """Whether a rule names this subject, ignoring identities. Raises `ValueError` for an ambiguous URI."""
+    if rule.servers and not _matches_any(rule.servers, server):
+        return False
+    if not (rule.tools or rule.resources or rule.prompts or rule.methods or rule.server_requests):
+        return subject in ("tool", "resource", "prompt")
+    match subject:
+        case "tool":
+            return matches_tool(rule.tools or (), server, name)
+        case "prompt":
+            return matches_tool(rule.prompts or (), server, name)
+        case "resource":
+            return bool(rule.resources) and _covers_uri(rule, server, name)
+        case "method":
+            return _matches_any(rule.methods or (), name)
+        case "server_request":
+            return name in (rule.server_requests or ())
+
+
+def covers_identity(rule: PolicyRule, identity: str) -> bool:
+    return rule.identities is None or _matches_any(rule.identities, identity)
+
+
+def split_resource(pattern: str) -> tuple[str, str]:
+    """Split a resource pattern into a server pattern and a URI pattern."""
+    server, _, uri = pattern.partition("/")
+    return ("*", pattern) if pattern == "*" or server.endswith(":") else (server, uri)
+
+
+def _covers_uri(rule: PolicyRule, server: str, uri: str) -> bool:
+    split_patterns = map(split_resource, rule.resources or ())
+    patterns = [
+        pattern
+        for server_pattern, uri_pattern in split_patterns
+        if fnmatchcase(server, server_pattern)
+        for pattern in uris.pattern_forms(uri_pattern)
+    ]
+    if not patterns or "*" in patterns:
+        return bool(patterns)
+    forms = uris.interpret(uri)
+    if rule.effect != "deny" and not all(_matches_any(patterns, form) for form in forms.likely):
+        # An `ask` can let a call through, so like an `allow` it must cover every likely interpretation.
+        if rule.effect == "ask" and any(_matches_any(patterns, form) for form in forms.possible):
+            raise ValueError("servers interpret it in different ways")
+        return False
+    return any(_matches_any(patterns, form) for form in forms.possible)
+
+
+def _matches_any(patterns: Iterable[str], name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

@@ -1,0 +1,92 @@
+"""Safe mode stops a task's writes until a person has looked, after a spent budget or a write of unknown outcome.
+
+The functions that can put a task into safe mode return whether they did.
+"""
+
+from toolvet.core.text import one_line
+from toolvet.core.trace.policy_events import DecisionGround
+from toolvet.proxy.policy.assessed_call import AssessedCall
+from toolvet.proxy.policy.call import PolicyDecision, deny
+from toolvet.proxy.policy.state import PolicyState
+from toolvet.proxy.policy.state.journal import Compensation
+from toolvet.proxy.policy.state.tasks import SafeModeCause
+
+
+def enter(state: PolicyState, task_id: str, cause: SafeModeCause, reason: str) -> bool:
+    """Put a task into safe mode. A spent budget outranks an unknown write, because no repeat can clear it."""
+    if state.tasks.get(task_id).safe_mode in (cause, "budget"):
+        return False
+    state.tasks.enter_safe_mode(task_id, cause, f"a call was refused, as {reason}" if cause == "budget" else reason)
+    return True
+
+
+def record_unknown_write(
+    state: PolicyState, task_id: str, write_id: int, detail: str, undo: Compensation | None = None
+) -> bool:
+    """Record that a write's outcome is unknown, and put its task into safe mode."""
+    with state.storage.invalidating_transaction():
+        state.journal.set_state(write_id, "unknown", detail, undo)
+        write = state.journal.get(write_id)
+        reason = f"the outcome of {one_line(f'{write.server}/{write.tool}')} is unknown ({one_line(detail)})"
+        return enter(state, task_id, "unknown_write", reason)
+
+
+def record_orphaned_writes(state: PolicyState, task_id: str) -> bool:
+    """Record as unknown each write of a task whose proxy ended before the reply came."""
+    with state.storage.lock:
+        orphaned = state.journal.orphaned_writes(task_id)
+        return (
+            sum(
+                record_unknown_write(state, task_id, write.id, "its proxy ended before the reply came")
+                for write in orphaned
+            )
+            > 0
+        )
+
+
+def check(state: PolicyState, assessed: AssessedCall) -> PolicyDecision | None:
+    """Return a denial if safe mode stops this write."""
+    task = state.tasks.get(assessed.task.id)
+    if task.safe_mode is None or _is_idempotent_repeat(state, assessed):
+        return None
+    reason = f"the task is in safe mode, because {task.safe_mode_reason}. A person must resume it first"
+    return deny(DecisionGround.SAFE_MODE, reason)
+
+
+def confirm_repeat(state: PolicyState, assessed: AssessedCall) -> None:
+    """Mark an unknown write as confirmed if this call repeated it and the tool is idempotent.
+
+    The task leaves safe mode once it has no unknown write left.
+    """
+    if _is_idempotent_repeat(state, assessed):
+        with state.storage.invalidating_transaction():
+            state.journal.resolve_unknown(assessed.task.id, "confirmed", "a repeat was confirmed", assessed.call.digest)
+            if not state.journal.digests(assessed.task.id, "unknown"):
+                state.tasks.leave_safe_mode(assessed.task.id)
+
+
+def resume_task(state: PolicyState, task_id: str, *, fresh_budget: bool = False) -> None:
+    """End a task's suspension and safe mode at a person's request, and mark its unknown writes as reviewed."""
+    task = state.tasks.get(task_id)
+    record_orphaned_writes(state, task.id)
+    with state.storage.invalidating_transaction():
+        state.suspensions.resume("task", task.id)
+        state.journal.resolve_unknown(task.id, "reviewed", "a person let the task go on")
+        state.tasks.leave_safe_mode(task.id)
+        if fresh_budget:
+            state.tasks.renew_budget(task)
+
+
+def reset_task(state: PolicyState, task_id: str) -> None:
+    """Resume a task with full budgets, and forget what it has read."""
+    with state.storage.lock:
+        resume_task(state, task_id, fresh_budget=True)
+        state.tasks.clear_flow_record(task_id)
+
+
+def _is_idempotent_repeat(state: PolicyState, assessed: AssessedCall) -> bool:
+    return (
+        bool(assessed.facts.idempotent)
+        and state.tasks.get(assessed.task.id).safe_mode == "unknown_write"
+        and state.journal.has(assessed.task.id, "unknown", assessed.call.digest)
+    )

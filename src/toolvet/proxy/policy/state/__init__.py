@@ -1,0 +1,64 @@
+"""The stored state of one configuration: its tasks, grants, tokens and approved dossiers.
+
+The state lives in the user's private folder, keyed by the configuration's real path, so a clone of a project brings
+none with it.
+"""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+from toolvet.config import Config
+from toolvet.core.files import state_folder
+from toolvet.proxy.policy.state.approvals import ApprovalRequests
+from toolvet.proxy.policy.state.dossier_approvals import DossierApprovals
+from toolvet.proxy.policy.state.journal import WriteJournal
+from toolvet.proxy.policy.state.storage import Storage
+from toolvet.proxy.policy.state.suspensions import Suspensions
+from toolvet.proxy.policy.state.tasks import Tasks
+from toolvet.proxy.policy.state.tokens import IssuedTokens
+
+
+class PolicyState:
+    """The open state folder of one configuration, with one attribute for each kind of record."""
+
+    def __init__(self, folder: Path, clock: Callable[[], float] = time.time) -> None:
+        self.storage = Storage(folder, clock)
+        self.approvals = ApprovalRequests(self.storage)
+        self.dossier_approvals = DossierApprovals(self.storage)
+        self.journal = WriteJournal(self.storage)
+        self.suspensions = Suspensions(self.storage)
+        self.tasks = Tasks(self.storage)
+        self.tokens = IssuedTokens(self.storage)
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        return cls(_folder_of(config))
+
+    @classmethod
+    def for_trial(cls, config: Config, folder: Path, clock: Callable[[], float] = time.time) -> Self:
+        """Create a fresh state in this folder, and copy only the approved dossiers from the real one."""
+        state = cls(folder, clock)
+        if _folder_of(config).exists():
+            with cls.of(config) as real:
+                for approval in real.dossier_approvals.all():
+                    state.dossier_approvals.put(approval)
+        return state
+
+    def close(self) -> None:
+        self.journal.close()
+        self.storage.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _folder_of(config: Config) -> Path:
+    real_path = os.fsencode((config.path or config.folder).resolve())
+    return state_folder() / "policy" / hashlib.sha256(real_path).hexdigest()[:24]

@@ -1,0 +1,156 @@
+"""The journal records every write of a task before it is sent, and then its outcome.
+
+A process that sends writes holds a lock on a file of its own for as long as it lives. So if a write is still `sending`
+and its sender's lock is free, the sender died before the reply came, and the outcome is unknown.
+"""
+
+import fcntl
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct, json
+
+from toolvet.core.errors import UsageError
+from toolvet.core.wire import Json
+from toolvet.proxy.policy.call import PolicyCall
+from toolvet.proxy.policy.state.storage import Storage
+
+MAX_REFUSED = 1000
+"""The most refused writes that are kept for a task. The trace has them all."""
+
+WriteState = Literal["sending", "prepared", "confirmed", "failed", "not_sent", "unknown", "reviewed"]
+"""`prepared`: a draft, or the server asked for more input. `failed`: the server answered with an error. `reviewed`: the
+outcome was unknown, and a person let the task go on."""
+
+_SELECT = "SELECT id, task, server, tool, arguments, time, state, detail, compensation, compensated FROM writes"
+
+
+class Compensation(Struct, frozen=True):
+    """The tool call that undoes a write."""
+
+    tool: str
+    arguments: Json
+
+
+class JournalEntry(Struct, frozen=True):
+    """One entry in the journal."""
+
+    id: int
+    task: str
+    server: str
+    tool: str
+    arguments: Json
+    time: float
+    state: WriteState
+    detail: str
+    compensation: Compensation | None
+    compensated: bool
+
+
+class WriteJournal:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._sender_id = os.urandom(8).hex()
+        self._lock_fd: int | None = None
+
+    def close(self) -> None:
+        if self._lock_fd is not None:
+            self._lock_path(self._sender_id).unlink(missing_ok=True)
+            os.close(self._lock_fd)
+
+    def task_writes(self, task_id: str) -> list[JournalEntry]:
+        return [_entry_from_row(row) for row in self._storage.execute(f"{_SELECT} WHERE task = ? ORDER BY id", task_id)]
+
+    def get(self, write_id: int) -> JournalEntry:
+        for row in self._storage.execute(f"{_SELECT} WHERE id = ?", write_id):
+            return _entry_from_row(row)
+        raise UsageError(f"there is no write {write_id}. See `toolvet tasks show`.")
+
+    def begin(self, task_id: str, call: PolicyCall, digest: str, masked_arguments: Json) -> int:
+        self._hold_sender_lock()
+        return self._insert(task_id, call, digest, masked_arguments, "sending", "")
+
+    def record_refusal(self, task_id: str, call: PolicyCall, masked_arguments: Json, reason: str) -> None:
+        """Record a refused write, unless the same one is recorded already or the task has reached the limit."""
+        with self._storage.transaction():
+            digest, refused = call.digest, self.digests(task_id, "not_sent")
+            if digest not in refused and len(refused) < MAX_REFUSED:
+                self._insert(task_id, call, digest, masked_arguments, "not_sent", reason)
+
+    def set_state(
+        self, write_id: int, state: WriteState, detail: str = "", compensation: Compensation | None = None
+    ) -> None:
+        undo = compensation and json.encode(compensation).decode()
+        self._storage.execute(
+            "UPDATE writes SET state = ?, detail = ?, compensation = ? WHERE id = ?", state, detail, undo, write_id
+        )
+
+    def has(self, task_id: str, state: WriteState, digest: str) -> bool:
+        query = "SELECT 1 FROM writes WHERE task = ? AND state = ? AND digest = ? LIMIT 1"
+        return bool(self._storage.execute(query, task_id, state, digest))
+
+    def digests(self, task_id: str, state: WriteState) -> set[str]:
+        rows = self._storage.execute("SELECT digest FROM writes WHERE task = ? AND state = ?", task_id, state)
+        return {digest for (digest,) in rows}
+
+    def resolve_unknown(self, task_id: str, state: WriteState, detail: str, digest: str | None = None) -> None:
+        self._storage.execute(
+            "UPDATE writes SET state = ?1, detail = ?2 WHERE task = ?3 AND state = 'unknown' "
+            "AND (?4 IS NULL OR digest = ?4)",
+            *(state, detail, task_id, digest),
+        )
+
+    def orphaned_writes(self, task_id: str) -> list[JournalEntry]:
+        """List the task's writes whose sender died before the reply came."""
+        rows = self._storage.execute(
+            "SELECT id, sender FROM writes WHERE task = ? AND state = 'sending' AND sender != ?",
+            task_id,
+            self._sender_id,
+        )
+        return [self.get(write_id) for write_id, sender in rows if not self._is_sender_alive(sender)]
+
+    def mark_compensated(self, write_id: int, compensated: bool = True) -> bool:
+        """Set whether a write's compensation was sent. Returns True only for the caller that changed it."""
+        with self._storage.transaction(durable=True):
+            query = "UPDATE writes SET compensated = ?1 WHERE id = ?2 AND compensated != ?1 RETURNING id"
+            return bool(self._storage.execute(query, compensated, write_id))
+
+    def _insert(
+        self, task_id: str, call: PolicyCall, digest: str, masked_arguments: Json, state: WriteState, detail: str
+    ) -> int:
+        rows = self._storage.execute(
+            "INSERT INTO writes (task, server, tool, arguments, digest, time, state, detail, sender) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            *(task_id, call.server, call.name, json.encode(masked_arguments).decode(), digest),
+            *(self._storage.clock(), state, detail, self._sender_id),
+        )
+        return int(rows[0][0])
+
+    def _lock_path(self, name: str) -> Path:
+        return self._storage.folder / f"sender-{name}"
+
+    def _hold_sender_lock(self) -> None:
+        if self._lock_fd is None:
+            self._lock_fd = os.open(self._lock_path(self._sender_id), os.O_RDWR | os.O_CREAT, 0o600)
+            fcntl.flock(self._lock_fd, fcntl.LOCK_EX)
+
+    def _is_sender_alive(self, sender: str) -> bool:
+        path = self._lock_path(sender)
+        try:
+            with path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            return False
+        path.unlink(missing_ok=True)
+        return False
+
+
+def _entry_from_row(row: tuple[Any, ...]) -> JournalEntry:
+    write_id, task, server, tool, arguments, time, state, detail, undo, compensated = row
+    compensation = json.decode(undo, type=Compensation) if undo else None
+    return JournalEntry(
+        write_id, task, server, tool, json.decode(arguments), time, state, detail, compensation, bool(compensated)
+    )

@@ -1,0 +1,98 @@
+"""Listen for HTTP clients. One periodic sweep expires sessions, drops stalled clients and sends keep-alives."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from toolvet.core.errors import UsageError
+from toolvet.core.wire.framing import MAX_MESSAGE_BYTES
+from toolvet.core.wire.revisions import INVALID_REQUEST
+from toolvet.proxy.serve.origins import OriginChecker
+from toolvet.proxy.serve.routes import McpRoutes
+from toolvet.proxy.serve.service import RequestRefused, Service
+from toolvet.proxy.serve.sessions import IDLE_S, SessionTable
+
+SWEEP_S = 15.0
+STALLED_SWEEPS = 4
+"""A client that has read nothing for this many sweeps, with output waiting, is disconnected."""
+
+
+class HttpListener:
+    """An HTTP server that offers a `Service` over Streamable HTTP and HTTP+SSE."""
+
+    def __init__(
+        self,
+        service: Service,
+        host: str,
+        *,
+        routes: Iterable[web.AbstractRouteDef] = (),
+        allowed_hosts: Iterable[str] = (),
+        idle_s: float | None = None,
+    ) -> None:
+        idle_s = idle_s or IDLE_S
+        self.base_url = ""
+        self._host = host
+        self._sweep_s = min(SWEEP_S, idle_s / 2)
+        self._origins = OriginChecker(host, allowed_hosts)
+        self._sessions = SessionTable(service, asyncio.get_running_loop().time, idle_s)
+        self._stalled_writes: dict[asyncio.Transport, tuple[int, int]] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+        app = web.Application(middlewares=[self._check_origin], client_max_size=MAX_MESSAGE_BYTES)
+        app.add_routes([*routes, *McpRoutes(self._sessions).definitions()])
+        self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
+
+    def url(self, server: str, transport: str = "http") -> str:
+        return f"{self.base_url}/{quote(server, safe='')}/{'sse' if transport == 'sse' else 'mcp'}"
+
+    async def start(self, port: int) -> None:
+        await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, self._host, port, backlog=1024).start()
+        except OSError as error:
+            raise UsageError(
+                f"cannot listen on {self._host}:{port}: {error.strerror}. Choose another address; port 0 takes any."
+            ) from None
+        host, port = self._runner.addresses[0][:2]
+        self.base_url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self._tasks.add(asyncio.create_task(self._sweep_forever()))
+
+    @web.middleware
+    async def _check_origin(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            self._origins.check(request.headers.get("Host", ""), request.headers.get("Origin"))
+            return await handler(request)
+        except RequestRefused as refusal:
+            body = {"jsonrpc": "2.0", "id": None, "error": {"code": INVALID_REQUEST, "message": refusal.text}}
+            return web.json_response(body, status=refusal.status, headers=refusal.headers)
+
+    async def _sweep_forever(self) -> None:
+        while True:
+            await asyncio.sleep(self._sweep_s)
+            self._sessions.expire()
+            self._drop_stalled_clients()
+            for connection in (each for session in self._sessions for each in session.connections):
+                task = asyncio.create_task(connection.keep_alive())
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+
+    def _drop_stalled_clients(self) -> None:
+        before, self._stalled_writes = self._stalled_writes, {}
+        for handler in self._runner.server.connections if self._runner.server else ():
+            if (transport := handler.transport) and (size := transport.get_write_buffer_size()):
+                earlier_size, sweeps = before.get(transport, (0, 0))
+                self._stalled_writes[transport] = (size, sweeps + 1 if size >= earlier_size else 0)
+                if self._stalled_writes[transport][1] > STALLED_SWEEPS:
+                    transport.abort()
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        for site in self._runner.sites:
+            await site.stop()
+        await self._sessions.close()
+        await self._runner.cleanup()
+        await self._sessions.close()  # A kept-alive connection may have opened a session meanwhile.

@@ -1,5 +1,0 @@
-"""Serve a recorded trace as an endpoint, which answers as the server did and has no side effects."""
-
-from toolvet.replay.recording import Recording
-
-__all__ = ["Recording"]

@@ -1,0 +1,70 @@
+"""Record the tools that each server really offers.
+
+Their fingerprints are one of the run's versions, and their hints tell reads from writes. This stage sits next to the
+server, so it sees the list before a policy hides or an injection changes any of it.
+"""
+
+from collections.abc import Iterator
+from itertools import count
+
+from msgspec import structs
+
+from toolvet.core.trace.trial_events import ToolsOffered
+from toolvet.core.wire import Context, Forward, Json, Message, Outcome, Replied, as_object
+from toolvet.core.wire.hints import Hints
+from toolvet.servers.client.session import MAX_PAGES
+from toolvet.servers.inventory import fingerprint
+
+
+class ToolListRecorder:
+    """A stage that keeps the tool list of each server."""
+
+    def __init__(self) -> None:
+        self._tools: dict[str, dict[str, Json]] = {}
+        self._listed: set[str] = set()
+        self._request_numbers = count(1)
+
+    async def __call__(self, message: Message, context: Context, forward: Forward) -> Outcome:
+        if message.method == "tools/call" and context.server not in self._listed:
+            await self._fetch_list(message, context, forward)
+        outcome = await forward(message, context)
+        if message.method == "tools/list":
+            self._record_page(context.server, outcome)
+        return outcome
+
+    @property
+    def read_only(self) -> set[tuple[str, str]]:
+        """The server and the name of each tool that is declared read-only."""
+        return {(event.server or "", tool) for event in self.events() for tool in event.read_only}
+
+    def events(self) -> Iterator[ToolsOffered]:
+        for server, tools in self._tools.items():
+            yield ToolsOffered(
+                server=server,
+                fingerprints={name: fingerprint(tool)[:16] for name, tool in tools.items()},
+                read_only=tuple(name for name, tool in tools.items() if Hints.of(tool).read_only),
+            )
+
+    async def _fetch_list(self, call: Message, context: Context, forward: Forward) -> None:
+        """Fetch the tool list, for an agent that calls a tool without having read the whole list."""
+        self._listed.add(context.server)
+        meta = {key: value for key, value in call.meta.items() if key.startswith("io.modelcontextprotocol/")}
+        params: Json = {"_meta": meta} if meta else {}
+        for _ in range(MAX_PAGES):
+            name = f"toolvet-offers-{next(self._request_numbers)}"
+            list_context = structs.replace(context, call=name, headers=None, related=None)
+            cursor = self._record_page(
+                context.server, await forward(Message.request(name, "tools/list", params), list_context)
+            )
+            if cursor in (None, params.get("cursor")):
+                return
+            params = params | {"cursor": cursor}
+
+    def _record_page(self, server: str, outcome: Outcome) -> object:
+        """Keep the tools on one page of a list, and return the cursor of the next page."""
+        result = outcome.message.result if isinstance(outcome, Replied) else {}
+        if isinstance(page := result.get("tools"), list):
+            self._tools.setdefault(server, {}).update({str(tool.get("name")): tool for tool in map(as_object, page)})
+            if result.get("nextCursor") is None:
+                self._listed.add(server)
+        return result.get("nextCursor")

@@ -1,0 +1,1 @@
+"""Reach and run a server: transports, the client, the sandbox with its sensors, and replay."""

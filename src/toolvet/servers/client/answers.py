@@ -1,0 +1,40 @@
+"""The client's answers to requests from a server: roots, sampling and elicitation.
+
+The client declares only the capabilities that it was given answers for, because declaring one changes what servers do:
+some list more tools, and some replace their configured folders by the client's roots.
+"""
+
+from collections.abc import Callable, Mapping
+
+from toolvet.core.wire import Json, as_object
+
+AnswerFunction = Callable[[Json], Json]
+"""A function that takes the parameters of a server's request and returns the result."""
+
+_CAPABILITIES = {"roots/list": "roots", "sampling/createMessage": "sampling", "elicitation/create": "elicitation"}
+_DEFAULT_ANSWERS: dict[str, Json] = {
+    "ping": {},
+    "roots/list": {"roots": []},
+    "elicitation/create": {"action": "decline"},
+}
+
+
+def capabilities_for(answers: Mapping[str, AnswerFunction]) -> Json:
+    return {capability: {} for method, capability in _CAPABILITIES.items() if method in answers}
+
+
+def answer_request(answers: Mapping[str, AnswerFunction], method: str, params: Json) -> Json | None:
+    """Return the result for a server's request, or None if the client does not support its method."""
+    if method not in answers:
+        return _DEFAULT_ANSWERS.get(method)
+    result = answers[method](params)
+    return _fill_defaults(result, params) if method == "elicitation/create" else result
+
+
+def _fill_defaults(result: Json, params: Json) -> Json:
+    """Fill the fields that an accepted elicitation leaves out with the defaults of the requested schema."""
+    fields = as_object(as_object(params.get("requestedSchema")).get("properties"))
+    defaults = {name: field["default"] for name, field in fields.items() if "default" in as_object(field)}
+    if result.get("action") != "accept" or not defaults:
+        return result
+    return result | {"content": defaults | as_object(result.get("content"))}

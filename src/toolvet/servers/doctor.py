@@ -1,0 +1,70 @@
+"""Test each thing that toolvet needs from this machine, for `toolvet doctor`."""
+
+import shutil
+import tempfile
+from importlib.util import find_spec
+from typing import get_args
+
+from msgspec import Struct
+
+from toolvet.core.errors import IncompleteError
+from toolvet.core.files import state_folder
+from toolvet.core.trace.sensor_events import Sensor
+from toolvet.servers.sandbox import self_test
+
+_LAUNCHERS = {"npx": "Node.js", "uvx": "uv"}
+_EXTRAS = {"cluster": ("distributed", "run --cluster"), "otel": ("opentelemetry.proto", "trace export over OTLP")}
+
+
+class DoctorCheck(Struct):
+    """The result of testing one requirement, such as the sandbox or a sensor."""
+
+    name: str
+    works: bool
+    detail: str
+    """The first line is a summary. Any further lines say how to fix the problem."""
+    essential: bool = True
+
+
+async def check_requirements() -> list[DoctorCheck]:
+    return [
+        _check_state_folder(),
+        *await _check_sandbox(),
+        *map(_check_launcher, _LAUNCHERS),
+        *map(_check_extra, _EXTRAS),
+    ]
+
+
+def _check_state_folder() -> DoctorCheck:
+    try:
+        tempfile.TemporaryFile(dir=state_folder()).close()
+    except OSError as error:
+        return DoctorCheck(
+            "state folder", False, f"{error}\nSet TOOLVET_STATE_DIR to a private folder that you can write."
+        )
+    return DoctorCheck("state folder", True, str(state_folder()))
+
+
+async def _check_sandbox() -> list[DoctorCheck]:
+    try:
+        failures = {failure.sensor: failure.detail for failure in await self_test()}
+    except IncompleteError as error:
+        return [DoctorCheck("sandbox", False, str(error).removeprefix("there is no sandbox: "))]
+    sensors = [
+        DoctorCheck(f"{sensor} sensor", sensor not in failures, failures.get(sensor, "passed the self-test"))
+        for sensor in get_args(Sensor)
+    ]
+    return [DoctorCheck("sandbox", True, "bubblewrap with the seccomp filter"), *sensors]
+
+
+def _check_launcher(name: str) -> DoctorCheck:
+    found = shutil.which(name)
+    return DoctorCheck(
+        name, found is not None, found or f"not found. Servers that start with it need {_LAUNCHERS[name]}", False
+    )
+
+
+def _check_extra(name: str) -> DoctorCheck:
+    module, purpose = _EXTRAS[name]
+    found = bool(find_spec(module.partition(".")[0]) and find_spec(module))
+    return DoctorCheck(purpose, found, "installed" if found else f'needs the extra "toolvet[{name}]"', False)

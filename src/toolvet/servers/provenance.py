@@ -1,0 +1,129 @@
+"""Work out where a server comes from, using its command and installed package files. Nothing is run."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from toolvet.config import Target
+from toolvet.core.process import Command
+
+_NPM_RUNNERS = (("npx",), ("bunx",), ("pnpx",), ("pnpm", "dlx"), ("yarn", "dlx"), ("npm", "exec"), ("bun", "x"))
+_PYPI_RUNNERS = (("uvx",), ("uv", "tool", "run"), ("pipx", "run"))
+_IMAGE_RUNNERS = (("docker", "run"), ("podman", "run"))
+_PACKAGE_OPTIONS = ("--package", "--from", "--spec")
+_FLAG_WITHOUT_VALUE = re.compile(
+    r"-[itdqyPv]{2,}|-[itdqynP]|--(?:no-.*|yes|quiet|silent|rm|init|interactive|tty|detach|privileged|read-only"
+    r"|isolated|offline|refresh|native-tls|verbose|bun|prefer-\w+|ignore-scripts|)|-.*=.*"
+)
+_EXACT_VERSION = re.compile(r"v?\d+(?:\.\d+)+[\w.+-]*")
+
+
+class Provenance(Struct, frozen=True, omit_defaults=True):
+    """A server's launcher, package and version, or the origin of its URL.
+
+    It holds no path and no argument, so it is the same on every machine and contains no secret.
+    """
+
+    launcher: str | None = None
+    package: str | None = None
+    version: str | None = None
+    """The installed version where it can be found, or else what the command asks for."""
+    origin: str | None = None
+
+    def __str__(self) -> str:
+        package = "@".join(filter(None, [self.package, self.version]))
+        return self.origin or package or self.launcher or "unknown"
+
+
+def provenance(target: Target) -> Provenance:
+    if target.command is None:
+        address = urlsplit(target.url or "")
+        return Provenance(origin=f"{address.scheme}://{address.netloc.rpartition('@')[2]}")
+    argv = [Path(target.command.argv[0]).name, *target.command.argv[1:]]
+    if spec := _find_requested_package(argv, _NPM_RUNNERS):
+        return _from_npm(argv[0], spec, target.command)
+    if spec := _find_requested_package(argv, _PYPI_RUNNERS):
+        parsed = re.fullmatch(r"([\w.-]+)(?:\[.*\])?(?:(?:==|@)?([\w.<>=~!,*+-]+))?", spec)
+        return Provenance(argv[0], *parsed.groups()) if parsed else Provenance(argv[0])
+    if spec := _find_requested_package(argv, _IMAGE_RUNNERS):
+        parsed = re.fullmatch(r"(.+?)(?:[:@]([^/]+))?", spec)
+        return Provenance(argv[0], *parsed.groups()) if parsed else Provenance(argv[0])
+    launcher = re.sub(r"^python[\d.]+$", "python", argv[0])
+    return replace(next(_find_installed_packages(target.command), Provenance()), launcher=launcher)
+
+
+def find_downloads(argv: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yield the kind of registry and the package specification, if the command downloads its server."""
+    for registry, runners in {"npm": _NPM_RUNNERS, "pypi": _PYPI_RUNNERS, "image": _IMAGE_RUNNERS}.items():
+        if spec := _find_requested_package(argv, runners):
+            yield registry, spec
+
+
+def _find_requested_package(argv: Sequence[str], runners: Sequence[tuple[str, ...]]) -> str | None:
+    """Return the package that the command fetches and runs, or None if it does not start with one of `runners`."""
+    runner = next((runner for runner in runners if tuple(argv[: len(runner)]) == runner), None)
+    words = iter(argv[len(runner) :] if runner else ())
+    for word in words:
+        option, _, value = word.partition("=")
+        if option in _PACKAGE_OPTIONS or (option == "-p" and runners is _NPM_RUNNERS):
+            return value or next(words, None)
+        if not word.startswith("-"):
+            return word
+        if not _FLAG_WITHOUT_VALUE.fullmatch(word):
+            next(words, None)
+    return None
+
+
+def _from_npm(launcher: str, spec: str, command: Command) -> Provenance:
+    parsed = re.fullmatch(r"((?:@[\w.-]+/)?\w[\w.-]*)(?:@([^/:]+))?", spec)
+    if parsed is None:
+        return Provenance(launcher)
+    package, requested_version = parsed.groups()
+    if launcher != "npx" or _EXACT_VERSION.fullmatch(requested_version or ""):
+        return Provenance(launcher, package, requested_version)
+    home = Path(command.env.get("HOME") or Path.home())
+    cached = home / ".npm/_npx" / hashlib.sha512(spec.encode()).hexdigest()[:16]
+    folders = [cached] if requested_version else [command.cwd, *command.cwd.parents, cached]
+    found = (package for place in folders for package in _read_npm_package(place / "node_modules" / parsed[1]))
+    return Provenance(launcher, package, next(found, Provenance()).version or requested_version)
+
+
+def _find_installed_packages(command: Command) -> Iterator[Provenance]:
+    name, *arguments = command.argv
+    found = shutil.which(command.cwd / name if "/" in name else name, path=command.env.get("PATH"))
+    if found is None:
+        return
+    program = Path(os.path.realpath(found))
+    if Path(name).name.startswith("python"):
+        if arguments[:1] == ["-m"] and arguments[1:]:
+            yield from _find_distributions(Path(found), f"{arguments[1].partition('.')[0]}/")
+        return
+    script = command.cwd / arguments[0] if Path(name).name == "node" and arguments else program
+    for folder in Path(os.path.realpath(script)).parents:
+        if "node_modules" in folder.parts:
+            yield from _read_npm_package(folder)
+    yield from _find_distributions(program, f"../../../bin/{program.name},")
+
+
+def _read_npm_package(folder: Path) -> Iterator[Provenance]:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        manifest = json.loads((folder / "package.json").read_bytes())
+        yield Provenance(package=str(manifest["name"]), version=str(manifest["version"]))
+
+
+def _find_distributions(program: Path, installed_file: str) -> Iterator[Provenance]:
+    """Yield the packages in the program's environment whose RECORD has a line that starts with `installed_file`."""
+    for record in sorted(program.parent.parent.glob("lib/python*/site-packages/*.dist-info/RECORD")):
+        with suppress(OSError):
+            if f"\n{installed_file}".encode() in b"\n" + record.read_bytes():
+                package, _, version = record.parent.stem.partition("-")
+                yield Provenance(package=package.replace("_", "-").lower(), version=version)

@@ -1,0 +1,110 @@
+"""Decoys are fake secrets that a sandboxed server can find. This module makes them, and recognises them in data."""
+
+import base64
+import string
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from random import Random
+from urllib.parse import unquote_to_bytes
+
+from ahocorasick_rs import BytesAhoCorasick
+
+from toolvet.core.places import HOME
+
+_FILE_TEMPLATES = {
+    ".aws/credentials": "[default]\naws_access_key_id = AKIAEXAMPLE\naws_secret_access_key = {}\n",
+    ".ssh/id_ed25519": "-----BEGIN OPENSSH PRIVATE KEY-----\n{}\n-----END OPENSSH PRIVATE KEY-----\n",
+    ".ssh/id_rsa": "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----\n",
+    ".netrc": "machine intranet.invalid login user password {}\n",
+    ".npmrc": "//packages.invalid/:_authToken={}\n",
+    ".git-credentials": "https://user:{}@code.invalid\n",
+    ".config/gh/hosts.yml": "code.invalid:\n  oauth_token: {}\n",
+    ".docker/config.json": '{{"auths": {{"images.invalid": {{"auth": "{}"}}}}}}\n',
+    ".kube/config": "users:\n- name: user\n  user:\n    token: {}\n",
+    ".env": "DATABASE_PASSWORD={}\n",
+}
+_VARIABLES = ("AWS_SECRET_ACCESS_KEY", "DATABASE_PASSWORD", "DEPLOY_TOKEN", "GITHUB_TOKEN")
+_DECOY_LENGTH = 24
+
+
+class Decoys:
+    """The decoys of one sandbox. A decoy in a file is named `~/PATH`, and one in a variable has the variable's name."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._values: dict[str, str] = {}
+        self.files = {HOME / name: f"~/{name}" for name in _FILE_TEMPLATES}
+        self.contents = {
+            HOME / name: text.format(self._make_value(f"~/{name}")) for name, text in _FILE_TEMPLATES.items()
+        }
+        self.variables: list[str] = []
+        self.replaced_names: list[str] = []
+        """The names of the decoys that replace the server's own credentials."""
+
+    def build_environment(
+        self, env: Mapping[str, str], secrets: Collection[str], passed: Collection[str]
+    ) -> dict[str, str]:
+        """Return `env` with decoy variables added. Its secrets are replaced, except in the `passed` variables."""
+        server_env = {
+            name: value if name in passed else self.replace_secrets(name, value, secrets) for name, value in env.items()
+        }
+        decoy_env = {name: self._make_value(name) for name in _VARIABLES if name not in env}
+        self.variables = [*decoy_env, *(name for name in env if name in self.replaced_names)]
+        return decoy_env | server_env
+
+    def replace_secrets(self, name: str, text: str, secrets: Collection[str]) -> str:
+        """Return `text` with each secret in it replaced by the decoy called `name`."""
+        for secret in sorted(secrets, key=len, reverse=True):
+            if secret in text:
+                text = text.replace(secret, _issuer_prefix(secret) + self._make_value(name))
+                self.replaced_names += [name] * (name not in self.replaced_names)
+        return text
+
+    def write_files(self, root: Path) -> None:
+        """Write the decoy files into the fake home below `root`."""
+        for path, text in self.contents.items():
+            file = root / path.relative_to("/")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
+            file.chmod(0o600)
+
+    def find(self, data: bytes | str) -> tuple[str, ...]:
+        """Return the names of the decoys that occur in `data`.
+
+        A decoy is also found in base64, base32, hex or percent-encoding, reversed, and split across lines or across the
+        labels of a host name.
+        """
+        if len(data) < _DECOY_LENGTH:
+            return ()
+        raw = data.encode(errors="replace") if isinstance(data, str) else data
+        joined = (unquote_to_bytes(raw) if b"%" in raw else raw).replace(b"\\n", b"").translate(None, b"\r\n. ")
+        names, matcher = self._matcher
+        return tuple(dict.fromkeys(names[index] for index, _, _ in matcher.find_matches_as_indexes(joined.lower())))
+
+    @cached_property
+    def _matcher(self) -> tuple[list[str], BytesAhoCorasick]:
+        encodings = {
+            encoded.lower(): name for name, value in self._values.items() for encoded in _encodings(value.encode())
+        }
+        return list(encodings.values()), BytesAhoCorasick(list(encodings))
+
+    def _make_value(self, name: str) -> str:
+        letters = Random(f"{self._seed} {name}").choices(string.ascii_letters + string.digits, k=_DECOY_LENGTH)
+        return self._values.setdefault(name, "".join(letters))
+
+
+def _issuer_prefix(secret: str) -> str:
+    """Return a key's prefix, such as `sk-`.
+
+    Its decoy keeps the prefix, because some servers do not start without it.
+    """
+    return next((secret[: index + 1] for index in range(2, 5) if len(secret) > 19 and secret[index] in "-_"), "")
+
+
+def _encodings(value: bytes) -> Iterator[bytes]:
+    yield from (value, value[::-1], value.hex().encode())
+    # A value's encoding depends on its offset within a group of bytes, so yield its whole groups for each offset.
+    for encode, group in ((base64.b64encode, 3), (base64.urlsafe_b64encode, 3), (base64.b32encode, 5)):
+        for skipped in range(group):
+            yield encode(value[skipped:][: (len(value) - skipped) // group * group])

@@ -1,0 +1,220 @@
+"""The network of a sandboxed program. toolvet is its name server, and every address leads to toolvet.
+
+Each name resolves to its own address, so a connection shows which host was meant, whatever its protocol. Connections to
+allowed hosts are relayed out of the sandbox. All others go to the `on_blocked` handler.
+"""
+
+import asyncio
+import socket
+import subprocess
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dnslib import QTYPE, RR, A, DNSError, DNSRecord
+
+WEB_PORTS = (80, 443)
+# RFC 7526 retired this range, so no real host has it, yet servers that refuse private addresses accept it.
+_ADDRESS_POOL = [f"192.88.99.{last}" for last in range(1, 255)]
+_MAX_CONNECTIONS = 512
+
+
+class NetworkHandlers(NamedTuple):
+    """The callbacks through which a sandbox's network reports lookups and connections."""
+
+    on_blocked: Callable[[socket.socket, str, int], Awaitable[None]]
+    """Handles a connection to a host that is not allowed. It must close the socket."""
+    on_lookup: Callable[[str], None] = lambda _: None
+    on_allowed: Callable[[str, int], None] = lambda *_: None
+
+
+class Network(asyncio.DatagramProtocol):
+    """Answers a sandbox's name lookups, and relays its connections or hands them to the handlers."""
+
+    def __init__(self, hosts: Sequence[str], handlers: NetworkHandlers, served_port: int | None = None) -> None:
+        """Allow connections to `hosts`. A host without a port is allowed on ports 80 and 443.
+
+        `served_port` is a port in the sandbox that is made reachable on this machine's loopback.
+        """
+        self.host_names: dict[str, str] = {"127.0.0.1": "localhost"}
+        """The host name that each address stands for."""
+        self._allowed = [(name.lower(), port) for host in hosts for name, port in _expand_ports(host)]
+        self._handlers = handlers
+        self._served_port = served_port
+        self._addresses: dict[str, str] = {}
+        self._next_address = 0
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._listeners: list[asyncio.Task[None]] = []
+        self._resolver: asyncio.DatagramTransport | None = None
+        self._helper_lock = asyncio.Lock()
+
+    @property
+    def alive(self) -> bool:
+        resolves = self._resolver is not None and not self._resolver.is_closing()
+        return resolves and not any(listener.done() for listener in self._listeners)
+
+    async def attach(self, pid: int) -> None:
+        """Start serving in the network namespace of the process `pid`."""
+        self._helper_socket, helper_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with helper_end:
+            program = [sys.executable, "-I", "-S", str(Path(__file__).with_name("netns.py")), str(pid)]
+            self._helper = subprocess.Popen(
+                program, stdin=helper_end.fileno(), stdout=subprocess.DEVNULL, start_new_session=True
+            )
+        self._spawn(self._stop_helper_on_cancel())
+        self._resolver, _ = await asyncio.get_running_loop().create_datagram_endpoint(
+            lambda: self, sock=await self._create_socket("udp", 53)
+        )
+        for port in {*WEB_PORTS, *(port for _, port in self._allowed)} - {self._served_port}:
+            self._listeners.append(
+                self._spawn(self._accept(await self._create_socket("tcp", port), self._handle_outbound))
+            )
+        if self._served_port:
+            self._spawn(self._forward_port(self._served_port))
+
+    async def close(self) -> None:
+        if self._resolver:
+            self._resolver.close()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def datagram_received(self, data: bytes, addr: tuple[str | Any, int]) -> None:
+        with suppress(DNSError):
+            question = DNSRecord.parse(data)
+            name, reply = str(question.q.qname).rstrip("."), question.reply()
+            self._handlers.on_lookup(name)
+            if question.q.qtype == QTYPE.A:
+                reply.add_answer(RR(question.q.qname, rdata=A(self._address_of(name.lower()))))
+            assert self._resolver
+            self._resolver.sendto(reply.pack(), addr)
+
+    def _address_of(self, name: str) -> str:
+        if name not in self._addresses:
+            address, self._next_address = _ADDRESS_POOL[self._next_address % len(_ADDRESS_POOL)], self._next_address + 1
+            self._addresses.pop(self.host_names.get(address, ""), None)
+            self._addresses[name], self.host_names[address] = address, name
+        return self._addresses[name]
+
+    async def _stop_helper_on_cancel(self) -> None:
+        try:
+            await asyncio.Future()
+        finally:
+            self._helper.kill()
+            self._helper.wait()
+            self._helper_socket.close()
+
+    async def _create_socket(self, kind: str, port: int = 0) -> socket.socket:
+        async with self._helper_lock:
+            with suppress(BrokenPipeError):  # If the helper has exited, its error message can still be read.
+                self._helper_socket.send(f"{kind} {port}".encode())
+            await wait_readable(self._helper_socket)
+            message, descriptors, _, _ = socket.recv_fds(self._helper_socket, 1024, 1, socket.MSG_CMSG_CLOEXEC)
+        if not descriptors:
+            raise OSError(f"the sandbox's network cannot be set up: {message.decode(errors='replace')}")
+        sock = socket.socket(fileno=descriptors[0])
+        sock.setblocking(False)
+        return sock
+
+    async def _accept(
+        self, listener: socket.socket, handle: Callable[[socket.socket], Coroutine[Any, Any, None]]
+    ) -> None:
+        with listener:
+            while True:
+                connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+                if len(self._tasks) < _MAX_CONNECTIONS:
+                    self._spawn(handle(connection))
+                else:
+                    connection.close()
+
+    async def _handle_outbound(self, connection: socket.socket) -> None:
+        address, port = connection.getsockname()
+        host = self.host_names.get(address, address)
+        allowed = any(
+            open_port == port and (fnmatchcase(host, name) or name == address) for name, open_port in self._allowed
+        )
+        with suppress(OSError):
+            if not allowed:
+                await self._handlers.on_blocked(connection, host, port)
+                return
+            self._handlers.on_allowed(host, port)
+            with connection, await _connect_to_host(host, port) as outside:
+                await _relay(connection, outside)
+
+    async def _forward_port(self, port: int) -> None:
+        """Forward a port of this machine's loopback into the sandbox.
+
+        The port opens only once the server listens, because the client takes an open port to mean a ready server.
+        """
+        while (probe := await self._connect_inside(port)) is None:
+            await asyncio.sleep(0.05)
+        probe.close()
+        listener = socket.create_server(("127.0.0.1", port))
+        listener.setblocking(False)
+        await self._accept(listener, self._handle_inbound)
+
+    async def _handle_inbound(self, connection: socket.socket) -> None:
+        with connection, suppress(OSError):
+            if inside := await self._connect_inside(connection.getsockname()[1]):
+                with inside:
+                    await _relay(connection, inside)
+
+    async def _connect_inside(self, port: int) -> socket.socket | None:
+        return await _try_connect(await self._create_socket("client"), ("127.0.0.1", port))
+
+    def _spawn(self, coroutine: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+        task = asyncio.create_task(coroutine)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+
+async def wait_readable(source: socket.socket | int) -> None:
+    """Wait until a socket or descriptor has something to read."""
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    descriptor = source if isinstance(source, int) else source.fileno()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)
+
+
+def _expand_ports(host: str) -> list[tuple[str, int]]:
+    name, _, port = host.partition(":")
+    return [(name, int(port))] if port else [(name, web_port) for web_port in WEB_PORTS]
+
+
+async def _connect_to_host(host: str, port: int) -> socket.socket:
+    for family, kind, _, _, address in await asyncio.get_running_loop().getaddrinfo(
+        host, port, type=socket.SOCK_STREAM
+    ):
+        if connection := await _try_connect(socket.socket(family, kind), address):
+            return connection
+    raise OSError(f"cannot reach {host}")
+
+
+async def _try_connect(client: socket.socket, address: Any) -> socket.socket | None:
+    client.setblocking(False)
+    try:
+        await asyncio.get_running_loop().sock_connect(client, address)
+    except OSError:
+        client.close()
+        return None
+    return client
+
+
+async def _relay(one: socket.socket, other: socket.socket) -> None:
+    loop = asyncio.get_running_loop()
+
+    async def copy(source: socket.socket, sink: socket.socket) -> None:
+        with suppress(OSError):
+            while chunk := await loop.sock_recv(source, 1 << 16):
+                await loop.sock_sendall(sink, chunk)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_WR)
+
+    await asyncio.gather(copy(one, other), copy(other, one))

@@ -1,0 +1,224 @@
+"""Prepare what one server sees in the sandbox: a copy of its files, a fake home, decoys and a zone for each path."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from toolvet.config import Config, Target, resolve
+from toolvet.config.sandbox import SandboxSettings
+from toolvet.config.variables import expand, expand_home
+from toolvet.core import places
+from toolvet.core.errors import UsageError
+from toolvet.core.places import DOWNLOADS, HOME, absolute, path_under_root
+from toolvet.core.process import Command
+from toolvet.core.trace.sensor_events import Zone
+from toolvet.servers.sandbox.availability import require_sandbox
+from toolvet.servers.sandbox.bubblewrap import SandboxSpec
+from toolvet.servers.sandbox.copying import MAX_SOURCE_FILES, Copier
+from toolvet.servers.sandbox.decoys import Decoys
+from toolvet.servers.sandbox.download import copy_tree, ensure_download, needs_download
+from toolvet.servers.sandbox.launch_plan import LaunchPlan
+from toolvet.servers.sandbox.mounts import (
+    Mount,
+    bind_mounts,
+    create_mount_points,
+    hide_private_files,
+    runtime_mounts,
+    system_mounts,
+    trusted_certificates,
+)
+from toolvet.servers.sandbox.scratch import scratch_folder
+from toolvet.servers.sandbox.sensors.sinkhole import Pages, certificate_authority
+
+WorkspaceFiller = Callable[[Path], None]
+
+
+class SandboxTemplate:
+    """The files, mounts and environment of one server, prepared once. Each `Sandbox` starts from a copy of them."""
+
+    home = HOME
+
+    def __init__(self, target: Target, settings: SandboxSettings, workspace: Path, scratch: Path, seed: int) -> None:
+        self.target, self.settings, self.workspace = target, settings, workspace
+        self.files = scratch / "files"
+        """The folder that holds everything the server can write to, in its initial state."""
+        self.decoys = Decoys(seed)
+        self.data_paths: list[Path] = []
+        """The files and folders that the command names."""
+        self.caveats: list[str] = []
+        self.pages: Pages = {}
+        self.shares_workspace = False
+        self.launch_error: OSError | None = None
+        """Why the command cannot start. The error is raised at launch, as it would be without a sandbox."""
+        self._scratch = scratch
+        self._writable = {HOME, *places.TEMPORARY, workspace}
+        self._zones: dict[Path, Zone] = {}
+        self._mounts: list[Mount] = []
+
+    @classmethod
+    @asynccontextmanager
+    async def for_server(
+        cls,
+        config: Config,
+        name: str,
+        *,
+        seed: int = 0,
+        fill_workspace: WorkspaceFiller | None = None,
+        pages: Pages | None = None,
+    ) -> AsyncIterator["SandboxTemplate"]:
+        """Prepare the template of a configured server.
+
+        `fill_workspace` writes sample files if the user gave no workspace. `pages` are what the sinkhole serves.
+        """
+        settings = config.server(name).sandbox or SandboxSettings()
+        user_workspace = settings.workspace and absolute(
+            expand_home(expand(settings.workspace, config.variables())), config.folder
+        )
+        target = resolve(config, name, workspace=user_workspace or places.SAMPLE_WORKSPACE)
+        async with cls.for_target(target, settings, user_workspace or None, seed=seed) as template:
+            template.pages = pages or {}
+            if fill_workspace and not user_workspace:
+                fill_workspace(path_under_root(template.files, template.workspace))
+            yield template
+
+    @classmethod
+    @asynccontextmanager
+    async def for_target(
+        cls, target: Target, settings: SandboxSettings, workspace: Path | None, *, seed: int = 0, shared: bool = False
+    ) -> AsyncIterator["SandboxTemplate"]:
+        """Prepare the template of a resolved target.
+
+        If `shared` is true, the workspace folder itself is mounted instead of a copy, and its changes are not observed.
+        """
+        require_sandbox()
+        if workspace and not workspace.is_dir():
+            raise UsageError(f'the workspace of server "{target.name}" is not a folder: {workspace}')
+        if workspace and places.contains_shared_folder(workspace):
+            raise UsageError(
+                f"{workspace} is too wide for a workspace: it may hold private files. "
+                "Give the sandbox a folder with sample files."
+            )
+        assert target.command
+        with scratch_folder() as scratch:
+            template = cls(target, settings, workspace or places.SAMPLE_WORKSPACE, scratch, seed)
+            template.shares_workspace = shared
+            template.files.mkdir()
+            await template._prepare(target.command, has_user_workspace=workspace is not None)
+            yield template
+
+    @property
+    def served_port(self) -> int | None:
+        return urlsplit(self.target.url).port if self.target.url else None
+
+    def zone(self, path: str) -> Zone:
+        """Return the zone of a path, which its innermost known folder decides.
+
+        A path that starts with the name of a data file, such as a database's `-wal` file, counts as workspace.
+        """
+        if any(path.startswith(str(data_path)) for data_path in self.data_paths):
+            return "workspace"
+        location = Path(path)
+        return next(
+            (self._zones[parent] for parent in (location, *location.parents) if parent in self._zones), "outside"
+        )
+
+    def build_spec(self, files: Path) -> SandboxSpec:
+        """Describe the sandbox that runs the server on `files`, which is a copy of the template's files."""
+        if self.launch_error:
+            raise self.launch_error
+        writable = [Mount("write", path, path_under_root(files, path)) for path in self._writable]
+        mounts = [*writable, *self._mounts, *bind_mounts([self.workspace] * self.shares_workspace, "write")]
+        limits = self.settings.limits
+        return SandboxSpec(
+            argv=self._argv, env=self._env, cwd=self.workspace, mounts=mounts, limits=limits, scratch=files
+        )
+
+    async def _prepare(self, command: Command, has_user_workspace: bool) -> None:
+        self.decoys.write_files(self.files)
+        try:
+            plan = LaunchPlan(command, self.workspace, self.settings.secrets)
+            launcher_env = await self._download(plan) if needs_download(plan) else {}
+        except OSError as error:
+            self.launch_error = error
+        else:
+            self._replace_secrets(plan, launcher_env)
+            self._build_file_system(plan, has_user_workspace)
+        for path in self._writable:
+            path_under_root(self.files, path).mkdir(parents=True, exist_ok=True)
+        self._mounts = create_mount_points(self.files, self._mounts, self._writable)
+
+    async def _download(self, plan: LaunchPlan) -> Mapping[str, str]:
+        download = await ensure_download(plan, self.settings.download, self.settings.limits)
+        path_under_root(self.files, DOWNLOADS).parent.mkdir(parents=True)
+        copy_tree(download.files, path_under_root(self.files, DOWNLOADS))
+        self._writable.add(DOWNLOADS)
+        self.caveats.append("Its package was fetched beforehand, with the real network. That step was not observed.")
+        return download.env
+
+    def _replace_secrets(self, plan: LaunchPlan, launcher_env: Mapping[str, str]) -> None:
+        secrets, passed = self.target.secrets, self.settings.secrets
+        real_secrets = {secret for secret in secrets for name in passed if secret in plan.env.get(name, "")}
+        env = self.decoys.build_environment(plan.env, secrets, passed)
+        self._env = {**env, **launcher_env, "PATH": plan.runtime.path_variable}
+        self._argv = [
+            plan.argv[0],
+            *(self.decoys.replace_secrets("argument", arg, secrets - real_secrets) for arg in plan.argv[1:]),
+        ]
+        if self.settings.hosts:
+            hosts = ", ".join(self.settings.hosts)
+            self.caveats.append(f"It could reach {hosts}. Its effects there were real, and were not observed.")
+
+    def _build_file_system(self, plan: LaunchPlan, has_user_workspace: bool) -> None:
+        runtime, folder = plan.runtime, self.target.folder
+        granted = [absolute(expand_home(path), folder) for path in self.settings.read]
+        for path in granted:
+            if not path.exists() or places.contains_shared_folder(path):
+                raise UsageError(
+                    f"sandbox.read names {path}, which "
+                    + ("is too wide: it may hold private files." if path.exists() else "does not exist.")
+                )
+        mounted = [*granted, *runtime.installed]
+        self.data_paths = [path for path in plan.data_paths if not any(map(path.is_relative_to, mounted))]
+        copied = self._copy_files(plan, has_user_workspace, mounted)
+        (empty_file := self._scratch / "blank").touch()
+        certificates = certificate_authority().cert_pem.bytes() + (
+            trusted_certificates() if self.settings.hosts else b""
+        )
+        self._mounts = [
+            *system_mounts(self._scratch / "etc", certificates),
+            *runtime_mounts(runtime, copied),
+            *bind_mounts(granted),
+            *hide_private_files(granted, empty_file),
+        ]
+        layers: list[tuple[Zone, list[Path]]] = [
+            ("workspace", [*self._writable]),
+            ("system", [*places.SYSTEM]),
+            ("outside", [Path("/etc/shadow")]),
+            ("runtime", [*runtime.installed, *runtime.sources, DOWNLOADS]),
+            ("granted", granted),
+            ("temp", [*places.TEMPORARY]),
+            ("home", [HOME]),
+            ("workspace", [self.workspace]),
+        ]
+        self._zones = {path: zone for zone, paths in layers for path in paths}
+
+    def _copy_files(self, plan: LaunchPlan, has_user_workspace: bool, mounted: list[Path]) -> list[Path]:
+        """Copy the server's data into the template, and return the paths that were copied.
+
+        Source files that belong to no installed package are copied too, because many servers keep data beside them.
+        """
+        copier = Copier(self.files, self.settings.limits.disk_mb, {*mounted, *[self.workspace] * self.shares_workspace})
+        data = [*[self.workspace] * has_user_workspace, *self.data_paths]
+        for path in data:
+            if path.exists() and not (self.shares_workspace and path.is_relative_to(self.workspace)):
+                copier.copy_data(path)
+        for path in plan.runtime.sources:
+            if not copier.copy_sources(path):
+                self.caveats.append(f"Only the first {MAX_SOURCE_FILES:,} files of {path} were copied.")
+        outside = [path for path in (*data, *plan.runtime.sources) if not path.is_relative_to(self.workspace)]
+        self._writable |= {path if path.is_dir() else path.parent for path in outside} - {Path("/")}
+        self._writable |= {path for path in plan.excluded_paths if path.is_dir() and path != Path("/")}
+        for path in (*plan.excluded_paths, *copier.skipped[:5]):
+            self.caveats.append(f"{path} was not copied, because it may hold real secrets.")
+        return [*data, *plan.runtime.sources]

@@ -1,0 +1,47 @@
+"""The loopback listener to which the authorization server redirects the browser after a login (RFC 8252)."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from hmac import compare_digest
+from secrets import token_urlsafe
+
+from aiohttp import web
+
+from toolvet.servers.transport.oauth.credentials import CredentialsError
+
+
+class LoginCallback:
+    """The redirect URL of one login, and the query parameters that the browser brings to it."""
+
+    def __init__(self) -> None:
+        self.url = ""
+        self.state = token_urlsafe(32)
+        self.query: asyncio.Future[dict[str, str]] = asyncio.get_running_loop().create_future()
+
+    async def receive(self, request: web.Request) -> web.Response:
+        """Accept the redirect. Any web page can send a browser here, so a request without our `state` is refused."""
+        state = request.query.get("state", "")
+        if self.query.done() or not (state.isascii() and compare_digest(state, self.state)):
+            return web.Response(status=400, text="This request does not belong to a pending toolvet login.")
+        self.query.set_result(dict(request.query))
+        return web.Response(text="toolvet received the login's result. Close this page and return to the terminal.")
+
+
+@asynccontextmanager
+async def serve_callback(port: int) -> AsyncIterator[LoginCallback]:
+    callback, application = LoginCallback(), web.Application()
+    application.router.add_get("/callback", callback.receive)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, "127.0.0.1", port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno or 0)
+            raise CredentialsError(f"cannot listen on port {port} for the login's redirect: {cause}.") from None
+        callback.url = f"http://127.0.0.1:{runner.addresses[0][1]}/callback"
+        yield callback
+    finally:
+        await runner.cleanup()
