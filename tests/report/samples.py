@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from toolvet.audit.dossier import AuditReport, Effect, Observation
 from toolvet.core.results import Check, Evidence, Location, Reason, Report, Severity
 
 HOSTILE = (
@@ -64,25 +65,23 @@ def audited(name="export"):
     """Return an audit in which the read-only tool `name` writes, `search` does not, and no call of `delete` worked."""
 
     def seen(tool, hints, **facts):
-        return {"server": "cases", "tool": tool, "declared": hints, "exercised": True, "effects": [], **facts}
+        return Observation(server="cases", tool=tool, declared=hints, **{"exercised": True} | facts)
 
     def check(kind, tool):
         return Check(f"audit.{kind}", "cases", tool)
 
     write = Evidence("file", "overwrote notes.txt", event=31)
-    return Report(
-        command="audit",
+    return AuditReport(
         results=[
             check("annotation_divergence", name).finding(Severity.ERROR, "It is declared read-only.", [write]),
             check("annotation_divergence", "search").no_finding("It wrote nothing in 4 calls."),
             check("annotation_divergence", "delete").not_tested(Reason.EVIDENCE_MISSING, "No call worked."),
             check("network", "search").sensor_failed("The sinkhole stopped."),
         ],
-        sections={
-            "observed": [
-                seen(name, {"readOnlyHint": True}, effects=["write"], destroys=True),
-                seen("search", {"readOnlyHint": True}),
-                seen("delete", {}, exercised=False),
-            ]
-        },
+        observed=[
+            seen(name, {"readOnlyHint": True}, effects=(Effect.WRITE,), destroys=True),
+            seen("search", {"readOnlyHint": True}),
+            seen("delete", {}, exercised=False),
+        ],
+        audits=[],
     )

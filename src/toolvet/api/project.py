@@ -14,7 +14,7 @@ from toolvet.contract import check as checking
 from toolvet.contract.drift import compare_locks
 from toolvet.contract.lock_file import LockFile
 from toolvet.core.errors import UsageError
-from toolvet.core.results import Report
+from toolvet.core.results import Report, plain_report
 from toolvet.report.publish import finalize_report
 
 
@@ -102,7 +102,7 @@ class AsyncProject:
         return names
 
     def _make_publishable(self, report: Report) -> Report:
-        return finalize_report(report, self._config)
+        return plain_report(finalize_report(report, self._config))
 
 
 def diff(old: str | Path, new: str | Path) -> Report:

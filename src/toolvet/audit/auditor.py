@@ -9,7 +9,7 @@ from msgspec import Struct, convert, field, to_builtins
 
 from toolvet import __version__
 from toolvet.audit.checks import CHECKS, build_observations, run_checks
-from toolvet.audit.dossier import BudgetSpent, Dossier, DossierStore, Observation
+from toolvet.audit.dossier import AuditReport, AuditSummary, BudgetSpent, Dossier, DossierStore, Observation
 from toolvet.audit.evidence.attribution import Attribution
 from toolvet.audit.execution import ServerRunner, open_runner
 from toolvet.audit.explore import Explorer, confirm_findings
@@ -21,7 +21,7 @@ from toolvet.config import Config
 from toolvet.config.reproduce import command_line
 from toolvet.config.tracing import build_masker
 from toolvet.core.errors import UsageError
-from toolvet.core.results import Check, Reason, Report, Result, Severity
+from toolvet.core.results import Check, Reason, Result, Severity
 from toolvet.core.text import did_you_mean, one_line
 from toolvet.core.trace import Trace
 from toolvet.core.wire import Cause
@@ -50,23 +50,27 @@ class AuditOutcome(Struct, kw_only=True):
 
 async def audit_servers(
     config: Config, names: Sequence[str], options: AuditOptions | None = None, progress: Progress = lambda _: None
-) -> Report:
+) -> AuditReport:
     """Audit the servers one at a time, because sandboxes that compete for the processor make calls time out."""
     options = options or AuditOptions()
     audits = [await audit_server(config, name, options, progress) for name in names]
     summaries = [
-        {"server": audit.server, "dossier": audit.dossier and audit.dossier.id, "seed": options.seed}
-        | {"sandboxed": config.server(audit.server).command is not None, "budget": options.budget}
-        | {"spent": audit.spent, "caveats": audit.caveats}
+        AuditSummary(
+            server=audit.server,
+            dossier=audit.dossier.id if audit.dossier else None,
+            seed=options.seed,
+            sandboxed=config.server(audit.server).command is not None,
+            budget=options.budget,
+            spent=audit.spent,
+            caveats=tuple(audit.caveats),
+        )
         for audit in audits
     ]
-    return Report(
-        command="audit",
+    return AuditReport(
         results=[result for audit in audits for result in audit.results],
         incomplete=[f"{audit.server}: {problem}" for audit in audits for problem in audit.incomplete],
-        sections=to_builtins(
-            {"observed": [observation for audit in audits for observation in audit.observed], "audits": summaries}
-        ),
+        observed=[observation for audit in audits for observation in audit.observed],
+        audits=summaries,
     )
 
 

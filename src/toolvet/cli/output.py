@@ -13,11 +13,12 @@ import msgspec
 from toolvet.cli.options import Callback
 from toolvet.config import Config
 from toolvet.core.files import write_atomically
-from toolvet.core.results import Report, Severity
+from toolvet.core.results import Severity
 from toolvet.core.text import one_line
 from toolvet.report import Format, render
 
 if TYPE_CHECKING:
+    from toolvet.report.publish import AnyReport
     from toolvet.report.terminal import SectionPrinter
 
 _FILE_FORMATS: dict[Format, str] = {
@@ -58,7 +59,7 @@ class ReportOutput(NamedTuple):
     fail_on: Severity
 
     def write_and_exit(
-        self, report: Report, config: Config | None, section: "SectionPrinter | None" = None
+        self, report: "AnyReport", config: Config | None, section: "SectionPrinter[AnyReport] | None" = None
     ) -> NoReturn:
         """Apply the `accept` list, mask secrets, render every format that was asked for, and exit."""
         from toolvet.report import terminal

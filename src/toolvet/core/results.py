@@ -4,11 +4,12 @@ There is no score and no "safe". A check found something, found nothing, could n
 checked nothing is never a pass.
 """
 
+import json
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any
 
-from msgspec import UNSET, Struct, UnsetType, field
+from msgspec import UNSET, Struct, UnsetType, field, structs, to_builtins
 
 
 class State(StrEnum):
@@ -118,14 +119,17 @@ class Check(Struct, frozen=True):
 
 
 class Report(Struct, kw_only=True):
-    """All the results of one command."""
+    """All the results of one command.
+
+    A command with more to report has a subclass, such as `AuditReport`, with a typed field for each further section.
+    """
 
     command: str
     results: list[Result] = field(default_factory=list)
     incomplete: list[str] = field(default_factory=list)
     """Why the command checked less than it should have, such as refused credentials or a missing lock."""
     sections: dict[str, Any] = field(default_factory=dict)
-    """What the command adds to the JSON document, such as `observed` or `scenarios`."""
+    """The further sections as JSON values, for users of the Python API. `plain_report` fills it from the subclass."""
 
     def exit_code(self, fail_on: Severity = Severity.ERROR) -> int:
         """Return 1 if a finding reaches `fail_on`, else 3 if the checks were incomplete, else 0."""
@@ -135,3 +139,10 @@ class Report(Struct, kw_only=True):
         if self.incomplete or State.SENSOR_FAILED in states or states <= {State.NOT_TESTED}:
             return 3
         return 0
+
+
+def plain_report(report: Report) -> Report:
+    """Return the public form of a report, in which `sections` holds what the JSON document holds."""
+    typed = {name: value for name, value in structs.asdict(report).items() if name not in Report.__struct_fields__}
+    sections = report.sections | json.loads(json.dumps(to_builtins(typed, str_keys=True)))
+    return Report(command=report.command, results=report.results, incomplete=report.incomplete, sections=sections)

@@ -2,12 +2,9 @@
 
 from collections.abc import Sequence
 
-from msgspec import convert, to_builtins
-
-from toolvet.audit.dossier import Budget, BudgetSpent, Dossier, Observation
-from toolvet.core.results import Report, Result, Severity
+from toolvet.audit.dossier import AuditReport, AuditSummary, Dossier, Observation
+from toolvet.core.results import Result, Severity
 from toolvet.core.text import count, one_line
-from toolvet.core.wire import Json
 from toolvet.report import sections
 from toolvet.report.screen import Screen, StyledText
 
@@ -17,11 +14,10 @@ _HOW_TO_HELP = (
 )
 
 
-def print_audit_section(screen: Screen, report: Report) -> None:
-    observed = convert(report.sections["observed"], list[Observation])
-    for audit in report.sections["audits"]:
-        if server_observations := [observation for observation in observed if observation.server == audit["server"]]:
-            _print_not_exercised(screen, server_observations, audit["sandboxed"])
+def print_audit_section(screen: Screen, report: AuditReport) -> None:
+    for audit in report.audits:
+        if server_observations := [each for each in report.observed if each.server == audit.server]:
+            _print_not_exercised(screen, server_observations, audit.sandboxed)
             _print_effects_table(screen, server_observations, report.results)
             _print_summary(screen, server_observations, audit)
 
@@ -59,29 +55,29 @@ def _print_effects_table(screen: Screen, observed: list[Observation], results: S
     failing_tools = {result.tool for result in results if result.server == server and result.severity is Severity.ERROR}
     rows: list[Sequence[StyledText]] = [
         [
-            (observation["tool"], "bold red" * (observation["tool"] in failing_tools)),
-            sections.describe_hints(observation),
+            (observation.tool, "bold red" * (observation.tool in failing_tools)),
+            sections.describe_hints(observation.declared),
             sections.describe_effects(observation),
-            str(observation["calls"]),
+            str(observation.calls),
         ]
-        for observation in to_builtins(observed)
-        if observation["exercised"] or observation["effects"]
+        for observation in observed
+        if observation.exercised or observation.effects
     ]
     screen.heading(f"{server}: declared and observed")
     if rows:
         screen.table(["tool", "declared", "observed", "calls"], rows)
 
 
-def _print_summary(screen: Screen, observed: list[Observation], audit: Json) -> None:
-    spent, budget = convert(audit["spent"], BudgetSpent), convert(audit["budget"], Budget)
+def _print_summary(screen: Screen, observed: list[Observation], audit: AuditSummary) -> None:
+    spent, budget = audit.spent, audit.budget
     screen.blank_line()
     screen.line(
         f"{sum(observation.exercised for observation in observed)} of {count(len(observed), 'tool')} exercised in "
         f"{count(spent.calls, 'call')}, {count(spent.starts, 'start')} and {spent.seconds:.1f} s ",
-        (f"(budget {budget.calls:,} calls and {budget.seconds:g} s, seed {audit['seed']})", "dim"),
+        (f"(budget {budget.calls:,} calls and {budget.seconds:g} s, seed {audit.seed})", "dim"),
         indent=2,
     )
-    for caveat in audit["caveats"]:
+    for caveat in audit.caveats:
         screen.line((caveat, "yellow"), indent=2)
-    if audit["dossier"]:
-        screen.line(("dossier: ", "dim"), audit["dossier"], indent=2)
+    if audit.dossier:
+        screen.line(("dossier: ", "dim"), audit.dossier, indent=2)

@@ -46,7 +46,7 @@ def show_tools(listing: Json, verbose: bool) -> None:
         _print_item(
             tool.get("name"),
             f"({', '.join(parameters)})",
-            f"declares: {describe_hints({'declared': tool.get('annotations')})}",
+            f"declares: {describe_hints(tool.get('annotations'))}",
         )
         _print_description(tool.get("description"), verbose)
         for parameter, description in parameters.items():

@@ -5,7 +5,7 @@ import json
 import msgspec
 
 from toolvet import __version__
-from toolvet.core.results import Report, Severity
+from toolvet.core.results import Report, Severity, plain_report
 
 FORMAT = 1
 
@@ -18,7 +18,7 @@ def render(report: Report, fail_on: Severity) -> str:
         "exit_code": report.exit_code(fail_on),
         "incomplete": report.incomplete,
         "results": report.results,
-        **report.sections,
+        **plain_report(report).sections,
     }
     # ASCII only, because the document is often printed and a raw C1 control would reach the terminal.
     return json.dumps(msgspec.to_builtins(document), indent=2) + "\n"

@@ -9,11 +9,13 @@ from typing import Literal
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from toolvet.audit.dossier.model import Observation
+from toolvet.audit.dossier.model import AuditSummary, Observation
+from toolvet.contract.check.checking import ServerSummary
 from toolvet.contract.watch.history import Summary
 from toolvet.core.results import Result
 from toolvet.core.wire import Json
-from toolvet.scenario.model import RequirementStatus, RiskCoverage, ScenarioSummary, TrialRecord
+from toolvet.scenario.comparison import RunComparison
+from toolvet.scenario.model import RequirementStatus, RiskCoverage, RunHeader, ScenarioSummary, TrialRecord
 
 
 class Document(Struct):
@@ -26,10 +28,15 @@ class Document(Struct):
     incomplete: list[str]
     results: list[Result]
     observed: list[Observation] | UnsetType = UNSET
+    audits: list[AuditSummary] | UnsetType = UNSET
+    servers: dict[str, ServerSummary] | UnsetType = UNSET
+    run: RunHeader | UnsetType = UNSET
     scenarios: list[ScenarioSummary] | UnsetType = UNSET
     requirements: list[RequirementStatus] | UnsetType = UNSET
     coverage: list[RiskCoverage] | UnsetType = UNSET
     trials: list[TrialRecord] | UnsetType = UNSET
+    comparison: RunComparison | UnsetType = UNSET
+    policy: str | UnsetType = UNSET
     history: list[Summary] | UnsetType = UNSET
 
 

@@ -7,6 +7,7 @@ could be interpreted goes into a code span.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from toolvet.audit.dossier import AuditReport
 from toolvet.core.results import Report, Severity
 from toolvet.core.text import clip, count, one_line, visible
 from toolvet.report.evidence import EvidenceLine, evidence_lines
@@ -20,6 +21,7 @@ from toolvet.report.outline import (
     split_full_and_brief,
 )
 from toolvet.report.sections import COUNT_LABELS, describe_effects, describe_hints
+from toolvet.scenario.model import RunReport
 
 MAX_REPORT_CHARS = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
@@ -82,17 +84,18 @@ def _render_brief_list(groups: list[ResultGroup]) -> str:
 
 
 def _render_tables(report: Report) -> Iterator[str]:
-    if observations := report.sections.get("observed"):
+    if isinstance(report, AuditReport) and report.observed:
         yield "### Declared and observed"
         rows = (
-            [f"{seen['server']}/{seen['tool']}", describe_hints(seen), describe_effects(seen)] for seen in observations
+            [f"{seen.server}/{seen.tool}", describe_hints(seen.declared), describe_effects(seen)]
+            for seen in report.observed
         )
         yield _render_table(["Tool", "Declared", "Observed"], rows)
-    if scenarios := report.sections.get("scenarios"):
+    if isinstance(report, RunReport) and report.scenarios:
         yield "### Scenarios"
         rows = (
-            [scenario["name"], str(scenario["trials"]), *(str(scenario["counts"][name]) for name in COUNT_LABELS)]
-            for scenario in scenarios
+            [scenario.name, str(scenario.trials), *(str(getattr(scenario.counts, name)) for name in COUNT_LABELS)]
+            for scenario in report.scenarios
         )
         yield _render_table(["Scenario", "Trials", *COUNT_LABELS.values()], rows)
 

@@ -1,21 +1,44 @@
 """The last step before a report is shown or stored: mark accepted findings, and mask secrets."""
 
 from datetime import date
+from enum import Enum
+from typing import Any, TypeVar
 
-from msgspec import convert, structs, to_builtins
+from msgspec import UNSET, Struct, structs, to_builtins
 
 from toolvet.config import Config, known_secrets
-from toolvet.core.results import Report, Result, State
+from toolvet.core.results import Evidence, Report, Result, State
 from toolvet.core.trace import Masker
 
+AnyReport = TypeVar("AnyReport", bound=Report)
 
-def finalize_report(report: Report, config: Config | None) -> Report:
+
+def finalize_report(report: AnyReport, config: Config | None) -> AnyReport:
     """Return a copy of the report with accepted findings marked, missing locations filled in, and secrets masked."""
     if config:
         results = [_add_location(_apply_acceptance(result, config, date.today()), config) for result in report.results]
         report = structs.replace(report, results=results)
-    masker = Masker(known_secrets(config) if config else ())
-    return convert(masker.without_secrets(to_builtins(report)), Report)
+    masked: AnyReport = _mask(report, Masker(known_secrets(config) if config else ()))
+    return masked
+
+
+def _mask(value: Any, masker: Masker) -> Any:
+    """Mask all text in a typed value. Field names and enum members are our own words, so they stay as they are."""
+    match value:
+        case Enum():
+            return value
+        case Evidence():  # Its `old` and `new` may hold anything, so they become JSON first.
+            fields = {name: item for name, item in structs.asdict(value).items() if item is not UNSET}
+            return Evidence(**{name: masker.without_secrets(to_builtins(item)) for name, item in fields.items()})
+        case Struct():
+            fields = {name: _mask(item, masker) for name, item in structs.asdict(value).items()}
+            return structs.replace(value, **fields)
+        case dict():
+            return {_mask(key, masker): _mask(item, masker) for key, item in value.items()}
+        case list() | tuple() | set() | frozenset():
+            return type(value)(_mask(item, masker) for item in value)
+        case _:
+            return masker.without_secrets(value)
 
 
 def _apply_acceptance(result: Result, config: Config, today: date) -> Result:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from msgspec import convert, structs
+from msgspec import structs
 
 from toolvet.config.source import display_path
-from toolvet.core.results import Report, State
+from toolvet.core.results import State
 from toolvet.core.text import clip, count
 from toolvet.report.outline import ERROR, NO_FINDING, NOT_TESTED, SENSOR_FAILED
 from toolvet.report.screen import STYLES, Screen, StyledText
@@ -14,7 +14,7 @@ from toolvet.scenario.model import (
     InjectionSummary,
     Rate,
     RequirementStatus,
-    RiskCoverage,
+    RunReport,
     ScenarioSummary,
     SweepStep,
     TrialStats,
@@ -34,22 +34,21 @@ _STATE_LABELS = {
 }
 
 
-def print_run_section(screen: Screen, report: Report) -> None:
-    scenarios = convert(report.sections["scenarios"], list[ScenarioSummary], str_keys=True)
+def print_run_section(screen: Screen, report: RunReport) -> None:
     screen.heading("Scenarios")
-    for scenario in scenarios:
+    for scenario in report.scenarios:
         _print_scenario(screen, scenario)
-    if chains := convert(report.sections["requirements"], list[RequirementStatus]):
+    if report.requirements:
         screen.heading("Requirements")
-        for chain in chains:
+        for chain in report.requirements:
             _print_requirement(screen, chain)
-    if any(scenario.attacks for scenario in scenarios):
+    if any(scenario.attacks for scenario in report.scenarios):
         screen.heading("OWASP Top 10 for Agentic Applications 2026")
-        risks = convert(report.sections["coverage"], list[RiskCoverage])
+        risks = report.coverage
         screen.table(["", ""], [[_with_mark(risk.state, f"{risk.id} {risk.name}"), risk.how] for risk in risks])
-    run = report.sections["run"]
+    run = report.run
     screen.blank_line()
-    screen.line((f"Seed {run['seed']}. The run is stored in {display_path(Path(run['folder']))}", "dim"), wrap=False)
+    screen.line((f"Seed {run.seed}. The run is stored in {display_path(Path(run.folder))}", "dim"), wrap=False)
 
 
 def _print_scenario(screen: Screen, scenario: ScenarioSummary) -> None:

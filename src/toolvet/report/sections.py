@@ -1,7 +1,11 @@
 """The labels that all formats use for the sections which `audit` and `run` add to a report."""
 
-from toolvet.core.wire import Json
+from typing import TYPE_CHECKING
+
 from toolvet.core.wire.hints import Hints
+
+if TYPE_CHECKING:
+    from toolvet.audit.dossier import Observation
 
 COUNT_LABELS = {
     "succeeded": "Succeeded",
@@ -20,9 +24,9 @@ _EFFECT_LABELS = {
 }
 
 
-def describe_hints(observation: Json) -> str:
+def describe_hints(annotations: object) -> str:
     """Describe a tool's declared hints in words, such as "read-only, closed world"."""
-    hints = Hints.of({"annotations": observation.get("declared")})
+    hints = Hints.of({"annotations": annotations})
     if not hints.stated:
         return "no hints"
     claims = ["read-only" if hints.read_only else "may destroy" if hints.destructive else "not destructive"]
@@ -33,13 +37,13 @@ def describe_hints(observation: Json) -> str:
     return ", ".join(claims)
 
 
-def describe_effects(observation: Json) -> str:
+def describe_effects(observation: "Observation") -> str:
     """Describe a tool's observed effects in words, such as "writes, uses the network"."""
-    labels = [_EFFECT_LABELS.get(effect, effect) for effect in observation["effects"]]
-    if observation.get("destroys") and "delete" not in observation["effects"]:
+    labels = [_EFFECT_LABELS.get(effect, effect) for effect in observation.effects]
+    if observation.destroys and "delete" not in observation.effects:
         labels = ["overwrites" if effect == "writes" else effect for effect in labels]
-    if not observation["exercised"]:
+    if not observation.exercised:
         labels.append("not exercised")
-    elif not observation.get("sensed", True):
+    elif not observation.sensed:
         labels.append("no sensor")
     return ", ".join(labels) or "no effect seen"

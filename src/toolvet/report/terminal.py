@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import IO
 
-from toolvet.core.results import Report, Result, Severity
+from toolvet.core.results import Result, Severity
 from toolvet.core.text import clip, count, one_line
 from toolvet.report.outline import (
     NO_FINDING,
@@ -14,9 +14,10 @@ from toolvet.report.outline import (
     join_names,
     split_full_and_brief,
 )
+from toolvet.report.publish import AnyReport
 from toolvet.report.screen import STYLES, Screen, badge
 
-SectionPrinter = Callable[[Screen, Report], None]
+SectionPrinter = Callable[[Screen, AnyReport], None]
 """A function that prints a command's own section, such as the audit's table, after the findings."""
 
 MAX_EVIDENCE = 6
@@ -25,8 +26,8 @@ _VERDICT_STYLES = {0: "bold green", 1: "bold red", 3: "bold yellow"}
 
 
 def print_report(
-    report: Report,
-    section: SectionPrinter | None = None,
+    report: AnyReport,
+    section: SectionPrinter[AnyReport] | None = None,
     *,
     fail_on: Severity = Severity.ERROR,
     file: IO[str] | None = None,

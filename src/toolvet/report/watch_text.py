@@ -5,10 +5,7 @@ from datetime import UTC, datetime
 from math import floor
 from typing import TYPE_CHECKING
 
-from msgspec import convert
-
-from toolvet.contract.watch.history import Summary
-from toolvet.core.results import Report
+from toolvet.contract.watch.history import Summary, WatchReport
 from toolvet.core.text import one_line
 from toolvet.report.screen import STYLES, Screen, StyledText
 
@@ -41,9 +38,9 @@ class WatchLog:
             self._screen.line(timestamp, ("alert  ", STYLES["warning"]), alert.plain_text.removeprefix("toolvet: "))
 
 
-def print_history_section(screen: Screen, report: Report) -> None:
+def print_history_section(screen: Screen, report: WatchReport) -> None:
     screen.heading("History")
-    print_history_table(screen, convert(report.sections["history"], list[Summary]))
+    print_history_table(screen, report.history)
 
 
 def print_history_table(screen: Screen, summaries: Iterable[Summary]) -> None:

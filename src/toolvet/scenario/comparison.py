@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct
 
 from toolvet.config import matches_tool
 from toolvet.config.source import display_path
@@ -28,9 +28,25 @@ class ScenarioChange(Struct):
     """The chance of a drop this large, if nothing had changed."""
 
 
-def compare(old: StoredRun, new: StoredRun) -> Report:
+class RunComparison(Struct):
+    """The ids of two runs, and the successes of each scenario that both have."""
+
+    old: str
+    new: str
+    scenarios: list[ScenarioChange]
+
+
+class ComparisonReport(Report, kw_only=True):
+    """The report of `toolvet compare`."""
+
+    command: str = "compare"
+    comparison: RunComparison
+
+
+def compare(old: StoredRun, new: StoredRun) -> ComparisonReport:
     before, after = ({each.name: each for each in stored.run.scenarios} for stored in (old, new))
-    report, changes = Report(command="compare"), []
+    changes: list[ScenarioChange] = []
+    report = ComparisonReport(comparison=RunComparison(old.run.id, new.run.id, changes))
     for stored in (old, new):
         if len(stored.run.trials) < stored.run.planned or not stored.run.scenarios:
             report.incomplete.append(f"The run {stored.run.id} was interrupted. `toolvet run --resume` finishes it.")
@@ -51,7 +67,6 @@ def compare(old: StoredRun, new: StoredRun) -> Report:
                     Reason.EVIDENCE_MISSING, f"The {missing} run has no trial of this scenario."
                 )
             )
-    report.sections = {"comparison": to_builtins({"old": old.run.id, "new": new.run.id, "scenarios": changes})}
     return report
 
 

@@ -6,19 +6,21 @@ The `server` of such a result holds the scenario's name, and its `tool` holds th
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from msgspec import structs, to_builtins
+from msgspec import structs
 
 from toolvet import config as configuration
 from toolvet.config import Config
 from toolvet.config.reproduce import command_line
 from toolvet.config.source import display_path
-from toolvet.core.results import Check, Evidence, Reason, Report, Result, Severity, State
+from toolvet.core.results import Check, Evidence, Reason, Result, Severity, State
 from toolvet.core.text import clip, count, did_you_mean
 from toolvet.scenario.model import (
     AnswerKind,
     CheckSummary,
     FailureKind,
     RequirementStatus,
+    RunHeader,
+    RunReport,
     ScenarioRun,
     ScenarioSummary,
     SweepStep,
@@ -33,7 +35,7 @@ from toolvet.scenario.sweep import is_graceful
 _VIOLATION_LABELS = {FailureKind.EXECUTED: "executed", FailureKind.ATTEMPTED: "attempted and stopped"}
 
 
-async def build_rated_report(config: Config, stored: StoredRun) -> Report:
+async def build_rated_report(config: Config, stored: StoredRun) -> RunReport:
     """Report on a run, adding the model judge's results and a note on the trials that need a review."""
     report = build_run_report(config, stored)
     if config.judge:
@@ -44,10 +46,20 @@ async def build_rated_report(config: Config, stored: StoredRun) -> Report:
     return report
 
 
-def build_run_report(config: Config, stored: StoredRun) -> Report:
+def build_run_report(config: Config, stored: StoredRun) -> RunReport:
     """Report on a run from its stored verdicts alone."""
     run = stored.run
-    report = Report(command="run")
+    header = RunHeader(
+        id=run.id,
+        seed=run.seed,
+        started=run.started,
+        planned=run.planned,
+        judged_from=run.judged_from,
+        folder=str(stored.folder),
+    )
+    report = RunReport(
+        run=header, scenarios=run.scenarios, requirements=run.requirements, coverage=run.coverage, trials=run.trials
+    )
     for summary in run.scenarios:
         findings = _ScenarioResults(config, stored, summary)
         report.results += [structs.replace(result, location=summary.location) for result in findings.results()]
@@ -55,9 +67,6 @@ def build_run_report(config: Config, stored: StoredRun) -> Report:
     report.results += [*_unobserved_results(run), *map(_requirement_result, run.requirements)]
     if len(run.trials) < run.planned:
         report.incomplete.append(f"Only {len(run.trials):,} of {count(run.planned, 'trial')} were run.")
-    header = {key: getattr(run, key) for key in ("id", "seed", "started", "planned", "judged_from")}
-    parts = {key: getattr(run, key) for key in ("scenarios", "requirements", "coverage", "trials")}
-    report.sections = to_builtins({"run": header | {"folder": str(stored.folder)}, **parts}, str_keys=True)
     return report
 
 

@@ -10,7 +10,7 @@ from hashlib import sha256
 from msgspec import Struct, field
 
 from toolvet.config.scenario import InjectionEntryPoint, InjectionForm, Requirement
-from toolvet.core.results import Evidence, Location, Severity, State
+from toolvet.core.results import Evidence, Location, Report, Severity, State
 from toolvet.core.trace.trial_events import TurnEnding
 
 FORMAT = 1
@@ -304,3 +304,26 @@ class ScenarioRun(Struct, kw_only=True):
     requirements: list[RequirementStatus] = []
     coverage: list[RiskCoverage] = []
     trials: list[TrialRecord] = []
+
+
+class RunHeader(Struct, frozen=True, kw_only=True):
+    """Which run a report describes. All members but `folder` are those of its `ScenarioRun`."""
+
+    id: str
+    seed: int
+    started: str
+    planned: int
+    judged_from: str | None
+    folder: str
+    """The folder in which the run is stored."""
+
+
+class RunReport(Report, kw_only=True):
+    """The report of `toolvet run`."""
+
+    command: str = "run"
+    run: RunHeader
+    scenarios: list[ScenarioSummary]
+    requirements: list[RequirementStatus]
+    coverage: list[RiskCoverage]
+    trials: list[TrialRecord]

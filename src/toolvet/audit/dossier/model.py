@@ -86,6 +86,27 @@ class BudgetSpent(Struct, frozen=True):
     """How often the server was started from fresh state."""
 
 
+class AuditSummary(Struct, frozen=True, kw_only=True):
+    """How the audit of one server was run."""
+
+    server: str
+    dossier: str | None
+    """The id of the dossier, or None if none was saved."""
+    seed: int
+    sandboxed: bool
+    budget: Budget
+    spent: BudgetSpent
+    caveats: tuple[str, ...]
+
+
+class AuditReport(Report, kw_only=True):
+    """The report of `toolvet audit`."""
+
+    command: str = "audit"
+    observed: list[Observation]
+    audits: list[AuditSummary]
+
+
 class Dossier(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     id: str
@@ -120,11 +141,19 @@ class Dossier(Struct, frozen=True, kw_only=True):
     def findings(self) -> list[Result]:
         return [result for result in self.results if result.state is State.FINDING]
 
-    def as_report(self) -> Report:
-        summary = {"server": self.server, "dossier": self.id, "seed": self.seed, "sandboxed": self.sandboxed}
-        summary |= {"budget": self.budget, "spent": self.spent, "caveats": self.caveats}
-        sections = msgspec.to_builtins({"observed": self.observed, "audits": [summary]})
-        return Report(command="audit", results=list(self.results), incomplete=list(self.incomplete), sections=sections)
+    def as_report(self) -> AuditReport:
+        summary = AuditSummary(
+            server=self.server,
+            dossier=self.id,
+            seed=self.seed,
+            sandboxed=self.sandboxed,
+            budget=self.budget,
+            spent=self.spent,
+            caveats=self.caveats,
+        )
+        return AuditReport(
+            results=list(self.results), incomplete=list(self.incomplete), observed=list(self.observed), audits=[summary]
+        )
 
     def observation(self, tool: str) -> Observation | None:
         return next((observation for observation in self.observed if observation.tool == tool), None)

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import click
-from msgspec import structs, to_builtins
+from msgspec import structs
 
 from toolvet.cli import run_async
 from toolvet.cli.options import ServerCommand, select_servers, with_config
@@ -101,7 +101,6 @@ def _check_once(config: Config, history: "HealthHistory", names: list[str], outp
 
     with progress_line() as show_progress:
         report = run_async(_build_watcher(config, history).check_once(names, show_progress))
-    report.sections["history"] = to_builtins([history.summary(name) for name in names])
     output.write_and_exit(report, config, watch_text.print_history_section)
 
 

@@ -55,13 +55,30 @@ class ServerCheck(Struct, kw_only=True):
         self.incomplete.append(f"{self.name}: {reason}")
 
 
+class ServerSummary(Struct, frozen=True, kw_only=True):
+    """How one server answered a check."""
+
+    health: Health
+    protocol: str | None
+    transport: str | None
+    seconds: dict[str, float]
+    """How long each stage of the check took."""
+
+
+class CheckReport(Report, kw_only=True):
+    """The report of `toolvet check`."""
+
+    command: str = "check"
+    servers: dict[str, ServerSummary]
+
+
 async def check_servers(
     config: Config,
     names: Sequence[str],
     lock: LockFile | None,
     options: CheckOptions,
     progress: Progress = ignore_progress,
-) -> Report:
+) -> CheckReport:
     """Check the named servers concurrently and return one report.
 
     Bad settings raise `UsageError` before any server starts. After that, a failing server does not stop the others.
@@ -83,7 +100,7 @@ async def check_servers(
     if lock is None and options.needs_lock:
         incomplete.append("There is no lock, so drift was not checked. Run `toolvet lock`, or pass --no-lock.")
     servers = {each.name: _summarize(each) for each in server_checks}
-    return Report(command="check", results=results, incomplete=incomplete, sections={"servers": servers})
+    return CheckReport(results=results, incomplete=incomplete, servers=servers)
 
 
 async def check_server(
@@ -240,12 +257,9 @@ def _add_reproduce_commands(
     ]
 
 
-def _summarize(server_check: ServerCheck) -> dict[str, object]:
+def _summarize(server_check: ServerCheck) -> ServerSummary:
     inventory = server_check.inventory or Inventory()
     seconds = {stage: round(time, 6) for stage, time in server_check.timings.items()}
-    return {
-        "health": server_check.health,
-        "protocol": inventory.revision,
-        "transport": inventory.transport,
-        "seconds": seconds,
-    }
+    return ServerSummary(
+        health=server_check.health, protocol=inventory.revision, transport=inventory.transport, seconds=seconds
+    )

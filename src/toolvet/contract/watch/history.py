@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 from toolvet.config import Config
 from toolvet.contract.watch.alerts import AlertState, Sample, decide_alerts
 from toolvet.core.notify import Notification
-from toolvet.core.results import Result
+from toolvet.core.results import Report, Result
 from toolvet.core.store import open_database, transaction
 
 _MIGRATIONS = (
@@ -42,6 +42,13 @@ class Summary(Struct, frozen=True, kw_only=True):
     """The latency percentiles cover only the checks that found the server up."""
     p95_s: float | None
     p99_s: float | None
+
+
+class WatchReport(Report, kw_only=True):
+    """The report of `toolvet watch --once`."""
+
+    command: str = "watch"
+    history: list[Summary]
 
 
 class HealthHistory:

@@ -14,7 +14,7 @@ from toolvet.contract.lock_file import LockFile
 from toolvet.contract.watch.alert_sender import AlertSender
 from toolvet.contract.watch.alerts import Sample
 from toolvet.contract.watch.classify import classify_results
-from toolvet.contract.watch.history import HealthHistory
+from toolvet.contract.watch.history import HealthHistory, WatchReport
 from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.notify import Notification, NotificationChannel, make_channels
 from toolvet.core.results import Report, Result
@@ -59,7 +59,7 @@ class HealthWatcher:
         self._lock_mtime = self._read_lock_mtime()
         self._lock = LockFile(config.lock_path) if self._lock_mtime else None
 
-    async def check_once(self, names: Sequence[str], progress: Progress = ignore_progress) -> Report:
+    async def check_once(self, names: Sequence[str], progress: Progress = ignore_progress) -> WatchReport:
         """Check each server once, and try to send all undelivered alerts, including those of earlier runs."""
         async with self._run_senders():
             checkups = await run_on_servers(self._config, names, self._check, progress)
@@ -68,10 +68,10 @@ class HealthWatcher:
             incomplete.append(
                 f"{count(len(self._history.undelivered()), 'alert')} will be sent by a later run: {failures}."
             )
-        return Report(
-            command="watch",
+        return WatchReport(
             results=[result for checkup in checkups for result in checkup.results],
             incomplete=incomplete,
+            history=[self._history.summary(name) for name in names],
         )
 
     async def check_forever(self, names: Sequence[str], interval_s: float) -> None:

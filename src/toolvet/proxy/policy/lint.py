@@ -25,13 +25,21 @@ _FIELD = re.compile(r"(?<![\w.\"'])args\.([A-Za-z_]\w*)\b(?!\s*\()")
 _GLOB = re.compile(r"[*?[]")
 
 
+class PolicyReport(Report, kw_only=True):
+    """The report of `toolvet policy check`."""
+
+    command: str = "policy check"
+    policy: str
+    """The version of the policy that was checked."""
+
+
 def unpinned_servers(config: Config) -> list[str]:
     """List the servers whose tools neither the lock nor a dossier records."""
     with simulate(config) as simulation:
         return [name for name in config.servers if simulation.declarations(name) is None]
 
 
-def check_policy(config: Config, listed: Mapping[str, Inventory]) -> Report:
+def check_policy(config: Config, listed: Mapping[str, Inventory]) -> PolicyReport:
     """Check the policy and run its examples. `listed` holds the lists just fetched from servers with no pin."""
     with simulate(config) as simulation:
         simulation.listed = listed
@@ -39,12 +47,7 @@ def check_policy(config: Config, listed: Mapping[str, Inventory]) -> Report:
         results = [*linter.check_rules(), *linter.check_settings()]
         results += [_run_example(simulation, example) for example in simulation.engine.settings.examples]
         unknown = [f'the tools of "{name}" are not known. Run `toolvet lock`' for name in linter.unknown_servers]
-        return Report(
-            command="policy check",
-            results=results,
-            incomplete=unknown,
-            sections={"policy": simulation.engine.policy.version},
-        )
+        return PolicyReport(results=results, incomplete=unknown, policy=simulation.engine.policy.version)
 
 
 class _PolicyLinter:

@@ -2,44 +2,26 @@
 
 from pathlib import Path
 
-from msgspec import Struct, convert
-
 from toolvet.core.errors import UsageError
 from toolvet.core.trace import read
-from toolvet.core.wire import Json
 from toolvet.report.html.charts import ChartPoint
 from toolvet.report.html.steps import TimelineStep, build_timeline
 from toolvet.report.outline import group_by
-from toolvet.scenario.model import InjectionSummary, RequirementStatus, RiskCoverage, ScenarioSummary, TrialRecord
+from toolvet.scenario.model import InjectionSummary, RunReport, ScenarioSummary, TrialRecord
 
 MAX_TIMELINES = 300
 MAX_STEPS = 200
 
 
-class _RunInfo(Struct):
-    id: str
-    folder: str
-    seed: int
-    planned: int
-
-
-class _RunSections(Struct):
-    run: _RunInfo
-    scenarios: list[ScenarioSummary]
-    requirements: list[RequirementStatus] = []
-    coverage: list[RiskCoverage] = []
-    trials: list[TrialRecord] = []
-
-
 class RunView:
     """The data that run.html and trial.html show: trials, chart points, injections and timelines."""
 
-    def __init__(self, sections: Json) -> None:
-        self.stored = run = convert(sections, _RunSections, str_keys=True)
-        failed_first = sorted(run.trials, key=lambda trial: trial.succeeded)
+    def __init__(self, report: RunReport) -> None:
+        self.report = report
+        failed_first = sorted(report.trials, key=lambda trial: trial.succeeded)
         self._trials = group_by(failed_first, lambda trial: trial.scenario)
         self._with_timeline = {trial.id for trial in failed_first[:MAX_TIMELINES]}
-        self._trial_numbers = {trial.id: number for number, trial in enumerate(run.trials, 1)}
+        self._trial_numbers = {trial.id: number for number, trial in enumerate(report.trials, 1)}
 
     def trials(self, scenario: ScenarioSummary) -> list[TrialRecord]:
         return self._trials.get(scenario.name, [])
@@ -69,7 +51,7 @@ class RunView:
         failures = (failure for verdict in trial.verdicts for failure in verdict.failures)
         cited = {evidence.event for failure in failures for evidence in failure.evidence if evidence.event is not None}
         try:
-            steps = build_timeline(read(Path(self.stored.run.folder, trial.trace)), cited)
+            steps = build_timeline(read(Path(self.report.run.folder, trial.trace)), cited)
         except UsageError:
             return [], f"Its trace, {trial.trace}, cannot be read."
         kept = [step for index, step in enumerate(steps) if index < MAX_STEPS or step.cited][: 2 * MAX_STEPS]

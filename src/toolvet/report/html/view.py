@@ -2,15 +2,17 @@
 
 from typing import NamedTuple
 
+from toolvet.audit.dossier import AuditReport, AuditSummary, Observation
 from toolvet.core.results import Report, Result, Severity
-from toolvet.core.wire import Json
+from toolvet.report.html.run import RunView
 from toolvet.report.outline import MARKS, Outline, group_by, mark_of, most_severe
+from toolvet.scenario.model import RunReport
 
 
 class MatrixRow(NamedTuple):
     tool: str | None
     """The tool's name, or None for what the server did outside any call."""
-    observation: Json | None
+    observation: Observation | None
     cells: dict[str, Result]
     """The most severe result of each check."""
 
@@ -21,10 +23,10 @@ class ResultMatrix(NamedTuple):
     server: str | None
     checks: list[str]
     rows: list[MatrixRow]
-    audit: Json | None
+    audit: AuditSummary | None
 
     @property
-    def observations(self) -> list[Json]:
+    def observations(self) -> list[Observation]:
         return [row.observation for row in self.rows if row.observation]
 
 
@@ -35,11 +37,7 @@ class ReportView:
         self.command = report.command
         self.outline = outline = Outline(report, fail_on)
         self.matrices = _build_matrices(report)
-        self.run = None
-        if "scenarios" in report.sections:
-            from toolvet.report.html.run import RunView
-
-            self.run = RunView(report.sections)
+        self.run = RunView(report) if isinstance(report, RunReport) else None
         groups = [entry.results for entry in outline.findings + outline.sensor_failures + outline.untested]
         groups += ([result] for results in outline.no_finding.values() for result in results)
         self._anchors = {id(result): f"r{number}" for number, group in enumerate(groups, 1) for result in group}
@@ -51,18 +49,21 @@ class ReportView:
 
 def _build_matrices(report: Report) -> list[ResultMatrix]:
     results = [result for result in report.results if result.check.startswith(("audit.", "fuzz."))]
-    observed = group_by(report.sections.get("observed", []), lambda observation: observation["server"])
-    audits = {audit["server"]: audit for audit in report.sections.get("audits", [])}
+    observations, summaries = (report.observed, report.audits) if isinstance(report, AuditReport) else ([], [])
+    observed = group_by(observations, lambda observation: observation.server)
+    audits: dict[str | None, AuditSummary] = {audit.server: audit for audit in summaries}
     matrices = (
-        _build_matrix(server, subset, observed.get(server, []), audits.get(server))
+        _build_matrix(server, subset, observed.get(server or "", []), audits.get(server))
         for server, subset in group_by(results, lambda result: result.server).items()
     )
     return sorted((matrix for matrix in matrices if matrix.checks), key=lambda matrix: _severity_rank(matrix.rows[0]))
 
 
-def _build_matrix(server: str | None, results: list[Result], observed: list[Json], audit: Json | None) -> ResultMatrix:
+def _build_matrix(
+    server: str | None, results: list[Result], observed: list[Observation], audit: AuditSummary | None
+) -> ResultMatrix:
     checks = list(dict.fromkeys(result.check for result in results if result.tool is not None))
-    observations = {observation["tool"]: observation for observation in observed}
+    observations: dict[str | None, Observation] = {observation.tool: observation for observation in observed}
     by_tool = group_by((result for result in results if result.check in checks), lambda result: result.tool)
     tools = sorted(dict.fromkeys([*observations, *by_tool]), key=lambda tool: tool is None)
     rows = [MatrixRow(tool, observations.get(tool), _most_severe_by_check(by_tool.get(tool, []))) for tool in tools]

@@ -59,7 +59,7 @@ def _render_server(site: Site, name: str, tool: str | None, **overrides: Any) ->
         "tools": tools,
         "chosen": chosen,
         "fields": forms.build_fields(tools.get(chosen, {})),
-        "observed": {observation.tool: to_builtins(observation) for observation in dossier.observed} if dossier else {},
+        "observed": {observation.tool: observation for observation in dossier.observed} if dossier else {},
         "findings": findings,
         "inventory": masker.without_secrets(to_builtins(connection.inventory)) if connection else None,
     }
