@@ -29,8 +29,9 @@ class ConfigFile(CommonSections, kw_only=True):
     scenarios: tuple[Scenario | str, ...] = ()
 
 
-def read_config(path: Path) -> Config:
-    root, folder = parse_yaml(path), path.parent
+def read_config(path: Path, draft: str | None = None) -> Config:
+    """Read the file, or a draft of its text that is not saved yet."""
+    root, folder = parse_yaml(path, draft), path.parent
     if root.value is None:
         raise error_at(path, 1, "the file is empty. `toolvet init` writes one to start from")
     _check_version(path, root)

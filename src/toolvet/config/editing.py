@@ -1,18 +1,21 @@
-"""Edit `toolvet.yaml` for the user, keeping its comments, its quoting and its line endings."""
+"""Edit `toolvet.yaml` for the user. An edit changes its own lines and no other byte, or it changes nothing."""
 
-import io
-import os
-import re
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from toolvet.config.loading import load
 from toolvet.config.model import Config
+from toolvet.config.source import display_path
+from toolvet.config.yaml_render import to_yaml
 from toolvet.core.errors import UsageError
-from toolvet.core.files import read_text, write_atomically
+from toolvet.core.files import state_folder, write_atomically
 
-_BOM = b"\xef\xbb\xbf"
+_BOM = "\ufeff"
 
 
 def require_config_path(config: Config) -> Path:
@@ -24,49 +27,93 @@ def require_config_path(config: Config) -> Path:
 
 def add_probe(config: Config, server: str, tool: str, arguments: dict[str, Any]) -> None:
     """Append a probe to a server in `toolvet.yaml`. The caller must have escaped each `${` in the arguments."""
-    path = require_config_path(config)
-    yaml, before = round_trip_yaml(text := read_text(path)), load(path).server(server).probes
-    document = yaml.load(text)
-    servers = document["servers"] = document.get("servers") or {}
-    entry = servers[server] = servers.get(server) or {}
-    entry["probes"] = entry.get("probes") or []
-    entry["probes"].append({"tool": tool, "arguments": arguments})
-    rewrite_config(path, dump_yaml(yaml, document), lambda after: len(after.server(server).probes) == len(before) + 1)
+    with edit_config(config) as draft:
+        draft.append(("servers", server, "probes"), [{"tool": tool, "arguments": arguments}])
 
 
-def rewrite_config(path: Path, text: str, is_expected: Callable[[Config], bool]) -> None:
-    """Replace the file's text, but only if the new text loads and the callback accepts the loaded result.
+@contextmanager
+def edit_config(config: Config) -> Iterator["ConfigDraft"]:
+    """Yield a draft of the configuration's file, and save it if the block ends without an error.
 
-    The check is needed because an edit can have side effects: a YAML anchor can apply it to other entries too.
+    Edits by other toolvet processes wait for this one, and each starts from the file as the one before left it.
     """
-    old, mode = path.read_bytes(), path.stat().st_mode
-    content = _BOM * old.startswith(_BOM) + (text.replace("\n", "\r\n") if b"\r\n" in old else text).encode()
-    draft = path.with_name(f".{path.stem}.{os.urandom(4).hex()}.yaml")
-    try:
-        write_atomically(draft, content, private=True)
-        is_valid = is_expected(load(draft))
-    except UsageError:
-        is_valid = False
-    finally:
-        draft.unlink(missing_ok=True)
-    if not is_valid:
-        raise UsageError(f"{path} could not be edited safely, so it was left unchanged. Make the change by hand.")
-    write_atomically(path, content, private=True)
-    path.chmod(mode)
+    from filelock import FileLock
+
+    path = require_config_path(config)
+    with FileLock(state_folder() / "config-edits.lock"):
+        draft = ConfigDraft(path)
+        yield draft
+        draft.save()
 
 
-def round_trip_yaml(text: str) -> Any:
-    """Return a YAML parser and writer that preserves the comments, quotes and indentation of this text."""
-    from ruamel.yaml import YAML
+class ConfigDraft:
+    """The text of `toolvet.yaml` with changes that are not saved yet. Keys that lead to a change are created."""
 
-    yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 4096
-    indent = len(found[1]) if (found := re.search(r"^\w+:.*\n( +)\w", text, re.MULTILINE)) else 2
-    offset = 0 if re.search(r"^( *)\w+: *\n\1- ", text, re.MULTILINE) else indent
-    yaml.indent(mapping=indent, sequence=offset + 2, offset=offset)
-    return yaml
+    def __init__(self, path: Path) -> None:
+        self.before = load(path)
+        """The configuration as the file has it, which may be newer than the one that the caller loaded."""
+        self._path = path
+        self._original = path.read_bytes()
+        text = self._original.decode()
+        self._bom, self._text = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
+
+    def append(self, keys: Sequence[str], items: Sequence[Any]) -> None:
+        """Add items to the end of the list at these keys, such as `("policy", "rules")`."""
+        if items:
+            self._change(keys, _to_json(items), is_append=True)
+
+    def set(self, keys: Sequence[str], value: Any) -> None:
+        """Give these keys a value, in place of any that they have."""
+        self._change(keys, _to_json(value), is_append=False)
+
+    def save(self) -> None:
+        from toolvet.config.config_file import read_config
+
+        content = (self._bom + self._text).encode()
+        if content == self._original:
+            return
+        try:
+            read_config(self._path, self._text)
+        except UsageError as error:
+            raise UsageError(f"the file was left unchanged, because the edit would make it invalid: {error}") from None
+        if self._path.read_bytes() != self._original:
+            raise UsageError(f"another program saved {display_path(self._path)} during the edit. Try again.")
+        write_atomically(self._path, content)
+
+    def _change(self, keys: Sequence[str], value: Any, *, is_append: bool) -> None:
+        from toolvet.config.yaml_splice import YamlSplicer
+
+        before = self._read_data(self._text)
+        wanted = _with_value(before, keys, value, is_append=is_append)
+        expected = self._read_data(to_yaml(wanted))
+        if before == expected:
+            return
+        for text in (self._text, YamlSplicer(self._text).detach_anchor(keys)):
+            with suppress(UsageError):
+                edited = YamlSplicer(text).write(keys, wanted, value if is_append else None)
+                if self._read_data(edited) == expected:
+                    self._text = edited
+                    return
+        change = to_yaml(reduce(lambda inner, key: {key: inner}, reversed(keys), value))
+        raise UsageError(
+            f"{display_path(self._path)} was left unchanged, because `{'.'.join(keys)}` cannot be edited without "
+            "changing something else. Usually an anchor (&name) shares it with another entry. "
+            f"Give that entry its own copy and try again, or add this by hand:\n{change.rstrip()}"
+        )
+
+    def _read_data(self, text: str) -> Any:
+        from toolvet.config.yaml_tree import parse_yaml
+
+        # A block scalar at the very end of a file gains a line break as soon as any line follows it.
+        return parse_yaml(self._path, text if text.endswith(("\n", "\r")) else f"{text}\n").as_typed()
 
 
-def dump_yaml(yaml: Any, document: Any) -> str:
-    yaml.dump(document, stream := io.StringIO())
-    return stream.getvalue()
+def _with_value(old: Any, keys: Sequence[str], value: Any, *, is_append: bool) -> Any:
+    if not keys:
+        return [*old, *value] if is_append and isinstance(old, list) else value
+    members = old if isinstance(old, dict) else {}
+    return members | {keys[0]: _with_value(members.get(keys[0]), keys[1:], value, is_append=is_append)}
+
+
+def _to_json(value: Any) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(value))

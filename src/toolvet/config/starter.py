@@ -4,9 +4,7 @@ The file imports the hosts' files and copies nothing from them, so it holds none
 date when they change.
 """
 
-import json
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from toolvet.config.loading import FILE_NAMES, load
 from toolvet.config.model import Config
 from toolvet.config.server import ServerConfig
 from toolvet.config.source import absolute_path, display_path
+from toolvet.config.yaml_render import flow_text, indented, scalar_text
 from toolvet.core.errors import UsageError
 
 _PROBES_TEMPLATE = [
@@ -52,8 +51,8 @@ def write_starter(folder: Path, imports: Sequence[Path], server: ServerConfig | 
     )
     lines = [f"version: {VERSION}"]
     if imports:
-        lines += ["import:", *_indent(f"- {_yaml_scalar(_portable_path(path, folder))}" for path in imports)]
-    lines += ["servers:", *_indent(_render_servers(entries) if entries else _EXAMPLE_SERVERS)]
+        lines += ["import:", *(f"  - {scalar_text(_portable_path(path, folder))}" for path in imports)]
+    lines += ["servers:", *indented(_render_servers(entries) if entries else _EXAMPLE_SERVERS, 2)]
     path = folder / FILE_NAMES[0]
     try:
         with path.open("x", encoding="utf-8") as file:
@@ -76,30 +75,21 @@ def _files_with_servers(paths: Iterable[Path], folder: Path) -> list[Path]:
 
 def _render_servers(entries: dict[str, list[str]]) -> Iterator[str]:
     for number, (name, keys) in enumerate(entries.items()):
-        yield f"{_yaml_scalar(name)}:"
-        yield from _indent([*keys, *(["probes:"] if number else _PROBES_TEMPLATE)])
+        yield f"{scalar_text(name)}:"
+        yield from indented([*keys, *(["probes:"] if number else _PROBES_TEMPLATE)], 2)
 
 
 def _render_server_keys(server: ServerConfig) -> Iterator[str]:
     if any(secrets.find_in_arguments([server.command or "", *server.args, server.url or ""])):
         raise UsageError("the server's command or URL holds a secret. Write '${NAME}' in its place, in single quotes.")
     if server.command:
-        yield f"command: {_yaml_scalar(server.command)}"
-        yield f"args: [{', '.join(map(_yaml_scalar, server.args))}]"
+        yield f"command: {scalar_text(server.command)}"
+        yield f"args: {flow_text(list(server.args))}"
     if server.url:
-        yield f"url: {_yaml_scalar(server.url)}"
+        yield f"url: {scalar_text(server.url)}"
 
 
 def _portable_path(path: Path, folder: Path) -> str:
     if not path.is_relative_to(folder) and path.is_relative_to(Path.home()):
         return f"~/{path.relative_to(Path.home())}"
     return os.path.relpath(path, folder)
-
-
-def _yaml_scalar(text: str) -> str:
-    plain = re.fullmatch(r"[A-Za-z_./][\w./@-]*", text) and text.lower() not in ("null", "true", "false")
-    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
-
-
-def _indent(lines: Iterable[str]) -> list[str]:
-    return [f"  {line}" for line in lines]

@@ -12,6 +12,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from toolvet.config.source import MAX_DEPTH, MAX_VALUES, MAX_YAML_BYTES, error_at, read_source, syntax_error_hint
+from toolvet.config.yaml_render import TypedScalar
 from toolvet.core.text import one_line
 
 _CORE_TAG_PREFIX = "tag:yaml.org,2002:"
@@ -36,12 +37,21 @@ class YamlNode(NamedTuple):
             return {key: node.to_json() for key, node in self.value.items()}
         return [node.to_json() for node in self.value] if isinstance(self.value, list) else self.value
 
+    def as_typed(self) -> Any:
+        """Return the value as data that can be written again with the same meaning: numbers keep their spelling."""
+        if isinstance(self.value, dict):
+            return {key: node.as_typed() for key, node in self.value.items()}
+        if isinstance(self.value, list):
+            return [node.as_typed() for node in self.value]
+        return self.value if isinstance(self.value, str) else TypedScalar(self.text or "")
+
     def member(self, key: str) -> "YamlNode | None":
         return self.value.get(key) if isinstance(self.value, dict) else None
 
 
-def parse_yaml(path: Path) -> YamlNode:
-    text = read_source(path, MAX_YAML_BYTES)
+def parse_yaml(path: Path, draft: str | None = None) -> YamlNode:
+    """Parse the file, or a draft of its text that is not saved yet."""
+    text = read_source(path, MAX_YAML_BYTES) if draft is None else draft
     parser = yaml.YAML(typ="safe", pure=True)
     parser.composer.warn_double_anchors = False
     try:

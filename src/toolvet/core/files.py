@@ -28,7 +28,10 @@ def read_text(path: Path) -> str:
 
 
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
-    """Replace a file so that a reader sees all of the old content or all of the new, even after a crash."""
+    """Replace a file so that a reader sees all of the old content or all of the new, even after a crash.
+
+    A link is followed. Unless `private` is set, a file that exists keeps its permissions and, if possible, its owner.
+    """
     path = path.resolve()
     temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
@@ -36,6 +39,8 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
         descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
         try:
             with os.fdopen(descriptor, "wb") as file:
+                if not private:
+                    _copy_permissions(path, descriptor)
                 file.write(content)
                 file.flush()
                 os.fsync(descriptor)
@@ -44,6 +49,13 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _copy_permissions(source: Path, descriptor: int) -> None:
+    with suppress(OSError):  # The file may be new, and only root can give a file away.
+        status = source.stat()
+        os.fchmod(descriptor, status.st_mode & 0o777)
+        os.fchown(descriptor, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
 
 
 def private_key(name: str) -> bytes:

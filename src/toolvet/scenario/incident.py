@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from toolvet.config.editing import dump_yaml, round_trip_yaml
+from toolvet.config.yaml_render import to_yaml
 from toolvet.core.errors import UsageError
 from toolvet.core.files import write_atomically
 from toolvet.core.trace import Exchange, Masker, MessageSent, Trace, join_exchanges, read
@@ -55,7 +55,7 @@ def write_scenario(trace: Path, folder: Path, call: str | None = None) -> tuple[
     )
     write_atomically(
         path := folder / "toolvet.yaml",
-        (_HEADER_COMMENT + dump_yaml(round_trip_yaml(""), masker.without_secrets(scenario))).encode(),
+        (_HEADER_COMMENT + to_yaml(masker.without_secrets(scenario))).encode(),
     )
     return path, len(kept), len(calls)
 
