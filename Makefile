@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS := 1
 # The tests start the command hundreds of times, and should not compile it each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint speed fuzz dojo lock peers system
+.PHONY: demo test coverage lint speed fuzz dojo lock peers system
 
 demo: .venv/.runtime system
 	.venv/bin/toolvet demo
@@ -13,6 +13,12 @@ demo: .venv/.runtime system
 test: .venv/.dev peers
 	@scripts/system-packages test
 	.venv/bin/pytest -n 3 --dist worksteal
+
+# `make coverage TESTS=tests/proxy` measures a part of the tests.
+TESTS ?= -n 3 --dist worksteal
+coverage: .venv/.dev peers
+	@scripts/system-packages test
+	scripts/coverage $(TESTS)
 
 lint: .venv/.dev
 	.venv/bin/ruff check .
