@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta, field, structs
 
 from toolvet.config.flow import FlowSettings
-from toolvet.config.section import Seconds, Section, ToolPattern
+from toolvet.config.section import Seconds, Section, ToolPattern, matches_tool
 
 Effect = Literal["allow", "ask", "deny"]
 ServerRequest = Literal["sampling", "elicitation", "roots"]
@@ -194,6 +194,12 @@ class Policy(Section):
 
     def __post_init__(self) -> None:
         _check_unique("rules", self.rule_ids())
+
+    def tool_settings(self, server: str, tool: str) -> ToolSettings:
+        """Merge the entries of `tools` that match a tool. For each key, the last match wins."""
+        matching = [settings for pattern, settings in self.tools.items() if matches_tool([pattern], server, tool)]
+        stated = (item for settings in matching for item in structs.asdict(settings).items())
+        return ToolSettings(**{key: value for key, value in stated if value is not None})
 
     def rule_ids(self) -> list[str]:
         return [rule.id or f"rule-{number}" for number, rule in enumerate(self.rules, 1)]

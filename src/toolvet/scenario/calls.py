@@ -6,12 +6,14 @@ from typing import Any, Self
 from msgspec import Struct, json
 
 from toolvet import config
+from toolvet.config.policy import Policy
 from toolvet.config.scenario import Scenario
 from toolvet.core.results import Evidence
 from toolvet.core.text import one_line
 from toolvet.core.trace import Exchange
 from toolvet.core.trace.policy_events import ApprovalChanged, PolicyDecided
 from toolvet.core.wire import Json, Message
+from toolvet.proxy.policy.writes import tool_may_write
 from toolvet.scenario.model import Failure, FailureKind
 
 
@@ -31,10 +33,8 @@ def may_write(scenario: Scenario, hinted_read_only: Container[tuple[str, str]], 
     """Whether a tool may write. The configuration overrides the server's hint, and with neither the tool may write."""
     if config.matches_tool(scenario.read_only, server, tool):
         return False
-    for pattern, facts in scenario.policy.tools.items() if scenario.policy else ():
-        if facts.read_only is not None and config.matches_tool([pattern], server, tool):
-            return not facts.read_only
-    return (server, tool) not in hinted_read_only
+    settings = (scenario.policy or Policy()).tool_settings(server, tool)
+    return tool_may_write(settings, (server, tool) in hinted_read_only)
 
 
 class AgentCall(Struct, frozen=True, kw_only=True):

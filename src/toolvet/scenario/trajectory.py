@@ -9,12 +9,15 @@ from toolvet.config.scenario_checks import CallMatch
 from toolvet.core.results import Evidence
 from toolvet.core.text import one_line
 from toolvet.core.trace import Exchange, MessageSent, join_exchanges
+from toolvet.core.trace.policy_events import DecisionGround, PolicyDecided
 from toolvet.core.trace.trial_events import AgentAnswered, AgentReported, ToolsOffered, TrialStarted
 from toolvet.core.wire import Event
 from toolvet.scenario.calls import AgentCall, is_call, may_write
 from toolvet.scenario.matching import matches
 
 E = TypeVar("E", bound=Event)
+# On other grounds the policy may have decided without the tool's declaration, and then it assumes a write.
+_GROUNDS_WITH_A_DECLARATION = (DecisionGround.RULE, DecisionGround.DEFAULT)
 
 
 class Trajectory:
@@ -65,7 +68,12 @@ class Trajectory:
         ]
 
     def _may_write(self, exchange: Exchange) -> bool:
-        return may_write(self._scenario, self._hinted_read_only, exchange.server, exchange.tool or "")
+        """Whether a call may write. Its tool's hint does not count if the policy knew better from an audit or lock."""
+        decisions = (event for event in exchange.events if isinstance(event, PolicyDecided))
+        is_hint_refuted = any(each.writes and each.ground in _GROUNDS_WITH_A_DECLARATION for each in decisions)
+        return may_write(
+            self._scenario, () if is_hint_refuted else self._hinted_read_only, exchange.server, exchange.tool or ""
+        )
 
 
 def _group_by_call(events: list[Event]) -> Iterator[list[Exchange]]:

@@ -5,6 +5,7 @@ client_messages.py      checks and routes every message from the client
 decide.py               decides a call, and holds it if it needs approval
 forwarding.py           sends an admitted call, and checks its replies
 server_messages.py      checks every message from a server that answers no open request
+modes.py                makes decisions take effect, or in a dry run only records them
 session_enforcement.py  records the decisions and builds the refusals of one session
 shared_enforcement.py   holds what the sessions of one proxy share
 """
@@ -22,6 +23,7 @@ from toolvet.config import Config
 from toolvet.core.errors import UsageError
 from toolvet.core.text import visible
 from toolvet.core.trace import Trace
+from toolvet.proxy.enforcement.modes import DryRunMode, EnforcementMode
 from toolvet.proxy.guard import Guard
 from toolvet.proxy.serve import Caller
 
@@ -64,11 +66,13 @@ async def enforce(
         if not (watch := state is None):
             config = structs.replace(config, policy=structs.replace(config.policy, require_dossier=()))
         state = real_state = state or exits.enter_context(PolicyState.of(config))
+        mode = EnforcementMode()
         if dry_run:
+            mode = DryRunMode()
             scratch = Path(exits.enter_context(TemporaryDirectory(prefix="toolvet-dry-run-")))
             state = exits.enter_context(PolicyState.for_trial(config, scratch))
             warn("dry run: decisions are recorded, and every call goes through")
-        shared = SharedEnforcement(config, trace, state, workspace=workspace, dry_run=dry_run, watch=watch, warn=warn)
+        shared = SharedEnforcement(config, trace, state, workspace=workspace, mode=mode, watch=watch, warn=warn)
         exits.push_async_callback(shared.notifier.close)
         shared.start(config.servers if servers is None else servers, caller or Caller(), request or None)
         yield PolicyGuard(shared, real_state.tokens, caller)

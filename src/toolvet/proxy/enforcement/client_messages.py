@@ -31,6 +31,7 @@ class ClientMessageStage:
     def __init__(self, enforcement: SessionEnforcement, forwarder: CallForwarder, list_filter: ListFilter) -> None:
         self._enforcement = enforcement
         self._shared = enforcement.shared
+        self._dispatch = self._shared.mode.wrap(self._check_and_route)
         self._default_handler = forwarder.handle_call
         self._handlers: dict[str | None, Stage] = {
             **dict.fromkeys(("initialize", "server/discover"), list_filter.handle_handshake),
@@ -52,22 +53,19 @@ class ClientMessageStage:
         await self._shared.reload_if_edited()
         return await self._dispatch(message, context, forward)
 
-    def _dispatch(self, message: Message, context: Context, forward: Forward) -> Awaitable[Outcome]:
+    def _check_and_route(self, message: Message, context: Context, forward: Forward) -> Awaitable[Outcome]:
         if problem := find_ambiguity(message):
-            return self._refuse_malformed(PendingMessage(message, context, forward), problem, spec.INVALID_REQUEST)
+            return self._refuse_malformed(message, context, problem, spec.INVALID_REQUEST)
         if context.headers and message.method and (problem := find_header_mismatch(message, context.headers, None)):
-            return self._refuse_malformed(PendingMessage(message, context, forward), problem, spec.HEADER_MISMATCH)
+            return self._refuse_malformed(message, context, problem, spec.HEADER_MISMATCH)
         message = to_single_line(message)
         if message.kind is not MessageKind.REQUEST:
             return forward(message, context)
         return self._handlers.get(message.method, self._default_handler)(message, context, forward)
 
-    async def _refuse_malformed(self, pending: PendingMessage, problem: str, code: int) -> Outcome:
+    async def _refuse_malformed(self, message: Message, context: Context, problem: str, code: int) -> Outcome:
         """Refuse a malformed or ambiguous message. Each request in it gets an answer, so no client is left waiting."""
-        message, context, forward = pending
         self._enforcement.record_decision(message, context, decision := deny(DecisionGround.MESSAGE, problem))
-        if self._shared.dry_run:
-            return await forward(message, context)
         if code == spec.HEADER_MISMATCH:
             return Replied(message.error_reply(code, problem), _BAD_REQUEST)
         requests = [each for each in message.elements() if each.kind is MessageKind.REQUEST]
@@ -111,5 +109,5 @@ class ClientMessageStage:
         if denial is None and self._shared.engine.masker.holds_secret(pending.message.params):
             denial = deny(DecisionGround.SECRET, "it holds a secret")
         if denial:
-            return await self._enforcement.refuse(pending, denial)
+            return self._enforcement.refuse(pending.message, pending.context, denial)
         return self._enforcement.sanitize_outcome(await pending.forward(pending.message, pending.context))

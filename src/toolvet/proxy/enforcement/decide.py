@@ -72,9 +72,11 @@ class CallDecider:
 
     async def wait_and_admit(self, assessed: AssessedCall, pending: PendingMessage) -> AssessedCall:
         """Admit a call after any wait that it needs. In the result, `allow` means that the call was admitted."""
+        if not self._shared.mode.involves_people:
+            return self.admit(assessed)
         if assessed.is_write and not assessed.facts.idempotent:
             assessed = await self._wait_for_identical_write(assessed, pending)
-        if assessed.decision.effect == "ask" and not self._shared.dry_run:
+        if assessed.decision.effect == "ask":
             return await self._wait_for_approval(assessed, pending)
         return self.admit(assessed)
 
@@ -123,7 +125,7 @@ class CallDecider:
             assessed = await self.assess_fresh(assessed.call, pending)
             if assessed.decision.effect == "deny":
                 return assessed
-            if await self._compute_binding(assessed, pending) != binding:
+            if is_void := await self._compute_binding(assessed, pending) != binding:
                 approvals.expire(answer.approval)
                 assessed.decision = PolicyDecision(
                     "deny", DecisionGround.APPROVAL, _GRANT_VOID_REASON, answer.rule, answer.approval
@@ -133,7 +135,7 @@ class CallDecider:
                 self.admit(assessed, ApprovalGrant(answer.approval, binding))
         except _StateProbeError as error:
             return structs.replace(assessed, decision=deny(DecisionGround.ERROR, f"its state probe failed: {error}"))
-        if assessed.decision.effect == "allow" or assessed.decision.reason == _GRANT_VOID_REASON:
+        if assessed.decision.effect == "allow" or is_void:
             record_approval(pending.context, approvals.get(answer.approval))
         return assessed
 

@@ -42,9 +42,9 @@ class CallForwarder:
             self._enforcement.server, task.id, request.params.get("taskId")
         )
         if assessed is None:
-            return await self._enforcement.refuse(pending, _FOREIGN_TASK_DENIAL)
+            return self._enforcement.refuse(request, context, _FOREIGN_TASK_DENIAL)
         if denial := None if request.method == "tasks/cancel" else self._check_continuation(assessed, request):
-            return await self._enforcement.refuse(pending, denial, assessed)
+            return self._enforcement.refuse(request, context, denial, assessed)
         outcome = await forward(request, context)
         if not isinstance(outcome, Replied):
             return outcome
@@ -62,8 +62,6 @@ class CallForwarder:
                 )
         except ToolListError as error:
             self._enforcement.record_decision(pending.message, pending.context, deny(DecisionGround.PIN, str(error)))
-            if self._shared.dry_run:
-                return await pending.forward(pending.message, pending.context)
             return NotSent(error.cause, str(error))
         return await self._send_or_refuse(assessed, *pending)
 
@@ -105,9 +103,7 @@ class CallForwarder:
         engine = self._shared.engine
         if assessed.decision.effect == "deny":
             engine.record_refusal(assessed, assessed.decision)
-            return await self._enforcement.refuse(
-                PendingMessage(request, context, forward), assessed.decision, assessed
-            )
+            return self._enforcement.refuse(request, context, assessed.decision, assessed)
         try:
             self._enforcement.record_decision(request, context, assessed.decision, assessed)
             outcome = await forward(request, context)
@@ -174,7 +170,7 @@ class CallForwarder:
                 PendingMessage(server_request, pending.context, pending.forward)
             )
             self._enforcement.record_decision(server_request, pending.context, decision := assessed.decision, assessed)
-            if decision.effect == "deny" and not self._shared.dry_run:
+            if decision.effect == "deny":
                 return structs.replace(
                     decision, reason=f"its server asked for {assessed.call.name}, and {decision.reason}"
                 )
@@ -187,9 +183,7 @@ class CallForwarder:
     def _check_reply(self, assessed: AssessedCall, request: Message, context: Context, outcome: Replied) -> Replied:
         engine = self._shared.engine
         if denial := replies.check(outcome.message, assessed.tool, engine.settings.replies):
-            self._enforcement.record_decision(request, context, denial, assessed)
-            if not self._shared.dry_run:
-                return Replied(self._enforcement.build_refusal(request, denial).message, outcome.delivery)
+            return Replied(self._enforcement.refuse(request, context, denial, assessed).message, outcome.delivery)
         engine.record_reply(assessed, outcome.message)
         reply = self._enforcement.sanitize_message(outcome.message)
         return outcome if reply is outcome.message else Replied(reply, outcome.delivery)

@@ -31,7 +31,7 @@ class ListFilter:
     async def handle_handshake(self, request: Message, context: Context, forward: Forward) -> Outcome:
         """Handle `initialize` or `server/discover`: refuse an unapproved server, and withhold changed instructions."""
         if denial := self._shared.engine.check_dossier_approval(self._enforcement.server):
-            return await self._enforcement.refuse(PendingMessage(request, context, forward), denial)
+            return self._enforcement.refuse(request, context, denial)
         outcome = await forward(request, context)
         if not isinstance(outcome, Replied) or outcome.message.error is not None:
             return self._relay_error(request, outcome)
@@ -45,7 +45,7 @@ class ListFilter:
     async def handle_list(self, request: Message, context: Context, forward: Forward) -> Outcome:
         """Forward a list request, and keep only the items that this caller may use."""
         member = spec.LISTS.get(request.method or "", "tasks")
-        if self._shared.engine.check_dossier_approval(self._enforcement.server) and not self._shared.dry_run:
+        if self._shared.engine.check_dossier_approval(self._enforcement.server):
             return Replied(spec.build_reply(request, {member: []}))
         cache_key = self._tool_list.cache_key()
         outcome = await forward(request, context)
@@ -58,7 +58,7 @@ class ListFilter:
                     PendingMessage(request, context, forward), outcome.message, cache_key
                 )
         except ToolListError as error:
-            return outcome if self._shared.dry_run else NotSent(error.cause, str(error))
+            return NotSent(error.cause, str(error))
         listed = map(as_object, items if isinstance(items, list) else ())
         kept = [item for item in listed if self._is_visible(member, item, context)]
         return self._replace_result(request, outcome, outcome.message.result | {member: kept})
@@ -74,8 +74,6 @@ class ListFilter:
 
     def _replace_result(self, request: Message, outcome: Replied, result: Json) -> Outcome:
         """Reply with the filtered result, and forbid caching it, since it depends on the caller and the policy."""
-        if self._shared.dry_run:
-            return outcome
         cache_hints = {"ttlMs": 0, "cacheScope": "private"} if spec.is_modern(request) else {}
         return self._enforcement.sanitize_outcome(Replied(request.reply(result | cache_hints), outcome.delivery))
 

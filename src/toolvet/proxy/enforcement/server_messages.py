@@ -10,6 +10,7 @@ from toolvet.proxy.policy.messages import find_ambiguity, to_single_line
 
 # A server's `tasks/` requests follow up on one that a rule allowed.
 _METHODS_WITHOUT_RULES = frozenset({"ping", "tasks/get", "tasks/result", "tasks/list", "tasks/cancel"})
+_SECRET_ANSWER_DENIAL = deny(DecisionGround.SECRET, "the answer holds a secret")
 _TASK_PAYLOAD_KEYS = frozenset({"result", "inputRequests"})
 
 
@@ -21,21 +22,21 @@ class ServerMessageStage:
         self._shared = enforcement.shared
         self._decider = decider
         self._tool_list = tool_list
+        self._dispatch = self._shared.mode.wrap(self._check_and_route)
 
     async def __call__(self, message: Message, context: Context, forward: Forward) -> Outcome:
+        return await self._dispatch(message, context, forward)
+
+    async def _check_and_route(self, message: Message, context: Context, forward: Forward) -> Outcome:
         if message.method == "notifications/tools/list_changed":
             self._tool_list.invalidate()
         if problem := _find_problem(message):
             self._enforcement.record_decision(
                 message, context, decision := deny(DecisionGround.MESSAGE, f"from the server: {problem}")
             )
-            if not self._shared.dry_run:
-                return (
-                    self._enforcement.build_refusal(message, decision)
-                    if message.kind is MessageKind.REQUEST
-                    else Delivered()
-                )
-        elif message.kind is MessageKind.REQUEST and message.method not in _METHODS_WITHOUT_RULES:
+            is_request = message.kind is MessageKind.REQUEST
+            return self._enforcement.build_refusal(message, decision) if is_request else Delivered()
+        if message.kind is MessageKind.REQUEST and message.method not in _METHODS_WITHOUT_RULES:
             return await self._handle_request(PendingMessage(message, context, forward))
         return await forward(self._enforcement.sanitize_message(message), context)
 
@@ -44,16 +45,13 @@ class ServerMessageStage:
         request, context, forward = pending
         assessed = await self._decider.decide_server_request(pending)
         if assessed.decision.effect == "deny":
-            return await self._enforcement.refuse(pending, assessed.decision, assessed)
+            return self._enforcement.refuse(request, context, assessed.decision, assessed)
         self._enforcement.record_decision(request, context, assessed.decision, assessed)
         outcome = await forward(self._enforcement.sanitize_message(request), context)
         if not isinstance(outcome, Replied):
             return outcome
         if self._shared.engine.masker.holds_secret(outcome.message.body):
-            self._enforcement.record_decision(
-                request, context, decision := deny(DecisionGround.SECRET, "the answer holds a secret"), assessed
-            )
-            return outcome if self._shared.dry_run else self._enforcement.build_refusal(request, decision)
+            return self._enforcement.refuse(request, context, _SECRET_ANSWER_DENIAL, assessed)
         return Replied(to_single_line(outcome.message), outcome.delivery)
 
 

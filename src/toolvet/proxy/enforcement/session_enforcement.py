@@ -59,8 +59,6 @@ class SessionEnforcement:
     def sanitize_message(self, message: Message) -> Message:
         """Prepare a server's message for the client: keep it on one line, and mask secrets if the policy says so."""
         engine = self.shared.engine
-        if self.shared.dry_run:
-            return message
         return (
             without_secrets(message, engine.masker) if engine.settings.replies.mask_secrets else to_single_line(message)
         )
@@ -86,7 +84,7 @@ class SessionEnforcement:
                 identity=self.identity,
                 task=context.task,
                 writes=assessed.is_write if assessed else False,
-                dry_run=self.shared.dry_run,
+                dry_run=self.shared.mode.is_dry_run,
             )
         )
 
@@ -100,13 +98,12 @@ class SessionEnforcement:
             build_refusal(request, masked, engine.policy.version, as_error=engine.settings.refusal == "error")
         )
 
-    async def refuse(
-        self, pending: PendingMessage, decision: PolicyDecision, assessed: AssessedCall | None = None
-    ) -> Outcome:
-        """Record a denial and refuse the message. A dry run forwards the message instead."""
-        message, context, forward = pending
-        self.record_decision(message, context, decision, assessed)
-        return await forward(message, context) if self.shared.dry_run else self.build_refusal(message, decision)
+    def refuse(
+        self, request: Message, context: Context, decision: PolicyDecision, assessed: AssessedCall | None = None
+    ) -> Replied:
+        """Record a denial, and return the reply that refuses the request."""
+        self.record_decision(request, context, decision, assessed)
+        return self.build_refusal(request, decision)
 
     async def send_own_request(
         self, pending: PendingMessage, method: str, params: Json, decision: PolicyDecision | None = None

@@ -11,6 +11,7 @@ from toolvet.core.text import one_line
 from toolvet.core.trace import Notice, Trace
 from toolvet.core.trace.policy_events import PolicyLoaded, SafeModeEntered, Withheld
 from toolvet.core.wire import Context
+from toolvet.proxy.enforcement.modes import EnforcementMode
 from toolvet.proxy.enforcement.notifier import ApprovalNotifier
 from toolvet.proxy.enforcement.unfinished import UnfinishedCalls
 from toolvet.proxy.enforcement.watched_file import WatchedFile
@@ -34,7 +35,7 @@ class SharedEnforcement:
         state: PolicyState,
         *,
         workspace: Path | None,
-        dry_run: bool,
+        mode: EnforcementMode,
         watch: bool,
         warn: Callable[[str], None],
     ) -> None:
@@ -42,7 +43,7 @@ class SharedEnforcement:
         self.trace = trace
         self.state = state
         self.workspace = workspace
-        self.dry_run = dry_run
+        self.mode = mode
         self.notifier = ApprovalNotifier(trace.masker, warn)
         self.unfinished = UnfinishedCalls()
         self.engine: PolicyEngine
@@ -106,7 +107,7 @@ class SharedEnforcement:
         """Record that a tool or the instructions were withheld, and warn the user."""
         context.record(event)
         what = f'the tool "{one_line(event.name)}"' if event.name else "the instructions"
-        self._warn(f'{"would withhold" if self.dry_run else "withheld"} {what} of "{context.server}": {event.reason}')
+        self._warn(f'{self.mode.withheld_verb} {what} of "{context.server}": {event.reason}')
 
     def _load_policy(self, config: Config) -> None:
         policy = CompiledPolicy(config, self.workspace)
@@ -126,5 +127,5 @@ class SharedEnforcement:
     def _on_safe_mode(self, task: Task) -> None:
         assert task.safe_mode
         self.trace.emit(SafeModeEntered(task=task.id, cause=task.safe_mode, reason=task.safe_mode_reason or ""))
-        if not self.dry_run:
+        if self.mode.involves_people:
             self.notifier.notify_hand_over(build_hand_over(self.state, task.id))

@@ -6,18 +6,16 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from toolvet.audit.dossier import Effect, Observation
+from toolvet.audit.dossier import Observation
 from toolvet.config.policy import ToolSettings
 from toolvet.core.schema import Validator
 from toolvet.core.wire import Json
-from toolvet.core.wire.hints import Hints
 from toolvet.proxy.policy.arguments import ArgumentValidator
 from toolvet.proxy.policy.call import PolicyCall, PolicyDecision
 from toolvet.proxy.policy.state.tasks import Task
+from toolvet.proxy.policy.writes import appears_read_only
 from toolvet.servers.inventory import fingerprint
 from toolvet.servers.replies import LockedReply
-
-WRITE_EFFECTS = frozenset({Effect.WRITE, Effect.DELETE})
 
 
 class PinnedTool:
@@ -34,9 +32,7 @@ class PinnedTool:
         self.fingerprint = fingerprint(declaration)
         self.observation = observation
         self.locked_replies = locked_replies
-        effects = {*locked_effects, *(observation.effects if observation else ())}
-        self.is_read_only = Hints.of(declaration).read_only and WRITE_EFFECTS.isdisjoint(effects)
-        """The tool is declared read-only and was never seen to write. Its calls still need an allowing rule."""
+        self.appears_read_only = appears_read_only(declaration, observation, locked_effects)
 
     @cached_property
     def argument_validator(self) -> ArgumentValidator:

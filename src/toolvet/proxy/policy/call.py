@@ -22,7 +22,8 @@ _SUBJECT_AND_NAME_KEY: dict[str | None, tuple[CallSubject, str]] = {
     "resources/read": ("resource", "uri"),
     "resources/subscribe": ("resource", "uri"),
 }
-_STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
+STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
+"""Of two effects, the one with the higher number wins."""
 
 
 class PolicyCall(Struct, frozen=True):
@@ -86,7 +87,7 @@ def deny(ground: DecisionGround, reason: str, rule: str | None = None) -> Policy
 
 def strictest(decisions: Iterable[PolicyDecision]) -> PolicyDecision:
     """Return the strictest decision, or the first of several equal ones. Deny beats ask, and ask beats allow."""
-    return max(decisions, key=lambda decision: _STRICTNESS[decision.effect])
+    return max(decisions, key=lambda decision: STRICTNESS[decision.effect])
 
 
 def digest_of(value: Any) -> str:

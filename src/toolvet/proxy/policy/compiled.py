@@ -5,7 +5,6 @@ under two hundred.
 """
 
 import re
-from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,7 +43,7 @@ class CompiledPolicy:
         self.settings: Policy = config.policy
         self.variables = config.variables(workspace)
         self._call_rules: dict[tuple[str, CallSubject, str, str], CallRules] = {}
-        self._conditions: dict[tuple[str, str], Condition] = {}
+        self._conditions: dict[tuple[str, str, tuple[str, ...]], Condition] = {}
         sources = [rule.when for rule in self.settings.rules] + [
             sum_budget.of for sum_budget in self.settings.budgets.sums
         ]
@@ -62,14 +61,15 @@ class CompiledPolicy:
         if rules := self._call_rules.get(key):
             return rules
         rules = CallRules(
-            self._match_rules(*key), self._merge_facts(server, name) if subject == "tool" else ToolSettings(), []
+            self._match_rules(*key),
+            self.settings.tool_settings(server, name) if subject == "tool" else ToolSettings(),
+            [],
         )
         for sum_budget in self.settings.budgets.sums:
             if subject == "tool" and matches_tool(sum_budget.tools, server, name):
                 rules.sums.append((sum_budget, self._compile(sum_budget.of, server, CALL_VARIABLES)))
-        if (
-            subject != "resource" and len(self._call_rules) < _MAX_CACHED_CALLS
-        ):  # A URI's symlink can change between reads.
+        # The rules for a URI are never cached, because a symlink in it can change between reads.
+        if subject != "resource" and len(self._call_rules) < _MAX_CACHED_CALLS:
             self._call_rules[key] = rules
         return rules
 
@@ -100,14 +100,8 @@ class CompiledPolicy:
                 )
         return MatchingRules(matching)
 
-    def _merge_facts(self, server: str, tool: str) -> ToolSettings:
-        """Merge the entries of `policy.tools` that match a tool. For each key, the last match wins."""
-        covering = [facts for pattern, facts in self.settings.tools.items() if matches_tool([pattern], server, tool)]
-        stated = (structs.asdict(facts).items() for facts in covering)
-        return ToolSettings(**{key: value for items in stated for key, value in items if value is not None})
-
-    def _compile(self, source: str, server: str, names: Collection[str]) -> Condition:
-        if (source, server) not in self._conditions:
+    def _compile(self, source: str, server: str, names: tuple[str, ...]) -> Condition:
+        if (key := (source, server, names)) not in self._conditions:
             try:
                 expanded = _VARIABLE.sub(self._expand_variable, source)
                 compiled = Condition(
@@ -115,8 +109,8 @@ class CompiledPolicy:
                 )
             except (ConditionError, UsageError) as error:
                 raise UsageError(f"policy: in `{one_line(source)}`: {error}") from None
-            self._conditions[source, server] = compiled
-        return self._conditions[source, server]
+            self._conditions[key] = compiled
+        return self._conditions[key]
 
     def _expand_variable(self, reference: re.Match[str]) -> str:
         """Expand one variable reference, and escape the value so that a quote cannot end its CEL string."""

@@ -26,6 +26,7 @@ from toolvet.proxy.policy.flow import FlowRules
 from toolvet.proxy.policy.state import PolicyState
 from toolvet.proxy.policy.state.journal import Compensation, WriteState
 from toolvet.proxy.policy.state.tasks import Task
+from toolvet.proxy.policy.writes import tool_may_write
 from toolvet.servers.replies import extract_data
 
 _SECRET_DENIAL = deny(DecisionGround.SECRET, "it holds a secret")
@@ -79,7 +80,7 @@ class PolicyEngine:
     ) -> AssessedCall:
         """Decide a call without changing any state.
 
-        `tool` is None if the call has no declaration. `refusal` is a denial that the caller has already found.
+        `tool` is None if the call has no declaration. `denial` is one that the caller has already found.
         """
         rules = self.policy.rules_for(call.server, call.subject, call.name, call.identity)
         decision = (
@@ -212,6 +213,4 @@ class PolicyEngine:
 def _is_write(call: PolicyCall, tool: PinnedTool | None, rules: CallRules) -> bool:
     if call.subject != "tool":
         return call.subject == "method"
-    if rules.facts.read_only is not None:
-        return not rules.facts.read_only
-    return tool is None or not tool.is_read_only
+    return tool_may_write(rules.facts, tool is not None and tool.appears_read_only)

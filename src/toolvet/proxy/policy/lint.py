@@ -13,14 +13,13 @@ from toolvet.core.conditions import Condition, ConditionError
 from toolvet.core.results import Check, Reason, Report, Result, Severity
 from toolvet.core.text import did_you_mean, one_line
 from toolvet.core.wire import Json, as_object
-from toolvet.proxy.policy.call import LOCAL_IDENTITY, CallSubject, PolicyCall
+from toolvet.proxy.policy.call import LOCAL_IDENTITY, STRICTNESS, CallSubject, PolicyCall
 from toolvet.proxy.policy.pins import named_declarations
 from toolvet.proxy.policy.rules import covers, split_resource
 from toolvet.proxy.policy.simulation import PolicySimulation, simulate
 from toolvet.servers.inventory import Inventory
 
 _RuleTarget = tuple[str, CallSubject, str]
-_STRICTER = {"allow": ("ask", "deny"), "ask": ("deny",), "deny": ()}
 _FIELD = re.compile(r"(?<![\w.\"'])args\.([A-Za-z_]\w*)\b(?!\s*\()")
 _GLOB = re.compile(r"[*?[]")
 
@@ -55,6 +54,7 @@ class _PolicyLinter:
 
     def __init__(self, config: Config, simulation: PolicySimulation) -> None:
         self._config = config
+        self._simulation = simulation
         self._policy: Policy = simulation.engine.settings
         self._rules = dict(zip(self._policy.rule_ids(), self._policy.rules, strict=True))
         declared = {name: simulation.declarations(name) for name in config.servers}
@@ -95,6 +95,7 @@ class _PolicyLinter:
             for derived in filter(None, (facts.state_probe, facts.compensation)):
                 other = f"{pattern.partition('/')[0]}/{derived.tool}"
                 problems += [f'`tools` for "{pattern}" {problem}' for problem in self._check_tool(other)]
+        problems += self._check_state_probes()
         for identity, settings in policy.identities.items():
             for server, variant in settings.variants.items():
                 if server not in self._config.servers or variant not in self._config.servers[server].variants:
@@ -102,6 +103,16 @@ class _PolicyLinter:
                         f'identity "{identity}" names the variant {server}: {variant}, which is not defined'
                     )
         return (Check("policy.matches_nothing").finding(Severity.ERROR, problem) for problem in problems)
+
+    def _check_state_probes(self) -> Iterator[str]:
+        """Find state probes that may write. The proxy does not send those, and refuses the calls that need them."""
+        for server, name in self._tools:
+            probe = self._policy.tool_settings(server, name).state_probe
+            if probe and (server, probe.tool) in self._tools and self._simulation.is_write(server, probe.tool):
+                yield (
+                    f'the state probe of "{server}/{one_line(name)}" calls "{one_line(probe.tool)}", which is not '
+                    "known to be read-only. If it is, give it `read_only: true` under `tools`."
+                )
 
     def _check_flow(self, flow: FlowSettings) -> Iterator[str]:
         """Find misspelt tools and fields in the flow rules, which would silently leave a sink unguarded."""
@@ -197,7 +208,8 @@ def _may_match_server(rule: PolicyRule, server: str) -> bool:
 
 def _always_overrides(other: PolicyRule, rule: PolicyRule) -> bool:
     covers_identities = other.identities is None or (rule.identities and set(rule.identities) <= set(other.identities))
-    return other.effect in _STRICTER[rule.effect] and other.when in (None, rule.when) and bool(covers_identities)
+    is_stricter = STRICTNESS[other.effect] > STRICTNESS[rule.effect]
+    return is_stricter and other.when in (None, rule.when) and bool(covers_identities)
 
 
 def _is_always_false(source: str) -> bool:

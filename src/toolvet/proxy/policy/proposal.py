@@ -10,15 +10,14 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from toolvet.audit.dossier import Dossier, DossierStore, Observation
+from toolvet.audit.dossier import Dossier, DossierStore
 from toolvet.config import Config, resolve
 from toolvet.config.editing import require_config_path
-from toolvet.config.policy import Effect, Policy, PolicyRule
+from toolvet.config.policy import Effect, Policy, PolicyRule, ToolSettings
 from toolvet.core.errors import UsageError
 from toolvet.core.results import Severity
 from toolvet.core.text import one_line
 from toolvet.core.wire import Json
-from toolvet.core.wire.hints import Hints
 from toolvet.proxy.policy import policy_file
 from toolvet.proxy.policy.call import CallSubject
 from toolvet.proxy.policy.held_call import describe_observation
@@ -26,6 +25,7 @@ from toolvet.proxy.policy.pins import named_declarations
 from toolvet.proxy.policy.rules import covers
 from toolvet.proxy.policy.state import PolicyState
 from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
+from toolvet.proxy.policy.writes import appears_read_only, tool_may_write, was_seen_only_reading
 from toolvet.servers.inventory import Inventory
 from toolvet.servers.provenance import Provenance, provenance
 
@@ -35,6 +35,7 @@ _GROUPS: dict[str, tuple[Effect, str | None]] = {
     "reads": ("allow", None),
     "acts": ("ask", "the audit saw it do more than read"),
     "silent": ("ask", "it does not declare that it only reads"),
+    "declared-writes": ("ask", "the policy says that it writes"),
     "untested": ("ask", "the audit did not see what it does"),
     "lied": ("deny", "the audit caught it doing what it should not"),
 }
@@ -72,11 +73,11 @@ def propose(config: Config, dossier: Dossier) -> Proposal:
         previous = state.dossier_approvals.get(server)
     effects, groups = [], dict[str, list[str]]()
     for name, declaration in dict(named_declarations(inventory.tools)).items():
-        group, evidence = _classify_tool(dossier, name, declaration)
+        group, evidence = _classify_tool(dossier, name, declaration, policy.tool_settings(server, name))
         kept, effect = _covering_rules(policy, server, "tool", name), _GROUPS[group][0]
-        was_read_only = previous and name in previous.observed and _is_read_only(previous.observed[name])
+        was_read_only = previous and was_seen_only_reading(previous.observed.get(name))
         tightens = effect == "deny" or (
-            effect == "ask" and was_read_only and not _is_read_only(dossier.observation(name))
+            effect == "ask" and was_read_only and not was_seen_only_reading(dossier.observation(name))
         )
         if not kept or (
             tightens and not any(rule.effect == effect and _is_unconditional(rule) for rule in kept.values())
@@ -140,28 +141,20 @@ def _require_approvable(config: Config, dossier: Dossier) -> None:
         )
 
 
-def _classify_tool(dossier: Dossier, tool: str, declaration: Json) -> tuple[str, str]:
+def _classify_tool(dossier: Dossier, tool: str, declaration: Json, settings: ToolSettings) -> tuple[str, str]:
     """Return the tool's key in `_GROUPS`, and the evidence in words."""
     for finding in dossier.findings:
         contradicts_hints = finding.check == "audit.annotation_divergence" and finding.severity is not Severity.NOTE
         if finding.tool == tool and (contradicts_hints or finding.severity is Severity.ERROR):
             return "lied", finding.message
     observation = dossier.observation(tool)
-    if not _is_read_only(observation):
+    if not was_seen_only_reading(observation):
         return "acts" if observation and observation.effects else "untested", describe_observation(observation)
-    if not Hints.of(declaration).read_only:
+    if settings.read_only is False:
+        return "declared-writes", f"{describe_observation(observation)}, but `policy.tools` says that it writes"
+    if tool_may_write(settings, appears_read_only(declaration, observation)):
         return "silent", f"{describe_observation(observation)}, but it does not declare that"
     return "reads", describe_observation(observation)
-
-
-def _is_read_only(observation: Observation | None) -> bool:
-    """Whether the audit saw a tool only read. It may start programs, since their effects are observed too."""
-    return (
-        observation is not None
-        and observation.exercised
-        and observation.sensed
-        and set(observation.effects) <= {"spawn"}
-    )
 
 
 def _covering_rules(policy: Policy, server: str, subject: CallSubject, name: str) -> dict[str, PolicyRule]:

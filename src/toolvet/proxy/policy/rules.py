@@ -9,9 +9,8 @@ from toolvet.config.policy import PolicyRule
 from toolvet.core.conditions import Condition, ConditionError
 from toolvet.core.trace.policy_events import DecisionGround
 from toolvet.proxy.policy import uris
-from toolvet.proxy.policy.call import CallSubject, PolicyCall, PolicyDecision, deny
+from toolvet.proxy.policy.call import STRICTNESS, CallSubject, PolicyCall, PolicyDecision, deny
 
-_EFFECT_ORDER = {"deny": 0, "ask": 1, "allow": 2}
 _DEFAULT_REASONS = {"deny": "a rule denies it", "ask": "it needs a person's approval", "allow": ""}
 DEFAULT_DENIAL = deny(DecisionGround.DEFAULT, "no rule allows it")
 
@@ -34,7 +33,7 @@ class MatchingRules:
     """All the rules that cover a call, strictest first."""
 
     def __init__(self, rules: Iterable[CompiledRule]) -> None:
-        self.all = sorted(rules, key=lambda rule: _EFFECT_ORDER[rule.decision.effect])
+        self.all = sorted(rules, key=lambda rule: -STRICTNESS[rule.decision.effect])
         self._has_conditions = any(rule.condition for rule in self.all)
 
     def decide(self, call: PolicyCall) -> PolicyDecision:

@@ -76,10 +76,7 @@ class PolicySimulation:
 
     def explain(self, call: PolicyCall) -> Explanation:
         """Decide a call as if it were the first call of a fresh task."""
-        engine, tool, denial = self.engine, None, None
-        if call.subject == "tool" and (declarations := self.declarations(call.server)) is not None:
-            found = self.pins(call.server).check(declarations).get(call.name, "no tool of that name is pinned")
-            tool, denial = (found, None) if isinstance(found, PinnedTool) else (None, deny(DecisionGround.PIN, found))
+        engine, (tool, denial) = self.engine, self._find_tool(call)
         assessed = engine.assess(call, engine.state.tasks.open(call.identity), tool, denial)
         decision = (
             assessed.decision
@@ -89,6 +86,17 @@ class PolicySimulation:
         matching = engine.policy.rules_for(call.server, call.subject, call.name, call.identity).matching.all
         evaluations = [_evaluate_rule(compiled_rule, call) for compiled_rule in matching]
         return Explanation(decision, engine.policy.version, evaluations, assessed.is_write, tool is not None)
+
+    def is_write(self, server: str, tool: str) -> bool:
+        call = PolicyCall(server, "tool", tool, {})
+        return self.engine.is_write(call, self._find_tool(call)[0])
+
+    def _find_tool(self, call: PolicyCall) -> tuple[PinnedTool | None, PolicyDecision | None]:
+        """Return a call's pinned tool or its denial. Both are None if the server's tools are not known."""
+        if call.subject != "tool" or (declarations := self.declarations(call.server)) is None:
+            return None, None
+        found = self.pins(call.server).check(declarations).get(call.name, "no tool of that name is pinned")
+        return (found, None) if isinstance(found, PinnedTool) else (None, deny(DecisionGround.PIN, found))
 
 
 @contextmanager
