@@ -11,6 +11,8 @@ from functools import lru_cache
 from itertools import pairwise
 from urllib.parse import unquote
 
+from toolvet.core.secrets.token_forms import find_issued_tokens
+
 MIN_LENGTH = 4
 
 _SECRET_WORDS = frozenset(
@@ -28,8 +30,6 @@ _KEYWORD_VALUES = frozenset(
 )
 
 # These patterns are not compiled here: most runs need few of them, and every command imports this module.
-_TOKEN_PREFIXES = "gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k[-_]|ntn_|hf_|AIza"
-_KNOWN_TOKEN = rf"\b(?:{_TOKEN_PREFIXES})[\w-]{{16,}}|\bAKIA\w{{16}}|\beyJ[\w-]+\.[\w-]+\.[\w-]+"
 _RANDOM = r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16}|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _PATH = r"(?:~|\.\.?)?/[^+=]*|[\w./-]+\.[a-z]{2,6}"
 _HARMLESS_VALUE = r"[A-Za-z ,._-]{0,24}|[\d.,:TZ+-]+[a-z]{0,3}|[a-z]+(?:-[a-z]+)*-?v?[\d.]{1,8}|[\w.-]+:\d+"
@@ -77,7 +77,7 @@ def _scan_arguments(words: Sequence[str]) -> Iterator[str]:
 
 def find_in_text(text: str) -> Iterator[str]:
     """Yield the secrets inside longer text: tokens of well-known issuers, `password=...`, and parts of URLs."""
-    yield from re.findall(_KNOWN_TOKEN, text)
+    yield from find_issued_tokens(text)
     for name, value in re.findall(_NAME_VALUE_PAIR, text):
         if is_secret_name(name):
             yield from _as_secret(value)

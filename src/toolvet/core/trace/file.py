@@ -2,15 +2,17 @@
 
 import fcntl
 import os
+import re
 import time
+from collections.abc import Iterator
 from contextlib import suppress
-from glob import escape
 from pathlib import Path
 
 from toolvet.core.errors import IncompleteError, UsageError
 
 _HEADER_PREFIX = b'{"type":"header"'
 _DAY_S = 86_400
+_DATE_SUFFIXES = re.compile(r"(?:\.\d{8}T\d{6}Z-[0-9a-f]{4})+$")
 
 
 class TraceError(IncompleteError):
@@ -25,7 +27,7 @@ class TraceFile:
 
         If that is still being written, use a dated name.
         """
-        self.path = path
+        self.path = self._named_path = path
         self.size = 0
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -66,23 +68,44 @@ class TraceFile:
 
     def archive(self) -> Path:
         """Rename the file to a dated name, which is returned, and begin an empty one under the old name."""
-        archived, descriptor = self.path.rename(_dated_path(self.path)), self._descriptor
+        archived, descriptor = _dated_path(self._named_path), self._descriptor
+        with suppress(FileNotFoundError):  # Someone deleted the file, which must not stop the recording for good.
+            self.path.rename(archived)
         while not self._open_and_lock():
-            self.path = _dated_path(self.path)
+            self.path = _dated_path(self._named_path)
         os.close(descriptor)
         self.size = 0
         return archived
 
     def delete_older_than(self, days: float) -> None:
         """Delete this trace's archived files that are older than `days`. Other files are left alone."""
-        pattern = f"{escape(self.path.stem)}.{'[0-9]' * 8}T{'[0-9]' * 6}Z-????{escape(self.path.suffix)}"
-        for archived in self.path.parent.glob(pattern):
-            with suppress(OSError):
-                if archived.stat().st_mtime < time.time() - days * _DAY_S:
+        for archived in find_old_archives(self.path.parent, time.time() - days * _DAY_S):
+            if archived.with_stem(_DATE_SUFFIXES.sub("", archived.stem)).name == self._named_path.name:
+                with suppress(OSError):
                     archived.unlink()
 
     def close(self) -> None:
         os.close(self._descriptor)
+
+
+def find_old_archives(folder: Path, before: float) -> Iterator[Path]:
+    """Yield the traces in a folder that have a dated name, were last written before that time, and are not in use."""
+    for path in sorted(folder.glob("*Z-????*")):
+        with suppress(OSError):
+            if _DATE_SUFFIXES.search(path.stem) and path.stat().st_mtime < before and not is_being_written(path):
+                yield path
+
+
+def is_being_written(path: Path) -> bool:
+    """Whether a process has this trace open. An idle proxy's trace can be older than any limit."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
 
 
 def _dated_path(path: Path) -> Path:

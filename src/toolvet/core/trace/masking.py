@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import json
 
 from toolvet.core.files import private_key
-from toolvet.core.trace.secrets import SecretFinder
+from toolvet.core.secrets.finder import SecretFinder
 
 PLACEHOLDER = re.compile(r"\[(?:secret|masked):[0-9a-f]{12}\]")
 
@@ -76,6 +76,12 @@ class Masker:
     def holds_secret(self, value: Any) -> bool:
         finder, data = self._finder, json.encode(value)
         return finder.may_contain(data) and any(not self._is_decoy(secret) for *_, secret in finder.find(data))
+
+    def hides_part_of(self, arguments: Any) -> bool:
+        """Whether a trace hashes any of these arguments. If so, text that quotes them must not reach the trace."""
+        if not (self._hash_content or self._fields):
+            return False
+        return bool(self._mask(arguments, in_content=True) != self.without_secrets(arguments))
 
     def may_need_masking(self, document: bytes) -> bool:
         """Check quickly whether masking could change encoded JSON. Escapes count, since they can hide a secret."""

@@ -1,5 +1,7 @@
 """Write events as masked lines that are linked by the hash chain."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from time import time
 
 from msgspec import Raw, json, structs
@@ -32,6 +34,7 @@ class TraceWriter:
         self._hash = b""
         self._last_message: Message | None = None
         self._lost_events = 0
+        self._rotation_steps: list[Callable[[], None]] = []
         self._begin_file()
 
     def add(self, event: Event) -> None:
@@ -44,6 +47,8 @@ class TraceWriter:
         if self._masker.may_need_masking(b"".join(documents)):
             documents = [self._masker.document(document) for document in documents]
         try:
+            if self._rotation_steps:
+                self._finish_rotation()
             self._append([self._loss_notice(), *documents] if self._lost_events else documents)
         except TraceError:
             self._lost_events += len(documents)
@@ -51,11 +56,15 @@ class TraceWriter:
             raise
         self._lost_events = 0
         if self._rotate_bytes and self.file.size >= self._rotate_bytes:
-            self._rotate()
+            self._last_message = None
+            self._rotation_steps = [lambda: self._seal(continued=True), self._archive, self._begin_file]
+            with suppress(TraceError):  # These events are written. The next flush tries again, and raises.
+                self._finish_rotation()
 
     def close(self) -> None:
         try:
             self.flush()
+            self._finish_rotation()
             if self._lost_events:
                 self._append([self._loss_notice()])
             self._seal(continued=False)
@@ -87,15 +96,18 @@ class TraceWriter:
         key, signature = hash_chain.sign(self._hash, continued)
         self._append([self._encode(Seal(time=time(), key=key, signature=signature, continued=continued))])
 
-    def _rotate(self) -> None:
-        self._seal(continued=True)
+    def _finish_rotation(self) -> None:
+        """Do the steps that remain, so that no event follows a seal or precedes a header after a failed write."""
+        while self._rotation_steps:
+            self._rotation_steps[0]()
+            del self._rotation_steps[0]
+
+    def _archive(self) -> None:
         try:
             archived = self.file.archive()
         except OSError as error:
             raise TraceError(f"cannot rotate the trace {self.file.path}: {error.strerror}") from None
         self._header = structs.replace(self._header, previous=self._hash.decode(), previous_file=archived.name)
-        self._last_message = None
-        self._begin_file()
 
     def _begin_file(self) -> None:
         self._append([self._masker.document(self._encode(structs.replace(self._header, time=time())))])

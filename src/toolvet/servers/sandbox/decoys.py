@@ -1,16 +1,13 @@
 """Decoys are fake secrets that a sandboxed server can find. This module makes them, and recognises them in data."""
 
-import base64
 import string
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from random import Random
-from urllib.parse import unquote_to_bytes
-
-from ahocorasick_rs import BytesAhoCorasick
 
 from toolvet.core.places import HOME
+from toolvet.core.secrets.encodings import ValueFinder
 
 _FILE_TEMPLATES = {
     ".aws/credentials": "[default]\naws_access_key_id = AKIAEXAMPLE\naws_secret_access_key = {}\n",
@@ -70,24 +67,17 @@ class Decoys:
             file.chmod(0o600)
 
     def find(self, data: bytes | str) -> tuple[str, ...]:
-        """Return the names of the decoys that occur in `data`.
-
-        A decoy is also found in base64, base32, hex or percent-encoding, reversed, and split across lines or across the
-        labels of a host name.
-        """
+        """Return the names of the decoys that occur in `data`, in any encoding that `ValueFinder` knows."""
         if len(data) < _DECOY_LENGTH:
             return ()
-        raw = data.encode(errors="replace") if isinstance(data, str) else data
-        joined = (unquote_to_bytes(raw) if b"%" in raw else raw).replace(b"\\n", b"").translate(None, b"\r\n. ")
-        names, matcher = self._matcher
-        return tuple(dict.fromkeys(names[index] for index, _, _ in matcher.find_matches_as_indexes(joined.lower())))
+        names, finder = self._finder
+        found = finder.find(data.encode(errors="replace") if isinstance(data, str) else data)
+        return tuple(dict.fromkeys(names[each.value] for each in found))
 
     @cached_property
-    def _matcher(self) -> tuple[list[str], BytesAhoCorasick]:
-        encodings = {
-            encoded.lower(): name for name, value in self._values.items() for encoded in _encodings(value.encode())
-        }
-        return list(encodings.values()), BytesAhoCorasick(list(encodings))
+    def _finder(self) -> tuple[dict[bytes, str], ValueFinder]:
+        names = {value.encode(): name for name, value in self._values.items()}
+        return names, ValueFinder(names, loose=True)
 
     def _make_value(self, name: str) -> str:
         letters = Random(f"{self._seed} {name}").choices(string.ascii_letters + string.digits, k=_DECOY_LENGTH)
@@ -100,11 +90,3 @@ def _issuer_prefix(secret: str) -> str:
     Its decoy keeps the prefix, because some servers do not start without it.
     """
     return next((secret[: index + 1] for index in range(2, 5) if len(secret) > 19 and secret[index] in "-_"), "")
-
-
-def _encodings(value: bytes) -> Iterator[bytes]:
-    yield from (value, value[::-1], value.hex().encode())
-    # A value's encoding depends on its offset within a group of bytes, so yield its whole groups for each offset.
-    for encode, group in ((base64.b64encode, 3), (base64.urlsafe_b64encode, 3), (base64.b32encode, 5)):
-        for skipped in range(group):
-            yield encode(value[skipped:][: (len(value) - skipped) // group * group])
