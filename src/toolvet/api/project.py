@@ -44,7 +44,7 @@ class AsyncProject:
         self, name: str | None = None, **how: Unpack[ConnectOptions]
     ) -> AbstractAsyncContextManager[AsyncServer]:
         """Open a session with a server. The name may be left out if the project has only one server."""
-        return server.open_server(self._config, self._server_name(name), how)
+        return server.connect_server(self._config, self._server_name(name), how)
 
     def serve(self, name: str | None = None, **how: Unpack[ConnectOptions]) -> AbstractAsyncContextManager[str]:
         """Serve a server through the proxy, and yield the loopback URL at which any client can reach it."""

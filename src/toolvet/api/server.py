@@ -1,30 +1,35 @@
 """The Python API's session with one server: live, sandboxed or replayed, and optionally behind faults or the policy."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, TypedDict, get_args
 
 import msgspec
 from msgspec import structs
 
 from toolvet.api.reply import Reply
-from toolvet.config import Config, Target, require_consent
+from toolvet.config import Config, Target
 from toolvet.config.faults import Fault
 from toolvet.config.server import Transport
 from toolvet.config.tracing import open_trace
-from toolvet.contract.check.environment import ServerEnvironment
+from toolvet.contract.check.probing import EffectLabels, label_effects
 from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.trace import Trace
 from toolvet.core.wire import Json, NotSent, Outcome, Replied
 from toolvet.proxy.enforcement import enforce
+from toolvet.proxy.policy.call import LOCAL_IDENTITY
 from toolvet.proxy.policy.pins import build_pinned_tool, locked_servers, named_declarations
 from toolvet.proxy.proxy import Proxy
+from toolvet.servers.calls import make_call
 from toolvet.servers.client import ClientSession, connect
+from toolvet.servers.opening import OpenOptions, Purpose, RunMode, RunningServer, open_server
 from toolvet.servers.replay import Recording
-from toolvet.servers.sessions import prepare_server
-from toolvet.servers.transport import make_endpoint
+
+if TYPE_CHECKING:
+    from toolvet.contract.check.sandboxed_probes import EffectLabeller
 
 
 class NoReplyError(ToolvetError):
@@ -52,8 +57,8 @@ class ConnectOptions(TypedDict, total=False):
 class AsyncServer:
     """A session with one server, as `AsyncProject.connect` opens it."""
 
-    def __init__(self, config: Config, session: ClientSession, environment: ServerEnvironment) -> None:
-        self._config, self._session, self._environment = config, session, environment
+    def __init__(self, config: Config, session: ClientSession, labeller: "EffectLabeller | None") -> None:
+        self._config, self._session, self._labeller = config, session, labeller
         self._declarations: dict[str, Json] | None = None
 
     @property
@@ -74,12 +79,13 @@ class AsyncServer:
         if self._declarations is None:
             await self.tools()
         merged, declaration = {**(arguments or {}), **more}, (self._declarations or {}).get(tool, {})
-        observed = await self._environment.observe_call(tool, merged, partial(self._session.call_tool, tool, merged))
+        record = await (self._labeller.call if self._labeller else make_call)(self._session, tool, merged)
+        effects = self._labeller.label(record) if self._labeller else EffectLabels()
         locked = locked_servers(self._config).get(self._session.target.name)
-        no_effects_reason = observed.sensor_failure or "only the sandbox has sensors"
+        no_effects_reason = effects.sensor_failure or "only the sandbox has sensors"
         shapes = build_pinned_tool(tool, declaration, locked, None).locked_replies
-        message = self._require_reply(observed.outcome).message
-        return Reply(tool, message, observed.effects, no_effects_reason, declaration.get("outputSchema"), shapes)
+        message = self._require_reply(record.outcome).message
+        return Reply(tool, message, effects.labels, no_effects_reason, declaration.get("outputSchema"), shapes)
 
     async def request(self, method: str, params: Mapping[str, Any] | None = None) -> Json:
         """Send a request with any method, such as `resources/read`, and return the whole JSON-RPC response."""
@@ -93,10 +99,13 @@ class AsyncServer:
 
 
 @asynccontextmanager
-async def open_server(config: Config, name: str, options: ConnectOptions) -> AsyncIterator[AsyncServer]:
+async def connect_server(config: Config, name: str, options: ConnectOptions) -> AsyncIterator[AsyncServer]:
     async with AsyncExitStack() as stack:
-        proxy, environment, trace = await _start_proxy(config, name, options, stack)
-        target = structs.replace(environment.target, timeout_s=options.get("timeout_s") or environment.target.timeout_s)
+        proxy, running, trace = await _start_proxy(config, name, options, stack)
+        labeller = label_effects(running, trace)
+        target = running.server.target
+        target = structs.replace(target, timeout_s=options.get("timeout_s") or target.timeout_s)
+        connecting: AbstractAsyncContextManager[ClientSession]
         # The proxy records both of its sides, so a session that goes through it is not recorded a second time.
         if (transport := options.get("transport")) in ("http", "sse"):
             url = await _listen(proxy, name, transport)
@@ -104,8 +113,8 @@ async def open_server(config: Config, name: str, options: ConnectOptions) -> Asy
         elif options.get("faults") or options.get("policy") or options.get("replay"):
             connecting = connect(target, endpoint=proxy.endpoint(name))
         else:
-            connecting = connect(target, trace=trace, launcher=environment.launcher)
-        yield AsyncServer(config, await stack.enter_async_context(connecting), environment)
+            connecting = replace(running, server=replace(running.server, target=target)).connect(trace)
+        yield AsyncServer(config, await stack.enter_async_context(connecting), labeller)
 
 
 @asynccontextmanager
@@ -123,7 +132,7 @@ async def _listen(proxy: Proxy, name: str, transport: str | None) -> str:
 
 async def _start_proxy(
     config: Config, name: str, options: ConnectOptions, stack: AsyncExitStack
-) -> tuple[Proxy, ServerEnvironment, Trace]:
+) -> tuple[Proxy, RunningServer, Trace]:
     if unknown := options.keys() - ConnectOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     if options.get("transport") not in (None, *get_args(Transport)):
@@ -135,27 +144,28 @@ async def _start_proxy(
         config, policy=config.policy if options.get("policy") else None, faults=_parse_faults(options)
     )
     trace = stack.enter_context(open_trace(config, "api", Path(record) if record else None, seed=seed))
-    endpoints: dict[str, Any] = {}
+    server = await stack.enter_async_context(
+        open_server(config, name, Purpose.INSPECT, _open_options(config, name, options))
+    )
+    running = await stack.enter_async_context(server.start())
+    # Outside the sandbox, a policy starts the server as the proxy would: confined, if it was approved.
+    policy_starts_it = config.policy is not None and server.mode is RunMode.BARE
+    endpoints = {} if policy_starts_it else {name: partial(running.endpoint, trace.masker)}
+    workspace = server.workspace if server.mode is RunMode.OBSERVED else None
+    guard = await stack.enter_async_context(enforce(config, trace, servers=[name], workspace=workspace))
+    proxy = Proxy(config, trace, servers=[name], seed=seed, endpoints=endpoints, guard=guard)
+    return await stack.enter_async_context(proxy), running, trace
+
+
+def _open_options(config: Config, name: str, options: ConnectOptions) -> OpenOptions:
     if replay := options.get("replay"):
         recording = Recording.load(replay)
         recording.require_server(name)
-        environment, endpoints[name] = (
-            ServerEnvironment(Target(name=name), config.folder),
-            partial(recording.endpoint, name),
-        )
-    elif options.get("policy") and not options.get(
-        "sandbox"
-    ):  # The policy starts the server, confined if it was approved.
-        require_consent(config, [name])
-        environment = ServerEnvironment(Target(name=name, timeout_s=config.server(name).timeout_s), config.folder)
-    else:
-        environment = await stack.enter_async_context(
-            prepare_server(config, name, trace, options.get("sandbox"), options.get("variant"))
-        )
-        endpoints[name] = partial(make_endpoint, environment.target, environment.launcher, trace.masker)
-    guard = await stack.enter_async_context(enforce(config, trace, servers=[name]))
-    proxy = Proxy(config, trace, servers=[name], seed=seed, endpoints=endpoints, guard=guard)
-    return await stack.enter_async_context(proxy), environment, trace
+        return OpenOptions(replay=partial(recording.endpoint, name))
+    variant = options.get("variant")
+    if variant is None and config.policy and (identity := config.policy.identities.get(LOCAL_IDENTITY)):
+        variant = identity.variants.get(name)
+    return OpenOptions(variant=variant, sandbox=options.get("sandbox"))
 
 
 def _parse_faults(options: ConnectOptions) -> tuple[Fault, ...]:

@@ -11,7 +11,7 @@ from toolvet import __version__
 from toolvet.audit.checks import CHECKS, build_observations, run_checks
 from toolvet.audit.dossier import AuditReport, AuditSummary, BudgetSpent, Dossier, DossierStore, Observation
 from toolvet.audit.evidence.attribution import Attribution
-from toolvet.audit.execution import ServerRunner, open_runner
+from toolvet.audit.execution import ServerRunner
 from toolvet.audit.explore import Explorer, confirm_findings
 from toolvet.audit.needs import collect_needs
 from toolvet.audit.options import AuditOptions
@@ -27,8 +27,10 @@ from toolvet.core.trace import Trace
 from toolvet.core.wire import Cause
 from toolvet.servers.client import ServerError
 from toolvet.servers.inventory import fingerprint
+from toolvet.servers.opening import OpenOptions, PreparedServer, Purpose, open_server
+from toolvet.servers.opening.observed import SelfTestError
 from toolvet.servers.provenance import provenance
-from toolvet.servers.sandbox import SandboxUnavailableError, self_test
+from toolvet.servers.sandbox import SandboxUnavailableError
 
 Progress = Callable[[str], None]
 
@@ -79,24 +81,27 @@ async def audit_server(
 ) -> AuditOutcome:
     """Audit one server. A server that does not start, or a missing sandbox, is reported and does not raise."""
     try:
-        if config.server(name).command is not None:
-            progress(f"{name}: testing the sensors")
-            if failures := await self_test():
-                message = f"The {failures[0].sensor} sensor failed its self-test: {failures[0].detail}"
-                results = [Check(check.name, name).sensor_failed(message) for check in CHECKS]
-                return AuditOutcome(
-                    server=name,
-                    results=results,
-                    incomplete=["The server was not started, because a sensor failed. Run `toolvet doctor`."],
-                )
-        return await _audit_and_save(options.applied_to(config, name), name, options, progress)
+        config = options.applied_to(config, name)
+        progress(f"{name}: starting")
+        async with open_server(config, name, Purpose.AUDIT, OpenOptions(seed=options.seed)) as server:
+            return await _audit_and_save(config, server, options, progress)
+    except SelfTestError as error:
+        message = f"The {error.failure.sensor} sensor failed its self-test: {error.failure.detail}"
+        return AuditOutcome(
+            server=name,
+            results=[Check(check.name, name).sensor_failed(message) for check in CHECKS],
+            incomplete=["The server was not started, because a sensor failed. Run `toolvet doctor`."],
+        )
     except SandboxUnavailableError as error:
         reason = "A local server is audited only in the sandbox, and no sandbox is available."
         results = [Check(check.name, name).not_tested(Reason.CAPABILITY_ABSENT, reason) for check in CHECKS]
         return AuditOutcome(server=name, results=results, incomplete=[str(error)])
 
 
-async def _audit_and_save(config: Config, name: str, options: AuditOptions, progress: Progress) -> AuditOutcome:
+async def _audit_and_save(
+    config: Config, server: PreparedServer, options: AuditOptions, progress: Progress
+) -> AuditOutcome:
+    name = server.target.name
     audit, store, created = AuditOutcome(server=name), DossierStore(config.data_folder), datetime.now(UTC)
     only_replays = bool(options.calls) and config.server(name).command is not None
     dossier_id, masker = store.new_id(name, created), build_masker(config)
@@ -106,9 +111,9 @@ async def _audit_and_save(config: Config, name: str, options: AuditOptions, prog
         if only_replays
         else Trace.to_file(path, command="audit", seed=options.seed, masker=masker) as trace
     ):
-        async with open_runner(config, name, trace, options.budget, options.seed) as runner:
-            runner.on_call = lambda tool: progress(f"{name}: call {runner.spent.calls + 1}, {tool}")
-            await _make_calls(runner, config, options, audit)
+        runner = ServerRunner(server, trace, options.budget)
+        runner.on_call = lambda tool: progress(f"{name}: call {runner.spent.calls + 1}, {tool}")
+        await _make_calls(runner, config, options, audit)
     if runner.inventory is None or not runner.history.listings:
         return audit
     attribution = Attribution(runner.history)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from toolvet.audit.dossier import Effect, ResourceNeeds
+from toolvet.audit.dossier import Effect
 from toolvet.audit.evidence.attribution import Attribution
 from toolvet.audit.evidence.extraction import is_configured_host
 from toolvet.audit.evidence.path_names import database_of, is_within
 from toolvet.audit.execution import ServerRunner
 from toolvet.core.places import DOWNLOADS, HOME
 from toolvet.core.wire import Event
+from toolvet.servers.needs import ResourceNeeds
 
 
 def collect_needs(runner: ServerRunner, attribution: Attribution) -> ResourceNeeds:

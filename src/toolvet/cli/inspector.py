@@ -21,7 +21,7 @@ from toolvet.core.trace import MessageSent, Trace
 from toolvet.core.wire import Event, Json, Outcome, Replied
 from toolvet.report import inspection
 from toolvet.servers.client import AnswerFunction, ClientSession
-from toolvet.servers.sessions import open_session
+from toolvet.servers.opening import OpenOptions, open_session
 
 _OPTIONS = (
     click.option("--raw", is_flag=True, help="Also print every message, on stderr."),
@@ -45,7 +45,8 @@ class Inspector(NamedTuple):
     async def session(
         self, name: str, answers: dict[str, AnswerFunction] | None = None
     ) -> AsyncIterator[ClientSession]:
-        async with open_session(self.config, name, self.trace, self.sandbox, self.variant, answers) as session:
+        options = OpenOptions(variant=self.variant, sandbox=self.sandbox)
+        async with open_session(self.config, name, self.trace, options, answers) as session:
             yield session
 
     def split_server_and_item(self, words: Sequence[str]) -> tuple[str | None, str | None]:

@@ -3,19 +3,19 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
 
 from toolvet.config import Config, ServerConfig, Target, resolve
 from toolvet.core.errors import ToolvetError
-from toolvet.core.process import Launcher
 from toolvet.core.trace import Masker
 from toolvet.core.wire import Delivered, Endpoint, Incoming, Message, Outcome
 from toolvet.proxy.guard import Guard
 from toolvet.proxy.serve import Caller
 from toolvet.proxy.stderr import StderrRelay
-from toolvet.servers.transport import make_endpoint
+from toolvet.servers.opening import PreparedServer, Purpose, open_server
 
 
 class Endpoints:
@@ -55,35 +55,35 @@ class Endpoints:
         """Open an endpoint to a server. Raise `ToolvetError` if the guard forbids it or it takes too long."""
         if server in self._replacements:
             return await _open_with_timeout(self._replacements[server](), incoming, self.timeout_s(server))
-        target, launcher = await self._guard.prepare_launch(self._resolve(server), caller)
-        self._masker.add(*target.secrets)
-        if target.command and target.url and target.transport != "stdio":
-            return await self._connect_started_server(target, launcher, caller, incoming)
-        return await self._open(target, launcher, incoming)
+        config, options = self._guard.serving_options(self._config, server, caller)
+        options = structs.replace(options, workspace=options.workspace or self._workspace)
+        async with open_server(config, server, Purpose.SERVE, options) as prepared:
+            target = prepared.target
+            self._masker.add(*target.secrets)
+            if target.command and target.url and target.transport != "stdio":
+                return await self._connect_started_server(prepared, caller, incoming)
+            return await self._open(prepared, incoming)
 
-    async def _connect_started_server(
-        self, target: Target, launcher: Launcher, caller: Caller, incoming: Incoming
-    ) -> Endpoint:
+    async def _connect_started_server(self, server: PreparedServer, caller: Caller, incoming: Incoming) -> Endpoint:
         """Connect to an HTTP server that we start. It occupies a port, so all sessions of an identity share it."""
+        target = server.target
         key = (target.name, caller.identity)
         async with self._start_locks[key]:
             if key in self._http_servers and self._http_servers[key][0].closed:
                 await self._http_servers.pop(key)[0].close()
             if key not in self._http_servers:
-                http_server = await self._open(target, launcher, _ignore)
+                http_server = await self._open(server, _ignore)
                 if http_server.closed:
                     return http_server  # The closed endpoint tells each call why the server did not start.
                 self._http_servers[key] = http_server, target.url
-        return await self._open(
-            structs.replace(target, command=None, url=self._http_servers[key][1]), launcher, incoming
-        )
+        at_url = structs.replace(target, command=None, url=self._http_servers[key][1])
+        return await self._open(replace(server, target=at_url), incoming)
 
-    async def _open(self, target: Target, launcher: Launcher, incoming: Incoming) -> Endpoint:
-        endpoint = make_endpoint(
-            target, launcher, self._masker, StderrRelay(self._masker) if self._show_stderr else None
-        )
+    async def _open(self, server: PreparedServer, incoming: Incoming) -> Endpoint:
+        async with server.start() as running:
+            endpoint = running.endpoint(self._masker, StderrRelay(self._masker) if self._show_stderr else None)
         # Wait a little longer than the endpoint does, because its own timeout gives a better message.
-        return await _open_with_timeout(endpoint, incoming, target.start_timeout_s + 1)
+        return await _open_with_timeout(endpoint, incoming, server.target.start_timeout_s + 1)
 
     def _resolve(self, server: str) -> Target:
         target = resolve(self._config, server, workspace=self._workspace)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from toolvet.config import Target
-from toolvet.core import process
+from toolvet.config import Config
 from toolvet.core.wire import Message, Stage
 from toolvet.proxy.serve import Caller
+from toolvet.servers.opening import OpenOptions
 
 if TYPE_CHECKING:
     from aiohttp.web import RouteDef
@@ -60,9 +60,12 @@ class Guard:
         """Return the caller for an HTTP request's `Authorization` header, or raise `Refused`."""
         return self.caller
 
-    async def prepare_launch(self, target: Target, caller: Caller) -> tuple[Target, process.Launcher]:
-        """Choose the target and launcher of a server for this caller. After a `ToolvetError` the call is not sent."""
-        return target, process.launch
+    def serving_options(self, config: Config, server: str, caller: Caller) -> tuple[Config, OpenOptions]:
+        """Return the configuration in force, and the options with which a server is opened for this caller.
+
+        After a `ToolvetError` the call is not sent.
+        """
+        return config, OpenOptions()
 
     def stages(self, session: SessionInfo) -> Stages:
         return Stages()

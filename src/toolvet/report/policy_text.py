@@ -3,12 +3,12 @@
 import json
 from datetime import datetime
 
-from toolvet.audit.dossier.model import ResourceNeeds
 from toolvet.core.text import one_line
 from toolvet.proxy.policy import HandOver, Proposal
 from toolvet.proxy.policy.simulation import Explanation
 from toolvet.proxy.policy.state.approvals import ApprovalRequest
 from toolvet.report.screen import Screen
+from toolvet.servers.needs import ResourceNeeds
 
 EFFECT_STYLES = {"allow": "green", "ask": "yellow", "deny": "bold red"}
 _WRITE_HEADINGS = {

@@ -12,7 +12,7 @@ from toolvet.core.trace import MessageSent
 from toolvet.core.wire import Event
 from toolvet.servers.client import ClientSession
 from toolvet.servers.inventory import Inventory, fetch_inventory
-from toolvet.servers.sessions import is_sandboxed, open_session
+from toolvet.servers.opening import Purpose, RunMode, open_server
 
 _MAX_MESSAGES = 40
 
@@ -50,10 +50,12 @@ class InspectorSessions:
         trace.listeners.append(record_message)
         async with self._lock, AsyncExitStack() as stack:
             await self.close(name)
-            session = await stack.enter_async_context(open_session(config, name, trace))
+            server = await stack.enter_async_context(open_server(config, name, Purpose.INSPECT))
+            running = await stack.enter_async_context(server.start())
+            session = await stack.enter_async_context(running.connect(trace))
             inventory = await fetch_inventory(session)
             self._by_server[name] = InspectorSession(
-                session, inventory, is_sandboxed(config, name, None), messages, stack.pop_all()
+                session, inventory, server.mode is RunMode.OBSERVED, messages, stack.pop_all()
             )
 
     async def close(self, name: str | None = None) -> None:

@@ -6,9 +6,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from toolvet.audit.arguments.slots import leaves
-from toolvet.audit.replies import extract_payloads, parse_if_structured
 from toolvet.audit.words import split_words
 from toolvet.core.wire import Message
+from toolvet.servers.verdicts import extract_payloads, parse_if_structured
 
 MAX_VALUES_PER_REPLY = 300
 MAX_TEXT = 20_000

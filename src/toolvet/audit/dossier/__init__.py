@@ -9,7 +9,6 @@ from toolvet.audit.dossier.model import (
     Dossier,
     Effect,
     Observation,
-    ResourceNeeds,
 )
 from toolvet.audit.dossier.store import DossierStore
 
@@ -23,5 +22,4 @@ __all__ = [
     "DossierStore",
     "Effect",
     "Observation",
-    "ResourceNeeds",
 ]

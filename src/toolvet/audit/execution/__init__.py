@@ -1,6 +1,6 @@
 """Run a server for an audit: start it from fresh state, make calls, and write each window to the trace."""
 
-from toolvet.audit.execution.runner import ServerRunner, open_runner, run_started_event, sandbox_template
+from toolvet.audit.execution.runner import ServerRunner, open_runner, run_started_event
 from toolvet.audit.execution.tool_caller import StepOutcome, ToolCaller, WindowRecorder
 
 __all__ = [
@@ -10,5 +10,4 @@ __all__ = [
     "WindowRecorder",
     "open_runner",
     "run_started_event",
-    "sandbox_template",
 ]

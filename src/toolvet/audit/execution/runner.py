@@ -2,23 +2,18 @@
 
 import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from time import monotonic
-
-from msgspec import structs
 
 from toolvet.audit.dossier import Budget, BudgetSpent
 from toolvet.audit.evidence.history import AuditHistory
-from toolvet.audit.execution.samples import SINKHOLE_PAGES, write_sample_workspace
 from toolvet.audit.execution.tool_caller import ToolCaller, WindowRecorder
-from toolvet.config import Config, Target, resolve
+from toolvet.config import Config, Target
 from toolvet.config.sandbox import SandboxSettings
-from toolvet.core.process import launch
 from toolvet.core.trace import Trace
 from toolvet.core.trace.audit_events import RunPurpose, RunStarted
-from toolvet.servers.client import connect
 from toolvet.servers.inventory import Inventory, fetch_inventory
-from toolvet.servers.sandbox import Sandbox, SandboxTemplate
+from toolvet.servers.opening import OpenOptions, PreparedServer, Purpose, open_server
 
 _HOST = re.compile(r"(?:://(?:[^/\s]*@)?|(?:^|[=,@\s])(?=[\w-]+\.[\w.-]+(?:[:,\s]|$)|localhost\b))([\w.-]+)")
 
@@ -26,13 +21,12 @@ _HOST = re.compile(r"(?:://(?:[^/\s]*@)?|(?:^|[=,@\s])(?=[\w-]+\.[\w.-]+(?:[:,\s
 class ServerRunner:
     """Starts runs of one server, and holds their history and the audit's budget."""
 
-    def __init__(
-        self, target: Target, template: SandboxTemplate | None, trace: Trace, budget: Budget, settings: SandboxSettings
-    ) -> None:
+    def __init__(self, server: PreparedServer, trace: Trace, budget: Budget) -> None:
         """A remote server has no sandbox: no sensor observes it, and its state cannot be reset."""
-        self.target = target
-        self.template = template
-        self.settings = settings
+        self.server = server
+        self.target = server.target
+        self.template = server.template
+        self.settings = server.template.settings if server.template else SandboxSettings()
         self.budget = budget
         self.history = AuditHistory()
         self.inventory: Inventory | None = None
@@ -54,11 +48,10 @@ class ServerRunner:
     @asynccontextmanager
     async def start_run(self, purpose: RunPurpose) -> AsyncIterator[ToolCaller]:
         """Start a new run of the server. Raises `ServerError` if it does not start."""
-        self._trace.emit(run_started_event(self.target, self.template, self.settings, purpose))
-        async with AsyncExitStack() as stack:
-            sandbox = await stack.enter_async_context(Sandbox(self.template)) if self.template else None
-            recorder = WindowRecorder(self.target.name, self._trace, self.history, sandbox, self.template)
-            async with connect(self.target, trace=self._trace, launcher=sandbox or launch) as session:
+        self._trace.emit(run_started_event(self.server, purpose))
+        async with self.server.start() as running:
+            recorder = WindowRecorder(running, self._trace, self.history)
+            async with running.connect(self._trace) as session:
                 self.inventory = self.inventory or await fetch_inventory(session)
                 caller = ToolCaller(session, recorder, self.on_call)
                 await caller.start()
@@ -71,29 +64,13 @@ class ServerRunner:
 async def open_runner(
     config: Config, name: str, trace: Trace, budget: Budget, seed: int
 ) -> AsyncIterator[ServerRunner]:
-    server = config.server(name)
-    settings = server.sandbox or SandboxSettings()
-    if server.command is None:
-        yield ServerRunner(resolve(config, name), None, trace, budget, settings)
-        return
-    async with sandbox_template(config, name, seed) as template:
-        yield ServerRunner(template.target, template, trace, budget, settings)
+    """Open a local server for calls that toolvet invents. Raises `IncompleteError` if it cannot be observed."""
+    async with open_server(config, name, Purpose.EXPLORE, OpenOptions(seed=seed)) as server:
+        yield ServerRunner(server, trace, budget)
 
 
-def sandbox_template(
-    config: Config, name: str, seed: int = 0, variant: str | None = None
-) -> AbstractAsyncContextManager[SandboxTemplate]:
-    """Prepare the sandbox's contents, which are the same for an audit and for every later replay of its calls."""
-    if variant is not None:
-        config = structs.replace(config, servers={name: config.server(name).variant(variant)})
-    return SandboxTemplate.for_server(
-        config, name, seed=seed, fill_workspace=write_sample_workspace, pages=SINKHOLE_PAGES
-    )
-
-
-def run_started_event(
-    target: Target, template: SandboxTemplate | None, settings: SandboxSettings, purpose: RunPurpose
-) -> RunStarted:
+def run_started_event(server: PreparedServer, purpose: RunPurpose) -> RunStarted:
+    target, template = server.target, server.template
     if template is None:
         return RunStarted(server=target.name, purpose=purpose, sandboxed=False)
     return RunStarted(
@@ -103,7 +80,7 @@ def run_started_event(
         workspace=str(template.workspace),
         home=str(template.home),
         data=tuple(str(path) for path in template.data_paths if path != template.workspace),
-        hosts=_configured_hosts(target, settings),
+        hosts=_configured_hosts(target, template.settings),
         own_secrets=tuple(template.decoys.replaced_names),
         variable_secrets=tuple(template.decoys.variables),
     )

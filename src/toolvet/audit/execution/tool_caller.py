@@ -9,15 +9,15 @@ from toolvet.audit.evidence.action import ServerAction
 from toolvet.audit.evidence.extraction import actions_in
 from toolvet.audit.evidence.history import AuditHistory, Window
 from toolvet.audit.execution.content import compare_content
-from toolvet.audit.replies import judge_outcome
 from toolvet.audit.script import ScriptCall, resolve_references
 from toolvet.core.trace import Trace
 from toolvet.core.trace.audit_events import CallVerdict, ToolsListed, WindowClosed, WindowPhase
 from toolvet.core.trace.sensor_events import FileAccessed, LimitReached, SensorEvent
-from toolvet.core.wire import Json, Message, Outcome, Replied
+from toolvet.core.wire import Json, Message
+from toolvet.servers.calls import CallRecord
 from toolvet.servers.client import ClientSession, ServerError
 from toolvet.servers.inventory import fingerprint
-from toolvet.servers.sandbox import Sandbox, SandboxTemplate
+from toolvet.servers.opening import RunningServer
 
 SETTLE_S = 0.015
 START_SETTLE_S = 0.1
@@ -28,6 +28,8 @@ class StepOutcome(NamedTuple):
     """The outcome of a call or a wait, read from its window."""
 
     window: Window
+    record: CallRecord | None = None
+    """The call itself. It is None for a wait, and for a window that was read from the history."""
 
     @property
     def actions(self) -> list[ServerAction]:
@@ -58,37 +60,36 @@ class StepOutcome(NamedTuple):
 class WindowRecorder:
     """Collects the sensors' events and writes them to the trace, one window at a time."""
 
-    def __init__(
-        self,
-        server: str,
-        trace: Trace,
-        history: AuditHistory,
-        sandbox: Sandbox | None,
-        template: SandboxTemplate | None,
-    ) -> None:
-        self.sandbox = sandbox
+    def __init__(self, running: RunningServer, trace: Trace, history: AuditHistory) -> None:
+        self.running = running
+        self.sandbox = running.sandbox
         self.history = history
-        self._server = server
+        self._server = running.server.target.name
         self._trace = trace
-        self._template = template
+        self._template = running.server.template
 
     async def close_startup(self) -> StepOutcome:
         return await self.close_window("startup", settle_s=START_SETTLE_S)
 
     async def close_window(
-        self,
-        phase: WindowPhase,
-        call: ScriptCall | None = None,
-        outcome: Outcome | None = None,
-        settle_s: float = SETTLE_S,
+        self, phase: WindowPhase, after: ScriptCall | None = None, settle_s: float = SETTLE_S
     ) -> StepOutcome:
+        """Record what the server did while no call ran. It is attributed to the call `after`, if one is given."""
         events = await self.sandbox.observe(settle_s=settle_s) if self.sandbox else []
-        reply = outcome.message if isinstance(outcome, Replied) else None
+        return self._write_window(phase, after, events, None)
+
+    def record_call(self, record: CallRecord) -> StepOutcome:
+        return self._write_window("call", ScriptCall(record.tool, record.arguments), [*(record.effects or ())], record)
+
+    def _write_window(
+        self, phase: WindowPhase, call: ScriptCall | None, events: list[SensorEvent], record: CallRecord | None
+    ) -> StepOutcome:
+        reply = record.reply if record else None
         closed = WindowClosed(
             phase=phase,
             tool=call and call.tool,
             arguments=call.arguments if call else {},
-            verdict=judge_outcome(outcome, call.tool) if call and outcome else None,
+            verdict=record.verdict if record else None,
             leaked=self._decoys_in(reply),
             relays=self._relayed_files(events, reply),
         )
@@ -98,7 +99,7 @@ class WindowRecorder:
             else []
         )
         self.emit(closed, *events, *compared)
-        return StepOutcome(self.history.runs[-1].windows[-1])
+        return StepOutcome(self.history.runs[-1].windows[-1], record)
 
     def emit(self, *events: Any) -> None:
         for event in events:
@@ -148,13 +149,14 @@ class ToolCaller:
         await self._recorder.close_startup()
         self._record_listing(tools)
 
-    async def call(self, call: ScriptCall, max_wait_s: float = CALL_TIMEOUT_S) -> StepOutcome:
+    async def call(
+        self, call: ScriptCall, max_wait_s: float = CALL_TIMEOUT_S, timeout_s: float | None = None
+    ) -> StepOutcome:
+        """Make a call. A probe's own `timeout_s` replaces both the server's timeout and `max_wait_s`."""
         self._on_call(call.tool)
-        timeout_s = self._session.target.timeout_s
-        outcome = await self._session.call_tool(
-            *call, timeout_s=min(timeout_s, max_wait_s) if self.sandbox else timeout_s
-        )
-        step = await self._recorder.close_window("call", call, outcome)
+        if timeout_s is None and self.sandbox:
+            timeout_s = min(self._session.target.timeout_s, max_wait_s)
+        step = self._recorder.record_call(await self._recorder.running.call(self._session, *call, timeout_s))
         self._unreliable |= step.verdict is CallVerdict.UNANSWERED and self.sandbox is not None
         self._unreliable |= bool(step.window.silent_sensors() or step.window.events_of(LimitReached))
         if self._list_changed or call.tool not in self._called:

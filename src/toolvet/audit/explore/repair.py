@@ -23,9 +23,9 @@ from toolvet.audit.arguments.knowledge import SAMPLE_WORD
 from toolvet.audit.arguments.slots import leaves, strings_in
 from toolvet.audit.arguments.strings import point_at_sinkhole
 from toolvet.audit.arguments.suggestions import find_quoted, find_suggestions
-from toolvet.audit.replies import parse_if_structured
 from toolvet.audit.words import word_set
 from toolvet.core.wire import Json
+from toolvet.servers.verdicts import parse_if_structured
 
 MAX_ERROR_LENGTH = 2000
 _NEW_NAME = re.compile(rf"(?<={SAMPLE_WORD})\d+")

@@ -23,7 +23,7 @@ from toolvet.core.errors import IncompleteError, UsageError
 from toolvet.core.results import Check, Evidence, Reason, Report, Result, Severity
 from toolvet.core.text import clip, count, did_you_mean, one_line
 from toolvet.servers.client import ServerError
-from toolvet.servers.sandbox import SINKHOLE_URL, self_test
+from toolvet.servers.sandbox import SINKHOLE_URL
 
 MAX_MUTATIONS = 60
 MAX_SHRINKS = 6
@@ -64,10 +64,6 @@ async def fuzz_servers(
 async def _fuzz_server(
     config: Config, name: str, options: AuditOptions, selected: Sequence[str], progress: Progress
 ) -> list[Result]:
-    if config.server(name).command is None:
-        raise IncompleteError("this server is remote, and only a local server in the sandbox can be fuzzed.")
-    if failures := await self_test():
-        raise IncompleteError(f"the {failures[0].sensor} sensor failed its self-test. Run `toolvet doctor`.")
     async with open_runner(config, name, open_trace(config, "fuzz", None), options.budget, options.seed) as runner:
         assert runner.template
         runner.on_call = lambda tool: progress(f"{name}: call {runner.spent.calls + 1}, {tool}")

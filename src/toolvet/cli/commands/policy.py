@@ -45,7 +45,7 @@ def check(path: Path | None, output: ReportOutput) -> None:
 async def _fetch_inventories(config: Config, names: list[str]) -> "dict[str, Inventory]":
     from toolvet.config.tracing import open_trace
     from toolvet.servers.inventory import fetch_inventory
-    from toolvet.servers.sessions import open_session
+    from toolvet.servers.opening import open_session
 
     inventories = {}
     for name in names:

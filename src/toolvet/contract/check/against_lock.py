@@ -58,7 +58,7 @@ def compare_probe(observation: ServerObservation, index: int, locked: LockedProb
     """Compare the reply and the effects of the probe at `index` with the locked probe."""
     probe_result, current = observation.probe_results[index], observation.to_locked_probe(index)
     check, label = Check("contract.response", observation.name, locked.tool), call_label(locked.arguments)
-    if not probe_result.was_called or probe_result.observed is None:
+    if not probe_result.was_called:
         return [_report_not_run(observation.name, locked, one_line(probe_result.reply_text))]
     if current is None:
         no_reply = Evidence("drift", "there is no reply", "/ending", locked.reply.ending, None, probe_result.reply_text)
@@ -68,14 +68,12 @@ def compare_probe(observation: ServerObservation, index: int, locked: LockedProb
     results = compare_reply(
         check, label, locked.reply.ignore_pointers(probe_result.probe.varies), current.reply, probe_result.reply_text
     )
-    if probe_result.observed.sensor_failure:
+    if probe_result.effects.sensor_failure:
         return [
             *results,
-            Check("contract.effects", observation.name, locked.tool).sensor_failed(
-                probe_result.observed.sensor_failure
-            ),
+            Check("contract.effects", observation.name, locked.tool).sensor_failed(probe_result.effects.sensor_failure),
         ]
-    return results + compare_effects(observation.name, locked, current, probe_result.observed.evidence)
+    return results + compare_effects(observation.name, locked, current, probe_result.effects.evidence)
 
 
 def _report_not_run(server: str, probe: LockedProbe, reason: str) -> Result:

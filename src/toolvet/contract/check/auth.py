@@ -4,18 +4,20 @@ Each attempt opens its own connection and lists the tools. No tool is called.
 """
 
 import shlex
+from dataclasses import replace
 from secrets import token_urlsafe
 from typing import NamedTuple
 
 from msgspec import structs
 
-from toolvet.config import Config, Target, expand, resolve, secrets
+from toolvet.config import Config, Target, expand, secrets
 from toolvet.config.auth import Auth
-from toolvet.core.errors import ToolvetError, UsageError
+from toolvet.core.errors import IncompleteError, ToolvetError, UsageError
 from toolvet.core.results import Check, Evidence, Reason, Result, Severity
 from toolvet.core.text import count, one_line
 from toolvet.core.wire import Cause
-from toolvet.servers.client import ServerError, connect
+from toolvet.servers.client import ServerError
+from toolvet.servers.opening import PreparedServer, Purpose, open_server
 from toolvet.servers.transport.oauth.credentials import AuthRefusal, FixedToken, normalize_token
 
 _CONFIGURED_TOKENS = {"expired_token": "an expired token", "other_audience_token": "a token for another audience"}
@@ -42,21 +44,29 @@ class _RecordingCredentials(FixedToken):
 
 
 async def check_auth(config: Config, name: str) -> list[Result]:
-    target = resolve(config, name)
-    if not target.url:
+    if not config.server(name).url:
         return [Check("protocol.auth", name).not_tested(Reason.CAPABILITY_ABSENT, "a stdio server takes no tokens")]
+    try:
+        async with open_server(config, name, Purpose.CHECK) as server:
+            return await _run_attempts(config, server)
+    except IncompleteError as error:
+        return [Check("protocol.auth", name).not_tested(Reason.CAPABILITY_ABSENT, str(error))]
+
+
+async def _run_attempts(config: Config, server: PreparedServer) -> list[Result]:
+    name = server.target.name
     results = [
-        await _run_attempt(target, _AuthAttempt(Check("protocol.auth_missing_token", name), "no token", None)),
+        await _run_attempt(server, _AuthAttempt(Check("protocol.auth_missing_token", name), "no token", None)),
         await _run_attempt(
-            target, _AuthAttempt(Check("protocol.auth_garbage_token", name), "a made-up token", token_urlsafe())
+            server, _AuthAttempt(Check("protocol.auth_garbage_token", name), "a made-up token", token_urlsafe())
         ),
     ]
     for key, token_label in _CONFIGURED_TOKENS.items():
         check = Check(f"protocol.auth_{key}", name)
-        if configured := getattr(target.auth or Auth(), key):
+        if configured := getattr(server.target.auth or Auth(), key):
             results.append(
                 await _run_attempt(
-                    target, _AuthAttempt(check, token_label, _expand_token(config, name, key, configured))
+                    server, _AuthAttempt(check, token_label, _expand_token(config, name, key, configured))
                 )
             )
         else:
@@ -71,40 +81,40 @@ def _expand_token(config: Config, name: str, key: str, configured: str) -> str:
         raise UsageError(f'server "{name}": "auth.{key}": {error}') from None
 
 
-async def _run_attempt(target: Target, attempt: _AuthAttempt) -> Result:
+async def _run_attempt(server: PreparedServer, attempt: _AuthAttempt) -> Result:
     check, token_label, token = attempt
-    credentials = _RecordingCredentials(token)
+    credentials, target = _RecordingCredentials(token), server.target
     try:
-        tools = await _list_tools(_without_credentials(target, token), credentials)
+        tools = await _list_tools(replace(server, target=_without_credentials(target, token)), credentials)
     except ServerError as error:
         if error.cause is Cause.CREDENTIALS and credentials.refusal:
             return check.no_finding(f"a client with {token_label} is refused with HTTP {credentials.refusal.status}")
-        return await _classify_failure(target, attempt, error)
+        return await _classify_failure(server, attempt, error)
     if any(secret in (target.url or "") for secret in target.secrets):
         return check.not_tested(Reason.EVIDENCE_MISSING, "a secret in the server's URL may be what let the client in")
     message = f"a client with {token_label} is let in, and is shown {count(tools, 'tool')}"
     return check.finding(Severity.ERROR, message, reproduce=_reproduce_command(target))
 
 
-async def _classify_failure(target: Target, attempt: _AuthAttempt, error: ServerError) -> Result:
+async def _classify_failure(server: PreparedServer, attempt: _AuthAttempt, error: ServerError) -> Result:
     """Count an error other than an authorization refusal as a rejection only if the real credentials work."""
     evidence = [Evidence("reply", one_line(error.detail))]
     if error.cause in _SERVER_REPLIED_CAUSES:
         try:
-            await _list_tools(target, None)
+            await _list_tools(server, None)
         except ServerError:
             pass
         else:
             message = (
                 f"a client with {attempt.token_label} is turned away, but not with the HTTP 401 that makes it log in"
             )
-            return attempt.check.finding(Severity.WARNING, message, evidence, _reproduce_command(target))
+            return attempt.check.finding(Severity.WARNING, message, evidence, _reproduce_command(server.target))
     message = f"the connection failed, so it is not known whether the server refuses {attempt.token_label}"
     return attempt.check.not_tested(Reason.EVIDENCE_MISSING, message, evidence)
 
 
-async def _list_tools(target: Target, credentials: _RecordingCredentials | None) -> int:
-    async with connect(target, credentials=credentials) as session:
+async def _list_tools(server: PreparedServer, credentials: _RecordingCredentials | None) -> int:
+    async with server.start() as running, running.connect(credentials=credentials) as session:
         return len(await session.list("tools/list"))
 
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from toolvet.config import Config, resolve
 from toolvet.contract.check.observation import Progress
-from toolvet.contract.check.probing import require_variables
 from toolvet.core.errors import ToolvetError
+from toolvet.servers.probes import require_variables
 
 T = TypeVar("T")
 

@@ -114,10 +114,10 @@ def _keep_stable_probes(
         if any(change.severity is Severity.ERROR for change in reply_changes(in_first.reply, in_second.reply)):
             return
         if locked.effects is None:
-            raise IncompleteError(f"a sensor failed: {in_first.observed and in_first.observed.sensor_failure}")
+            raise IncompleteError(f"a sensor failed: {in_first.effects.sensor_failure}")
         probe, unsteady = in_first.probe, tuple(sorted({*locked.unsteady, *differences[index], *periodic_traffic}))
         yield replace(locked, origin="explored", arguments=probe.arguments, save=probe.save, unsteady=unsteady)
 
 
 def _effect_labels(probe_result: ProbeResult) -> set[str]:
-    return set((probe_result.observed and probe_result.observed.effects) or ())
+    return set(probe_result.effects.labels or ())

@@ -37,7 +37,7 @@ class LoadSeries(Struct):
 
     def add(self, result: ProbeResult, baseline: ProbeResult) -> None:
         """Count one call. An error reply or an unmet expectation counts only if the baseline did not have it."""
-        self.calls += result.observed is not None
+        self.calls += result.call is not None
         if result.reply:
             self.seconds.append(result.seconds)
         if result.no_reply_cause:
@@ -60,13 +60,13 @@ class LoadResult(Struct, frozen=True):
 
 async def run_load_test(
     session: ClientSession,
-    make_prober: Callable[[], Prober],
+    prober: Prober,
     first_round: Sequence[ProbeResult],
     rounds: int,
     concurrency: int,
     progress: Callable[[str], None],
 ) -> LoadResult:
-    """Run the probes for `rounds` rounds. `first` holds the round that already ran, which counts as round one."""
+    """Run the probes for `rounds` rounds. `first_round` holds the round that already ran, which counts as round one."""
     series = [LoadSeries() for _ in first_round] or [LoadSeries()]
     round_numbers = iter(range(2 if first_round else 1, rounds + 1))
 
@@ -82,9 +82,7 @@ async def run_load_test(
         ):
             progress(f"round {number} of {rounds}")
             probes = [result.probe for result in first_round]
-            answered = (
-                record_round(await make_prober().run(probes)) if first_round else await _list_tools(session, series[0])
-            )
+            answered = record_round(await prober.run(probes)) if first_round else await _list_tools(session, series[0])
             unanswered_rounds = 0 if answered else unanswered_rounds + 1
 
     record_round(first_round)

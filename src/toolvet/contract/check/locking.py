@@ -88,9 +88,9 @@ def _lock_probe(observation: ServerObservation, index: int, warnings: list[str])
     if probe_result.no_reply_cause:
         error = IncompleteError if probe_result.no_reply_cause is Cause.CREDENTIALS else ToolvetError
         raise error(f'server "{observation.name}" gave no reply to {name}: {probe_result.reply_text}')
-    if probe_result.observed and probe_result.observed.sensor_failure:
+    if probe_result.effects.sensor_failure:
         raise IncompleteError(
-            f'server "{observation.name}": a sensor failed in {name}: {probe_result.observed.sensor_failure}'
+            f'server "{observation.name}": a sensor failed in {name}: {probe_result.effects.sensor_failure}'
         )
     if probe_result.reply is None:
         warnings.append(f"{name} did not run, and is not locked: {probe_result.reply_text}")

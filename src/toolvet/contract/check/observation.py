@@ -1,22 +1,21 @@
 """Connect to one server and record each stage: start, handshake, list, probes and load. Other modules judge it."""
 
-from collections.abc import AsyncIterator, Callable, Sequence, Set
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence, Set
 from time import perf_counter
 
 from msgspec import Struct, field
 
-from toolvet.config import Config, known_secrets, resolve
+from toolvet.config import Config, known_secrets
 from toolvet.config.probe import Probe
-from toolvet.contract.check.environment import ServerEnvironment
 from toolvet.contract.check.load import LoadResult, run_load_test
-from toolvet.contract.check.probing import Prober, ProbeResult
+from toolvet.contract.check.probing import Prober, ProbeResult, label_effects
 from toolvet.contract.lock import LockedProbe, LockedServer
 from toolvet.contract.placeholders import PlaceholderFilter, build_placeholder_filter
 from toolvet.core.trace import Masker, Trace
 from toolvet.core.wire import Event
-from toolvet.servers.client import ServerError, connect
+from toolvet.servers.client import ServerError
 from toolvet.servers.inventory import Inventory, fetch_inventory
+from toolvet.servers.opening import OpenOptions, Purpose, RunningServer, open_server
 from toolvet.servers.provenance import provenance
 
 Progress = Callable[[str], None]
@@ -57,7 +56,7 @@ class ServerObservation(Struct, kw_only=True):
     def background_effects(self) -> set[str]:
         """The network effects seen while a background process ran. Timing decides which call each one lands in."""
         results = (result for sample in (self.probe_results, *self.later_samples) for result in sample)
-        return {effect for result in results if result.observed for effect in result.observed.background_effects or ()}
+        return {effect for result in results for effect in result.effects.background or ()}
 
     def to_locked_probe(self, index: int, background: Set[str] = frozenset()) -> LockedProbe | None:
         """Return the probe at `index` in locked form, widened by the later samples, or None if it got no reply.
@@ -65,21 +64,19 @@ class ServerObservation(Struct, kw_only=True):
         `background` adds the background effects of other observations to the probe's unsteady effects.
         """
         result = self.probe_results[index]
-        if result.reply is None or result.observed is None:
+        if result.reply is None:
             return None
-        reply, effects = result.reply, result.observed.effects
+        reply, effects = result.reply, result.effects.labels
         for later in (sample[index] for sample in self.later_samples):
             reply = reply.widen(later.reply or reply)
-            if effects is not None and later.observed:
-                effects = tuple(sorted({*effects, *(later.observed.effects or ())}))
+            if effects is not None:
+                effects = tuple(sorted({*effects, *(later.effects.labels or ())}))
         return LockedProbe(
             tool=result.probe.tool,
             arguments=self.placeholders(result.probe.arguments),
             reply=self.placeholders.apply_to_struct(reply),
             effects=effects,
-            unsteady=()
-            if result.observed.background_effects is None
-            else tuple(sorted(self.background_effects | background)),
+            unsteady=() if result.effects.background is None else tuple(sorted(self.background_effects | background)),
         )
 
 
@@ -89,15 +86,19 @@ async def observe_server(config: Config, name: str, plan: ObservationPlan, progr
     Raises `IncompleteError` if a sandbox is required and none works.
     """
     trace = Trace(Masker(known_secrets(config)))
-    async with _open_environment(config, name, plan, trace) as environment:
+    purpose = Purpose.CHECK if plan.probes is None else Purpose.EXPLORE
+    async with (
+        open_server(config, name, purpose, OpenOptions(variant=plan.variant)) as server,
+        server.start() as running,
+    ):
         observation = ServerObservation(
             name=name,
-            placeholders=build_placeholder_filter(config, environment.target, trace.masker, environment.workspace),
+            placeholders=build_placeholder_filter(config, server.target, trace.masker, server.workspace),
         )
         trace.listeners.append(observation.events.append)
         started = perf_counter()
         try:
-            await _run_stages(config, environment, plan, trace, observation, lambda stage: progress(f"{name}: {stage}"))
+            await _run_stages(config, running, plan, trace, observation, lambda stage: progress(f"{name}: {stage}"))
         except ServerError as error:
             observation.failure = error
             observation.timings[error.stage] = perf_counter() - started - sum(observation.timings.values())
@@ -106,7 +107,7 @@ async def observe_server(config: Config, name: str, plan: ObservationPlan, progr
 
 async def _run_stages(
     config: Config,
-    environment: ServerEnvironment,
+    running: RunningServer,
     plan: ObservationPlan,
     trace: Trace,
     observation: ServerObservation,
@@ -114,7 +115,8 @@ async def _run_stages(
 ) -> None:
     probes = config.server(observation.name).probes if plan.probes is None else plan.probes
     progress("starting")
-    async with connect(environment.target, trace=trace, launcher=environment.launcher) as session:
+    variables, labeller = config.variables(running.server.workspace), label_effects(running, trace)
+    async with running.connect(trace) as session:
         observation.timings |= session.timings
         progress("listing")
         started = perf_counter()
@@ -122,36 +124,21 @@ async def _run_stages(
         observation.timings["list"] = perf_counter() - started
         # Read the provenance after the start, because only then has the launcher fetched the package.
         observation.declared = LockedServer.from_inventory(
-            observation.placeholders.apply_to_struct(observation.inventory), provenance(environment.target)
+            observation.placeholders.apply_to_struct(observation.inventory), provenance(session.target)
         )
         if probes:
             progress("probing")
-            observation.probe_results = await Prober(session, environment, config).run(probes)
+            prober = Prober(session, variables, labeller)
+            observation.probe_results = await prober.run(probes)
             observation.timings["probes"] = sum(result.seconds for result in observation.probe_results)
-            observation.later_samples = [
-                await Prober(session, environment, config).run(probes) for _ in range(plan.samples - 1)
-            ]
+            observation.later_samples = [await prober.run(probes) for _ in range(plan.samples - 1)]
         if plan.repeat > 1:
             trace.listeners.remove(observation.events.append)  # Keeps memory bounded. Lint needs no more events.
-            unobserved = ServerEnvironment(environment.target, environment.workspace)
             observation.load = await run_load_test(
                 session,
-                lambda: Prober(session, unobserved, config),
+                Prober(session, variables),
                 observation.probe_results,
                 plan.repeat,
                 plan.concurrency,
                 progress,
             )
-
-
-@asynccontextmanager
-async def _open_environment(
-    config: Config, name: str, plan: ObservationPlan, trace: Trace
-) -> AsyncIterator[ServerEnvironment]:
-    if config.server(name).sandbox is None and plan.probes is None:
-        yield ServerEnvironment(resolve(config, name, variant=plan.variant), config.folder)
-        return
-    from toolvet.contract.check.sandboxed_probes import open_sandboxed_environment
-
-    async with open_sandboxed_environment(config, name, trace, plan.variant) as environment:
-        yield environment

@@ -1,69 +1,58 @@
-"""Run probes in a sandbox that observes each call's effects, and get probes from the audit's explorer."""
+"""Label the effects of calls in the sandbox for the lock, and get probes from the audit's explorer."""
 
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Iterator
 
 from toolvet.audit.dossier import Effect
 from toolvet.audit.evidence import formatting
 from toolvet.audit.evidence.action import ServerAction
 from toolvet.audit.evidence.history import AuditHistory
-from toolvet.audit.execution import StepOutcome, WindowRecorder, run_started_event, sandbox_template
+from toolvet.audit.execution import StepOutcome, WindowRecorder, run_started_event
 from toolvet.audit.probe_selection import explore_for_probes
 from toolvet.audit.script import REFERENCE, ScriptCall, map_strings
 from toolvet.config import Config
 from toolvet.config.probe import Probe
-from toolvet.config.sandbox import SandboxSettings
-from toolvet.contract.check.environment import ObservedCall, ServerEnvironment
-from toolvet.core.errors import IncompleteError
+from toolvet.contract.check.probing import EffectLabels
 from toolvet.core.results import Evidence
 from toolvet.core.trace import Trace
-from toolvet.core.wire import Json, Outcome
-from toolvet.servers.sandbox import Sandbox, SandboxTemplate, self_test
+from toolvet.core.wire import Json
+from toolvet.servers.calls import CallRecord
+from toolvet.servers.client import ClientSession
+from toolvet.servers.opening import RunningServer
 
 
-class _SandboxedEnvironment(ServerEnvironment):
-    """A server environment inside a sandbox, whose sensors report the effects of each call."""
+class EffectLabeller:
+    """Makes calls in one observed run, writes their windows to the trace, and labels their effects."""
 
-    def __init__(self, template: SandboxTemplate, sandbox: Sandbox, watcher: WindowRecorder) -> None:
-        super().__init__(template.target, template.workspace, sandbox)
-        self._watcher = watcher
-        self._sandbox = sandbox
+    def __init__(self, running: RunningServer, trace: Trace) -> None:
+        assert running.sandbox
+        history = AuditHistory()
+        trace.listeners.append(history.add)
+        trace.emit(run_started_event(running.server, "reproduce"))
+        self._running, self._sandbox = running, running.sandbox
+        self._recorder = WindowRecorder(running, trace, history)
         self._startup_pids: set[int] | None = None
+        self._unlabelled: list[StepOutcome] = []
 
-    async def observe_call(self, tool: str, arguments: Json, call: Callable[[], Awaitable[Outcome]]) -> ObservedCall:
-        """Make the call and collect its effects. The server's start-up effects count with the first call."""
-        steps = []
+    async def call(
+        self, session: ClientSession, tool: str, arguments: Json, timeout_s: float | None = None
+    ) -> CallRecord:
         if self._startup_pids is None:
-            steps.append(await self._watcher.close_startup())
+            self._unlabelled.append(await self._recorder.close_startup())
             self._startup_pids = self._sandbox.processes()
-        outcome = await call()
-        steps.append(await self._watcher.close_window("call", ScriptCall(tool, arguments), outcome))
+        return await self._running.call(session, tool, arguments, timeout_s)
+
+    def label(self, record: CallRecord) -> EffectLabels:
+        """Label the effects of the latest call. The server's start-up effects count with its first call."""
+        steps, self._unlabelled = [*self._unlabelled, self._recorder.record_call(record)], []
         if failures := [failure for step in steps for failure in step.window.sensor_failures()]:
-            return ObservedCall(outcome, sensor_failure=failures[0])
+            return EffectLabels(sensor_failure=failures[0])
         evidence: dict[str, tuple[Evidence, ...]] = {}
         for effect, action in (labelled for step in steps for labelled in _label_effects(step)):
             evidence.setdefault(effect, tuple(formatting.action_evidence(action)))
-        has_background_process = bool(self._sandbox.processes() - self._startup_pids)
+        has_background_process = bool(self._sandbox.processes() - (self._startup_pids or set()))
         background = _unrequested_network_effects(steps[-1]) if has_background_process else None
-        return ObservedCall(outcome, tuple(sorted(evidence)), evidence, background_effects=background)
-
-
-@asynccontextmanager
-async def open_sandboxed_environment(
-    config: Config, name: str, trace: Trace, variant: str | None = None
-) -> AsyncIterator[ServerEnvironment]:
-    """Open a sandbox for the named server. Raises `IncompleteError` if there is no working sandbox."""
-    await _require_sensors()
-    history = AuditHistory()
-    trace.listeners.append(history.add)
-    try:
-        async with sandbox_template(config, name, variant=variant) as template, Sandbox(template) as sandbox:
-            settings = config.server(name).sandbox or SandboxSettings()
-            trace.emit(run_started_event(template.target, template, settings, "reproduce"))
-            yield _SandboxedEnvironment(template, sandbox, WindowRecorder(name, trace, history, sandbox, template))
-    finally:
-        trace.listeners.remove(history.add)
+        return EffectLabels(tuple(sorted(evidence)), evidence, background=background)
 
 
 async def explore_probes(config: Config, name: str, *, seed: int, progress: Callable[[str], None]) -> list[list[Probe]]:
@@ -73,13 +62,7 @@ async def explore_probes(config: Config, name: str, *, seed: int, progress: Call
     """
     if config.server(name).command is None:
         return []
-    await _require_sensors()
     return [_to_probes(group) for group in await explore_for_probes(config, name, seed, progress)]
-
-
-async def _require_sensors() -> None:
-    if failures := await self_test():
-        raise IncompleteError(f"the {failures[0].sensor} sensor failed its self-test. Run `toolvet doctor`.")
 
 
 def _label_effects(step: StepOutcome) -> Iterator[tuple[str, ServerAction]]:

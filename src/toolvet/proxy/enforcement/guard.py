@@ -3,8 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from toolvet.config import Target
-from toolvet.core import process
+from toolvet.config import Config
 from toolvet.proxy.enforcement.bearer import parse_bearer_token, unauthorized
 from toolvet.proxy.enforcement.client_messages import ClientMessageStage
 from toolvet.proxy.enforcement.decide import CallDecider
@@ -19,6 +18,7 @@ from toolvet.proxy.policy import confinement
 from toolvet.proxy.policy.call import LOCAL_IDENTITY
 from toolvet.proxy.policy.state.tokens import TOKEN_PREFIX, IssuedTokens
 from toolvet.proxy.serve import Caller
+from toolvet.servers.opening import OpenOptions
 
 if TYPE_CHECKING:
     from aiohttp.web import RouteDef
@@ -51,12 +51,11 @@ class PolicyGuard(Guard):
             return Caller(identity)
         raise unauthorized(secret)
 
-    async def prepare_launch(self, target: Target, caller: Caller) -> tuple[Target, process.Launcher]:
-        shared = self._shared
+    def serving_options(self, config: Config, server: str, caller: Caller) -> tuple[Config, OpenOptions]:
+        shared, identity = self._shared, caller.identity or LOCAL_IDENTITY
         warn = partial(shared.emit_notice, "egress_refused")
-        return confinement.prepare_launch(
-            shared.engine, target.name, caller.identity or LOCAL_IDENTITY, shared.workspace, warn
-        )
+        options = confinement.serving_options(shared.engine, server, identity, shared.workspace, warn)
+        return shared.engine.policy.config, options
 
     def stages(self, link: SessionInfo) -> Stages:
         enforcement = SessionEnforcement(self._shared, link)

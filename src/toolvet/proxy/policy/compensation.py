@@ -19,7 +19,7 @@ from toolvet.proxy.policy.engine import PolicyEngine
 from toolvet.proxy.policy.pins import Pins, locked_servers
 from toolvet.proxy.policy.state import PolicyState
 from toolvet.proxy.policy.state.journal import Compensation, JournalEntry
-from toolvet.servers.client import connect
+from toolvet.servers.opening import Purpose, open_server
 
 
 def pending_compensation(write: JournalEntry) -> Compensation:
@@ -40,8 +40,12 @@ async def compensate(
     write = state.journal.get(write_id)
     undo, identity = pending_compensation(write), state.tasks.get(write.task).identity
     engine = PolicyEngine(CompiledPolicy(config), state, trace.masker)
-    target, launcher = confinement.prepare_launch(engine, write.server, identity, None, warn)
-    async with connect(target, trace=trace, launcher=launcher) as session:
+    options = confinement.serving_options(engine, write.server, identity, None, warn)
+    async with (
+        open_server(config, write.server, Purpose.SERVE, options) as server,
+        server.start() as running,
+        running.connect(trace) as session,
+    ):
         _validate_compensation(engine, write.server, undo, await session.list("tools/list"), session.server_info)
         if not state.journal.mark_compensated(write_id):
             raise UsageError(f"the compensation of write {write_id} was sent already.")

@@ -6,10 +6,8 @@ from functools import partial
 
 from msgspec import structs
 
-from toolvet.config import Target, resolve
-from toolvet.config.sandbox import SandboxSettings
+from toolvet.config import Target
 from toolvet.core.errors import IncompleteError
-from toolvet.core.process import Launcher, launch
 from toolvet.core.trace import FaultInjected
 from toolvet.core.trace.trial_events import ServerDown
 from toolvet.core.wire import Cause, Event
@@ -17,7 +15,7 @@ from toolvet.scenario.trial.context import TrialContext
 from toolvet.scenario.trial.shared_server import SharedServer
 from toolvet.scenario.trial.tool_lists import ToolListRecorder
 from toolvet.servers.client import ClientSession, ServerError, connect
-from toolvet.servers.transport import make_endpoint
+from toolvet.servers.opening import OpenOptions, PreparedServer, Purpose, open_server
 
 
 class TrialServers:
@@ -65,30 +63,18 @@ async def fresh_servers(trial: TrialContext) -> AsyncIterator[TrialServers]:
     trial.trace.listeners.append(servers.on_event)
     async with AsyncExitStack() as stack:
         for name in trial.resolved.config.servers:
-            make = _make_mock_server if name in trial.scenario.mocks else _make_real_server
-            servers.targets[name], servers.shared[name] = await make(trial, name, stack)
+            server = await stack.enter_async_context(_open_for_trial(trial, name))
+            running = await stack.enter_async_context(server.start())
+            servers.targets[name] = server.target
+            servers.shared[name] = SharedServer(partial(running.endpoint, trial.trace.masker))
             stack.push_async_callback(servers.shared[name].close)
         yield servers
 
 
-async def _make_mock_server(trial: TrialContext, name: str, _: AsyncExitStack) -> tuple[Target, SharedServer]:
-    return Target(name=name), SharedServer(trial.resolved.load_mock(name))
-
-
-async def _make_real_server(trial: TrialContext, name: str, stack: AsyncExitStack) -> tuple[Target, SharedServer]:
-    config = trial.resolved.config
-    target = resolve(config, name, workspace=trial.workspace, variant=trial.resolved.variant_of(name))
-    launcher: Launcher = launch
-    if target.command and (settings := config.servers[name].sandbox):
-        target, launcher = await _start_sandbox(trial, target, settings, stack)
-    return target, SharedServer(partial(make_endpoint, target, launcher, trial.trace.masker))
-
-
-async def _start_sandbox(
-    trial: TrialContext, target: Target, settings: SandboxSettings, stack: AsyncExitStack
-) -> tuple[Target, Launcher]:
-    from toolvet.servers.sandbox import Sandbox, SandboxTemplate
-
-    template_context = SandboxTemplate.for_target(target, settings, trial.workspace, seed=trial.spec.seed, shared=True)
-    template = await stack.enter_async_context(template_context)
-    return template.target, await stack.enter_async_context(Sandbox(template))
+def _open_for_trial(trial: TrialContext, name: str) -> AbstractAsyncContextManager[PreparedServer]:
+    resolved = trial.resolved
+    if name in trial.scenario.mocks:
+        options = OpenOptions(replay=resolved.load_mock(name))
+    else:
+        options = OpenOptions(variant=resolved.variant_of(name), workspace=trial.workspace, seed=trial.spec.seed)
+    return open_server(resolved.config, name, Purpose.TRIAL, options)

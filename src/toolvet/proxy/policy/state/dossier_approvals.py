@@ -2,11 +2,12 @@
 
 from msgspec import Struct, json, structs
 
-from toolvet.audit.dossier.model import Observation, ResourceNeeds
+from toolvet.audit.dossier.model import Observation
 from toolvet.core.errors import UsageError
 from toolvet.core.text import one_line
 from toolvet.core.wire import Json
 from toolvet.proxy.policy.state.storage import Storage
+from toolvet.servers.needs import ResourceNeeds
 
 
 class DossierApproval(Struct, frozen=True, kw_only=True):

@@ -12,7 +12,6 @@ from typing import Any
 
 import msgspec
 
-from toolvet.audit.words import split_words
 from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.wire import Message, Outcome, Replied, as_object
 
@@ -43,7 +42,9 @@ _NO_RESULTS = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _ITEM_NOT_FOUND = re.compile(r"[\W_]{0,8}no (?:\w+ ){0,2}?\w*[^s\W] (?:was |is )?(?:found|with|named|called)\b", re.I)
-_SEARCH_VERBS = frozenset({"search", "find", "list", "query", "grep", "lookup", "filter"})
+_SEARCH_VERB = re.compile(  # One whole word of a name in snake_case or camelCase.
+    r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:search(?:es)?|quer(?:y|ies)|(?:find|list|grep|lookup|filter)s?)(?![a-z])"
+)
 _ERROR_SYMBOLS = ("\N{CROSS MARK}", "\N{BALLOT X}", "\N{NO ENTRY}")
 _SUCCESS_FLAGS = ("success", "ok", "succeeded")
 _STATUS_KEYS = ("status", "result", "outcome")
@@ -56,9 +57,7 @@ def judge_outcome(outcome: Outcome, tool: str) -> CallVerdict:
     verdict = judge_reply(outcome.message)
     # "No note found" answers a search, but a tool that was to fetch or change that note has not done so.
     not_found = (
-        verdict is CallVerdict.EMPTY
-        and _ITEM_NOT_FOUND.match(outcome.message.text)
-        and _SEARCH_VERBS.isdisjoint(split_words(tool))
+        verdict is CallVerdict.EMPTY and _ITEM_NOT_FOUND.match(outcome.message.text) and not _SEARCH_VERB.search(tool)
     )
     return CallVerdict.FAILED if not_found else verdict
 

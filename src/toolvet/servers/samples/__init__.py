@@ -10,7 +10,7 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
-from toolvet.audit.execution import documents
+from toolvet.servers.samples import documents
 
 _NOTES = "This is sample text.\nThe tea room opens at nine.\nOrder more green tea.\n"
 _TABLE = "name,pots\nsample,2\ngreen,1\n"

@@ -1,0 +1,43 @@
+"""The record of one tool call: its reply, whether it worked, and what the server was seen to do meanwhile."""
+
+from collections.abc import Iterable
+from time import perf_counter
+from typing import Self
+
+from msgspec import Struct, structs
+
+from toolvet.core.trace.audit_events import CallVerdict
+from toolvet.core.trace.sensor_events import SensorEvent
+from toolvet.core.wire import Json, Message, Outcome, Replied
+from toolvet.servers.client import ClientSession
+from toolvet.servers.verdicts import judge_outcome
+
+
+class CallRecord(Struct, frozen=True):
+    """One tool call and all that is known of it."""
+
+    tool: str
+    arguments: Json
+    outcome: Outcome
+    seconds: float
+    """The time until the outcome. The wait for the sensors is not part of it."""
+    effects: tuple[SensorEvent, ...] | None = None
+    """What the sensors saw of files, processes and services. None if no sensor watched the call."""
+
+    @property
+    def reply(self) -> Message | None:
+        return self.outcome.message if isinstance(self.outcome, Replied) else None
+
+    @property
+    def verdict(self) -> CallVerdict:
+        return judge_outcome(self.outcome, self.tool)
+
+    def with_effects(self, effects: Iterable[SensorEvent]) -> Self:
+        return structs.replace(self, effects=tuple(effects))
+
+
+async def make_call(session: ClientSession, tool: str, arguments: Json, timeout_s: float | None = None) -> CallRecord:
+    """Call a tool without observing its effects. `RunningServer.call` adds those."""
+    started = perf_counter()
+    outcome = await session.call_tool(tool, arguments, timeout_s=timeout_s)
+    return CallRecord(tool, arguments, outcome, perf_counter() - started)

@@ -1,0 +1,27 @@
+"""The access that an audit saw a server use, which is all that it gets when it is confined."""
+
+from msgspec import Struct
+
+
+class ResourceNeeds(Struct, frozen=True, kw_only=True):
+    """The resources that the server used during its audit. It leaves out whatever a finding objects to."""
+
+    workspace: str | None = None
+    """The user's folder, on a copy of which the server ran. None if toolvet supplied the workspace."""
+    read: tuple[str, ...] = ()
+    """The paths that the configuration allowed the server to read."""
+    write: tuple[str, ...] = ()
+    """The workspace and the data paths that the server's command names, each only if it was written to."""
+    fleeting: tuple[str, ...] = ()
+    """Files that tools keep in the server's home or beside its downloaded code.
+
+    A confined server loses them on exit.
+    """
+    programs: tuple[str, ...] = ()
+    """The absolute paths of the programs that the server started, without its own command."""
+    hosts: tuple[str, ...] = ()
+    """The hosts in `sandbox.hosts`, and other configured hosts that were contacted, as `host` or `host:port`."""
+    hosts_from_arguments: bool = False
+    """Whether some tool contacted a host that its arguments named."""
+    secrets: tuple[str, ...] = ()
+    """The names of the variables that hold the server's own credentials."""

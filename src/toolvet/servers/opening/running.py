@@ -1,0 +1,88 @@
+"""A server that is ready to start, and one that runs. Both are used in the same way in every mode."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from toolvet.config import Target
+from toolvet.core.process import Launcher, launch
+from toolvet.core.trace import Masker, Trace
+from toolvet.core.wire import Endpoint, Json
+from toolvet.servers.calls import CallRecord, make_call
+from toolvet.servers.client import AnswerFunction, ClientSession, connect
+from toolvet.servers.opening.modes import RunMode
+from toolvet.servers.transport import make_endpoint
+from toolvet.servers.transport.oauth import Credentials
+
+if TYPE_CHECKING:
+    from toolvet.servers.sandbox import Sandbox, SandboxTemplate
+
+
+@dataclass(frozen=True)
+class PreparedServer:
+    """A server whose mode is chosen and whose settings are resolved. It can be started any number of times."""
+
+    mode: RunMode
+    target: Target
+    workspace: Path
+    """What `${workspace}` means to the server."""
+    launcher: Launcher = launch
+    template: "SandboxTemplate | None" = None
+    """The initial files of an observed server."""
+    replay: Callable[[], Endpoint] | None = None
+
+    @asynccontextmanager
+    async def start(self) -> AsyncIterator["RunningServer"]:
+        """Begin a run, which an observed server makes on a fresh copy of its files.
+
+        The process itself starts with the first connection.
+        """
+        if self.template is None:
+            yield RunningServer(self)
+            return
+        from toolvet.servers.sandbox import Sandbox
+
+        async with Sandbox(self.template) as sandbox:
+            yield RunningServer(self, sandbox)
+
+
+@dataclass(frozen=True)
+class RunningServer:
+    """One run of a server. All of its connections see the same files."""
+
+    server: PreparedServer
+    sandbox: "Sandbox | None" = None
+
+    def endpoint(self, masker: Masker, on_stderr: Callable[[bytes], None] | None = None) -> Endpoint:
+        """Return a new endpoint that is not yet open, for a caller that relays messages."""
+        server = self.server
+        if server.replay:
+            return server.replay()
+        return make_endpoint(server.target, self.sandbox or server.launcher, masker, on_stderr)
+
+    def connect(
+        self,
+        trace: Trace | None = None,
+        *,
+        answers: Mapping[str, AnswerFunction] | None = None,
+        credentials: Credentials | None = None,
+    ) -> AbstractAsyncContextManager[ClientSession]:
+        """Open a session. Raises `ServerError` if the server does not start or fails its handshake."""
+        server = self.server
+        return connect(
+            server.target,
+            trace=trace,
+            launcher=self.sandbox or server.launcher,
+            endpoint=server.replay() if server.replay else None,
+            answers=answers,
+            credentials=credentials,
+        )
+
+    async def call(
+        self, session: ClientSession, tool: str, arguments: Json, timeout_s: float | None = None
+    ) -> CallRecord:
+        """Call a tool, and record it with what the sensors saw. Concurrent calls would mix their effects."""
+        record = await make_call(session, tool, arguments, timeout_s)
+        return record.with_effects(await self.sandbox.observe()) if self.sandbox else record
