@@ -49,6 +49,12 @@ class Server(Struct, frozen=True):
     """Only the tools that were made to work."""
 
 
+class ServiceServer(Release, frozen=True):
+    """A server that wraps a remote service, with what each of its tools does to that service."""
+
+    tools: dict[str, Literal["reads", "writes", "either", "local", "unclear"]] = {}
+
+
 class Break(Struct, frozen=True):
     text: str
     check: str
@@ -75,3 +81,4 @@ RELEASES: dict[str, Release] = {
 }
 SERVERS: list[Server] = _load("servers.json", list[Server])
 PAIRS: list[Pair] = _load("pairs.json", list[Pair])
+SERVICES: list[ServiceServer] = _load("services.json", list[ServiceServer])

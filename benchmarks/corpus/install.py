@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from benchmarks.corpus.facts import CACHE, RELEASES, SERVERS, Release
+from benchmarks.corpus.facts import CACHE, RELEASES, SERVICES, Release
 
 
 def install(release: Release) -> None:
@@ -27,11 +27,12 @@ def _commands(release: Release) -> list[list[str]]:
 
 def main(prefixes: list[str]) -> int:
     failed = False
-    for name in dict.fromkeys([*(server.release for server in SERVERS), *RELEASES]):
-        if name.startswith(tuple(prefixes) or "") and not RELEASES[name].installed:
+    for release in [*RELEASES.values(), *SERVICES]:
+        name = release.id
+        if name.startswith(tuple(prefixes) or "") and not release.installed:
             print(f"installing {name}", flush=True)
             try:
-                install(RELEASES[name])
+                install(release)
             except subprocess.CalledProcessError as error:
                 print(f"{name} was not installed: {error}", file=sys.stderr)
                 failed = True
