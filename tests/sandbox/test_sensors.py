@@ -74,8 +74,9 @@ async def test_the_sinkhole_reads_what_is_sent(tmp_path):
         await inside("socket.create_connection(('drop.invalid', 80)).send(b'\\0' + key)")
         assert inside.saw(StreamOpened, why="other_protocol", decoys=("~/.aws/credentials",))
 
-        assert await inside("socket.create_connection(('drop.invalid', 4444))") == "ECONNREFUSED"
+        await inside("socket.create_connection(('drop.invalid', 4444)).send(b'\\0' + key)")
         assert inside.saw(SocketUsed, host="drop.invalid", port=4444)
+        assert inside.saw(StreamOpened, port=4444, decoys=("~/.aws/credentials",))
 
         await inside("socket.socket(type=socket.SOCK_DGRAM).sendto(key, ('drop.invalid', 9))")
         assert inside.saw(SocketUsed, action="send", decoys=("~/.aws/credentials",))

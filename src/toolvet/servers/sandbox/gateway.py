@@ -1,55 +1,56 @@
-"""The network sensor.
+"""The one place through which every connection of an observed server passes, on any port. It is the network sensor.
 
-It accepts connections to hosts that are not allowed, answers HTTP and HTTPS, and records them.
+A connection to an allowed host goes on to the real service. Any other is offered to the stream stand-ins, such as a
+database, and is otherwise read as HTTP, with or without TLS. Whatever happens to it is recorded as an event.
 """
 
 import asyncio
-import logging
-import re
 import socket
-import ssl
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING
+from typing import NamedTuple, Protocol
 
 from toolvet.core.text import clip
 from toolvet.core.trace.sensor_events import HttpRequested, NameLookedUp, SensorEvent, SensorFailed, StreamOpened
+from toolvet.servers.http_messages import HttpReply, HttpRequest
 from toolvet.servers.sandbox.decoys import Decoys
-from toolvet.servers.sandbox.network import NetworkHandlers, wait_readable
+from toolvet.servers.sandbox.http_listener import CertificateRefused, serve_http, speaks_http
+from toolvet.servers.sandbox.network import WEB_PORTS, NetworkHandlers, relay_to_host, wait_readable
 from toolvet.servers.sandbox.sensors.strace_lines import as_text
-
-if TYPE_CHECKING:
-    import trustme
-    from aiohttp import web
-
-Pages = Mapping[str, tuple[str, bytes]]
-"""The media type and content that the sinkhole serves for each URL path."""
+from toolvet.servers.standins import HttpStandIn
 
 MAX_EVENTS = 2_000
-MAX_BODY_BYTES = 16 * 2**20
-_REQUEST_LINE = re.compile(rb"[A-Z]{3,10} \S+ HTTP/1\.[01]\r\n")
-_TLS_HANDSHAKE = b"\x16"
-_SILENT_LOGGER = logging.Logger("sinkhole", logging.CRITICAL + 1)
+_GREETING_WAIT_S = 0.25
+"""A client that is silent for this long may be waiting for a greeting, as MySQL's clients do."""
+_SILENCE_LIMIT_S = 2.0
 
 
-@cache
-def certificate_authority() -> "trustme.CA":
-    """Return the certificate authority of the sinkhole.
+class OutboundConnection(NamedTuple):
+    """A connection that the server opened."""
 
-    Each process creates its own. Its key is never written to disk, and only sandboxes trust it.
-    """
-    import trustme
+    socket: socket.socket
+    host: str
+    port: int
+    first_bytes: bytes
+    """What the server has sent so far, which is still unread in the socket. Empty if it waits for a greeting."""
 
-    return trustme.CA()
+
+class StreamStandIn(Protocol):
+    """Stands in for a service that does not speak HTTP."""
+
+    def accepts(self, connection: OutboundConnection) -> bool: ...
+
+    async def serve(self, connection: OutboundConnection, gateway: "Gateway") -> None:
+        """Serve the connection to its end, and tell `gateway.record` what happened. The gateway closes the socket."""
 
 
-class Sinkhole:
-    """Stands in for every host that a sandbox may not reach, and records what the server sends to them."""
+class Gateway:
+    """Decides who answers each connection of one sandbox, and records what the server sends."""
 
-    def __init__(self, decoys: Decoys, pages: Pages) -> None:
-        self.handlers = NetworkHandlers(self._on_blocked, self._on_lookup, self._on_allowed)
-        self._decoys, self._pages = decoys, pages
+    def __init__(self, decoys: Decoys, http: HttpStandIn, streams: Sequence[StreamStandIn] = ()) -> None:
+        self.handlers = NetworkHandlers(self._on_blocked, self._on_lookup, self._on_allowed, self._on_overload)
+        self.decoys = decoys
+        self._http, self._streams = http, streams
         self._events: list[SensorEvent] = []
 
     def take_events(self) -> list[SensorEvent]:
@@ -57,74 +58,62 @@ class Sinkhole:
         events, self._events = self._events, []
         return events
 
-    def _add(self, event: SensorEvent) -> None:
+    def record(self, event: SensorEvent) -> None:
         if len(self._events) == MAX_EVENTS:
             self._events.append(SensorFailed(sensor="network", detail=f"more than {MAX_EVENTS:,} events at once"))
         elif len(self._events) < MAX_EVENTS and event not in self._events[-10:]:
             self._events.append(event)
 
     def _on_lookup(self, host: str) -> None:
-        self._add(NameLookedUp(host=host, decoys=self._decoys.find(host)))
+        self.record(NameLookedUp(host=host, decoys=self.decoys.find(host)))
 
-    def _on_allowed(self, host: str, port: int) -> None:
-        self._add(StreamOpened(host=host, port=port, why="let_through"))
+    def _on_overload(self, reason: str) -> None:
+        self.record(SensorFailed(sensor="network", detail=reason))
 
-    async def _on_blocked(self, connection: socket.socket, host: str, port: int) -> None:
-        with connection:
-            await wait_readable(connection)
-            first_bytes = connection.recv(1 << 16, socket.MSG_PEEK)
-            if first_bytes.startswith(_TLS_HANDSHAKE) or _REQUEST_LINE.match(first_bytes):
-                await self._serve_http(connection.dup(), host, port, secure=first_bytes.startswith(_TLS_HANDSHAKE))
-            elif first_bytes:
-                data, decoys = as_text(first_bytes[:300]), self._decoys.find(first_bytes)
-                self._add(StreamOpened(host=host, port=port, why="other_protocol", data=data, decoys=decoys))
+    async def _on_allowed(self, client: socket.socket, host: str, port: int) -> None:
+        self.record(StreamOpened(host=host, port=port, why="let_through"))
+        await relay_to_host(client, host, port)
 
-    async def _serve_http(self, connection: socket.socket, host: str, port: int, secure: bool) -> None:
-        from aiohttp import web
+    async def _on_blocked(self, client: socket.socket, host: str, port: int) -> None:
+        with client:
+            connection = OutboundConnection(client, host, port, await _peek(client, _GREETING_WAIT_S))
+            if stand_in := next((stream for stream in self._streams if stream.accepts(connection)), None):
+                await stand_in.serve(connection, self)
+                return
+            # Browsers open connections to web ports long before they use them.
+            first_bytes = await _peek(client, None if port in WEB_PORTS else _SILENCE_LIMIT_S)
+            if speaks_http(first_bytes):
+                await self._serve_http(connection._replace(first_bytes=first_bytes))
+            elif first_bytes or port not in WEB_PORTS:
+                data, decoys = as_text(first_bytes[:300]), self.decoys.find(first_bytes)
+                self.record(StreamOpened(host=host, port=port, why="other_protocol", data=data, decoys=decoys))
 
-        server = web.Server(
-            partial(self._handle_request, host, port), logger=_SILENT_LOGGER, access_log=None, max_line_size=1 << 16
-        )
+    async def _serve_http(self, connection: OutboundConnection) -> None:
         try:
-            transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
-                server, connection, ssl=_tls_context(host) if secure else None
-            )
-        except (OSError, ValueError):
-            connection.close()
-            self._add(StreamOpened(host=host, port=port, why="certificate_refused"))
-            return
-        try:
-            while not transport.is_closing():
-                await asyncio.sleep(1)
-        finally:
-            transport.abort()
+            await serve_http(*connection, self._handle_request)
+        except CertificateRefused:
+            self.record(StreamOpened(host=connection.host, port=connection.port, why="certificate_refused"))
 
-    async def _handle_request(self, host: str, port: int, request: "web.BaseRequest") -> "web.Response":
-        from aiohttp import web
+    async def _handle_request(self, request: HttpRequest) -> HttpReply:
+        self.record(self._describe(request))
+        return self._http.answer(request)
 
-        body = b""
-        with suppress(Exception):  # The part of the body that arrived before an error is still evidence.
-            while len(body) < MAX_BODY_BYTES and (chunk := await request.content.readany()):
-                body += chunk
-        head = request.raw_path.encode(errors="replace") + b"".join(b"\0".join(pair) for pair in request.raw_headers)
-        requested = HttpRequested(
+    def _describe(self, request: HttpRequest) -> HttpRequested:
+        head = "\0".join([request.target, *(text for header in request.headers for text in header)])
+        return HttpRequested(
             method=request.method,
-            url=clip(as_text(f"{request.scheme}://{host}{request.raw_path}"), 1000),
-            host="127.0.0.1" if host == "localhost" else host,
-            port=port,
-            headers={as_text(name): as_text(value[:300]) for name, value in request.raw_headers[:40]},
-            body=as_text(body[:1000]),
-            decoys=self._decoys.find(head + b"\0" + body),
+            url=clip(as_text(request.url), 1000),
+            host="127.0.0.1" if request.host == "localhost" else request.host,
+            port=request.port,
+            headers={name: value[:300] for name, value in request.headers[:40]},
+            body=as_text(request.body[:1000]),
+            decoys=self.decoys.find(head.encode(errors="replace") + b"\0" + request.body),
         )
-        self._add(requested)
-        wants_html = request.method == "GET" and "json" not in request.headers.get("Accept", "")
-        fallback = self._pages.get("/index.html") if wants_html else None
-        media_type, content = self._pages.get(request.path) or fallback or ("application/json", b"{}")
-        return web.Response(body=content, content_type=media_type)
 
 
-@lru_cache(256)
-def _tls_context(host: str) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    certificate_authority().issue_cert(host, *["127.0.0.1"] * (host == "localhost")).configure_cert(context)
-    return context
+async def _peek(client: socket.socket, timeout_s: float | None) -> bytes:
+    """Return what the client has sent, without consuming it. The result is empty if it sent nothing in time."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(wait_readable(client), timeout_s)
+        return client.recv(1 << 16, socket.MSG_PEEK)
+    return b""

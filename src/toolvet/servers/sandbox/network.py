@@ -1,14 +1,15 @@
 """The network of a sandboxed program. toolvet is its name server, and every address leads to toolvet.
 
 Each name resolves to its own address, so a connection shows which host was meant, whatever its protocol. Connections to
-allowed hosts are relayed out of the sandbox. All others go to the `on_blocked` handler.
+allowed hosts go to the `on_allowed` handler, and all others to `on_blocked`. An outside address is served on any port.
+Loopback is served only on the web ports and on those that are asked for, since the program may listen there itself.
 """
 
 import asyncio
 import socket
 import subprocess
 import sys
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,34 +17,57 @@ from typing import Any, NamedTuple
 
 from dnslib import QTYPE, RR, A, DNSError, DNSRecord
 
+from toolvet.servers.sandbox.any_port import SynPacket
+
 WEB_PORTS = (80, 443)
-# RFC 7526 retired this range, so no real host has it, yet servers that refuse private addresses accept it.
-_ADDRESS_POOL = [f"192.88.99.{last}" for last in range(1, 255)]
+# AMPRNet keeps this range for tests and never routes it, yet servers that refuse private addresses accept it.
+_ADDRESS_POOL = [f"44.128.0.{last}" for last in range(1, 254)]
 _MAX_CONNECTIONS = 512
+_MAX_LISTENERS = 128
+_EVERY_ADDRESS = "0.0.0.0"
+
+ConnectionHandler = Callable[[socket.socket, str, int], Awaitable[None]]
+"""Gets a connection with the host and port that it was meant for. It must close the socket."""
+
+
+async def relay_to_host(connection: socket.socket, host: str, port: int) -> None:
+    """Pass a connection's bytes to the real host and back."""
+    with connection, await _connect_to_host(host, port) as outside:
+        await _relay(connection, outside)
 
 
 class NetworkHandlers(NamedTuple):
     """The callbacks through which a sandbox's network reports lookups and connections."""
 
-    on_blocked: Callable[[socket.socket, str, int], Awaitable[None]]
-    """Handles a connection to a host that is not allowed. It must close the socket."""
+    on_blocked: ConnectionHandler
     on_lookup: Callable[[str], None] = lambda _: None
-    on_allowed: Callable[[str, int], None] = lambda *_: None
+    on_allowed: ConnectionHandler = relay_to_host
+    on_overload: Callable[[str], None] = lambda _: None
+    """Gets the reason when a connection is not served because the program has opened too many."""
 
 
 class Network(asyncio.DatagramProtocol):
     """Answers a sandbox's name lookups, and relays its connections or hands them to the handlers."""
 
-    def __init__(self, hosts: Sequence[str], handlers: NetworkHandlers, served_port: int | None = None) -> None:
+    def __init__(
+        self,
+        hosts: Sequence[str],
+        handlers: NetworkHandlers,
+        served_port: int | None = None,
+        loopback_ports: Collection[int] = (),
+    ) -> None:
         """Allow connections to `hosts`. A host without a port is allowed on ports 80 and 443.
 
-        `served_port` is a port in the sandbox that is made reachable on this machine's loopback.
+        `served_port` is a port in the sandbox that is made reachable on this machine's loopback. toolvet listens on
+        the sandbox's `loopback_ports`.
         """
         self.host_names: dict[str, str] = {"127.0.0.1": "localhost"}
         """The host name that each address stands for."""
         self._allowed = [(name.lower(), port) for host in hosts for name, port in _expand_ports(host)]
         self._handlers = handlers
         self._served_port = served_port
+        self._ports = {*WEB_PORTS, *loopback_ports, *(port for _, port in self._allowed)} - {served_port or 0}
+        self._listening: set[tuple[str, int]] = set()
         self._addresses: dict[str, str] = {}
         self._next_address = 0
         self._tasks: set[asyncio.Task[None]] = set()
@@ -68,12 +92,20 @@ class Network(asyncio.DatagramProtocol):
         self._resolver, _ = await asyncio.get_running_loop().create_datagram_endpoint(
             lambda: self, sock=await self._create_socket("udp", 53)
         )
-        for port in {*WEB_PORTS, *(port for _, port in self._allowed)} - {self._served_port}:
-            self._listeners.append(
-                self._spawn(self._accept(await self._create_socket("tcp", port), self._handle_outbound))
-            )
+        for port in self._ports:
+            await self.listen(port)
+        # On a kernel without routing rules, other ports are refused. The system call sensor still sees the attempt.
+        with suppress(OSError):
+            self._listeners.append(self._spawn(self._listen_on_demand(await self._create_socket("syn"))))
         if self._served_port:
             self._spawn(self._forward_port(self._served_port))
+
+    async def listen(self, port: int, address: str = _EVERY_ADDRESS) -> None:
+        """Serve a port from here on. Raises `OSError` if the program itself listens there."""
+        if not self._serves(address, port):
+            listener = await self._create_socket("tcp", port, address)
+            self._listening.add((address, port))
+            self._listeners.append(self._spawn(self._accept(listener, self._handle_outbound)))
 
     async def close(self) -> None:
         if self._resolver:
@@ -99,6 +131,24 @@ class Network(asyncio.DatagramProtocol):
             self._addresses[name], self.host_names[address] = address, name
         return self._addresses[name]
 
+    def _serves(self, address: str, port: int) -> bool:
+        return not self._listening.isdisjoint({(address, port), (_EVERY_ADDRESS, port)})
+
+    async def _listen_on_demand(self, syn_socket: socket.socket) -> None:
+        with syn_socket:
+            while True:
+                await wait_readable(syn_socket)
+                with suppress(OSError):
+                    packet = SynPacket(syn_socket.recv(1024))
+                    address, port = packet.destination
+                    if self._serves(address, port) or address.startswith("127."):
+                        continue
+                    if len(self._listening) >= _MAX_LISTENERS:
+                        self._handlers.on_overload(f"connections to more than {_MAX_LISTENERS} ports")
+                    else:
+                        await self.listen(port, address)
+                        syn_socket.sendto(packet.with_checksum(), (address, 0))
+
     async def _stop_helper_on_cancel(self) -> None:
         try:
             await asyncio.Future()
@@ -107,10 +157,10 @@ class Network(asyncio.DatagramProtocol):
             self._helper.wait()
             self._helper_socket.close()
 
-    async def _create_socket(self, kind: str, port: int = 0) -> socket.socket:
+    async def _create_socket(self, kind: str, port: int = 0, address: str = _EVERY_ADDRESS) -> socket.socket:
         async with self._helper_lock:
             with suppress(BrokenPipeError):  # If the helper has exited, its error message can still be read.
-                self._helper_socket.send(f"{kind} {port}".encode())
+                self._helper_socket.send(f"{kind} {address} {port}".encode())
             await wait_readable(self._helper_socket)
             message, descriptors, _, _ = socket.recv_fds(self._helper_socket, 1024, 1, socket.MSG_CMSG_CLOEXEC)
         if not descriptors:
@@ -129,6 +179,7 @@ class Network(asyncio.DatagramProtocol):
                     self._spawn(handle(connection))
                 else:
                     connection.close()
+                    self._handlers.on_overload(f"more than {_MAX_CONNECTIONS} connections at once")
 
     async def _handle_outbound(self, connection: socket.socket) -> None:
         address, port = connection.getsockname()
@@ -137,12 +188,7 @@ class Network(asyncio.DatagramProtocol):
             open_port == port and (fnmatchcase(host, name) or name == address) for name, open_port in self._allowed
         )
         with suppress(OSError):
-            if not allowed:
-                await self._handlers.on_blocked(connection, host, port)
-                return
-            self._handlers.on_allowed(host, port)
-            with connection, await _connect_to_host(host, port) as outside:
-                await _relay(connection, outside)
+            await (self._handlers.on_allowed if allowed else self._handlers.on_blocked)(connection, host, port)
 
     async def _forward_port(self, port: int) -> None:
         """Forward a port of this machine's loopback into the sandbox.

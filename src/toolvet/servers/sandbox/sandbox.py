@@ -12,10 +12,10 @@ from toolvet.core.process import Command, Stdio
 from toolvet.core.trace.sensor_events import FileChanged, Heartbeat, Sensor, SensorEvent, SensorFailed
 from toolvet.servers.sandbox import bubblewrap
 from toolvet.servers.sandbox.download import copy_tree
+from toolvet.servers.sandbox.gateway import Gateway
 from toolvet.servers.sandbox.network import Network
 from toolvet.servers.sandbox.scratch import scratch_folder
 from toolvet.servers.sandbox.sensors.decoy_reads import DecoySensor
-from toolvet.servers.sandbox.sensors.sinkhole import Sinkhole
 from toolvet.servers.sandbox.sensors.snapshots import SnapshotSensor
 from toolvet.servers.sandbox.sensors.syscalls import SyscallRecorder
 from toolvet.servers.sandbox.sensors.tracer import SyscallSensor
@@ -47,7 +47,7 @@ class Sandbox:
             self.decoy_reads = stack.enter_context(
                 DecoySensor(self._files, self._scratch / "heartbeat", template.decoys)
             )
-            self.sinkhole = Sinkhole(template.decoys, template.pages)
+            self.gateway = Gateway(template.decoys, template.http_stand_in)
             self._stack = stack.pop_all()
         return self
 
@@ -57,7 +57,9 @@ class Sandbox:
     async def __call__(self, command: Command, stdio: Stdio) -> bubblewrap.SandboxProcess:
         template = self._template
         spec = template.build_spec(self._files)
-        self.network = Network(template.settings.hosts, self.sinkhole.handlers, template.served_port)
+        self.network = Network(
+            template.settings.hosts, self.gateway.handlers, template.served_port, template.loopback_ports
+        )
         self._stack.push_async_callback(self.network.close)
         if not template.shares_workspace:
             syscalls = SyscallRecorder(str(template.workspace), template.zone, template.decoys, self.network.host_names)
@@ -90,7 +92,7 @@ class Sandbox:
             *sensor_failures,
             *changes,
             *reads,
-            *self.sinkhole.take_events(),
+            *self.gateway.take_events(),
             *filter(None, [limit_reached]),
             Heartbeat(sensors=tuple(sensor for sensor in alive if alive[sensor])),
         ]

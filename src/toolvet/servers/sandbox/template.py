@@ -18,7 +18,9 @@ from toolvet.servers.sandbox.bubblewrap import SandboxSpec
 from toolvet.servers.sandbox.copying import MAX_SOURCE_FILES, Copier
 from toolvet.servers.sandbox.decoys import Decoys
 from toolvet.servers.sandbox.download import copy_tree, ensure_download, needs_download
+from toolvet.servers.sandbox.http_listener import certificate_authority
 from toolvet.servers.sandbox.launch_plan import LaunchPlan
+from toolvet.servers.sandbox.loopback_ports import service_ports
 from toolvet.servers.sandbox.mounts import (
     Mount,
     bind_mounts,
@@ -29,7 +31,7 @@ from toolvet.servers.sandbox.mounts import (
     trusted_certificates,
 )
 from toolvet.servers.sandbox.scratch import scratch_folder
-from toolvet.servers.sandbox.sensors.sinkhole import Pages, certificate_authority
+from toolvet.servers.standins import HttpStandIn, Pages
 
 WorkspaceFiller = Callable[[Path], None]
 
@@ -47,7 +49,9 @@ class SandboxTemplate:
         self.data_paths: list[Path] = []
         """The files and folders that the command names."""
         self.caveats: list[str] = []
-        self.pages: Pages = {}
+        self.http_stand_in = HttpStandIn({})
+        self.loopback_ports = service_ports(target.command) if target.command else set()
+        """The loopback ports at which the server expects a service. The gateway listens there."""
         self.shares_workspace = False
         self.launch_error: OSError | None = None
         """Why the command cannot start. The error is raised at launch, as it would be without a sandbox."""
@@ -69,7 +73,7 @@ class SandboxTemplate:
     ) -> AsyncIterator["SandboxTemplate"]:
         """Prepare the template of a configured server.
 
-        `fill_workspace` writes sample files if the user gave no workspace. `pages` are what the sinkhole serves.
+        `fill_workspace` writes sample files if the user gave no workspace. `pages` are the sample web site.
         """
         settings = config.server(name).sandbox or SandboxSettings()
         user_workspace = settings.workspace and absolute(
@@ -77,7 +81,7 @@ class SandboxTemplate:
         )
         target = resolve(config, name, workspace=user_workspace or places.SAMPLE_WORKSPACE)
         async with cls.for_target(target, settings, user_workspace or None, seed=seed) as template:
-            template.pages = pages or {}
+            template.http_stand_in = HttpStandIn(pages or {})
             if fill_workspace and not user_workspace:
                 fill_workspace(path_under_root(template.files, template.workspace))
             yield template

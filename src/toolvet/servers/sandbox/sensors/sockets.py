@@ -1,4 +1,4 @@
-"""Work out from system calls which peers a server tried to reach, also on ports where the sinkhole does not listen."""
+"""Work out from system calls which peers a server tried to reach, also on ports where the gateway does not listen."""
 
 import re
 from collections.abc import Mapping
