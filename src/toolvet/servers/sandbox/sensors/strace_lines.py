@@ -1,4 +1,4 @@
-"""Parse the log that `strace -f -yy -xx` writes.
+"""Parse the log that `strace -f --decode-fds -xx` writes.
 
 Every string and path in the log is in hex, so a file's name cannot fake a line or an argument. A line is split first
 and decoded afterwards.

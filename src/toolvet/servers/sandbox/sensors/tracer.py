@@ -18,6 +18,8 @@ from toolvet.servers.sandbox.sensors.strace_lines import ProcessExit, StracePars
 from toolvet.servers.sandbox.sensors.syscalls import TRACED_CALLS, SyscallRecorder
 
 _PIPE_BYTES = 2**20
+# Each kind is named, because `-yy` means all kinds, and new releases of strace add kinds with formats of their own.
+_DECODE_FDS = "--decode-fds=path,socket,dev,pidfd"
 
 
 class SyscallSensor:
@@ -26,8 +28,8 @@ class SyscallSensor:
     def __init__(self, pipe: Path, syscalls: SyscallRecorder) -> None:
         self.syscalls = syscalls
         calls = ",".join(f"?{name}" for name in TRACED_CALLS)
-        self.command = [shutil.which("strace") or "strace", "-f", "--seccomp-bpf", "-q", "-yy", "-xx", "-s", "256"]
-        self.command += ["-e", "signal=none", "-e", f"trace={calls}", "-o", str(pipe)]
+        self.command = [shutil.which("strace") or "strace", "-f", "--seccomp-bpf", "-q", _DECODE_FDS, "-xx"]
+        self.command += ["-s", "256", "-e", "signal=none", "-e", f"trace={calls}", "-o", str(pipe)]
         self._pipe = pipe
         self._parser = StraceParser()
         self._partial_line = b""
