@@ -8,8 +8,9 @@ from msgspec import Meta, structs
 
 from toolvet.config.auth import Auth
 from toolvet.config.probe import Probe
-from toolvet.config.sandbox import SandboxSettings
+from toolvet.config.sandbox import SandboxSettings, check_host
 from toolvet.config.section import Origin, Seconds, Section
+from toolvet.config.services import ServiceSettings
 from toolvet.core.text import one_line
 from toolvet.core.wire.revisions import REVISIONS
 
@@ -64,11 +65,15 @@ class ServerConfig(Section):
     probes: tuple[Probe, ...] = ()
     token_budget: Annotated[int, Meta(gt=0)] | None = None
     sandbox: SandboxSettings | None = None
+    services: dict[str, ServiceSettings] = {}
+    """What the user knows about the APIs and databases that the server uses, by host."""
     disposable: bool = False
     origin: Origin = None
 
     def __post_init__(self) -> None:
         _check_revision(self.protocol)
+        for host in self.services:
+            check_host(host)
 
     def with_overrides(self, keys: Mapping[str, Any]) -> "ServerConfig":
         """Return a copy with these keys overridden. `env` and `headers` are merged, and other keys are replaced.

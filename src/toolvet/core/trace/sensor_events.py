@@ -6,6 +6,8 @@ one was only an attempt. `decoys` names the decoy secrets that were recognised i
 
 from typing import Literal
 
+from msgspec import Struct
+
 from toolvet.core.wire import Event
 
 Sensor = Literal["syscalls", "snapshots", "decoys", "network"]
@@ -92,6 +94,33 @@ class HttpRequested(Event, tag="http_requested", kw_only=True):
     decoys: tuple[str, ...] = ()
 
 
+OperationEffect = Literal["reads", "writes", "undecided"]
+AnsweredBy = Literal["stand_in", "user_data", "service"]
+"""Where an answer came from: a stand-in made it up, or took it from the user's file, or the real service gave it."""
+
+
+class Operation(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One thing that a server asks of a service, such as `DELETE /issues/7` or `mutation issueArchive`."""
+
+    name: str
+    effect: OperationEffect
+    fields: dict[str, tuple[str, ...]] = {}
+    """The start of the values of each field that it sends, by dotted name. Those of a URL's query start with `?`."""
+    deletes: bool = False
+    """Whether it asks for something to be removed."""
+    signs_in: bool = False
+    """Whether it only exchanges a credential for a token."""
+
+
+class OperationRequested(Event, tag="operation_requested", kw_only=True):
+    """The server asked an API or a database for an operation, whether or not that then succeeded."""
+
+    host: str
+    port: int
+    operation: Operation
+    answered_by: AnsweredBy = "stand_in"
+
+
 class StreamOpened(Event, tag="stream_opened", kw_only=True):
     """A connection that the sandbox could not read as HTTP."""
 
@@ -137,6 +166,7 @@ SensorEvent = (
     | SocketUsed
     | NameLookedUp
     | HttpRequested
+    | OperationRequested
     | StreamOpened
     | DecoyRead
     | LimitReached
