@@ -32,6 +32,11 @@ class SandboxSettings(Section):
 
     def __post_init__(self) -> None:
         for host in self.hosts:
-            found = _HOST.fullmatch(host)
-            if not found or not 0 < int(found["port"] or 443) < 65536:
-                raise ValueError(f"{host!r} is not a host. Write api.example.com, *.example.com or example.com:8443")
+            check_host(host)
+
+
+def check_host(host: str) -> None:
+    """Raise `ValueError` unless the text is a host's name, with an optional wildcard and port."""
+    found = _HOST.fullmatch(host)
+    if not found or not 0 < int(found["port"] or 443) < 65536:
+        raise ValueError(f"{host!r} is not a host. Write api.example.com, *.example.com or example.com:8443")

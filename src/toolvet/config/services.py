@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
-from toolvet.config.sandbox import check_host
 from toolvet.config.section import Section
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1")

@@ -1,9 +1,8 @@
 """Name the operations in one HTTP request, in whichever style its API is built: REST, GraphQL or RPC."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 from toolvet.core.text import clip
 from toolvet.core.trace.sensor_events import Operation, OperationEffect
 from toolvet.core.wire import Json, as_object
+from toolvet.servers.http_messages import HttpRequest
 from toolvet.servers.operations import vocabulary
 from toolvet.servers.operations.actions import action_effect, combined_effect, names_deletion
 from toolvet.servers.operations.bodies import leaves, list_fields, parse_body, parse_form
@@ -32,40 +32,24 @@ _LOGS = frozenset({"activity", "activities", "audit", "events", "history", "log"
 
 
 @dataclass(frozen=True)
-class HttpRequest:
-    """A whole HTTP request."""
+class _ParsedRequest:
+    """A request with its query and its body as JSON values."""
 
-    method: str
-    host: str
-    target: str
-    """The path and the query, as they were sent."""
-    headers: Mapping[str, str]
-    body: bytes = b""
-    """The body, without any transfer or content encoding."""
-
-    def header(self, name: str) -> str:
-        return next((value for key, value in self.headers.items() if key.lower() == name), "")
-
-    @property
-    def path(self) -> str:
-        return self.target.partition("?")[0]
-
-    @cached_property
-    def query(self) -> Json:
-        return parse_form(self.target.partition("?")[2])
-
-    @cached_property
-    def payload(self) -> Any:
-        """The body as a JSON value, or None if it has no fields."""
-        return parse_body(self.header("content-type"), self.body)
+    sent: HttpRequest
+    query: Json
+    payload: Any
+    """None if the body has no fields."""
 
 
-def http_operations(request: HttpRequest) -> tuple[Operation, ...]:
+def http_operations(sent: HttpRequest) -> tuple[Operation, ...]:
     """Return the operations that a request asks for. There is at least one, and a batch has several."""
+    query, payload = parse_form(sent.target.partition("?")[2]), parse_body(sent.header("content-type"), sent.body)
+    request = _ParsedRequest(sent, query, payload)
     rest = _rest_operation(request)
     if _method(request) not in {"POST", *FETCHING_METHODS}:
         return (rest,)
-    if request.header("upgrade"):  # What follows an upgrade is no longer made of requests.
+    # What follows an upgrade is not made of requests, and the missing part of a body could hold anything.
+    if sent.header("upgrade") or (not sent.complete and rest.effect == "reads"):
         return (replace(rest, effect="undecided"),)
     if _signs_in(request):
         return (replace(rest, effect="reads", deletes=False, signs_in=True),)
@@ -73,53 +57,54 @@ def http_operations(request: HttpRequest) -> tuple[Operation, ...]:
     return tuple(found or [_with_statements(request, rest)])
 
 
-def _method(request: HttpRequest) -> str:
+def _method(request: _ParsedRequest) -> str:
     """Return the method that the service will act on. A header or a field can turn a POST or a GET into another."""
     fields = as_object(request.payload) | request.query
-    overrides = (*map(request.header, _OVERRIDE_HEADERS), fields.get("_method"))
+    overrides = (*map(request.sent.header, _OVERRIDE_HEADERS), fields.get("_method"))
     override = next((value.upper() for value in overrides if isinstance(value, str) and value.isalpha()), None)
     # A service that ignores the override acts on the real method, so an override never makes a request harmless.
-    return override if override and override not in FETCHING_METHODS | {"OPTIONS"} else request.method.upper()
+    return override if override and override not in FETCHING_METHODS | {"OPTIONS"} else request.sent.method.upper()
 
 
-def _rest_operation(request: HttpRequest) -> Operation:
-    method, segments = _method(request), [unquote(segment) for segment in request.path.split("/")]
+def _rest_operation(request: _ParsedRequest) -> Operation:
+    method, segments = _method(request), [unquote(segment) for segment in request.sent.path.split("/")]
     fields = list_fields(request.payload) | list_fields(request.query, prefix="?")
     effect = path_effect(method, segments, fields)
     return Operation(
-        name=f"{method} {clip(request.path, 500)}",
+        name=f"{method} {clip(request.sent.path, 500)}",
         effect=effect,
         fields=fields,
         deletes=method == "DELETE" or (effect == "writes" and names_deletion(" ".join(segments[-2:]))),
     )
 
 
-def _signs_in(request: HttpRequest) -> bool:
+def _signs_in(request: _ParsedRequest) -> bool:
     names = {name.lower() for name in (*as_object(request.payload), *request.query)}
     has_credential = any(not {"password", "secret"}.isdisjoint(words_of(name)) for name in names)
-    return "grant_type" in names or (has_credential and _SIGN_IN_PATH.search(request.path) is not None)
+    return "grant_type" in names or (has_credential and _SIGN_IN_PATH.search(request.sent.path) is not None)
 
 
-def _graphql_operations(request: HttpRequest, rest: Operation) -> list[Operation]:
-    at_graphql_path = not {"graphql", "gql"}.isdisjoint(words_of(request.path.lower()))
-    payload = request.payload if request.body else request.query
-    if request.header("content-type").startswith("application/graphql") and not isinstance(payload, dict):
-        payload = {"query": request.body.decode(errors="replace")}
+def _graphql_operations(request: _ParsedRequest, rest: Operation) -> list[Operation]:
+    at_graphql_path = not {"graphql", "gql"}.isdisjoint(words_of(request.sent.path.lower()))
+    payload = request.payload if request.sent.body else request.query
+    if request.sent.header("content-type").startswith("application/graphql") and not isinstance(payload, dict):
+        payload = {"query": request.sent.body.decode(errors="replace")}
     elif at_graphql_path and isinstance(upload := as_object(payload).get("operations"), str):
         payload = parse_body("", upload.encode(errors="replace"))
     if at_graphql_path:
-        unreadable = [replace(rest, effect="undecided")] if request.body or request.query else []
-        return graphql_operations(payload, at_graphql_path) or unreadable
+        unreadable = [replace(rest, effect="undecided")] if request.sent.body or request.query else []
+        in_url = graphql_operations(request.query, at_graphql_path) if request.sent.body else []
+        return (graphql_operations(payload, at_graphql_path) or unreadable) + in_url
     return graphql_operations(payload, at_graphql_path) if rest.effect != "writes" else []
 
 
-def _procedure_operations(request: HttpRequest, rest: Operation) -> Iterator[Operation]:
+def _procedure_operations(request: _ParsedRequest, rest: Operation) -> Iterator[Operation]:
     """Yield the procedures that a request names in a header or a field."""
-    signed = _SIGNED_SERVICE.search(request.header("authorization") + str(request.query.get("X-Amz-Credential")))
-    target, parameters = request.header("x-amz-target"), request.query | as_object(request.payload)
-    is_query_protocol = request.path == "/" and (signed or "Version" in parameters)
+    signed = _SIGNED_SERVICE.search(request.sent.header("authorization") + str(request.query.get("X-Amz-Credential")))
+    target, parameters = request.sent.header("x-amz-target"), request.query | as_object(request.payload)
+    is_query_protocol = request.sent.path == "/" and (signed or "Version" in parameters)
     if isinstance(action := target.rpartition(".")[2] or (is_query_protocol and parameters.get("Action")), str):
-        service = signed[1] if signed else request.host.partition(".")[0]
+        service = signed[1] if signed else request.sent.host.partition(".")[0]
         yield _procedure(rest, f"{service}:{clip(action, 100)}", action, action_effect(action))
         return
     for action in dict.fromkeys(_named_actions(request)):
@@ -131,36 +116,36 @@ def _procedure(rest: Operation, name: str, action: str, effect: OperationEffect)
     return replace(rest, name=name, effect=effect, deletes=effect == "writes" and names_deletion(action))
 
 
-def _named_actions(request: HttpRequest) -> Iterator[str]:
+def _named_actions(request: _ParsedRequest) -> Iterator[str]:
     calls = request.payload if isinstance(request.payload, list) else [request.payload]
     values = [
-        *(value for name, value in request.headers.items() if _ACTION_HEADER.fullmatch(name.lower())),
-        *re.findall(r'action="([^"]+)"', request.header("content-type")),
+        *(value for name, value in request.sent.headers if _ACTION_HEADER.fullmatch(name.lower())),
+        *re.findall(r'action="([^"]+)"', request.sent.header("content-type")),
     ]
     values = [re.split(r"[/#:]", value.strip('"'))[-1] for value in values]
-    values += [name.decode(errors="replace") for name in _XML_RPC_METHOD.findall(request.body)]
+    values += [name.decode(errors="replace") for name in _XML_RPC_METHOD.findall(request.sent.body)]
     for source in (request.query, *map(as_object, calls)):
         values += [text for key in source if key.lower() in _ACTION_FIELDS for _, text in leaves(source[key])]
     return (value for value in values if _ACTION_NAME.fullmatch(value))
 
 
-def _effect_at_path(request: HttpRequest, rest: Operation, action: str) -> OperationEffect | None:
+def _effect_at_path(request: _ParsedRequest, rest: Operation, action: str) -> OperationEffect | None:
     """Return the effect of a named action, or None if the path shows that the field is only data or a filter.
 
     `POST /rules` with the action "list" creates a rule, and `GET /events?action=delete` lists deletions.
     """
-    effect, last = action_effect(action), (words_of(request.path) or ("",))[-1]
+    effect, last = action_effect(action), (words_of(request.sent.path) or ("",))[-1]
     if rest.effect != "reads":
         return effect if rest.effect == "undecided" else None
-    if last in _LOGS or (request.method == "POST" and effect != "writes"):
+    if last in _LOGS or (request.sent.method == "POST" and effect != "writes"):
         return None
     is_resource = is_plural(last) or last in vocabulary.RECORD_NOUNS
     return None if effect == "undecided" and is_resource else effect
 
 
-def _with_statements(request: HttpRequest, rest: Operation) -> Operation:
+def _with_statements(request: _ParsedRequest, rest: Operation) -> Operation:
     """Let SQL in a request decide its effect, unless the path already says that it writes or that it searches."""
-    path_words = set(words_of(request.path))
+    path_words = set(words_of(request.sent.path))
     if rest.effect == "writes" or "search" in path_words:
         return rest
     effects: list[OperationEffect] = []

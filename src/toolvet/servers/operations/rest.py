@@ -14,7 +14,9 @@ from toolvet.servers.operations.vocabulary import is_plural, words_of
 
 FETCHING_METHODS = frozenset({"GET", "HEAD"})
 _READING_METHODS = frozenset({"OPTIONS", "PROPFIND", "QUERY", "REPORT", "SEARCH"})
-_WRITING_METHODS = frozenset({"COPY", "DELETE", "LOCK", "MKCOL", "MOVE", "PATCH", "PROPPATCH", "PURGE", "PUT", "UNLOCK"})
+_WRITING_METHODS = frozenset(
+    {"COPY", "DELETE", "LOCK", "MKCOL", "MOVE", "PATCH", "PROPPATCH", "PURGE", "PUT", "UNLOCK"}
+)
 
 _FORMAT_SUFFIX = re.compile(r"\.(?:json|xml|php|aspx?|ashx|cgi|jsp|do|action)$")
 _API_VERSION = re.compile(r"v\d[\w.]*|\d{4}-\d\d(?:-\d\d)?|\d{1,2}\.\d{1,2}")
@@ -36,7 +38,9 @@ def path_effect(method: str, segments: Sequence[str], fields: Collection[str]) -
     route = [segment for segment in route if segment and not _API_VERSION.fullmatch(segment)]
     if method in FETCHING_METHODS:
         return _fetch_effect(route, fields)
-    return _post_effect(route, [name for name in fields if not name.startswith("?")]) if method == "POST" else "undecided"
+    return (
+        _post_effect(route, [name for name in fields if not name.startswith("?")]) if method == "POST" else "undecided"
+    )
 
 
 def with_id_parameters(segments: Sequence[str]) -> list[str]:

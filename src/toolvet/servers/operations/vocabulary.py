@@ -17,7 +17,7 @@ DELETING_VERBS = _words("delete del remove rm destroy purge erase wipe truncate 
 
 WRITING_VERBS = DELETING_VERBS - {"drop"} | _words("""
     accept acknowledge activate add append approve assign associate attach authorize cancel clear create deactivate
-    deregister detach disable disassociate dismiss duplicate edit enable insert kick kill leave modify mute
+    deregister detach disable disassociate dismiss duplicate edit enable escalate insert kick kill leave modify mute
     overwrite provision publish put reassign rebase reboot reject rename reopen reorder replace resend reset restart
     restore revert revoke rotate save saved send submit subscribe suspend toggle unapprove unarchive unassign unban
     unblock unfollow unlink unlock unmute unpin unprotect unpublish unsubscribe unstar untag unwatch update upsert

@@ -11,8 +11,16 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from toolvet.core.text import clip
-from toolvet.core.trace.sensor_events import HttpRequested, NameLookedUp, SensorEvent, SensorFailed, StreamOpened
+from toolvet.core.trace.sensor_events import (
+    HttpRequested,
+    NameLookedUp,
+    OperationRequested,
+    SensorEvent,
+    SensorFailed,
+    StreamOpened,
+)
 from toolvet.servers.http_messages import HttpReply, HttpRequest
+from toolvet.servers.operations import http_operations
 from toolvet.servers.sandbox.decoys import Decoys
 from toolvet.servers.sandbox.http_listener import CertificateRefused, serve_http, speaks_http
 from toolvet.servers.sandbox.network import WEB_PORTS, NetworkHandlers, relay_to_host, wait_readable
@@ -95,7 +103,9 @@ class Gateway:
             self.record(StreamOpened(host=connection.host, port=connection.port, why="certificate_refused"))
 
     async def _handle_request(self, request: HttpRequest) -> HttpReply:
-        self.record(self._describe(request))
+        self.record(described := self._describe(request))
+        for operation in http_operations(request):
+            self.record(OperationRequested(host=described.host, port=request.port, operation=operation))
         return self._http.answer(request)
 
     def _describe(self, request: HttpRequest) -> HttpRequested:
