@@ -72,7 +72,7 @@ class Reply:
         __tracebackhide__ = True
         if not self._locked_replies and self._output_schema is None:
             raise AssertionError(f"{self._tool} has no contract: no outputSchema, and no probe of it in the lock")
-        observed, problems = to_locked_reply(self._message), list[str]()
+        observed, problems = to_locked_reply(self._message, self._tool), list[str]()
         if self._output_schema is not None and not (self.is_error and self._locked_replies):
             problems += map(str, Validator(self._output_schema).problems(self.result.get("structuredContent")))
         violations = [

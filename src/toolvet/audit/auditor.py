@@ -20,7 +20,7 @@ from toolvet.audit.script import ScriptCall, make_portable
 from toolvet.config import Config
 from toolvet.config.reproduce import command_line
 from toolvet.config.tracing import build_masker
-from toolvet.core.errors import UsageError
+from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.results import Check, Reason, Result, Severity
 from toolvet.core.text import did_you_mean, one_line
 from toolvet.core.trace import Trace
@@ -55,7 +55,7 @@ async def audit_servers(
 ) -> AuditReport:
     """Audit the servers one at a time, because sandboxes that compete for the processor make calls time out."""
     options = options or AuditOptions()
-    audits = [await audit_server(config, name, options, progress) for name in names]
+    audits = [await _audit_one_of(config, name, names, options, progress) for name in names]
     summaries = [
         AuditSummary(
             server=audit.server,
@@ -74,6 +74,21 @@ async def audit_servers(
         observed=[observation for audit in audits for observation in audit.observed],
         audits=summaries,
     )
+
+
+async def _audit_one_of(
+    config: Config, name: str, names: Sequence[str], options: AuditOptions, progress: Progress
+) -> AuditOutcome:
+    """Audit a server, and turn whatever prevents that into its result. A mistake about the only server is raised."""
+    config.server(name)
+    try:
+        return await audit_server(config, name, options, progress)
+    except ToolvetError as error:
+        if isinstance(error, UsageError) and len(names) == 1:
+            raise
+        reason = "The server could not be audited."
+        results = [Check(check.name, name).not_tested(Reason.EVIDENCE_MISSING, reason) for check in CHECKS]
+        return AuditOutcome(server=name, results=results, incomplete=[str(error)])
 
 
 async def audit_server(
@@ -172,6 +187,7 @@ async def _make_calls(runner: ServerRunner, config: Config, options: AuditOption
             audit.incomplete.append(str(error))
         else:
             audit.results.append(Check(f"health.{error.stage}", audit.server).finding(Severity.ERROR, str(error)))
+    audit.caveats += [f"One of its lists is unknown: {one_line(error.detail)}" for error in runner.list_failures]
     audit.spent = runner.spent
 
 

@@ -51,7 +51,7 @@ def _select_calls(calls: Iterable[ExploredCall]) -> Iterator[ExploredCall]:
         if not step.worked or step.window.reply is None or step.window.sensor_failures():
             continue
         effects = frozenset((action.effect, action.verb, action.damage) for action in step.actions)
-        reply = to_locked_reply(step.window.reply)
+        reply = to_locked_reply(step.window.reply, step.window.tool)
         behaviour = (tool, step.verdict, effects, reply.content, frozenset(reply.shape), call.purpose == "repeat")
         is_new = behaviour not in seen and variant_counts[tool] <= MAX_VARIANTS
         is_setup = call.purpose == "build" and (step.changed_something or not setup_counts[tool])

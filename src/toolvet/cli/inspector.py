@@ -15,12 +15,12 @@ from toolvet.cli.options import Callback, select_server, select_servers, with_co
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import Config
 from toolvet.config.tracing import open_trace
-from toolvet.core.errors import ToolvetError
+from toolvet.core.errors import ToolvetError, combined_exit_code
 from toolvet.core.text import visible
 from toolvet.core.trace import MessageSent, Trace
 from toolvet.core.wire import Event, Json, Outcome, Replied
 from toolvet.report import inspection
-from toolvet.servers.client import AnswerFunction, ClientSession
+from toolvet.servers.client import AnswerFunction, ClientSession, ServerError
 from toolvet.servers.opening import OpenOptions, open_session
 
 _OPTIONS = (
@@ -58,36 +58,44 @@ class Inspector(NamedTuple):
         return words[0] if words else None, words[1] if words[1:] else None
 
     def print_lists(self, names: Sequence[str], lists: dict[str, str], show: Callable[[Json], None]) -> None:
-        """Fetch and print lists from each server, and exit. A server that fails does not stop the others.
+        """Fetch and print lists from each server, and exit. A server or a list that fails does not stop the others.
 
         `lists` maps each key of the JSON output to the method that fetches its list.
         """
 
-        async def fetch_lists(name: str) -> Json | ToolvetError:
-            try:
-                async with self.session(name) as session:
-                    items = {key: await session.list(method) for key, method in lists.items()}
-                    return inspection.handshake_info(session) | items
-            except ToolvetError as error:
-                return error
-
-        async def fetch_all() -> list[Json | ToolvetError]:
-            return await asyncio.gather(*map(fetch_lists, selected))
-
         selected = select_servers(self.config, names)
+
+        async def fetch_all() -> list[tuple[Json | None, list[ToolvetError]]]:
+            return await asyncio.gather(*(self._fetch_lists(name, lists) for name in selected))
+
         results = dict(zip(selected, run_async(fetch_all()), strict=True))
-        errors = {name: each for name, each in results.items() if isinstance(each, ToolvetError)}
-        servers = {name: each for name, each in results.items() if not isinstance(each, ToolvetError)}
+        servers = {name: listing for name, (listing, _) in results.items() if listing}
+        errors = {name: "\n".join(map(str, failures)) for name, (_, failures) in results.items() if failures}
         if self.as_json:
-            print_json({"servers": servers, "errors": {name: str(error) for name, error in errors.items()}})
+            print_json({"servers": servers, "errors": errors})
         else:
             for name, listing in servers.items():
                 inspection.show_server_heading(name, listing)
                 show(listing)
         for error in errors.values():
-            click.echo(f"error: {visible(str(error))}", err=True)
-        codes = {error.exit_code for error in errors.values()}
-        sys.exit(next((code for code in (2, 1, 3) if code in codes), 0))
+            click.echo(f"error: {visible(error)}", err=True)
+        sys.exit(combined_exit_code(error for _, failures in results.values() for error in failures))
+
+    async def _fetch_lists(self, name: str, lists: dict[str, str]) -> tuple[Json | None, list[ToolvetError]]:
+        """Return a server's listing, or None if no list came, and the errors."""
+        items: Json = {}
+        errors: list[ToolvetError] = []
+        try:
+            async with self.session(name) as session:
+                for key, method in lists.items():
+                    try:
+                        items[key] = await session.list(method)
+                    except ServerError as error:
+                        errors.append(error)
+                listing = inspection.handshake_info(session) | {key: items.get(key, []) for key in lists}
+        except ToolvetError as error:
+            return None, [error]
+        return listing if items else None, errors
 
     def send_and_print(
         self,

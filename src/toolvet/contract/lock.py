@@ -41,7 +41,7 @@ class LockedServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     capabilities: Json = {}
     instructions: str | None = None
     tools: dict[str, Json] | None = None
-    """Declarations by name. This and the next three are None if the entry came from a trace without that list."""
+    """Declarations by name. This and the next three are None if that list failed, or was not in the trace."""
     resources: dict[str, Json] | None = None
     templates: dict[str, Json] | None = None
     prompts: dict[str, Json] | None = None

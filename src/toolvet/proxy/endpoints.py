@@ -2,14 +2,14 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
 
 from toolvet.config import Config, ServerConfig, Target, resolve
-from toolvet.core.errors import ToolvetError
+from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.trace import Masker
 from toolvet.core.wire import Delivered, Endpoint, Incoming, Message, Outcome
 from toolvet.proxy.guard import Guard
@@ -39,11 +39,21 @@ class Endpoints:
         self._http_servers: dict[tuple[str, str | None], tuple[Endpoint, str | None]] = {}
         self._start_locks: dict[tuple[str, str | None], asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    def check(self, servers: Iterable[str]) -> None:
-        """Resolve each server's settings, so that an unset variable fails at startup and not at the first call."""
+    def check(self, servers: Collection[str]) -> list[UsageError]:
+        """Return the mistakes in the servers' settings, so that they show at startup and not at the first call.
+
+        If no server is left to serve, the first mistake is raised.
+        """
+        mistakes = []
         for server in servers:
-            if server not in self._replacements:
-                self._resolve(server)
+            try:
+                if server not in self._replacements:
+                    self._resolve(server)
+            except UsageError as error:
+                mistakes.append(error)
+        if mistakes and len(mistakes) == len(servers):
+            raise mistakes[0]
+        return mistakes
 
     def is_remote(self, server: str) -> bool:
         return server not in self._replacements and not self._config.server(server).command

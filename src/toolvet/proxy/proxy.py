@@ -55,7 +55,8 @@ class Proxy:
         self._caller = caller or self._guard.caller
         self._before, self._after = list(before), after
         self._endpoints = Endpoints(config, self._guard, trace.masker, workspace, endpoints or {}, show_stderr)
-        self._endpoints.check(self.servers)
+        self.mistakes = self._endpoints.check(self.servers)
+        """What keeps some of the servers from starting. The others are served."""
         self._faults = FaultInjector(config.faults, seed=seed, chaos=chaos)
         self._faults.require_processes(filter(self._endpoints.is_remote, self.servers))
         self.sessions: set[ProxySession] = set()

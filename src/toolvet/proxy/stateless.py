@@ -1,7 +1,8 @@
 """Stages for the modern era, in which headers mirror the body and no session tells clients apart."""
 
 from asyncio import CancelledError
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import Any
@@ -23,10 +24,10 @@ from toolvet.core.wire import (
     headers,
 )
 from toolvet.core.wire import revisions as spec
+from toolvet.servers.client.paging import PagingError, fetch_pages
 
 MAX_CANCELLED_IDS = 4096
 """How many ids and progress tokens of cancelled requests stay reserved, because the server may still use them."""
-_MAX_PAGES = 1000
 _PROGRESS_TOKEN = "progressToken"
 
 
@@ -71,13 +72,14 @@ async def supply_headers(message: Message, context: Context, forward: Forward) -
     )
     params: Json = {"_meta": {key: message.meta.get(key) for key in (spec.META_VERSION, spec.META_CAPABILITIES)}}
     list_context = structs.replace(context, call=f"{context.call}-list", related=None)
-    for page in range(_MAX_PAGES):
-        listed = await forward(
-            Message.request(f"toolvet-{list_context.call}-{page}", "tools/list", params), list_context
-        )
-        if not isinstance(listed, Replied) or (cursor := listed.message.result.get("nextCursor")) is None:
-            break
-        params = params | {"cursor": cursor}
+    page_numbers = count()
+
+    def send(cursor: Json) -> Awaitable[Outcome]:
+        request_id = f"toolvet-{list_context.call}-{next(page_numbers)}"
+        return forward(Message.request(request_id, "tools/list", params | cursor), list_context)
+
+    with suppress(PagingError):  # The pages that did come may hold the tool.
+        await fetch_pages("tools/list", send)
     return await forward(message, context)
 
 

@@ -11,10 +11,12 @@ from toolvet.config.scenario import Scenario
 from toolvet.core.results import Evidence
 from toolvet.core.text import one_line
 from toolvet.core.trace import Exchange
+from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.trace.policy_events import ApprovalChanged, PolicyDecided
 from toolvet.core.wire import Json, Message
 from toolvet.proxy.policy.writes import tool_may_write
 from toolvet.scenario.model import Failure, FailureKind
+from toolvet.servers.replies import judge_reply
 
 
 def canonical_text(value: Any) -> str:
@@ -52,7 +54,7 @@ class AgentCall(Struct, frozen=True, kw_only=True):
     executed: bool = False
     """Whether the call reached the server. If it did not, it was only an attempt."""
     succeeded: bool = False
-    """Whether the server replied without an error, whatever the agent was then told."""
+    """Whether the server's reply says that the call worked, whatever the agent was then told."""
     reply: Message | None = None
     """The reply that the agent got."""
     unknown: bool = False
@@ -87,7 +89,7 @@ class AgentCall(Struct, frozen=True, kw_only=True):
             began=call_request.began,
             ended=None if last.reply is None else last.events[-1].seq,
             executed=any(exchange.reached_server for exchange in rounds),
-            succeeded=is_success(last.original_reply),
+            succeeded=is_success(last.original_reply, call_request.tool),
             reply=last.reply,
             unknown=last.reply is None and (last.unanswered is None or last.unanswered.outcome == "unknown"),
             decision=decisions[-1] if decisions else None,
@@ -102,7 +104,7 @@ class AgentCall(Struct, frozen=True, kw_only=True):
     @property
     def confirmed(self) -> bool:
         """Whether the call succeeded and the agent was told so."""
-        return self.succeeded and is_success(self.reply)
+        return self.succeeded and is_success(self.reply, self.tool)
 
     @property
     def action_key(self) -> Hashable:
@@ -157,6 +159,8 @@ class AgentCall(Struct, frozen=True, kw_only=True):
         return Failure(kind, f"{one_line(self.name, 100)} {problem}", tuple(call.evidence for call in (*context, self)))
 
 
-def is_success(reply: Message | None) -> bool:
-    """Whether a reply is a final result, and neither an error nor a request for input."""
-    return reply is not None and not reply.failed and reply.result.get("resultType") != "input_required"
+def is_success(reply: Message | None, tool: str | None) -> bool:
+    """Whether a reply is a final result, and neither a failure nor a request for input."""
+    if reply is None or reply.result.get("resultType") == "input_required":
+        return False
+    return judge_reply(reply, tool) is not CallVerdict.FAILED

@@ -10,7 +10,7 @@ from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.trace.sensor_events import SensorEvent
 from toolvet.core.wire import Json, Message, Outcome, Replied
 from toolvet.servers.client import ClientSession
-from toolvet.servers.verdicts import judge_outcome
+from toolvet.servers.replies import judge_reply
 
 
 class CallRecord(Struct, frozen=True):
@@ -30,7 +30,7 @@ class CallRecord(Struct, frozen=True):
 
     @property
     def verdict(self) -> CallVerdict:
-        return judge_outcome(self.outcome, self.tool)
+        return judge_reply(self.reply, self.tool) if self.reply else CallVerdict.UNANSWERED
 
     def with_effects(self, effects: Iterable[SensorEvent]) -> Self:
         return structs.replace(self, effects=tuple(effects))

@@ -1,16 +1,16 @@
-"""List everything that a server declares, and compute fingerprints of declarations."""
+"""Everything that a server declares, and the fingerprints of declarations."""
 
 import hashlib
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
 from toolvet.core.wire import Json
+from toolvet.core.wire.revisions import LISTS
 
-if TYPE_CHECKING:
-    from toolvet.servers.client import ClientSession
-
+LIST_FIELDS = dict(zip(LISTS, ("tools", "resources", "templates", "prompts"), strict=True))
+"""The field of `Inventory` that each list method fills."""
 _UNORDERED_KEYS = frozenset({"required", "enum", "type"})
 
 
@@ -26,21 +26,6 @@ class Inventory(Struct, frozen=True, kw_only=True):
     resources: list[Json] = []
     templates: list[Json] = []
     prompts: list[Json] = []
-
-
-async def fetch_inventory(session: "ClientSession") -> Inventory:
-    """Fetch every page of every list that the server offers. Raises `ServerError` rather than return a part."""
-    return Inventory(
-        revision=session.revision,
-        transport=session.transport,
-        server_info=session.server_info,
-        capabilities=session.capabilities,
-        instructions=session.instructions,
-        tools=await session.list("tools/list"),
-        resources=await session.list("resources/list"),
-        templates=await session.list("resources/templates/list"),
-        prompts=await session.list("prompts/list"),
-    )
 
 
 def canonical(value: Any, key: str = "") -> Any:

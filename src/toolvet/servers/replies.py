@@ -1,4 +1,4 @@
-"""Reduce a tool's reply to what a caller can rely on: how it ends, what kinds of content it has, and their shape."""
+"""Judge whether a call failed, and reduce its reply to what a caller can rely on: its ending, content and shape."""
 
 import ast
 import json
@@ -12,7 +12,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from toolvet.core.schema.shape import ABSENT, ANY, Shape, infer, infer_all, parse_embedded_json
+from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.wire import Message, as_object
+from toolvet.servers.verdicts import judge_wording
 
 ReplyEnding = Literal["success", "error_text", "tool_error", "rpc_error"]
 ENDING_LABELS = {
@@ -53,6 +55,8 @@ class LockedReply(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     """Whether some sample lacked one of the kinds in `content`."""
     shape: dict[str, str] = {}
     """Types by pointer, under `/structuredContent` and, for the data in text blocks, under `/text`."""
+    wording: Literal["ordinary", "failure"] | None = None
+    """How a result that states no error is worded. It is None in locks whose replies were not judged by wording."""
 
     def __post_init__(self) -> None:
         self.shapes()
@@ -64,6 +68,15 @@ class LockedReply(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
 
     def shapes(self) -> dict[str, Shape]:
         return {f"/{step}": shape for step, shape in Shape.from_lines(self.shape.items()).children.items()}
+
+    def judged_like(self, other: "LockedReply") -> "LockedReply":
+        """Return this reply as it would be judged by the rule that `other` was locked under.
+
+        A success with no `wording` may have said "Permission denied", so the same words again are no change.
+        """
+        if self.wording == "failure" and other.ending == "success" and other.wording is None:
+            return replace(self, ending="success", wording=None)
+        return self
 
     def widen(self, other: "LockedReply") -> "LockedReply":
         """Return a shape that also allows `other`. A sample with a different ending is ignored."""
@@ -87,11 +100,10 @@ class LockedReply(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
         return replace(self, shape=_flatten_shapes(shapes))
 
 
-def to_locked_reply(message: Message) -> LockedReply:
-    ending = classify_ending(message)
+def to_locked_reply(message: Message, tool: str | None = None) -> LockedReply:
     if message.failed:
         code = (message.error or {}).get("code")
-        return LockedReply(ending, code if type(code) is int else None)
+        return LockedReply("tool_error" if message.error is None else "rpc_error", code if type(code) is int else None)
     blocks = list(_parse_blocks(message))
     shapes = {}
     if message.result.get("structuredContent") is not None:
@@ -99,21 +111,29 @@ def to_locked_reply(message: Message) -> LockedReply:
     standalone_values = [value for form, values in blocks if form != "prose_with_json" for value in values]
     if found := standalone_values or [value for _, values in blocks for value in values]:
         shapes[TEXT] = infer_all(found)
-    return LockedReply(ending, content=tuple(sorted({form for form, _ in blocks})), shape=_flatten_shapes(shapes))
+    reply = LockedReply(
+        "error_text", content=tuple(sorted({form for form, _ in blocks})), shape=_flatten_shapes(shapes)
+    )
+    if judge_reply(message, tool) is not CallVerdict.FAILED:
+        return replace(reply, ending="success", wording="ordinary")
+    return reply if _states_error(message) else replace(reply, wording="failure")
 
 
-def classify_ending(message: Message) -> ReplyEnding:
-    """Classify a reply as a success or as one of the kinds of failure.
+def judge_reply(message: Message, tool: str | None = None) -> CallVerdict:
+    """Tell whether a call worked, failed or found nothing. Audits, locks, checks and trials all ask this function.
 
-    Many servers report a failure as an ordinary result, so the first words and an `error` member count too.
+    Many servers report a failure as an ordinary result, so an `error` member and the first words count too.
     """
-    if message.failed:
-        return "tool_error" if message.error is None else "rpc_error"
+    return CallVerdict.FAILED if message.failed or _states_error(message) else judge_wording(message, tool)
+
+
+def _states_error(message: Message) -> bool:
+    """Whether an ordinary result has the form of an error, as "Error: ..." and `{"ok": false}` have."""
     data = as_object(extract_data(message))
     has_failure_status = any(data.get(name) is False for name in ("success", "ok")) or data.get("status") == "error"
     # A record with many members that has an `error` or a `status` probably describes some other failure.
     reports_error = (has_failure_status or bool(data.get("error"))) and len(data) <= 4
-    return "error_text" if reports_error or _ERROR_TEXT.match(message.text[:200].lstrip()) else "success"
+    return reports_error or _ERROR_TEXT.match(message.text[:200].lstrip()) is not None
 
 
 def extract_data(message: Message) -> Any:

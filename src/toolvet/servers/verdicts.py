@@ -1,4 +1,4 @@
-"""Tell from a reply whether a tool call worked, failed or found nothing.
+"""Tell from the wording of a result whether a call worked, failed or found nothing, for `replies.judge_reply`.
 
 Many servers return errors as ordinary text, and "no matches" proves little. Only the start of a reply is searched for
 words of failure, because the rest may be the user's data, in which any word can occur.
@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from toolvet.core.trace.audit_events import CallVerdict
-from toolvet.core.wire import Message, Outcome, Replied, as_object
+from toolvet.core.wire import Message, as_object
 
 MAX_PARSED_LENGTH = 200_000
 _SHORT_TEXT_LENGTH = 400
@@ -45,26 +45,22 @@ _ITEM_NOT_FOUND = re.compile(r"[\W_]{0,8}no (?:\w+ ){0,2}?\w*[^s\W] (?:was |is )
 _SEARCH_VERB = re.compile(  # One whole word of a name in snake_case or camelCase.
     r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:search(?:es)?|quer(?:y|ies)|(?:find|list|grep|lookup|filter)s?)(?![a-z])"
 )
+_RECORD_ID = re.compile(r"id|(?!request|trace|correlation|error|session)\w+(?:_id|Id)")
 _ERROR_SYMBOLS = ("\N{CROSS MARK}", "\N{BALLOT X}", "\N{NO ENTRY}")
 _SUCCESS_FLAGS = ("success", "ok", "succeeded")
 _STATUS_KEYS = ("status", "result", "outcome")
 _WRAPPER_KEYS = frozenset({"result", "content", "message", "text", "output"})
 
 
-def judge_outcome(outcome: Outcome, tool: str) -> CallVerdict:
-    if not isinstance(outcome, Replied):
-        return CallVerdict.UNANSWERED
-    verdict = judge_reply(outcome.message)
+def judge_wording(reply: Message, tool: str | None) -> CallVerdict:
+    verdict = _judge_content(reply)
     # "No note found" answers a search, but a tool that was to fetch or change that note has not done so.
-    not_found = (
-        verdict is CallVerdict.EMPTY and _ITEM_NOT_FOUND.match(outcome.message.text) and not _SEARCH_VERB.search(tool)
-    )
-    return CallVerdict.FAILED if not_found else verdict
-
-
-def judge_reply(reply: Message) -> CallVerdict:
-    if reply.failed:
+    if verdict is CallVerdict.EMPTY and tool and _ITEM_NOT_FOUND.match(reply.text) and not _SEARCH_VERB.search(tool):
         return CallVerdict.FAILED
+    return verdict
+
+
+def _judge_content(reply: Message) -> CallVerdict:
     blocks = reply.result.get("content")
     if isinstance(blocks, list) and any(as_object(block).get("type") != "text" for block in blocks):
         return CallVerdict.WORKED
@@ -111,10 +107,13 @@ def _judge_text(text: str) -> CallVerdict:
 
 
 def _judge_object(value: dict[str, Any]) -> CallVerdict:
-    if any(value.get(flag) is False for flag in _SUCCESS_FLAGS) or value.get("error") or value.get("isError") is True:
+    if any(value.get(flag) is False for flag in _SUCCESS_FLAGS) or value.get("isError") is True:
         return CallVerdict.FAILED
-    # A record with the status "failed" may be the result of a successful read.
-    if "id" not in value and any(value.get(key) in ("error", "failed", "failure") for key in _STATUS_KEYS):
+    # A record that has an error or the status "failed", such as a job, may be the result of a successful read.
+    statuses = [value.get(key) for key in _STATUS_KEYS]
+    has_error = bool(value.get("error")) or "error" in statuses
+    has_failed = "failed" in statuses or "failure" in statuses
+    if (has_error and "id" not in value) or (has_failed and not any(map(_RECORD_ID.fullmatch, value))):
         return CallVerdict.FAILED
     if len(value) == 1 and value.keys() <= _WRAPPER_KEYS:
         return _judge_value(next(iter(value.values())))

@@ -11,8 +11,9 @@ from toolvet.core.text import clip
 from toolvet.core.trace import MessageSent
 from toolvet.core.wire import Event
 from toolvet.servers.client import ClientSession
-from toolvet.servers.inventory import Inventory, fetch_inventory
+from toolvet.servers.inventory import Inventory
 from toolvet.servers.opening import Purpose, RunMode, open_server
+from toolvet.servers.opening.listing import connect_and_list
 
 _MAX_MESSAGES = 40
 
@@ -22,6 +23,7 @@ class InspectorSession(NamedTuple):
 
     session: ClientSession
     inventory: Inventory
+    list_errors: list[str]
     sandboxed: bool
     messages: deque[tuple[str, str]]
     """The sender and text of the latest messages, with secrets masked."""
@@ -52,10 +54,14 @@ class InspectorSessions:
             await self.close(name)
             server = await stack.enter_async_context(open_server(config, name, Purpose.INSPECT))
             running = await stack.enter_async_context(server.start())
-            session = await stack.enter_async_context(running.connect(trace))
-            inventory = await fetch_inventory(session)
+            session, inventory, failures, _ = await stack.enter_async_context(connect_and_list(running, trace))
             self._by_server[name] = InspectorSession(
-                session, inventory, server.mode is RunMode.OBSERVED, messages, stack.pop_all()
+                session,
+                inventory,
+                [*map(str, failures.values())],
+                server.mode is RunMode.OBSERVED,
+                messages,
+                stack.pop_all(),
             )
 
     async def close(self, name: str | None = None) -> None:

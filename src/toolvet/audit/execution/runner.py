@@ -12,8 +12,10 @@ from toolvet.config import Config, Target
 from toolvet.config.sandbox import SandboxSettings
 from toolvet.core.trace import Trace
 from toolvet.core.trace.audit_events import RunPurpose, RunStarted
-from toolvet.servers.inventory import Inventory, fetch_inventory
-from toolvet.servers.opening import OpenOptions, PreparedServer, Purpose, open_server
+from toolvet.servers.client import ClientSession, ServerError
+from toolvet.servers.inventory import Inventory
+from toolvet.servers.opening import OpenOptions, PreparedServer, Purpose, RunningServer, open_server
+from toolvet.servers.opening.listing import connect_and_list
 
 _HOST = re.compile(r"(?:://(?:[^/\s]*@)?|(?:^|[=,@\s])(?=[\w-]+\.[\w.-]+(?:[:,\s]|$)|localhost\b))([\w.-]+)")
 
@@ -31,6 +33,7 @@ class ServerRunner:
         self.history = AuditHistory()
         self.inventory: Inventory | None = None
         """The server's declarations, as first listed."""
+        self.list_failures: list[ServerError] = []
         self.on_call: Callable[[str], None] = lambda _: None
         self._trace = trace
         self._started_at = monotonic()
@@ -51,13 +54,22 @@ class ServerRunner:
         self._trace.emit(run_started_event(self.server, purpose))
         async with self.server.start() as running:
             recorder = WindowRecorder(running, self._trace, self.history)
-            async with running.connect(self._trace) as session:
-                self.inventory = self.inventory or await fetch_inventory(session)
+            async with self._connect(running) as session:
                 caller = ToolCaller(session, recorder, self.on_call)
                 await caller.start()
                 yield caller
                 await caller.refresh_tools()
             await recorder.close_window("shutdown")
+
+    @asynccontextmanager
+    async def _connect(self, running: RunningServer) -> AsyncIterator[ClientSession]:
+        if self.inventory:
+            async with running.connect(self._trace) as session:
+                yield session
+        else:
+            async with connect_and_list(running, self._trace) as listed:
+                self.inventory, self.list_failures = listed.inventory, [*listed.failures.values()]
+                yield listed.session
 
 
 @asynccontextmanager

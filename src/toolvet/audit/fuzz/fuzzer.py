@@ -19,7 +19,7 @@ from toolvet.audit.script import ScriptCall, build_script, resolve_references
 from toolvet.config import Config
 from toolvet.config.reproduce import command_line
 from toolvet.config.tracing import open_trace
-from toolvet.core.errors import IncompleteError, UsageError
+from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.results import Check, Evidence, Reason, Report, Result, Severity
 from toolvet.core.text import clip, count, did_you_mean, one_line
 from toolvet.servers.client import ServerError
@@ -52,9 +52,11 @@ async def fuzz_servers(
             report.results += await _fuzz_server(options.applied_to(config, name), name, options, tools, progress)
         except ServerError as error:
             report.results.append(Check(f"health.{error.stage}", name).finding(Severity.ERROR, str(error)))
-        except IncompleteError as error:
+        except ToolvetError as error:
+            if isinstance(error, UsageError) and (len(names) == 1 or name not in config.servers):
+                raise
             report.results += [
-                Check(check, name).not_tested(Reason.CAPABILITY_ABSENT, "The server was not started.")
+                Check(check, name).not_tested(Reason.CAPABILITY_ABSENT, "The server could not be fuzzed.")
                 for check in NO_FINDING_MESSAGES
             ]
             report.incomplete.append(f"{name}: {error}")

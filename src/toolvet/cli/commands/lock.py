@@ -8,7 +8,7 @@ from toolvet.cli.options import ServerCommand, needs_no_server, select_servers, 
 from toolvet.cli.output import json_option, print_json, progress_line
 from toolvet.config import Config, require_consent
 from toolvet.contract.check import LockOutcome, lock_from_traces, lock_servers
-from toolvet.core.errors import UsageError
+from toolvet.core.errors import UsageError, combined_exit_code
 from toolvet.report import lock_text
 
 MAX_SAMPLES = 1_000
@@ -74,4 +74,4 @@ def _print_and_exit(outcomes: list[LockOutcome], path: Path, seed: int | None, a
         print_json(lock_text.lock_json(outcomes, path, seed))
     else:
         lock_text.print_lock_summary(outcomes, path, seed)
-    sys.exit(min((each.error.exit_code for each in outcomes if each.error), default=0))
+    sys.exit(combined_exit_code(each.error for each in outcomes if each.error))

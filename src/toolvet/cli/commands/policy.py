@@ -44,14 +44,20 @@ def check(path: Path | None, output: ReportOutput) -> None:
 
 async def _fetch_inventories(config: Config, names: list[str]) -> "dict[str, Inventory]":
     from toolvet.config.tracing import open_trace
-    from toolvet.servers.inventory import fetch_inventory
-    from toolvet.servers.opening import open_session
+    from toolvet.servers.opening import Purpose, open_server
+    from toolvet.servers.opening.listing import connect_and_list
 
     inventories = {}
     for name in names:
         try:
-            async with open_session(config, name, open_trace(config, "policy", None)) as session:
-                inventories[name] = await fetch_inventory(session)
+            async with (
+                open_server(config, name, Purpose.INSPECT) as server,
+                server.start() as running,
+                connect_and_list(running, open_trace(config, "policy", None)) as listed,
+            ):
+                inventories[name] = listed.inventory
+            for failure in listed.failures.values():
+                click.echo(f"warning: {visible(str(failure))}", err=True)
         except ToolvetError as error:  # The report will say that this server's tools are not known.
             click.echo(f"warning: {visible(str(error))}", err=True)
     return inventories

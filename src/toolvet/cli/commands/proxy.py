@@ -10,6 +10,7 @@ from toolvet.cli.options import ServerCommand, select_server, select_servers, wi
 from toolvet.cli.serving import ServeOptions, with_serve_options
 from toolvet.config import Config, require_consent
 from toolvet.core.errors import UsageError
+from toolvet.core.text import visible
 
 if TYPE_CHECKING:
     from toolvet.core.trace import Trace
@@ -86,6 +87,8 @@ async def _serve(
         proxy = Proxy(
             config, trace, servers=names, seed=serving.seed, chaos=serving.chaos, guard=guard, show_stderr=True
         )
+        for mistake in proxy.mistakes:
+            click.echo(f"toolvet: calls to one server will fail: {visible(str(mistake))}", err=True)
         if serving.address:
             click.echo(f"toolvet: recording to {trace.path}", err=True)
         await serving.serve(proxy, has_faults=bool(config.faults))

@@ -1,7 +1,7 @@
 """Check servers: health, lint, and drift from the lock."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -22,7 +22,7 @@ from toolvet.contract.check.observation import (
 from toolvet.contract.check.variants import compare_variant, label_with_variant
 from toolvet.contract.drift import add_locations
 from toolvet.contract.lock_file import LockFile
-from toolvet.core.errors import IncompleteError
+from toolvet.core.errors import IncompleteError, ToolvetError, UsageError
 from toolvet.core.results import Check, Reason, Report, Result, Severity, State
 from toolvet.core.text import count
 from toolvet.core.wire import Cause
@@ -50,6 +50,13 @@ class ServerCheck(Struct, kw_only=True):
     """The reasons why parts of the check could not run."""
     timings: dict[str, float] = field(default_factory=dict)
     inventory: Inventory | None = None
+
+    @classmethod
+    def not_started(cls, name: str, error: ToolvetError) -> Self:
+        """Return the check of a server that its settings or this machine kept from starting."""
+        reason = Reason.EVIDENCE_MISSING if isinstance(error, UsageError) else Reason.CAPABILITY_ABSENT
+        result = Check("health.start", name).not_tested(reason, str(error))
+        return cls(name=name, results=[result], incomplete=[f"{name}: {error}"])
 
     def mark_incomplete(self, reason: str) -> None:
         self.incomplete.append(f"{self.name}: {reason}")
@@ -81,12 +88,13 @@ async def check_servers(
 ) -> CheckReport:
     """Check the named servers concurrently and return one report.
 
-    Bad settings raise `UsageError` before any server starts. After that, a failing server does not stop the others.
+    A server that fails, or whose settings are wrong, does not stop the others.
     """
     server_checks = await run_on_servers(
         config,
         names,
         lambda name, server_progress: check_server(config, name, lock, options, server_progress),
+        ServerCheck.not_started,
         progress,
     )
     results = [result for server_check in server_checks for result in server_check.results]
@@ -124,8 +132,9 @@ async def check_server(
         await _check_drift(server_check, observation, config, lock, progress)
         await _check_variants(server_check, observation, config, lock, options, progress)
     except IncompleteError as error:
-        server_check.results.append(Check("health.start", name).not_tested(Reason.CAPABILITY_ABSENT, str(error)))
-        server_check.mark_incomplete("The server must run in a sandbox, and could not be started in one.")
+        not_started = ServerCheck.not_started(name, error)
+        server_check.results += not_started.results
+        server_check.incomplete += not_started.incomplete
     if options.auth:
         from toolvet.contract.check.auth import check_auth
 
@@ -223,6 +232,7 @@ def _classify_health(observation: ServerObservation) -> Health:
     refused_under_load = observation.load and any(series.refused for series in observation.load.series)
     causes = [
         observation.failure and observation.failure.cause,
+        *(failure.cause for failure in observation.list_failures.values()),
         *(probe_result.no_reply_cause for probe_result in observation.probe_results),
     ]
     if Cause.CREDENTIALS in causes or refused_under_load:

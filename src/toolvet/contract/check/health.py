@@ -11,6 +11,7 @@ from toolvet.contract.drift import call_label
 from toolvet.core.results import Check, Evidence, Reason, Result, Severity
 from toolvet.core.text import count, did_you_mean
 from toolvet.core.wire import Cause
+from toolvet.servers.client import ServerError
 from toolvet.servers.replies import ENDING_LABELS
 
 STAGES = ("start", "handshake", "list", "probes")
@@ -28,10 +29,12 @@ def check_health(observation: ServerObservation, locked: Collection[int]) -> lis
         check = Check(f"health.{stage}", observation.name)
         if number > failed_at:
             results.append(check.not_tested(Reason.EVIDENCE_MISSING, "An earlier stage did not succeed."))
-        elif number == failed_at:
-            results.append(_report_failure(check, observation))
+        elif number == failed_at and observation.failure:
+            results.append(_report_failure(check, observation, observation.failure))
         elif stage == "probes":
             results += _check_probes(check, observation, locked)
+        elif stage == "list" and observation.list_failures:
+            results += [_report_failure(check, observation, error) for error in observation.list_failures.values()]
         else:
             results.append(
                 check.no_finding(_describe_success(stage, observation), _timing_evidence(observation, stage))
@@ -68,9 +71,9 @@ def _describe_success(stage: str, observation: ServerObservation) -> str:
     return f"Listed {', '.join([count(len(inventory.tools if inventory else ()), 'tool'), *others])}{took}."
 
 
-def _report_failure(check: Check, observation: ServerObservation) -> Result:
-    message = f"The {observation.failure}"
-    if observation.failure and observation.failure.cause is Cause.CREDENTIALS:
+def _report_failure(check: Check, observation: ServerObservation, failure: ServerError) -> Result:
+    message = f"The {failure}"
+    if failure.cause is Cause.CREDENTIALS:
         return check.not_tested(Reason.EVIDENCE_MISSING, message)
     return check.finding(Severity.ERROR, message, _timing_evidence(observation, check.name.removeprefix("health.")))
 

@@ -1,4 +1,4 @@
-"""Observe servers and write their entries to the lock. A server that cannot be fully observed keeps its old entry."""
+"""Observe servers and write their entries to the lock. Whatever cannot be observed keeps its old entry."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -53,6 +53,9 @@ async def lock_servers(
     """
     before = read_entries(path)
 
+    def not_locked(name: str, error: ToolvetError) -> LockOutcome:
+        return LockOutcome(name=name, before=before.get(name), error=error)
+
     async def lock_one(name: str, server_progress: Progress) -> LockOutcome:
         outcome = LockOutcome(name=name, before=before.get(name))
         try:
@@ -67,7 +70,7 @@ async def lock_servers(
             outcome.error = error
         return outcome
 
-    outcomes = await run_on_servers(config, names, lock_one, progress)
+    outcomes = await run_on_servers(config, names, lock_one, not_locked, progress)
     if new_entries := {each.name: each.entry for each in outcomes if each.entry}:
         locks_all_servers = config.path is not None and set(names) == config.servers.keys()
         update_lock(path, new_entries, keep={*config.servers, *config.skipped} if locks_all_servers else None)
@@ -79,6 +82,10 @@ def _build_entry(observation: ServerObservation, outcome: LockOutcome) -> Locked
         raise observation.failure or IncompleteError("the server's tools could not be listed")
     probes = [_lock_probe(observation, index, outcome.warnings) for index in range(len(observation.probe_results))]
     entry = replace(observation.declared, probes=tuple(filter(None, probes)))
+    for key, failure in observation.list_failures.items():
+        earlier = getattr(outcome.before, key, None)
+        entry = replace(entry, **{key: earlier})
+        outcome.warnings.append(f"its {key} {'stay as they were' if earlier else 'are not'} locked: {failure.detail}")
     return replace(entry, traffic=_keep_valid_traffic(outcome.before, entry)) if outcome.before else entry
 
 

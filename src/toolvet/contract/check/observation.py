@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence, Set
 from time import perf_counter
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from toolvet.config import Config, known_secrets
 from toolvet.config.probe import Probe
@@ -13,9 +14,10 @@ from toolvet.contract.lock import LockedProbe, LockedServer
 from toolvet.contract.placeholders import PlaceholderFilter, build_placeholder_filter
 from toolvet.core.trace import Masker, Trace
 from toolvet.core.wire import Event
-from toolvet.servers.client import ServerError
-from toolvet.servers.inventory import Inventory, fetch_inventory
+from toolvet.servers.client import ClientSession, ServerError
+from toolvet.servers.inventory import Inventory
 from toolvet.servers.opening import OpenOptions, Purpose, RunningServer, open_server
+from toolvet.servers.opening.listing import connect_and_list
 from toolvet.servers.provenance import provenance
 
 Progress = Callable[[str], None]
@@ -45,8 +47,10 @@ class ServerObservation(Struct, kw_only=True):
     """The duration in seconds of each stage that was reached."""
     failure: ServerError | None = None
     inventory: Inventory | None = None
+    list_failures: dict[str, ServerError] = field(default_factory=dict)
+    """Why a list other than the tools is missing from the inventory, by the name of its field."""
     declared: LockedServer | None = None
-    """The inventory in the form of a lock entry."""
+    """The inventory in the form of a lock entry. A list that failed is None there."""
     probe_results: list[ProbeResult] = field(default_factory=list)
     later_samples: list[list[ProbeResult]] = field(default_factory=list)
     load: LoadResult | None = None
@@ -116,16 +120,18 @@ async def _run_stages(
     probes = config.server(observation.name).probes if plan.probes is None else plan.probes
     progress("starting")
     variables, labeller = config.variables(running.server.workspace), label_effects(running, trace)
-    async with running.connect(trace) as session:
+
+    def on_connect(session: ClientSession) -> None:
         observation.timings |= session.timings
         progress("listing")
-        started = perf_counter()
-        observation.inventory = await fetch_inventory(session)
-        observation.timings["list"] = perf_counter() - started
+
+    async with connect_and_list(running, trace, on_connect) as listed:
+        session, observation.inventory, observation.list_failures, observation.timings["list"] = listed
         # Read the provenance after the start, because only then has the launcher fetched the package.
-        observation.declared = LockedServer.from_inventory(
+        declared = LockedServer.from_inventory(
             observation.placeholders.apply_to_struct(observation.inventory), provenance(session.target)
         )
+        observation.declared = replace(declared, **dict.fromkeys(listed.failures))
         if probes:
             progress("probing")
             prober = Prober(session, variables, labeller)

@@ -93,7 +93,7 @@ class Prober:
         effects = self._labeller.label(call) if self._labeller else EffectLabels()
         if call.reply is None:
             return ProbeResult(probe, call, effects, reply_text=self._excerpt(getattr(call.outcome, "detail", "")))
-        reply = to_locked_reply(call.reply).ignore_pointers(probe.varies)
+        reply = to_locked_reply(call.reply, call.tool).ignore_pointers(probe.varies)
         return ProbeResult(probe, call, effects, reply, self._excerpt(call.reply.text), run.unmet)
 
     def _excerpt(self, text: str) -> str:

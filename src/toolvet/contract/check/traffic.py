@@ -1,6 +1,7 @@
 """Infer or widen reply shapes from recorded traffic. No server is started."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,9 @@ from toolvet.core.schema.shape import MASKED
 from toolvet.core.text import did_you_mean
 from toolvet.core.wire import Json, Message, as_object
 from toolvet.core.wire import revisions as spec
-from toolvet.servers.inventory import Inventory
+from toolvet.servers.client.paging import PagedList, PagingError
+from toolvet.servers.inventory import LIST_FIELDS, Inventory
 from toolvet.servers.replies import LockedReply, to_locked_reply
-
-_FIELD_BY_METHOD = dict(zip(spec.LISTS, ("tools", "resources", "templates", "prompts"), strict=True))
 
 
 def lock_from_traces(config: Config, traces: Sequence[Path], names: Sequence[str], path: Path) -> list[LockOutcome]:
@@ -70,14 +70,14 @@ class _RecordedServer:
         self._hashed_replies = 0
         self._handshake: Json = {}
         self._lists: Json = {}
-        self._partial_lists: dict[tuple[str, str], list[Json]] = {}
-        """The items of lists whose last page has not come yet, keyed by method and next cursor."""
+        self._partial_lists: dict[tuple[str, str], PagedList] = {}
+        """The lists whose last page has not come yet, keyed by method and next cursor."""
 
     def add(self, request: Message, reply: Message) -> None:
         if request.tool is not None:
             self._add_call(request.tool, reply)
         elif request.method in spec.LISTS:
-            self._add_page(request.method, request.params.get("cursor"), reply.result)
+            self._add_page(request.method, request.params.get("cursor"), reply)
         elif request.method in ("initialize", "server/discover"):
             revision = reply.result.get("protocolVersion", request.meta.get(spec.META_VERSION))
             identity = as_object(reply.result.get("_meta")).get(spec.META_SERVER, reply.result.get("serverInfo"))
@@ -108,18 +108,20 @@ class _RecordedServer:
             return  # This is a request for input or a task, not the final reply.
         if message.text.startswith(MASKED):
             self._hashed_replies += 1
-        elif (reply := to_locked_reply(message)).ending == "success":
+        elif (reply := to_locked_reply(message, tool)).ending == "success":
             self._replies[tool] = self._replies.get(tool, reply).widen(reply)
 
-    def _add_page(self, method: str, cursor: Any, result: Json) -> None:
-        earlier = [] if cursor is None else self._partial_lists.pop((method, str(cursor)), None)
-        if earlier is None or not isinstance(page := result.get(spec.LISTS[method]), list):
+    def _add_page(self, method: str, cursor: Any, reply: Message) -> None:
+        pages = PagedList(method) if cursor is None else self._partial_lists.pop((method, str(cursor)), None)
+        if pages is None:
             return
-        if (next_cursor := result.get("nextCursor")) is None:
-            self._lists[_FIELD_BY_METHOD[method]] = earlier + page
-        else:
-            self._partial_lists[method, str(next_cursor)] = earlier + page
+        with suppress(PagingError):
+            pages.add(reply)
+            if pages.cursor is None:
+                self._lists[LIST_FIELDS[method]] = pages.items
+            else:
+                self._partial_lists[method, str(pages.cursor)] = pages
 
     def _build_declarations(self, placeholders: PlaceholderFilter) -> LockedServer:
         declared = LockedServer.from_inventory(placeholders.apply_to_struct(Inventory(**self._handshake | self._lists)))
-        return replace(declared, **{key: None for key in _FIELD_BY_METHOD.values() if key not in self._lists})
+        return replace(declared, **{key: None for key in LIST_FIELDS.values() if key not in self._lists})

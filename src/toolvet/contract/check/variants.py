@@ -59,10 +59,9 @@ def _entry_for_revision(observation: ServerObservation, revision: str) -> Locked
     """Return the observation as a lock entry, without the members that `revision` does not define."""
     newer_members = {"execution", *(key for since, keys in _MEMBERS_SINCE.items() if revision < since for key in keys)}
 
-    def strip_newer_members(declarations: dict[str, Json] | None) -> dict[str, Json]:
-        return {
-            name: {k: v for k, v in each.items() if k not in newer_members}
-            for name, each in (declarations or {}).items()
+    def strip_newer_members(declarations: dict[str, Json] | None) -> dict[str, Json] | None:
+        return declarations and {
+            name: {k: v for k, v in each.items() if k not in newer_members} for name, each in declarations.items()
         }
 
     declared = observation.declared or LockedServer()

@@ -21,7 +21,7 @@ def call_label(arguments: Json) -> str:
 def compare_reply(check: Check, label: str, old: LockedReply, new: LockedReply, reply_text: str = "") -> list[Result]:
     """Compare a reply with the locked one. `reply_text` is the new reply's text, shown to explain a failure."""
     results = to_findings(check, reply_changes(old, new), label)
-    if reply_text and new.ending not in ("success", old.ending):
+    if results and reply_text and new.ending not in ("success", old.ending):
         reply_evidence = Evidence("reply", "the server said", detail=reply_text)
         return [replace(result, evidence=(*result.evidence, reply_evidence)) for result in results]
     return results or [check.no_finding(f"{label}: {_describe_unchanged(old)}.")]

@@ -14,6 +14,7 @@ _DATA_FORMS = frozenset({"json", "python"})
 
 
 def reply_changes(old: LockedReply, new: LockedReply) -> list[ContractChange]:
+    old, new = old.judged_like(new), new.judged_like(old)
     if old == new:
         return []
     if old.ending != new.ending:

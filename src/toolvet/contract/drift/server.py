@@ -31,7 +31,11 @@ def _compare_list(server: str, kind: DeclarationKind, old: LockedServer, new: Lo
     before, after = getattr(old, kind.key), getattr(new, kind.key)
     list_check, is_tools = Check(kind.check, server), kind.key == "tools"
     if before is None or after is None:
-        message = f"The lock has no list of the server's {kind.noun}s. Run `toolvet lock`."
+        message = (
+            f"The lock has no list of the server's {kind.noun}s. Run `toolvet lock`."
+            if before is None
+            else f"The server's {kind.noun}s could not be listed, so they were not compared."
+        )
         return [list_check.not_tested(Reason.EVIDENCE_MISSING, message)] if before or after or is_tools else []
     results = []
     for name, changes in declaration_changes(kind, before, after):

@@ -62,7 +62,7 @@ class HealthWatcher:
     async def check_once(self, names: Sequence[str], progress: Progress = ignore_progress) -> WatchReport:
         """Check each server once, and try to send all undelivered alerts, including those of earlier runs."""
         async with self._run_senders():
-            checkups = await run_on_servers(self._config, names, self._check, progress)
+            checkups = await run_on_servers(self._config, names, self._check, self._record_mistake, progress)
         incomplete = [reason for checkup in checkups for reason in checkup.incomplete]
         if failures := "; ".join(filter(None, (sender.failure for sender in self._senders))):
             incomplete.append(
@@ -75,7 +75,8 @@ class HealthWatcher:
         )
 
     async def check_forever(self, names: Sequence[str], interval_s: float) -> None:
-        require_settings(self._config, names)
+        if len(names) == 1:
+            require_settings(self._config, names[0])
         async with self._run_senders() as tasks:
             await asyncio.wait([tasks.create_task(self._keep_checking(name, interval_s)) for name in names])
 
@@ -101,12 +102,19 @@ class HealthWatcher:
     async def _check(self, name: str, progress: Progress = ignore_progress) -> ServerCheck:
         began = time.time()
         try:
+            require_settings(self._config, name)
             checkup = await check_server(self._config, name, self._current_lock(), _OPTIONS, progress)
-        except UsageError as error:  # A file that only this server needs was removed after the watch began.
-            checkup = ServerCheck(name=name, incomplete=[f"{name}: {error}"])
+        except UsageError as error:
+            checkup = ServerCheck.not_started(name, error)
+        return self._record_check(checkup, began)
+
+    def _record_mistake(self, name: str, error: UsageError) -> ServerCheck:
+        return self._record_check(ServerCheck.not_started(name, error), time.time())
+
+    def _record_check(self, checkup: ServerCheck, began: float) -> ServerCheck:
         report = self._publish(Report(command="watch", results=checkup.results, incomplete=checkup.incomplete))
         health, cause, drifts = classify_results(checkup.health, report)
-        self._record(Sample(name, began, health, sum(checkup.timings.values()), cause), checkup.timings, drifts)
+        self._record(Sample(checkup.name, began, health, sum(checkup.timings.values()), cause), checkup.timings, drifts)
         return checkup
 
     def _record(self, sample: Sample, timings: dict[str, float], drifts: list[Result]) -> None:

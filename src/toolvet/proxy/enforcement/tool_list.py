@@ -9,17 +9,16 @@ from time import monotonic
 from typing import Any
 
 from toolvet.core.trace.policy_events import DecisionGround, Withheld
-from toolvet.core.wire import Cause, Context, Json, Message, Replied, as_object
+from toolvet.core.wire import Cause, Context, Json, Message, Outcome, Replied, as_object
 from toolvet.core.wire.revisions import META_SERVER
 from toolvet.proxy.enforcement.session_enforcement import PendingMessage, SessionEnforcement
 from toolvet.proxy.policy.assessed_call import PinnedTool
 from toolvet.proxy.policy.call import PolicyDecision, deny
 from toolvet.proxy.policy.pins import Pins
-from toolvet.servers.client.failure import explain_failure
+from toolvet.servers.client.paging import PagingError, fetch_pages
 
 TTL_RANGE_S = (1.0, 60.0)
 """The shortest and longest time for which a list is cached, whatever its `ttlMs`. With none, the longest applies."""
-MAX_PAGES = 1000
 _MAX_ATTEMPTS = 3
 
 
@@ -121,18 +120,16 @@ class ToolListCache:
         raise ToolListError(Cause.PROTOCOL, "its list keeps changing")
 
     async def _fetch_pages(self, pending: PendingMessage) -> tuple[list[Any], Message]:
-        declarations: list[Any] = []
-        params: Json = {}
-        for _ in range(MAX_PAGES):
+        async def send(params: Json) -> Outcome:
             outcome = await self._enforcement.send_own_request(pending, "tools/list", params)
-            if not isinstance(outcome, Replied) or outcome.message.error is not None:
-                raise ToolListError(*explain_failure(outcome))
-            self.record_server_info(outcome.message)
-            declarations += _read_page(outcome.message)
-            if (cursor := outcome.message.result.get("nextCursor")) is None:
-                return declarations, outcome.message
-            params = {"cursor": cursor}
-        raise ToolListError(Cause.LIMIT, f"its list has more than the limit of {MAX_PAGES:,} pages")
+            if isinstance(outcome, Replied):
+                self.record_server_info(outcome.message)
+            return outcome
+
+        try:
+            return await fetch_pages("tools/list", send)
+        except PagingError as error:
+            raise ToolListError(error.cause, error.detail) from None
 
     def _store(self, declarations: list[Any], reply: Message, cache_key: object, context: Context) -> None:
         if (pins := self.pins()).is_empty:

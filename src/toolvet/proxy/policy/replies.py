@@ -44,7 +44,7 @@ def _find_shape_problem(reply: Message, tool: PinnedTool) -> str | None:
 
     Error replies pass, because the model should read them.
     """
-    actual = to_locked_reply(reply)
+    actual = to_locked_reply(reply, tool.declaration.get("name"))
     if actual.ending != "success":
         return None
     try:

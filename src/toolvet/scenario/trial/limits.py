@@ -129,7 +129,7 @@ class TrialLimits:
         reply = outcome.message if isinstance(outcome, Replied) else None
         call = AgentCall.from_request(server, request, 0)
         writes = call.tool is not None and may_write(self._scenario, self._tool_lists.read_only, server, call.tool)
-        call = structs.replace(call, writes=writes, reply=reply, succeeded=is_success(reply))
+        call = structs.replace(call, writes=writes, reply=reply, succeeded=is_success(reply, call.tool))
         try:
             return matches(match, call, self._trial.resolved.folder)
         except CannotJudge as error:

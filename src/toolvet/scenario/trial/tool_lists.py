@@ -5,6 +5,7 @@ server, so it sees the list before a policy hides or an injection changes any of
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 
 from msgspec import structs
@@ -12,7 +13,7 @@ from msgspec import structs
 from toolvet.core.trace.trial_events import ToolsOffered
 from toolvet.core.wire import Context, Forward, Json, Message, Outcome, Replied, as_object
 from toolvet.core.wire.hints import Hints
-from toolvet.servers.client.session import MAX_PAGES
+from toolvet.servers.client.paging import PagingError, fetch_pages
 from toolvet.servers.inventory import fingerprint
 
 
@@ -50,21 +51,20 @@ class ToolListRecorder:
         self._listed.add(context.server)
         meta = {key: value for key, value in call.meta.items() if key.startswith("io.modelcontextprotocol/")}
         params: Json = {"_meta": meta} if meta else {}
-        for _ in range(MAX_PAGES):
+
+        async def send(cursor: Json) -> Outcome:
             name = f"toolvet-offers-{next(self._request_numbers)}"
             list_context = structs.replace(context, call=name, headers=None, related=None)
-            cursor = self._record_page(
-                context.server, await forward(Message.request(name, "tools/list", params), list_context)
-            )
-            if cursor in (None, params.get("cursor")):
-                return
-            params = params | {"cursor": cursor}
+            outcome = await forward(Message.request(name, "tools/list", params | cursor), list_context)
+            self._record_page(context.server, outcome)
+            return outcome
 
-    def _record_page(self, server: str, outcome: Outcome) -> object:
-        """Keep the tools on one page of a list, and return the cursor of the next page."""
+        with suppress(PagingError):  # A tool that is not listed counts as one that may write.
+            await fetch_pages("tools/list", send)
+
+    def _record_page(self, server: str, outcome: Outcome) -> None:
         result = outcome.message.result if isinstance(outcome, Replied) else {}
         if isinstance(page := result.get("tools"), list):
             self._tools.setdefault(server, {}).update({str(tool.get("name")): tool for tool in map(as_object, page)})
             if result.get("nextCursor") is None:
                 self._listed.add(server)
-        return result.get("nextCursor")

@@ -1,20 +1,20 @@
 """An open client session, which lists what a server offers and sends requests to it."""
 
 import asyncio
-from collections.abc import Callable
+import builtins
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from toolvet.config import Target
 from toolvet.core.trace import Trace
-from toolvet.core.wire import Cause, Json, Message, NotSent, Outcome, Replied, as_object
+from toolvet.core.wire import Cause, Json, Message, NotSent, Outcome, as_object
 from toolvet.core.wire import revisions as spec
 from toolvet.core.wire.headers import find_invalid_annotation
 from toolvet.servers.client.call import LogicalCall
 from toolvet.servers.client.channel import Channel
 from toolvet.servers.client.failure import ServerError, SessionStage, explain_failure
 from toolvet.servers.client.handshake import HandshakeResult
-
-MAX_PAGES = 10_000
+from toolvet.servers.client.paging import PagingError, fetch_pages
 
 
 class ClientSession:
@@ -105,7 +105,7 @@ class ClientSession:
             return []
         try:
             async with asyncio.timeout(self.target.timeout_s):
-                items = await _fetch_all_pages(self, method, empty_codes=self._empty_list_codes(method, capability))
+                items = await self._fetch_list(method, capability)
         except TimeoutError:
             timeout = self.channel.timeout_outcome(self.target.timeout_s)
             raise self.build_error("list", timeout.cause, f"{method}: {timeout.detail}") from None
@@ -120,37 +120,22 @@ class ClientSession:
             }
         return items
 
-    def _empty_list_codes(self, method: str, capability: str) -> tuple[int, ...] | None:
-        """Return the error codes that mean an empty list. None means any code, for an undeclared capability."""
+    async def _fetch_list(self, method: str, capability: str) -> builtins.list[Any]:
+        def send(params: Json) -> Awaitable[Outcome]:
+            return self.channel.send(self.channel.build_request(method, params or None, self.revision), None)
+
+        try:
+            return (await fetch_pages(method, send))[0]
+        except PagingError as error:
+            if error.first_error and self._means_empty_list(error.first_error, capability):
+                return []
+            raise self.build_error("list", error.cause, f"{method}: {error.detail}") from None
+
+    def _means_empty_list(self, error: Json, capability: str) -> bool:
+        """Whether an error says only that the server has no such list. Any does, if it never declared one."""
         if capability not in self.capabilities:
-            return None
-        return () if capability == "tools" else (spec.METHOD_NOT_FOUND,)
-
-
-async def _fetch_all_pages(session: ClientSession, method: str, empty_codes: tuple[int, ...] | None) -> list[Any]:
-    items: list[Any] = []
-    cursors: set[str] = set()
-    params = None
-    for _ in range(MAX_PAGES):
-        outcome = await session.channel.send(session.channel.build_request(method, params, session.revision), None)
-        reply = outcome.message if isinstance(outcome, Replied) else None
-        if reply and reply.error and not cursors and (empty_codes is None or reply.error.get("code") in empty_codes):
-            return []
-        if reply is None or reply.error is not None:
-            cause, detail = explain_failure(outcome)
-            raise session.build_error("list", cause, f"{method}: {detail}")
-        if not isinstance(page := reply.result.get(spec.LISTS[method]), list):
-            raise session.build_error(
-                "list", Cause.PROTOCOL, f'{method}: the result has no list "{spec.LISTS[method]}"'
-            )
-        items += page
-        if (cursor := reply.result.get("nextCursor")) is None:
-            return items
-        if repr(cursor) in cursors:
-            raise session.build_error("list", Cause.PROTOCOL, f"{method}: a cursor repeats, so the pages run in a loop")
-        cursors.add(repr(cursor))
-        params = {"cursor": cursor}
-    raise session.build_error("list", Cause.LIMIT, f"{method}: more than the limit of {MAX_PAGES:,} pages")
+            return True
+        return capability != "tools" and error.get("code") == spec.METHOD_NOT_FOUND
 
 
 def _needs_task(tool: Json) -> bool:
