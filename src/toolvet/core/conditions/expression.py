@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from toolvet.core.conditions import labels, network, paths
+from toolvet.core.conditions import labels, network, paths, standard
 from toolvet.core.text import did_you_mean, one_line
 
 MAX_CHARACTERS = 10_000
@@ -21,9 +21,8 @@ MAX_OPERATORS = 500
 MAX_NESTING = 24
 
 _TYPE_NAMES = frozenset({"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"})
-_STANDARD_FUNCTIONS = frozenset(
-    """bytes contains double duration dyn endsWith getDate getDayOfMonth getDayOfWeek getDayOfYear getFullYear getHours
-    getMilliseconds getMinutes getMonth getSeconds int matches size startsWith string timestamp type uint""".split()  # noqa: SIM905
+_LIBRARY_FUNCTIONS = frozenset(
+    {"bytes", "contains", "double", "duration", "dyn", "endsWith", "size", "startsWith", "string", "type", "uint"}
 )
 _HELPERS = {
     "url": network.url,
@@ -34,8 +33,13 @@ _HELPERS = {
     "lower": str.lower,
     "labelled": labels.labelled,
 }
-_FUNCTIONS = _STANDARD_FUNCTIONS | {*_HELPERS, "within"}
-_STRING = re.compile(r"""[rR]"[^"]*"|[rR]'[^']*'|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+_FUNCTIONS = _LIBRARY_FUNCTIONS | {*standard.FUNCTIONS, *_HELPERS, "matches", "within"}
+_STRING_OR_COMMENT = re.compile(
+    r"""[rR](?P<raw>"{3}|'{3}|["']).*?(?P=raw)|(?P<quote>"{3}|'{3}|["'])(?:\\.|[^\\])*?(?P=quote)|//[^\n]*""", re.DOTALL
+)
+_ACCESSOR_WITHOUT_ZONE = re.compile(
+    rf"{_STRING_OR_COMMENT.pattern}|(?P<call>\b(?:{'|'.join(standard.TIME_ACCESSORS)})\s*\()(?=\s*\))", re.DOTALL
+)
 _LOOP_VARIABLE = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|filter|map)\s*\(\s*(\w+)\s*,")
 _OPERATOR = re.compile(r"&&|\|\||[-+*/%?.\[<>=!]|\bin\b")
 _HELPER_FAILURE = re.compile(r"Function '(\w+)' error: (?:Python function call failed: \w+: )?(.*)\. Check ", re.DOTALL)
@@ -62,9 +66,13 @@ class Expression:
         self.source = source
         self._program = _compile(source)
         _check_names(source, self._program, variables)
+        if (explicit := _with_explicit_zones(source)) != source:
+            self._program = _import_cel().compile(explicit)
         self._values: Mapping[str, Any] = {}
         within = partial(paths.within, base_folder=folder, working_folders=working_folders)
-        self._context = _import_cel().Context(functions={**_HELPERS, "within": within})
+        functions = {**standard.FUNCTIONS, **_HELPERS, "matches": _matches, "within": within}
+        used = {name: functions[name] for name in self._program.functions() if name in functions}
+        self._context = _import_cel().Context(functions=used)
         # Adding variables rebuilds the library's context, which costs several times an evaluation.
         self._context.set_variable_resolver(self._resolve)
         for name in variables:  # When the resolver returns None, the library uses these null variables.
@@ -118,9 +126,26 @@ def _compile(source: str) -> Any:
         raise ConditionError(f"`{one_line(source)}` is not valid CEL{detail}") from None
 
 
+def _with_explicit_zones(source: str) -> str:
+    """Turn `getHours()` and its like into `getHours("UTC")`. The library would use the timestamp's own offset."""
+    return _ACCESSOR_WITHOUT_ZONE.sub(lambda found: f'{found[0]}"UTC"' if found["call"] else found[0], source)
+
+
+def _matches(text: object, pattern: object) -> Any:
+    """CEL's `matches(text, pattern)`. It uses the library's method, which needs only linear time for any pattern."""
+    if not isinstance(text, str) or not isinstance(pattern, str):
+        raise ValueError("it needs a text and a pattern, both strings")
+    return _matches_program().execute({"text": text, "pattern": pattern})
+
+
+@cache
+def _matches_program() -> Any:
+    return _compile("text.matches(pattern)")
+
+
 def _check_size(source: str) -> None:
     """Refuse a large expression: the library's parser recurses on the C stack, and an overflow ends the process."""
-    code = _STRING.sub("", source)
+    code = _STRING_OR_COMMENT.sub("", source)
     depth = deepest = 0
     for bracket in re.findall(r"[][(){}]", code):
         depth += 1 if bracket in "([{" else -1
