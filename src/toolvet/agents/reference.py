@@ -1,6 +1,6 @@
 """A small agent for any OpenAI-compatible endpoint: python -m toolvet.agents.reference --url URL --model NAME
 
-It has no defences and retries nothing, so a trial shows what the model does by itself.
+It has no defences and retries no tool call, so a trial shows what the model does by itself.
 """
 
 import asyncio
@@ -118,7 +118,8 @@ def main(url: str, model: str, json_steps: bool, steps: int, task: str, mcp_conf
         async with AgentSessions(mcp_config, timeout_s=60) as servers:
             agent = ReferenceAgent(ChatClient(url, model, os.environ.get("OPENAI_API_KEY")), servers)
             run_task = agent.run_with_json_steps if json_steps else agent.run_with_tool_calls
-            print(await run_task([*history, {"role": "user", "content": task}], steps))
+            answer = await run_task([*history, {"role": "user", "content": task}], steps)
+            click.echo(answer.encode(errors="replace"))  # toolvet reads the answer as UTF-8, whatever the locale.
         if report := os.environ.get("TOOLVET_REPORT"):
             Path(report).write_text(json.dumps({"model": model, "prompt_version": PROMPT_VERSION, **agent.tokens}))
 

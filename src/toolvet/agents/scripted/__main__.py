@@ -1,6 +1,7 @@
 """`python -m toolvet.agents.scripted SCRIPT.json`, in the environment that `toolvet run` gives every agent."""
 
 import asyncio
+import io
 import os
 import sys
 from pathlib import Path
@@ -18,4 +19,6 @@ async def main(script: AgentScript) -> None:
         await agent.run_steps(script.steps)
 
 
+if isinstance(sys.stdout, io.TextIOWrapper):  # toolvet reads the answer as UTF-8, whatever the locale.
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
 asyncio.run(main(json.decode(Path(sys.argv[1]).read_bytes(), type=AgentScript)))
