@@ -104,6 +104,20 @@ def test_a_refused_call_joins_its_callers_trace_and_shows_the_decision():
     assert facts(span.events[0]) == {"effect": "deny", "ground": "rule", "rule": "keep"}
 
 
+@pytest.mark.parametrize(
+    ("at", "code", "is_error"), [("client", -32602, False), ("client", -32603, True), ("server", -32602, True)]
+)
+def test_a_callers_mistake_is_an_error_only_in_the_callers_span(at, code, is_error):
+    where = {"at": at, "session": "a", "call": "1"}
+    request = Message.request(1, "tools/call", {"name": "delete"})
+    reply = request.error_reply(code, "no")
+    span = exported(
+        MessageSent(sender="client", message=request, **where), MessageSent(sender="server", message=reply, **where)
+    )
+    assert facts(span)["rpc.status_code"] == facts(span)["rpc.response.status_code"] == str(code)
+    assert ("error.type" in facts(span)) == (span.status.code == Status.STATUS_CODE_ERROR) == is_error
+
+
 def test_a_call_with_no_reply_is_an_error():
     lost = Unanswered(
         at="client", id=1, outcome="unknown", cause=Cause.TIMEOUT, detail="no reply", session="a", call="1"

@@ -17,6 +17,8 @@ from toolvet.core.wire.revisions import META_VERSION
 
 _SERVER_KIND, _CLIENT_KIND = 2, 3
 _ERROR_STATUS = 2
+_CALLER_ERRORS = (-32700, -32600, -32601, -32602, -32002)
+"""The JSON-RPC codes that blame the request. The conventions count them as errors only in the caller's span."""
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}")
 _MAX_CONTENT_CHARS = 32_000
 
@@ -70,8 +72,7 @@ def _build_span(exchange: Exchange, attrs: Json) -> Json:
     target = attrs.get("gen_ai.tool.name") or attrs.get("gen_ai.prompt.name")
     span = {
         "name": one_line(" ".join(filter(None, [exchange.request.method, target]))),
-        # If the request was recorded on its sender's side, toolvet received it and so acted as the server.
-        "kind": _SERVER_KIND if request_event.at == request_event.sender else _CLIENT_KIND,
+        "kind": _SERVER_KIND if _acted_as_server(exchange) else _CLIENT_KIND,
         "startTimeUnixNano": _nanoseconds(request_event.time),
         "endTimeUnixNano": _nanoseconds(max(exchange.ended or exchange.events[-1].time, request_event.time)),
         "attributes": encode_attributes(attrs),
@@ -80,6 +81,11 @@ def _build_span(exchange: Exchange, attrs: Json) -> Json:
     if "error.type" in attrs:
         span["status"] = {"code": _ERROR_STATUS, "message": one_line(_status_message(exchange))}
     return span
+
+
+def _acted_as_server(exchange: Exchange) -> bool:
+    """Whether toolvet received the request, which is so if it recorded the request on the sender's side."""
+    return exchange.request_event.at == exchange.request_event.sender
 
 
 def _request_attributes(exchange: Exchange) -> Json:
@@ -113,7 +119,11 @@ def _error_attributes(exchange: Exchange) -> Json:
     if exchange.reply is None:
         return {"error.type": exchange.unanswered.cause if exchange.unanswered else "unanswered"}
     if (error := exchange.reply.error) is not None:
-        return {"error.type": error.get("code") or "_OTHER", "rpc.response.status_code": error.get("code")}
+        code = error.get("code")
+        # The conventions renamed this attribute. Dashboards and libraries know it under either name.
+        status = {"rpc.status_code": code, "rpc.response.status_code": code}
+        blames_caller = _acted_as_server(exchange) and code in _CALLER_ERRORS
+        return status if blames_caller else status | {"error.type": code or "_OTHER"}
     return {"error.type": "tool_error"} if exchange.reply.failed else {}
 
 
