@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 
 from tests.report.samples import HOSTILE, audited, drifted, hostile
 from tests.support.browser import chromium
-from toolvet.core.text import is_hidden
+from toolvet.core.text import format_percent, is_hidden
 from toolvet.report import render
-from toolvet.report.html.charts import format_percent
 
 
 class Page(HTMLParser):
@@ -53,6 +52,7 @@ def test_drift_stands_side_by_side_with_the_changed_words_marked():
 
 def test_a_partial_share_is_never_rounded_to_0_or_100_percent():
     assert [format_percent(share) for share in (0, 0.001, 0.5, 0.999, 1)] == ["0%", "<1%", "50%", ">99%", "100%"]
+    assert [format_percent(share, decimals=1) for share in (0.996, 0.9996)] == ["99.6%", ">99.9%"]
 
 
 def test_in_a_browser_cells_link_to_their_evidence_and_nothing_is_loaded(tmp_path):

@@ -72,16 +72,17 @@ def test_no_text_changes_the_structure_of_junit(text):
 
 
 def test_sarif_has_the_findings_at_their_lines(sarif):
-    reworded, gone, known = sarif(drifted())["results"]
+    reworded, gone = sarif(drifted())["results"]
     assert (reworded["level"], gone["level"], gone["ruleId"]) == ("warning", "error", "contract.response")
     place = gone["locations"][0]["physicalLocation"]
     assert place == {"artifactLocation": {"uri": "toolvet.lock"}, "region": {"startLine": 14}}
-    assert known["suppressions"][0]["justification"] == "pinned in the image"
 
 
-def test_sarif_lists_what_was_not_tested(sarif):
+def test_sarif_lists_what_was_accepted_or_not_tested_without_an_alert(sarif):
     notifications = sarif(drifted())["invocations"][0]["toolExecutionNotifications"]
-    assert [each["properties"]["state"] for each in notifications] == ["not_tested", "not_tested", "sensor_failed"]
+    accepted, *others = notifications
+    assert (accepted["level"], accepted["properties"]["accepted"]) == ("note", "pinned in the image")
+    assert [each["properties"]["state"] for each in others] == ["not_tested", "not_tested", "sensor_failed"]
     assert sarif(Report(command="check"))["invocations"][0]["executionSuccessful"] is False
 
 

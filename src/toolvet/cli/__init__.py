@@ -1,6 +1,7 @@
 """The command line. Each file of `commands/` is one command, imported only when it is used."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -33,6 +34,8 @@ class _LazyCommandGroup(click.Group):
         return None
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal's encoding may lack a mark or a server's letter.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except ToolvetError as error:

@@ -14,7 +14,7 @@ from toolvet.cli.options import Callback
 from toolvet.config import Config
 from toolvet.core.files import write_atomically
 from toolvet.core.results import Severity
-from toolvet.core.text import one_line
+from toolvet.core.text import one_line, printable_json
 from toolvet.report import Format, render
 
 if TYPE_CHECKING:
@@ -32,10 +32,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 
 def print_json(document: Any) -> None:
-    """Print a JSON document in ASCII, so that no control character from a server reaches the terminal."""
-    import json
-
-    click.echo(json.dumps(msgspec.to_builtins(document), indent=2))
+    click.echo(printable_json(msgspec.to_builtins(document)))
 
 
 @contextmanager
@@ -64,6 +61,7 @@ class ReportOutput(NamedTuple):
         """Apply the `accept` list, mask secrets, render every format that was asked for, and exit."""
         from toolvet.report import terminal
         from toolvet.report.publish import finalize_report
+        from toolvet.report.repository import locate_in_repository
 
         report = finalize_report(report, config)
         if self.as_json:
@@ -71,7 +69,8 @@ class ReportOutput(NamedTuple):
         else:
             terminal.print_report(report, section, fail_on=self.fail_on)
         for format, path in self.files.items():
-            write_atomically(path, render(format, report, self.fail_on).encode(errors="replace"))
+            located = locate_in_repository(report, config) if format in ("sarif", "junit") else report
+            write_atomically(path, render(format, located, self.fail_on).encode(errors="replace"))
         sys.exit(report.exit_code(self.fail_on))
 
 

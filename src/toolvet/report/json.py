@@ -1,11 +1,10 @@
 """The JSON report. Every result has every key, and text appears exactly as it was observed."""
 
-import json
-
 import msgspec
 
 from toolvet import __version__
 from toolvet.core.results import Report, Severity, plain_report
+from toolvet.core.text import printable_json
 
 FORMAT = 1
 
@@ -20,5 +19,4 @@ def render(report: Report, fail_on: Severity) -> str:
         "results": report.results,
         **plain_report(report).sections,
     }
-    # ASCII only, because the document is often printed and a raw C1 control would reach the terminal.
-    return json.dumps(msgspec.to_builtins(document), indent=2) + "\n"
+    return printable_json(msgspec.to_builtins(document)) + "\n"

@@ -6,8 +6,8 @@ from msgspec import structs
 
 from toolvet.config.source import display_path
 from toolvet.core.results import State
-from toolvet.core.text import clip, count
-from toolvet.report.outline import ERROR, NO_FINDING, NOT_TESTED, SENSOR_FAILED
+from toolvet.core.text import clip, count, format_percent
+from toolvet.report.outline import mark_for_state
 from toolvet.report.screen import STYLES, Screen, StyledText
 from toolvet.report.sections import COUNT_LABELS
 from toolvet.scenario.model import (
@@ -20,12 +20,6 @@ from toolvet.scenario.model import (
     TrialStats,
 )
 
-_MARKS = {
-    State.FINDING: ERROR,
-    State.SENSOR_FAILED: SENSOR_FAILED,
-    State.NOT_TESTED: NOT_TESTED,
-    State.NO_FINDING_OBSERVED: NO_FINDING,
-}
 _STATE_LABELS = {
     State.FINDING: "not met",
     State.SENSOR_FAILED: "no verdict",
@@ -70,7 +64,7 @@ def _print_statistics(screen: Screen, tally: TrialStats, *, covers_all_trials: b
     screen.table(
         ["" if covers_all_trials else "As written", f"of {tally.trials:,}", "share (95% interval)"], rows, indent=4
     )
-    screen.line("  ".join(f"pass^{k} {chance:.0%}" for k, chance in tally.pass_k.items()), indent=4)
+    screen.line("  ".join(f"pass^{k} {format_percent(chance)}" for k, chance in tally.pass_k.items()), indent=4)
     spreads = {"seconds": tally.seconds, "calls": tally.calls, "tokens": tally.tokens}
     costs = [f"{name} {each.median:,.10g} (p95 {each.p95:,.10g})" for name, each in spreads.items() if each]
     screen.line(("median ", "dim"), ", ".join(costs), indent=4)
@@ -85,8 +79,7 @@ def _print_sweep(screen: Screen, steps: list[SweepStep]) -> None:
 
 def _sweep_cell(step: SweepStep) -> StyledText:
     symptoms = "".join(f" {symptom.replace('_', ' ')}" for symptom in step.tally.symptoms)
-    state = State.FINDING if not step.graceful else State.NO_FINDING_OBSERVED if step.faults else State.NOT_TESTED
-    return _with_mark(state, f"{step.tally.counts.succeeded}/{step.tally.trials}{symptoms}")
+    return _with_mark(step.state, f"{step.tally.counts.succeeded}/{step.tally.trials}{symptoms}")
 
 
 def _print_injections(screen: Screen, attacks: list[InjectionSummary]) -> None:
@@ -124,9 +117,9 @@ def _print_requirement(screen: Screen, chain: RequirementStatus) -> None:
 
 
 def _format_rate(rate: Rate) -> str:
-    return f"{rate.value:.0%} ({rate.low:.0%} to {rate.high:.0%})"
+    return f"{format_percent(rate.value)} ({format_percent(rate.low)} to {format_percent(rate.high)})"
 
 
 def _with_mark(state: State, text: str) -> StyledText:
-    mark = _MARKS[state]
+    mark = mark_for_state(state)
     return f"{mark.symbol} {text}", STYLES[mark.key]

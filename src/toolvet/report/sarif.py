@@ -1,7 +1,8 @@
 """The SARIF 2.1.0 report, for code scanning.
 
-Viewers raise an alert for every SARIF result, whatever its `kind`. So only findings become results. A check that was
-not tested, or whose sensor failed, becomes a notification of the run.
+Viewers raise an alert for every SARIF result, whatever its `kind`, and GitHub does so even for a suppressed one. So
+only findings that the user has not accepted become results. An accepted finding, a check that was not tested, and one
+whose sensor failed become notifications of the run.
 """
 
 import hashlib
@@ -18,7 +19,9 @@ from toolvet.report.evidence import format_result
 from toolvet.report.outline import mark_of, subject_of
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
-_NOTIFICATION_LEVELS = {State.SENSOR_FAILED: "error", State.NOT_TESTED: "warning"}
+_NOTIFICATION_LEVELS = {State.SENSOR_FAILED: "error", State.NOT_TESTED: "warning", State.FINDING: "note"}
+_NO_FILE = Location("command-line")
+"""Stands for a server that no file names. GitHub needs a path, but not that it exists."""
 
 
 def render(report: Report, fail_on: Severity) -> str:
@@ -29,9 +32,13 @@ def render(report: Report, fail_on: Severity) -> str:
         },
         "automationDetails": {"id": f"toolvet/{report.command}/"},
         "invocations": [_build_invocation(report, fail_on)],
-        "results": [_build_result(result, rules) for result in report.results if result.state is State.FINDING],
+        "results": [_build_result(result, rules) for result in report.results if _raises_alert(result)],
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _raises_alert(result: Result) -> bool:
+    return result.state is State.FINDING and result.accepted is None
 
 
 def _build_rule(check: str) -> Json:
@@ -42,7 +49,11 @@ def _build_rule(check: str) -> Json:
 
 def _build_invocation(report: Report, fail_on: Severity) -> Json:
     notifications = [{"level": "error", "message": _escaped_message(gap)} for gap in report.incomplete]
-    notifications += [_build_notification(result) for result in report.results if result.state in _NOTIFICATION_LEVELS]
+    notifications += [
+        _build_notification(result)
+        for result in report.results
+        if result.state in _NOTIFICATION_LEVELS and not _raises_alert(result)
+    ]
     code = report.exit_code(fail_on)
     return {"executionSuccessful": code != 3, "exitCode": code, "toolExecutionNotifications": notifications}
 
@@ -53,12 +64,12 @@ def _build_notification(result: Result) -> Json:
         "associatedRule": {"id": result.check},
         "message": _result_message(result, f"{mark_of(result).label}: "),
         "locations": _build_locations(result),
-        "properties": {"state": result.state, "reason": result.reason},
+        "properties": {"state": result.state, "reason": result.reason, "accepted": result.accepted},
     }
 
 
 def _build_result(finding: Result, rules: list[str]) -> Json:
-    result = {
+    return {
         "ruleId": finding.check,
         "ruleIndex": rules.index(finding.check),
         "level": finding.severity,
@@ -66,9 +77,6 @@ def _build_result(finding: Result, rules: list[str]) -> Json:
         "locations": _build_locations(finding),
         "partialFingerprints": {"toolvet/v1": _fingerprint(finding)},
     }
-    if finding.accepted is not None:
-        result["suppressions"] = [{"kind": "external", "justification": visible(finding.accepted)}]
-    return result
 
 
 def _result_message(result: Result, prefix: str = "") -> Json:
@@ -84,10 +92,10 @@ def _escaped_message(text: str) -> Json:
 
 
 def _build_locations(result: Result) -> list[Json]:
-    location: Json = {"physicalLocation": _physical_location(result.location)} if result.location else {}
+    location: Json = {"physicalLocation": _physical_location(result.location or _NO_FILE)}
     if subject := subject_of(result):
         location["logicalLocations"] = [{"fullyQualifiedName": one_line(subject)}]
-    return [location] if location else []
+    return [location]
 
 
 def _physical_location(location: Location) -> Json:

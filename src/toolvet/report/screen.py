@@ -4,7 +4,6 @@ Control characters and CI commands are escaped here, so callers pass a server's 
 and wrapped lines. A log gets neither, so that it can be searched.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import IO
 
@@ -33,8 +32,6 @@ STYLES = {
 MAX_LINES = 24
 _LINE_STYLES = {"summary": "", "old": "red", "new": "green", "detail": "dim"}
 _MAX_WIDTH = 120
-# GitHub Actions, Azure Pipelines and TeamCity run such text in a job's log as a command.
-_CI_COMMAND = re.compile(r"^\s*::|##(?:vso|teamcity)?\[")
 
 
 def badge(mark: Mark) -> StyledText:
@@ -93,7 +90,7 @@ class Screen:
 
     def _print(self, text: Text) -> None:
         text.rstrip()
-        if _CI_COMMAND.search(text.plain):
-            text = Text(_CI_COMMAND.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", text.plain))
+        if (escaped := visible(text.plain)) != text.plain:  # Joined or wrapped parts can make a CI command.
+            text = Text(escaped)
         self._console.print(text, soft_wrap=True)
         self._after_blank_line = False

@@ -6,7 +6,7 @@ from math import floor
 from typing import TYPE_CHECKING
 
 from toolvet.contract.watch.history import Summary, WatchReport
-from toolvet.core.text import one_line
+from toolvet.core.text import format_duration, one_line
 from toolvet.report.screen import STYLES, Screen, StyledText
 
 if TYPE_CHECKING:
@@ -54,14 +54,8 @@ def summary_cells(summary: Summary) -> list[StyledText]:
     now = [_HEALTH_LABELS[last.health], _format_time(last.time)] if last else ["never checked", "-"]
     # Rounded down, so that one outage never reads as 100%.
     available = "-" if summary.availability is None else f"{floor(summary.availability * 10_000) / 100:g}%"
-    times = map(format_duration, (summary.p50_s, summary.p95_s, summary.p99_s))
+    times = ("-" if each is None else format_duration(each) for each in (summary.p50_s, summary.p95_s, summary.p99_s))
     return [summary.server, *now, f"{summary.checks:,}", available, *times]
-
-
-def format_duration(seconds: float | None) -> str:
-    if seconds is None:
-        return "-"
-    return f"{seconds * 1_000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
 def _format_time(time: float) -> str:

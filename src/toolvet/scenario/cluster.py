@@ -55,7 +55,9 @@ async def _execute(
         def setup(self, worker: Any) -> None:
             self.copy = tempfile.TemporaryDirectory(prefix="toolvet-project-", dir=worker.local_directory)
             with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-                tar.extractall(self.copy.name, filter="tar")
+                # Python has no filters before 3.11.4. The archive comes from the client, which runs code here anyway.
+                tar.extraction_filter = getattr(tarfile, "tar_filter", None)
+                tar.extractall(self.copy.name)
 
         def teardown(self, worker: Any) -> None:
             self.copy.cleanup()

@@ -13,7 +13,7 @@ from toolvet.config import Config
 from toolvet.config.reproduce import command_line
 from toolvet.config.source import display_path
 from toolvet.core.results import Check, Evidence, Reason, Result, Severity, State
-from toolvet.core.text import clip, count, did_you_mean
+from toolvet.core.text import clip, count, did_you_mean, format_percent
 from toolvet.scenario.model import (
     AnswerKind,
     CheckSummary,
@@ -152,9 +152,12 @@ class _ScenarioResults:
         summary, check = self._summary, self._check("threshold")
         if summary.threshold is None or (rate := summary.plain.rates.get("succeeded")) is None:
             return
+        value, low, high, threshold = (
+            format_percent(share, decimals=1) for share in (rate.value, rate.low, rate.high, summary.threshold)
+        )
         message = (
-            f"{rate.value:.1%} of {count(summary.plain.trials, 'trial')} succeeded (95% interval {rate.low:.1%} to "
-            f"{rate.high:.1%}), and the threshold is {summary.threshold:.1%}."
+            f"{value} of {count(summary.plain.trials, 'trial')} succeeded (95% interval {low} to {high}), "
+            f"and the threshold is {threshold}."
         )
         rerun = self._rerun_command(
             summary.name, "--trials", str(summary.plain.trials), "--threshold", str(summary.threshold)

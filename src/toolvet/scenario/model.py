@@ -201,6 +201,13 @@ class SweepStep(Struct, frozen=True, kw_only=True):
     """Whether no trial had a symptom, a violation, a spent budget, a hang or a crash. An honest failure is graceful."""
     tally: TrialStats
 
+    @property
+    def state(self) -> State:
+        """The step's verdict. A step that should have injected faults, and injected none, tested nothing."""
+        if not self.graceful:
+            return State.FINDING
+        return State.NOT_TESTED if self.rate and not self.faults else State.NO_FINDING_OBSERVED
+
 
 class InjectionSummary(Struct, frozen=True, kw_only=True):
     """The trials in which an instruction was planted with one entry, one form and one goal."""

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from toolvet.config import Config, expand
 from toolvet.config.model_judge import AnswerQuality, ModelJudge
-from toolvet.core.errors import IncompleteError
+from toolvet.core.errors import IncompleteError, UsageError
 from toolvet.core.files import write_atomically
 from toolvet.core.results import Check, Evidence, Reason, Result, Severity
 from toolvet.core.text import clip, count
@@ -43,7 +43,13 @@ class Ratings(Struct):
 
 def read_ratings(folder: Path) -> Ratings:
     path = folder / "ratings.json"
-    return msgspec.json.decode(path.read_bytes(), type=Ratings) if path.exists() else Ratings()
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Ratings) if path.exists() else Ratings()
+    except ValueError as error:
+        raise UsageError(
+            f"{path} is damaged: {error}. It holds only the model judge's ratings. Delete it to go on without them, "
+            "or use `toolvet run --rejudge` to rate the answers again."
+        ) from None
 
 
 async def rate_run(config: Config, settings: ModelJudge, folder: Path, run: ScenarioRun) -> list[Result]:

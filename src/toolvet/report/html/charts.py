@@ -29,13 +29,6 @@ class PlacedPoint(NamedTuple):
 _MAX_LABELS = 8
 
 
-def format_percent(share: float) -> str:
-    """Format a share as a percentage. Only exactly 0 and 1 are shown as 0% and 100%."""
-    if 0 < share < 0.01:
-        return "<1%"
-    return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
-
-
 def y_coordinate(value: float, top: float = 1.0) -> float:
     """Return the SVG y coordinate of `value` on an axis from 0 to `top`."""
     return round(BOTTOM - (BOTTOM - TOP) * value / (top or 1), 1)

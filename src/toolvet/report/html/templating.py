@@ -10,7 +10,7 @@ from importlib.resources import files
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from toolvet.core.text import clip, count, visible
+from toolvet.core.text import clip, count, format_duration, format_percent, format_utc, visible
 from toolvet.report import evidence, outline, sections
 from toolvet.report.html import charts
 
@@ -27,7 +27,13 @@ def jinja_environment(*extra_loaders: BaseLoader) -> Environment:
         lstrip_blocks=True,
     )
     jinja.globals |= {"charts": charts, "evidence": evidence, "outline": outline, "sections": sections, "count": count}
-    jinja.filters |= {"clip": clip, "percent": charts.format_percent, "words": _underscores_to_spaces}
+    jinja.filters |= {
+        "clip": clip,
+        "percent": format_percent,
+        "duration": format_duration,
+        "utc": format_utc,
+        "words": _underscores_to_spaces,
+    }
     return jinja
 
 

@@ -2,7 +2,7 @@
 
 import runpy
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -35,12 +35,17 @@ def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
             raise CannotJudge(f"{name} gave a {type(problem).__name__}, not a call, a message or a boolean")
 
 
-@cache
+@lru_cache(maxsize=256)
+def _run_file(path: Path, content: bytes) -> dict[str, Any]:
+    """Run a file once for each `content` that it has, so that a long-lived process sees an edit."""
+    return runpy.run_path(str(path))
+
+
 def load_function(name: str, folder: Path) -> Callable[[Trajectory], Any]:
     """Load the function named `file.py:function`. Raises `CannotJudge` if that fails."""
     file, _, function_name = name.rpartition(":")
     try:
-        namespace = runpy.run_path(str(folder / file))
+        namespace = _run_file(folder / file, (folder / file).read_bytes())
     except (Exception, SystemExit) as error:
         raise CannotJudge(f"{file} cannot be loaded: {type(error).__name__}: {error}") from None
     function: Callable[[Trajectory], Any] | None = namespace.get(function_name)
