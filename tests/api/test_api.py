@@ -6,6 +6,7 @@ import pytest
 
 import toolvet
 from tests.support import CASES_SERVER, ROOT, entry, write_config
+from toolvet.core.wire import Message
 
 CASES = entry(CASES_SERVER, probes=[{"tool": "search", "arguments": {"query": "tea"}}])
 TESTS = """
@@ -30,6 +31,21 @@ def test_url(toolvet_url):
 @pytest.fixture
 def project(tmp_path):
     return toolvet.Project(write_config(tmp_path, servers={"cases": CASES}))
+
+
+def test_an_ellipsis_repeats_the_item_before_it_wherever_it_stands():
+    def assert_matches(expected, items):
+        message = Message.request(1, "tools/call").reply({"structuredContent": {"items": items}})
+        toolvet.Reply("list", message, None, "", None, []).assert_matches({"items": expected})
+
+    for items in (["head", 1, None], ["head", 1, 2, 3, None]):
+        assert_matches(["head", int, ..., None], items)
+    for items in (["head", None], ["head", 1, 2, 3], ["head", 1, "2", None]):
+        with pytest.raises(AssertionError):
+            assert_matches(["head", int, ..., None], items)
+    for expected in ([...], [..., int], [int, ..., str, ...]):
+        with pytest.raises(ValueError, match="repeats the item before it"):
+            assert_matches(expected, [1])
 
 
 def test_a_failure_shows_where_the_reply_differs(project):

@@ -59,7 +59,7 @@ class Reply:
         """Assert that the reply's data matches `expected`.
 
         Objects in the data may have further keys. A type matches any value of that type, and `[item, ...]` matches a
-        list of one or more such items.
+        list of one or more such items. Further items may stand before and after the pair.
         """
         __tracebackhide__ = True
         if self.is_error:
@@ -112,16 +112,26 @@ def _differences(expected: Any, actual: Any, pointer: str) -> Iterator[str]:
             else:
                 yield f"{pointer}/{escape(key)}: is missing. There is: {', '.join(actual) or 'nothing'}"
     elif isinstance(expected, list) and isinstance(actual, list):
-        # `...` requires at least one item. Otherwise an empty list would match any expectation.
-        wanted = (
-            expected[:-2] + expected[-2:-1] * max(len(actual) - len(expected) + 2, 1) if ... in expected else expected
-        )
+        wanted = _repeat_item(expected, len(actual))
         if len(wanted) != len(actual):
             yield f"{pointer or '/'}: has {len(actual)} items, expected {len(wanted)}"
         for index, (member, found) in enumerate(zip(wanted, actual, strict=False)):
             yield from _differences(member, found, f"{pointer}/{index}")
     elif not _matches_value(expected, actual):
         yield f"{pointer or '/'}: is {one_line(json.dumps(actual), 120)}, expected {_describe_expected(expected)}"
+
+
+def _repeat_item(expected: list[Any], length: int) -> list[Any]:
+    """Replace `...` by as many further copies of the item before it as a list of this length needs.
+
+    The item stays at least once. Otherwise an empty list would match any expectation.
+    """
+    if ... not in expected:
+        return expected
+    index = expected.index(...)
+    if index == 0 or expected.count(...) > 1:
+        raise ValueError("`...` repeats the item before it, so it must follow an item, and stand only once in a list")
+    return [*expected[:index], *[expected[index - 1]] * (length - len(expected) + 1), *expected[index + 1 :]]
 
 
 def _matches_value(expected: Any, actual: Any) -> bool:

@@ -11,12 +11,12 @@ from toolvet.config import Config
 from toolvet.core.errors import UsageError
 from toolvet.core.trace import Trace
 from toolvet.core.wire import Endpoint, Incoming, Stage
+from toolvet.core.wire.hosts import is_loopback
 from toolvet.proxy.endpoints import Endpoints
 from toolvet.proxy.faults import FaultInjector
 from toolvet.proxy.guard import Guard, Stages
 from toolvet.proxy.serve import Caller, stdio
 from toolvet.proxy.serve.local import LocalEndpoint
-from toolvet.proxy.serve.origins import is_loopback
 from toolvet.proxy.session import ProxySession
 
 if TYPE_CHECKING:

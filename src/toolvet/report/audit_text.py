@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from toolvet.audit.dossier import AuditReport, AuditSummary, Dossier, Observation
 from toolvet.core.results import Result, Severity
-from toolvet.core.text import count, one_line
+from toolvet.core.text import count, format_utc, one_line
 from toolvet.report import sections
 from toolvet.report.screen import Screen, StyledText
 
@@ -27,7 +27,7 @@ def print_dossier_heading(screen: Screen, dossier: Dossier, intact: bool) -> Non
     needs = dossier.needs
     package = " ".join(str(dossier.provenance[key]) for key in ("package", "version") if dossier.provenance.get(key))
     rows: list[tuple[StyledText, StyledText]] = [
-        ("audited", f"{dossier.created:%Y-%m-%d %H:%M} UTC by toolvet {dossier.toolvet}"),
+        ("audited", f"{format_utc(dossier.created)} by toolvet {dossier.toolvet}"),
         ("package", package),
         ("declarations", f"{count(len(dossier.fingerprints), 'tool')}, hash {dossier.declarations_hash[:16]}"),
         ("trace", "intact" if intact else ("missing, or altered since the audit", "bold red")),

@@ -9,7 +9,7 @@ from toolvet.contract.check.observation import ServerObservation
 from toolvet.contract.check.probing import ProbeResult
 from toolvet.contract.drift import call_label
 from toolvet.core.results import Check, Evidence, Reason, Result, Severity
-from toolvet.core.text import count, did_you_mean
+from toolvet.core.text import count, did_you_mean, format_duration
 from toolvet.core.wire import Cause
 from toolvet.servers.client import ServerError
 from toolvet.servers.replies import ENDING_LABELS
@@ -40,10 +40,6 @@ def check_health(observation: ServerObservation, locked: Collection[int]) -> lis
                 check.no_finding(_describe_success(stage, observation), _timing_evidence(observation, stage))
             )
     return results + (list(_check_load(observation, observation.load)) if observation.load else [])
-
-
-def format_duration(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.{int(seconds < 0.01)}f} ms"
 
 
 def _timing_evidence(observation: ServerObservation, stage: str) -> list[Evidence]:

@@ -10,13 +10,13 @@ from itertools import count
 from aiohttp import web
 
 from toolvet.core.wire import Message, MessageKind, Outcome, Replied
+from toolvet.core.wire.headers import SESSION, VERSION
 from toolvet.proxy.serve.connection import HttpConnection
 from toolvet.proxy.serve.replies import DEFAULT_DELIVERY, reply_for
 from toolvet.proxy.serve.resumable import ResumableStream
 from toolvet.proxy.serve.service import Caller, RequestRefused
 from toolvet.proxy.serve.sessions import HttpSession, SessionTable
 
-SESSION_HEADER = "Mcp-Session-Id"
 MAX_KEPT_REPLIES = 16
 """How many replies a session keeps for a client that disconnected and may resume their streams."""
 _FIRST_PRIMING_REVISION = "2025-11-25"
@@ -38,7 +38,7 @@ class LegacySession(HttpSession):
     async def post(
         self, connection: HttpConnection, message: Message, headers: Mapping[str, str]
     ) -> web.StreamResponse:
-        connection.headers[SESSION_HEADER] = str(self.key)
+        connection.headers[SESSION] = str(self.key)
         with self.track_connection(connection):
             if self._server_requests.take_reply(message):
                 connection.respond(202)
@@ -54,7 +54,7 @@ class LegacySession(HttpSession):
         related = (lambda sent: self._server_requests.send(sent, stream.write)) if stream else None
         outcome = await self._session.handle(message, related, headers, stream.interrupt if stream else None)
         if (outcome.delivery or DEFAULT_DELIVERY).status == 404 or _is_failed_handshake(message, outcome):
-            del connection.headers[SESSION_HEADER]
+            del connection.headers[SESSION]
             self._sessions.end(self)
         if stream is None:
             await connection.deliver(message, outcome)
@@ -65,7 +65,7 @@ class LegacySession(HttpSession):
         stream = self._new_stream()
         stream.connection = connection
         # Clients of earlier revisions treat an event without data as a malformed message.
-        if headers.get("mcp-protocol-version", "") >= _FIRST_PRIMING_REVISION:
+        if headers.get(VERSION, "") >= _FIRST_PRIMING_REVISION:
             connection.preamble = stream.priming_event()
         return stream
 
@@ -86,7 +86,7 @@ class LegacySession(HttpSession):
         name, _, number = (last_event_id or self._standalone.name).partition("-")
         if name not in self._streams or (last_event_id and not (number.isdecimal() and len(number) < 16)):
             raise RequestRefused(400, "the stream that Last-Event-ID names is no longer kept")
-        connection.headers[SESSION_HEADER] = str(self.key)
+        connection.headers[SESSION] = str(self.key)
         with self.track_connection(connection):
             await self._streams[name].resume(connection, int(number) if last_event_id else None)
             return await connection.response

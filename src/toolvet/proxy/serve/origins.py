@@ -10,12 +10,8 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import urlsplit
 
 from toolvet.core.text import one_line
+from toolvet.core.wire.hosts import is_loopback
 from toolvet.proxy.serve.service import RequestRefused
-
-
-def is_loopback(host: str) -> bool:
-    address = _parse_ip(host)
-    return address.is_loopback if address else host.lower() == "localhost"
 
 
 class OriginChecker:

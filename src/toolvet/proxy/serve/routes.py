@@ -8,15 +8,15 @@ from aiohttp import web
 from toolvet.core.text import one_line
 from toolvet.core.wire import Message, MessageKind, revisions
 from toolvet.core.wire.framing import MAX_MESSAGE_BYTES, FrameTooLargeError
+from toolvet.core.wire.headers import SESSION, VERSION
 from toolvet.proxy.serve.connection import JSON_TYPE, HttpConnection
-from toolvet.proxy.serve.legacy import SESSION_HEADER, LegacySession
+from toolvet.proxy.serve.legacy import LegacySession
 from toolvet.proxy.serve.modern import ModernSession
 from toolvet.proxy.serve.service import Caller, RequestRefused
 from toolvet.proxy.serve.sessions import HttpSession, SessionTable
 from toolvet.proxy.serve.sse import SseSession
 
 S = TypeVar("S", bound=HttpSession)
-_VERSION_HEADER = "MCP-Protocol-Version"
 
 
 class McpRoutes:
@@ -68,7 +68,7 @@ class McpRoutes:
     def _session_for(
         self, request: web.Request, message: Message, server: str, caller: Caller
     ) -> LegacySession | ModernSession:
-        key, version = request.headers.get(SESSION_HEADER), request.headers.get(_VERSION_HEADER)
+        key, version = request.headers.get(SESSION), request.headers.get(VERSION)
         claims_modern = version is not None and version not in revisions.LEGACY
         if revisions.is_modern(message) or (claims_modern and key is None and message.method != "initialize"):
             shared = self._sessions.find(ModernSession, (server, caller), server, caller)
@@ -76,16 +76,16 @@ class McpRoutes:
         if message.method == "initialize" and message.kind is MessageKind.REQUEST:
             return self._sessions.open(LegacySession, server, caller)
         if key is None:
-            raise RequestRefused(400, f"send initialize first, and then its {SESSION_HEADER} header with each request")
+            raise RequestRefused(400, f"send initialize first, and then its {SESSION} header with each request")
         if claims_modern:
-            raise RequestRefused(400, f"a session needs a {_VERSION_HEADER} of {', '.join(revisions.LEGACY)}")
+            raise RequestRefused(400, f"a session needs a {VERSION} of {', '.join(revisions.LEGACY)}")
         return self._require_session(LegacySession, key, server, caller)
 
     async def _session_from_header(self, request: web.Request) -> LegacySession:
         server, caller = await self._server_and_caller(request)
-        if SESSION_HEADER not in request.headers:
-            raise RequestRefused(405, f"without {SESSION_HEADER}, this address takes only POST", {"Allow": "POST"})
-        return self._require_session(LegacySession, request.headers[SESSION_HEADER], server, caller)
+        if SESSION not in request.headers:
+            raise RequestRefused(405, f"without {SESSION}, this address takes only POST", {"Allow": "POST"})
+        return self._require_session(LegacySession, request.headers[SESSION], server, caller)
 
     async def _get(self, request: web.Request) -> web.StreamResponse:
         session = await self._session_from_header(request)
@@ -137,6 +137,6 @@ def _mcp_headers(request: web.Request) -> dict[str, str]:
     found: dict[str, str] = {}
     for header, value in request.headers.items():
         name = header.lower()
-        if name.startswith("mcp-") and name != "mcp-session-id":
+        if name.startswith("mcp-") and name != SESSION:
             found[name] = f"{found[name]}, {value}" if name in found else value.strip(" \t")
     return found

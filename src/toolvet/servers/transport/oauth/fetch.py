@@ -13,7 +13,7 @@ from toolvet import __version__
 from toolvet.core.text import one_line
 from toolvet.core.wire import Json, as_object
 from toolvet.servers.transport.oauth.credentials import CredentialsError
-from toolvet.servers.transport.urls import is_loopback, origin_of, proxy_for
+from toolvet.servers.transport.urls import is_local_url, origin_of, proxy_for
 
 MAX_DOCUMENT_BYTES = 2**20
 TIMEOUT_S = 20
@@ -73,7 +73,7 @@ def check_auth_url(address: object, server: URL, configured: Iterable[str | None
         if url.scheme in ("http", "https") and url.host:
             if origin_of(url) in [origin_of(URL(each)) for each in (server, *configured) if each]:
                 return url
-            if is_loopback(server) if is_loopback(url) else (url.scheme == "https" and _may_be_public(url.host)):
+            if is_local_url(server) if is_local_url(url) else (url.scheme == "https" and _may_be_public(url.host)):
                 return url
     raise CredentialsError(
         f'authorization would go through "{one_line(str(address))}", which is not a public https address. '
