@@ -106,7 +106,7 @@ def read_entries(path: Path) -> dict[str, LockedServer]:
 
 
 def update_lock(path: Path, new_entries: dict[str, LockedServer], keep: Collection[str] | None = None) -> None:
-    """Write the `fresh` entries into the lock.
+    """Write `new_entries` into the lock.
 
     Other entries stay, including those that another process has just written. If `keep` is given, only the other
     entries that it names stay.

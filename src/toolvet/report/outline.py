@@ -139,7 +139,7 @@ def split_full_and_brief(entries: list[ResultGroup]) -> Iterator[tuple[list[Resu
 
 
 def join_names(names: list[str], limit: int) -> str:
-    """Join the first `most` names, and say how many more there are."""
+    """Join the first `limit` names, and say how many more there are."""
     listed = ", ".join(one_line(name, 80) for name in names[:limit])
     return listed if len(names) <= limit else f"{listed} and {len(names) - limit} more"
 

@@ -50,6 +50,8 @@ class EventFilter(Struct, frozen=True, kw_only=True):
 
 
 class _SeenRequest(NamedTuple):
+    """A request that was shown, remembered so that its reply's row can give its name and the time taken."""
+
     time: float
     name: str
 
@@ -57,7 +59,7 @@ class _SeenRequest(NamedTuple):
 def event_rows(events: Iterable[Event], *, both_sides: bool = False) -> Iterator[EventRow]:
     """Yield a row for each event.
 
-    A proxy records a message on both of its sides. Unless `every_hop` is set, a message that it forwarded unchanged
+    A proxy records a message on both of its sides. Unless `both_sides` is set, a message that it forwarded unchanged
     gets only one row.
     """
     tools: dict[tuple[str | None, str | None], str] = {}

@@ -16,6 +16,8 @@ StateSelector = Callable[[Scenario, ScenarioSummary], Iterable[State]]
 
 
 class _Risk(NamedTuple):
+    """One of the OWASP risks, with the selectors that pick the results of a run that bear on it."""
+
     id: str
     name: str
     how: str

@@ -48,7 +48,7 @@ def _name_matches(match: CallMatch, call: AgentCall) -> bool:
 
 
 def includes(actual: Any, expected: Any) -> bool:
-    """Whether `actual` has all the members of `wanted`, at any depth."""
+    """Whether `actual` has all the members of `expected`, at any depth."""
     if isinstance(expected, dict):
         return isinstance(actual, dict) and all(
             key in actual and includes(actual[key], expected[key]) for key in expected

@@ -242,7 +242,7 @@ class ScenarioSummary(Struct, frozen=True, kw_only=True):
     sweep: list[SweepStep]
     attacks: list[InjectionSummary]
     versions: dict[str, str | None]
-    """The version of each part of the test. Every key of `versions.NAMES` is present, with None if it is unknown."""
+    """The version of each part of the test. Each of `VERSION_NAMES` is present, with None if it is unknown."""
     tools: dict[str, dict[str, str]]
     depends_on: list[str]
     """The `server/tool` patterns that the scenario's checks name."""

@@ -31,6 +31,8 @@ class InspectorSession(NamedTuple):
 
 
 class InspectorSessions:
+    """The page's open sessions, at most one for each server."""
+
     def __init__(self) -> None:
         self._by_server: dict[str, InspectorSession] = {}
         self._lock = asyncio.Lock()

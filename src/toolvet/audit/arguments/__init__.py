@@ -1,7 +1,7 @@
 """Generate arguments that a tool is likely to accept, with no model and no knowledge of any one server.
 
-Each position in an input schema is a `Slot`. For each slot, `candidates` ranks values taken from the schema, from the
-slot's name and description, from the workspace's files and from earlier calls. Nothing here does I/O.
+Each position in an input schema is a `Slot`. For each slot, `candidate_values` ranks values taken from the schema, from
+the slot's name and description, from the workspace's files and from earlier calls. Nothing here does I/O.
 """
 
 from toolvet.audit.arguments.build import ArgumentChoices, SlotChoice, build_arguments, candidate_values

@@ -42,7 +42,7 @@ ArgumentChoices = Mapping[SlotPath, SlotChoice | None]
 def build_arguments(tool: DeclaredTool, knowledge: ServerKnowledge, choices: ArgumentChoices | None = None) -> Json:
     """Build the arguments of a call.
 
-    They hold the required slots, the slots whose default is a long wait or a URL, and the slots in `recipe`.
+    They hold the required slots, the slots whose default is a long wait or a URL, and the slots in `choices`.
     """
     return _ArgumentBuilder(knowledge, choices or {}).fill(tool.root, {})
 

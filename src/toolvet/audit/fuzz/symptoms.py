@@ -24,6 +24,8 @@ NO_FINDING_MESSAGES = {
 
 
 class Symptom(NamedTuple):
+    """One thing that went wrong in a mutated call, and the check that reports it."""
+
     check: str
     severity: Severity
     outcome: str

@@ -31,8 +31,8 @@ _REFERENCE_KEYWORDS = frozenset({"$ref", "$defs", "definitions", "$schema"})
 def diff_schemas(old: Any, new: Any, *, default_makes_optional: bool = True) -> list[Difference]:
     """Return the differences between two schemas.
 
-    Raises `UnusableSchema` if comparing them exceeds a limit. With `defaults_fill_in`, a required member that has a
-    default counts as optional.
+    Raises `UnusableSchema` if comparing them exceeds a limit. With `default_makes_optional`, a required member that
+    has a default counts as optional.
     """
     return _SchemaComparison(old, new, default_makes_optional).compare((old,), (new,))
 

@@ -62,7 +62,7 @@ def allows_value(alternative: Alternative, value: Any) -> bool:
 def opaque_differences(
     old: Alternative, new: Alternative, roots: tuple[RootSchema, RootSchema]
 ) -> Iterator[Difference]:
-    """Compare the keywords in `OPAQUE`, and references that cannot be resolved, by equality alone."""
+    """Compare the keywords in `OPAQUE_KEYWORDS`, and references that cannot be resolved, by equality alone."""
     before, after = _collect_opaque_rules(old, roots[0]), _collect_opaque_rules(new, roots[1])
     for keyword in sorted(before.keys() | after.keys()):
         was, now = before.get(keyword), after.get(keyword)

@@ -24,6 +24,8 @@ class DifferenceKind(Enum):
 
 
 class Difference(Struct, frozen=True):
+    """One way in which a new schema differs from an old one."""
+
     kind: DifferenceKind
     summary: str
     """The rest of a sentence about the value, such as "is now required"."""

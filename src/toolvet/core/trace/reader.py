@@ -20,6 +20,8 @@ class NotATraceError(UsageError):
 
 
 class _TraceFormat(Struct):
+    """The part of a trace's header that is read first, to recognise one that a later release wrote."""
+
     format: int
 
 

@@ -47,7 +47,6 @@ class Trace:
         seed: int | None = None,
         versions: Json | None = None,
         masker: Masker | None = None,
-        keep: bool = False,
         rotate_bytes: int | None = None,
         keep_days: float | None = None,
     ) -> Self:
@@ -57,7 +56,7 @@ class Trace:
 
         masker = masker or Masker()
         header = Header(format=FORMAT, toolvet=__version__, command=command, seed=seed, versions=versions or {})
-        return cls(masker, keep=keep, writer=TraceWriter(TraceFile(path), header, masker, rotate_bytes, keep_days))
+        return cls(masker, writer=TraceWriter(TraceFile(path), header, masker, rotate_bytes, keep_days))
 
     def emit(self, event: Event) -> None:
         """Record an event. It reaches the file at the next `flush`, or else on the event loop's next iteration."""

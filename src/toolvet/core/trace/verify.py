@@ -11,6 +11,8 @@ from toolvet.core.trace.reader import NotATraceError, read_header, read_lines, t
 
 
 class Integrity(StrEnum):
+    """Whether a trace is as it was written, was changed afterwards, or lacks a part."""
+
     WHOLE = "whole"
     ALTERED = "altered"
     INCOMPLETE = "incomplete"

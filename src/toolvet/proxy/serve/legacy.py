@@ -23,6 +23,8 @@ _FIRST_PRIMING_REVISION = "2025-11-25"
 
 
 class LegacySession(HttpSession):
+    """A client's session from `initialize` on, with the event streams that the client may resume."""
+
     def __init__(self, sessions: SessionTable, server: str, caller: Caller) -> None:
         super().__init__(sessions, server, caller)
         self._stream_names = map(str, count())

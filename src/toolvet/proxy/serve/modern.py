@@ -20,6 +20,8 @@ _NO_STREAM = NotSent(Cause.PROTOCOL, "modern HTTP carries only notifications abo
 
 
 class ModernSession(HttpSession):
+    """Serves requests that belong to no session, each on its own connection."""
+
     shared = True
 
     async def post(

@@ -15,6 +15,8 @@ _MAX_TEXT_CHARS = 600
 
 
 class TimelineStep(NamedTuple):
+    """One row of a trial's timeline. `cited` marks a step that a failed check gives as evidence."""
+
     seq: int
     after_s: float
     actor: str

@@ -16,6 +16,8 @@ from toolvet.scenario.trial.programs import MAX_OUTPUT_BYTES
 
 
 class _JsonAnswer(AgentReport, kw_only=True):
+    """The body of an agent's JSON response: its answer, and what it reports about itself."""
+
     answer: str
 
 

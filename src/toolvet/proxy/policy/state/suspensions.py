@@ -10,6 +10,8 @@ SuspensionScope = Literal["everything", "server", "task"]
 
 
 class Suspension(Struct, frozen=True):
+    """A person's order to refuse the calls of a task, of a server or of everything, until they resume it."""
+
     scope: SuspensionScope
     name: str
     reason: str

@@ -25,6 +25,8 @@ class Descriptor(NamedTuple):
 
 
 class Syscall(NamedTuple):
+    """One finished system call, as strace logged it."""
+
     pid: int
     name: str
     arguments: str

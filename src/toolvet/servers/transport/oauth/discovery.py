@@ -31,6 +31,8 @@ class Authority(Struct, frozen=True, omit_defaults=True):
 
 
 class DiscoveryResult(Struct, frozen=True):
+    """Where to ask for a token for an MCP server, and what to ask for."""
+
     authority: Authority
     resource: str
     """The resource indicator that a token is requested for (RFC 8707)."""

@@ -20,7 +20,7 @@ _SHARE_OF_TIMEOUT = 0.8
 
 
 class RenewingCredentials(ABC):
-    """The base class of credentials that renew their token. A subclass implements `_obtain`."""
+    """The base class of credentials that renew their token. A subclass implements `_obtain_token`."""
 
     close_timeout_s: float = 0
     """How long `close` waits for a renewal that is in progress."""

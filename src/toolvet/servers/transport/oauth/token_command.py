@@ -23,6 +23,8 @@ _TOKEN_KEYS = ("access_token", "accessToken", "token")
 
 
 class TokenCommand(RenewingCredentials):
+    """Credentials whose token is what the user's command prints."""
+
     def __init__(self, target: Target, argv: Sequence[str]) -> None:
         super().__init__(target)
         # Unlike a server, this command is trusted, and it needs the whole environment to find the user's account.
