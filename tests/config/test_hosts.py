@@ -22,6 +22,8 @@ LAST_ARGUMENTS = {
     "gemini": ["HOME_FOLDER"],
     "windsurf": [],
     "zed": [],
+    "devin": [],
+    "opencode": ["HOME_FOLDER", "${LITERAL}"],
 }
 SAVED = {
     "plainly": lambda text: text.encode(),
@@ -41,7 +43,7 @@ def sample(host):
 
 
 def places(host):
-    return [*filter(None, [host.project_file]), *(f"../home/{name}" for name in host.user_files)]
+    return [*host.project_files, *(f"../home/{name}" for name in host.user_files)]
 
 
 @pytest.mark.parametrize("saved", SAVED)
@@ -71,7 +73,7 @@ def test_each_hosts_file_is_read_as_that_host_reads_it(host, place, saved, write
     [("vscode", "socket", "unix"), ("codex", "off", "switched off"), ("zed", "extension", "ext")],
 )
 def test_an_entry_that_gives_no_server_is_skipped_with_its_reason(host, name, why, write):
-    config = load(write(sample(host), HOSTS[host].project_file))
+    config = load(write(sample(host), HOSTS[host].project_files[0]))
     assert list(config.servers) == ["local", "remote"]
     with pytest.raises(UsageError, match=why):
         config.server(name)
@@ -79,7 +81,7 @@ def test_an_entry_that_gives_no_server_is_skipped_with_its_reason(host, name, wh
 
 @pytest.mark.parametrize("host", ["codex", "gemini"])
 def test_a_hosts_timeout_is_read_in_its_own_unit(host, write):
-    assert load(write(sample(host), HOSTS[host].project_file)).servers["local"].timeout_s == 45
+    assert load(write(sample(host), HOSTS[host].project_files[0])).servers["local"].timeout_s == 45
 
 
 def test_a_servers_line_number_ignores_a_comment_that_names_it(write):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support import CASES_SERVER, entry, toolvet
 from toolvet.config import ServerConfig, load, resolve
-from toolvet.config.starter import find_host_files, write_starter
+from toolvet.config.starter import find_host_files, ignore_data_folder, write_starter
 from toolvet.core.errors import UsageError
 
 LISTING = '{"mcpServers": {"mine": {"command": "cat"}}}'
@@ -62,3 +62,25 @@ def test_any_server_name_is_written_and_read_back_unchanged(write, project, name
     (project / "toolvet.yaml").unlink(missing_ok=True)
     path = write(json.dumps({"mcpServers": {name: {"command": "cat"}}}), "a: b #c.json")
     assert list(write_starter(project, [path]).servers) == [name]
+
+
+@pytest.mark.parametrize(
+    ("old", "added"),
+    [
+        (b"dist\r\n", b".toolvet/\r\n"),
+        (b"caf\xe9", b"\n.toolvet/\n"),
+        (b"# .toolvet/\n", b".toolvet/\n"),
+        (b"\xef\xbb\xbf/.toolvet\n", b""),
+        (b"dist\n.toolvet/ \n", b""),
+    ],
+)
+def test_the_data_folder_is_added_to_gitignore_once(write, old, added):
+    path = write(old, ".gitignore")
+    assert ignore_data_folder(load(write("version: 1"))) == bool(added)
+    assert path.read_bytes() == old + added
+
+
+def test_a_gitignore_that_is_a_link_is_not_written_through(write, project):
+    (project / ".gitignore").symlink_to(target := write("kept\n", "elsewhere"))
+    ran = toolvet("init", cwd=project)
+    assert (ran.code, "cannot write .gitignore" in ran.err, target.read_text()) == (0, True, "kept\n")

@@ -75,7 +75,8 @@ def test_the_proposal_warns_of_data_that_confinement_would_lose(tmp_path):
 def test_each_host_gets_an_entry_that_it_can_read(tmp_path):
     write(tmp_path, READ)
     connectors = toolvet("connector", "--host", "all", "--json", cwd=tmp_path).json["connectors"]
-    assert len(connectors) == 8
+    assert len(connectors) == 10
     for connector in connectors:
         [servers] = (tomllib.loads if connector["host"] == "codex" else json.loads)(connector["text"]).values()
-        assert servers["bank"]["args"][-4:] == ["proxy", "bank", "-c", str(tmp_path / "toolvet.yaml")]
+        words = servers["bank"]["command" if connector["host"] == "opencode" else "args"]
+        assert words[-4:] == ["proxy", "bank", "-c", str(tmp_path / "toolvet.yaml")]

@@ -21,6 +21,8 @@ class OAuthClient(Section):
     """The algorithm that signs the JWT. By default it is derived from the private key."""
     key_id: str | None = None
     """The `kid` header of the signed JWT."""
+    assertion_audience: str | None = None
+    """The `aud` claim of the signed JWT. By default it is the issuer."""
     auth_method: Literal["client_secret_basic", "client_secret_post"] | None = None
     """How the client secret is sent. By default the authorization server's metadata decides."""
     scopes: tuple[str, ...] = ()
@@ -51,6 +53,8 @@ class LoginSettings(OAuthClient):
 
     port: Annotated[int, Meta(ge=0, le=65535)] = 0
     """The port of the redirect URI, for a client that was registered with a fixed port."""
+    redirect_uri: str | None = None
+    """The exact redirect URI that the client was registered with, such as `http://localhost:8080/callback`."""
     client_metadata_url: str | None = None
     """The URL of a client metadata document. It is the client id if the authorization server supports that."""
 

@@ -3,6 +3,7 @@
 Parsers are imported only where a file is read, so that `toolvet tools -- COMMAND` starts without them.
 """
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,7 +33,7 @@ def load(path: Path | str) -> Config:
     imported = reader.read_servers([path], folder, Path.cwd())
     if not imported.servers and not imported.skipped:
         raise UsageError(
-            f"{display_path(path)} lists no servers under mcpServers, servers, context_servers or mcp_servers."
+            f"{display_path(path)} lists no servers under mcpServers, servers, mcp, context_servers or mcp_servers."
         )
     return Config(path=path, sources=(path,), folder=folder, servers=imported.servers, skipped=imported.skipped)
 
@@ -43,7 +44,7 @@ def _is_toolvet_format(path: Path) -> bool:
     toolvet's format may be saved as JSON. VS Code's file has `servers` too, but no `version`. Reading toolvet's file as
     VS Code's would silently drop its probes.
     """
-    if path.suffix.lower() not in (".json", ".jsonc"):
+    if path.suffix.lower() not in (".json", ".jsonc", ".code-workspace"):
         return path.suffix.lower() != ".toml"
     from toolvet.config.hosts import syntax
 
@@ -51,12 +52,27 @@ def _is_toolvet_format(path: Path) -> bool:
     return type(document.get("version")) is int and "servers" in document
 
 
+def load_or_find(path: Path | str | None, *, may_be_empty: bool = False) -> Config:
+    """Load the named file or, if none is named, what `find` finds in the current folder."""
+    return load(path) if path else find(Path.cwd(), may_be_empty=may_be_empty)
+
+
+def load_if_present(path: Path | None) -> Config:
+    """Load the named file or the current folder's `toolvet.yaml`. With neither, the configuration is empty."""
+    path = path or own_file_in(Path.cwd())
+    return load(path) if path else Config(folder=Path.cwd(), servers={})
+
+
+def own_file_in(folder: Path) -> Path | None:
+    """Return the folder's `toolvet.yaml` or `toolvet.yml`. A broken link counts, so that it gets reported."""
+    return next((folder / name for name in FILE_NAMES if os.path.lexists(folder / name)), None)
+
+
 def find(folder: Path | str, *, may_be_empty: bool = False) -> Config:
     """Load the folder's `toolvet.yaml`, or if there is none, the servers in the hosts' files of that folder."""
     folder = absolute_path(Path(folder))
-    for name in FILE_NAMES:
-        if (folder / name).exists() or (folder / name).is_symlink():
-            return load(folder / name)
+    if path := own_file_in(folder):
+        return load(path)
     from toolvet.config.hosts import reader
 
     paths = reader.project_files(folder)

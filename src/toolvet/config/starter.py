@@ -4,14 +4,16 @@ The file imports the hosts' files and copies nothing from them, so it holds none
 date when they change.
 """
 
+import codecs
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from toolvet.config import secrets
 from toolvet.config.config_file import VERSION
 from toolvet.config.hosts import reader
-from toolvet.config.loading import FILE_NAMES, load
+from toolvet.config.loading import FILE_NAMES, load, own_file_in
 from toolvet.config.model import Config
 from toolvet.config.server import ServerConfig
 from toolvet.config.source import absolute_path, display_path
@@ -64,9 +66,25 @@ def write_starter(folder: Path, imports: Sequence[Path], server: ServerConfig | 
 
 def require_no_config(folder: Path) -> None:
     """Raise `UsageError` if the folder already has a `toolvet.yaml` or a `toolvet.yml`."""
-    for path in (folder / name for name in FILE_NAMES):
-        if os.path.lexists(path):
-            raise UsageError(f"{display_path(path)} exists already, and was left as it is. Edit it, or move it away.")
+    if path := own_file_in(folder):
+        raise UsageError(f"{display_path(path)} exists already, and was left as it is. Edit it, or move it away.")
+
+
+def ignore_data_folder(config: Config) -> bool:
+    """Add the folder of traces and dossiers to the `.gitignore` beside it. Return False if the file lists it already.
+
+    Raises `OSError` if the file cannot be written. Like git, this does not follow a `.gitignore` that is a link.
+    """
+    name = config.data_folder.name.encode()
+    flags = os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
+    with os.fdopen(os.open(config.folder / ".gitignore", flags, 0o666), "r+b") as file:
+        old = file.read()
+        patterns = [line.rstrip() for line in old.removeprefix(codecs.BOM_UTF8).splitlines()]
+        if any(re.fullmatch(rb"(/|\*\*/)?" + re.escape(name) + rb"(/\*{0,2})?", each) for each in patterns):
+            return False
+        line_break = b"\r\n" if b"\r\n" in old else b"\n"
+        file.write((line_break if old and not old.endswith(b"\n") else b"") + name + b"/" + line_break)
+    return True
 
 
 def _files_with_servers(paths: Iterable[Path], folder: Path) -> list[Path]:

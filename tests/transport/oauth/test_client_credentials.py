@@ -4,7 +4,7 @@ import pytest
 from joserfc import jwk
 
 from tests.support import free_port, toolvet, write_config
-from tests.support.authorization import SECRET, Client, Issuer, serving
+from tests.support.authorization import SECRET, Client, Issuer, SignedAssertion, serving
 from tests.transport.oauth.steps import credentials_error, target_of, tool_names
 from toolvet.core.wire import Cause, NotSent, Replied
 from toolvet.core.wire import revisions as spec
@@ -148,3 +148,23 @@ def test_neither_secret_nor_token_is_printed_or_kept_in_the_project(server, issu
     [stored] = state_folder.glob("tokens/*.json")
     assert SECRET not in stored.read_text()
     assert stored.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(("accepted", "configured"), [("{}/token", None), ("urn:login", "urn:login")])
+async def test_an_assertion_reaches_an_issuer_that_wants_another_audience(
+    server, issuer, monkeypatch, accepted, configured
+):
+    monkeypatch.setattr(SignedAssertion, "get_audiences", lambda _: [accepted.format(issuer.url)])
+    issuer.add(Client("nightly", methods=["client_assertion_jwt"], key=(key := jwk.generate_key("EC", "P-256"))))
+    pem = key.as_pem(private=True).decode()
+    assert await tool_names(machine(server, client_secret=None, private_key=pem, assertion_audience=configured))
+
+
+async def test_an_issuer_gets_no_assertion_for_the_endpoint_of_another(server, issuer, monkeypatch):
+    key, other = jwk.generate_key("EC", "P-256"), Issuer()
+    other.add(Client("nightly", methods=["client_assertion_jwt"], key=key))
+    with serving(other.app) as other.url:
+        monkeypatch.setattr(SignedAssertion, "get_audiences", lambda _: [f"{other.url}/token"])
+        issuer.overrides = {"token_endpoint": f"{other.url}/token"}
+        await credentials_error(machine(server, client_secret=None, private_key=key.as_pem(private=True).decode()))
+    assert (len(other.asked), other.access_tokens) == (1, {})

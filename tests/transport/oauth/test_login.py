@@ -186,3 +186,16 @@ def test_the_first_format_of_a_stored_grant_is_read_whole(logged_in):
     shutil.copy(sample, file.path)
     file.write(file.read())
     assert json.loads(file.path.read_text()) == json.loads(sample.read_text())
+
+
+@pytest.mark.parametrize("form", ["http://localhost:{}/oauth/callback", "http://127.0.0.1:{}"])
+async def test_a_client_is_sent_back_to_exactly_the_uri_that_it_was_registered_with(server, issuer, form):
+    issuer.add(Client("registered", methods=["none"], redirects=[uri := form.format(free_port())]))
+    await log_in(target := target_of(server, login={"client_id": "registered", "redirect_uri": uri}), browser)
+    assert await tool_names(target)
+
+
+async def test_a_redirect_to_another_program_is_explained(server):
+    target = target_of(server, login={"client_id": "registered", "redirect_uri": "cursor://app/callback"})
+    with pytest.raises(ServerError, match="cannot receive a login at cursor://app/callback"):
+        await log_in(target, browser)

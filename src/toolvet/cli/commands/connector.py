@@ -38,5 +38,6 @@ def command(
         # On stderr, so that the entry alone can be sent to a file.
         click.secho(f"{each.title}: {each.file}", err=True, bold=True)
         click.echo(each.text.rstrip())
-    for note in (*(note for each in connectors for note in each.notes), *connector_warnings(config, names)):
+    notes = dict.fromkeys(note for each in connectors for note in each.notes)
+    for note in (*notes, *connector_warnings(config, names)):
         click.echo(f"note: {visible(note)}", err=True)

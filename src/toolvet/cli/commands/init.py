@@ -4,8 +4,9 @@ import click
 
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import Config, ServerConfig, format_server
+from toolvet.config.hosts.environment import environment_note
 from toolvet.config.source import display_path
-from toolvet.core.text import count, one_line
+from toolvet.core.text import count, one_line, visible
 
 
 @click.command()
@@ -23,7 +24,7 @@ def command(
     """Write a toolvet.yaml that imports the servers from your hosts' files.
 
     It looks in this folder and then, if no server is listed here, in your home folder.
-    It starts no server and never overwrites.
+    It starts no server and never overwrites. It adds .toolvet/ to .gitignore.
 
     \b
     Examples:
@@ -42,11 +43,26 @@ def command(
     inline_server = ServerConfig(command=words[0] if words else None, args=words[1:], url=url) if words or url else None
     host_files = find_host_files(folder, include_user_files=user) if user or not (files or inline_server) else []
     config = write_starter(folder, [*files, *host_files], inline_server)
+    notes = [
+        *_ignore_data_folder(config),
+        *filter(None, [environment_note(config.servers) if config.sources else None]),
+    ]
     if as_json:
         imports = [display_path(path) for path in config.sources]
         summary = {"path": str(config.path), "imports": imports, "servers": list(config.servers)}
-        return print_json({"format": 1, "command": "init", **summary, "skipped": config.skipped})
+        return print_json({"format": 1, "command": "init", **summary, "skipped": config.skipped, "notes": notes})
+    for note in notes:
+        click.echo(f"note: {visible(note)}", err=True)
     return _print_summary(config)
+
+
+def _ignore_data_folder(config: Config) -> list[str]:
+    from toolvet.config.starter import ignore_data_folder
+
+    try:
+        return ["Added .toolvet/ to .gitignore, because it holds traces."] if ignore_data_folder(config) else []
+    except OSError as error:
+        return [f"cannot write .gitignore: {error.strerror}. Keep .toolvet/ out of git, because it holds traces."]
 
 
 def _print_summary(config: Config) -> None:

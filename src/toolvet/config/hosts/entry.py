@@ -9,9 +9,10 @@ from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, convert, field
 
-from toolvet.config.auth import Auth, LoginSettings
+from toolvet.config.auth import Auth
+from toolvet.config.hosts.oauth_entry import login_settings
 from toolvet.config.hosts.translator import VariableTranslator
 from toolvet.config.section import Seconds
 from toolvet.config.server import ServerConfig, Transport
@@ -34,11 +35,11 @@ class _NestedCommand(Struct):
     env: dict[str, _Scalar | None] | None = None
 
 
-class _OAuthEntry(Struct, rename="camel"):
-    client_id: str | None = None
-    client_secret: str | None = None
-    scopes: list[str] | str = []
-    callback_port: int = 0
+class _StageTimeouts(Struct):
+    """OpenCode's timeouts, in milliseconds."""
+
+    startup: float = 0
+    execution: float = 0
 
 
 class _NamedVariable(Struct):
@@ -49,10 +50,11 @@ class HostEntry(Struct):
     """One server entry of a host's file, with the keys of every supported host."""
 
     type: str | None = None
-    command: str | _NestedCommand | None = None
+    command: str | list[_Scalar] | _NestedCommand | None = None
     args: list[_Scalar] | None = None
     cwd: str | None = None
     env: dict[str, _Scalar | None] | None = None
+    environment: dict[str, _Scalar | None] | None = None
     env_file: str | None = field(default=None, name="envFile")
     env_vars: list[str | _NamedVariable] = []
     url: str | None = None
@@ -62,20 +64,20 @@ class HostEntry(Struct):
     http_headers: dict[str, _Scalar | None] = {}
     env_http_headers: dict[str, str] = {}
     bearer_token_env_var: str | None = None
-    oauth: _OAuthEntry | bool | None = None
-    enabled: bool = True
-    disabled: bool = False
-    timeout: float | None = None
+    oauth: dict[str, Any] | bool | None = None
+    auth: Any = None
+    """Cursor's OAuth client. Other hosts put other things under this key."""
+    timeout: float | str | _StageTimeouts | None = None
     tool_timeout_sec: Seconds | None = None
     startup_timeout_sec: Seconds | None = None
     startup_timeout_ms: Seconds | None = None
 
     def to_server(self, translator: VariableTranslator) -> ServerConfig:
-        if self.disabled or not self.enabled:
-            raise UnusableEntryError("it is switched off")
         url = self.http_url or self.server_url or self.url
         kind = (self.type or "").lower().replace("-", "").replace("_", "")
-        if url and (kind not in ("stdio", "") or not self.command):
+        if kind == "sdk":
+            raise UnusableEntryError("it runs inside its host")
+        if url and (kind not in ("stdio", "local", "") or not self.command):
             return ServerConfig(**self._remote_fields(url, kind, translator), **self._timeout_fields(translator))
         if not self.command and translator.host.id == "zed":
             raise UnusableEntryError("an extension provides it, and the file does not say how to start it")
@@ -84,12 +86,15 @@ class HostEntry(Struct):
     def _local_fields(self, translator: VariableTranslator) -> dict[str, Any]:
         command = self.command
         if not isinstance(command, _NestedCommand):
-            command = _NestedCommand(command or "", self.args, self.env)
+            program, *words = command if isinstance(command, list) else [command or ""]
+            command = _NestedCommand(_to_text(program), [*words, *(self.args or ())], self.env or self.environment)
+        is_claude_plugin = translator.is_in_plugin and translator.host.id in ("claude-code", "other")
         inherited = [each if isinstance(each, str) else each.name for each in self.env_vars]
         return {
             "command": translator.translate(command.path),
             "args": tuple(translator.translate(_to_text(word)) for word in command.args or ()),
             "env": {name: f"${{{name}:-}}" for name in inherited}
+            | ({"CLAUDE_PLUGIN_ROOT": translator.project_path} if is_claude_plugin else {})
             | _translate_values(command.env, translator.translate),
             "env_file": self.env_file and _project_path(self.env_file, translator),
             "cwd": _project_path(self.cwd or ".", translator),
@@ -109,24 +114,33 @@ class HostEntry(Struct):
     def _build_auth(self, translator: VariableTranslator) -> Auth | None:
         if self.bearer_token_env_var:
             return Auth(bearer=f"${{{self.bearer_token_env_var}}}")
-        if not isinstance(client := self.oauth, _OAuthEntry):
+        client = self.oauth if isinstance(self.oauth, dict) else self.auth
+        if not isinstance(client, dict) or client.get("enabled") is False:
             return None
-        login = LoginSettings(
-            client_id=client.client_id and translator.translate_http_value(client.client_id),
-            client_secret=client.client_secret and translator.translate_http_value(client.client_secret),
-            scopes=tuple(client.scopes.split() if isinstance(client.scopes, str) else client.scopes),
-            port=client.callback_port,
-        )
-        return Auth(login=login)
+        return Auth(login=login_settings(client, translator))
 
     def _timeout_fields(self, translator: VariableTranslator) -> dict[str, Any]:
-        # Other hosts have a `timeout` key too, in differing units, so only Gemini's is read.
-        timeout_ms = max(self.timeout or 0, 0) if translator.host.id == "gemini" else 0
+        # Hosts differ in the unit of a plain `timeout`, so only Gemini's is read.
+        stages = self.timeout if isinstance(self.timeout, _StageTimeouts) else _StageTimeouts()
+        if isinstance(self.timeout, float) and translator.host.id == "gemini":
+            stages = _StageTimeouts(execution=self.timeout)
         timeouts = {
-            "timeout_s": self.tool_timeout_sec or timeout_ms / 1000,
-            "start_timeout_s": self.startup_timeout_sec or (self.startup_timeout_ms or 0) / 1000,
+            "timeout_s": self.tool_timeout_sec or max(stages.execution, 0) / 1000,
+            "start_timeout_s": self.startup_timeout_sec or max(self.startup_timeout_ms or stages.startup, 0) / 1000,
         }
         return {key: seconds for key, seconds in timeouts.items() if seconds}
+
+
+def parse_entry(value: Any) -> HostEntry:
+    """Read an entry. Raises `ValueError` if a key has the wrong type, unless the entry is switched off anyway."""
+    if not isinstance(value, dict):
+        return convert(value, HostEntry)
+    if value.get("disabled") in (True, "true") or value.get("enabled") in (False, "false"):
+        raise UnusableEntryError("it is switched off")
+    # Some hosts name the type `transport`, and some nest the whole connection under that key.
+    transport = value.get("transport")
+    members = (transport if isinstance(transport, dict) else {"type": transport}) | value
+    return convert({key: member for key, member in members.items() if member not in (None, [])}, HostEntry)
 
 
 def _project_path(raw_path: str, translator: VariableTranslator) -> str:

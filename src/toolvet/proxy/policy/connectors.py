@@ -11,6 +11,8 @@ from msgspec import json, structs
 
 from toolvet.config import Config
 from toolvet.config.editing import require_config_path
+from toolvet.config.hosts.environment import environment_note
+from toolvet.config.hosts.kept_settings import kept_settings
 from toolvet.config.hosts.supported import HOSTS, Host
 from toolvet.config.variables import find_references
 from toolvet.core.errors import UsageError
@@ -51,7 +53,12 @@ def build_connector(
         }
     else:
         entries = {name: _stdio_entry(config, host, name, identity, notes) for name in servers}
-    file = host.project_file or f"~/{host.user_files[-1 if sys.platform == 'darwin' else 0]}"
+        notes += filter(None, [environment_note({name: config.server(name) for name in servers})])
+    for name, entry in entries.items():
+        settings, filter_notes = kept_settings(config, host, name)
+        entry.update(settings)
+        notes += filter_notes
+    file = host.usual_file(config.folder)
     return Connector(host.id, host.title, file, entries, host.render(entries), list(dict.fromkeys(notes)))
 
 

@@ -59,7 +59,7 @@ class BrowserLogin(StoredLogin):
         if self.grant and (self.grant.authority.issuer, self.grant.scopes) == (authority.issuer, scopes):
             return self.grant  # The user has just granted these same scopes at this issuer.
         _require_code_flow(authority)
-        async with serve_callback(self._client.port) as callback:
+        async with serve_callback(self._client) as callback:
             client = await self._get_or_register_client(authority, callback.url, scopes)
             grant = OAuthGrant(authority=authority, resource=discovery.resource, client=client, scopes=scopes)
             grant = await self._run_code_flow(grant, callback)

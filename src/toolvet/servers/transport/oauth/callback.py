@@ -3,12 +3,15 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from hmac import compare_digest
 from secrets import token_urlsafe
 
 from aiohttp import web
+from yarl import URL
 
+from toolvet.config.auth import LoginSettings
+from toolvet.core.text import one_line
 from toolvet.servers.transport.oauth.credentials import CredentialsError
 
 
@@ -30,18 +33,34 @@ class LoginCallback:
 
 
 @asynccontextmanager
-async def serve_callback(port: int) -> AsyncIterator[LoginCallback]:
+async def serve_callback(settings: LoginSettings) -> AsyncIterator[LoginCallback]:
+    """Listen at the configured redirect URI, or else at `/callback` on 127.0.0.1."""
+    url = _parse_redirect_uri(settings.redirect_uri or f"http://127.0.0.1:{settings.port}/callback")
     callback, application = LoginCallback(), web.Application()
-    application.router.add_get("/callback", callback.receive)
+    application.router.add_get("/{path:.*}", callback.receive)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, "127.0.0.1", port).start()
+            await web.TCPSite(runner, "127.0.0.1" if url.host == "localhost" else url.host, url.port).start()
         except OSError as error:
             cause = os.strerror(error.errno or 0)
-            raise CredentialsError(f"cannot listen on port {port} for the login's redirect: {cause}.") from None
-        callback.url = f"http://127.0.0.1:{runner.addresses[0][1]}/callback"
+            raise CredentialsError(f"cannot listen on port {url.port} for the login's redirect: {cause}.") from None
+        if url.host == "localhost":
+            with suppress(OSError):  # A browser may try either address first, and the machine may lack IPv6.
+                await web.TCPSite(runner, "::1", url.port).start()
+        callback.url = settings.redirect_uri or str(url.with_port(runner.addresses[0][1]))
         yield callback
     finally:
         await runner.cleanup()
+
+
+def _parse_redirect_uri(text: str) -> URL:
+    with suppress(ValueError):
+        url = URL(text)
+        if url.scheme == "http" and url.host in ("localhost", "127.0.0.1", "::1"):
+            return url
+    raise CredentialsError(
+        f"toolvet cannot receive a login at {one_line(text)}. Register a redirect URI such as "
+        'http://localhost:8080/callback for the client, and set it as "redirect_uri" under auth.login.'
+    )

@@ -51,6 +51,9 @@ class OAuthGrant(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Send a token request with `form`, and return a copy of this grant that holds the new token."""
         requested_at, endpoint = time.time(), redact_url(URL(self.authority.token_endpoint))
         response = await self._post_with_retries(form, configured)
+        if response.document.get("error") == "invalid_client" and self._may_address_token_endpoint(configured):
+            for_endpoint = structs.replace(configured, assertion_audience=self.authority.token_endpoint)
+            response = await self._post_with_retries(form, for_endpoint)
         document = response.document
         if response.status != 200 or not isinstance(document.get("access_token"), str):
             # Some servers quote the refused secret in their error, so it is masked.
@@ -79,6 +82,14 @@ class OAuthGrant(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.authority.issuer!r}, {self.resource!r})"
+
+    def _may_address_token_endpoint(self, configured: OAuthClient) -> bool:
+        """Return whether a refused assertion may be sent again with the token endpoint as its audience, as Okta wants.
+
+        The endpoint must lie below the issuer. Otherwise an issuer could obtain an assertion for another's endpoint.
+        """
+        is_below_issuer = self.authority.token_endpoint.startswith(f"{self.authority.issuer.rstrip('/')}/")
+        return bool(configured.private_key) and not configured.assertion_audience and is_below_issuer
 
     async def _post_with_retries(self, form: dict[str, str], configured: OAuthClient) -> JsonResponse:
         for delay_s in _RETRY_DELAYS_S:
@@ -123,7 +134,8 @@ def _sign_client_assertion(client_id: str, issuer: str, configured: OAuthClient)
     from joserfc.errors import JoseError
 
     now = int(time.time())
-    claims = {"iss": client_id, "sub": client_id, "aud": issuer, "jti": os.urandom(16).hex()}
+    audience = configured.assertion_audience or issuer
+    claims = {"iss": client_id, "sub": client_id, "aud": audience, "jti": os.urandom(16).hex()}
     pem = (configured.private_key or "").replace("\\n", "\n")  # CI systems often keep a key on one line.
     for kind in (jwk.RSAKey, jwk.ECKey, jwk.OKPKey):
         with suppress(JoseError, ValueError, TypeError, KeyError):
