@@ -41,7 +41,7 @@ def kept_settings(config: Config, host: Host, name: str) -> tuple[dict[str, Any]
                         f'{entry.host.title} filters the tools of "{name}" by "{key}", which the file of {host.title} '
                         "cannot hold. Deny those tools in the policy."
                     )
-    own = next((entry.value for entry in entries if entry.host.id in same_format), {})
+    own: dict[str, Any] = next((entry.value for entry in entries if entry.host.id in same_format), {})
     if "startup_timeout_ms" in own:
         settings.pop("startup_timeout_sec", None)
     return settings | {key: value for key, value in own.items() if key in _KEPT_KEYS}, notes
