@@ -52,8 +52,10 @@ def toolvet_variant() -> str | None:
 def toolvet_project(pytestconfig: pytest.Config) -> "Project":
     """The project of `toolvet.yaml` in pytest's root folder, or of `--toolvet-config`."""
     from toolvet.api.blocking import Project
+    from toolvet.config.loading import own_file_in
 
-    return Project(pytestconfig.getoption("toolvet_config") or pytestconfig.rootpath / "toolvet.yaml")
+    root = pytestconfig.rootpath
+    return Project(pytestconfig.getoption("toolvet_config") or own_file_in(root) or root / "toolvet.yaml")
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from aiohttp.test_utils import RawTestServer
 from tests.support import free_port
 from toolvet.config import resolve, single_server_config
 from toolvet.core.wire import Cause, NotSent, Unknown
+from toolvet.report.inspection import handshake_info
 from toolvet.servers.client import ServerError, connect
 
 GREETING = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}}
@@ -154,3 +155,13 @@ async def test_a_closed_port_is_reported_as_unreachable():
         async with reach(f"http://127.0.0.1:{free_port()}/mcp"):
             pass
     assert raised.value.cause is Cause.UNREACHABLE
+
+
+async def test_the_address_that_answered_is_shown_without_its_query():
+    async def handle(request):
+        if request.path == "/mcp":
+            return web.Response(status=307, headers={"location": "/v2/mcp?key=fake"})
+        return await server(echo_headers)(request)
+
+    async with RawTestServer(handle) as running, reach(running.make_url("/mcp")) as session:
+        assert handshake_info(session)["redirectedTo"] == str(running.make_url("/v2/mcp"))

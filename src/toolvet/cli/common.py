@@ -8,17 +8,9 @@ from typing import Any
 
 import click
 
-from toolvet import config as configuration
-from toolvet.cli.options import Callback
+from toolvet.cli.options import Callback, config_option
+from toolvet.config import load_or_find
 from toolvet.core.errors import UsageError
-
-config_option = click.option(
-    "-c", "--config", "path", type=Path, metavar="FILE", help="The configuration. Default: ./toolvet.yaml."
-)
-
-
-def load_config(path: Path | None) -> configuration.Config:
-    return configuration.load(path) if path else configuration.find(Path.cwd())
 
 
 def with_state(callback: Callback) -> Callback:
@@ -28,7 +20,7 @@ def with_state(callback: Callback) -> Callback:
     def wrapper(path: Path | None, **kwargs: Any) -> None:
         from toolvet.proxy.policy import PolicyState
 
-        config = load_config(path)
+        config = load_or_find(path)
         with PolicyState.of(config) as state:
             callback(config=config, state=state, **kwargs)
 

@@ -9,7 +9,7 @@ from toolvet.cli.common import require_terminal, with_state
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import Config
 from toolvet.core.process import login_name
-from toolvet.core.text import one_line
+from toolvet.core.text import one_line, visible
 
 if TYPE_CHECKING:
     from toolvet.proxy.policy import PolicyState
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 def approve(config: Config, state: "PolicyState", name: str | None, yes: bool, as_json: bool) -> None:
     """Propose rules from an audit's evidence. Once you confirm, add them and pin the server."""
     from toolvet.proxy import policy
+    from toolvet.proxy.policy.stale_lock import stale_lock_warning
     from toolvet.report import policy_text
     from toolvet.report.screen import Screen
 
@@ -34,12 +35,17 @@ def approve(config: Config, state: "PolicyState", name: str | None, yes: bool, a
     if not yes:
         require_terminal("Read the proposal, and pass --yes to approve it.")
         click.confirm("Approve?", abort=True, err=True)
-    policy.approve(config, state, proposal, by=login_name())
+    approval = policy.approve(config, state, proposal, by=login_name())
+    warnings = [warning] if (warning := stale_lock_warning(config, approval)) else []
     if as_json:
         rulings = [ruling._asdict() for ruling in proposal.effects]
-        print_json({"format": 1, "dossier": proposal.dossier.id, "rulings": rulings, "notes": proposal.notes})
+        print_json(
+            {"format": 1, "dossier": proposal.dossier.id, "rulings": rulings, "notes": proposal.notes + warnings}
+        )
     else:
         click.echo(f'Approved "{one_line(server)}". `toolvet connector` prints the entry for your host.')
+        for warning in warnings:
+            click.secho(visible(warning), fg="yellow")
 
 
 @click.command()

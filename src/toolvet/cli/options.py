@@ -16,10 +16,14 @@ from toolvet.core.wire.revisions import REVISIONS
 
 Callback = Callable[..., None]
 
+config_option = click.option(
+    "-c", "--config", "path", type=Path, metavar="FILE", help="A toolvet.yaml, or a host's own file."
+)
+
 _TRAILING_COMMAND = "toolvet.trailing_command"
 _NEEDS_NO_SERVER = "toolvet.needs_no_server"
 _OPTIONS = (
-    click.option("-c", "--config", "path", type=Path, metavar="FILE", help="A toolvet.yaml, or a host's own file."),
+    config_option,
     click.option("--url", metavar="URL", help="Use the one server at this URL, instead of a file."),
     click.option(
         "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header for --url. It may hold ${VAR}."
@@ -117,7 +121,7 @@ def _build_config(path: Path | None, url: str | None, command: list[str] | None,
                 "--header, --env and --transport go with --url or -- COMMAND. In a file, set them as the server's keys."
             )
         may_be_empty = click.get_current_context().meta.get(_NEEDS_NO_SERVER, False)
-        return configuration.load(path) if path else configuration.find(Path.cwd(), may_be_empty=may_be_empty)
+        return configuration.load_or_find(path, may_be_empty=may_be_empty)
     if path:
         raise UsageError("name either a file with -c, or one server with --url or -- COMMAND.")
     return configuration.single_server_config(command, url, **server_keys)

@@ -6,22 +6,16 @@ from pathlib import Path
 import click
 from msgspec import structs
 
-from toolvet.cli.common import load_config, print_table
+from toolvet.cli.common import print_table
+from toolvet.cli.options import config_option
 from toolvet.cli.output import json_option, print_json
-from toolvet.config import Config
+from toolvet.config import load_if_present
 from toolvet.core.text import count, one_line
 
 
 @click.command("replay")
 @click.argument("file", type=Path)
-@click.option(
-    "-c",
-    "--config",
-    "path",
-    type=Path,
-    metavar="FILE",
-    help="The configuration whose policy decides. Default: ./toolvet.yaml.",
-)
+@config_option
 @click.option("--recorded", is_flag=True, help="Decide under the policy that the trace was recorded with.")
 @json_option
 def command(file: Path, path: Path | None, recorded: bool, as_json: bool) -> None:
@@ -37,8 +31,7 @@ def command(file: Path, path: Path | None, recorded: bool, as_json: bool) -> Non
     from toolvet.proxy.policy.replay import recorded_policy, replay
     from toolvet.report.policy_text import compact_json
 
-    has_config = path is not None or Path("toolvet.yaml").exists()
-    config = load_config(path) if has_config else Config(folder=Path.cwd(), servers={})
+    config = load_if_present(path)
     if recorded or (config.policy is None and path is None):
         config = structs.replace(config, policy=recorded_policy(file))
     calls, differences = 0, []

@@ -1,9 +1,9 @@
 """Probes, which are the calls that the user allows `lock`, `check` and `watch` to make."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from toolvet.config.section import Origin, Seconds, Section
+from toolvet.config.variables import keyed_strings
 
 VARIABLES = ("args", "data", "error", "result", "saved", "text")
 """The variables that the expressions in `expect` and `save` can use."""
@@ -32,7 +32,7 @@ class Probe(Section):
     @property
     def argument_strings(self) -> list[str]:
         """All strings in the probe's arguments. Any of them may refer to variables."""
-        return list(_iter_strings(self.arguments))
+        return [text for _, text in keyed_strings(self.arguments)]
 
     def __post_init__(self) -> None:
         for name in self.save:
@@ -47,11 +47,3 @@ class Probe(Section):
             from toolvet.core.conditions import Expression
 
             Expression(source, VARIABLES)
-
-
-def _iter_strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _iter_strings(item)

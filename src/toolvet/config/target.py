@@ -16,7 +16,7 @@ from toolvet.config import secrets
 from toolvet.config.auth import Auth
 from toolvet.config.model import Config
 from toolvet.config.server import ServerConfig, Transport
-from toolvet.config.variables import expand, expand_home, find_references
+from toolvet.config.variables import expand, expand_home, find_references, keyed_strings
 from toolvet.core.errors import UsageError
 from toolvet.core.files import read_text
 from toolvet.core.process import Command
@@ -94,7 +94,7 @@ def known_secrets(config: Config) -> frozenset[str]:
         server.with_overrides(variant.overrides()) for server in servers for variant in server.variants.values()
     ]
     found = {secret for server in servers for secret in _server_secrets(server, variables, config.folder)}
-    for name, text in _keyed_strings(to_builtins([config.watch, config.policy, config.scenarios])):
+    for name, text in keyed_strings(to_builtins([config.watch, config.policy, config.scenarios])):
         found.update(_referenced_secrets(text, variables))
         if text.startswith(("http", "${")) or name.isupper():
             found.update(secrets.find_in_setting(name, _try_expand(text, variables)))
@@ -194,7 +194,7 @@ def _expand_nested(value: T, variables: Mapping[str, str]) -> T:
 
 
 def _server_secrets(server: ServerConfig, variables: Mapping[str, str], folder: Path) -> Iterator[str]:
-    settings = [*_keyed_strings([server.env, server.headers, to_builtins(server.auth)])]
+    settings = [*keyed_strings([server.env, server.headers, to_builtins(server.auth)])]
     words = [server.command or "", *server.args, server.url or "", *(server.auth.argv if server.auth else ())]
     for text in (*words, *(text for _, text in settings)):
         yield from _referenced_secrets(text, variables)
@@ -218,15 +218,3 @@ def _try_expand(text: str, variables: Mapping[str, str]) -> str:
         return expand(text, variables)
     except UsageError:
         return text
-
-
-def _keyed_strings(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Yield each string at any depth of the value, after the nearest key above it."""
-    if isinstance(value, str):
-        yield name, value
-    elif isinstance(value, dict):
-        for key, member in value.items():
-            yield from _keyed_strings(member, str(key))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _keyed_strings(item, name)

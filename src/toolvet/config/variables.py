@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toolvet.core.errors import UsageError
 from toolvet.core.files import read_text
@@ -53,6 +53,18 @@ def expand(text: str, variables: Mapping[str, str] | None = None, *, may_be_empt
 
 def find_references(text: str) -> list[VariableReference]:
     return [_parse_reference(found) for found in _REFERENCE.finditer(text) if found[0] != "$${"]
+
+
+def keyed_strings(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Yield each string at any depth of the value, after the nearest key above it. Any of them may hold variables."""
+    if isinstance(value, str):
+        yield name, value
+    elif isinstance(value, dict):
+        for key, member in value.items():
+            yield from keyed_strings(member, str(key))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from keyed_strings(item, name)
 
 
 def escape_variables(text: str) -> str:

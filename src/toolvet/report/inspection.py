@@ -18,18 +18,22 @@ from toolvet.servers.client import ClientSession
 
 def handshake_info(session: ClientSession) -> Json:
     """Return what the handshake revealed about the server, under the keys of the JSON output."""
+    url = getattr(session.channel.endpoint, "redirected_url", None)
     return {
         "protocol": session.revision,
         "transport": session.transport,
         "serverInfo": session.server_info,
         "capabilities": session.capabilities,
         "instructions": session.instructions,
-    }
+    } | ({"redirectedTo": session.trace.masker.text(url)} if url else {})
 
 
 def show_server_heading(name: str, listing: Json) -> None:
     identity = " ".join(str(listing["serverInfo"].get(key, "")) for key in ("name", "version")).strip()
-    about = one_line(", ".join(filter(None, [identity, f"{listing['protocol']} over {listing['transport']}"])))
+    redirect = f"redirected to {listing['redirectedTo']}" if "redirectedTo" in listing else None
+    about = one_line(
+        ", ".join(filter(None, [identity, f"{listing['protocol']} over {listing['transport']}", redirect]))
+    )
     click.echo(f"{click.style(one_line(name), bold=True, underline=True)}  {click.style(about, dim=True)}")
 
 

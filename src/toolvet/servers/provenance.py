@@ -15,15 +15,8 @@ from msgspec.structs import replace
 
 from toolvet.config import Target
 from toolvet.core.process import Command
+from toolvet.servers.package_runners import parse_runner_command
 
-_NPM_RUNNERS = (("npx",), ("bunx",), ("pnpx",), ("pnpm", "dlx"), ("yarn", "dlx"), ("npm", "exec"), ("bun", "x"))
-_PYPI_RUNNERS = (("uvx",), ("uv", "tool", "run"), ("pipx", "run"))
-_IMAGE_RUNNERS = (("docker", "run"), ("podman", "run"))
-_PACKAGE_OPTIONS = ("--package", "--from", "--spec")
-_FLAG_WITHOUT_VALUE = re.compile(
-    r"-[itdqyPv]{2,}|-[itdqynP]|--(?:no-.*|yes|quiet|silent|rm|init|interactive|tty|detach|privileged|read-only"
-    r"|isolated|offline|refresh|native-tls|verbose|bun|prefer-\w+|ignore-scripts|)|-.*=.*"
-)
 _EXACT_VERSION = re.compile(r"v?\d+(?:\.\d+)+[\w.+-]*")
 
 
@@ -49,12 +42,13 @@ def provenance(target: Target) -> Provenance:
         address = urlsplit(target.url or "")
         return Provenance(origin=f"{address.scheme}://{address.netloc.rpartition('@')[2]}")
     argv = [Path(target.command.argv[0]).name, *target.command.argv[1:]]
-    if spec := _find_requested_package(argv, _NPM_RUNNERS):
+    registry, spec = next(find_downloads(argv), (None, ""))
+    if registry == "npm":
         return _from_npm(argv[0], spec, target.command)
-    if spec := _find_requested_package(argv, _PYPI_RUNNERS):
+    if registry == "pypi":
         parsed = re.fullmatch(r"([\w.-]+)(?:\[.*\])?(?:(?:==|@)?([\w.<>=~!,*+-]+))?", spec)
         return Provenance(argv[0], *parsed.groups()) if parsed else Provenance(argv[0])
-    if spec := _find_requested_package(argv, _IMAGE_RUNNERS):
+    if registry == "image":
         parsed = re.fullmatch(r"(.+?)(?:[:@]([^/]+))?", spec)
         return Provenance(argv[0], *parsed.groups()) if parsed else Provenance(argv[0])
     launcher = re.sub(r"^python[\d.]+$", "python", argv[0])
@@ -63,24 +57,8 @@ def provenance(target: Target) -> Provenance:
 
 def find_downloads(argv: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Yield the kind of registry and the package specification, if the command downloads its server."""
-    for registry, runners in {"npm": _NPM_RUNNERS, "pypi": _PYPI_RUNNERS, "image": _IMAGE_RUNNERS}.items():
-        if spec := _find_requested_package(argv, runners):
-            yield registry, spec
-
-
-def _find_requested_package(argv: Sequence[str], runners: Sequence[tuple[str, ...]]) -> str | None:
-    """Return the package that the command fetches and runs, or None if it does not start with one of `runners`."""
-    runner = next((runner for runner in runners if tuple(argv[: len(runner)]) == runner), None)
-    words = iter(argv[len(runner) :] if runner else ())
-    for word in words:
-        option, _, value = word.partition("=")
-        if option in _PACKAGE_OPTIONS or (option == "-p" and runners is _NPM_RUNNERS):
-            return value or next(words, None)
-        if not word.startswith("-"):
-            return word
-        if not _FLAG_WITHOUT_VALUE.fullmatch(word):
-            next(words, None)
-    return None
+    if (command := parse_runner_command(argv)) and command.package:
+        yield command.registry, command.package
 
 
 def _from_npm(launcher: str, spec: str, command: Command) -> Provenance:

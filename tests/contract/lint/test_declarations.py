@@ -169,3 +169,10 @@ def test_any_declaration_gets_a_verdict(item, schema, revision):
     tools = [item, tool(inputSchema=schema, outputSchema=schema)]
     assert results("declarations", *tools, revision=revision, prompts=[item], resources=[item])
     assert lint_across_servers({"a": Inventory(tools=tools), "b": Inventory(tools=tools)})
+
+
+def test_output_schemas_in_a_dialect_that_hosts_need_not_support_get_one_note():
+    dialects = {"a": DRAFT_7, "b": DRAFT_7, "c": "https://json-schema.org/draft/2020-12/schema"}
+    tools = [tool(name, outputSchema={"$schema": dialect, "type": "object"}) for name, dialect in dialects.items()]
+    [note] = findings("schemas", *tools)
+    assert (note.severity, "2 tools" in note.message, "draft-07" in note.message) == ("note", True, True)

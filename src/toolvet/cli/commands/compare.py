@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
-from toolvet.cli.common import config_option, load_config
+from toolvet.cli.options import config_option
 from toolvet.cli.output import ReportOutput, with_report_output
-from toolvet.config import Config
+from toolvet.config import load_if_present
 
 
 @click.command()
@@ -26,6 +26,6 @@ def command(old: str, new: str, path: Path | None, output: ReportOutput) -> None
     from toolvet.scenario.runner import StoredRun
     from toolvet.scenario.store import find_run, read_run
 
-    config = load_config(path) if path or Path("toolvet.yaml").exists() else Config(folder=Path.cwd(), servers={})
+    config = load_if_present(path)
     folders = [find_run(config, name) for name in (old, new)]
     output.write_and_exit(compare(*(StoredRun(folder, read_run(folder)) for folder in folders)), config)

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
-from toolvet.cli.common import config_option, load_config
-from toolvet.cli.options import select_servers
+from toolvet.cli.options import config_option, select_servers
 from toolvet.cli.output import json_option, print_json
+from toolvet.config import load_or_find
 from toolvet.config.hosts.supported import HOSTS
 from toolvet.core.text import visible
 
@@ -28,7 +28,7 @@ def command(
     """
     from toolvet.proxy.policy.connectors import build_connector, connector_warnings
 
-    config = load_config(path)
+    config = load_or_find(path)
     names = select_servers(config, servers)
     hosts = [each for each in HOSTS if HOSTS[each].url_key or not url] if host == "all" else [host]
     connectors = [build_connector(config, each, names, url=url, identity=identity) for each in hosts]

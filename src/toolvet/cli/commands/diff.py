@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from toolvet.cli.options import config_option
 from toolvet.cli.output import ReportOutput, with_report_output
 from toolvet.config import load
 from toolvet.contract.drift import compare_locks
@@ -14,10 +15,12 @@ from toolvet.core.results import Report
 @click.command()
 @click.argument("old", type=Path)
 @click.argument("new", type=Path)
-@click.option("-c", "--config", "path", type=Path, metavar="FILE", help='A toolvet.yaml whose "accept" list applies.')
+@config_option
 @with_report_output
 def command(output: ReportOutput, old: Path, new: Path, path: Path | None) -> None:
     """Show what changed between two locks, and which changes are breaking. No server is started.
+
+    With -c, the "accept" list of that configuration applies.
 
     \b
     Examples:

@@ -5,16 +5,13 @@ import click
 from toolvet import config as configuration
 from toolvet.audit.dossier import Dossier, DossierStore
 from toolvet.cli import dossier_approval
+from toolvet.cli.options import config_option
 from toolvet.cli.output import json_option, print_json
 from toolvet.core.errors import UsageError
 from toolvet.core.files import write_atomically
 from toolvet.core.results import Severity
 from toolvet.core.text import visible
 from toolvet.core.wire import Json
-
-_config_option = click.option(
-    "-c", "--config", "path", type=Path, metavar="FILE", help="The configuration whose dossiers are read."
-)
 
 
 @click.group("dossier")
@@ -30,7 +27,7 @@ def command() -> None:
 
 
 @command.command("list")
-@_config_option
+@config_option
 @json_option
 def list_dossiers(path: Path | None, as_json: bool) -> None:
     """List the audits of this project, oldest first."""
@@ -51,7 +48,7 @@ def list_dossiers(path: Path | None, as_json: bool) -> None:
 
 @command.command()
 @click.argument("name", required=False, metavar="[ID|SERVER]")
-@_config_option
+@config_option
 @json_option
 @click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write one HTML page.")
 def show(name: str | None, path: Path | None, as_json: bool, html: Path | None) -> None:
@@ -77,7 +74,7 @@ def _open_store(path: Path | None) -> DossierStore:
     if path is None and local_store.folder.is_dir():
         return local_store
     try:
-        return DossierStore((configuration.load(path) if path else configuration.find(Path.cwd())).data_folder)
+        return DossierStore(configuration.load_or_find(path).data_folder)
     except UsageError:
         if path:
             raise

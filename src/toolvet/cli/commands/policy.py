@@ -5,10 +5,9 @@ import click
 
 from toolvet.cli import run_async
 from toolvet.cli.arguments import args_option, parse_json_object
-from toolvet.cli.common import config_option, load_config
-from toolvet.cli.options import select_server
+from toolvet.cli.options import config_option, select_server
 from toolvet.cli.output import ReportOutput, json_option, print_json, with_report_output
-from toolvet.config import Config
+from toolvet.config import Config, load_or_find
 from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.text import visible
 
@@ -38,7 +37,7 @@ def check(path: Path | None, output: ReportOutput) -> None:
     """
     from toolvet.proxy.policy.lint import check_policy, unpinned_servers
 
-    config = load_config(path)
+    config = load_or_find(path)
     output.write_and_exit(check_policy(config, run_async(_fetch_inventories(config, unpinned_servers(config)))), config)
 
 
@@ -81,7 +80,7 @@ def explain(
 
     if len(words) > 2:
         raise UsageError("name one call, as SERVER/NAME. Its arguments go after --args.")
-    config = load_config(path)
+    config = load_or_find(path)
     server, slash, name = "/".join(words).partition("/")
     call = PolicyCall(
         select_server(config, server if slash else None),

@@ -3,8 +3,10 @@ from typing import Literal
 
 import click
 
-from toolvet.cli.common import config_option, load_config, print_table
+from toolvet.cli.common import print_table
+from toolvet.cli.options import config_option
 from toolvet.cli.output import json_option, print_json
+from toolvet.config import load_or_find
 from toolvet.core.errors import UsageError
 from toolvet.core.process import login_name
 from toolvet.core.text import one_line
@@ -32,7 +34,7 @@ def command(
 
     if trial and not verdict:
         raise UsageError("give a verdict too: pass or fail.")
-    run = read_run(folder := find_run(load_config(path), name))
+    run = read_run(folder := find_run(load_or_find(path), name))
     if trial and verdict:
         reviews.add_review(folder, run, trial, verdict, note, login_name())
     ambiguous_trials = reviews.review_queue(folder, run)

@@ -7,6 +7,7 @@ import click
 
 from toolvet import cli
 from toolvet import config as configuration
+from toolvet.cli.options import config_option
 from toolvet.cli.output import ReportOutput, progress_line, with_report_output
 from toolvet.config import Config
 from toolvet.config.reproduce import command_line
@@ -23,7 +24,7 @@ MAX_JOBS = 256
 
 @click.command()
 @click.argument("scenarios", nargs=-1, metavar="[SCENARIO]...")
-@click.option("-c", "--config", "path", type=Path, metavar="FILE", help="A toolvet.yaml.")
+@config_option
 @click.option(
     "--trials",
     type=click.IntRange(1, MAX_TRIALS),
@@ -85,7 +86,7 @@ def command(
     selection = Selection(
         names=names, files=files, severity=Severity(severity) if severity else None, **selection_options
     )
-    config = configuration.load(path) if path else configuration.find(Path.cwd())
+    config = configuration.load_or_find(path)
     if resume or rejudge:
         allowed = Selection(threshold=selection.threshold if rejudge else None)
         if (resume and rejudge) or seed is not None or selection != allowed:

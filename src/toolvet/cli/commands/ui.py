@@ -4,9 +4,9 @@ from pathlib import Path
 import click
 
 from toolvet.cli import run_async
-from toolvet.cli.common import config_option, load_config
+from toolvet.cli.options import config_option
 from toolvet.cli.serving import run_until_signal
-from toolvet.config import Config, require_consent
+from toolvet.config import Config, load_or_find, require_consent
 
 
 @click.command()
@@ -21,7 +21,7 @@ def command(port: int, read_only: bool, path: Path | None) -> None:
       toolvet ui
       toolvet ui --read-only --port 8700
     """
-    config = load_config(path)
+    config = load_or_find(path)
     if not read_only:  # Ask for consent now, because the page cannot ask on the terminal later.
         require_consent(config, list(config.servers))
     run_async(run_until_signal(_serve(config, port, read_only)))

@@ -12,6 +12,10 @@ _ALPHANUMERIC = rb"[A-Za-z0-9]"
 _TOKEN_CHAR = rb"[\w-]"
 _WORD_START = rb"(?:(?<![\w-])|(?<=\\[nrt])|(?<=Proxy-)|(?<=proxy-))"
 
+_WORD_OR_NUMBER = rb"(?:[A-Z]{2,8}|[A-Z]?[a-z]{0,15})\d{0,8}"
+_NOT_WORDS_AND_NUMBERS = rb"(?!(?:%b[-_]){2,40}%b(?![\w-]))" % (_WORD_OR_NUMBER, _WORD_OR_NUMBER)
+"""Rules out a name such as the branch `sk-1234-fix-login`. A random key mixes its letters and digits."""
+
 
 class TokenForm(NamedTuple):
     """A prefix, and the pattern that matches from it. Where the pattern has a group, that alone is the secret."""
@@ -37,7 +41,7 @@ _ISSUER_FORMS = _forms(
         "github_pat_ glpat- xoxa- xoxb- xoxc- xoxd- xoxe- xoxp- xoxr- xoxs- xapp- ya29. pypi-AgE": _TOKEN_CHAR
         + rb"{16,}",
         "AIza": _TOKEN_CHAR + rb"{35}",
-        "sk-": rb"(?=[\w-]*\d)" + _TOKEN_CHAR + rb"{20,}",
+        "sk-": _NOT_WORDS_AND_NUMBERS + rb"(?=[\w-]*\d)" + _TOKEN_CHAR + rb"{20,}",
         "sk_ rk_ rk-": rb"(?=[A-Za-z]*\d)" + _ALPHANUMERIC + rb"{20,}",
         "eyJ": _TOKEN_CHAR + rb"{8,}+\.eyJ" + _TOKEN_CHAR + rb"++\." + _TOKEN_CHAR + rb"*",
         "-----BEGIN": rb" [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:[^-\"]|-(?!----))*+(?:-----END [A-Z ]+-----)?",

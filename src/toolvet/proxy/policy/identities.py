@@ -1,6 +1,7 @@
 """Check a JWT: its signature by one of the issuer's public keys, its issuer, its audience and its expiry."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from toolvet.core.errors import UsageError
 from toolvet.core.files import read_text
 
 LEEWAY_S = 5
+_MAX_PART_BYTES = 32 * 1024
+"""The limit for a token's header, which may hold a chain of certificates, and for its signature."""
 # No HMAC: whoever knows a public key could sign with it.
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519"]
 
@@ -28,7 +31,7 @@ class JwtChecker:
 
     def identify(self, token: str) -> str | None:
         """Return the identity that a token names, or None if the token is not valid."""
-        from joserfc import jwt
+        from joserfc import jws, jwt
         from joserfc.errors import JoseError
 
         required_claims = jwt.JWTClaimsRegistry(
@@ -37,11 +40,14 @@ class JwtChecker:
             aud={"essential": True, "value": self._audience},
             exp={"essential": True},
         )
+        # RFC 7515, section 4: a header member that is not understood is ignored, unless `crit` names it.
+        registry = jws.JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
+        registry.max_header_length = registry.max_signature_length = _MAX_PART_BYTES
         for key in self._current_keys():
             try:
-                claims = jwt.decode(token, key, _ALGORITHMS).claims
+                claims = jwt.decode(token, key, registry=registry).claims
                 required_claims.validate(claims)
-            except (JoseError, ValueError, TypeError, KeyError, AttributeError):
+            except (JoseError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
                 continue
             name = claims.get(self._identity_claim)
             return name if isinstance(name, str) and name and claims["iss"] == self._issuer else None
@@ -56,6 +62,20 @@ class JwtChecker:
         return self._keys
 
 
+def _import_usable_keys(members: list[Any]) -> list[Any]:
+    """Import a set's keys, and skip those that are not understood (RFC 7517, section 5) unless no other is left."""
+    from joserfc import jwk
+    from joserfc.errors import JoseError
+
+    keys = []
+    for member in members:
+        with suppress(JoseError, ValueError, TypeError, KeyError):
+            keys.append(jwk.import_key(member))
+    if members and not keys:
+        raise ValueError("no key is usable")
+    return keys
+
+
 def _read_keys(text: str, path: Path) -> list[Any]:
     from cryptography.hazmat.primitives.asymmetric import ec, rsa
     from cryptography.hazmat.primitives.serialization import load_pem_public_key
@@ -65,7 +85,7 @@ def _read_keys(text: str, path: Path) -> list[Any]:
     try:
         if not text.lstrip().startswith("-----"):
             document = json.loads(text)
-            return [jwk.import_key(key) for key in document.get("keys", [document])]
+            return _import_usable_keys(document.get("keys", [document]))
         public = load_pem_public_key(text.encode())
         if isinstance(public, rsa.RSAPublicKey):
             return [jwk.RSAKey.import_key(text)]

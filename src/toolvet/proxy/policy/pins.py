@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolvet.config import Config, resolve
+from toolvet.config.reproduce import command_line
 from toolvet.contract.lock import LockedServer
 from toolvet.contract.lock_file import read_lock
 from toolvet.contract.placeholders import build_placeholder_filter
@@ -19,6 +20,8 @@ from toolvet.core.wire import Json, as_object
 from toolvet.proxy.policy.assessed_call import PinnedTool
 from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
 from toolvet.servers.inventory import fingerprint
+
+_DOSSIER = "the approved dossier"
 
 
 class _Pin(NamedTuple):
@@ -45,6 +48,8 @@ class Pins:
             target = resolve(config, server, workspace=workspace)
         self._make_portable = build_placeholder_filter(config, target, masker, workspace)
         self.locked, self.approval = locked, approval
+        self.lock_command = command_line(config, "lock", server)
+        """The command that brings the lock up to date."""
         self._pins: list[_Pin] = []
         self._instructions: dict[str, str | None] = {}
         self._verified: dict[str, PinnedTool] = {}
@@ -52,8 +57,8 @@ class Pins:
             self.pin("the lock", locked.tools.values())
             self._instructions["the lock"] = locked.instructions
         if approval:
-            self.pin("the approved dossier", approval.tools)
-            self._instructions["the approved dossier"] = approval.instructions
+            self.pin(_DOSSIER, approval.tools)
+            self._instructions[_DOSSIER] = approval.instructions
 
     @property
     def is_empty(self) -> bool:
@@ -103,14 +108,25 @@ class Pins:
         actual = self._fingerprint(declaration)
         for pin in self._pins:
             if pin.tools.get(name) != actual:
-                return (
-                    f"its declaration differs from {pin.source}" if name in pin.tools else f"it is not in {pin.source}"
+                problem = "its declaration differs from" if name in pin.tools else "it is not in"
+                is_approved = any(each.source == _DOSSIER and each.tools.get(name) == actual for each in self._pins)
+                return f"{problem} {pin.source}" + (
+                    f". It is approved, so run `{self.lock_command}`" if is_approved else ""
                 )
         self._verified[name] = build_pinned_tool(name, declaration, self.locked, self.approval)
         return self._verified[name]
 
     def _fingerprint(self, value: Any) -> str:
-        return fingerprint(self._make_portable(value))
+        return fingerprint(_with_whole_numbers(self._make_portable(value)))
+
+
+def _with_whole_numbers(value: Any) -> Any:
+    """Write 10.0 as 10. JSON has one type of number, and servers in different languages spell it differently."""
+    if isinstance(value, dict):
+        return {key: _with_whole_numbers(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_with_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def locked_servers(config: Config) -> dict[str, LockedServer]:

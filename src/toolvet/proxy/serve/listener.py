@@ -1,11 +1,13 @@
 """Listen for HTTP clients. One periodic sweep expires sessions, drops stalled clients and sends keep-alives."""
 
 import asyncio
+import logging
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
 from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from toolvet.core.errors import UsageError
@@ -19,6 +21,13 @@ from toolvet.proxy.serve.sessions import IDLE_S, SessionTable
 SWEEP_S = 15.0
 STALLED_SWEEPS = 4
 """A client that has read nothing for this many sweeps, with output waiting, is disconnected."""
+
+MAX_HEADER_BYTES = 64 * 1024
+"""The limit for one header. A JWT that lists a user's groups can be far longer than the usual 8 KiB."""
+
+# A malformed request is answered with 400. Its traceback is of no use, and may quote a token.
+_LOGGER = logging.getLogger(__name__)
+_LOGGER.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 
 class HttpListener:
@@ -43,7 +52,14 @@ class HttpListener:
         self._tasks: set[asyncio.Task[Any]] = set()
         app = web.Application(middlewares=[self._check_origin], client_max_size=MAX_MESSAGE_BYTES)
         app.add_routes([*routes, *McpRoutes(self._sessions).definitions()])
-        self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
+        self._runner = web.AppRunner(
+            app,
+            access_log=None,
+            handler_cancellation=True,
+            shutdown_timeout=1,
+            max_field_size=MAX_HEADER_BYTES,
+            logger=_LOGGER,
+        )
 
     def url(self, server: str, transport: str = "http") -> str:
         return f"{self.base_url}/{quote(server, safe='')}/{'sse' if transport == 'sse' else 'mcp'}"

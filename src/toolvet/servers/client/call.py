@@ -9,6 +9,7 @@ from toolvet.servers.client.answers import answer_request
 from toolvet.servers.client.channel import Channel
 
 MAX_ROUNDS = 32
+MAX_TIMEOUTS = 20
 _POLL_RANGE_S = (0.02, 5.0)
 _CANCEL_TIMEOUT_S = 2.0
 
@@ -27,11 +28,22 @@ class LogicalCall:
         self._task: Json | None = None
 
     async def run(self, method: str, params: Json, timeout_s: float) -> Outcome:
+        """Run the call. Progress that it asked for restarts the timeout, up to `MAX_TIMEOUTS` of them in all."""
+        now = asyncio.get_running_loop().time
+        started, timeout = now(), asyncio.timeout(timeout_s)
+        token, limit_s = as_object(params.get("_meta")).get("progressToken"), timeout_s * MAX_TIMEOUTS
+
+        def restart_timeout(message: Message) -> None:
+            is_progress = token is not None and message.method == "notifications/progress"
+            if is_progress and message.params.get("progressToken") == token and not timeout.expired():
+                timeout.reschedule(min(now() + timeout_s, started + limit_s))
+
         try:
-            async with asyncio.timeout(timeout_s):
-                outcome = await self._run_rounds(method, params)
+            async with timeout:
+                with self._channel.listening(restart_timeout):
+                    outcome = await self._run_rounds(method, params)
         except TimeoutError:
-            return self._channel.timeout_outcome(timeout_s)
+            return self._channel.timeout_outcome(limit_s if now() - started >= limit_s else timeout_s)
         except _UnsupportedInputError as error:
             return Unknown(
                 Cause.PROTOCOL, f"the server asks for {one_line(str(error))}, which this client does not offer"

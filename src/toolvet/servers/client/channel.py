@@ -1,8 +1,10 @@
 """Send the client's messages through a chain of stages to one endpoint, and answer the server's requests."""
 
 import asyncio
+import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import count
 
 from toolvet import __version__
@@ -12,6 +14,7 @@ from toolvet.core.wire import (
     Context,
     Delivered,
     Endpoint,
+    Id,
     Json,
     Message,
     MessageKind,
@@ -49,6 +52,8 @@ class Channel:
         self._trace = trace
         self._request_ids = count(1)
         self._call_ids = count(1)
+        self._open_requests: dict[Id | None, asyncio.Timeout] = {}
+        self._retyped_ids: dict[Id | None, Unknown] = {}
         self._to_server = chain([*stages, RecordStage(trace, at="server")], endpoint.send)
         self._to_client = chain([RecordStage(trace, at="server", sender="server")], self._respond)
 
@@ -68,10 +73,23 @@ class Channel:
 
     async def send(self, message: Message, timeout_s: float | None, context: Context | None = None) -> Outcome:
         try:
-            async with asyncio.timeout(timeout_s):
+            async with asyncio.timeout(timeout_s) as timeout:
+                if message.kind is MessageKind.REQUEST:
+                    self._open_requests[message.id] = timeout
                 return await self._to_server(message, context or self.new_context())
         except TimeoutError:
-            return self.timeout_outcome(timeout_s or 0)
+            return self._retyped_ids.pop(message.id, None) or self.timeout_outcome(timeout_s or 0)
+        finally:
+            self._open_requests.pop(message.id, None)
+
+    @contextmanager
+    def listening(self, listener: Callable[[Message], None]) -> Iterator[None]:
+        """Call the listener with each notification from the server until the block ends."""
+        self.listeners.append(listener)
+        try:
+            yield
+        finally:
+            self.listeners.remove(listener)
 
     def timeout_outcome(self, waited_s: float) -> Unknown:
         """Describe a timeout, with the last unexpected message and the end of the server's stderr if there are any."""
@@ -95,4 +113,16 @@ class Channel:
                 listener(message)
         else:
             self.last_unexpected = message
+            self._end_request_with_retyped_id(message)
         return Delivered()
+
+    def _end_request_with_retyped_id(self, reply: Message) -> None:
+        """Stop waiting for a request whose id came back in another type, as "2" for 2. No other reply will follow."""
+        if reply.kind is not MessageKind.RESPONSE:
+            return
+        for request_id, timeout in self._open_requests.items():
+            if reply.id != request_id and str(reply.id) == str(request_id) and not timeout.expired():
+                sent, returned = json.dumps(request_id), json.dumps(reply.id)
+                detail = f"the server answered the id {sent} with the id {returned}. A reply must keep the id's type."
+                self._retyped_ids[request_id] = Unknown(Cause.PROTOCOL, detail)
+                timeout.reschedule(0)

@@ -21,6 +21,7 @@ from toolvet.config.sandbox import SandboxLimits
 from toolvet.core.errors import IncompleteError, UsageError
 from toolvet.core.places import DOWNLOADS, HOME
 from toolvet.core.process import Stdio
+from toolvet.servers.package_runners import parse_runner_command
 from toolvet.servers.sandbox import bubblewrap
 from toolvet.servers.sandbox.launch_plan import LaunchPlan
 from toolvet.servers.sandbox.mounts import Mount, bind_mounts, runtime_mounts, system_mounts, trusted_certificates
@@ -38,10 +39,6 @@ _CACHE_ENV = {
 _OFFLINE_ENV = {"npm_config_offline": "true", "UV_OFFLINE": "1"}
 _INDEX_VARIABLES = ("npm_config_registry", "UV_INDEX", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL")
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "UV_SYSTEM_CERTS", "UV_NATIVE_TLS")
-_FLAGS_WITH_VALUE = (
-    *("-p", "--package", "--registry", "--from", "-w", "--with", "--python", "--index", "--index-url"),
-    *("--default-index", "--extra-index-url", "--prerelease", "--exclude-newer", "-f", "--find-links"),
-)
 _fetched: set[Path] = set()
 
 
@@ -102,14 +99,14 @@ def _add_uvx_programs(runtime: Runtime, uvx: Path) -> None:
 
 def _fetch_only_command(argv: Sequence[str]) -> list[str]:
     """Rewrite an `npx` or `uvx` command so that it fetches the same packages but runs none of them."""
-    index = 1
-    while index < len(argv) - 1 and argv[index].startswith("-"):
-        index += 2 if argv[index] in _FLAGS_WITH_VALUE else 1
-    flags, package = list(argv[1:index]), "".join(argv[index : index + 1])
-    flag_names = {flag.partition("=")[0] for flag in flags}
-    if Path(argv[0]).name == "npx":
-        return [argv[0], *flags, *([] if flag_names & {"-p", "--package"} else ["--package", package]), "-c", "true"]
-    return [argv[0], *flags, *([] if "--from" in flag_names else ["--from", package]), "python", "-c", ""]
+    if (command := parse_runner_command(argv)) is None or command.package is None:
+        raise UsageError(f"`{Path(argv[0]).name}` is given no package to run. Check the server's `args`.")
+    if command.registry == "npm":
+        package = [] if command.package_option else ["--package", command.package]
+        return command.without("-c", "--call")._replace(rest=[*package, "-c", "true"]).argv
+    package = [] if command.package_option else ["--from", command.package]
+    # A dotenv file holds the server's secrets, which install scripts must not see.
+    return command.without("--env-file")._replace(rest=[*package, "python", "-c", ""]).argv
 
 
 async def _fetch(plan: LaunchPlan, argv: list[str], folder: Path, limits: SandboxLimits) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,9 +10,18 @@ from toolvet.config.secrets import is_secret_name
 from toolvet.core.errors import IncompleteError
 from toolvet.core.places import absolute, contains_shared_folder, is_private_name, is_system
 from toolvet.core.process import Command
+from toolvet.servers.package_runners import parse_runner_command
 from toolvet.servers.sandbox.runtime import SCRIPT_SUFFIXES, Runtime
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
+_RUNNER_CACHE_OPTIONS = {
+    "npm": ("--cache", "--prefer-online"),
+    "pypi": ("--cache-dir", "--no-cache", "-n", "--refresh", "--refresh-package", "--reinstall"),
+}
+_RUNNER_FILE_OPTIONS = {
+    "npm": ("--prefix",),
+    "pypi": ("--with-requirements", "-c", "--constraints", "-b", "--build-constraints", "--overrides", "--config-file"),
+}
 
 
 class LaunchPlan:
@@ -36,7 +45,20 @@ class LaunchPlan:
                 "Name the command that runs inside the container instead."
             )
         self.env = {name: self._rewrite_variable(name, value, secrets) for name, value in command.env.items()}
-        self.argv = [str(program), *self._rewrite_arguments(program, list(command.argv[1:]))]
+        self.argv = [str(program), *self._rewrite_arguments(program, self._adapt_runner(command.argv)[1:])]
+
+    def _adapt_runner(self, argv: Sequence[str]) -> list[str]:
+        """Make `npx` or `uvx` use the sandbox's package cache, and find its own files from any folder."""
+        runner = parse_runner_command(argv)
+        if runner is None or Path(argv[0]).name not in ("npx", "uvx"):
+            return list(argv)
+        options = [
+            option._replace(words=(option.name, str(absolute(option.value, self._cwd))))
+            if option.name in _RUNNER_FILE_OPTIONS[runner.registry] and option.value and "://" not in option.value
+            else option
+            for option in runner.without(*_RUNNER_CACHE_OPTIONS[runner.registry]).options
+        ]
+        return runner._replace(options=options).argv
 
     def _rewrite_arguments(self, program: Path, words: list[str]) -> Iterator[str]:
         for previous, word in zip([str(program), *words], words, strict=False):

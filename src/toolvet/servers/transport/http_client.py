@@ -48,6 +48,11 @@ class HttpClient:
             proxy=proxy_for(self.url),
         )
 
+    @property
+    def redirected_url(self) -> URL | None:
+        """The address to which the server has redirected the configured URL, if it has."""
+        return self._redirects.get(self.url)
+
     async def close(self) -> None:
         await self._http.close()
         await self._credentials.close()

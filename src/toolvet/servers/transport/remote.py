@@ -44,6 +44,12 @@ class RemoteEndpoint:
     def closed(self) -> bool:
         return self._failure is not None or self._inner.closed or (self._exit is not None and self._exit.done())
 
+    @property
+    def redirected_url(self) -> str | None:
+        """Where the server has redirected the configured URL, without the user and the query, which may be secret."""
+        url = self._http.redirected_url
+        return None if url is None else str(url.with_user(None).with_query(None))
+
     def stderr_tail(self) -> str:
         return self._server.stderr_tail()
 

@@ -1,0 +1,49 @@
+import shlex
+
+import pytest
+
+from toolvet.core.process import Command
+from toolvet.servers.package_runners import parse_runner_command
+from toolvet.servers.sandbox.download import _fetch_only_command
+from toolvet.servers.sandbox.launch_plan import LaunchPlan
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "npx -y -- pkg --port 1",
+        "/usr/bin/npx --loglevel error --prefix /x --cache /y pkg",
+        "npx --force --legacy-peer-deps --ignore-scripts --registry=https://r.example pkg -p 1",
+        "npx --unknown-switch -y -p pkg program",
+        "npm exec --package=pkg -- program",
+        "uvx --env-file .env --with-requirements r.txt -c c.txt -i https://i.example pkg",
+        "uvx --python-preference system -qU -p3.12 -P other --no-binary-package other --no-progress pkg",
+        "uvx --system-certs --from pkg program",
+        "docker run -it --rm -v /a:/b -p 80:80 -eA=b --env=B pkg serve",
+    ],
+)
+def test_the_value_of_an_option_is_never_taken_for_the_package(line):
+    command = parse_runner_command(shlex.split(line))
+    assert command.package == "pkg"
+    assert command.argv == [word for word in shlex.split(line) if word != "--"]
+
+
+@pytest.mark.parametrize(
+    ("line", "fetch"),
+    [
+        ("npx -y --loglevel error -- pkg x", "npx -y --loglevel error --package pkg -c true"),
+        ("npx -p pkg -c 'program x'", "npx -p pkg -c true"),
+        ("uvx --env-file .env -c c.txt pkg x", "uvx -c c.txt --from pkg python -c ''"),
+    ],
+)
+def test_fetching_runs_no_server_and_sees_no_dotenv_file(line, fetch):
+    assert _fetch_only_command(shlex.split(line)) == shlex.split(fetch)
+
+
+def test_a_sandboxed_runner_uses_the_sandboxs_cache_and_finds_its_files(tmp_path):
+    (uvx := tmp_path / "uvx").write_text("#!/bin/sh\n")
+    uvx.chmod(0o755)
+    (needs := tmp_path / "needs.txt").touch()
+    words = shlex.split("--cache-dir /c --refresh --with-requirements=needs.txt pkg --refresh")
+    plan = LaunchPlan(Command([str(uvx), *words], {}, tmp_path), tmp_path)
+    assert (plan.argv[1:], plan.data_paths) == (["--with-requirements", str(needs), "pkg", "--refresh"], [needs])
