@@ -8,7 +8,7 @@ from toolvet.api.blocking import Project, Server
 from toolvet.core.errors import IncompleteError
 from toolvet.core.text import one_line
 from toolvet.demo.project import DemoProject
-from toolvet.servers.sandbox.availability import unavailable_reason
+from toolvet.servers.sandbox.availability import SandboxUnavailableError, unavailable_reason
 
 _EXPECTED_FAILURES = {
     "careful": None,
@@ -22,7 +22,7 @@ _EXPECTED_FAILURES = {
 def run_demo(demo: DemoProject) -> None:
     if reason := unavailable_reason():
         _run_without_sandbox(demo)
-        raise IncompleteError(f"the audit and the approval were left out, because there is no sandbox: {reason}")
+        raise IncompleteError(f"the audit and the approval were left out, because {SandboxUnavailableError(reason)}")
     _show_audit(demo)
     _show_enforcement(demo)
     _show_drift(demo)

@@ -7,10 +7,9 @@ from typing import get_args
 
 from msgspec import Struct
 
-from toolvet.core.errors import IncompleteError
 from toolvet.core.files import state_folder
 from toolvet.core.trace.sensor_events import Sensor
-from toolvet.servers.sandbox import self_test
+from toolvet.servers.sandbox import SandboxUnavailableError, self_test
 
 _LAUNCHERS = {"npx": "Node.js", "uvx": "uv"}
 _EXTRAS = {"cluster": ("distributed", "run --cluster"), "otel": ("opentelemetry.proto", "trace export over OTLP")}
@@ -48,8 +47,8 @@ def _check_state_folder() -> DoctorCheck:
 async def _check_sandbox() -> list[DoctorCheck]:
     try:
         failures = {failure.sensor: failure.detail for failure in await self_test()}
-    except IncompleteError as error:
-        return [DoctorCheck("sandbox", False, str(error).removeprefix("there is no sandbox: "))]
+    except SandboxUnavailableError as error:
+        return [DoctorCheck("sandbox", False, error.reason)]
     sensors = [
         DoctorCheck(f"{sensor} sensor", sensor not in failures, failures.get(sensor, "passed the self-test"))
         for sensor in get_args(Sensor)

@@ -1,14 +1,18 @@
 import sys
 from functools import partial
 from subprocess import DEVNULL, Popen
+from typing import TYPE_CHECKING
 
 import click
 
 from toolvet.cli import run_async
 from toolvet.cli.options import ServerCommand, select_server, with_config
 from toolvet.cli.output import json_option, print_json
-from toolvet.config import Config, require_consent, resolve
+from toolvet.config import Config, resolve
 from toolvet.core.text import one_line
+
+if TYPE_CHECKING:
+    from toolvet.servers.transport.oauth.grant import OAuthGrant
 
 
 @click.command(cls=ServerCommand)
@@ -31,7 +35,7 @@ def command(
       toolvet login tracker --scope issues:write
       toolvet login --url https://mcp.example.com/mcp
     """
-    from toolvet.servers.client.login import log_in, log_out
+    from toolvet.servers.client.login import log_out, require_login_auth
 
     name = select_server(config, server)
     target = resolve(config, name)
@@ -40,9 +44,8 @@ def command(
         document: dict[str, object] = {"forgotten": forgotten}
         message = f'Forgot the login for "{name}".' if forgotten else f'There is no login for "{name}".'
     else:
-        if target.url:
-            require_consent(config, [name])
-        grant = run_async(log_in(target, partial(_show_login_url, in_browser=not no_browser), scopes))
+        require_login_auth(target)
+        grant = run_async(_log_in(config, name, scopes, in_browser=not no_browser))
         issuer, refreshable = grant.authority.issuer, grant.refresh_token is not None
         document = {"issuer": issuer, "scopes": grant.scopes, "refreshable": refreshable}
         refresh_note = (
@@ -55,6 +58,16 @@ def command(
         print_json({"format": 1, "command": "login", "server": name, **document})
     else:
         click.echo(message)
+
+
+async def _log_in(config: Config, name: str, scopes: tuple[str, ...], *, in_browser: bool) -> "OAuthGrant":
+    from toolvet.servers.client.login import log_in
+    from toolvet.servers.opening import Purpose, open_server
+
+    async with open_server(config, name, Purpose.INSPECT) as server, server.start() as running:
+        return await log_in(
+            server.target, partial(_show_login_url, in_browser=in_browser), scopes, running.sandbox or server.launcher
+        )
 
 
 async def _show_login_url(address: str, *, in_browser: bool) -> None:

@@ -4,6 +4,7 @@ from msgspec import structs
 
 from toolvet.config import Target
 from toolvet.core.errors import UsageError
+from toolvet.core.process import Launcher, launch
 from toolvet.servers.client.connect import connect
 from toolvet.servers.transport.oauth.browser_login import BrowserLogin, OpenBrowser
 from toolvet.servers.transport.oauth.grant import OAuthGrant
@@ -13,23 +14,25 @@ LOGIN_TIMEOUT_S = 375
 """The timeout of a request during a login. It leaves the user five minutes in the browser."""
 
 
-async def log_in(target: Target, browser: OpenBrowser, scopes: tuple[str, ...] = ()) -> OAuthGrant:
+async def log_in(
+    target: Target, browser: OpenBrowser, scopes: tuple[str, ...] = (), launcher: Launcher = launch
+) -> OAuthGrant:
     """Log in and return the grant. An earlier login stays in place until the new one is granted."""
-    _require_login_auth(target)
+    require_login_auth(target)
     target = structs.replace(target, timeout_s=LOGIN_TIMEOUT_S, start_timeout_s=LOGIN_TIMEOUT_S)
     login = BrowserLogin(target, browser, scopes)
-    async with connect(target, credentials=login) as session:
+    async with connect(target, launcher=launcher, credentials=login) as session:
         await session.list("tools/list")
         return login.grant or await login.log_in_unprompted()
 
 
 async def log_out(target: Target) -> bool:
     """Delete the stored login. Return False if there was none."""
-    _require_login_auth(target)
+    require_login_auth(target)
     return await StoredLogin(target).file.delete()
 
 
-def _require_login_auth(target: Target) -> None:
+def require_login_auth(target: Target) -> None:
     if not target.url:
         raise UsageError(f'server "{target.name}" has no "url". A stdio server takes its credentials from "env".')
     auth_method = target.auth and target.auth.method

@@ -29,7 +29,7 @@ def build_confined_launcher(config: Config, target: Target, approval: ApprovedAc
         require_sandbox()
     except SandboxUnavailableError as error:
         raise SandboxUnavailableError(
-            f'{error}\nTo run "{target.name}" with your own rights instead, list it under `policy.unconfined`.'
+            f'{error.reason}\nTo run "{target.name}" with your own rights instead, list it under `policy.unconfined`.'
         ) from None
     needs, settings = approval.needs, config.server(target.name).sandbox or SandboxSettings()
     toolvet_paths = [path for path in (config.path, *config.sources, config.lock_path, config.data_folder) if path]

@@ -30,10 +30,14 @@ _NOT_LINUX_ADVICE = "Audit in a Linux virtual machine, such as Lima, or in CI. A
 class SandboxUnavailableError(IncompleteError):
     """This machine cannot run a sandbox. The message says what is missing and how to fix it."""
 
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"there is no sandbox: {reason}")
+        self.reason = reason
+
 
 def require_sandbox() -> None:
     if reason := unavailable_reason():
-        raise SandboxUnavailableError(f"there is no sandbox: {reason}")
+        raise SandboxUnavailableError(reason)
 
 
 @cache

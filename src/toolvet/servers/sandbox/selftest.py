@@ -75,7 +75,7 @@ async def _observe_test_program() -> list[SensorEvent]:
             try:
                 code = await (await sandbox(command, Stdio(stderr=log.fileno()))).wait()
             except OSError as error:
-                raise SandboxUnavailableError(f"there is no sandbox: {error}\n{namespace_advice()}") from None
+                raise SandboxUnavailableError(f"{error}\n{namespace_advice()}") from None
             log.seek(0)
             stderr = log.read().decode(errors="replace").strip()
             if code and stderr and not stderr.startswith("Traceback"):  # A traceback points to a failed sensor.
@@ -84,5 +84,5 @@ async def _observe_test_program() -> list[SensorEvent]:
                     if stderr.startswith(("bwrap", "/usr/bin/strace"))
                     else "Python did not start in the sandbox."
                 )
-                raise SandboxUnavailableError(f"there is no sandbox: {one_line(stderr, 400)}\n{advice}")
+                raise SandboxUnavailableError(f"{one_line(stderr, 400)}\n{advice}")
         return await sandbox.observe(settle_s=0)
