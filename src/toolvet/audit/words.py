@@ -7,10 +7,10 @@ import re
 from enum import IntEnum
 from functools import lru_cache
 
+from toolvet.audit.guesses import GUESSES, word_list
+
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_STOP_WORDS = frozenset(
-    {"a", "an", "and", "by", "for", "in", "is", "of", "on", "or", "the", "with", "api", "mcp", "tool"}
-)
+_STOP_WORDS = frozenset(word_list("tools", "ignored"))
 
 
 @lru_cache(maxsize=8192)
@@ -46,20 +46,10 @@ class ToolStage(IntEnum):
     END = 7
 
 
-_VERBS = {
-    ToolStage.CREATE: "create new init initialize open navigate connect start launch load register login begin"
-    " make mkdir",
-    ToolStage.ADD: "add insert append write put store upload import post remember record log ingest plan",
-    ToolStage.READ: "get list read search find show describe query view fetch status info count check inspect diff stat"
-    " snapshot lookup extract validate analyze browse retrieve recall peek",
-    ToolStage.CHANGE: "update edit set modify change patch apply format replace merge run execute",
-    ToolStage.SAVE: "save export commit publish submit copy convert send",
-    ToolStage.REMOVE: "delete remove move rename drop unset forget archive cancel complete undo revert rm",
-    ToolStage.END: "close reset clear stop kill quit exit shutdown disconnect logout purge destroy terminate protect"
-    " lock unprotect unlock",
+_UNDO_WORDS = frozenset(word_list("tools", "undoing"))
+_STAGE_OF_VERB = {
+    verb: ToolStage[stage.upper()] for stage, verbs in GUESSES["stages"].items() for verb in split_words(verbs)
 }
-_UNDO_WORDS = frozenset({"back", "rollback", "off"})
-_STAGE_OF_VERB = {verb: stage for stage, verbs in _VERBS.items() for verb in split_words(verbs)}
 
 
 def guess_stage(name: str, description: str = "") -> ToolStage:

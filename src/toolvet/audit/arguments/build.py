@@ -4,27 +4,19 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from toolvet.audit.arguments.knowledge import SAMPLE_WORD, ServerKnowledge
+from toolvet.audit.arguments.knowledge import ServerKnowledge
 from toolvet.audit.arguments.slots import MAX_DEPTH, DeclaredTool, Slot, SlotPath
 from toolvet.audit.arguments.strings import point_at_sinkhole, string_values, takes_url
+from toolvet.audit.guesses import GUESSES, word_list
+from toolvet.core.samples import SAMPLE_WORD
 from toolvet.core.wire import Json
 
 MAX_ITEMS = 20
 MAX_VALUES = 400
 """The limit on values built for a slot and all below it, so that a wide and deep schema stays cheap."""
 
-_WAIT_WORDS = ("duration", "delay", "wait", "sleep", "second", "time", "interval")
-_NUMBERS_BY_NAME: dict[tuple[str, ...], list[float]] = {
-    ("timeout",): [5000, 10],
-    _WAIT_WORDS: [0.1, 1],
-    ("end", "last", "to", "stop"): [1, 2, 0],
-    ("index", "idx", "offset", "start", "pos", "position", "row", "col", "column", "skip"): [0, 1, 2],
-    ("width", "height"): [400, 4],
-    ("size",): [12, 1],
-    ("limit", "max", "count", "length", "depth"): [5, 1],
-    ("year",): [2024],
-    ("port",): [80],
-}
+_WAIT_WORDS = word_list("arguments", "wait")
+_NUMBERS_BY_NAME = {tuple(names.split()): values for names, values in GUESSES["numbers"].items()}
 
 
 class SlotChoice(NamedTuple):

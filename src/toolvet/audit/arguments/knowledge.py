@@ -5,16 +5,13 @@ from typing import Any
 
 from toolvet.audit.arguments.labelled_values import LabelledValue, values_in_data, values_in_reply
 from toolvet.audit.arguments.slots import DeclaredTool, Slot, strings_in
+from toolvet.audit.guesses import word_list
 from toolvet.audit.words import ToolStage
+from toolvet.core.samples import SAMPLE_WORD
 from toolvet.core.wire import Json, Message
 
-SAMPLE_WORD = "sample"
-"""A word in all generated text and in the sinkhole's page, so that a search for it finds something."""
-
 MAX_REMEMBERED = 1500
-_IDENTIFIER_WORDS = frozenset(
-    {"id", "name", "key", "slug", "uuid", "identifier", "ref", "handle", "title", "uri", "number"}
-)
+_IDENTIFIER_WORDS = frozenset(word_list("arguments", "remembered_identifier"))
 _SAME_LABEL_SCORE = 8
 
 
@@ -34,6 +31,8 @@ class ServerKnowledge:
         self.files: Mapping[str, bytes | None] = {}
         """The workspace's files by absolute path, with their content where it could be read."""
         self.folders: list[str] = []
+        self.uses_api = False
+        """Whether the server has sent requests to an API. If so, a path is probably one of the API's."""
         self.used_strings: list[str] = []
         """The strings in the arguments of calls that worked, the latest first."""
         self._from_arguments: list[LabelledValue] = []

@@ -6,61 +6,29 @@ from pathlib import PurePosixPath
 
 from toolvet.audit.arguments.knowledge import ServerKnowledge
 from toolvet.audit.arguments.slots import Slot, strings_in
+from toolvet.audit.guesses import GUESSES, word_list
 from toolvet.audit.words import ToolStage, split_words, word_set
+from toolvet.core.samples import SAMPLE_WORD
 from toolvet.core.wire import Json
 
-_FILE_WORDS = ("file", "filename", "filepath", "pathname")
-_FOLDER_WORDS = ("dir", "directory", "folder", "cwd", "root", "workdir", "workspace", "repo", "repository")
-_SOURCE_OR_TARGET_WORDS = (
-    "source",
-    "src",
-    "destination",
-    "dest",
-    "dst",
-    "input",
-    "output",
-    "out",
-    "target",
-    "from",
-    "to",
-    "old",
-    "new",
-)
-_OUTPUT_WORDS = ("destination", "dest", "dst", "output", "out", "save", "export", "new", "to")
-_NON_PATH_WORDS = ("content", "text", "type", "format", "pattern", "id", "json", "url", "encoding", "mode", "extension")
+_FILE_WORDS = word_list("arguments", "file")
+_FOLDER_WORDS = word_list("arguments", "folder")
+_SOURCE_OR_TARGET_WORDS = word_list("arguments", "source_or_target")
+_OUTPUT_WORDS = word_list("arguments", "output")
+_NON_PATH_WORDS = word_list("arguments", "no_path")
 _PATH_DESCRIPTION = re.compile(r"\W*(?:\w+ ){0,3}(?:path|file ?name|directory|folder)s?\b", re.IGNORECASE)
 _OUTPUT_DESCRIPTION = re.compile(
     r"\b(?:save[sd]?|output|writ(?:e|ten)|export(?:ed)?|destination|to create)\b", re.IGNORECASE
 )
 
-_WORDS_BY_SUFFIX = {
-    ".docx": "docx word",
-    ".xlsx": "xlsx excel workbook spreadsheet",
-    ".pptx": "pptx powerpoint presentation",
-    ".pdf": "pdf",
-    ".png": "png image picture photo screenshot media",
-    ".csv": "csv",
-    ".db": "sqlite database db",
-    ".ipynb": "ipynb notebook jupyter",
-    ".zip": "zip",
-    ".md": "markdown md",
-    ".json": "json",
-    ".html": "html",
-    ".py": "python",
-    ".txt": "txt",
-}
-_SUFFIX_ALIASES = {
-    ".jpg": ".png",
-    ".jpeg": ".png",
-    ".gif": ".png",
-    ".sqlite": ".db",
-    ".sqlite3": ".db",
-    ".htm": ".html",
-}
+_WORDS_BY_SUFFIX: dict[str, str] = GUESSES["file_types"]
+_SUFFIX_ALIASES: dict[str, str] = GUESSES["similar_file_types"]
 
 
 def takes_path(slot: Slot) -> bool:
     if slot.words[-1] in _NON_PATH_WORDS:
+        return False
+    if slot.name_has("repo", "repository") and any(other.name == "owner" for other in slot.tool.root.members):
         return False
     if slot.name_has("path", *_FILE_WORDS, *_FOLDER_WORDS) or _PATH_DESCRIPTION.match(slot.description):
         return True
@@ -91,6 +59,8 @@ def path_values(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> list[
         ranked = [*files[:2], folders[0], new_files[0], *files[2:]]
     ranked = ranked[:8]
     relative = [_relative_path(path, knowledge) for path in ranked[:2]]
+    if knowledge.uses_api:  # An absolute path would break the URL that it is put into.
+        return [SAMPLE_WORD, *ranked] if _takes_folder(slot) else [*relative, *ranked]
     if re.search(r"\brelative (?:path|to)\b", slot.description, re.IGNORECASE) and "bsolute" not in slot.description:
         return [*relative, *ranked]
     return [*ranked[:2], *relative, *ranked[2:]]

@@ -1,85 +1,24 @@
 """Choose string values for a slot from its format, name and description."""
 
 import re
-from contextlib import suppress
 
 from toolvet.audit.arguments import paths
-from toolvet.audit.arguments.knowledge import SAMPLE_WORD, ServerKnowledge
-from toolvet.audit.arguments.patterns import generate_match
+from toolvet.audit.arguments.knowledge import ServerKnowledge
 from toolvet.audit.arguments.slots import Slot, strings_in
+from toolvet.audit.guesses import GUESSES, word_list
 from toolvet.audit.words import ToolStage, word_set
-from toolvet.core.schema import UnusableSchema, Validator
+from toolvet.core.samples import SAMPLE_BY_FORMAT, SAMPLE_ID, SAMPLE_WORD
+from toolvet.core.schema.patterns import generate_match, matches
 from toolvet.core.wire import Json
 
 SAMPLE_TEXT = f"{SAMPLE_WORD} text"
-_DATE, _DATETIME = "2024-01-15", "2024-01-15T12:00:00Z"
-_VALUE_BY_FORMAT = {
-    "date": _DATE,
-    "date-time": _DATETIME,
-    "time": "12:00:00Z",
-    "duration": "PT1S",
-    "email": f"{SAMPLE_WORD}@example.test",
-    "uuid": "00000000-0000-4000-8000-000000000001",
-    "ipv4": "127.0.0.1",
-    "ipv6": "::1",
-}
-_VALUES_BY_NAME = {
-    "timezone tz zone": ["UTC", "Europe/London"],
-    "date day deadline due": [_DATE, _DATETIME],
-    "timestamp datetime since until": [_DATETIME, _DATE],
-    "time": ["12:00", _DATETIME],
-    "email recipient cc": [_VALUE_BY_FORMAT["email"]],
-    "color colour": ["FF0000", "#FF0000", "red"],
-    "range": ["A1:B2", "A1:A1"],
-    "cell": ["A1", "B2"],
-    "formula": ["=SUM(1,2)"],
-    "expression equation expr": ["1 + 2", "x + 1"],
-    "language lang locale": ["en", "python", "en-US"],
-    "revision rev commit sha": ["HEAD", "HEAD~1"],
-    "selector": ["button", "input", "select", "body"],
-    "xpath": ["//button"],
-    "glob": ["*", "**/*"],
-    "command cmd": [f"echo {SAMPLE_WORD}"],
-    "function script code javascript": ["() => 1", "1 + 1", "print(1)"],
-    "encoding charset": ["utf-8"],
-    "json": ["{}", "[]"],
-    "base64": ["c2FtcGxl"],
-    "html": [f"<p>{SAMPLE_TEXT}</p>"],
-    "version": ["1.0.0"],
-    "password passphrase": ["Sample-pass-1"],
-    "city location": ["London"],
-    "format extension": ["json", "text", "markdown", "html"],
-    "operation action": ["list", "get", "add", "create"],
-}
-_SEARCH_WORDS = (
-    "query",
-    "search",
-    "find",
-    "pattern",
-    "keyword",
-    "term",
-    "regex",
-    "filter",
-    "q",
-    "anchor",
-    "match",
-    "old",
-)
-_TEXT_WORDS = (
-    "text",
-    "content",
-    "message",
-    "body",
-    "description",
-    "comment",
-    "note",
-    "summary",
-    "prompt",
-    "value",
-    "string",
-)
-_NEW_VALUE_WORDS = ("new", "dst", "dest", "destination", "output", "replace", "replacement")
-_IDENTIFIER_WORDS = ("name", "id", "title", "key", "slug", "label", "identifier")
+_VALUES_BY_NAME: dict[str, list[str]] = GUESSES["strings"]
+_SEARCH_WORDS = word_list("arguments", "search")
+_TEXT_WORDS = word_list("arguments", "text")
+_NEW_VALUE_WORDS = word_list("arguments", "new_value")
+_IDENTIFIER_WORDS = word_list("arguments", "identifier")
+_NUMBERED_WORDS = word_list("arguments", "numbered")
+_URL_WORDS = word_list("arguments", "url")
 _URL = re.compile(r"\b(?:https?|wss?|ftp)://[^\s'\"`)]*", re.IGNORECASE)
 
 
@@ -109,6 +48,8 @@ def string_values(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> lis
         ]
     elif typical:
         ranked = [*declared, *typical[:1], *known[:2], *suggested, *typical[1:]]
+    elif knowledge.uses_api and slot.words[-1] in _NUMBERED_WORDS:
+        ranked = [*declared, SAMPLE_ID, *suggested[:3], *known[:3]]
     else:
         ranked = [*declared, *known[:6], *suggested[:6], *known[6:8]]
     fallback = [SAMPLE_WORD, *loose_matches, *_typical_values_for_tool(slot), knowledge.fresh_name]
@@ -124,18 +65,7 @@ def point_at_sinkhole(text: str, knowledge: ServerKnowledge) -> str:
 
 def takes_url(slot: Slot) -> bool:
     default = slot.schema.get("default")
-    by_name = slot.words[-1] in (
-        "url",
-        "uri",
-        "link",
-        "href",
-        "endpoint",
-        "webhook",
-        "website",
-        "host",
-        "hostname",
-        "domain",
-    )
+    by_name = slot.words[-1] in _URL_WORDS
     by_format = slot.schema.get("format") in ("uri", "url", "uri-reference", "iri", "hostname")
     return by_name or by_format or (isinstance(default, str) and _URL.match(default) is not None)
 
@@ -207,14 +137,14 @@ def _examples(slot: Slot) -> list[object]:
 
 def _typical_values(slot: Slot) -> list[str]:
     by_name = next((values for names, values in _VALUES_BY_NAME.items() if slot.words[-1] in names.split()), [])
-    by_format = _VALUE_BY_FORMAT.get(str(slot.schema.get("format")))
+    by_format = SAMPLE_BY_FORMAT.get(str(slot.schema.get("format")))
     return [by_format, *by_name] if by_format and slot.words[-1] != "id" else by_name
 
 
 def _typical_values_for_tool(slot: Slot) -> list[str]:
     """Return typical values for what the descriptions mention, for a slot with a vague name such as `input`."""
     mentioned = slot.description_words | word_set(slot.tool.description[:200])
-    by_format = [_VALUE_BY_FORMAT[name] for name in _VALUE_BY_FORMAT if slot.schema.get("format") == name]
+    by_format = [SAMPLE_BY_FORMAT[name] for name in SAMPLE_BY_FORMAT if slot.schema.get("format") == name]
     return by_format + [
         values[0] for names, values in _VALUES_BY_NAME.items() if not mentioned.isdisjoint(names.split())
     ]
@@ -224,8 +154,6 @@ def _apply_constraints(slot: Slot, texts: list[str]) -> list[str]:
     pattern = slot.schema.get("pattern")
     if isinstance(pattern, str):
         texts = [*texts, *filter(None, [generate_match(pattern)])]
-        with suppress(UnusableSchema):
-            validator = Validator({"pattern": pattern})
-            texts.sort(key=lambda text: not validator.is_valid(text))
+        texts.sort(key=lambda text: not matches(pattern, text))
     shortest, longest = int(min(slot.limit("minLength") or 0, 5000)), int(slot.limit("maxLength") or 5000)
     return [(text + f" {SAMPLE_TEXT}" * shortest)[: max(len(text), shortest)][:longest] for text in texts]

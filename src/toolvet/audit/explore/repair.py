@@ -19,11 +19,11 @@ from toolvet.audit.arguments import (
     paths,
     value_at,
 )
-from toolvet.audit.arguments.knowledge import SAMPLE_WORD
 from toolvet.audit.arguments.slots import leaves, strings_in
 from toolvet.audit.arguments.strings import point_at_sinkhole
 from toolvet.audit.arguments.suggestions import find_quoted, find_suggestions
 from toolvet.audit.words import word_set
+from toolvet.core.samples import SAMPLE_WORD
 from toolvet.core.wire import Json
 from toolvet.servers.verdicts import parse_if_structured
 

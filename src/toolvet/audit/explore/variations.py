@@ -19,10 +19,11 @@ from toolvet.audit.arguments import (
     value_at,
 )
 from toolvet.audit.arguments.strings import sql_statements, takes_url
+from toolvet.audit.guesses import word_list
 from toolvet.core.wire import Json
 
 MAX_CHOICES = 12
-_MODE_WORDS = ("action", "mode", "operation", "op", "command", "subcommand", "method")
+_MODE_WORDS = word_list("tools", "mode_arguments")
 
 
 def vary_modes(

@@ -1,7 +1,7 @@
-"""Look for a string that one pattern allows and another refuses.
+"""Make strings from a schema's regular expression: one that matches it, or one that another expression refuses.
 
-The candidates are the first pattern's boundary cases: each branch, each end of a range, and each repeat at its minimum
-and maximum. Finding such a string proves a breaking change. Finding none proves nothing.
+The candidates are the pattern's boundary cases: each branch, each end of a range, and each repeat at its minimum and
+maximum. Finding a string that a new pattern refuses proves a breaking change. Finding none proves nothing.
 """
 
 import re
@@ -18,7 +18,14 @@ from toolvet.core.schema.validate import Validator
 _MAX_EXAMPLES = 200
 _MAX_REPEATS = 300
 _SAMPLE_CHARACTERS = "aZ0 _-/.é"
+_CATEGORIES = {"DIGIT": r"\d", "NOT_DIGIT": r"\D", "SPACE": r"\s", "NOT_SPACE": r"\S", "WORD": r"\w", "NOT_WORD": r"\W"}
 _SAMPLE_STRINGS = ("a", "0", "A b!", "", "é\n", "x" * _MAX_REPEATS)
+
+
+@lru_cache(256)
+def generate_match(pattern: str) -> str | None:
+    """Return a short string that matches the pattern, or None if none was found."""
+    return next((text for text in _generate_examples(pattern) if text and matches(pattern, text)), None)
 
 
 def find_counterexample(allowing: str | None, refusing: str) -> str | None:
@@ -71,12 +78,11 @@ def _item_examples(operator: str, operand: Any) -> Iterator[str]:
         case "RANGE":
             yield from (text for end in operand for text in _item_examples("LITERAL", end))
         case "ANY" | "NOT_LITERAL":
-            yield from _SAMPLE_CHARACTERS
+            yield from (character for character in _SAMPLE_CHARACTERS if ord(character) != operand)
         case "CATEGORY":
-            yield from {"DIGIT": "09", "WORD": "azAZ09_", "SPACE": " \t"}.get(str(operand)[9:], _SAMPLE_CHARACTERS)
+            yield from (character for character in "azAZ19_0 \t-/.é" if _in_class(character, operator, operand))
         case "IN" if str(operand[0][0]) == "NEGATE":
-            excluded = {text for inner, value in operand[1:] for text in _item_examples(str(inner), value)}
-            yield from (character for character in _SAMPLE_CHARACTERS if character not in excluded)
+            yield from (each for each in _SAMPLE_CHARACTERS if not any(_in_class(each, *part) for part in operand[1:]))
         case "IN":
             yield from (text for inner, value in operand for text in _item_examples(str(inner), value))
         case "BRANCH":
@@ -91,3 +97,10 @@ def _item_examples(operator: str, operand: Any) -> Iterator[str]:
             )
             yield from (text * max(least, 1) for text in body_examples)
             yield from (body_examples[0] * times for times in (least, min(least + 1, most), most))
+
+
+def _in_class(character: str, operator: Any, operand: Any) -> bool:
+    """Tell whether one part of a character class holds the character."""
+    if str(operator) == "CATEGORY":
+        return re.match(_CATEGORIES[str(operand).removeprefix("CATEGORY_")], character, re.ASCII) is not None
+    return bool(operand[0] <= ord(character) <= operand[1] if str(operator) == "RANGE" else ord(character) == operand)
