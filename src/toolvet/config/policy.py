@@ -189,6 +189,8 @@ class Policy(Section):
     """Approved local servers that run outside the sandbox."""
     task_idle_s: Seconds = 3600
     """After this many seconds with no call, a task that was neither opened nor named explicitly is reset."""
+    unknown_write_stops: Literal["task", "server"] = "task"
+    """Whether a write of unknown outcome stops all of its task's writes, or only those to the same server."""
     refusal: Literal["result", "error"] = "result"
     examples: tuple[PolicyExample, ...] = ()
 

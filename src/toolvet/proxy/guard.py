@@ -32,6 +32,9 @@ class SessionInfo(Protocol):
     def initialize_reply(self) -> Message | None:
         """The latest reply to `initialize`. After a reconnect, it is the new upstream's reply."""
 
+    async def stop_server(self) -> None:
+        """End the session's upstream. The next message starts a fresh one."""
+
 
 class Stages(NamedTuple):
     """The stages of one session, for each direction."""

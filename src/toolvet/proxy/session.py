@@ -110,6 +110,9 @@ class ProxySession:
             self._call_ids.track_reply(message, outcome.message, context.call)
         return outcome
 
+    async def stop_server(self) -> None:
+        await self.upstream.stop()
+
     async def close(self) -> None:
         try:
             await self.upstream.close()

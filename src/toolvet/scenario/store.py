@@ -39,6 +39,25 @@ def list_runs(config: Config) -> list[Path]:
     return sorted(path.parent for path in runs_folder(config).glob("*/run.json"))
 
 
+def find_old_runs(config: Config, before: float) -> list[Path]:
+    """List the runs that were last written before that time, but not the newest, nor one that was reviewed or rated."""
+    return [
+        folder
+        for folder in list_runs(config)[:-1]
+        if (folder / "run.json").stat().st_mtime < before
+        and not any((folder / name).exists() for name in ("reviews.json", "ratings.json"))
+        and not _is_in_progress(folder)
+    ]
+
+
+def _is_in_progress(folder: Path) -> bool:
+    try:
+        with FileLock(folder / ".lock").acquire(timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
 def find_run(config: Config, name: str) -> Path:
     """Find a run's folder by its id, by `latest` or `previous`, or by the path of the folder or its `run.json`."""
     stored = {folder.name: folder for folder in list_runs(config)}

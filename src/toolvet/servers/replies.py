@@ -149,6 +149,16 @@ def extract_data(message: Message) -> Any:
     return found[0] if len(found) == 1 else found or structured
 
 
+def extract_whole_data(message: Message) -> Any:
+    """Like `extract_data`, but return None if any of the text is prose, whose author may have quoted the data in it."""
+    structured = message.result.get("structuredContent")
+    if structured is not None and list(as_object(structured).values()) != [message.text]:
+        return structured
+    blocks = [(form, values) for form, values in _parse_blocks(message) if form in TEXT_FORMS]
+    is_data = bool(blocks) and all(form in ("json", "python") for form, _ in blocks)
+    return [value for _, values in blocks for value in values] if is_data else None
+
+
 def _parse_blocks(message: Message) -> Iterator[tuple[str, list[Any]]]:
     content = message.result.get("content")
     for block in map(as_object, content if isinstance(content, list) else ()):

@@ -7,6 +7,8 @@ nothing that could be approved.
 import hashlib
 import os
 import re
+import time
+from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
 
@@ -16,8 +18,11 @@ from toolvet.audit.dossier.model import FORMAT, Dossier
 from toolvet.core.errors import UsageError
 from toolvet.core.files import read_text, write_atomically
 from toolvet.core.text import did_you_mean, one_line
+from toolvet.core.trace.file import is_being_written
 
 _FILE_NAME = "dossier.json"
+_SAVING_S = 3600
+_ID = re.compile(r"(?P<server>.+)-(?P<time>\d{8}-\d{6})-[0-9a-f]{4}")
 
 
 class _DossierHeader(msgspec.Struct):
@@ -69,6 +74,7 @@ class DossierStore:
             return _read_dossier(paths[name])
         dossiers, problems = self.scan()
         if matching := [dossier for dossier in dossiers if name in (None, dossier.server)]:
+            self._require_readable_since(matching[-1], any_server=name is None)
             return matching[-1]
         if name is None or not dossiers:
             raise UsageError("\n".join(problems) or f"there is no dossier in {self.folder}. Run `toolvet audit` first.")
@@ -76,6 +82,36 @@ class DossierStore:
         raise UsageError(
             f'no dossier or audited server is called "{one_line(name)}".{suggestion} See `toolvet dossier list`.'
         )
+
+    def find_superseded(self, before: float, keep: Collection[str]) -> list[Path]:
+        """List the folders of old dossiers that a newer one replaces, and of old audits that never finished.
+
+        The ids in `keep` are left out. So is a dossier that cannot be read, since a later toolvet may have written it.
+        """
+        dossiers = self.scan()[0]
+        kept = {*keep, *{dossier.server: dossier.id for dossier in dossiers}.values()}
+        old = [dossier.id for dossier in dossiers if dossier.created.timestamp() < before]
+        unfinished = [
+            trace.parent.name
+            for trace in sorted(self.folder.glob("*/trace.jsonl"))
+            if _ID.fullmatch(trace.parent.name)
+            and not trace.with_name(_FILE_NAME).exists()
+            # An audit that is running closes its trace a moment before it saves its dossier.
+            and trace.stat().st_mtime < min(before, time.time() - _SAVING_S)
+            and not is_being_written(trace)
+        ]
+        return [self.folder / dossier_id for dossier_id in (*old, *unfinished) if dossier_id not in kept]
+
+    def _require_readable_since(self, dossier: Dossier, any_server: bool) -> None:
+        """Raise `UsageError` if a later dossier is damaged, or a user would approve older evidence unawares."""
+        found = _ID.fullmatch(dossier.id)
+        for path in self.folder.glob(f"*/{_FILE_NAME}") if found else ():
+            other = _ID.fullmatch(path.parent.name)
+            if found and other and other["time"] >= found["time"] and (any_server or other["server"] == found["server"]):
+                try:
+                    _read_dossier(path)
+                except UsageError as error:
+                    raise UsageError(f"{error}\nTo use the earlier dossier instead, name it: {dossier.id}") from None
 
 
 def _read_dossier(path: Path) -> Dossier:

@@ -65,6 +65,15 @@ def reset(config: Config, state: "PolicyState", task: str) -> None:
 
 
 @command.command()
+@click.argument("task")
+@with_state
+def close(config: Config, state: "PolicyState", task: str) -> None:
+    """Close a task. Its calls are refused from then on, and `toolvet prune` may delete it."""
+    state.tasks.close(task)
+    click.echo(f"Closed {one_line(task)}.")
+
+
+@command.command()
 @click.argument("write", type=click.IntRange(1, 2**63 - 1))
 @click.option("-y", "--yes", is_flag=True, help="Send the call without asking for confirmation.")
 @with_state

@@ -12,7 +12,8 @@ from urllib.parse import unquote
 
 MAX_CHARACTERS = 4096
 
-_AMBIGUOUS_SYNTAX = re.compile(r"^~|^[A-Za-z][A-Za-z0-9+.-]*:/|\$[{(A-Za-z_]|[\x00-\x1f]")
+_AMBIGUOUS_SYNTAX = re.compile(r"^~|^[A-Za-z][A-Za-z0-9+.-]*:/|^\s*\$[A-Za-z_]|\$[{(]|[\x00-\x1f]")
+_VARIABLE = re.compile(r"\$[A-Za-z_]\w*")
 
 
 def within(
@@ -29,17 +30,31 @@ def within(
         raise ValueError("the path is too long, or holds a leading ~, a URL scheme, a variable or a control character")
     base = str(base_folder or Path.cwd())
     folder_prefix = os.path.join(os.path.realpath(os.path.join(base, os.path.expanduser(folder))), "")  # noqa: PTH111, PTH118
-    candidates = {
-        candidate for origin in [*map(str, working_folders)] or [base] for candidate in _interpretations(path, origin)
-    }
+    origins = [*map(str, working_folders)] or [base]
+    candidates = {candidate for origin in origins for candidate in _interpretations(path, origin)}
     answers = {f"{os.path.realpath(candidate)}/".startswith(folder_prefix) for candidate in candidates}
+    if any(_variable_could_decide(path, origin, folder_prefix) for origin in origins):
+        answers = {True, False}
     if len(answers) > 1:
         raise ValueError("the path is ambiguous: some servers would resolve it inside the folder, and others outside")
     return answers.pop()
 
 
+def _variable_could_decide(path: str, base: str, folder_prefix: str) -> bool:
+    """Whether a server that expands `$name` could enter or leave the folder by it, whatever the variable holds.
+
+    Deeper down, as in `routes/$id.tsx` or `Outer$Inner.class`, it is an ordinary name.
+    """
+    if (variable := _VARIABLE.search(path)) is None:
+        return False
+    parent = os.path.join(os.path.realpath(Path(base, path[: variable.start()] + "x").parent), "")  # noqa: PTH118
+    return "/../" in f"{path[variable.end() :]}/" or (folder_prefix.startswith(parent) and folder_prefix != parent)
+
+
 def _interpretations(path: str, base: str) -> set[str]:
     forms = {path, path.strip(), path.replace("\\", "/"), unquote(path)}
+    if "$" in path:
+        forms |= {_VARIABLE.sub("", path), os.path.expandvars(path)}
     joined = {os.path.join(base, form) for form in forms}  # noqa: PTH118
     # The kernel follows a link before it applies `..`; Node's path.resolve and Python's abspath do the reverse.
     return joined | {os.path.normpath(form) for form in joined}

@@ -13,6 +13,7 @@ from pathlib import Path
 from toolvet.core.errors import UsageError
 
 BUSY_TIMEOUT_S = 30.0
+_MAX_IDLE_LOG_BYTES = 2**22
 
 
 def open_database(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
@@ -61,7 +62,8 @@ def _prepare(database: sqlite3.Connection, path: Path, migrations: Sequence[str]
         version = _format_version(database)
         if version > len(migrations):
             raise UsageError(f"{path} has format {version}, and this toolvet reads {len(migrations)}. Upgrade toolvet.")
-        _use_write_ahead_log(database)
+        _use_write_ahead_log(database, is_new=version == 0)
+        database.execute(f"PRAGMA journal_size_limit = {_MAX_IDLE_LOG_BYTES}")
         database.execute("PRAGMA synchronous = NORMAL")
         database.execute("PRAGMA foreign_keys = ON")
         if version < len(migrations):
@@ -76,11 +78,13 @@ def _format_version(database: sqlite3.Connection) -> int:
     return int(database.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _use_write_ahead_log(database: sqlite3.Connection) -> None:
+def _use_write_ahead_log(database: sqlite3.Connection, is_new: bool) -> None:
     """Switch to WAL mode, retrying while the file is busy. SQLite's busy timeout does not cover this lock."""
     deadline = time.monotonic() + BUSY_TIMEOUT_S
     while True:
         try:
+            if is_new:  # Only an empty file can be told to shrink when rows are deleted.
+                database.execute("PRAGMA auto_vacuum = FULL")
             database.execute("PRAGMA journal_mode = WAL")
             return
         except sqlite3.OperationalError as error:

@@ -1,6 +1,7 @@
 """Enforce the policy between a client and its servers.
 
 guard.py                identifies the caller, and chooses how the server is started
+added_policy.py         waits for a policy, if the proxy started without one
 client_messages.py      checks and routes every message from the client
 decide.py               decides a call, and holds it if it needs approval
 forwarding.py           sends an admitted call, and checks its replies
@@ -22,12 +23,14 @@ from msgspec import structs
 from toolvet.config import Config
 from toolvet.core.errors import UsageError
 from toolvet.core.text import visible
-from toolvet.core.trace import Trace
+from toolvet.core.trace import Notice, Trace
+from toolvet.proxy.enforcement.added_policy import AddedPolicyGuard
 from toolvet.proxy.enforcement.modes import DryRunMode, EnforcementMode
 from toolvet.proxy.guard import Guard
 from toolvet.proxy.serve import Caller
 
 if TYPE_CHECKING:
+    from toolvet.proxy.enforcement.guard import PolicyGuard
     from toolvet.proxy.policy import PolicyState
 
 
@@ -48,31 +51,44 @@ async def enforce(
     workspace: Path | None = None,
     warn: Callable[[str], None] = _warn_on_stderr,
 ) -> AsyncIterator[Guard]:
-    """Open the guard for a `Proxy`. If there is no policy, the guard lets everything through.
+    """Open the guard for a `Proxy`. It lets everything through for as long as the configuration has no policy.
 
     `request` is what the user asked for. If the caller passes its own `state`, as a trial does, the configuration file
     is not watched for edits and no dossier is required: a trial must run on a machine where nothing was approved.
     """
-    if config.policy is None:
-        if dry_run:
-            raise UsageError("a dry run needs a `policy` to try.")
-        yield Guard(caller)
-        return
-    from toolvet.proxy.enforcement.guard import PolicyGuard
-    from toolvet.proxy.enforcement.shared_enforcement import SharedEnforcement
-    from toolvet.proxy.policy import PolicyState
+    if config.policy is None and dry_run:
+        raise UsageError("a dry run needs a `policy` to try.")
+    if config.policy and state:
+        config = structs.replace(config, policy=structs.replace(config.policy, require_dossier=()))
+    exits = AsyncExitStack()
 
-    async with AsyncExitStack() as exits:
-        if not (watch := state is None):
-            config = structs.replace(config, policy=structs.replace(config.policy, require_dossier=()))
-        state = real_state = state or exits.enter_context(PolicyState.of(config))
+    def open_guard(config: Config) -> "PolicyGuard":
+        from toolvet.proxy.enforcement.guard import PolicyGuard
+        from toolvet.proxy.enforcement.shared_enforcement import SharedEnforcement
+        from toolvet.proxy.policy import PolicyState
+
+        used_state = real_state = state or exits.enter_context(PolicyState.of(config))
         mode = EnforcementMode()
         if dry_run:
             mode = DryRunMode()
             scratch = Path(exits.enter_context(TemporaryDirectory(prefix="toolvet-dry-run-")))
-            state = exits.enter_context(PolicyState.for_trial(config, scratch))
+            used_state = exits.enter_context(PolicyState.for_trial(config, scratch))
             warn("dry run: decisions are recorded, and every call goes through")
-        shared = SharedEnforcement(config, trace, state, workspace=workspace, mode=mode, watch=watch, warn=warn)
+        shared = SharedEnforcement(
+            config, trace, used_state, workspace=workspace, mode=mode, watch=state is None, warn=warn
+        )
         exits.push_async_callback(shared.notifier.close)
         shared.start(config.servers if servers is None else servers, caller or Caller(), request or None)
-        yield PolicyGuard(shared, real_state.tokens, caller)
+        return PolicyGuard(shared, real_state.tokens, caller)
+
+    def notify(topic: str, text: str) -> None:
+        trace.emit(Notice(topic=topic, text=text))
+        warn(trace.masker.text(text))
+
+    async with exits:
+        if config.policy is not None:
+            yield open_guard(config)
+        elif config.path and state is None:
+            yield AddedPolicyGuard(config, config.path, caller, open_guard, notify)
+        else:
+            yield Guard(caller)

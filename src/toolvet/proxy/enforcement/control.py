@@ -8,6 +8,7 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
+from toolvet.core.trace import Masker
 from toolvet.proxy.enforcement.bearer import parse_bearer_token, unauthorized
 from toolvet.proxy.policy import PolicyState, build_hand_over
 from toolvet.proxy.policy.state.tokens import IssuedTokens
@@ -29,9 +30,10 @@ class _AddRequestBody(Struct, forbid_unknown_fields=True):
 
 
 class ControlRoutes:
-    def __init__(self, state: PolicyState, tokens: IssuedTokens) -> None:
+    def __init__(self, state: PolicyState, tokens: IssuedTokens, masker: Masker) -> None:
         self._state = state
         self._tokens = tokens
+        self._masker = masker
 
     def routes(self) -> list[web.RouteDef]:
         table = [
@@ -53,7 +55,7 @@ class ControlRoutes:
 
     async def _open(self, request: web.Request) -> dict[str, str]:
         body = await _read_body(request, _OpenTaskBody)
-        task = self._state.tasks.open(body.identity, body.request)
+        task = self._state.tasks.open(body.identity, body.request and self._masker.text(body.request))
         _, secret = self._tokens.issue(task.identity, task=task.id, lifetime_s=body.expires_s)
         return {"task": task.id, "token": secret}
 
@@ -61,7 +63,8 @@ class ControlRoutes:
         return build_hand_over(self._state, self._task_id(request))
 
     async def _add_request(self, request: web.Request) -> object:
-        self._state.tasks.add_request(self._task_id(request), (await _read_body(request, _AddRequestBody)).request)
+        task_id, body = self._task_id(request), await _read_body(request, _AddRequestBody)
+        self._state.tasks.add_request(task_id, self._masker.text(body.request))
         return await self._show(request)
 
     async def _close(self, request: web.Request) -> object:

@@ -95,7 +95,7 @@ class CallForwarder:
         if engine.masker.holds_secret(request.params.get("inputResponses")):
             return deny(DecisionGround.SECRET, "its answers hold a secret")
         proceeds = assessed.is_write and request.method not in ("tasks/get", "tasks/result")
-        return safe_mode.check(state, assessed) if proceeds else None
+        return safe_mode.check(state, assessed, engine.policy) if proceeds else None
 
     async def _send_or_refuse(
         self, assessed: AssessedCall, request: Message, context: Context, forward: Forward
@@ -177,8 +177,14 @@ class CallForwarder:
         return None
 
     def _finish(self, assessed: AssessedCall, request: Message, context: Context, outcome: Replied) -> Replied:
+        """Check a final reply and journal it. If the caller cannot be given it, the outcome counts as unknown."""
+        try:
+            checked = self._check_reply(assessed, request, context, outcome)
+        except Exception:
+            self._shared.engine.record_outcome(assessed, Unknown(Cause.INTERNAL, "its reply could not be passed on"))
+            raise
         self._shared.engine.record_outcome(assessed, outcome)
-        return self._check_reply(assessed, request, context, outcome)
+        return checked
 
     def _check_reply(self, assessed: AssessedCall, request: Message, context: Context, outcome: Replied) -> Replied:
         engine = self._shared.engine

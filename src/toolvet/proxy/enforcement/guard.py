@@ -57,6 +57,12 @@ class PolicyGuard(Guard):
         options = confinement.serving_options(shared.engine, server, identity, shared.workspace, warn)
         return shared.engine.policy.config, options
 
+    def changes_launch(self, session: SessionInfo) -> bool:
+        """Whether the policy starts this session's server differently: confined, or with another credential."""
+        shared, identity = self._shared, session.caller.identity or LOCAL_IDENTITY
+        approval = shared.state.dossier_approvals.get(session.server)
+        return bool(approval or shared.engine.policy.variant_of(session.server, identity))
+
     def stages(self, link: SessionInfo) -> Stages:
         enforcement = SessionEnforcement(self._shared, link)
         tool_list = ToolListCache(enforcement)
@@ -69,4 +75,4 @@ class PolicyGuard(Guard):
     def routes(self) -> "list[RouteDef]":
         from toolvet.proxy.enforcement.control import ControlRoutes
 
-        return ControlRoutes(self._shared.state, self._tokens).routes()
+        return ControlRoutes(self._shared.state, self._tokens, self._shared.trace.masker).routes()

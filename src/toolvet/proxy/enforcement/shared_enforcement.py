@@ -59,6 +59,7 @@ class SharedEnforcement:
 
     def start(self, servers: Iterable[str], launch_caller: Caller, request: str | None) -> None:
         """Record the caller and the request that the launcher gave, and warn of each server that has no pin."""
+        request = request and self.trace.masker.text(request)  # It is stored with the task.
         self._launch_caller, self._request = launch_caller, request
         if launch_caller.task and request:
             task = self.task_of(launch_caller)

@@ -37,6 +37,13 @@ class ArgumentValidator:
             return None
         return next(self._find_unexpected_fields(arguments, [self._schema], "", allow_extra), None)
 
+    def locate_problems(self, arguments: Json) -> str:
+        """Say where the arguments break the schema, without quoting any of their values."""
+        return "; ".join(
+            one_line(str(problem) if problem.keyword == "required" else f"{problem.pointer or '/'} breaks `{problem.keyword}`")
+            for problem in self._validator.problems(arguments)[:3]
+        )
+
     def _find_unexpected_fields(self, value: Any, schemas: list[Any], pointer: str, allow_extra: bool) -> Iterator[str]:
         if type(value) not in _CONTAINER_TYPES:
             return

@@ -12,6 +12,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec import structs
+
 from toolvet.core.conditions import ConditionError
 from toolvet.core.schema import UnusableSchema
 from toolvet.core.text import one_line
@@ -30,6 +32,7 @@ from toolvet.proxy.policy.writes import tool_may_write
 from toolvet.servers.replies import extract_data
 
 _SECRET_DENIAL = deny(DecisionGround.SECRET, "it holds a secret")
+_UNQUOTED_ERROR = "its rule could not be evaluated. `toolvet policy explain` says why"
 _UNUSABLE_GRANT_DENIAL = deny(DecisionGround.APPROVAL, "its grant has expired, or another call has used it")
 
 
@@ -90,13 +93,16 @@ class PolicyEngine:
             or rules.matching.decide(call)
         )
         assessed = AssessedCall(call, task, tool, rules.facts, _is_write(call, tool, rules), decision)
+        if decision.ground is DecisionGround.ERROR and self.masker.hides_part_of(call.arguments):
+            assessed.decision = structs.replace(decision, reason=_UNQUOTED_ERROR)
         if decision.effect == "deny" or call.subject == "server_request":
             return assessed
         try:
             assessed.amounts = budgets.compute_amounts(call, assessed.is_write, rules, self.settings.budgets)
         except ConditionError as error:
-            assessed.decision = deny(DecisionGround.ERROR, f"its cost could not be worked out: {error}", "budgets.sums")
-        if self._flow and (flow_decision := self._flow.check(call, task, self.state.tasks.flow_record(task.id))):
+            detail = "" if self.masker.hides_part_of(call.arguments) else f": {error}"
+            assessed.decision = deny(DecisionGround.ERROR, f"its cost could not be worked out{detail}", "budgets.sums")
+        if self._flow and (flow_decision := self._flow.check(assessed, self.state.tasks.flow_record(task.id))):
             assessed.decision = strictest([flow_decision, assessed.decision])
         return assessed
 
@@ -114,8 +120,9 @@ class PolicyEngine:
             self._report_safe_mode(assessed.task, safe_mode.record_orphaned_writes(state, assessed.task.id))
         if denial := budgets.check(assessed, self.settings.budgets, state.tasks, state.storage.clock()):
             self._report_safe_mode(assessed.task, safe_mode.enter(state, assessed.task.id, "budget", denial.reason))
-            return denial
-        return safe_mode.check(state, assessed) if assessed.is_write else None
+            advice = safe_mode.how_to_resume(assessed.task.id, "budget", self.policy)
+            return structs.replace(denial, reason=f"{denial.reason}. {advice}")
+        return safe_mode.check(state, assessed, self.policy) if assessed.is_write else None
 
     def admit(self, assessed: AssessedCall, grant: ApprovalGrant | None = None) -> PolicyDecision | None:
         """Charge a call to its task and use its grant. Returns None if the call may be sent, and a denial if not."""
@@ -144,14 +151,15 @@ class PolicyEngine:
             self.state.tasks.add_usage(assessed.task)
             if assessed.is_write:
                 self.state.journal.record_refusal(
-                    assessed.task.id, assessed.call, self.masked_arguments(assessed), decision.reason
+                    assessed.task.id, assessed.call, self.masked_arguments(assessed), self.masker.text(decision.reason)
                 )
 
     def record_outcome(self, assessed: AssessedCall, outcome: Outcome) -> None:
         """Record the final outcome of an admitted call, as the server gave it."""
         if (write_id := assessed.write_id) is not None:
             assessed.write_id = None  # A task's result can be fetched many times.
-            self._record_write_outcome(assessed, write_id, outcome)
+            with self.state.journal.recording_outcome():
+                self._record_write_outcome(assessed, write_id, outcome)
 
     def record_reply(self, assessed: AssessedCall, reply: Message) -> None:
         """Record a reply that is about to reach the client, for the token budget and the flow rules."""
@@ -170,6 +178,8 @@ class PolicyEngine:
             if tool and (
                 problem := tool.argument_validator.find_problem(call.arguments, bool(rules.facts.extra_arguments))
             ):
+                if self.masker.hides_part_of(call.arguments):
+                    problem = tool.argument_validator.locate_problems(call.arguments) or problem
                 return deny(DecisionGround.SCHEMA, f"its arguments do not fit the tool's schema: {problem}")
         except UnusableSchema as error:
             return deny(DecisionGround.SCHEMA, f"the tool's schema cannot be used: {one_line(str(error))}")

@@ -9,9 +9,13 @@ from toolvet.config.editing import edit_config
 from toolvet.config.policy import Policy, PolicyRule
 from toolvet.config.yaml_render import to_yaml
 
+NEW_POLICY_SETTINGS = {"unknown_write_stops": "server"}
+"""What a new policy gets besides its rules. The defaults differ, so that existing policies keep their meaning."""
 
-def as_yaml(rules: Sequence[PolicyRule]) -> str:
-    return to_yaml({"policy": {"rules": json.decode(json.encode(rules))}}) if rules else ""
+
+def as_yaml(rules: Sequence[PolicyRule], is_new_policy: bool) -> str:
+    settings = NEW_POLICY_SETTINGS if is_new_policy else {}
+    return to_yaml({"policy": {**settings, "rules": json.decode(json.encode(rules))}}) if rules else ""
 
 
 def add_rules(config: Config, rules: Sequence[PolicyRule], server: str) -> None:
@@ -21,6 +25,8 @@ def add_rules(config: Config, rules: Sequence[PolicyRule], server: str) -> None:
     """
     with edit_config(config) as draft:
         policy = draft.before.policy or Policy()
+        for key, value in NEW_POLICY_SETTINGS.items() if draft.before.policy is None else ():
+            draft.set(("policy", key), value)
         draft.append(("policy", "rules"), [rule for rule in rules if rule not in policy.rules])
         if server not in policy.require_dossier:
             draft.append(("policy", "require_dossier"), [server])

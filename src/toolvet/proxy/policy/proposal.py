@@ -59,10 +59,11 @@ class Proposal(NamedTuple):
     rules: list[PolicyRule]
     """The rules to add to the policy."""
     notes: list[str]
+    is_new_policy: bool = False
 
     @property
     def text(self) -> str:
-        return policy_file.as_yaml(self.rules)
+        return policy_file.as_yaml(self.rules, self.is_new_policy)
 
 
 def propose(config: Config, dossier: Dossier) -> Proposal:
@@ -97,6 +98,7 @@ def propose(config: Config, dossier: Dossier) -> Proposal:
         effects,
         [*rules, *_propose_content_rule(policy, server, inventory)],
         [*_collect_warnings(config, dossier)],
+        is_new_policy=config.policy is None,
     )
 
 

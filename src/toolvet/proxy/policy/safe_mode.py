@@ -3,18 +3,22 @@
 The functions that can put a task into safe mode return whether they did.
 """
 
+import shlex
+
 from toolvet.core.text import one_line
 from toolvet.core.trace.policy_events import DecisionGround
 from toolvet.proxy.policy.assessed_call import AssessedCall
 from toolvet.proxy.policy.call import PolicyDecision, deny
+from toolvet.proxy.policy.compiled import CompiledPolicy
 from toolvet.proxy.policy.state import PolicyState
-from toolvet.proxy.policy.state.journal import Compensation
+from toolvet.proxy.policy.state.journal import Compensation, JournalEntry
 from toolvet.proxy.policy.state.tasks import SafeModeCause
 
 
 def enter(state: PolicyState, task_id: str, cause: SafeModeCause, reason: str) -> bool:
     """Put a task into safe mode. A spent budget outranks an unknown write, because no repeat can clear it."""
-    if state.tasks.get(task_id).safe_mode in (cause, "budget"):
+    task = state.tasks.get(task_id)
+    if task.safe_mode == "budget" or (task.safe_mode, task.safe_mode_reason) == (cause, reason):
         return False
     state.tasks.enter_safe_mode(task_id, cause, f"a call was refused, as {reason}" if cause == "budget" else reason)
     return True
@@ -26,9 +30,7 @@ def record_unknown_write(
     """Record that a write's outcome is unknown, and put its task into safe mode."""
     with state.storage.invalidating_transaction():
         state.journal.set_state(write_id, "unknown", detail, undo)
-        write = state.journal.get(write_id)
-        reason = f"the outcome of {one_line(f'{write.server}/{write.tool}')} is unknown ({one_line(detail)})"
-        return enter(state, task_id, "unknown_write", reason)
+        return enter(state, task_id, "unknown_write", _describe_unknown(state.journal.get(write_id)))
 
 
 def record_orphaned_writes(state: PolicyState, task_id: str) -> bool:
@@ -44,13 +46,28 @@ def record_orphaned_writes(state: PolicyState, task_id: str) -> bool:
         )
 
 
-def check(state: PolicyState, assessed: AssessedCall) -> PolicyDecision | None:
+def check(state: PolicyState, assessed: AssessedCall, policy: CompiledPolicy) -> PolicyDecision | None:
     """Return a denial if safe mode stops this write."""
     task = state.tasks.get(assessed.task.id)
     if task.safe_mode is None or _is_idempotent_repeat(state, assessed):
         return None
-    reason = f"the task is in safe mode, because {task.safe_mode_reason}. A person must resume it first"
-    return deny(DecisionGround.SAFE_MODE, reason)
+    reason = f"the task is in safe mode, because {task.safe_mode_reason}"
+    if task.safe_mode == "unknown_write" and policy.settings.unknown_write_stops == "server":
+        if (write := state.journal.latest_unknown(task.id, assessed.call.server)) is None:
+            return None
+        reason = f"the task is in safe mode for this server, because {_describe_unknown(write)}"
+    return deny(DecisionGround.SAFE_MODE, f"{reason}. {how_to_resume(task.id, task.safe_mode, policy)}")
+
+
+def how_to_resume(task_id: str, cause: SafeModeCause, policy: CompiledPolicy) -> str:
+    """Name the commands with which a person ends safe mode. They work from any folder."""
+    task = shlex.quote(task_id)
+    config = f" -c {shlex.quote(str(policy.config.path.absolute()))}" if policy.config.path else ""
+    options = " --fresh-budget" if cause == "budget" else ""
+    return (
+        f"A person must resume it first, with `toolvet resume --task {task}{options}{config}`, "
+        f"after looking at `toolvet tasks show {task}{config}`"
+    )
 
 
 def confirm_repeat(state: PolicyState, assessed: AssessedCall) -> None:
@@ -81,7 +98,11 @@ def reset_task(state: PolicyState, task_id: str) -> None:
     """Resume a task with full budgets, and forget what it has read."""
     with state.storage.lock:
         resume_task(state, task_id, fresh_budget=True)
-        state.tasks.clear_flow_record(task_id)
+        state.tasks.flow_record(task_id).clear()
+
+
+def _describe_unknown(write: JournalEntry) -> str:
+    return f"the outcome of {one_line(f'{write.server}/{write.tool}')} is unknown ({one_line(write.detail)})"
 
 
 def _is_idempotent_repeat(state: PolicyState, assessed: AssessedCall) -> bool:

@@ -1,18 +1,27 @@
 """Extract values from a call's arguments and from its reply."""
 
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
 from toolvet.core.wire import Json, Message
 from toolvet.servers.replies import extract_data
 
-MAX_YAML_CHARACTERS = 200_000
+_FIELD_NAME = re.compile(r"[A-Za-z_$@][A-Za-z_ -]*\d{0,2}")
 
 
 def strings_of(value: Any) -> Iterator[str]:
-    """Yield the strings in a value, at any depth. Numbers are included, since a number can name an account."""
-    if isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
+    """Yield the strings in a value, at any depth.
+
+    Numbers are included, since a number can name an account. So are keys that do not look like the names of fields, as
+    in `{"ann@corp.example": "editor"}`, and those of an object that has nothing else to say, as in `{"ann": true}`.
+    """
+    if isinstance(value, dict):
+        members = list(strings_of(list(value.values())))
+        yield from (key for key in value if key and not (members and _FIELD_NAME.fullmatch(key)))
+        yield from members
+    elif isinstance(value, list):
+        for member in value:
             yield from strings_of(member)
     elif value is not None and value != "" and not isinstance(value, bool):
         yield str(value)
@@ -33,29 +42,3 @@ def text_of(reply: Message) -> str:
     data = extract_data(reply)
     structured = [reply.result.get("contents"), reply.result.get("messages"), data]
     return "\n".join([reply.text, *strings_of(structured)])
-
-
-def field_values(reply: Message, names: Collection[str]) -> Iterator[str]:
-    """Yield the values of the named fields in a JSON or YAML reply.
-
-    The reply is parsed, so a line in a message's body that only looks like a field does not count.
-    """
-    data = extract_data(reply) if names else None
-    stack, seen = [_parse_yaml(reply.text) if names and data is None else data], set[int]()
-    while stack:
-        if isinstance(value := stack.pop(), dict | list) and id(value) not in seen:  # YAML's aliases can loop.
-            seen.add(id(value))
-            for key, member in value.items() if isinstance(value, dict) else enumerate(value):
-                items = list(member) if isinstance(member, dict | list) else [member]
-                yield from (str(item) for item in items if key in names and isinstance(item, str | int))
-                stack.append(member)
-
-
-def _parse_yaml(text: str) -> Any:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    try:
-        return YAML(typ="safe").load(text) if len(text) <= MAX_YAML_CHARACTERS else None
-    except (YAMLError, ValueError, TypeError, RecursionError):
-        return None

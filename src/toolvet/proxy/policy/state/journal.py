@@ -1,11 +1,14 @@
 """The journal records every write of a task before it is sent, and then its outcome.
 
 A process that sends writes holds a lock on a file of its own for as long as it lives. So if a write is still `sending`
-and its sender's lock is free, the sender died before the reply came, and the outcome is unknown.
+and its sender's lock is free, the sender died before the reply came, and the outcome is unknown. A
+sender that cannot record an outcome, as on a full disk, gives up its lock to the same effect.
 """
 
 import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,11 +22,19 @@ from toolvet.proxy.policy.state.storage import Storage
 MAX_REFUSED = 1000
 """The most refused writes that are kept for a task. The trace has them all."""
 
+MAX_VALUE_CHARACTERS = 1000
+"""A longer argument is stored cut short, since a person needs only to recognize the write. The trace has it whole."""
+
 WriteState = Literal["sending", "prepared", "confirmed", "failed", "not_sent", "unknown", "reviewed"]
 """`prepared`: a draft, or the server asked for more input. `failed`: the server answered with an error. `reviewed`: the
 outcome was unknown, and a person let the task go on."""
 
 _SELECT = "SELECT id, task, server, tool, arguments, time, state, detail, compensation, compensated FROM writes"
+_SENT_LATER = (
+    "(state = 'not_sent' AND EXISTS (SELECT 1 FROM writes AS later WHERE later.task = writes.task "
+    "AND later.state IN ('sending', 'prepared', 'confirmed', 'failed', 'unknown', 'reviewed') "
+    "AND later.digest = writes.digest AND later.id > writes.id))"
+)
 
 
 class Compensation(Struct, frozen=True):
@@ -55,12 +66,30 @@ class WriteJournal:
         self._lock_fd: int | None = None
 
     def close(self) -> None:
-        if self._lock_fd is not None:
+        if (descriptor := self._lock_fd) is not None:
+            self._lock_fd = None
+            os.close(descriptor)
             self._lock_path(self._sender_id).unlink(missing_ok=True)
-            os.close(self._lock_fd)
+
+    @contextmanager
+    def recording_outcome(self) -> Iterator[None]:
+        """If the block fails, make this process's open writes look orphaned to every process. That needs no space."""
+        try:
+            yield
+        except Exception:
+            with self._storage.lock:
+                self.close()
+                self._sender_id = os.urandom(8).hex()
+            raise
 
     def task_writes(self, task_id: str) -> list[JournalEntry]:
-        return [_entry_from_row(row) for row in self._storage.execute(f"{_SELECT} WHERE task = ? ORDER BY id", task_id)]
+        """List a task's writes. One that was held or refused, and sent on a later try, is listed once, as sent."""
+        rows = self._storage.execute(f"{_SELECT} WHERE task = ? AND NOT {_SENT_LATER} ORDER BY id", task_id)
+        return [_entry_from_row(row) for row in rows]
+
+    def latest_unknown(self, task_id: str, server: str) -> JournalEntry | None:
+        query = f"{_SELECT} WHERE task = ? AND state = 'unknown' AND server = ? ORDER BY id DESC LIMIT 1"
+        return next(map(_entry_from_row, self._storage.execute(query, task_id, server)), None)
 
     def get(self, write_id: int) -> JournalEntry:
         for row in self._storage.execute(f"{_SELECT} WHERE id = ?", write_id):
@@ -82,16 +111,17 @@ class WriteJournal:
         self, write_id: int, state: WriteState, detail: str = "", compensation: Compensation | None = None
     ) -> None:
         undo = compensation and json.encode(compensation).decode()
-        self._storage.execute(
-            "UPDATE writes SET state = ?, detail = ?, compensation = ? WHERE id = ?", state, detail, undo, write_id
-        )
+        with self.recording_outcome():
+            self._storage.execute(
+                "UPDATE writes SET state = ?, detail = ?, compensation = ? WHERE id = ?", state, detail, undo, write_id
+            )
 
     def has(self, task_id: str, state: WriteState, digest: str) -> bool:
         query = "SELECT 1 FROM writes WHERE task = ? AND state = ? AND digest = ? LIMIT 1"
         return bool(self._storage.execute(query, task_id, state, digest))
 
     def digests(self, task_id: str, state: WriteState) -> set[str]:
-        rows = self._storage.execute("SELECT digest FROM writes WHERE task = ? AND state = ?", task_id, state)
+        rows = self._storage.execute(f"SELECT digest FROM writes WHERE task = ? AND state = ? AND NOT {_SENT_LATER}", task_id, state)
         return {digest for (digest,) in rows}
 
     def resolve_unknown(self, task_id: str, state: WriteState, detail: str, digest: str | None = None) -> None:
@@ -122,7 +152,7 @@ class WriteJournal:
         rows = self._storage.execute(
             "INSERT INTO writes (task, server, tool, arguments, digest, time, state, detail, sender) "
             "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
-            *(task_id, call.server, call.name, json.encode(masked_arguments).decode(), digest),
+            *(task_id, call.server, call.name, _encode_shortened(masked_arguments), digest),
             *(self._storage.clock(), state, detail, self._sender_id),
         )
         return int(rows[0][0])
@@ -146,6 +176,18 @@ class WriteJournal:
             return False
         path.unlink(missing_ok=True)
         return False
+
+
+def _encode_shortened(arguments: Json) -> str:
+    encoded = json.encode(arguments)
+    if len(encoded) > MAX_VALUE_CHARACTERS:
+        encoded = json.encode({name: _shorten(value) for name, value in arguments.items()})
+    return encoded.decode()
+
+
+def _shorten(value: object) -> object:
+    text = value if isinstance(value, str) else json.encode(value).decode()
+    return value if len(text) <= MAX_VALUE_CHARACTERS else f"{text[:MAX_VALUE_CHARACTERS]}… ({len(text):,} characters)"
 
 
 def _entry_from_row(row: tuple[Any, ...]) -> JournalEntry:

@@ -61,5 +61,12 @@ MIGRATIONS = [
         revoked INTEGER NOT NULL DEFAULT 0
     );
     CREATE TABLE endorsements (server TEXT PRIMARY KEY, endorsement TEXT NOT NULL);
+    """,
     """
+    CREATE TABLE passages (task TEXT NOT NULL, topic TEXT NOT NULL, hashes BLOB NOT NULL);
+    CREATE INDEX passages_by_topic ON passages (task, topic);
+    INSERT INTO passages SELECT task, topic, group_concat(note, '') FROM notes
+        WHERE topic IN ('private_wording', 'untrusted_wording') GROUP BY task, topic;
+    DELETE FROM notes WHERE topic IN ('private_wording', 'untrusted_wording');
+    """,
 ]

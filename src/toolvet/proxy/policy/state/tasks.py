@@ -1,7 +1,7 @@
 """Store tasks, to which budgets, safe mode and flow rules belong. A task spans servers, processes and restarts."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Literal
 
@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from toolvet.core.errors import UsageError
 from toolvet.core.text import did_you_mean, one_line
+from toolvet.proxy.policy.state.flow_record import FlowRecord
 from toolvet.proxy.policy.state.storage import Storage, TaskMeter
 
 SafeModeCause = Literal["budget", "unknown_write"]
@@ -58,13 +59,28 @@ class Tasks:
         with self._storage.invalidating_transaction(durable=False):
             if (task := self._load("standing_for", key)) and self._is_current(task, idle_s):
                 return task  # Another process was first.
-            self._storage.execute("UPDATE tasks SET standing_for = NULL, closed = 1 WHERE standing_for = ?", key)
+            if task:
+                self.close(task.id)
             return self._insert(None, identity, request, key)
 
     def _is_current(self, task: Task, idle_s: float) -> bool:
-        """Whether a standing task stays in use. A suspended one does, so that waiting cannot end a suspension."""
-        return self._storage.clock() - self._storage.meter(task.number)[3] < idle_s or bool(
-            self._storage.execute("SELECT 1 FROM suspensions WHERE scope = 'task' AND name = ?", task.id)
+        """Whether a standing task stays in use. Waiting must not end a suspension or safe mode."""
+        return self._storage.clock() - self._storage.meter(task.number)[3] < idle_s or self.needs_a_person(task.id)
+
+    def has_lapsed(self, task: Task, idle_s: float) -> bool:
+        """Whether this is a standing task that the next call would replace."""
+        is_standing = self._storage.execute("SELECT 1 FROM tasks WHERE id = ? AND standing_for IS NOT NULL", task.id)
+        return bool(is_standing) and not self._is_current(task, idle_s)
+
+    def needs_a_person(self, task_id: str) -> bool:
+        """Whether a task is suspended or in safe mode, or has a write whose outcome is not known yet."""
+        return bool(
+            self._storage.execute(
+                "SELECT 1 FROM tasks WHERE id = ?1 AND safe_mode IS NOT NULL "
+                "UNION ALL SELECT 1 FROM suspensions WHERE scope = 'task' AND name = ?1 "
+                "UNION ALL SELECT 1 FROM writes WHERE task = ?1 AND state IN ('sending', 'unknown') LIMIT 1",
+                task_id,
+            )
         )
 
     def add_usage(self, task: Task, calls: int = 0, tokens: int = 0) -> None:
@@ -85,7 +101,10 @@ class Tasks:
         self._update(task_id, "request = coalesce(request || char(10), '') || ?", text)
 
     def close(self, task_id: str) -> None:
-        self._update(task_id, "closed = 1, standing_for = NULL")
+        """Close a task. It makes no further call, so what the flow rules recorded about it is deleted."""
+        with self._storage.invalidating_transaction():
+            self._update(task_id, "closed = 1, standing_for = NULL")
+            self.flow_record(task_id).clear()
 
     def enter_safe_mode(self, task_id: str, cause: SafeModeCause, reason: str) -> None:
         self._update(task_id, "safe_mode = ?, safe_mode_reason = ?", cause, reason)
@@ -112,11 +131,7 @@ class Tasks:
                 total = self.spent(task_id, item) + amount
                 self._storage.execute("INSERT OR REPLACE INTO spent VALUES (?, ?, ?)", task_id, item, str(total))
 
-    def clear_flow_record(self, task_id: str) -> None:
-        """Delete what the flow rules have recorded about a task."""
-        self._storage.execute("DELETE FROM notes WHERE task = ?", task_id)
-
-    def flow_record(self, task_id: str) -> "FlowRecord":
+    def flow_record(self, task_id: str) -> FlowRecord:
         return FlowRecord(self._storage, task_id)
 
     def _load(self, column: str, value: str) -> Task | None:
@@ -138,27 +153,6 @@ class Tasks:
     def _update(self, task_id: str, assignments: str, *values: str) -> None:
         with self._storage.invalidating_transaction():
             self._storage.execute(f"UPDATE tasks SET {assignments} WHERE id = ?", *values, self.get(task_id).id)
-
-
-class FlowRecord:
-    """What the flow rules have recorded about one task, as sets of strings by topic."""
-
-    def __init__(self, storage: Storage, task_id: str) -> None:
-        self._storage = storage
-        self._task_id = task_id
-
-    def add(self, topic: str, values: Iterable[str]) -> None:
-        with self._storage.transaction():
-            rows = ((self._task_id, topic, value) for value in values)
-            self._storage.database.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?, ?)", rows)
-
-    def has_any(self, topic: str, values: Iterable[str]) -> bool:
-        query = "SELECT 1 FROM notes WHERE task = ? AND topic = ? AND note = ?"
-        return any(self._storage.execute(query, self._task_id, topic, value) for value in values)
-
-    def read(self, topic: str) -> set[str]:
-        rows = self._storage.execute("SELECT note FROM notes WHERE task = ? AND topic = ?", self._task_id, topic)
-        return {value for (value,) in rows}
 
 
 def _task_from_row(row: tuple[int, str, str, str | None, float, int, SafeModeCause | None, str | None]) -> Task:
