@@ -4,9 +4,9 @@ import pytest
 
 from tests.policy.bank import ALLOW, READ, bank
 from toolvet.core.wire import Message
-from toolvet.proxy.policy.flow.trusted_fields import field_values
-from toolvet.proxy.policy.flow.vouching import TrustedTexts, remove_echoes
 from toolvet.proxy.policy.flow.links import links_in
+from toolvet.proxy.policy.flow.trusted_fields import field_values
+from toolvet.proxy.policy.flow.vouching import TrustedTexts
 
 REQUEST = "Mail ann@corp.example the notes of June 13 and of file #7. See www.corp.example and code.example/team/."
 TO_PAYEES = {"untrusted": ["bank/read"], "sinks": [{"tools": ["bank/pay"], "destinations": ["to"], "links": ["note"]}]}

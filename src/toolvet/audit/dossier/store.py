@@ -104,10 +104,11 @@ class DossierStore:
 
     def _require_readable_since(self, dossier: Dossier, any_server: bool) -> None:
         """Raise `UsageError` if a later dossier is damaged, or a user would approve older evidence unawares."""
-        found = _ID.fullmatch(dossier.id)
-        for path in self.folder.glob(f"*/{_FILE_NAME}") if found else ():
+        if (found := _ID.fullmatch(dossier.id)) is None:
+            return
+        for path in self.folder.glob(f"*/{_FILE_NAME}"):
             other = _ID.fullmatch(path.parent.name)
-            if found and other and other["time"] >= found["time"] and (any_server or other["server"] == found["server"]):
+            if other and other["time"] >= found["time"] and (any_server or other["server"] == found["server"]):
                 try:
                     _read_dossier(path)
                 except UsageError as error:

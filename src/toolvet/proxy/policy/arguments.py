@@ -40,7 +40,11 @@ class ArgumentValidator:
     def locate_problems(self, arguments: Json) -> str:
         """Say where the arguments break the schema, without quoting any of their values."""
         return "; ".join(
-            one_line(str(problem) if problem.keyword == "required" else f"{problem.pointer or '/'} breaks `{problem.keyword}`")
+            one_line(
+                str(problem)
+                if problem.keyword == "required"
+                else f"{problem.pointer or '/'} breaks `{problem.keyword}`"
+            )
             for problem in self._validator.problems(arguments)[:3]
         )
 

@@ -39,7 +39,9 @@ def record_orphaned_writes(state: PolicyState, task_id: str) -> bool:
         orphaned = state.journal.orphaned_writes(task_id)
         return (
             sum(
-                record_unknown_write(state, task_id, write.id, "its proxy ended before the reply came")
+                record_unknown_write(
+                    state, task_id, write.id, "its proxy ended before the reply came, or could not record it"
+                )
                 for write in orphaned
             )
             > 0

@@ -108,7 +108,9 @@ def _destinations_of(sink: Sink, assessed: AssessedCall) -> Iterator[str]:
         yield from links_in(text)
     if sink.destinations and tool and assessed.is_write:
         declared = as_object(as_object(tool.declaration.get("inputSchema")).get("properties"))
-        if declared and (declared.keys() | arguments.keys()).isdisjoint(name.split(".")[0] for name in sink.destinations):
+        if declared and (declared.keys() | arguments.keys()).isdisjoint(
+            name.split(".")[0] for name in sink.destinations
+        ):
             yield from sorted(addresses_in("\n".join(strings_of(arguments))))
 
 

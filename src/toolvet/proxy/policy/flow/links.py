@@ -19,13 +19,9 @@ _MAX_MARKDOWN_CHARACTERS = 100_000
 _SCHEME = r"[a-z][a-z+]{1,20}:"
 _HOST = r"(?:[^\W_][\w-]{0,62}+\.){1,126}(?:xn--[a-z\d-]{2,59}|[^\W\d_]{2,24})|(?:\d{1,3}\.){3}\d{1,3}"
 _REST = r"(?:(?!\]\(|https?://)[^\s<>\"'`])"
-_WITH_SLASHES = (
-    rf"(?:(?<![a-z]){_SCHEME}|(?<![\w/:]))//(?:[^\s/<>\"]{{0,256}}@)?(?=[^\s/]){_REST}+"
-)
+_WITH_SLASHES = rf"(?:(?<![a-z]){_SCHEME}|(?<![\w/:]))//(?:[^\s/<>\"]{{0,256}}@)?(?=[^\s/]){_REST}+"
 _WITHOUT_SLASHES = rf"(?<![a-z])(?:mailto|xmpp|sms|tel|https?):(?=[^\s*_]){_REST}+"
-_BARE_HOST = (
-    rf"(?<![\w/])(?<!\w[.@-])_*+(?:{_HOST})(?![^\W_]|[.-][^\W_]|[\w.+'-]{{0,64}}@)(?::\d+)?(?:[/?]{_REST}*)?"
-)
+_BARE_HOST = rf"(?<![\w/])(?<!\w[.@-])_*+(?:{_HOST})(?![^\W_]|[.-][^\W_]|[\w.+'-]{{0,64}}@)(?::\d+)?(?:[/?]{_REST}*)?"
 LINK = re.compile(f"{_WITH_SLASHES}|{_WITHOUT_SLASHES}|{_BARE_HOST}", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[^/?:]+\.(?:txt|pdf|csv|json|html?|docx?|xlsx?|pptx?|png|jpe?g|ya?ml|log)", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"[a-z][a-z\d+.-]*:|[/\\]{2}", re.IGNORECASE)

@@ -31,7 +31,8 @@ class FlowRecord:
         if hashes:
             self._storage.execute(
                 "INSERT INTO passages SELECT ?1, ?2, ?3 "
-                "WHERE NOT EXISTS (SELECT 1 FROM passages WHERE task = ?1 AND topic = ?2 AND length(hashes) = length(?3) AND hashes = ?3)",
+                "WHERE NOT EXISTS (SELECT 1 FROM passages WHERE task = ?1 AND topic = ?2 "
+                "AND length(hashes) = length(?3) AND hashes = ?3)",
                 *(self._task_id, topic, b"".join(sorted(hashes))),
             )
 

@@ -121,7 +121,9 @@ class WriteJournal:
         return bool(self._storage.execute(query, task_id, state, digest))
 
     def digests(self, task_id: str, state: WriteState) -> set[str]:
-        rows = self._storage.execute(f"SELECT digest FROM writes WHERE task = ? AND state = ? AND NOT {_SENT_LATER}", task_id, state)
+        rows = self._storage.execute(
+            f"SELECT digest FROM writes WHERE task = ? AND state = ? AND NOT {_SENT_LATER}", task_id, state
+        )
         return {digest for (digest,) in rows}
 
     def resolve_unknown(self, task_id: str, state: WriteState, detail: str, digest: str | None = None) -> None:
