@@ -34,7 +34,7 @@ class AsyncProject:
         if command or url:
             self._config = configuration.single_server_config(command, url)
         else:
-            self._config = configuration.load(config) if config else configuration.find(Path.cwd())
+            self._config = configuration.load_or_find(config)
 
     @property
     def servers(self) -> list[str]:

@@ -1,6 +1,5 @@
 """Resolve a server's configuration into a `Target` by expanding its variables, and collect its secrets."""
 
-import io
 import re
 import shlex
 import socket
@@ -14,11 +13,11 @@ from msgspec import Struct, structs, to_builtins
 
 from toolvet.config import secrets
 from toolvet.config.auth import Auth
+from toolvet.config.env_files import read_env_file, runner_variables
 from toolvet.config.model import Config
 from toolvet.config.server import ServerConfig, Transport
 from toolvet.config.variables import expand, expand_home, find_references, keyed_strings
 from toolvet.core.errors import UsageError
-from toolvet.core.files import read_text
 from toolvet.core.process import Command
 from toolvet.core.text import did_you_mean, one_line
 
@@ -149,11 +148,7 @@ def _resolve_command(server: ServerConfig, variables: Mapping[str, str], folder:
 def _read_env_file(server: ServerConfig, variables: Mapping[str, str], folder: Path) -> dict[str, str]:
     if not server.env_file:
         return {}
-    from dotenv import dotenv_values
-
-    text = read_text(folder / expand_home(expand(server.env_file, variables)))
-    values = dotenv_values(stream=io.StringIO(text), interpolate=False)
-    return {key: value for key, value in values.items() if value is not None}
+    return read_env_file(folder / expand_home(expand(server.env_file, variables)))
 
 
 def _resolve_url(template: str, variables: Mapping[str, str]) -> str:
@@ -203,6 +198,10 @@ def _server_secrets(server: ServerConfig, variables: Mapping[str, str], folder: 
     yield from secrets.find_in_arguments([_try_expand(word, variables) for word in words])
     with suppress(UsageError):
         for name, value in _read_env_file(server, variables, folder).items():
+            yield from secrets.find_in_variable(name, value)
+    with suppress(UsageError):
+        argv = [_try_expand(word, variables) for word in (server.command or "", *server.args)]
+        for name, value in runner_variables(argv, folder / expand_home(expand(server.cwd, variables))).items():
             yield from secrets.find_in_variable(name, value)
 
 

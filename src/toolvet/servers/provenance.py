@@ -14,8 +14,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from toolvet.config import Target
+from toolvet.core.package_runners import parse_runner_command
 from toolvet.core.process import Command
-from toolvet.servers.package_runners import parse_runner_command
 
 _EXACT_VERSION = re.compile(r"v?\d+(?:\.\d+)+[\w.+-]*")
 

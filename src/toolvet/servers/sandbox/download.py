@@ -19,9 +19,9 @@ from platformdirs import user_cache_path
 
 from toolvet.config.sandbox import SandboxLimits
 from toolvet.core.errors import IncompleteError, UsageError
+from toolvet.core.package_runners import parse_runner_command
 from toolvet.core.places import DOWNLOADS, HOME
 from toolvet.core.process import Stdio
-from toolvet.servers.package_runners import parse_runner_command
 from toolvet.servers.sandbox import bubblewrap
 from toolvet.servers.sandbox.launch_plan import LaunchPlan
 from toolvet.servers.sandbox.mounts import Mount, bind_mounts, runtime_mounts, system_mounts, trusted_certificates
@@ -105,8 +105,7 @@ def _fetch_only_command(argv: Sequence[str]) -> list[str]:
         package = [] if command.package_option else ["--package", command.package]
         return command.without("-c", "--call")._replace(rest=[*package, "-c", "true"]).argv
     package = [] if command.package_option else ["--from", command.package]
-    # A dotenv file holds the server's secrets, which install scripts must not see.
-    return command.without("--env-file")._replace(rest=[*package, "python", "-c", ""]).argv
+    return command._replace(rest=[*package, "python", "-c", ""]).argv
 
 
 async def _fetch(plan: LaunchPlan, argv: list[str], folder: Path, limits: SandboxLimits) -> None:

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from toolvet.config.env_files import runner_variables
 from toolvet.config.secrets import is_secret_name
 from toolvet.core.errors import IncompleteError
+from toolvet.core.package_runners import parse_runner_command
 from toolvet.core.places import absolute, contains_shared_folder, is_private_name, is_system
 from toolvet.core.process import Command
-from toolvet.servers.package_runners import parse_runner_command
 from toolvet.servers.sandbox.runtime import SCRIPT_SUFFIXES, Runtime
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
@@ -44,7 +45,9 @@ class LaunchPlan:
                 f"`{program.name}` runs the server through a daemon, which is outside toolvet's sandbox. "
                 "Name the command that runs inside the container instead."
             )
-        self.env = {name: self._rewrite_variable(name, value, secrets) for name, value in command.env.items()}
+        # The sandbox hides dotenv files. Their variables are passed instead, so that secrets among them get decoys.
+        env = runner_variables(command.argv, self._cwd) | dict(command.env)
+        self.env = {name: self._rewrite_variable(name, value, secrets) for name, value in env.items()}
         self.argv = [str(program), *self._rewrite_arguments(program, self._adapt_runner(command.argv)[1:])]
 
     def _adapt_runner(self, argv: Sequence[str]) -> list[str]:
@@ -56,7 +59,7 @@ class LaunchPlan:
             option._replace(words=(option.name, str(absolute(option.value, self._cwd))))
             if option.name in _RUNNER_FILE_OPTIONS[runner.registry] and option.value and "://" not in option.value
             else option
-            for option in runner.without(*_RUNNER_CACHE_OPTIONS[runner.registry]).options
+            for option in runner.without("--env-file", *_RUNNER_CACHE_OPTIONS[runner.registry]).options
         ]
         return runner._replace(options=options).argv
 

@@ -2,8 +2,9 @@ import shlex
 
 import pytest
 
+from toolvet.config import resolve, single_server_config
+from toolvet.core.package_runners import parse_runner_command
 from toolvet.core.process import Command
-from toolvet.servers.package_runners import parse_runner_command
 from toolvet.servers.sandbox.download import _fetch_only_command
 from toolvet.servers.sandbox.launch_plan import LaunchPlan
 
@@ -33,10 +34,10 @@ def test_the_value_of_an_option_is_never_taken_for_the_package(line):
     [
         ("npx -y --loglevel error -- pkg x", "npx -y --loglevel error --package pkg -c true"),
         ("npx -p pkg -c 'program x'", "npx -p pkg -c true"),
-        ("uvx --env-file .env -c c.txt pkg x", "uvx -c c.txt --from pkg python -c ''"),
+        ("uvx -c c.txt pkg x", "uvx -c c.txt --from pkg python -c ''"),
     ],
 )
-def test_fetching_runs_no_server_and_sees_no_dotenv_file(line, fetch):
+def test_fetching_runs_no_server(line, fetch):
     assert _fetch_only_command(shlex.split(line)) == shlex.split(fetch)
 
 
@@ -47,3 +48,14 @@ def test_a_sandboxed_runner_uses_the_sandboxs_cache_and_finds_its_files(tmp_path
     words = shlex.split("--cache-dir /c --refresh --with-requirements=needs.txt pkg --refresh")
     plan = LaunchPlan(Command([str(uvx), *words], {}, tmp_path), tmp_path)
     assert (plan.argv[1:], plan.data_paths) == (["--with-requirements", str(needs), "pkg", "--refresh"], [needs])
+
+
+def test_the_dotenv_file_of_uvx_gives_variables_and_secrets_and_stays_outside(tmp_path):
+    (uvx := tmp_path / "uvx").write_text("#!/bin/sh\n")
+    uvx.chmod(0o755)
+    (tmp_path / ".env").write_text("API_KEY=fake-key-123\nREGION=file\n")
+    config = single_server_config([str(uvx), "--env-file", ".env", "pkg"], cwd=str(tmp_path), env={"REGION": "eu"})
+    target = resolve(config, "server")
+    plan = LaunchPlan(target.command, tmp_path)
+    assert (plan.argv[1:], plan.env) == (["pkg"], {"API_KEY": "fake-key-123", "REGION": "eu"})
+    assert "fake-key-123" in target.secrets
