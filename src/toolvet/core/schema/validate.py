@@ -1,11 +1,14 @@
 """Validate a value in the schema's own dialect, offline and at a bounded cost."""
 
+from copy import deepcopy
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from msgspec import Struct
 
 from toolvet.core.schema.cost import ValidationCost
+from toolvet.core.schema.javascript_regex import translate_pattern
 from toolvet.core.schema.refs import REFERENCES, UnusableSchema, escape, lookup, subschemas
 from toolvet.core.text import clip
 from toolvet.core.wire import as_object
@@ -54,10 +57,12 @@ class Validator:
         self._schema = schema
         self._cost = ValidationCost(schema)
         without_dialect = {k: v for k, v in schema.items() if k != "$schema"} if isinstance(schema, dict) else schema
-        patterns = jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS)
+        self._written_patterns = {translated: written for written, translated in _translations(schema).items()}
+        if self._written_patterns:
+            without_dialect = _with_translated_patterns(without_dialect)
         try:
             self._compiled = compile_schema(
-                without_dialect, offline=True, validate_formats=False, pattern_options=patterns
+                without_dialect, offline=True, validate_formats=False, pattern_options=_pattern_options()
             )
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             where = _to_pointer(getattr(error, "instance_path", ()))
@@ -73,11 +78,50 @@ class Validator:
         return [self._to_violation(error) for error in islice(self._compiled.iter_errors(value), MAX_PROBLEMS)]
 
     def _to_violation(self, error: Any) -> SchemaViolation:
-        *parent, keyword = error.schema_path or [""]
+        *parent, keyword = [self._written_patterns.get(step, step) for step in error.schema_path] or [""]
         expected = as_object(lookup(self._schema, f"#{_to_pointer(parent)}")).get(keyword)
-        return SchemaViolation(
-            _to_pointer(error.instance_path), clip(error.message), str(keyword), expected, error.instance
-        )
+        message = error.message
+        for translated, written in self._written_patterns.items():
+            message = message.replace(translated, written)
+        return SchemaViolation(_to_pointer(error.instance_path), clip(message), str(keyword), expected, error.instance)
+
+
+def _pattern_options() -> Any:
+    import jsonschema_rs
+
+    return jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS)
+
+
+def _translations(schema: Any) -> dict[str, str]:
+    """Map each pattern of a schema that the engine accepts only in translation to that translation."""
+    written = (
+        pattern
+        for _, node in subschemas(schema)
+        for pattern in (node.get("pattern"), *as_object(node.get("patternProperties")))
+        if isinstance(pattern, str) and not _compiles(pattern)
+    )
+    return {pattern: translated for pattern in written if _compiles(translated := translate_pattern(pattern))}
+
+
+@lru_cache(maxsize=1024)
+def _compiles(pattern: str) -> bool:
+    import jsonschema_rs
+
+    try:
+        jsonschema_rs.Draft202012Validator({"pattern": pattern}, pattern_options=_pattern_options())
+    except ValueError:
+        return False
+    return True
+
+
+def _with_translated_patterns(schema: Any) -> Any:
+    translations, copy = _translations(schema), deepcopy(schema)
+    for _, node in list(subschemas(copy)):
+        if isinstance(pattern := node.get("pattern"), str):
+            node["pattern"] = translations.get(pattern, pattern)
+        if members := as_object(node.get("patternProperties")):
+            node["patternProperties"] = {translations.get(key, key): member for key, member in members.items()}
+    return copy
 
 
 def _validator_class_name(schema: Any) -> str:
