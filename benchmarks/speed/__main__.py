@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import inspect
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
@@ -25,27 +26,33 @@ FLAT_MIB = 1.0
 
 
 def stdio(scratch: Path, rounds: int) -> None:
-    """A call over stdio: the median round trip. The policy has 20 rules, validation and a budget."""
+    """A call over stdio: the median round trip. The policy has 20 rules, validation and budgets.
+
+    Each call meets two conditions. A write is also journalled before it is sent and after its reply.
+    """
     commands = {
         "direct": SERVER,
         "relay": RELAY,
         "toolvet traced": toolvet_proxy(scratch, policy=False),
         "toolvet with policy": toolvet_proxy(scratch, policy=True),
+        "toolvet, writes": toolvet_proxy(scratch, policy=True),
         "FastMCP": FASTMCP,
     }
 
-    def batch(client: StdioClient) -> float:
+    def batch(client: StdioClient, tool: str) -> float:
         ends, times = perf_counter() + 0.2, []
         while len(times) < 20 or perf_counter() < ends:
-            times.append(client.round_trip_s(*echo()))
+            times.append(client.round_trip_s(*echo(tool)))
         return median(times)
 
     with ExitStack() as stack:
         clients = {name: stack.enter_context(stdio_client(command)) for name, command in commands.items()}
-        samples = interleave({name: partial(batch, client) for name, client in clients.items()}, rounds)
+        tools = dict.fromkeys(clients, "echo") | {"toolvet, writes": "save"}
+        samples = interleave({name: partial(batch, client, tools[name]) for name, client in clients.items()}, rounds)
     show(samples, "µs", 1e6)
     compare(samples, "toolvet traced", "relay", at_most=1)
-    compare(samples, "toolvet with policy", "relay", at_most=1)
+    compare(samples, "toolvet with policy", "relay", at_most=1.5)
+    compare(samples, "toolvet, writes", "relay", at_most=3)
     compare(samples, "toolvet with policy", "FastMCP", at_most=0.1)
 
 
@@ -135,7 +142,7 @@ def main() -> None:
         parser.error(f"the measures are {', '.join(measures)}, and each needs at least two rounds")
     isolate()
     for name in options.only or measures:
-        print(f"{name}: {measures[name].__doc__}", flush=True)
+        print(f"{name}: {inspect.getdoc(measures[name])}", flush=True)
         with tempfile.TemporaryDirectory() as scratch:
             measures[name](Path(scratch), options.rounds)
 

@@ -27,11 +27,11 @@ def _opening() -> list[bytes]:
     ]
 
 
-def echo() -> tuple[bytes, bytes]:
+def echo(tool: str = "echo") -> tuple[bytes, bytes]:
     """A call, and what its reply must hold. No two are alike, so that no cache can answer for a check."""
     number = next(_numbers)
     text = f"hello {number}"
-    return _message("tools/call", {"name": "echo", "arguments": {"text": text}}, id=number), text.encode()
+    return _message("tools/call", {"name": tool, "arguments": {"text": text}}, id=number), text.encode()
 
 
 def big(size: int) -> tuple[bytes, bytes]:

@@ -15,17 +15,18 @@ BARE_TOOLS = [sys.executable, HERE / "programs/list_tools.py", *SERVER]
 FASTMCP = [ROOT / ".cache/fastmcp/bin/python", HERE / "programs/fastmcp_proxy.py", *SERVER]
 SUPERGATEWAY = HERE / "node/node_modules/supergateway/dist/index.js"
 
-# The call that is measured must pass a condition of one rule, and is allowed by the last.
+# Each call that is measured meets two conditions: that of a rule which denies, and that of the rule which allows it.
+_MEASURED = ["server/echo", "server/save"]
 POLICY = {
     "rules": [
         *(
             {"effect": effect, "tools": [f"server/other_{number}"], "when": 'within(args.path, "/srv")'}
             for number, effect in enumerate(["allow", "ask", "deny"] * 6)
         ),
-        {"effect": "deny", "tools": ["server/echo"], "when": 'args.text.startsWith("DROP")'},
-        {"effect": "allow", "tools": ["server/echo", "server/big"]},
+        {"effect": "deny", "tools": _MEASURED, "when": 'args.text.startsWith("DROP")'},
+        {"effect": "allow", "tools": _MEASURED, "when": 'args.text.startsWith("hello") && size(args.text) < 100'},
     ],
-    "budgets": {"calls": 10**9},
+    "budgets": {"calls": 10**9, "writes": 10**9},
 }
 
 

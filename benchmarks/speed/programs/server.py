@@ -12,6 +12,7 @@ def declare(name, read_only, **properties):
 
 TOOLS = [
     declare("echo", True, text={"type": "string", "maxLength": 1000}),
+    declare("save", False, text={"type": "string", "maxLength": 1000}),
     declare("big", True, size={"type": "integer"}),
     *(declare(f"other_{number}", False, path={"type": "string"}) for number in range(18)),
 ]
@@ -30,7 +31,7 @@ def prose(size):
 def result_of(method, params):
     if method == "tools/call":
         arguments = params["arguments"]
-        return said(arguments["text"]) if params["name"] == "echo" else prose(arguments["size"])
+        return prose(arguments["size"]) if params["name"] == "big" else said(arguments["text"])
     if method == "initialize":
         about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "trivial", "version": "1"}}
         return json.dumps({"protocolVersion": params["protocolVersion"], **about})
