@@ -124,7 +124,8 @@ class Budgets(Section):
 class ApprovalSettings(Section):
     """How long a held call waits for approval, when its request expires, and who is notified."""
 
-    wait_s: Annotated[float, Meta(ge=0)] = 45
+    wait_s: Annotated[float, Meta(ge=0)] = 20
+    """How long a call is held. Many hosts give up on a call after 60 seconds, and the tool needs the rest."""
     expires_s: Seconds = 600
     webhooks: tuple[str, ...] = ()
     command: tuple[str, ...] = ()

@@ -1,10 +1,11 @@
 """The interface through which policy enforcement plugs into the proxy."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Coroutine, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from toolvet.config import Config
-from toolvet.core.wire import Message, Stage
+from toolvet.core.wire import Context, Message, Stage
 from toolvet.proxy.serve import Caller
 from toolvet.servers.opening import OpenOptions
 
@@ -31,6 +32,12 @@ class SessionInfo(Protocol):
     @property
     def initialize_reply(self) -> Message | None:
         """The latest reply to `initialize`. After a reconnect, it is the new upstream's reply."""
+
+    async def notify_client(self, notification: Message, about: Context | None = None) -> None:
+        """Send the proxy's own notification to the client, on the stream of the open request that it is `about`."""
+
+    def run_until_closed(self, work: Coroutine[None, None, object]) -> "asyncio.Task[object]":
+        """Start a task that is cancelled when the session ends."""
 
     async def stop_server(self) -> None:
         """End the session's upstream. The next message starts a fresh one."""

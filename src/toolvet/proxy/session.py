@@ -6,7 +6,7 @@ records show whether a call was only attempted or really reached the server.
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from functools import partial
 
 from toolvet.core.trace import RecordStage, Trace
@@ -59,6 +59,7 @@ class ProxySession:
         self._on_close = on_close
         self._shared = shared
         self._call_ids = CallIds()
+        self._background: set[asyncio.Task[object]] = set()
         self._open_requests: dict[Id | None, tuple[asyncio.Task[object], Context]] = {}
         self.upstream = Upstream(partial(connect, self._from_server), trace, self._new_context, self._cancel, shared)
         session_stages = stages(self)
@@ -73,6 +74,7 @@ class ProxySession:
         self._to_client = chain(
             [record_at_server, fail_closed, *session_stages.to_client, record_at_client], self._deliver
         )
+        self._from_proxy = chain([fail_closed, record_at_client], self._deliver)
 
     @property
     def generation(self) -> int:
@@ -91,7 +93,7 @@ class ProxySession:
     ) -> Outcome:
         """Pass a client's message through the chain, and return its outcome."""
         context = self._new_context(self._call_ids.assign(message))
-        context.headers, context.on_interruption = headers, on_interruption
+        context.headers, context.on_interruption, context.to_caller = headers, on_interruption, related
         context.related = partial(self._from_server, call=context.call, related=related)
         # In a shared session, clients may use the same id, so requests cannot be cancelled by id.
         task = asyncio.current_task() if message.kind is MessageKind.REQUEST and not self._shared else None
@@ -113,8 +115,20 @@ class ProxySession:
     async def stop_server(self) -> None:
         await self.upstream.stop()
 
+    async def notify_client(self, notification: Message, about: Context | None = None) -> None:
+        context = self._new_context(about.call if about else None)
+        context.related = about.to_caller if about else None
+        await self._from_proxy(notification, context)
+
+    def run_until_closed(self, work: Coroutine[None, None, object]) -> asyncio.Task[object]:
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
+        return task
+
     async def close(self) -> None:
         try:
+            for task in self._background:
+                task.cancel()
             await self.upstream.close()
         finally:
             self._on_close(self)

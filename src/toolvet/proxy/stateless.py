@@ -144,6 +144,8 @@ def _with_ids(message: Message, ids: Json) -> Message:
 def _id_locations(message: Message) -> Iterator[tuple[Json, str, str]]:
     """Yield each place that can hold an id or a progress token: the object, the key, and which of the two it is."""
     yield message.body, "id", "id"
+    if message.method == "notifications/cancelled":
+        yield message.params, "requestId", "id"
     yield message.meta, spec.META_SUBSCRIPTION, "id"
     yield as_object(message.result.get("_meta")), spec.META_SUBSCRIPTION, "id"
     yield message.meta if message.kind is MessageKind.REQUEST else message.params, _PROGRESS_TOKEN, _PROGRESS_TOKEN

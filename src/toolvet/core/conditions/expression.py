@@ -70,7 +70,7 @@ class Expression:
             self._program = _import_cel().compile(explicit)
         self._values: Mapping[str, Any] = {}
         within = partial(paths.within, base_folder=folder, working_folders=working_folders)
-        functions = {**standard.FUNCTIONS, **_HELPERS, "matches": _matches, "within": within}
+        functions = {**_PURE_FUNCTIONS, "within": within}
         used = {name: functions[name] for name in self._program.functions() if name in functions}
         self._context = _import_cel().Context(functions=used)
         # Adding variables rebuilds the library's context, which costs several times an evaluation.
@@ -100,6 +100,16 @@ class Condition(Expression):
         if type(result) is not bool:
             raise ConditionError(f"it gave {one_line(repr(result), 60)}, not true or false")
         return result
+
+    def is_always_false(self) -> bool:
+        """Whether the condition gives false without the help of any variable or file.
+
+        Without variables, each use of one is an error, which CEL ignores only where the result cannot depend on it.
+        """
+        try:
+            return self._program.execute(_import_cel().Context(functions=_PURE_FUNCTIONS)) is False
+        except Exception:
+            return False
 
 
 @cache
@@ -178,3 +188,7 @@ def _explain_error(error: Exception) -> str:
     if isinstance(error, TypeError) or str(error).startswith("Undefined variable or function"):
         return "a value has the wrong type for what is done with it"
     return one_line(str(error))
+
+
+_PURE_FUNCTIONS = {**standard.FUNCTIONS, **_HELPERS, "matches": _matches}
+"""The functions whose result depends only on their arguments."""

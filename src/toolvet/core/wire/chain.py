@@ -40,6 +40,8 @@ class Context(Struct, kw_only=True):
     """The caller's `mcp-*` and `last-event-id` headers in lower case, if it came over HTTP."""
     related: "Incoming | None" = None
     """Receives the server's messages about this exchange before the reply. If unset, the session receives them."""
+    to_caller: "Incoming | None" = None
+    """Writes to the caller's own stream for this exchange, if it has one, without passing any stage."""
     cancellation: Message | None = None
     """The caller's own `notifications/cancelled`, to pass on in place of ours when the exchange is cancelled."""
     on_interruption: Callable[[], Awaitable[None]] | None = None

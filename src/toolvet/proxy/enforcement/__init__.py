@@ -2,9 +2,11 @@
 
 guard.py                identifies the caller, and chooses how the server is started
 added_policy.py         waits for a policy, if the proxy started without one
+stages.py               puts the parts together for one session, and says which handles which method
 client_messages.py      checks and routes every message from the client
 decide.py               decides a call, and holds it if it needs approval
-forwarding.py           sends an admitted call, and checks its replies
+forwarding.py           sends an admitted call
+reply_checks.py         checks its replies
 server_messages.py      checks every message from a server that answers no open request
 modes.py                makes decisions take effect, or in a dry run only records them
 session_enforcement.py  records the decisions and builds the refusals of one session

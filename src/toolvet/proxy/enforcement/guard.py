@@ -5,14 +5,8 @@ from typing import TYPE_CHECKING
 
 from toolvet.config import Config
 from toolvet.proxy.enforcement.bearer import parse_bearer_token, unauthorized
-from toolvet.proxy.enforcement.client_messages import ClientMessageStage
-from toolvet.proxy.enforcement.decide import CallDecider
-from toolvet.proxy.enforcement.forwarding import CallForwarder
-from toolvet.proxy.enforcement.list_filter import ListFilter
-from toolvet.proxy.enforcement.server_messages import ServerMessageStage
-from toolvet.proxy.enforcement.session_enforcement import SessionEnforcement
 from toolvet.proxy.enforcement.shared_enforcement import SharedEnforcement
-from toolvet.proxy.enforcement.tool_list import ToolListCache
+from toolvet.proxy.enforcement.stages import build_stages
 from toolvet.proxy.guard import Guard, SessionInfo, Stages
 from toolvet.proxy.policy import confinement
 from toolvet.proxy.policy.call import LOCAL_IDENTITY
@@ -64,13 +58,7 @@ class PolicyGuard(Guard):
         return bool(approval or shared.engine.policy.variant_of(session.server, identity))
 
     def stages(self, link: SessionInfo) -> Stages:
-        enforcement = SessionEnforcement(self._shared, link)
-        tool_list = ToolListCache(enforcement)
-        decider = CallDecider(enforcement, tool_list)
-        client_stage = ClientMessageStage(
-            enforcement, CallForwarder(enforcement, decider), ListFilter(enforcement, tool_list)
-        )
-        return Stages([client_stage], [ServerMessageStage(enforcement, decider, tool_list)])
+        return build_stages(self._shared, link)
 
     def routes(self) -> "list[RouteDef]":
         from toolvet.proxy.enforcement.control import ControlRoutes

@@ -4,7 +4,7 @@ import asyncio
 from time import monotonic
 
 from toolvet.core.trace.policy_events import ApprovalChanged, DecisionGround
-from toolvet.core.wire import Context
+from toolvet.core.wire import Context, Message
 from toolvet.proxy.enforcement.session_enforcement import PendingMessage, SessionEnforcement
 from toolvet.proxy.policy.assessed_call import AssessedCall
 from toolvet.proxy.policy.call import PolicyDecision
@@ -12,6 +12,7 @@ from toolvet.proxy.policy.held_call import describe_held_call
 from toolvet.proxy.policy.state.approvals import MAX_PENDING, ApprovalRequest
 
 POLL_S = 0.05
+PROGRESS_INTERVAL_S = 2.0
 _DENIAL_REASONS = {
     "pending": "it needs a person's approval, and request {} has no answer yet. The same call can pass once it has one",
     "refused": "a person refused it (request {})",
@@ -44,12 +45,15 @@ async def hold_for_approval(
         shared.notifier.notify_approval(approval)
         for approver in approvals.on_request:
             approver(approval)
-    deadline, first_state = monotonic() + settings.wait_s, approval.state
-    while (approval := approvals.get(approval.id)).state == "pending" and monotonic() < deadline:
+    deadline, first_state, next_progress_at = monotonic() + settings.wait_s, approval.state, 0.0
+    while (approval := approvals.get(approval.id)).state == "pending" and (now := monotonic()) < deadline:
         if denial := shared.engine.check_access(
             enforcement.server, enforcement.current_task(context), enforcement.identity
         ):
             return denial
+        if now >= next_progress_at and assessed.call.subject != "server_request":
+            next_progress_at = now + PROGRESS_INTERVAL_S
+            await _report_progress(enforcement, pending, approval.id, deadline - now)
         await asyncio.sleep(POLL_S)
     if approval.state != first_state:
         record_approval(context, approval)
@@ -61,6 +65,17 @@ async def hold_for_approval(
     return PolicyDecision(
         "deny", DecisionGround.APPROVAL, _DENIAL_REASONS[approval.state].format(approval.id), decision.rule, approval.id
     )
+
+
+async def _report_progress(
+    enforcement: SessionEnforcement, pending: PendingMessage, approval_id: str, seconds_left: float
+) -> None:
+    """Tell a client that asked for progress why it waits. Many clients then also restart their timeout."""
+    if (token := pending.message.meta.get("progressToken")) is not None:
+        # Progress must always increase, and the server's own may begin at 0, so ours counts up towards 0.
+        text = f"Waiting for a person to approve request {approval_id}"
+        params = {"progressToken": token, "progress": -seconds_left, "message": text}
+        await enforcement.link.notify_client(Message.notification("notifications/progress", params), pending.context)
 
 
 def record_approval(context: Context, approval: ApprovalRequest) -> None:

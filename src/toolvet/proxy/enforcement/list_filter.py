@@ -8,6 +8,7 @@ from typing import Any
 from toolvet.core.trace.policy_events import Withheld
 from toolvet.core.wire import Context, Forward, Json, Message, NotSent, Outcome, Replied, as_object
 from toolvet.core.wire import revisions as spec
+from toolvet.proxy.enforcement.list_changes import ListChangeAnnouncer
 from toolvet.proxy.enforcement.session_enforcement import PendingMessage, SessionEnforcement
 from toolvet.proxy.enforcement.tool_list import ToolListCache, ToolListError
 from toolvet.proxy.policy.call import CallSubject
@@ -16,17 +17,19 @@ _SUBJECT_AND_NAME_KEY: dict[str, tuple[CallSubject, str]] = {
     "tools": ("tool", "name"),
     "prompts": ("prompt", "name"),
     "resources": ("resource", "uri"),
-    "resourceTemplates": ("resource", "uriTemplate"),
 }
 
 
 class ListFilter:
     """Filters the server's instructions and lists for one session."""
 
-    def __init__(self, enforcement: SessionEnforcement, tool_list: ToolListCache) -> None:
+    def __init__(
+        self, enforcement: SessionEnforcement, tool_list: ToolListCache, announcer: ListChangeAnnouncer
+    ) -> None:
         self._enforcement = enforcement
         self._shared = enforcement.shared
         self._tool_list = tool_list
+        self._announcer = announcer
 
     async def handle_handshake(self, request: Message, context: Context, forward: Forward) -> Outcome:
         """Handle `initialize` or `server/discover`: refuse an unapproved server, and withhold changed instructions."""
@@ -40,11 +43,14 @@ class ListFilter:
         if reason := self._tool_list.pins().instructions_mismatch(result.get("instructions")):
             self._shared.record_withheld(context, Withheld(what="instructions", reason=reason))
             del result["instructions"]
+        if request.method == "initialize":
+            result = self._announcer.advertise(result)
         return self._replace_result(request, outcome, result)
 
     async def handle_list(self, request: Message, context: Context, forward: Forward) -> Outcome:
         """Forward a list request, and keep only the items that this caller may use."""
         member = spec.LISTS.get(request.method or "", "tasks")
+        self._announcer.record_listing(request)
         if self._shared.engine.check_dossier_approval(self._enforcement.server):
             return Replied(spec.build_reply(request, {member: []}))
         cache_key = self._tool_list.cache_key()
@@ -66,9 +72,9 @@ class ListFilter:
     def _is_visible(self, member: str, item: Json, context: Context) -> bool:
         if member == "tasks":
             owner = self._enforcement.current_task(context).id
-            return (
-                self._shared.unfinished.find_mcp_task(self._enforcement.server, owner, item.get("taskId")) is not None
-            )
+            return self._shared.state.mcp_tasks.find(self._enforcement.server, owner, item.get("taskId")) is not None
+        if member == "resourceTemplates":
+            return self._enforcement.may_use_template(str(item.get("uriTemplate")))
         subject, key = _SUBJECT_AND_NAME_KEY[member]
         return self._enforcement.may_pass(subject, str(item.get(key)))
 

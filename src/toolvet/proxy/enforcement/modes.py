@@ -16,6 +16,7 @@ class EnforcementMode:
     """The label of each decision in the trace."""
     involves_people = True
     """Whether calls wait for approval or for one another, and whether people are notified of safe mode."""
+    announces_list_changes = True
     withheld_verb = "withheld"
 
     def wrap(self, stage: Stage) -> Stage:
@@ -27,6 +28,7 @@ class DryRunMode(EnforcementMode):
 
     is_dry_run = True
     involves_people = False
+    announces_list_changes = False
     withheld_verb = "would withhold"
 
     def wrap(self, stage: Stage) -> Stage:

@@ -3,6 +3,7 @@
 from toolvet.core.trace.policy_events import DecisionGround
 from toolvet.core.wire import Context, Delivered, Forward, Message, MessageKind, Outcome, Replied
 from toolvet.proxy.enforcement.decide import CallDecider
+from toolvet.proxy.enforcement.mcp_tasks import McpTaskHandler, carries_task_state
 from toolvet.proxy.enforcement.session_enforcement import PendingMessage, SessionEnforcement
 from toolvet.proxy.enforcement.tool_list import ToolListCache
 from toolvet.proxy.policy.call import deny
@@ -11,23 +12,21 @@ from toolvet.proxy.policy.messages import find_ambiguity, to_single_line
 # A server's `tasks/` requests follow up on one that a rule allowed.
 _METHODS_WITHOUT_RULES = frozenset({"ping", "tasks/get", "tasks/result", "tasks/list", "tasks/cancel"})
 _SECRET_ANSWER_DENIAL = deny(DecisionGround.SECRET, "the answer holds a secret")
-_TASK_PAYLOAD_KEYS = frozenset({"result", "inputRequests"})
 
 
 class ServerMessageStage:
     """The stage that applies the policy to messages that a server sends on its own."""
 
-    def __init__(self, enforcement: SessionEnforcement, decider: CallDecider, tool_list: ToolListCache) -> None:
+    def __init__(
+        self, enforcement: SessionEnforcement, decider: CallDecider, tool_list: ToolListCache, mcp_tasks: McpTaskHandler
+    ) -> None:
         self._enforcement = enforcement
         self._shared = enforcement.shared
         self._decider = decider
         self._tool_list = tool_list
-        self._dispatch = self._shared.mode.wrap(self._check_and_route)
+        self._mcp_tasks = mcp_tasks
 
     async def __call__(self, message: Message, context: Context, forward: Forward) -> Outcome:
-        return await self._dispatch(message, context, forward)
-
-    async def _check_and_route(self, message: Message, context: Context, forward: Forward) -> Outcome:
         if message.method == "notifications/tools/list_changed":
             self._tool_list.invalidate()
         if problem := _find_problem(message):
@@ -38,6 +37,8 @@ class ServerMessageStage:
             return self._enforcement.build_refusal(message, decision) if is_request else Delivered()
         if message.kind is MessageKind.REQUEST and message.method not in _METHODS_WITHOUT_RULES:
             return await self._handle_request(PendingMessage(message, context, forward))
+        if carries_task_state(message):
+            return await self._mcp_tasks.handle_notification(message, context, forward)
         return await forward(self._enforcement.sanitize_message(message), context)
 
     async def _handle_request(self, pending: PendingMessage) -> Outcome:
@@ -59,6 +60,4 @@ def _find_problem(message: Message) -> str | None:
     """Say why a server's message must not reach the client, or return None."""
     if message.kind is MessageKind.RESPONSE:
         return "a reply that matches no open request, and so cannot be checked"
-    if (message.method or "").startswith("notifications/tasks") and not _TASK_PAYLOAD_KEYS.isdisjoint(message.params):
-        return "a task's result or questions, which are checked only when the client polls for them"
     return find_ambiguity(message)

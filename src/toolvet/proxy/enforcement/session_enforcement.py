@@ -5,16 +5,16 @@ import os
 from typing import NamedTuple
 
 from toolvet.config import ServerConfig
-from toolvet.core.trace.policy_events import PolicyDecided, TaskDescribed
+from toolvet.core.trace.policy_events import DecisionGround, PolicyDecided, TaskDescribed
 from toolvet.core.wire import Cause, Context, Forward, Json, Message, NotSent, Outcome, Replied
 from toolvet.core.wire import revisions as spec
 from toolvet.proxy.enforcement.shared_enforcement import SharedEnforcement
 from toolvet.proxy.guard import SessionInfo
 from toolvet.proxy.policy.assessed_call import AssessedCall
-from toolvet.proxy.policy.call import LOCAL_IDENTITY, CallSubject, PolicyDecision
+from toolvet.proxy.policy.call import LOCAL_IDENTITY, CallSubject, PolicyDecision, deny
 from toolvet.proxy.policy.messages import to_single_line
 from toolvet.proxy.policy.refusal import build_refusal
-from toolvet.proxy.policy.replies import without_secrets
+from toolvet.proxy.policy.replies import with_private_cache_scope, without_secrets
 from toolvet.proxy.policy.state.tasks import Task
 
 _STARTUP_TIMEOUT_S = 60
@@ -56,9 +56,14 @@ class SessionEnforcement:
     def may_pass(self, subject: CallSubject, name: str) -> bool:
         return self.shared.engine.policy.rules_for(self.server, subject, name, self.identity).matching.may_pass
 
+    def may_use_template(self, template: str) -> bool:
+        return self.shared.engine.policy.may_use_template(self.server, template, self.identity)
+
     def sanitize_message(self, message: Message) -> Message:
-        """Prepare a server's message for the client: keep it on one line, and mask secrets if the policy says so."""
+        """Prepare a server's message for the client: on one line, private, and masked if the policy says so."""
         engine = self.shared.engine
+        if "cacheScope" in message.result:
+            message = with_private_cache_scope(message)
         return (
             without_secrets(message, engine.masker) if engine.settings.replies.mask_secrets else to_single_line(message)
         )
@@ -104,6 +109,14 @@ class SessionEnforcement:
         """Record a denial, and return the reply that refuses the request."""
         self.record_decision(request, context, decision, assessed)
         return self.build_refusal(request, decision)
+
+    async def forward_without_rule(
+        self, request: Message, context: Context, forward: Forward, outgoing: Json | None = None
+    ) -> Outcome:
+        """Forward a request that needs no rule, unless `outgoing`, by default its parameters, holds a secret."""
+        if self.shared.engine.masker.holds_secret(outgoing or request.params):
+            return self.refuse(request, context, deny(DecisionGround.SECRET, "it holds a secret"))
+        return self.sanitize_outcome(await forward(request, context))
 
     async def send_own_request(
         self, pending: PendingMessage, method: str, params: Json, decision: PolicyDecision | None = None

@@ -5,6 +5,7 @@ continue it or read its result.
 """
 
 from collections.abc import Hashable
+from typing import NamedTuple
 
 from toolvet.proxy.policy.assessed_call import AssessedCall
 from toolvet.proxy.policy.call import digest_of
@@ -12,10 +13,17 @@ from toolvet.proxy.policy.call import digest_of
 MAX_UNFINISHED = 10_000
 
 
+class McpTask(NamedTuple):
+    """The call that a server runs as an MCP task, and the hashes of its questions that the policy has let through."""
+
+    assessed: AssessedCall
+    admitted_inputs: set[str]
+
+
 class UnfinishedCalls:
     def __init__(self) -> None:
         self._rounds: dict[Hashable, list[AssessedCall]] = {}
-        self._mcp_tasks: dict[Hashable, AssessedCall] = {}
+        self._mcp_tasks: dict[Hashable, McpTask] = {}
 
     def add_round(self, assessed: AssessedCall, session: str, request_state: object) -> None:
         self._rounds.setdefault(_round_key(assessed, session, request_state), []).append(assessed)
@@ -31,13 +39,15 @@ class UnfinishedCalls:
             del self._rounds[key]
         return waiting.pop()
 
-    def add_mcp_task(self, assessed: AssessedCall, mcp_task_id: object) -> None:
-        self._mcp_tasks[assessed.call.server, assessed.task.id, repr(mcp_task_id)] = assessed
+    def add_mcp_task(self, assessed: AssessedCall, mcp_task_id: object) -> McpTask:
+        mcp_task = McpTask(assessed, set())
+        self._mcp_tasks[assessed.call.server, assessed.task.id, repr(mcp_task_id)] = mcp_task
         if len(self._mcp_tasks) > MAX_UNFINISHED:
             del self._mcp_tasks[next(iter(self._mcp_tasks))]
+        return mcp_task
 
-    def find_mcp_task(self, server: str, owner: str, mcp_task_id: object) -> AssessedCall | None:
-        """Return the call that started an MCP task, if the toolvet task `owner` made it."""
+    def find_mcp_task(self, server: str, owner: str, mcp_task_id: object) -> McpTask | None:
+        """Return an MCP task that this proxy follows, if the toolvet task `owner` started it."""
         return self._mcp_tasks.get((server, owner, repr(mcp_task_id)))
 
 

@@ -57,3 +57,5 @@ class AssessedCall(Struct):
     """What the call adds to the task's budget totals."""
     write_id: int | None = None
     """The call's entry in the journal of writes, from its admission until its outcome is recorded."""
+    outlived_its_proxy: bool = False
+    """Whether this is a write that ran on as an MCP task after its proxy had ended, and so may count as unknown."""

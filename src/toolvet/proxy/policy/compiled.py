@@ -19,7 +19,8 @@ from toolvet.core.text import one_line
 from toolvet.core.trace.policy_events import DecisionGround
 from toolvet.core.wire import Json
 from toolvet.proxy.policy.call import CallSubject, PolicyCall, deny, digest_of
-from toolvet.proxy.policy.rules import CompiledRule, MatchingRules, covers, covers_identity
+from toolvet.proxy.policy.rules import CompiledRule, MatchingRules, covers, covers_identity, uri_patterns
+from toolvet.proxy.policy.uri_templates import example_uri
 
 _MAX_CACHED_CALLS = 10_000
 _VARIABLE = re.compile(r"\$?\$\{[^{}]*\}")
@@ -72,6 +73,14 @@ class CompiledPolicy:
         if subject != "resource" and len(self._call_rules) < _MAX_CACHED_CALLS:
             self._call_rules[key] = rules
         return rules
+
+    def may_use_template(self, server: str, template: str, identity: str) -> bool:
+        """Whether a resource template can produce some URI that this identity could be allowed to read."""
+        patterns = (
+            each for rule in self.settings.rules if rule.effect != "deny" for each in uri_patterns(rule, server)
+        )
+        examples = (example_uri(template, pattern) for pattern in ("*", *patterns))
+        return any(self.rules_for(server, "resource", uri, identity).matching.may_pass for uri in examples if uri)
 
     def variant_of(self, server: str, identity: str) -> str | None:
         """Return the server's variant that holds this identity's upstream credential, if there is one."""

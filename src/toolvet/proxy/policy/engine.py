@@ -160,6 +160,8 @@ class PolicyEngine:
             assessed.write_id = None  # A task's result can be fetched many times.
             with self.state.journal.recording_outcome():
                 self._record_write_outcome(assessed, write_id, outcome)
+            if assessed.outlived_its_proxy:
+                safe_mode.leave_if_all_known(self.state, assessed.task.id)
 
     def record_reply(self, assessed: AssessedCall, reply: Message) -> None:
         """Record a reply that is about to reach the client, for the token budget and the flow rules."""

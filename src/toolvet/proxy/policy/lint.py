@@ -9,7 +9,7 @@ from msgspec import json
 from toolvet.config import Config, matches_tool
 from toolvet.config.flow import FlowSettings
 from toolvet.config.policy import CALL_VARIABLES, Policy, PolicyExample, PolicyRule
-from toolvet.core.conditions import Condition, ConditionError
+from toolvet.core.conditions import Condition
 from toolvet.core.results import Check, Reason, Report, Result, Severity
 from toolvet.core.text import did_you_mean, one_line
 from toolvet.core.wire import Json, as_object
@@ -213,12 +213,8 @@ def _always_overrides(other: PolicyRule, rule: PolicyRule) -> bool:
 
 
 def _is_always_false(source: str) -> bool:
-    """Whether a condition is false for every call: it uses no value of the call, or a `false` overrides them."""
-    try:
-        condition = Condition(source, CALL_VARIABLES)
-        return not condition.holds({}) and not re.search(r"\b(server|tool|name|identity|within|has|in)\b|\$\{", source)
-    except ConditionError:
-        return False
+    """Whether a condition is false for every call. One with a `${VARIABLE}` may be true on another machine."""
+    return "${" not in source and Condition(source, CALL_VARIABLES).is_always_false()
 
 
 def _is_closed(schema: object) -> bool:

@@ -13,7 +13,7 @@ import msgspec
 from toolvet.audit.dossier import Dossier, DossierStore
 from toolvet.config import Config, resolve
 from toolvet.config.editing import require_config_path
-from toolvet.config.policy import Effect, Policy, PolicyRule, ToolSettings
+from toolvet.config.policy import Effect, Policy, PolicyRule, ServerRequest, ToolSettings
 from toolvet.core.errors import UsageError
 from toolvet.core.results import Severity
 from toolvet.core.text import one_line
@@ -39,6 +39,11 @@ _GROUPS: dict[str, tuple[Effect, str | None]] = {
     "untested": ("ask", "the audit did not see what it does"),
     "lied": ("deny", "the audit caught it doing what it should not"),
 }
+# Roots and elicitation are safeguards of the user's own: they limit a server's folders, and let it ask before it acts.
+_REQUEST_RULES: tuple[tuple[str, Effect, tuple[ServerRequest, ...], str | None], ...] = (
+    ("questions", "allow", ("roots", "elicitation"), None),
+    ("sampling", "ask", ("sampling",), "the server wants to use your model"),
+)
 
 
 class ProposedEffect(NamedTuple):
@@ -96,7 +101,7 @@ def propose(config: Config, dossier: Dossier) -> Proposal:
     return Proposal(
         dossier,
         effects,
-        [*rules, *_propose_content_rule(policy, server, inventory)],
+        [*rules, *_propose_content_rule(policy, server, inventory), *_propose_request_rules(policy, server)],
         [*_collect_warnings(config, dossier)],
         is_new_policy=config.policy is None,
     )
@@ -177,6 +182,14 @@ def _propose_content_rule(policy: Policy, server: str, inventory: Inventory) -> 
     if (resources or prompts) and not has_user_rule:
         rule_id = _unused_rule_id(policy, f"{server}-content")
         yield PolicyRule(id=rule_id, effect=effect, resources=resources, prompts=prompts, reason=reason)
+
+
+def _propose_request_rules(policy: Policy, server: str) -> Iterator[PolicyRule]:
+    """Propose rules for what a server may ask of the host, where the user has none. The audit offers it nothing."""
+    for suffix, effect, requests, reason in _REQUEST_RULES:
+        if uncovered := tuple(each for each in requests if not _covering_rules(policy, server, "server_request", each)):
+            rule_id, servers = _unused_rule_id(policy, f"{server}-{suffix}"), (glob.escape(server),)
+            yield PolicyRule(id=rule_id, effect=effect, servers=servers, server_requests=uncovered, reason=reason)
 
 
 def _names_server(rule: PolicyRule, server: str) -> bool:

@@ -1,7 +1,7 @@
 """Build the reply to a refused request. A model reads it, so it never says how to get round the refusal."""
 
 from toolvet.core.wire import Json, Message
-from toolvet.core.wire.revisions import tool_error
+from toolvet.core.wire.revisions import is_modern, tool_error
 from toolvet.proxy.policy.call import PolicyDecision
 
 BLOCKED_PREFIX = "Tool blocked by toolvet policy"
@@ -21,7 +21,9 @@ def build_refusal(request: Message, decision: PolicyDecision, version: str, *, a
     }
     details |= {"policy": version, "approval": decision.approval}
     reason = decision.reason.removesuffix(".") + (f' (rule "{decision.rule}").' if decision.rule else ".")
-    if request.method == "tools/call" and not as_error:
+    # A client that asked for an MCP task expects one or an error, and would drop any other result with its reason.
+    expects_task = "task" in request.params and not is_modern(request)
+    if request.method == "tools/call" and not (as_error or expects_task):
         return tool_error(request, f"{BLOCKED_PREFIX}: {reason}", {DECISION_KEY: details})
     prefix = BLOCKED_PREFIX if request.method in ("tools/call", "tasks/result") else "Request blocked by toolvet policy"
     return request.error_reply(

@@ -7,10 +7,20 @@ from toolvet.core.schema import UnusableSchema
 from toolvet.core.text import one_line
 from toolvet.core.trace import Masker
 from toolvet.core.trace.policy_events import DecisionGround
-from toolvet.core.wire import Message
+from toolvet.core.wire import Json, Message
+from toolvet.core.wire.revisions import META_SUBSCRIPTION
 from toolvet.proxy.policy.assessed_call import PinnedTool
 from toolvet.proxy.policy.call import PolicyDecision, deny
 from toolvet.servers.replies import to_locked_reply
+
+_TASK_ID = {"taskId": True}
+_ECHOED_IN_BOTH = _TASK_ID | {"_meta": {META_SUBSCRIPTION: True, "io.modelcontextprotocol/related-task": _TASK_ID}}
+_ECHOED: Json = {
+    "id": True,
+    "result": _ECHOED_IN_BOTH | {"requestState": True, "nextCursor": True, "task": _TASK_ID, "tasks": _TASK_ID},
+    "params": _ECHOED_IN_BOTH | {"progressToken": True, "requestId": True, "elicitationId": True},
+}
+"""The places of a message that hold opaque protocol values, which may be signed tokens. No model is shown them."""
 
 
 def check(reply: Message, tool: PinnedTool | None, settings: ReplySettings) -> PolicyDecision | None:
@@ -31,12 +41,32 @@ def _withholding_denial(reason: str, setting: str | None = None) -> PolicyDecisi
 
 
 def without_secrets(message: Message, masker: Masker) -> Message:
-    """Mask the secrets in a message, except in its id.
+    """Mask the secrets in a message, except in the values that the client must send back exactly.
 
     The message is always encoded afresh, since a repeated key could hide a value from the masker.
     """
-    body = message.body
-    return Message.of({key: value if key == "id" else masker.without_secrets(value) for key, value in body.items()})
+    return Message.of(_mask_except(message.body, _ECHOED, masker))
+
+
+def with_private_cache_scope(reply: Message) -> Message:
+    """Keep shared caches from storing a result, since the policy may refuse it to the next caller."""
+    if reply.result["cacheScope"] == "private":
+        return reply
+    return Message.of(reply.body | {"result": reply.result | {"cacheScope": "private"}})
+
+
+def _mask_except(value: object, exempt: Json, masker: Masker) -> object:
+    if isinstance(value, list):
+        return [_mask_except(item, exempt, masker) for item in value]
+    if not isinstance(value, dict):
+        return masker.without_secrets(value)
+    return {masker.text(key): _mask_member(member, exempt.get(key), masker) for key, member in value.items()}
+
+
+def _mask_member(value: object, exempt: Json | bool | None, masker: Masker) -> object:
+    if isinstance(exempt, dict):
+        return _mask_except(value, exempt, masker)
+    return value if exempt and isinstance(value, str) else masker.without_secrets(value)
 
 
 def _find_shape_problem(reply: Message, tool: PinnedTool) -> str | None:

@@ -87,14 +87,18 @@ def split_resource(pattern: str) -> tuple[str, str]:
     return ("*", pattern) if pattern == "*" or server.endswith(":") else (server, uri)
 
 
-def _covers_uri(rule: PolicyRule, server: str, uri: str) -> bool:
-    split_patterns = map(split_resource, rule.resources or ())
-    patterns = [
+def uri_patterns(rule: PolicyRule, server: str) -> list[str]:
+    """List the patterns by which a rule matches the URIs of one server."""
+    return [
         pattern
-        for server_pattern, uri_pattern in split_patterns
+        for server_pattern, uri_pattern in map(split_resource, rule.resources or ())
         if fnmatchcase(server, server_pattern)
         for pattern in uris.pattern_forms(uri_pattern)
     ]
+
+
+def _covers_uri(rule: PolicyRule, server: str, uri: str) -> bool:
+    patterns = uri_patterns(rule, server)
     if not patterns or "*" in patterns:
         return bool(patterns)
     forms = uris.interpret(uri)

@@ -80,8 +80,14 @@ def confirm_repeat(state: PolicyState, assessed: AssessedCall) -> None:
     if _is_idempotent_repeat(state, assessed):
         with state.storage.invalidating_transaction():
             state.journal.resolve_unknown(assessed.task.id, "confirmed", "a repeat was confirmed", assessed.call.digest)
-            if not state.journal.digests(assessed.task.id, "unknown"):
-                state.tasks.leave_safe_mode(assessed.task.id)
+            leave_if_all_known(state, assessed.task.id)
+
+
+def leave_if_all_known(state: PolicyState, task_id: str) -> None:
+    """End a safe mode that unknown writes caused, once the outcome of each has become known."""
+    with state.storage.lock:
+        if state.tasks.get(task_id).safe_mode == "unknown_write" and not state.journal.digests(task_id, "unknown"):
+            state.tasks.leave_safe_mode(task_id)
 
 
 def resume_task(state: PolicyState, task_id: str, *, fresh_budget: bool = False) -> None:

@@ -21,6 +21,9 @@ from toolvet.core.wire.message import TOO_DEEP
 from toolvet.core.wire.revisions import META_SUBSCRIPTION
 from toolvet.servers.transport.base import BaseEndpoint, awaited_request, cancellation_of
 
+_LAST_REPLY_WAIT_S = 0.1
+_SUBSCRIPTION_ENDED = Unknown(Cause.CANCELLED, "the server ended the subscription")
+
 
 class _PendingRequest(NamedTuple):
     message: Message
@@ -72,10 +75,22 @@ class DuplexEndpoint(BaseEndpoint):
         elif message.kind is MessageKind.RESPONSE and self._resolve_request(message, message.id):
             # Yield, so that the caller forwards this reply before any later message is handled.
             await asyncio.sleep(0)
+        elif subscription := self._find_ended_subscription(message):
+            await self._end_subscription(message, subscription)
         else:
             if message.flaw == TOO_DEEP:
                 self._fail_pending(Unknown(Cause.LIMIT, f"the server sent a message {TOO_DEEP}"))
             await self._dispatch(message, self._find_related_handler(message))
+
+    async def _end_subscription(self, cancellation: Message, subscription: _PendingRequest) -> None:
+        """Pass on the server's end of a subscription. Its request then ends too, unless a reply follows at once."""
+        await self._dispatch(cancellation, subscription.context.related)
+        asyncio.get_running_loop().call_later(_LAST_REPLY_WAIT_S, _settle, subscription, _SUBSCRIPTION_ENDED)
+
+    def _find_ended_subscription(self, message: Message) -> _PendingRequest | None:
+        request_id = message.params.get("requestId") if message.method == "notifications/cancelled" else None
+        pending = self._pending.get(request_id) if isinstance(request_id, Id) else None
+        return pending if pending and pending.message.method == "subscriptions/listen" else None
 
     async def _receive_batch(self, batch: Message) -> None:
         for element in batch.elements():
@@ -103,5 +118,9 @@ class DuplexEndpoint(BaseEndpoint):
 
     def _fail_pending(self, outcome: Unknown) -> None:
         for pending in self._pending.values():
-            if not pending.outcome.done():
-                pending.outcome.set_result(outcome)
+            _settle(pending, outcome)
+
+
+def _settle(pending: _PendingRequest, outcome: Outcome) -> None:
+    if not pending.outcome.done():
+        pending.outcome.set_result(outcome)

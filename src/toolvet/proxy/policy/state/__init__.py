@@ -16,6 +16,7 @@ from toolvet.core.files import state_folder
 from toolvet.proxy.policy.state.approvals import ApprovalRequests
 from toolvet.proxy.policy.state.dossier_approvals import DossierApprovals
 from toolvet.proxy.policy.state.journal import WriteJournal
+from toolvet.proxy.policy.state.mcp_tasks import StoredMcpTasks
 from toolvet.proxy.policy.state.storage import Storage
 from toolvet.proxy.policy.state.suspensions import Suspensions
 from toolvet.proxy.policy.state.tasks import Tasks
@@ -30,6 +31,7 @@ class PolicyState:
         self.approvals = ApprovalRequests(self.storage)
         self.dossier_approvals = DossierApprovals(self.storage)
         self.journal = WriteJournal(self.storage)
+        self.mcp_tasks = StoredMcpTasks(self.storage)
         self.suspensions = Suspensions(self.storage)
         self.tasks = Tasks(self.storage)
         self.tokens = IssuedTokens(self.storage)

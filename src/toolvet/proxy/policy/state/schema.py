@@ -69,4 +69,12 @@ MIGRATIONS = [
         WHERE topic IN ('private_wording', 'untrusted_wording') GROUP BY task, topic;
     DELETE FROM notes WHERE topic IN ('private_wording', 'untrusted_wording');
     """,
+    """
+    CREATE TABLE mcp_tasks (
+        task TEXT NOT NULL REFERENCES tasks (id) ON DELETE CASCADE,
+        id_hash TEXT NOT NULL,
+        record TEXT NOT NULL,
+        UNIQUE (task, id_hash)
+    );
+    """,
 ]

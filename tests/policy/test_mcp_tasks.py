@@ -1,0 +1,141 @@
+"""Calls that a server runs as MCP tasks, in both eras, under a policy."""
+
+import pytest
+
+from tests.policy.bank import ground
+from tests.policy.peer import ALL_TOOLS, DONE, JWT, may_ask, modern, peer
+from tests.proxy.rig import eventually, request
+
+SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
+QUESTION = {"sure": {"method": "elicitation/create", "params": {"message": "Sure?"}}}
+LEGACY_PAY = {"name": "pay", "arguments": {}, "task": {"ttl": 60_000}}
+
+
+def state(status, **members):
+    return {"taskId": "t1", "status": status, **members}
+
+
+def poll(task_id="t1"):
+    return modern("tasks/get", taskId=task_id)
+
+
+async def start(the, task_id="t1"):
+    return await the.exchange(modern("tools/call", name="pay"), state("working", resultType="task", taskId=task_id))
+
+
+async def notified(the, new_state):
+    """Subscribe to a task, have the server announce its new state, and return what the client is told."""
+    the.client.send(modern("subscriptions/listen", notifications={"taskIds": ["t1", "foreign"]}))
+    listening = await the.received()
+    assert listening["params"]["notifications"] == {"taskIds": ["t1"]}
+    await the.server.say(method="notifications/tasks", params=new_state | {"_meta": {SUBSCRIPTION: listening["id"]}})
+    told = (await the.client.receive())["params"]
+    assert told.pop("_meta") == {SUBSCRIPTION: listening["id"]}
+    return told
+
+
+async def test_a_legacy_task_is_charged_once_and_only_its_owner_sees_it(tmp_path):
+    async with peer(tmp_path, ALL_TOOLS, budgets={"calls": 1}) as the:
+        await the.greet()
+        await the.exchange(request("tools/call", LEGACY_PAY), {"task": state("working")})
+        listed = await the.exchange(request("tasks/list"), {"tasks": [state("working"), {"taskId": "foreign"}]})
+        assert listed["result"]["tasks"] == [state("working")] and the.writes() == ["sending"]
+        assert ground(await the.client.ask(request("tasks/result", {"taskId": "foreign"}))) == "task"
+        for _ in range(2):
+            assert (await the.exchange(request("tasks/result", {"taskId": "t1"}), DONE))["result"] == DONE
+        assert the.writes() == ["confirmed"]
+
+
+async def test_a_refused_request_for_a_task_gets_an_error_with_the_reason(tmp_path):
+    async with peer(tmp_path, ALL_TOOLS | {"effect": "deny", "reason": "not today"}) as the:
+        await the.greet()
+        reply = await the.client.ask(request("tools/call", LEGACY_PAY))
+        assert "result" not in reply and "not today" in reply["error"]["message"]
+        assert (await the.client.ask(modern("tools/call", **LEGACY_PAY)))["result"]["isError"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "journalled"),
+    [(state("completed", result=DONE), "confirmed"), (state("failed"), "failed"), (state("cancelled"), "unknown")],
+)
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("subscribes", [False, True])
+async def test_the_end_of_a_task_reaches_the_client_and_the_journal(tmp_path, ending, journalled, restarts, subscribes):
+    async with peer(tmp_path, ALL_TOOLS) as the:
+        await start(the)
+        if restarts:
+            await the.restart()
+        told = await notified(the, ending) if subscribes else (await the.exchange(poll(), ending))["result"]
+        assert (told, the.writes()) == (ending, [journalled])
+
+
+async def test_a_task_that_outlived_its_proxy_stops_writes_until_its_result_is_known(tmp_path):
+    async with peer(tmp_path, ALL_TOOLS) as the:
+        await start(the)
+        await the.restart()
+        another = modern("tools/call", name="pay", arguments={"to": "bo"})
+        await the.exchange(poll(), state("working"))
+        assert ground(await the.client.ask(another)) == "safe_mode"
+        await the.exchange(poll(), state("completed", result=DONE))
+        assert ground(await the.exchange(another, DONE)) is None
+
+
+async def test_after_a_restart_a_task_is_still_closed_to_other_callers(tmp_path):
+    async with peer(tmp_path, ALL_TOOLS) as the:
+        await start(the)
+        await the.restart("eve")
+        assert ground(await the.client.ask(poll())) == "task"
+        the.client.send(modern("ping"))
+        ping = await the.received()
+        await the.server.say(method="notifications/tasks", params=state("completed", result=DONE))
+        await the.server.say(id=ping["id"], result={})
+        assert (await the.client.receive())["id"] == ping["id"]
+
+
+async def test_a_result_gets_the_same_checks_however_it_arrives(tmp_path):
+    long, leak = ({"content": [{"type": "text", "text": text}]} for text in ("tea " * 500, JWT))
+    async with peer(tmp_path, ALL_TOOLS, replies={"max_bytes": 1000, "mask_secrets": True}) as the:
+        await start(the)
+        assert ground((await the.exchange(poll(), state("completed", result=long)))["result"]) == "reply"
+        assert JWT not in str(await the.exchange(poll(), state("completed", result=leak, statusMessage=JWT)))
+        assert ground(await notified(the, state("completed", result=long))) == "reply"
+
+
+async def test_a_task_id_that_is_a_signed_token_stays_usable_and_is_not_stored(tmp_path):
+    async with peer(tmp_path, ALL_TOOLS, replies={"mask_secrets": True}) as the:
+        assert (await start(the, JWT))["result"]["taskId"] == JWT
+        assert ground(await the.exchange(poll(JWT), state("working", taskId=JWT))) is None
+        assert JWT not in "".join(the.state.storage.database.iterdump())
+
+
+async def test_a_denied_question_ends_the_task_for_a_subscribed_client(tmp_path):
+    async with peer(tmp_path, ALL_TOOLS) as the:
+        await start(the)
+        told = await notified(the, state("input_required", inputRequests=QUESTION))
+        assert told["status"] == "failed" and ground(told) == "default" and "Sure?" not in str(told)
+
+
+async def test_a_question_is_approved_once_however_often_it_is_polled(tmp_path):
+    asking = state("input_required", inputRequests=QUESTION)
+    async with peer(tmp_path, ALL_TOOLS, may_ask("ask", "elicitation"), approvals={"wait_s": 60}) as the:
+        await start(the)
+        the.client.send(modern("ping"))
+        ping = await the.received()
+        await the.server.say(method="notifications/tasks", params=asking)
+        await the.server.say(id=ping["id"], result={})
+        assert (await the.client.receive())["id"] == ping["id"]  # The held question delays nothing else.
+        [held] = await eventually(the.state.approvals.all)
+        the.state.approvals.grant(held.id)
+        assert (await the.client.receive())["params"] == asking
+        assert (await the.exchange(poll(), asking))["result"] == asking
+        assert len(the.state.approvals.all()) == 1
+
+
+async def test_a_suspension_stops_answers_and_results_but_not_a_cancellation(tmp_path):
+    async with peer(tmp_path, ALL_TOOLS) as the:
+        await start(the)
+        the.state.suspensions.suspend("server", "s", "incident")
+        assert ground(await the.client.ask(modern("tasks/update", taskId="t1", inputResponses={}))) == "suspended"
+        assert ground(await the.exchange(modern("tasks/cancel", taskId="t1"), {})) is None
+        told = await notified(the, state("completed", result=DONE))
+        assert ground(told) == "suspended" and "result" not in told
