@@ -44,11 +44,11 @@ class AsyncProject:
         self, name: str | None = None, **how: Unpack[ConnectOptions]
     ) -> AbstractAsyncContextManager[AsyncServer]:
         """Open a session with a server. The name may be left out if the project has only one server."""
-        return server.connect_server(self._config, self._server_name(name), how)
+        return server.connect_server(self._config, self._config.name_one_server(name), how)
 
     def serve(self, name: str | None = None, **how: Unpack[ConnectOptions]) -> AbstractAsyncContextManager[str]:
         """Serve a server through the proxy, and yield the loopback URL at which any client can reach it."""
-        return server.serve(self._config, self._server_name(name), how)
+        return server.serve(self._config, self._config.name_one_server(name), how)
 
     async def lock(self, *servers: str, explore: bool = False, samples: int = 1, seed: int = 0) -> Path:
         """Lock the contracts of the servers, and return the path of the lock.
@@ -91,11 +91,6 @@ class AsyncProject:
 
         stored = await run_scenarios(self._config, Selection(names=scenarios, trials=trials), seed=seed)
         return self._make_publishable(await build_rated_report(self._config, stored))
-
-    def _server_name(self, name: str | None) -> str:
-        if name is None and len(self.servers) != 1:
-            raise UsageError(f"name one of the servers: {', '.join(self.servers)}.")
-        return name or self.servers[0]
 
     def _require_consent(self, servers: Sequence[str]) -> Sequence[str]:
         require_consent(self._config, names := servers or self.servers)

@@ -106,10 +106,8 @@ def select_servers(config: Config, names: Sequence[str]) -> list[str]:
 
 def select_server(config: Config, name: str | None) -> str:
     """Return the name of one server. The name may be left out if the configuration has only one."""
-    first, *others = select_servers(config, [name] if name else [])
-    if others:
-        raise UsageError(f"name one of the servers: {', '.join(config.servers)}.")
-    return first
+    select_servers(config, [name] if name else [])  # Refuses an unknown name, and notes skipped servers.
+    return config.name_one_server(name)
 
 
 def _build_config(path: Path | None, url: str | None, command: list[str] | None, server_keys: dict[str, Any]) -> Config:

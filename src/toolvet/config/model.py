@@ -81,6 +81,12 @@ class Config(CommonSections, kw_only=True):
         advice = did_you_mean(name, self.servers) or f" The servers are: {', '.join(self.servers) or 'none'}."
         raise UsageError(f'there is no server "{one_line(name)}".{advice}')
 
+    def name_one_server(self, name: str | None) -> str:
+        """Return the name that was given. It may be left out if there is only one server."""
+        if not name and len(self.servers) != 1:
+            raise UsageError(f"name one of the servers: {', '.join(self.servers) or 'there is none'}.")
+        return name or next(iter(self.servers))
+
     def variables(self, workspace: Path | None = None) -> dict[str, str]:
         """Return the built-in variables, which `expand` uses in addition to the environment."""
         return {"workspace": str(workspace or self.folder), "project": str(self.folder)}
