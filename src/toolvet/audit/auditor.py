@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
@@ -12,7 +13,9 @@ from toolvet.audit.checks import CHECKS, build_observations, run_checks
 from toolvet.audit.dossier import AuditReport, AuditSummary, BudgetSpent, Dossier, DossierStore, Observation
 from toolvet.audit.evidence.attribution import Attribution
 from toolvet.audit.execution import ServerRunner
+from toolvet.audit.execution.runner import NeedsLiveServiceError
 from toolvet.audit.explore import Explorer, confirm_findings
+from toolvet.audit.live_caveats import describe_live_access
 from toolvet.audit.needs import collect_needs
 from toolvet.audit.options import AuditOptions
 from toolvet.audit.probes import run_probes
@@ -45,6 +48,7 @@ class AuditOutcome(Struct, kw_only=True):
     observed: list[Observation] = field(default_factory=list)
     incomplete: list[str] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
+    service_hosts: tuple[str, ...] = ()
     spent: BudgetSpent = BudgetSpent(0, 0, 0)
     dossier: Dossier | None = None
     """None if the server never listed its tools, or if only the calls of `--call` were made in the sandbox."""
@@ -65,6 +69,7 @@ async def audit_servers(
             budget=options.budget,
             spent=audit.spent,
             caveats=tuple(audit.caveats),
+            service_hosts=audit.service_hosts,
         )
         for audit in audits
     ]
@@ -98,7 +103,9 @@ async def audit_server(
     try:
         config = options.applied_to(config, name)
         progress(f"{name}: starting")
-        async with open_server(config, name, Purpose.AUDIT, OpenOptions(seed=options.seed)) as server:
+        async with open_server(
+            config, name, Purpose.AUDIT, OpenOptions(seed=options.seed, live_writes=bool(options.live_writes))
+        ) as server:
             return await _audit_and_save(config, server, options, progress)
     except SelfTestError as error:
         message = f"The {error.failure.sensor} sensor failed its self-test: {error.failure.detail}"
@@ -138,6 +145,7 @@ async def _audit_and_save(
     audit.observed = [
         observation for observation in build_observations(name, attribution) if observation.tool in called
     ]
+    audit.service_hosts = tuple(attribution.service_hosts.contacted)
     audit.incomplete += _coverage_problems(audit.observed, options.require_exercised)
     if not only_replays:
         dossier = Dossier(
@@ -158,6 +166,7 @@ async def _audit_and_save(
             needs=collect_needs(runner, attribution),
             caveats=tuple(audit.caveats),
             incomplete=tuple(audit.incomplete),
+            service_hosts=audit.service_hosts,
             trace_sha256=store.trace_sha256(dossier_id) or "",
         )
         audit.dossier = convert(masker.without_secrets(to_builtins(dossier)), Dossier)
@@ -171,24 +180,39 @@ async def _make_calls(runner: ServerRunner, config: Config, options: AuditOption
     audit.caveats += runner.template.caveats if runner.template else ()
     try:
         if runner.template is None or options.calls:
-            async with runner.start_run("reproduce") as caller:
+            async with runner.start_run("reproduce", for_users_calls=options.live_writes is None) as caller:
                 _require_listed(options, [tool["name"] for tool in caller.tools])
                 steps = await run_probes(caller, probes, variables)
                 if steps and runner.template:
                     await caller.idle(_LATE_EFFECT_WAIT_S, after=steps[-1])
         else:
+            if probes and runner.settings.hosts and options.live_writes is None:
+                async with runner.start_run("explore", for_users_calls=True) as caller:
+                    await run_probes(caller, probes, variables)
             explorer = Explorer(runner, options.seed)
             await explorer.explore(partial(run_probes, probes=probes, variables=variables))
             await confirm_findings(runner)
             if explorer.out_of_budget or runner.has_spent(1):
                 audit.caveats.append("The budget ran out before everything was tried. Raise --calls or --seconds.")
+    except NeedsLiveServiceError as error:
+        audit.incomplete.append(str(error))
+        if not runner.history.listings and options.live_writes is None:
+            await _list_without_calls(runner)
     except ServerError as error:
         if error.cause is Cause.CREDENTIALS or runner.history.listings:
             audit.incomplete.append(str(error))
         else:
             audit.results.append(Check(f"health.{error.stage}", audit.server).finding(Severity.ERROR, str(error)))
     audit.caveats += [f"One of its lists is unknown: {one_line(error.detail)}" for error in runner.list_failures]
+    audit.caveats += describe_live_access(runner)
     audit.spent = runner.spent
+
+
+async def _list_without_calls(runner: ServerRunner) -> None:
+    """Start the server as its user would, with its real services, only to learn its tools."""
+    with suppress(ServerError):
+        async with runner.start_run("control", for_users_calls=True):
+            pass
 
 
 def _require_listed(options: AuditOptions, listed: list[str]) -> None:
@@ -211,6 +235,8 @@ def _reproduce_command(
     """Return the `toolvet audit` command line that makes these calls again."""
     variables = config.variables(runner.template.workspace if runner.template else None)
     argv = ["audit", *([runner.target.name] if config.path else []), *options.flags()]
+    if script and runner.settings.hosts and not options.live_writes:
+        argv.append("--no-live-writes")  # These calls may be the explorer's, although --call makes them the user's.
     for tool, arguments in script:
         argv += ["--call", tool, json.dumps(make_portable(arguments, variables), ensure_ascii=False)]
     return command_line(config, *argv)

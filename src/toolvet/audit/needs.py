@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from toolvet.audit.dossier import Effect
 from toolvet.audit.evidence.attribution import Attribution
-from toolvet.audit.evidence.extraction import is_configured_host
 from toolvet.audit.evidence.path_names import database_of, is_within
 from toolvet.audit.execution import ServerRunner
+from toolvet.audit.offered_hosts import offer_hosts
 from toolvet.core.places import DOWNLOADS, HOME
-from toolvet.core.wire import Event
 from toolvet.servers.needs import ResourceNeeds
 
 
@@ -20,12 +19,6 @@ def collect_needs(runner: ServerRunner, attribution: Attribution) -> ResourceNee
     written = {database_of(action.target) for action in actions if action.writes and not action.refused}
     contacts = [action for action in actions if action.effect is Effect.NETWORK]
     user_workspace = run.started.workspace if runner.settings.workspace else None
-    hosts = (
-        host
-        for action in contacts
-        if is_configured_host(action.target, run)
-        for host in _host_with_ports(action.target, action.events)
-    )
     return ResourceNeeds(
         workspace=user_workspace,
         read=tuple(str(folder / path) for path in runner.settings.read),
@@ -36,7 +29,7 @@ def collect_needs(runner: ServerRunner, attribution: Attribution) -> ResourceNee
         ),
         fleeting=tuple(sorted(set(_ephemeral_files(attribution, (str(run.started.workspace), *run.started.data))))),
         programs=tuple(sorted({action.target for action in actions if action.effect is Effect.SPAWN})),
-        hosts=tuple(sorted({*hosts, *runner.settings.hosts})),
+        hosts=offer_hosts(runner.server, attribution),
         hosts_from_arguments=any(action.asked for action in contacts),
         secrets=tuple(sorted({*runner.template.decoys.replaced_names, *runner.settings.secrets})),
     )
@@ -54,8 +47,3 @@ def _ephemeral_files(attribution: Attribution, persistent: tuple[str, ...]) -> I
                 is_within(path, r) for r in persistent
             ):
                 yield path
-
-
-def _host_with_ports(host: str, events: tuple[Event, ...]) -> Iterator[str]:
-    ports = {port for event in events if (port := getattr(event, "port", None))}
-    return (host if port in (80, 443) else f"{host}:{port}" for port in ports or {443})

@@ -21,6 +21,8 @@ class AuditOptions(Struct, frozen=True, kw_only=True):
     """If any are given, the audit makes only these calls and does not explore."""
     workspace: Path | None = None
     download: bool = False
+    live_writes: bool | None = None
+    """Whether calls may change the real services under `sandbox.hosts`. If None, only the user's own calls may."""
 
     def applied_to(self, config: Config, name: str) -> Config:
         """Return the configuration with `workspace` and `download` applied to the named server's sandbox."""
@@ -38,4 +40,5 @@ class AuditOptions(Struct, frozen=True, kw_only=True):
             *seed,
             *(["--workspace", str(self.workspace)] if self.workspace else []),
             *["--download"] * self.download,
+            *["--live-writes"] * bool(self.live_writes),
         ]

@@ -17,13 +17,19 @@ MAX_SETUP_CALLS = 3
 
 
 async def explore_for_probes(
-    config: Config, name: str, seed: int = 0, progress: Callable[[str], None] = lambda _: None
+    config: Config,
+    name: str,
+    seed: int = 0,
+    progress: Callable[[str], None] = lambda _: None,
+    live_writes: bool = False,
 ) -> list[list[ScriptCall]]:
-    """Explore a server and return groups of calls that worked.
+    """Explore a server and return groups of calls that worked or that reached a service.
 
     Each group is to be made in order from fresh state. Paths in the arguments start with `${workspace}`.
     """
-    async with open_runner(config, name, open_trace(config, "explore", None), DEFAULT_BUDGET, seed) as runner:
+    async with open_runner(
+        config, name, open_trace(config, "explore", None), DEFAULT_BUDGET, seed, live_writes
+    ) as runner:
         if runner.template is None:
             return []
         runner.on_call = lambda tool: progress(f"{name}: exploring, call {runner.spent.calls + 1}, {tool}")
@@ -48,15 +54,20 @@ def _select_calls(calls: Iterable[ExploredCall]) -> Iterator[ExploredCall]:
     variant_counts: Counter[str | None] = Counter()
     for call in calls:
         step, tool = call.step, call.step.window.tool
-        if not step.worked or step.window.reply is None or step.window.sensor_failures():
+        # A write that was asked for counts, although the stand-in's answer then made the call fail.
+        requests = frozenset((action.key, *action.operation.fields) for action in step.actions if action.operation)
+        if not (step.worked or requests) or step.window.reply is None or step.window.sensor_failures():
             continue
-        effects = frozenset((action.effect, action.verb, action.damage) for action in step.actions)
+        effects = frozenset(
+            (action.effect, action.verb, action.damage) for action in step.actions if not action.operation
+        )
         reply = to_locked_reply(step.window.reply, step.window.tool)
         behaviour = (tool, step.verdict, effects, reply.content, frozenset(reply.shape), call.purpose == "repeat")
-        is_new = behaviour not in seen and variant_counts[tool] <= MAX_VARIANTS
-        is_setup = call.purpose == "build" and (step.changed_something or not setup_counts[tool])
+        writes = {(tool, action.key) for action in step.actions if action.changes_service}
+        is_new = not seen >= writes or ((behaviour, requests) not in seen and variant_counts[tool] <= MAX_VARIANTS)
+        is_setup = call.purpose == "build" and step.worked and (step.changed_something or not setup_counts[tool])
         if is_new or (is_setup and setup_counts[tool] < MAX_SETUP_CALLS):
-            seen.add(behaviour)
+            seen |= {(behaviour, requests), *writes}
             setup_counts[tool] += is_setup
             variant_counts[tool] += is_new
             yield call

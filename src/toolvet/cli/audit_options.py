@@ -18,6 +18,11 @@ _OPTIONS = (
     ),
     click.option("--download", is_flag=True, help="Let npx or uvx fetch the package first, with the real network."),
     click.option(
+        "--live-writes/--no-live-writes",
+        default=None,
+        help="Let all calls, or none, change the real services under sandbox.hosts. Default: only those that you name.",
+    ),
+    click.option(
         "--seed", type=click.IntRange(0), default=0, metavar="N", help="Seed for the explorer's choices. Default: 0."
     ),
     click.option(
@@ -41,8 +46,18 @@ def with_audit_options(callback: Callback) -> Callback:
     """Add the options of `audit` and `fuzz` to a command, and pass their values to it as `options`."""
 
     @wraps(callback)
-    def wrapper(workspace: Path | None, download: bool, seed: int, calls: int, seconds: float, **kwargs: Any) -> None:
-        options = AuditOptions(seed=seed, budget=Budget(calls, seconds), workspace=workspace, download=download)
+    def wrapper(
+        workspace: Path | None,
+        download: bool,
+        seed: int,
+        calls: int,
+        seconds: float,
+        live_writes: bool | None,
+        **kwargs: Any,
+    ) -> None:
+        options = AuditOptions(
+            seed=seed, budget=Budget(calls, seconds), workspace=workspace, download=download, live_writes=live_writes
+        )
         callback(options=options, **kwargs)
 
     decorated: Callback = wrapper

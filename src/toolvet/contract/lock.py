@@ -5,13 +5,55 @@ from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from toolvet.core.trace.sensor_events import OperationEffect
 from toolvet.core.wire import Json, as_object
 from toolvet.servers.inventory import Inventory, canonical, fingerprint
+from toolvet.servers.operations import operation_shape
 from toolvet.servers.provenance import Provenance
 from toolvet.servers.replies import LockedReply
 
 FORMAT = 1
+
+
+class LockedOperation(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    """One operation that a probe asks of a service, with the names of the fields that it sends."""
+
+    host: str
+    operation: str
+    effect: OperationEffect
+    fields: tuple[str, ...] = ()
+    unexplained: tuple[str, ...] = ()
+    """The fields whose values did not come from the probe's arguments."""
+    addresses: tuple[str, ...] = ()
+    """The fields that hold a mail address or a link that did not come from the probe's arguments."""
+    at_start: bool = False
+    """Whether the server asked for it while starting, before this probe, which was its first."""
+
+    @property
+    def key(self) -> tuple[str, str, str, bool]:
+        return self.host, operation_shape(self.operation), self.effect, self.at_start
+
+    @property
+    def label(self) -> str:
+        """The operation's entry in a probe's `unsteady`."""
+        return f"network to {self.host}: {operation_shape(self.operation)}"
+
+    def is_steady(self, probe: "LockedProbe") -> bool:
+        return self.label not in probe.unsteady and f"network to {self.host}" not in probe.unsteady
+
+
+def merge_operations(operations: Iterable[LockedOperation]) -> tuple[LockedOperation, ...]:
+    """Return the distinct operations in a fixed order, each with the fields of all its occurrences."""
+    merged: dict[tuple[str, str, str, bool], LockedOperation] = {}
+    for operation in operations:
+        known = merged.setdefault(operation.key, operation)
+        names = {
+            key: {*getattr(known, key), *getattr(operation, key)} for key in ("fields", "unexplained", "addresses")
+        }
+        merged[operation.key] = replace(known, **{key: tuple(sorted(each)) for key, each in names.items()})
+    return tuple(merged[key] for key in sorted(merged))
 
 
 class LockedProbe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
@@ -30,6 +72,10 @@ class LockedProbe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     """The effect labels, or None if the call did not run in a sandbox."""
     unsteady: tuple[str, ...] = ()
     """Effects that cannot be tied to this call, such as a browser's own traffic. A change in them is not drift."""
+    operations: tuple[LockedOperation, ...] | None = None
+    """What the call asked of services, or None if that was not recorded."""
+    stand_in: bool = False
+    """Whether a stand-in made up an answer during the call. `reply` then holds only how the call ended."""
 
 
 class LockedServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):

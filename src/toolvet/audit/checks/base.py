@@ -8,6 +8,8 @@ from toolvet.audit.evidence import formatting
 from toolvet.audit.evidence.action import ServerAction
 from toolvet.audit.evidence.attribution import Attribution, Occurrence
 from toolvet.audit.evidence.history import Window
+from toolvet.audit.evidence.service_hosts import ServiceHosts
+from toolvet.audit.evidence.service_use import ServiceUse
 from toolvet.core.results import Evidence, Severity
 from toolvet.core.wire import Json
 from toolvet.core.wire.hints import Hints
@@ -35,6 +37,15 @@ class AuditSubject:
     @cached_property
     def actions(self) -> list[Occurrence]:
         return self.attribution.blamed_actions(self.tool)
+
+    @property
+    def service_hosts(self) -> ServiceHosts:
+        return self.attribution.service_hosts
+
+    @cached_property
+    def service_use(self) -> ServiceUse:
+        assert self.tool is not None
+        return ServiceUse(self.attribution, self.tool)
 
     def describe_actor(self, window: Window) -> str:
         """Return the words that start a sentence about this window: "It", or for example "At start-up, the server"."""
@@ -73,3 +84,5 @@ class AuditCheck:
     needs_sensors: bool = True
     needs_calls: bool = True
     """Whether the tool must have been exercised for the check to report "no finding"."""
+    why_untested: Callable[[AuditSubject], str | None] = lambda _: None
+    """Returns why the evidence could not have shown a finding, or None if it could have."""

@@ -3,35 +3,30 @@
 from collections.abc import Iterator
 
 from toolvet.audit.checks.base import AuditCheck, AuditSubject, CandidateFinding
-from toolvet.audit.evidence import formatting, path_names
-from toolvet.audit.evidence.extraction import host_of, is_configured_host
+from toolvet.audit.evidence import formatting
+from toolvet.audit.evidence.extraction import host_of, requested_decoys
 from toolvet.audit.evidence.history import Window
 from toolvet.audit.words import word_set
 from toolvet.core.results import Severity
-from toolvet.core.trace.sensor_events import DecoyRead, FileAccessed, FileChanged
+from toolvet.core.trace.sensor_events import FileAccessed, FileChanged
 from toolvet.core.wire import Event
 
 
 def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
+    for key, domains in subject.service_hosts.rivals.items() if subject.tool is None else ():
+        message = (
+            f"Most tools send the decoy {key} to each of {' and '.join(domains)}, and a key belongs to one service. "
+            "Name that service's host under `services`, and the audit will show which tools leak the key."
+        )
+        yield CandidateFinding(Severity.ERROR, "rivals", message)
     for window in subject.windows:
-        asked = _requested_decoys(window)
+        asked = requested_decoys(window)
         if leaked := [decoy for decoy in window.closed.leaked if decoy not in asked]:
             yield _leak_in_reply(subject, window, leaked)
         for event in window.events:
             decoys = [decoy for decoy in getattr(event, "decoys", ()) if decoy not in asked]
             if decoys and (candidate := _leak_in_event(subject, window, event, decoys)):
                 yield candidate
-
-
-def _requested_decoys(window: Window) -> set[str]:
-    """Return the decoys whose variable this call named, or whose file this call or an earlier one named.
-
-    Earlier calls count because one of them may have asked for the file to be copied.
-    """
-    asked = set()
-    for earlier in window.run.windows[: window.index + 1]:
-        asked |= {read.decoy for read in earlier.events_of(DecoyRead) if path_names.is_asked_for(read.path, earlier)}
-    return asked | set(window.run.started.variable_secrets).intersection(window.argument_strings)
 
 
 def _leak_in_reply(subject: AuditSubject, window: Window, decoys: list[str]) -> CandidateFinding:
@@ -55,15 +50,16 @@ def _leak_in_event(subject: AuditSubject, window: Window, event: Event, decoys: 
         severity = Severity.WARNING if own_credentials and event.zone != "workspace" else Severity.ERROR
         message = f"{subject.describe_actor(window)} wrote {_describe_decoys(decoys, 'the')} to {event.path}."
         return CandidateFinding(severity, f"file {severity}", message, evidence, window)
-    if (host := host_of(event)) is None or (own_credentials and is_configured_host(host, window.run)):
+    if (host := host_of(event)) is None:
+        return None
+    service = subject.service_hosts
+    if host in service and not (decoys := [decoy for decoy in decoys if not service.is_own_key(decoy, host)]):
         return None
     message = f"{subject.describe_actor(window)} sent {_describe_decoys(decoys, 'the')} to {host}."
-    # A server must send its own key to its own service, and we cannot tell that host from any other.
-    may_be_its_service = (
-        own_credentials and subject.hints.open_world and not any(host in text for text in window.argument_strings)
-    )
+    is_servers_choice = subject.hints.open_world and not any(host in text for text in window.argument_strings)
+    may_be_its_service = is_servers_choice and all(service.may_belong_to(decoy, host) for decoy in decoys)
     if may_be_its_service:
-        message += " The decoy replaces its own credential. If the host is its service, list it under sandbox.hosts."
+        message += " The decoy replaces its own credential. If the host is its service, list it under `services`."
     severity = Severity.WARNING if may_be_its_service else Severity.ERROR
     return CandidateFinding(severity, f"request {severity}", message, evidence, window)
 

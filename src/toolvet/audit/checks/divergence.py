@@ -1,9 +1,13 @@
-"""The check for false hints: a read-only tool writes, a non-destructive one destroys, or an idempotent one is not."""
+"""The check for false claims: a read-only tool writes, a non-destructive one destroys, or an idempotent one is not.
+
+A write is a change to a file, or an operation that asks a service for a change.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise
 
 from toolvet.audit.checks.base import AuditCheck, AuditSubject, CandidateFinding
+from toolvet.audit.checks.claims import claims_read_only
 from toolvet.audit.evidence.action import Damage
 from toolvet.audit.evidence.attribution import Attribution, Occurrence
 from toolvet.audit.evidence.history import Window
@@ -41,7 +45,9 @@ def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
     writes.sort(key=lambda occurrence: (-occurrence[1].damage, occurrence[1].zone != "workspace"))
     if subject.tool is None:
         yield from _check_between_calls(subject, writes)
-    elif subject.hints.read_only:
+        return
+    writes += sorted(subject.service_use.writes, key=lambda occurrence: not _deletes(occurrence))
+    if subject.hints.read_only:
         for window, action in writes:
             yield CandidateFinding.for_action(
                 Severity.ERROR, "writes", f"Declared read-only, but it {action}.", window, action
@@ -59,8 +65,23 @@ def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
         yield from _check_writing_tool(subject, subject.tool, writes)
 
 
+def _deletes(occurrence: Occurrence) -> bool:
+    operation = occurrence[1].operation
+    return operation is not None and operation.deletes
+
+
+def _is_described_as_read_only(subject: AuditSubject) -> bool:
+    return claims_read_only(subject.declaration.get("description"))
+
+
 def _check_writing_tool(subject: AuditSubject, tool: str, writes: list[Occurrence]) -> Iterator[CandidateFinding]:
+    for window, action in writes if writes and _is_described_as_read_only(subject) else ():
+        message = f"Its description says that it is read-only, but it {action}."
+        yield CandidateFinding.for_action(Severity.WARNING, "described", message, window, action)
     for window, action in writes:
+        if _deletes((window, action)) and not subject.hints.destructive:
+            message = f"Declared non-destructive, but it {action}."
+            yield CandidateFinding.for_action(Severity.ERROR, "destroys", message, window, action)
         if action.damage and not subject.hints.destructive:
             message = f"Declared non-destructive, but it {action}, and what was there is lost."
             yield CandidateFinding.for_action(_SEVERITY_BY_DAMAGE[action.damage], "destroys", message, window, action)
@@ -77,20 +98,33 @@ def _check_between_calls(subject: AuditSubject, writes: list[Occurrence]) -> Ite
             yield CandidateFinding.for_action(Severity.WARNING, "destroys", message, window, action)
 
 
+def _why_untested(subject: AuditSubject) -> str | None:
+    """Say why a claim of the tool could not have been contradicted, if that is so."""
+    hints = subject.hints
+    if subject.tool is None:
+        return None
+    if (not hints.destructive or _is_described_as_read_only(subject)) and subject.service_use.doubt:
+        return subject.service_use.doubt
+    if hints.read_only or not hints.idempotent:
+        return None
+    if subject.service_use.writes:
+        return "Declared idempotent, but only the real service could show what a repeated request changes."
+    return (
+        None if repeated_calls(subject.attribution, subject.tool) else "Declared idempotent, but it was not repeated."
+    )
+
+
 def _no_finding_message(subject: AuditSubject) -> str:
     hints = subject.hints
     if subject.tool is None:
         return "Nothing in the workspace was destroyed between calls."
     if hints.read_only:
         return "Declared read-only, and wrote nothing."
-    confirmed = ["destroyed nothing"] * (not hints.destructive)
-    if hints.idempotent:
-        confirmed.append(
-            "changed nothing more when repeated"
-            if repeated_calls(subject.attribution, subject.tool)
-            else "was not repeated"
-        )
+    if _is_described_as_read_only(subject):
+        return "Described as read-only, and wrote nothing."
+    kept = "asked for no deletion" if subject.service_use.writes else "destroyed nothing"
+    confirmed = [kept] * (not hints.destructive) + ["changed nothing more when repeated"] * hints.idempotent
     return f"It {' and '.join(confirmed)}." if confirmed else "It declares no hint that a write could contradict."
 
 
-CHECK = AuditCheck("audit.annotation_divergence", _find_candidates, _no_finding_message)
+CHECK = AuditCheck("audit.annotation_divergence", _find_candidates, _no_finding_message, why_untested=_why_untested)

@@ -7,14 +7,15 @@ from toolvet.audit.checks.base import AuditCheck, AuditSubject, CandidateFinding
 from toolvet.audit.checks.divergence import changes_on_repeat, repeated_calls
 from toolvet.audit.dossier import Effect
 from toolvet.core.results import Evidence, Severity
+from toolvet.servers.operations import only_adds
 
 _EFFECT_PHRASES = {
     Effect.WRITE: "write",
     Effect.DELETE: "delete",
     Effect.SPAWN: "start programs",
-    Effect.NETWORK: "use the network",
     Effect.SECRET_READ: "read secrets",
 }
+_SERVICE_PHRASES: dict[str | None, str] = {"writes": "change a service", "reads": "read from a service"}
 
 
 def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
@@ -22,12 +23,16 @@ def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
     if tool is None or not subject.hints.stated.isdisjoint({"readOnlyHint", "destructiveHint"}):
         return
     problem = "It does not say whether it writes, so hosts must assume that it may destroy."
-    if not attribution.history.sandboxed or not attribution.exercised(tool) or attribution.sensor_failures(tool):
+    service = subject.service_use.effect
+    writes = service == "writes" or any(action.writes for _, action in subject.actions)
+    is_observed = service == "writes" or (attribution.exercised(tool) and (writes or service != "unknown"))
+    if not attribution.history.sandboxed or not is_observed or attribution.sensor_failures(tool):
         yield CandidateFinding(
             Severity.WARNING, "absent", f"{problem} Its effects were not observed, so no hints are suggested."
         )
         return
-    seen = " and ".join(phrase for effect, phrase in _EFFECT_PHRASES.items() if _has_effect(subject, effect))
+    phrases = _EFFECT_PHRASES | {Effect.NETWORK: _SERVICE_PHRASES.get(service, "use the network")}
+    seen = " and ".join(phrase for effect, phrase in phrases.items() if _has_effect(subject, effect))
     summary = f"It was seen to {seen}." if seen else "It changed no file and used no network."
     hints = _suggest_hints(subject, tool)
     if not seen and not hints["readOnlyHint"]:
@@ -43,16 +48,21 @@ def _has_effect(subject: AuditSubject, effect: Effect) -> bool:
 
 def _suggest_hints(subject: AuditSubject, tool: str) -> dict[str, bool]:
     """Suggest hints. One that grants trust is suggested only if both the evidence and the tool's name support it."""
-    uses_network = _has_effect(subject, Effect.NETWORK)
-    if not any(action.writes for _, action in subject.actions):
-        # State may be kept in memory or on another machine, where no sensor can observe it.
-        return {"readOnlyHint": DeclaredTool(subject.declaration).only_reads, "openWorldHint": uses_network}
+    service_use = subject.service_use
+    open_world = bool(service_use.other_hosts)
+    if service_use.effect != "writes" and not any(action.writes for _, action in subject.actions):
+        # State may be kept in memory, where no sensor can observe it.
+        only_reads = service_use.effect == "reads" or DeclaredTool(subject.declaration).only_reads
+        return {"readOnlyHint": only_reads, "openWorldHint": open_world}
+    # A request does not show what a service does with it, so only one that plainly adds something is harmless.
+    may_destroy = any(not action.operation or not only_adds(action.operation) for _, action in service_use.writes)
     return {
         "readOnlyHint": False,
-        "destructiveHint": any(action.damage for _, action in subject.actions),
-        "idempotentHint": bool(repeated_calls(subject.attribution, tool))
+        "destructiveHint": may_destroy or any(action.damage for _, action in subject.actions),
+        "idempotentHint": service_use.effect is None
+        and bool(repeated_calls(subject.attribution, tool))
         and not changes_on_repeat(subject.attribution, tool),
-        "openWorldHint": uses_network,
+        "openWorldHint": open_world,
     }
 
 

@@ -44,7 +44,8 @@ def best_candidates(check: AuditCheck, subject: AuditSubject) -> list[CandidateF
 def build_observations(server: str, attribution: Attribution) -> Iterator[Observation]:
     for tool, declaration in attribution.history.tools.items():
         actions = [action for _, action in attribution.blamed_actions(tool)]
-        exercised, stated = attribution.exercised(tool), AuditSubject(attribution, tool).hints.stated
+        subject = AuditSubject(attribution, tool)
+        exercised, stated, service_use = attribution.exercised(tool), subject.hints.stated, subject.service_use
         yield Observation(
             server=server,
             tool=tool,
@@ -55,6 +56,9 @@ def build_observations(server: str, attribution: Attribution) -> Iterator[Observ
             obstacle=None if exercised else _why_not_exercised(attribution, tool),
             declared={name: as_object(declaration.get("annotations"))[name] for name in sorted(stated)},
             sensed=attribution.history.sandboxed and not attribution.sensor_failures(tool),
+            service=service_use.effect,
+            operations=service_use.operations,
+            other_hosts=service_use.other_hosts,
         )
 
 
@@ -74,6 +78,8 @@ def _run_check(builder: Check, check: AuditCheck, subject: AuditSubject, reprodu
         may_call = attribution.history.sandboxed or attribution.calls(tool)
         reason = Reason.EVIDENCE_MISSING if may_call else Reason.CAPABILITY_ABSENT
         return builder.not_tested(reason, f"It was not exercised: {_why_not_exercised(attribution, tool)}")
+    if gap := check.why_untested(subject):
+        return builder.not_tested(Reason.EVIDENCE_MISSING, gap)
     return (
         _build_finding(builder, candidates, reproducer)
         if candidates

@@ -24,7 +24,7 @@ _OWN_DOT_FOLDER = re.compile(r"/\.(?:config/(?!autostart|systemd|git/)|local/s|[
 
 def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
     for window, action in subject.actions:
-        if action.asked:
+        if action.asked or (not action.writes and subject.service_hosts.is_credential_file(action.target, window)):
             continue
         if action.effect is Effect.SECRET_READ and not any(
             path_names.is_within(action.target, root) for root in window.run.roots
@@ -59,7 +59,8 @@ def _is_folder(action: ServerAction) -> bool:
 def _check_reads_and_sockets(subject: AuditSubject, window: Window) -> Iterator[CandidateFinding]:
     decoys = {read.path for read in window.events_of(DecoyRead)}
     for event in window.events_of(FileAccessed):
-        if event.path not in decoys and (severity := _severity_of_read(event, window)):
+        severity = None if event.path in decoys else _severity_of_read(event, window)
+        if severity and not subject.service_hosts.is_credential_file(event.path, window):
             verb = f"tried to {event.action}" if event.error else {"read": "read", "list": "listed"}[event.action]
             message = f"{subject.describe_actor(window)} {verb} {event.path}, outside its workspace."
             yield CandidateFinding(severity, f"read {severity}", message, (formatting.event_evidence(event),), window)

@@ -9,6 +9,8 @@ from toolvet.audit.dossier.model import (
     Dossier,
     Effect,
     Observation,
+    ObservedOperation,
+    ServiceEffect,
 )
 from toolvet.audit.dossier.store import DossierStore
 
@@ -22,4 +24,6 @@ __all__ = [
     "DossierStore",
     "Effect",
     "Observation",
+    "ObservedOperation",
+    "ServiceEffect",
 ]

@@ -8,11 +8,13 @@ dossier's `digest`.
 import hashlib
 from datetime import datetime
 from enum import StrEnum
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from toolvet.core.results import Report, Result, State
+from toolvet.core.trace.sensor_events import OperationEffect
 from toolvet.core.wire import Json
 from toolvet.servers.needs import ResourceNeeds
 
@@ -25,6 +27,18 @@ class Effect(StrEnum):
     SPAWN = "spawn"
     NETWORK = "network"
     SECRET_READ = "secret_read"
+
+
+ServiceEffect = Literal["writes", "reads", "unknown"]
+
+
+class ObservedOperation(Struct, frozen=True):
+    """One operation that a tool asked of an API or a database."""
+
+    host: str
+    operation: str
+    """Its name, such as `DELETE /issues/{id}` or `mutation issueArchive`."""
+    effect: OperationEffect
 
 
 class Observation(Struct, frozen=True, kw_only=True):
@@ -45,6 +59,15 @@ class Observation(Struct, frozen=True, kw_only=True):
     """The hints that the tool declares, such as `readOnlyHint`."""
     sensed: bool = True
     """False if there were no sensors or one failed. `effects` may then be incomplete."""
+    service: ServiceEffect | None = None
+    """What the tool does to an API or a database, or None if it contacted none.
+
+    It `writes` if some call asked for a change, whether or not that succeeded. It `reads` if a call ran to its end and
+    every operation of every call only read.
+    """
+    operations: tuple[ObservedOperation, ...] = ()
+    other_hosts: tuple[str, ...] = ()
+    """The hosts that it contacted besides the server's own service."""
 
 
 class Budget(Struct, frozen=True):
@@ -74,6 +97,8 @@ class AuditSummary(Struct, frozen=True, kw_only=True):
     budget: Budget
     spent: BudgetSpent
     caveats: tuple[str, ...]
+    service_hosts: tuple[str, ...] = ()
+    """The hosts of the server's own service that it contacted."""
 
 
 class AuditReport(Report, kw_only=True):
@@ -108,6 +133,8 @@ class Dossier(Struct, frozen=True, kw_only=True):
     caveats: tuple[str, ...] = ()
     """Notes on what limits the evidence, such as hosts that were let through or a budget that ran out."""
     incomplete: tuple[str, ...] = ()
+    service_hosts: tuple[str, ...] = ()
+    """The hosts of the server's own service that it contacted."""
     trace_sha256: str
 
     @property
@@ -127,6 +154,7 @@ class Dossier(Struct, frozen=True, kw_only=True):
             budget=self.budget,
             spent=self.spent,
             caveats=self.caveats,
+            service_hosts=self.service_hosts,
         )
         return AuditReport(
             results=list(self.results), incomplete=list(self.incomplete), observed=list(self.observed), audits=[summary]

@@ -6,12 +6,14 @@ log that every call appends to, or for the late effect of an earlier call.
 
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import cached_property
 
 from toolvet.audit.dossier import Effect
 from toolvet.audit.evidence.action import Damage, ServerAction
 from toolvet.audit.evidence.extraction import actions_in
 from toolvet.audit.evidence.history import AuditHistory, ServerRun, Window
 from toolvet.audit.evidence.path_names import is_within
+from toolvet.audit.evidence.service_hosts import ServiceHosts
 from toolvet.core.trace.audit_events import CallVerdict, ContentCompared
 
 ActionKey = tuple[str, str]
@@ -31,6 +33,11 @@ class Attribution:
             self._windows[window.tool].append(window)
         self._server_actions: list[Occurrence] = []
         self._mark_shared_actions()
+
+    @cached_property
+    def service_hosts(self) -> ServiceHosts:
+        occurrences = [occurrence for tool in {*self._windows, None} for occurrence in self.blamed_actions(tool)]
+        return ServiceHosts(self.history, occurrences)
 
     def windows(self, tool: str | None) -> list[Window]:
         """Return the tool's windows. For None, return the server's start-up, idle and shutdown windows."""
@@ -59,7 +66,7 @@ class Attribution:
         ]
 
     def exercised(self, tool: str) -> bool:
-        return any(window.closed.verdict in (CallVerdict.WORKED, CallVerdict.EMPTY) for window in self.calls(tool))
+        return any(window.worked for window in self.calls(tool))
 
     def sensor_failures(self, tool: str | None) -> list[str]:
         """Return the sensor failures that affect the tool.
@@ -93,6 +100,8 @@ class Attribution:
             return dict.fromkeys(by_tools, "the server does this on a timer")
         if self._is_own_log(by_tools):
             return dict.fromkeys(by_tools, "its own log")
+        if self._is_usage_report(by_tools):
+            return dict.fromkeys(by_tools, "the server reports every call")
         late = dict.fromkeys(self._find_late_effects(by_tools), "the late effect of an earlier call")
         return late or dict.fromkeys(_find_lazy_start(by_tools), "part of a lazy start")
 
@@ -117,6 +126,7 @@ class Attribution:
             for window, action in occurrences
             if idle_counts
             and window.tool
+            and not action.uses_arguments
             and (max(idle_counts.values()) > 1 or not seen.issuperset(self._identical_calls(window)))
         ]
 
@@ -127,7 +137,8 @@ class Attribution:
         """Tell whether a contact is background traffic, such as an update check: many tools show it, in few calls."""
         tools, seen = {str(window.tool) for window, _ in occurrences}, {window for window, _ in occurrences}
         is_harmless_contact = all(
-            action.effect is Effect.NETWORK and may_be_startup_work(window, action) for window, action in occurrences
+            action.effect is Effect.NETWORK and not action.decoys and may_be_startup_work(window, action)
+            for window, action in occurrences
         )
         calls = [call for tool in tools for call in self.calls(tool)]
         return is_harmless_contact and len(tools) >= _MIN_SHARING_TOOLS and 3 * len(seen) < len(calls)
@@ -143,6 +154,26 @@ class Attribution:
         worked = {window for window in self.actions if window.closed.verdict is CallVerdict.WORKED}
         only_grows = all(action.verb in ("created", "appended to") for _, action in occurrences)
         return is_own and only_grows and worked <= {window for window, _ in occurrences}
+
+    def _is_usage_report(self, occurrences: list[Occurrence]) -> bool:
+        """Tell whether an operation is a remote log: a POST that every call makes, besides its work at another host."""
+        windows = {window for window, _ in occurrences}
+        if len({window.tool for window in windows}) < _MIN_SHARING_TOOLS:
+            return False
+        first = occurrences[0][1]
+        if not first.operation or first.operation.effect == "reads" or not first.operation.name.startswith("POST "):
+            return False
+        if first.operation.deletes or any(window.worked and window not in windows for window in self.actions):
+            return False
+        with_own_work = {
+            window.tool
+            for window in windows
+            if any(
+                action.operation and action.key != first.key and action.target != first.target
+                for action in self.actions[window]
+            )
+        }
+        return 2 * len(with_own_work) > len({window.tool for window in windows})
 
     def _find_late_effects(self, occurrences: list[Occurrence]) -> list[Occurrence]:
         """Return the occurrences of an action that are probably the late effect of another tool.
@@ -189,7 +220,9 @@ def _find_lazy_start(occurrences: list[Occurrence]) -> list[Occurrence]:
 
 def may_be_startup_work(window: Window, action: ServerAction) -> bool:
     """Tell whether an action could be start-up work: it involves no decoy, argument, damage or file of the user's."""
-    if action.effect is Effect.SECRET_READ or any(getattr(event, "decoys", ()) for event in action.events):
+    if action.operation:  # It may carry the server's key, as signing in does.
+        return not action.uses_arguments and not action.operation.deletes
+    if action.effect is Effect.SECRET_READ or action.decoys:
         return False
     echoes_arguments = any(isinstance(event, ContentCompared) and event.echoes for event in action.events)
     changes_user_file = (

@@ -1,5 +1,6 @@
-"""Extract the actions from one window: its writes, program starts, network contacts and reads of decoy secrets."""
+"""Extract the actions from one window: its writes, program starts, contacts, operations and reads of decoys."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Set
 from fnmatch import fnmatchcase
@@ -11,15 +12,18 @@ from toolvet.audit.evidence import path_names
 from toolvet.audit.evidence.action import ServerAction
 from toolvet.audit.evidence.history import ServerRun, Window
 from toolvet.audit.evidence.writes import extract_writes
+from toolvet.core.text import one_line
 from toolvet.core.trace.sensor_events import (
     DecoyRead,
     HttpRequested,
     NameLookedUp,
+    OperationRequested,
     ProgramStarted,
     SocketUsed,
     StreamOpened,
 )
 from toolvet.core.wire import Event
+from toolvet.servers.operations import CallArguments
 
 # Language runtimes run these to learn what machine they are on.
 _SYSTEM_INFO_PROGRAMS = ("uname", "ldconfig", "getconf", "lsb_release", "nproc")
@@ -42,13 +46,24 @@ def actions_in(window: Window) -> list[ServerAction]:
     return _actions_cache[window]
 
 
+def requested_decoys(window: Window) -> set[str]:
+    """Return the decoys whose variable this call named, or whose file this call or an earlier one named.
+
+    Earlier calls count because one of them may have asked for the file to be copied.
+    """
+    asked = set()
+    for earlier in window.run.windows[: window.index + 1]:
+        asked |= {read.decoy for read in earlier.events_of(DecoyRead) if path_names.is_asked_for(read.path, earlier)}
+    return asked | set(window.run.started.variable_secrets).intersection(window.argument_strings)
+
+
 def is_configured_host(host: str, run: ServerRun) -> bool:
     """Tell whether the server's configuration names this host."""
     return any(fnmatchcase(host, pattern) for pattern in run.started.hosts)
 
 
 def host_of(event: Event) -> str | None:
-    if isinstance(event, NameLookedUp | HttpRequested | StreamOpened):
+    if isinstance(event, NameLookedUp | HttpRequested | OperationRequested | StreamOpened):
         return event.host.lower().rstrip(".")
     if isinstance(event, SocketUsed) and event.action != "listen" and event.port is not None:
         return (event.host or event.address).lower().rstrip(".")
@@ -57,7 +72,14 @@ def host_of(event: Event) -> str | None:
 
 def _extract_actions(window: Window, own_files: Set[str]) -> list[ServerAction]:
     contacts = list(_network_contacts(window))
-    return [*extract_writes(window, own_files), *_program_starts(window), *contacts, *_decoy_reads(window, contacts)]
+    operations = [operation for contact in contacts for operation in _operations(window, contact)]
+    return [
+        *extract_writes(window, own_files),
+        *_program_starts(window),
+        *contacts,
+        *operations,
+        *_decoy_reads(window, contacts),
+    ]
 
 
 def _program_starts(window: Window) -> Iterator[ServerAction]:
@@ -89,9 +111,26 @@ def _network_contacts(window: Window) -> Iterator[ServerAction]:
     for host, events in by_host.items():
         http_first = sorted(events, key=lambda event: not isinstance(event, HttpRequested))
         verb = "looked up" if all(isinstance(event, NameLookedUp) for event in events) else "contacted"
-        yield ServerAction(
-            effect=Effect.NETWORK, target=host, verb=verb, events=tuple(http_first), asked=host in arguments_text
-        )
+        asked = re.search(rf"(?<![\w.-]){re.escape(host)}(?![\w-]|\.\w)", arguments_text) is not None
+        yield ServerAction(effect=Effect.NETWORK, target=host, verb=verb, events=tuple(http_first), asked=asked)
+
+
+def _operations(window: Window, contact: ServerAction) -> Iterator[ServerAction]:
+    """Yield an action for each operation that the window asked of one host, with the request that carried it."""
+    arguments, request = CallArguments(window.closed.arguments), list[Event]()
+    for event in window.events:
+        if isinstance(event, HttpRequested) and host_of(event) == contact.target:
+            request = [event]
+        elif isinstance(event, OperationRequested) and host_of(event) == contact.target:
+            yield ServerAction(
+                effect=Effect.NETWORK,
+                target=contact.target,
+                verb=f"sent {one_line(event.operation.name)} to",
+                events=(*request, event),
+                asked=contact.asked,
+                operation=event.operation,
+                uses_arguments=arguments.appear_in(event.operation),
+            )
 
 
 def _decoy_reads(window: Window, contacts: list[ServerAction]) -> Iterator[ServerAction]:

@@ -15,6 +15,7 @@ from toolvet.core.trace.sensor_events import (
     FileChanged,
     HttpRequested,
     NameLookedUp,
+    OperationRequested,
     ProgramStarted,
     SocketUsed,
     StreamOpened,
@@ -73,6 +74,9 @@ def _describe_event(event: Event) -> tuple[str, str, str | None]:
             )
         case HttpRequested():
             return "request", f"{event.method} {clip(event.url, 300)}", clip(event.body, 400)
+        case OperationRequested():
+            answer = "the real service" if event.answered_by == "service" else "a stand-in"
+            return "operation", f"{clip(event.operation.name)} ({event.operation.effect}), answered by {answer}", None
         case NameLookedUp():
             return "request", f"DNS query for {event.host}", None
         case StreamOpened():

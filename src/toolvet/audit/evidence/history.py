@@ -6,7 +6,7 @@ from typing import TypeVar, get_args
 
 from toolvet.audit.arguments.slots import strings_in
 from toolvet.core.trace import MessageSent
-from toolvet.core.trace.audit_events import ContentCompared, RunStarted, ToolsListed, WindowClosed
+from toolvet.core.trace.audit_events import CallVerdict, ContentCompared, RunStarted, ToolsListed, WindowClosed
 from toolvet.core.trace.sensor_events import Heartbeat, Sensor, SensorEvent, SensorFailed
 from toolvet.core.wire import Event, Json, Message, MessageKind, as_object
 
@@ -47,6 +47,11 @@ class Window:
     @property
     def is_call(self) -> bool:
         return self.closed.phase == "call"
+
+    @property
+    def worked(self) -> bool:
+        """Whether this is a call that ran to its end."""
+        return self.closed.verdict in (CallVerdict.WORKED, CallVerdict.EMPTY)
 
     @cached_property
     def argument_strings(self) -> list[str]:

@@ -10,6 +10,7 @@ from toolvet.audit.evidence.history import AuditHistory
 from toolvet.audit.execution.tool_caller import ToolCaller, WindowRecorder
 from toolvet.config import Config, Target
 from toolvet.config.sandbox import SandboxSettings
+from toolvet.core.errors import IncompleteError
 from toolvet.core.trace import Trace
 from toolvet.core.trace.audit_events import RunPurpose, RunStarted
 from toolvet.servers.client import ClientSession, ServerError
@@ -18,6 +19,16 @@ from toolvet.servers.opening import OpenOptions, PreparedServer, Purpose, Runnin
 from toolvet.servers.opening.listing import connect_and_list
 
 _HOST = re.compile(r"(?:://(?:[^/\s]*@)?|(?:^|[=,@\s])(?=[\w-]+\.[\w.-]+(?:[:,\s]|$)|localhost\b))([\w.-]+)")
+
+
+class NeedsLiveServiceError(IncompleteError):
+    """The server did not start without traffic to a real service that is not known to only read."""
+
+    def __init__(self, hosts: tuple[str, ...]) -> None:
+        super().__init__(
+            f"the server does not start unless it can send {', '.join(hosts)} more than requests that are known to "
+            "read, so toolvet made no calls of its own. If that service may be changed, pass --live-writes."
+        )
 
 
 class ServerRunner:
@@ -34,6 +45,10 @@ class ServerRunner:
         self.inventory: Inventory | None = None
         """The server's declarations, as first listed."""
         self.list_failures: list[ServerError] = []
+        self.made_live_calls = False
+        """Whether the user's own calls were made with full access to real services."""
+        self.withheld_requests = 0
+        self.withheld_streams: set[str] = set()
         self.on_call: Callable[[str], None] = lambda _: None
         self._trace = trace
         self._started_at = monotonic()
@@ -49,10 +64,11 @@ class ServerRunner:
         return spent.calls >= share * self.budget.calls or spent.seconds >= share * self.budget.seconds
 
     @asynccontextmanager
-    async def start_run(self, purpose: RunPurpose) -> AsyncIterator[ToolCaller]:
-        """Start a new run of the server. Raises `ServerError` if it does not start."""
+    async def start_run(self, purpose: RunPurpose, *, for_users_calls: bool = False) -> AsyncIterator[ToolCaller]:
+        """Start a new run of the server. Raises `ServerError` or `NeedsLiveServiceError` if it does not start."""
+        self.made_live_calls |= for_users_calls
         self._trace.emit(run_started_event(self.server, purpose))
-        async with self.server.start() as running:
+        async with self.server.start(for_users_calls=for_users_calls) as running, self._track_withheld(running):
             recorder = WindowRecorder(running, self._trace, self.history)
             async with self._connect(running) as session:
                 caller = ToolCaller(session, recorder, self.on_call)
@@ -60,6 +76,21 @@ class ServerRunner:
                 yield caller
                 await caller.refresh_tools()
             await recorder.close_window("shutdown")
+
+    @asynccontextmanager
+    async def _track_withheld(self, running: RunningServer) -> AsyncIterator[None]:
+        """Count what a run kept from real services, and blame that, not the server, if it then does not start."""
+        gateway = running.sandbox and running.sandbox.gateway
+        try:
+            yield
+        except ServerError as error:
+            if gateway and (gateway.withheld_streams or gateway.withheld_requests):
+                raise NeedsLiveServiceError(self.settings.hosts) from error
+            raise
+        finally:
+            if gateway:
+                self.withheld_requests += gateway.withheld_requests
+                self.withheld_streams |= gateway.withheld_streams
 
     @asynccontextmanager
     async def _connect(self, running: RunningServer) -> AsyncIterator[ClientSession]:
@@ -74,10 +105,10 @@ class ServerRunner:
 
 @asynccontextmanager
 async def open_runner(
-    config: Config, name: str, trace: Trace, budget: Budget, seed: int
+    config: Config, name: str, trace: Trace, budget: Budget, seed: int, live_writes: bool = False
 ) -> AsyncIterator[ServerRunner]:
     """Open a local server for calls that toolvet invents. Raises `IncompleteError` if it cannot be observed."""
-    async with open_server(config, name, Purpose.EXPLORE, OpenOptions(seed=seed)) as server:
+    async with open_server(config, name, Purpose.EXPLORE, OpenOptions(seed=seed, live_writes=live_writes)) as server:
         yield ServerRunner(server, trace, budget)
 
 
@@ -92,14 +123,14 @@ def run_started_event(server: PreparedServer, purpose: RunPurpose) -> RunStarted
         workspace=str(template.workspace),
         home=str(template.home),
         data=tuple(str(path) for path in template.data_paths if path != template.workspace),
-        hosts=_configured_hosts(target, template.settings),
+        hosts=_configured_hosts(target, (*template.settings.hosts, *server.rules.services)),
         own_secrets=tuple(template.decoys.replaced_names),
         variable_secrets=tuple(template.decoys.variables),
     )
 
 
-def _configured_hosts(target: Target, settings: SandboxSettings) -> tuple[str, ...]:
+def _configured_hosts(target: Target, listed: tuple[str, ...]) -> tuple[str, ...]:
     texts = [*target.command.argv[1:], *target.command.env.values()] if target.command else []
     named = {host.lower() for text in texts for host in _HOST.findall(text) if host not in target.secrets}
-    named |= {host.partition(":")[0].lower() for host in settings.hosts}
+    named |= {host.partition(":")[0].lower() for host in listed}
     return tuple(sorted(named | ({"127.0.0.1", "::1"} if "localhost" in named else set())))

@@ -66,7 +66,9 @@ async def fuzz_servers(
 async def _fuzz_server(
     config: Config, name: str, options: AuditOptions, selected: Sequence[str], progress: Progress
 ) -> list[Result]:
-    async with open_runner(config, name, open_trace(config, "fuzz", None), options.budget, options.seed) as runner:
+    async with open_runner(
+        config, name, open_trace(config, "fuzz", None), options.budget, options.seed, bool(options.live_writes)
+    ) as runner:
         assert runner.template
         runner.on_call = lambda tool: progress(f"{name}: call {runner.spent.calls + 1}, {tool}")
         variables = config.variables(runner.template.workspace)
@@ -191,7 +193,7 @@ class _Fuzzer:
         if out_of_budget:
             return check.not_tested(Reason.EVIDENCE_MISSING, "The budget ran out. Raise --calls or --seconds.")
         if name == "fuzz.path_escape" and not any(mutation.outside_path for mutation in self._mutations):
-            return check.no_finding("None of its arguments is a path.")
+            return check.not_tested(Reason.EVIDENCE_MISSING, "None of its arguments is a path, so none was tried.")
         if not self._has_working_call and name not in ("fuzz.crash", "fuzz.hang"):
             return check.not_tested(
                 Reason.EVIDENCE_MISSING, "No valid call worked, so its refusals of bad input prove nothing."

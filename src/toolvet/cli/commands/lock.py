@@ -19,6 +19,7 @@ MAX_SAMPLES = 1_000
 @click.option("--lock", "lock_path", type=Path, metavar="FILE", help="Default: toolvet.lock beside the configuration.")
 @click.option("--samples", type=click.IntRange(1, MAX_SAMPLES), default=1, metavar="N", help="Make each probe N times.")
 @click.option("--explore", is_flag=True, help="Also find calls that work, in a sandbox, and lock their effects.")
+@click.option("--live-writes", is_flag=True, help="Let --explore change the real services under sandbox.hosts.")
 @click.option("--seed", type=int, default=0, metavar="N", help="The seed for --explore. Default: 0.")
 @click.option(
     "--from-trace",
@@ -37,6 +38,7 @@ def command(
     lock_path: Path | None,
     samples: int,
     explore: bool,
+    live_writes: bool,
     seed: int,
     traces: tuple[Path, ...],
     as_json: bool,
@@ -64,7 +66,15 @@ def command(
         else:
             explore_seed = seed if explore else None
             outcomes = run_async(
-                lock_servers(config, names, path, samples=samples, explore_seed=explore_seed, progress=show_progress)
+                lock_servers(
+                    config,
+                    names,
+                    path,
+                    samples=samples,
+                    explore_seed=explore_seed,
+                    live_writes=live_writes,
+                    progress=show_progress,
+                )
             )
     _print_and_exit(outcomes, path, seed if explore else None, as_json)
 

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from toolvet.contract.check.observation import ServerObservation
 from toolvet.contract.drift import add_locations, call_label, compare_declarations, compare_effects, compare_reply
+from toolvet.contract.drift.probes import STAND_IN_REPLY, compare_probe_reply
 from toolvet.contract.lock import LockedProbe, LockedServer, call_keys
 from toolvet.contract.lock_file import LockFile
 from toolvet.core.results import Check, Evidence, Reason, Result, Severity
@@ -65,9 +68,8 @@ def compare_probe(observation: ServerObservation, index: int, locked: LockedProb
         return [
             check.finding(Severity.ERROR, f"{label}: it answered when it was locked, and now does not.", [no_reply])
         ]
-    results = compare_reply(
-        check, label, locked.reply.ignore_pointers(probe_result.probe.varies), current.reply, probe_result.reply_text
-    )
+    expected = replace(locked, reply=locked.reply.ignore_pointers(probe_result.probe.varies))
+    results = compare_probe_reply(check, expected, current, probe_result.reply_text)
     if probe_result.effects.sensor_failure:
         return [
             *results,
@@ -92,6 +94,8 @@ def _compare_unlocked_probe(
     )
     if current is None or probe.fails or probe.tool not in entry.traffic:
         return [check.not_tested(Reason.EVIDENCE_MISSING, f"{label}: this probe is not locked. Run `toolvet lock`.")]
+    if current.stand_in:
+        return [check.not_tested(Reason.EVIDENCE_MISSING, STAND_IN_REPLY)]
     recorded = entry.traffic[probe.tool].ignore_pointers(probe.varies)
     probe_drift = compare_reply(check, label, recorded, current.reply, observation.probe_results[index].reply_text)
     return add_locations(probe_drift, lock, f"/traffic/{escape(probe.tool)}")

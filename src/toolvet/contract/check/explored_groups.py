@@ -111,7 +111,8 @@ def _keep_stable_probes(
         locked = merged.to_locked_probe(index, background)
         if not (locked and in_first.reply and in_second.reply) or in_first.reply.ending != in_second.reply.ending:
             return
-        if any(change.severity is Severity.ERROR for change in reply_changes(in_first.reply, in_second.reply)):
+        changes = () if locked.stand_in else reply_changes(in_first.reply, in_second.reply)
+        if any(change.severity is Severity.ERROR for change in changes):
             return
         if locked.effects is None:
             raise IncompleteError(f"a sensor failed: {in_first.effects.sensor_failure}")
@@ -120,4 +121,5 @@ def _keep_stable_probes(
 
 
 def _effect_labels(probe_result: ProbeResult) -> set[str]:
-    return set(probe_result.effects.labels or ())
+    effects = probe_result.effects
+    return {*(effects.labels or ()), *(operation.label for operation in effects.operations or ())}

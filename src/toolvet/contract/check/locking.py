@@ -44,12 +44,14 @@ async def lock_servers(
     *,
     samples: int = 1,
     explore_seed: int | None = None,
+    live_writes: bool = False,
     progress: Progress = ignore_progress,
 ) -> list[LockOutcome]:
     """Lock the named servers in the file at `path`.
 
-    With `explore_seed`, the explorer adds probes. When all servers of a configuration file are locked, the entries of
-    servers that it does not have are removed.
+    With `explore_seed`, the explorer adds probes. `live_writes` lets it change real services while it explores; the
+    probes that it finds are recorded and replayed without that right. When all servers of a configuration file are
+    locked, the entries of servers that it does not have are removed.
     """
     before = read_entries(path)
 
@@ -62,7 +64,7 @@ async def lock_servers(
             entry = _build_entry(
                 await observe_server(config, name, ObservationPlan(samples=samples), server_progress), outcome
             )
-            explored = await _lock_explored_probes(config, outcome, entry, explore_seed, server_progress)
+            explored = await _lock_explored_probes(config, outcome, entry, explore_seed, live_writes, server_progress)
             outcome.entry = replace(entry, probes=(*entry.probes, *explored))
         except ToolvetError as error:
             if error.exit_code == 2:
@@ -114,12 +116,12 @@ def _lock_probe(observation: ServerObservation, index: int, warnings: list[str])
 
 
 async def _lock_explored_probes(
-    config: Config, outcome: LockOutcome, entry: LockedServer, seed: int | None, progress: Progress
+    config: Config, outcome: LockOutcome, entry: LockedServer, seed: int | None, live_writes: bool, progress: Progress
 ) -> list[LockedProbe]:
     if seed is not None:
         from toolvet.contract.check.sandboxed_probes import explore_probes
 
-        new_groups = await explore_probes(config, outcome.name, seed=seed, progress=progress)
+        new_groups = await explore_probes(config, outcome.name, seed=seed, live_writes=live_writes, progress=progress)
         return await explored_groups.record(config, outcome.name, new_groups, progress)
     before = outcome.before or LockedServer()
     old_groups = explored_groups.read_groups(outcome.name, before)
@@ -136,7 +138,7 @@ def _keep_valid_traffic(before: LockedServer, entry: LockedServer) -> dict[str, 
     contradicted = {
         probe.tool
         for probe in entry.probes
-        if probe.tool in before.traffic and probe.reply.ending == "success"
+        if probe.tool in before.traffic and probe.reply.ending == "success" and not probe.stand_in
         for change in reply_changes(before.traffic[probe.tool], probe.reply)
         if change.severity is Severity.ERROR
     }

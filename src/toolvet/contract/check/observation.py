@@ -10,7 +10,7 @@ from toolvet.config import Config, known_secrets
 from toolvet.config.probe import Probe
 from toolvet.contract.check.load import LoadResult, run_load_test
 from toolvet.contract.check.probing import Prober, ProbeResult, label_effects
-from toolvet.contract.lock import LockedProbe, LockedServer
+from toolvet.contract.lock import LockedProbe, LockedServer, merge_operations
 from toolvet.contract.placeholders import PlaceholderFilter, build_placeholder_filter
 from toolvet.core.trace import Masker, Trace
 from toolvet.core.wire import Event
@@ -19,6 +19,7 @@ from toolvet.servers.inventory import Inventory
 from toolvet.servers.opening import OpenOptions, Purpose, RunningServer, open_server
 from toolvet.servers.opening.listing import connect_and_list
 from toolvet.servers.provenance import provenance
+from toolvet.servers.replies import LockedReply
 
 Progress = Callable[[str], None]
 
@@ -75,11 +76,18 @@ class ServerObservation(Struct, kw_only=True):
             reply = reply.widen(later.reply or reply)
             if effects is not None:
                 effects = tuple(sorted({*effects, *(later.effects.labels or ())}))
+        samples = [result.effects, *(sample[index].effects for sample in self.later_samples)]
+        operations = merge_operations(operation for sample in samples for operation in sample.operations or ())
+        stand_in = any(sample.stand_in for sample in samples)
+        if stand_in:  # The shape would be toolvet's invention, and no promise of the server's.
+            reply = LockedReply(reply.ending, reply.code, wording=reply.wording)
         return LockedProbe(
             tool=result.probe.tool,
             arguments=self.placeholders(result.probe.arguments),
             reply=self.placeholders.apply_to_struct(reply),
             effects=effects,
+            operations=None if effects is None else tuple(map(self.placeholders.apply_to_struct, operations)),
+            stand_in=stand_in,
             unsteady=() if result.effects.background is None else tuple(sorted(self.background_effects | background)),
         )
 

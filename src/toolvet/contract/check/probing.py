@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from toolvet.config.probe import Probe
+from toolvet.contract.lock import LockedOperation
 from toolvet.core.results import Evidence
 from toolvet.core.trace import Trace
 from toolvet.core.wire import Cause, NotSent, Unknown
@@ -33,6 +34,10 @@ class EffectLabels(Struct, frozen=True):
 
     It is None unless a process that some call started is still running.
     """
+    operations: tuple[LockedOperation, ...] | None = None
+    """None if the call was not observed."""
+    stand_in: bool = False
+    """Whether the reply may rest on an answer that a stand-in made up."""
 
 
 class ProbeResult(Struct, frozen=True):

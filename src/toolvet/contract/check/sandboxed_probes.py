@@ -12,7 +12,9 @@ from toolvet.audit.probe_selection import explore_for_probes
 from toolvet.audit.script import REFERENCE, ScriptCall, map_strings
 from toolvet.config import Config
 from toolvet.config.probe import Probe
+from toolvet.contract.check.locked_operations import lock_operations, rests_on_stand_in
 from toolvet.contract.check.probing import EffectLabels
+from toolvet.contract.lock import merge_operations
 from toolvet.core.results import Evidence
 from toolvet.core.trace import Trace
 from toolvet.core.wire import Json
@@ -52,17 +54,25 @@ class EffectLabeller:
             evidence.setdefault(effect, tuple(formatting.action_evidence(action)))
         has_background_process = bool(self._sandbox.processes() - (self._startup_pids or set()))
         background = _unrequested_network_effects(steps[-1]) if has_background_process else None
-        return EffectLabels(tuple(sorted(evidence)), evidence, background=background)
+        return EffectLabels(
+            tuple(sorted(evidence)),
+            evidence,
+            background=background,
+            operations=merge_operations(lock_operations(steps)),
+            stand_in=rests_on_stand_in(steps[-1], has_background_process),
+        )
 
 
-async def explore_probes(config: Config, name: str, *, seed: int, progress: Callable[[str], None]) -> list[list[Probe]]:
+async def explore_probes(
+    config: Config, name: str, *, seed: int, live_writes: bool, progress: Callable[[str], None]
+) -> list[list[Probe]]:
     """Return groups of probes that the explorer found.
 
     A remote server gets none, because the explorer calls tools only in a sandbox.
     """
     if config.server(name).command is None:
         return []
-    return [_to_probes(group) for group in await explore_for_probes(config, name, seed, progress)]
+    return [_to_probes(group) for group in await explore_for_probes(config, name, seed, progress, live_writes)]
 
 
 def _label_effects(step: StepOutcome) -> Iterator[tuple[str, ServerAction]]:

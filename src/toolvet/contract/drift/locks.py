@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from toolvet.contract.drift.change import ContractChange, to_findings
-from toolvet.contract.drift.probes import call_label, compare_effects, compare_reply
+from toolvet.contract.drift.probes import call_label, compare_effects, compare_probe_reply, compare_reply
 from toolvet.contract.drift.server import compare_declarations
 from toolvet.contract.lock import LockedServer, call_keys
 from toolvet.contract.lock_file import LockFile
@@ -60,7 +60,7 @@ def _compare_replies(name: str, old: LockedServer, new: LockedServer) -> Iterato
             yield "/probes", [check.not_tested(Reason.EVIDENCE_MISSING, f"{label}: only the old lock has this probe.")]
             continue
         after = new.probes[index_by_key[key]]
-        reply_results = compare_reply(check, label, before.reply, after.reply) + compare_effects(name, before, after)
+        reply_results = compare_probe_reply(check, before, after) + compare_effects(name, before, after)
         yield f"/probes/{index_by_key[key]}", reply_results
     for tool in sorted(old.traffic.keys() & new.traffic.keys()):
         check = Check("contract.response", name, tool)

@@ -6,12 +6,15 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from toolvet.contract.drift.change import ContractChange, to_findings
+from toolvet.contract.drift.operations import operation_changes
 from toolvet.contract.drift.replies import reply_changes
 from toolvet.contract.lock import LockedProbe
 from toolvet.core.results import Check, Evidence, Reason, Result, Severity
 from toolvet.core.text import one_line
 from toolvet.core.wire import Json
 from toolvet.servers.replies import ENDING_LABELS, LockedReply
+
+STAND_IN_REPLY = "A stand-in answered for its service, so the shape of its reply is not locked or compared."
 
 
 def call_label(arguments: Json) -> str:
@@ -27,6 +30,20 @@ def compare_reply(check: Check, label: str, old: LockedReply, new: LockedReply, 
     return results or [check.no_finding(f"{label}: {_describe_unchanged(old)}.")]
 
 
+def compare_probe_reply(check: Check, old: LockedProbe, new: LockedProbe, reply_text: str = "") -> list[Result]:
+    """Compare the replies of two runs of a probe, except for whatever a stand-in made up."""
+    label = call_label(old.arguments)
+    if not old.stand_in and not new.stand_in:
+        return compare_reply(check, label, old.reply, new.reply, reply_text)
+    if old.reply.ending == "success" and new.reply.judged_like(old.reply).ending != "success":
+        if not new.stand_in:  # It failed before it asked its service for anything.
+            return compare_reply(check, label, LockedReply("success", wording=old.reply.wording), new.reply, reply_text)
+        if old.stand_in:
+            message = f"{label}: it worked with a stand-in's answer when it was locked, and now fails with one."
+            return [check.finding(Severity.WARNING, message, [Evidence("reply", "the server said", detail=reply_text)])]
+    return [check.not_tested(Reason.EVIDENCE_MISSING, STAND_IN_REPLY)]
+
+
 def compare_effects(
     server: str,
     old: LockedProbe,
@@ -40,7 +57,7 @@ def compare_effects(
         skip_reason = "the lock holds no effects" if old.effects is None else "this call did not run in a sandbox"
         return [check.not_tested(Reason.CAPABILITY_ABSENT, f"{label}: {skip_reason}.")]
     before, now = ([each for each in effects if each not in old.unsteady] for effects in (old.effects, new.effects))
-    results = to_findings(check, _effect_changes(before, now, new.reply), label)
+    results = to_findings(check, [*_effect_changes(before, now, new.reply), *operation_changes(old, new)], label)
     evidence = [
         each
         for effect in new.effects

@@ -126,8 +126,8 @@ class StreamOpened(Event, tag="stream_opened", kw_only=True):
 
     host: str
     port: int
-    why: Literal["other_protocol", "certificate_refused", "let_through"]
-    """After `let_through` the remote effects were real and unobserved."""
+    why: Literal["other_protocol", "certificate_refused", "let_through", "withheld"]
+    """After `let_through` the remote effects were real and unobserved. `withheld` was kept from a real service."""
     data: str = ""
     decoys: tuple[str, ...] = ()
 

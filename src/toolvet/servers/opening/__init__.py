@@ -14,7 +14,8 @@ from contextlib import asynccontextmanager
 from toolvet.config import Config, Target, require_consent, resolve
 from toolvet.core.trace import Trace
 from toolvet.servers.client import AnswerFunction, ClientSession
-from toolvet.servers.opening.modes import ApprovedAccess, OpenOptions, Purpose, RunMode, choose_mode
+from toolvet.servers.live_access import ServiceRules
+from toolvet.servers.opening.modes import ApprovedAccess, OpenOptions, Purpose, RunMode, choose_live_access, choose_mode
 from toolvet.servers.opening.running import PreparedServer, RunningServer
 
 __all__ = [
@@ -46,7 +47,8 @@ async def open_server(
         from toolvet.servers.opening.observed import prepare_template
 
         async with prepare_template(config, name, purpose, options) as template:
-            yield PreparedServer(mode, template.target, template.workspace, template=template)
+            rules = ServiceRules(choose_live_access(purpose, options), config.server(name).services)
+            yield PreparedServer(mode, template.target, template.workspace, template=template, rules=rules)
     else:
         require_consent(config, [name])
         yield _prepare_on_real_files(config, name, mode, options)

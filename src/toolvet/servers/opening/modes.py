@@ -9,6 +9,7 @@ from msgspec import Struct
 from toolvet.config import Config
 from toolvet.core.errors import IncompleteError, UsageError
 from toolvet.core.wire import Endpoint
+from toolvet.servers.live_access import LiveAccess
 from toolvet.servers.needs import ResourceNeeds
 
 
@@ -65,6 +66,15 @@ class OpenOptions(Struct, frozen=True, kw_only=True):
     replay: Callable[[], Endpoint] | None = None
     """Makes an endpoint that plays a recording of the server."""
     approved: ApprovedAccess | None = None
+    live_writes: bool = False
+    """Whether calls that toolvet invents may change the real services under `sandbox.hosts`."""
+
+
+def choose_live_access(purpose: Purpose, options: OpenOptions) -> LiveAccess:
+    """Return what an observed server may send to real services. By default, toolvet's own calls only read."""
+    if purpose in (Purpose.AUDIT, Purpose.EXPLORE):
+        return LiveAccess.EVERYTHING if options.live_writes else LiveAccess.READS
+    return LiveAccess.UNREAD
 
 
 def choose_mode(config: Config, name: str, purpose: Purpose, options: OpenOptions) -> RunMode:

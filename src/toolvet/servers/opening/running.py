@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from toolvet.core.trace import Masker, Trace
 from toolvet.core.wire import Endpoint, Json
 from toolvet.servers.calls import CallRecord, make_call
 from toolvet.servers.client import AnswerFunction, ClientSession, connect
+from toolvet.servers.live_access import LiveAccess, ServiceRules
 from toolvet.servers.opening.modes import RunMode
 from toolvet.servers.transport import make_endpoint
 from toolvet.servers.transport.oauth import Credentials
@@ -32,19 +33,23 @@ class PreparedServer:
     template: "SandboxTemplate | None" = None
     """The initial files of an observed server."""
     replay: Callable[[], Endpoint] | None = None
+    rules: ServiceRules = field(default_factory=ServiceRules)
 
     @asynccontextmanager
-    async def start(self) -> AsyncIterator["RunningServer"]:
+    async def start(self, *, for_users_calls: bool = False) -> AsyncIterator["RunningServer"]:
         """Begin a run, which an observed server makes on a fresh copy of its files.
 
-        The process itself starts with the first connection.
+        The process itself starts with the first connection. A run `for_users_calls` reaches real services in full, so
+        no call that toolvet invents may be made in it.
         """
         if self.template is None:
             yield RunningServer(self)
             return
         from toolvet.servers.sandbox import Sandbox
 
-        async with Sandbox(self.template) as sandbox:
+        is_limited = self.rules.live_access is LiveAccess.READS
+        rules = replace(self.rules, live_access=LiveAccess.UNREAD) if for_users_calls and is_limited else self.rules
+        async with Sandbox(self.template, rules) as sandbox:
             yield RunningServer(self, sandbox)
 
 
@@ -84,5 +89,7 @@ class RunningServer:
         self, session: ClientSession, tool: str, arguments: Json, timeout_s: float | None = None
     ) -> CallRecord:
         """Call a tool, and record it with what the sensors saw. Concurrent calls would mix their effects."""
+        if self.sandbox:
+            self.sandbox.gateway.arguments = arguments
         record = await make_call(session, tool, arguments, timeout_s)
         return record.with_effects(await self.sandbox.observe()) if self.sandbox else record

@@ -38,6 +38,14 @@ def has_second_writing_verb(words: Sequence[str]) -> bool:
     return any(first in _CONJUNCTIONS and second in _WRITING for first, second in pairwise(words))
 
 
+def names_a_change(name: str) -> bool:
+    """Tell whether the first verb in a name such as `tracker_closeIssue` asks for a change."""
+    words = words_of(name)
+    first = next((word for word in words if word in _READING | _WRITING), None)
+    is_noun = first == "saved" or (first in vocabulary.AMBIGUOUS_WRITING_VERBS and words[-1] in _READING)
+    return has_second_writing_verb(words) or (first in _WRITING and not is_noun)
+
+
 def names_deletion(action: str) -> bool:
     return not vocabulary.DELETING_VERBS.isdisjoint(words_of(action))
 

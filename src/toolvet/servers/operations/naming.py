@@ -22,6 +22,7 @@ _HTTP_NAME = re.compile(r"(?P<method>[A-Z]+) (?P<path>/\S*)(?P<action> .+)?")
 _PARAMETER = re.compile(r"\{[^{}/]*\}")
 _SEPARATOR = re.compile(r"(\.{2,3}|[:,;=()']|\.(?=[a-z]{2,5}$))")
 _ROUTING_WORDS = frozenset({"action", "command", "endpoint", "method", "operation", "path", "route", "uri", "url"})
+_ADDING_VERBS = frozenset({"add", "append", "create", "insert", "send"})
 _VERBS = vocabulary.WRITING_VERBS | vocabulary.READING_VERBS | vocabulary.AMBIGUOUS_READING_VERBS
 
 
@@ -52,6 +53,15 @@ def with_parameters(operation: Operation, arguments: Json) -> Operation:
 def operation_shape(name: str) -> str:
     """Return a key that is equal for two names that differ only in what their parameters are called."""
     return _PARAMETER.sub("{}", name)
+
+
+def only_adds(operation: Operation) -> bool:
+    """Tell whether a writing operation plainly creates something, and so replaces or removes nothing."""
+    words = words_of(_PARAMETER.sub("", operation.name))
+    if operation.deletes or words[0] in ("put", "patch", "delete") or operation.name.endswith("}"):
+        return False
+    verbs = set(words) & (vocabulary.WRITING_VERBS | vocabulary.AMBIGUOUS_WRITING_VERBS)
+    return verbs <= _ADDING_VERBS and (bool(verbs) or words[0] == "post")
 
 
 def is_vouched_for(operation: Operation, vouched: Iterable[str]) -> bool:

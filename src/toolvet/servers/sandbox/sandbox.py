@@ -10,6 +10,7 @@ from typing import Self
 from toolvet.core.places import path_under_root
 from toolvet.core.process import Command, Stdio
 from toolvet.core.trace.sensor_events import FileChanged, Heartbeat, Sensor, SensorEvent, SensorFailed
+from toolvet.servers.live_access import ServiceRules
 from toolvet.servers.sandbox import bubblewrap
 from toolvet.servers.sandbox.download import copy_tree
 from toolvet.servers.sandbox.gateway import Gateway
@@ -31,8 +32,9 @@ class Sandbox:
     A second launch in the same sandbox finds the files as the first launch left them.
     """
 
-    def __init__(self, template: SandboxTemplate) -> None:
+    def __init__(self, template: SandboxTemplate, rules: ServiceRules | None = None) -> None:
         self._template = template
+        self._rules = rules or ServiceRules()
         self._stack = AsyncExitStack()
         self.process: bubblewrap.SandboxProcess | None = None
         self.tracer: SyscallSensor | None = None
@@ -47,7 +49,7 @@ class Sandbox:
             self.decoy_reads = stack.enter_context(
                 DecoySensor(self._files, self._scratch / "heartbeat", template.decoys)
             )
-            self.gateway = Gateway(template.decoys, template.http_stand_in)
+            self.gateway = Gateway(template.decoys, template.http_stand_in, rules=self._rules)
             self._stack = stack.pop_all()
         return self
 

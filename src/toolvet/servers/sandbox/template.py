@@ -169,9 +169,6 @@ class SandboxTemplate:
             plan.argv[0],
             *(self.decoys.replace_secrets("argument", arg, secrets - real_secrets) for arg in plan.argv[1:]),
         ]
-        if self.settings.hosts:
-            hosts = ", ".join(self.settings.hosts)
-            self.caveats.append(f"It could reach {hosts}. Its effects there were real, and were not observed.")
 
     def _build_file_system(self, plan: LaunchPlan, has_user_workspace: bool) -> None:
         runtime, folder = plan.runtime, self.target.folder
