@@ -49,14 +49,17 @@ class ServiceUse:
     @property
     def effect(self) -> ServiceEffect | None:
         if not self._contacts:
-            return None
+            return "unknown" if self.doubt else None
         return "writes" if self.writes else "unknown" if self.doubt else "reads"
 
     @cached_property
     def doubt(self) -> str | None:
         """Why a tool that contacted a service, and asked for no change, is not known to only read."""
-        if not self._contacts or self.writes:
+        if self.writes:
             return None
+        if not self._contacts:
+            host = self._find_open_connection()
+            return host and f"It may have used the server's connection to {one_line(host)}, which could not be read."
         if undecided := [each for each in self.operations if each.effect == "undecided"]:
             return (
                 f"It sent an operation that may read or write: {one_line(undecided[0].operation)}. "
@@ -85,6 +88,19 @@ class ServiceUse:
         return any(
             window is call and action.operation and not action.operation.signs_in for window, action in self.requests
         )
+
+    def _find_open_connection(self) -> str | None:
+        """Return a host to which an unread connection was open during each call of the tool that worked."""
+        hosts = [
+            [
+                stream.host
+                for earlier in call.run.windows[: call.index]
+                for stream in earlier.events_of(StreamOpened)
+                if stream.why == "let_through"
+            ]
+            for call in self._finished
+        ]
+        return hosts[0][0] if hosts and all(hosts) else None
 
     def _find_unread_host(self) -> str | None:
         """Return a host whose traffic was not read. A user's probe passes unread, but is also made where it is read."""

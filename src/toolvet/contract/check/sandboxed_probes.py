@@ -17,6 +17,7 @@ from toolvet.contract.check.probing import EffectLabels
 from toolvet.contract.lock import merge_operations
 from toolvet.core.results import Evidence
 from toolvet.core.trace import Trace
+from toolvet.core.trace.sensor_events import OperationRequested
 from toolvet.core.wire import Json
 from toolvet.servers.calls import CallRecord
 from toolvet.servers.client import ClientSession
@@ -82,6 +83,8 @@ def _label_effects(step: StepOutcome) -> Iterator[tuple[str, ServerAction]]:
     writes can start to do so in the wrong place.
     """
     for action in step.actions:
+        if all(isinstance(event, OperationRequested) for event in action.events) and action.effect is Effect.NETWORK:
+            continue  # A command on a connection that was open already is locked as an operation only.
         if step.window.is_call:
             yield action.effect.value, action
             if action.effect is Effect.NETWORK and not action.asked:
