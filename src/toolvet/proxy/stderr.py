@@ -9,7 +9,7 @@ from toolvet.core.trace import Masker
 
 _MAX_LINE_BYTES = 2**16
 _MAX_KEY_CHARACTERS = 2**14
-_UNFINISHED_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:[^-]|-(?!----))*+\Z")
+_UNFINISHED_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?>(?:[^-]|-(?!----))*)\Z")
 
 
 class StderrRelay:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from toolvet.core.wire import Json
 
 _CALL = re.compile(r"`([\w.-]+)`[^`{\n]{0,60}(?=\{)")
-_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_JSON_STRING = re.compile(r'"(?>(?:[^"\\]|\\.)*)"')
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{24,}={0,2}")
 
 

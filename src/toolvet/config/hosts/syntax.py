@@ -7,7 +7,7 @@ from typing import Any
 
 from toolvet.config.source import error_at, syntax_error_hint
 
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_STRING = r'"(?>(?:[^"\\\n]++|\\.)*)"?'
 _COMMENT = r"//.*|/\*(?s:.*?)(?:\*/|\Z)"
 _TOML_COMMENT = r"#.*"
 _TRAILING_COMMA = r",(?=\s*[\]}])"

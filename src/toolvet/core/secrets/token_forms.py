@@ -44,7 +44,7 @@ _ISSUER_FORMS = _forms(
         "sk-": _NOT_WORDS_AND_NUMBERS + rb"(?=[\w-]*\d)" + _TOKEN_CHAR + rb"{20,}",
         "sk_ rk_ rk-": rb"(?=[A-Za-z]*\d)" + _ALPHANUMERIC + rb"{20,}",
         "eyJ": _TOKEN_CHAR + rb"{8,}+\.eyJ" + _TOKEN_CHAR + rb"++\." + _TOKEN_CHAR + rb"*",
-        "-----BEGIN": rb" [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:[^-\"]|-(?!----))*+(?:-----END [A-Z ]+-----)?",
+        "-----BEGIN": rb" [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?>(?:[^-\"]|-(?!----))*)(?:-----END [A-Z ]+-----)?",
     }
 )
 _CONTEXT_FORMS = [

@@ -20,7 +20,7 @@ _MYSQL_TOKEN = re.compile(
     r"--\s[^\n]*|\#[^\n]*|/\*(?!!).*?(?:\*/|\Z)|'(?:[^'\\]|\\.|'')*(?:'|\Z)" + _COMMON_TOKENS, re.DOTALL
 )
 _STATEMENT_START = re.compile(
-    r"""(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+(?:
+    r"""(?>(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*)(?:
         select\s.*\bfrom\s | select\s+(?:\d|\w+\s*\() | with\s+(?:recursive\s+)?\S+\s*(?:\([^)]*\)\s*)?as\b
       | (?:insert|merge|replace)\s+into\s | update\s+\S+\s+set\s | delete\s+from\s | truncate\s+table\s
       | (?:create|drop|alter)\s+(?:\w+\s+){0,3}?(?:table|index|view|schema|database|function|extension|role)\s

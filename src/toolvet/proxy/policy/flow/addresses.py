@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 _MAX_LIST_CHARACTERS = 10_000
-_DOMAIN = r"[^\W_]++(?:(?:\.|-++)[^\W_]++)*+"
+_DOMAIN = r"[^\W_]++(?>(?:(?:\.|-++)[^\W_]++)*)"
 # RFC 5322 also allows = / | ? in a local part, but in running text they nearly always stand before an address.
 _LOCAL = r"\w.+'\u2019&#$%!*^~-"
 ADDRESS = re.compile(rf"(?<![{_LOCAL}])[{_LOCAL}]{{1,128}}+@{_DOMAIN}")

@@ -11,7 +11,7 @@ MAX_WORDS = 200_000
 _DETAIL = re.compile(r"[\w.+-]{1,64}@[\w.-]{3,255}|\b(?=[\w-]{0,64}\d)[\w-]{7,200}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
 _DATE_OR_TIME = re.compile(r"(?<![\d-])(?:\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}|\d\d?:\d\d(?::\d\d)?)(?![\d-])")
-_GROUPED_NUMBER = re.compile(r"\d++(?:[ \t()./_\u2010-\u2015-]{1,3}\d++)*+")
+_GROUPED_NUMBER = re.compile(r"\d++(?>(?:[ \t()./_\u2010-\u2015-]{1,3}\d++)*)")
 _MIN_DIGITS = 7
 _WINDOW_DIGITS = 10
 
