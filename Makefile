@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS := 1
 # The tests start the command hundreds of times, and should not compile it each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test coverage lint speed fuzz dojo lock peers system
+.PHONY: demo test test-lowest coverage lint speed fuzz dojo lock peers system
 
 demo: .venv/.runtime system
 	.venv/bin/toolvet demo
@@ -14,9 +14,23 @@ test: .venv/.dev peers .cache/strace/bin/strace
 	@scripts/system-packages test
 	.venv/bin/pytest -n 3 --dist worksteal
 
+# A quick run on the lowest versions that pyproject.toml allows, and on the system's Python 3.11 if it has one.
+LOWEST_PYTHON ?= $(firstword $(wildcard /usr/bin/python3.11) .cache/uv/bin/python)
+LOWEST_TESTS ?= tests/test_promises.py tests/test_standard_cel.py tests/config tests/schema tests/trace tests/report \
+  tests/policy/test_flow.py tests/policy/test_rules.py tests/sandbox/test_sensors.py tests/scenario/test_cluster.py \
+  tests/transport/oauth/test_client_credentials.py
+test-lowest: .cache/lowest/.installed peers
+	@scripts/system-packages test
+	.cache/lowest/bin/pytest -n 3 --dist worksteal -k "not browser" $(LOWEST_TESTS)
+
+.cache/lowest/.installed: requirements/lowest.txt pyproject.toml | $(UV)
+	$(UV) venv --quiet --clear --python $(LOWEST_PYTHON) $(@D)
+	$(UV) pip install --quiet --compile-bytecode --python $(@D) -r $< -e .
+	touch $@
+
 # `make coverage TESTS=tests/proxy` measures a part of the tests.
 TESTS ?= -n 3 --dist worksteal
-coverage: .venv/.dev peers
+coverage: .venv/.dev peers .cache/strace/bin/strace
 	@scripts/system-packages test
 	scripts/coverage $(TESTS)
 
@@ -45,6 +59,8 @@ COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-head
 lock: $(UV)
 	$(COMPILE) pyproject.toml --all-extras --group dev -o requirements/dev.txt
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/runtime.txt
+	$(COMPILE) pyproject.toml --all-extras --resolution lowest-direct --no-deps --upgrade -o .cache/lowest-direct.txt
+	$(COMPILE) pyproject.toml --all-extras --group dev -c .cache/lowest-direct.txt -o requirements/lowest.txt
 	for wanted in requirements/*.in; do $(COMPILE) $$wanted -o $${wanted%.in}.txt; done
 
 system:
