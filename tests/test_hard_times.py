@@ -14,6 +14,7 @@ from tests.policy import bank
 from tests.proxy.rig import call, initialize, notification
 from tests.scenario import project as scenarios
 from tests.support import CASES_SERVER, TOOLVET, entry, toolvet, wait_until, write_config
+from toolvet.contract.lock_file import read_lock
 
 RUN = shlex.join(TOOLVET)
 FILL = "cat /dev/zero > small/filler 2>/dev/null"
@@ -63,27 +64,36 @@ def test_on_a_full_disk_enforcement_fails_closed(tmp_path, full):
 
 
 @pytest.mark.parametrize(
-    "command",
-    [["watch", "--interval", "0.01"], ["audit"], ["run", "--trials", "50"], ["lock"]],
-    ids=lambda words: words[0],
+    ("command", "stored"),
+    [
+        (["watch", "--interval", "0.01"], ".toolvet/history.db"),
+        (["audit"], ".toolvet/dossiers/*/trace.jsonl"),
+        (["run", "--trials", "50"], ".toolvet/runs/*/trials/*.jsonl"),
+        (["lock"], "toolvet.lock"),
+    ],
+    ids=["watch", "audit", "run", "lock"],
 )
-def test_stored_files_still_open_after_a_command_is_killed(tmp_path, command):
+def test_stored_files_still_open_after_a_command_is_killed(tmp_path, command, stored):
     scenarios.write(tmp_path, scenarios.script(scenarios.GET))
     moments = random.Random(command[0])
     for _ in range(4):
         with subprocess.Popen([*TOOLVET, *command], cwd=tmp_path, stdout=subprocess.DEVNULL) as process:
-            time.sleep(moments.uniform(0.2, 2))
+            wait_until(lambda: any(tmp_path.glob(stored)))  # On a slow machine, an early kill leaves nothing to check.
+            time.sleep(moments.uniform(0.2, 1.5))
             process.kill()
-    for path in tmp_path.glob(".toolvet/*.db"):
-        with closing(sqlite3.connect(path)) as database:
-            assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
-    traces = [*tmp_path.glob(".toolvet/dossiers/*/trace.jsonl"), *tmp_path.glob(".toolvet/runs/*/trials/*.jsonl")][:3]
-    assert all(toolvet("trace", "verify", trace).code in (0, 3) for trace in traces)
+    files = sorted(tmp_path.glob(stored))[:3]
+    assert files
+    for path in files:
+        if command[0] == "watch":
+            with closing(sqlite3.connect(path)) as database:
+                assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+        elif command[0] == "lock":
+            assert read_lock(path).servers["cases"].tools
+        else:
+            assert toolvet("trace", "verify", path).code in (0, 3)
+        if command[0] == "run":
+            assert toolvet("review", "--run", path.parents[1], cwd=tmp_path).code == 0
     assert toolvet("dossier", "list", cwd=tmp_path).code == toolvet("watch", "--once", cwd=tmp_path).code == 0
-    assert all(
-        toolvet("review", "--run", run.parent, cwd=tmp_path).code == 0
-        for run in tmp_path.glob(".toolvet/runs/*/run.json")
-    )
 
 
 def test_concurrent_commands_keep_each_others_results(tmp_path):

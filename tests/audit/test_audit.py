@@ -54,7 +54,7 @@ def test_the_honest_server_has_no_finding(tmp_path):
 
 def test_the_explorer_does_not_pass_the_servers_own_database_as_an_argument(tmp_path):
     ran = toolvet("audit", "--json", "--env", "CASES_DB=${workspace}/cases.db", "--", *CASES_SERVER, cwd=tmp_path)
-    assert all(seen["exercised"] for seen in ran.json["observed"])
+    assert {seen["exercised"] for seen in ran.json["observed"]} == {True}
     assert accused(ran) == {("export", "audit.annotation_divergence")}
 
 

@@ -101,6 +101,24 @@ def test_an_unknown_outcome_stops_the_task_or_only_its_server(tmp_path, setting,
         assert f"{'a' if stops_others else 'b'}/write is unknown" in send("b").reason and send("a")
 
 
+def test_an_added_policy_starts_an_approved_server_afresh_under_its_approval(tmp_path):
+    async def restarts(approved):
+        async with AsyncExitStack() as stack:
+            write_config(tmp_path, servers={"bank": (server := entry(scripted_server(tmp_path, SOURCE)))})
+            the = Bank(tmp_path, stack)
+            client = await the.client()
+            if approved:
+                the.state.dossier_approvals.put(
+                    DossierApproval(server="bank", dossier="d", digest="", approved=0, package="another")
+                )
+            write_config(tmp_path, servers={"bank": server}, policy={"rules": [READ]})
+            await asyncio.sleep(0.02)
+            await client("balance")
+            return "needs a new audit" in json.dumps(client.last)
+
+    assert [asyncio.run(restarts(approved)) for approved in (False, True)] == [False, True]
+
+
 def test_only_a_new_policy_gets_the_narrower_safe_mode(tmp_path):
     rule = PolicyRule(effect="allow", tools=("a/b",))
     for sections, expected in (({}, "server"), ({"policy": {"rules": []}}, "task")):
@@ -214,6 +232,11 @@ def test_a_damaged_dossier_is_reported_and_not_replaced_by_an_earlier_one(tmp_pa
         store.find("cases")
     assert store.find(earlier.name).id == earlier.name
     assert copy_dossier(tmp_path, 12).name == store.find("cases").id
+
+
+def test_prune_works_in_a_folder_that_has_dossiers_and_no_configuration(tmp_path):
+    old, _ = (copy_dossier(tmp_path, day) for day in (10, 11))
+    assert toolvet("prune", "--json", cwd=tmp_path).json["dossiers"] == [old.name] and not old.exists()
 
 
 def test_prune_deletes_what_is_finished_and_nothing_that_is_needed(tmp_path):

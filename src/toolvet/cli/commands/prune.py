@@ -1,19 +1,17 @@
 import shutil
 import time
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from toolvet.cli.common import with_state
+from toolvet.cli.options import config_option
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import Config
+from toolvet.config.loading import load_or_find
 from toolvet.config.policy import Policy
 from toolvet.core.errors import UsageError
 from toolvet.core.text import count, one_line
-
-if TYPE_CHECKING:
-    from toolvet.proxy.policy import PolicyState
 
 _DAY_S = 86_400
 
@@ -24,8 +22,8 @@ _DAY_S = 86_400
 )
 @click.option("--dry-run", is_flag=True, help="List what would be deleted, and delete nothing.")
 @json_option
-@with_state
-def command(config: Config, state: "PolicyState", days: float, dry_run: bool, as_json: bool) -> None:
+@config_option
+def command(path: Path | None, days: float, dry_run: bool, as_json: bool) -> None:
     """Delete old finished tasks, dossiers, runs and rotated traces.
 
     Whatever its age, this keeps what is in use, each server's newest and approved dossiers, the newest run, runs that
@@ -36,16 +34,19 @@ def command(config: Config, state: "PolicyState", days: float, dry_run: bool, as
       toolvet prune --dry-run
       toolvet prune --days 7
     """
+    from toolvet.proxy.policy import PolicyState
     from toolvet.proxy.policy.state.pruning import delete_finished_tasks, find_finished_tasks
 
     if days != days:  # click's range check lets NaN through.
         raise UsageError("--days takes a number that is not negative.")
+    config = load_or_find(path, may_be_empty=True)
     before, idle_s = time.time() - days * _DAY_S, (config.policy or Policy()).task_idle_s
-    tasks = (find_finished_tasks if dry_run else delete_finished_tasks)(state, before, idle_s)
-    paths = _find_old_files(config, state, before)
-    for path in () if dry_run else (path for found in paths.values() for path in found):
-        _delete(path)
-    names = {"task": [task.id for task in tasks]} | {kind: [path.name for path in paths[kind]] for kind in paths}
+    with PolicyState.of(config) as state:
+        tasks = (find_finished_tasks if dry_run else delete_finished_tasks)(state, before, idle_s)
+        paths = _find_old_files(config, before, {approval.dossier for approval in state.dossier_approvals.all()})
+    for old in () if dry_run else chain(*paths.values()):
+        _delete(old)
+    names = {"task": [task.id for task in tasks]} | {kind: [old.name for old in paths[kind]] for kind in paths}
     if as_json:
         print_json({"dry_run": dry_run} | {f"{kind}s": found for kind, found in names.items()})
         return
@@ -57,12 +58,11 @@ def command(config: Config, state: "PolicyState", days: float, dry_run: bool, as
     click.echo(f"{verb} {summary}." if summary else f"Nothing that is older than {days:g} days can be deleted.")
 
 
-def _find_old_files(config: Config, state: "PolicyState", before: float) -> dict[str, list[Path]]:
+def _find_old_files(config: Config, before: float, approved: set[str]) -> dict[str, list[Path]]:
     from toolvet.audit.dossier import DossierStore
     from toolvet.core.trace.file import find_old_archives
     from toolvet.scenario.store import find_old_runs
 
-    approved = {approval.dossier for approval in state.dossier_approvals.all()}
     return {
         "dossier": DossierStore(config.data_folder).find_superseded(before, keep=approved),
         "run": find_old_runs(config, before),

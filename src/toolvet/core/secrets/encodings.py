@@ -13,11 +13,12 @@ from html import escape
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 _MIN_DISTINCT_BYTES = 8
 """The encoded fragments of a shorter value would occur by chance."""
 _FRAGMENT_BYTES = 10
+_ESCAPE_CLUES = (b"\\u00", b"\\/", *(b"%" + bytes([digit]) for digit in b"0123456789ABCDEFabcdef"))
 
 
 class FoundValue(NamedTuple):
@@ -72,21 +73,22 @@ class ValueFinder:
         forms |= {value.lower() if loose else value: value for value in values}
         self._forms, self._values = list(forms), list(forms.values())
         self._search = BytesAhoCorasick(self._forms, matchkind=MatchKind.LeftmostLongest).find_matches_as_indexes
+        self._find_clues = build_clue_search(self.clues())
 
-    def clues(self) -> set[bytes]:
+    def clues(self) -> list[bytes]:
         """Return strings of which data must hold one for `find` to be worth running, unless the finder is `loose`.
 
         A line break leaves one end of a value whole, so both ends of each form are clues.
         """
         ends = {end for form in self._forms for end in (form[:_FRAGMENT_BYTES], form[-_FRAGMENT_BYTES:])}
-        return ends | {b"%", b"\\u00", b"\\/"} if ends else ends
+        return [*ends, *_ESCAPE_CLUES] if ends else []
 
     def find(self, data: bytes) -> list[FoundValue]:
         """Return the occurrences from left to right. They can overlap, and one can be reported twice."""
         return sorted(self._find(data, self._decodings), key=lambda found: (found.start, -found.end))
 
     def _find(self, data: bytes, decodings: tuple[_Decoding, ...]) -> list[FoundValue]:
-        if not self._forms:
+        if not (self._forms and (self._loose or self._find_clues(data))):
             return []
         matches = self._search(data.lower() if self._loose else data)
         found = [FoundValue(start, end, self._values[form]) for form, start, end in matches]
@@ -98,6 +100,11 @@ class ValueFinder:
             end_of = position if step.width else lambda end: position(end - 1) + 1
             found += [FoundValue(position(start), end_of(end), value) for start, end, value in deeper]
         return found
+
+
+def build_clue_search(clues: list[bytes]) -> Callable[[bytes], list[tuple[int, int, int]]]:
+    """Return a search for short strings. It runs on every message, so it uses the fastest kind of automaton."""
+    return BytesAhoCorasick(clues, implementation=Implementation.DFA).find_matches_as_indexes
 
 
 def _encoded_forms(value: bytes) -> Iterator[bytes]:

@@ -10,7 +10,7 @@ from functools import cache
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-from toolvet.core.secrets.encodings import FoundValue, ValueFinder
+from toolvet.core.secrets.encodings import FoundValue, ValueFinder, build_clue_search
 from toolvet.core.secrets.token_forms import TOKEN_FORMS
 
 MIN_SECRET_LENGTH = 4
@@ -28,7 +28,7 @@ class SecretFinder:
         whole = sorted(secret for secret in secrets if len(secret) >= MIN_SECRET_LENGTH)
         lines = [line for secret in whole if "\n" in secret for line in _secret_lines(secret)]
         self._known = ValueFinder(secret.encode(errors="replace") for secret in (*whole, *lines))
-        self._find_clues = BytesAhoCorasick([*_PREFIXES, *self._known.clues()]).find_matches_as_indexes
+        self._find_clues = build_clue_search([*_PREFIXES, *self._known.clues()])
 
     def may_contain(self, data: bytes) -> bool:
         """Check quickly whether the data could hold a secret."""
@@ -36,8 +36,6 @@ class SecretFinder:
 
     def find(self, data: bytes) -> Iterator[FoundValue]:
         """Yield each secret from left to right. Where two overlap, the second begins at the end of the first."""
-        if not self.may_contain(data):
-            return
         position = 0
         for start, end, value in sorted(
             [*self._known.find(data), *_find_tokens(data)], key=lambda found: (found.start, -found.end)
