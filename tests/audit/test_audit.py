@@ -70,9 +70,9 @@ KILLS = {
 async def test_a_killed_sensor_never_gives_a_clean_result(tmp_path, monkeypatch, sensor):
     call = ToolCaller.call
 
-    async def kill_first(bench, *more):
+    async def kill_first(bench, *more, **named):
         KILLS[sensor](bench.sandbox)
-        return await call(bench, *more)
+        return await call(bench, *more, **named)
 
     monkeypatch.setattr(ToolCaller, "call", kill_first)
     monkeypatch.chdir(tmp_path)
