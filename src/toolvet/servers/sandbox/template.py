@@ -118,9 +118,9 @@ class SandboxTemplate:
     def zone(self, path: str) -> Zone:
         """Return the zone of a path, which its innermost known folder decides.
 
-        A path that starts with the name of a data file, such as a database's `-wal` file, counts as workspace.
+        The files that a program keeps beside a data file, such as a database's `-wal` file, count as workspace.
         """
-        if any(path.startswith(str(data_path)) for data_path in self.data_paths):
+        if any(_belongs_to(path, data_path) for data_path in self.data_paths):
             return "workspace"
         location = Path(path)
         return next(
@@ -223,3 +223,9 @@ class SandboxTemplate:
         for path in (*plan.excluded_paths, *copier.skipped[:5]):
             self.caveats.append(f"{path} was not copied, because it may hold real secrets.")
         return [*data, *plan.runtime.sources]
+
+
+def _belongs_to(path: str, data_path: Path) -> bool:
+    """Whether a path is the data path, lies in it, or is named after it as `app.db-wal` is after the file `app.db`."""
+    rest = path.removeprefix(str(data_path))
+    return rest != path and (rest[:1] in ("", "/") or (rest[0] in "-._~" and not data_path.is_dir()))
