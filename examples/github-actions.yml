@@ -17,9 +17,11 @@ jobs:
       - run: pip install -r requirements.txt
       - name: Allow the sandbox, which explored probes need
         run: |
+          sudo apt-get update
           sudo apt-get install -y bubblewrap strace
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: toolvet check --markdown "$GITHUB_STEP_SUMMARY" --html toolvet.html
+      # --download lets npx and uvx fetch a server for the sandbox. For uvx, also list uv in your requirements.
+      - run: toolvet check --download --markdown "$GITHUB_STEP_SUMMARY" --html toolvet.html
       - if: failure()
         uses: actions/upload-artifact@v5
         with:

@@ -5,6 +5,8 @@ import http.server
 import io
 import json
 import os
+import re
+import shlex
 import sys
 import tarfile
 import threading
@@ -118,6 +120,26 @@ def test_a_package_is_fetched_once_the_user_agrees_and_then_runs_offline(tmp_pat
     passed = [word for name in ("TOOLVET_CACHE_DIR", "TOOLVET_STATE_DIR") for word in ("--env", f"{name}=${{{name}}}")]
     confined = toolvet("call", "echo", "--arg", "text=tea", *passed, "--", *TOOLVET, "proxy", cwd=tmp_path, env=env)
     assert confined.out.strip() == "tea", confined.err
+
+
+def test_lock_and_the_example_workflows_check_fetch_a_package_on_a_fresh_machine(tmp_path):
+    def on_a_fresh_machine(*words):
+        cache = tmp_path / f"cache-{len(list(tmp_path.glob('cache-*')))}"
+        cache.mkdir()
+        return toolvet(*words, cwd=tmp_path, env={"PATH": PATH, "TOOLVET_CACHE_DIR": str(cache)})
+
+    [check] = re.findall(r"run: toolvet (.*)", (ROOT / "examples/github-actions.yml").read_text())
+    (tmp_path / "index").mkdir()
+    with registry(tmp_path / "index") as url:
+        env = publish_for_npx(tmp_path / "index", url, Path(scripted_server(tmp_path, TOOL)[-1]).read_text())
+        env["npm_config_cache"] = str(tmp_path / "npm")
+        write_config(tmp_path, servers={"s": entry(["npx", "-y", "tea-server", sys.executable], env=env)})
+        locked = on_a_fresh_machine("lock", "--explore", "--download")
+        assert locked.code == 0, locked.out + locked.err
+        refused = on_a_fresh_machine("check")
+        assert refused.code and "--download" in refused.out + refused.err
+        checked = on_a_fresh_machine(*shlex.split(check), "--json")
+    assert checked.code == 0 and checked.results("contract.effects", state="no_finding_observed"), checked.out
 
 
 def test_a_package_that_cannot_be_fetched_is_a_finding_on_its_server_alone(tmp_path):

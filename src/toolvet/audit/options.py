@@ -25,13 +25,12 @@ class AuditOptions(Struct, frozen=True, kw_only=True):
     """Whether calls may change the real services under `sandbox.hosts`. If None, only the user's own calls may."""
 
     def applied_to(self, config: Config, name: str) -> Config:
-        """Return the configuration with `workspace` and `download` applied to the named server's sandbox."""
+        """Return the configuration with `workspace` as the named server's, and with the agreement to `download`."""
         server = config.server(name)
-        settings = server.sandbox or SandboxSettings()
-        workspace = str(self.workspace.absolute()) if self.workspace else settings.workspace
-        settings = structs.replace(settings, workspace=workspace, download=settings.download or self.download)
-        changed = structs.replace(server, sandbox=settings) if self.workspace or self.download else server
-        return structs.replace(config, servers=config.servers | {name: changed})
+        if self.workspace:
+            settings = structs.replace(server.sandbox or SandboxSettings(), workspace=str(self.workspace.absolute()))
+            server = structs.replace(server, sandbox=settings)
+        return structs.replace(config, servers=config.servers | {name: server}, download_agreed=self.download)
 
     def flags(self) -> list[str]:
         """Return the command-line flags that a command must repeat to reproduce a finding."""

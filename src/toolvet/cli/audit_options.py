@@ -8,6 +8,7 @@ import click
 
 from toolvet.audit.dossier import Budget
 from toolvet.audit.options import DEFAULT_BUDGET, AuditOptions
+from toolvet.cli.arguments import download_option
 from toolvet.cli.options import Callback
 
 _OPTIONS = (
@@ -16,7 +17,7 @@ _OPTIONS = (
         type=click.Path(exists=True, file_okay=False, path_type=Path),
         help="Files for the tools to work on. They get a copy. Default: a small sample.",
     ),
-    click.option("--download", is_flag=True, help="Let npx or uvx fetch the package first, with the real network."),
+    download_option,
     click.option(
         "--live-writes/--no-live-writes",
         default=None,

@@ -63,6 +63,8 @@ class Config(CommonSections, kw_only=True):
     """For each entry of a host's file that toolvet cannot use, the reason."""
     discovered: bool = False
     """Whether toolvet found the hosts' files without the user naming them. If so, their servers need consent."""
+    download_agreed: bool = False
+    """Whether the user passed `--download`, which lets `npx` and `uvx` fetch the package of any sandboxed server."""
 
     @property
     def data_folder(self) -> Path:

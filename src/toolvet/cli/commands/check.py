@@ -1,8 +1,10 @@
 from pathlib import Path
 
 import click
+from msgspec import structs
 
 from toolvet.cli import run_async
+from toolvet.cli.arguments import download_option
 from toolvet.cli.options import ServerCommand, select_servers, with_config
 from toolvet.cli.output import ReportOutput, progress_line, with_report_output
 from toolvet.config import Config, require_consent
@@ -27,6 +29,7 @@ MAX_CONCURRENCY = 1_000
     metavar="N",
     help="How many callers make the repeated probes at once.",
 )
+@download_option
 @with_config
 @with_report_output
 def command(
@@ -38,6 +41,7 @@ def command(
     auth: bool,
     repeat: int | None,
     concurrency: int,
+    download: bool,
 ) -> None:
     """Check health, lint, and drift from the lock.
 
@@ -50,6 +54,7 @@ def command(
       toolvet check --repeat 200 --concurrency 8
       toolvet check --no-lock -- python server.py
     """
+    config = structs.replace(config, download_agreed=download)
     if no_lock and lock_path:
         raise UsageError("pass either --lock or --no-lock.")
     selected, path = select_servers(config, names), lock_path or config.lock_path

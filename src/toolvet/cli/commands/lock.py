@@ -2,8 +2,10 @@ import sys
 from pathlib import Path
 
 import click
+from msgspec import structs
 
 from toolvet.cli import run_async
+from toolvet.cli.arguments import download_option
 from toolvet.cli.options import ServerCommand, needs_no_server, select_servers, with_config
 from toolvet.cli.output import json_option, print_json, progress_line
 from toolvet.config import Config, require_consent
@@ -30,6 +32,7 @@ MAX_SAMPLES = 1_000
     callback=needs_no_server,
     help="Infer or widen shapes from recorded traffic. No server is started.",
 )
+@download_option
 @with_config
 @json_option
 def command(
@@ -42,6 +45,7 @@ def command(
     seed: int,
     traces: tuple[Path, ...],
     as_json: bool,
+    download: bool,
 ) -> None:
     """Write a lock of what servers declare and how their replies are shaped.
 
@@ -54,6 +58,7 @@ def command(
       toolvet lock --explore
       toolvet lock --from-trace week.jsonl
     """
+    config = structs.replace(config, download_agreed=download)
     path = lock_path or config.lock_path
     if traces and (explore or samples > 1):
         raise UsageError("--from-trace starts no server, so it goes with neither --explore nor --samples.")

@@ -30,6 +30,8 @@ async def prepare_template(
 
     A trial is judged by its calls and its final state, so its servers work in the trial's own folder, with no sensors.
     """
+    if config.download_agreed:
+        config = _with_download(config, name)
     target = resolve(config, name, workspace=options.workspace, variant=options.variant)
     if purpose is Purpose.TRIAL:
         settings = config.server(name).sandbox or SandboxSettings()
@@ -44,3 +46,9 @@ async def prepare_template(
         )
     async with preparing as template:
         yield template
+
+
+def _with_download(config: Config, name: str) -> Config:
+    server = config.server(name)
+    settings = structs.replace(server.sandbox or SandboxSettings(), download=True)
+    return structs.replace(config, servers=config.servers | {name: structs.replace(server, sandbox=settings)})
