@@ -36,7 +36,7 @@ def collect_needs(runner: ServerRunner, attribution: Attribution) -> ResourceNee
 
 
 def _ephemeral_files(attribution: Attribution, persistent: tuple[str, ...]) -> Iterator[str]:
-    """Yield the files that calls changed in the sandbox's home or download folder, except under the `real` folders."""
+    """Yield the files that calls changed in the sandbox's home or download folder, outside the `persistent` ones."""
     for window, actions in attribution.actions.items():
         for path in (
             database_of(action.target)

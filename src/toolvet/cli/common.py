@@ -14,7 +14,7 @@ from toolvet.core.errors import UsageError
 
 
 def with_state(callback: Callback) -> Callback:
-    """Add `-c` to a command, and pass it the configuration as `config` and its `StoredState` as `state`."""
+    """Add `-c` to a command, and pass it the configuration as `config` and its `PolicyState` as `state`."""
 
     @wraps(callback)
     def wrapper(path: Path | None, **kwargs: Any) -> None:

@@ -67,7 +67,7 @@ class Guard:
         return False
 
     async def identify(self, authorization: str | None) -> Caller:
-        """Return the caller for an HTTP request's `Authorization` header, or raise `Refused`."""
+        """Return the caller for an HTTP request's `Authorization` header, or raise `RequestRefused`."""
         return self.caller
 
     def serving_options(self, config: Config, server: str, caller: Caller) -> tuple[Config, OpenOptions]:

@@ -1,6 +1,6 @@
 """Write and read the folder of a run, which holds:
 
-run.json        the `Run` without its trials: written first, and again with the summaries at the end
+run.json        the `ScenarioRun` without its trials: written first, and again with the summaries at the end
 trials.jsonl    a `TrialRecord` on each line, appended as trials end, so an interrupted run loses none
 trials/         the trace of each trial
 """
@@ -22,6 +22,8 @@ from toolvet.scenario.model import FORMAT, ScenarioRun, TrialRecord
 
 
 class _RunFormat(Struct):
+    """The part of a stored run that is read first, to recognise one that a later release wrote."""
+
     format: int
 
 

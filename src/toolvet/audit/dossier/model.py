@@ -22,6 +22,8 @@ FORMAT = 1
 
 
 class Effect(StrEnum):
+    """A kind of thing that a tool can be seen to do besides replying."""
+
     WRITE = "write"
     DELETE = "delete"
     SPAWN = "spawn"
@@ -110,6 +112,8 @@ class AuditReport(Report, kw_only=True):
 
 
 class Dossier(Struct, frozen=True, kw_only=True):
+    """All that one audit learned of one server: its declarations, the results, and what it needs to run."""
+
     format: int = FORMAT
     id: str
     server: str

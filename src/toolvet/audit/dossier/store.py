@@ -26,6 +26,8 @@ _ID = re.compile(r"(?P<server>.+)-(?P<time>\d{8}-\d{6})-[0-9a-f]{4}")
 
 
 class _DossierHeader(msgspec.Struct):
+    """The part of a dossier that is read first, to recognise one that a later release wrote."""
+
     format: int
 
 

@@ -33,7 +33,7 @@ class ServerAction:
     events: tuple[Event, ...]
     zone: Zone | None = None
     asked: bool = False
-    """Whether the call's arguments named the subject."""
+    """Whether the call's arguments named the target."""
     incidental_reason: str | None = None
     """Why the action is incidental and is not blamed on the tool. None if it is not incidental."""
     damage: Damage = Damage.NONE

@@ -87,6 +87,8 @@ async def _fuzz_server(
 
 
 class _Fuzzer:
+    """Sends mutated calls to one tool, and collects those that fail."""
+
     def __init__(self, runner: ServerRunner, tool: DeclaredTool, seed: int) -> None:
         self._runner, self._tool = runner, tool
         self._cases: dict[str, _FailingCase] = {}

@@ -26,7 +26,7 @@ def parse(path: Path, text: str) -> dict[str, Any]:
 
 
 def blank_comments(path: Path, text: str) -> str:
-    """Return the text with its comments blanked, so that `line_of` does not find a key inside a comment."""
+    """Return the text with its comments blanked, so that `find_key_line` does not find a key inside a comment."""
     return _blank_matches(_TOML_COMMENT if path.suffix.lower() == ".toml" else _COMMENT, text)
 
 

@@ -18,6 +18,8 @@ _SELECT = "SELECT number, id, identity, request, opened, closed, safe_mode, safe
 
 
 class Task(Struct, frozen=True):
+    """One piece of work that an agent does for a user. It is toolvet's own notion, and not an MCP task."""
+
     number: int
     id: str
     identity: str
@@ -30,6 +32,8 @@ class Task(Struct, frozen=True):
 
 
 class Tasks:
+    """The stored tasks."""
+
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
 
