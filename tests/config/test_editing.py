@@ -11,7 +11,7 @@ from toolvet.config.policy import PolicyRule
 from toolvet.config.yaml_render import flow_text, to_yaml
 from toolvet.config.yaml_tree import parse_yaml
 from toolvet.core.errors import UsageError
-from toolvet.proxy.policy.policy_file import add_rules
+from toolvet.proxy.policy.policy_file import NEW_POLICY_SETTINGS, add_rules
 
 RULE = PolicyRule(id="a-reads", effect="allow", tools=("a/get",))
 HEADS = ["", "# Owned by ops ☕\n---\n", "%YAML 1.2\n---\n# note\n\n"]
@@ -76,7 +76,7 @@ def test_an_edit_adds_its_own_values_and_removes_no_byte(tmp_path_factory, parts
     add_rules(load(path), [RULE], "a")
     add_probe(load(path), "a", "two", {"q": "tea, please"})
 
-    section, server = expected.get("policy") or {}, expected["servers"]["a"]
+    section, server = expected.get("policy", dict(NEW_POLICY_SETTINGS)) or {}, expected["servers"]["a"]
     section["rules"] = [*section.get("rules", []), {"id": "a-reads", "effect": "allow", "tools": ["a/get"]}]
     section["require_dossier"] = [*section.get("require_dossier", []), "a"]
     server["probes"] = [*(server.get("probes") or []), {"tool": "two", "arguments": {"q": "tea, please"}}]
