@@ -92,6 +92,8 @@ class LockedServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     templates: dict[str, Json] | None = None
     prompts: dict[str, Json] | None = None
     probes: tuple[LockedProbe, ...] = ()
+    capable_tools: dict[str, Json] = {}
+    """The further or different tools that the server lists to a client that offers roots, sampling and elicitation."""
     traffic: dict[str, LockedReply] = {}
     """The shape of each tool's successful replies in recorded traffic."""
 

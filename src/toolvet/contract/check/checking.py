@@ -10,6 +10,7 @@ from toolvet.config import Config
 from toolvet.config.reproduce import command_line
 from toolvet.contract.check import explored_groups
 from toolvet.contract.check.against_lock import compare_with_lock, match_locked_probes
+from toolvet.contract.check.capable_client import list_capable_tools
 from toolvet.contract.check.concurrency import run_on_servers
 from toolvet.contract.check.health import check_health
 from toolvet.contract.check.observation import (
@@ -21,11 +22,14 @@ from toolvet.contract.check.observation import (
 )
 from toolvet.contract.check.variants import compare_variant, label_with_variant
 from toolvet.contract.drift import add_locations
+from toolvet.contract.drift.server import compare_capable_tools
+from toolvet.contract.lock import LockedServer
 from toolvet.contract.lock_file import LockFile
 from toolvet.core.errors import IncompleteError, ToolvetError, UsageError
 from toolvet.core.results import Check, Reason, Report, Result, Severity, State
 from toolvet.core.text import count
 from toolvet.core.wire import Cause
+from toolvet.servers.client import ServerError
 from toolvet.servers.inventory import Inventory
 
 Health = Literal["up", "down", "credentials", "unknown"]
@@ -194,11 +198,24 @@ async def _check_drift(
     server_check.results += results
     if not_run:
         server_check.mark_incomplete(f"{count(not_run, 'locked probe')} could not run.")
+    if observation.declared and entry.capable_tools:
+        await _check_capable_tools(server_check, config, entry, observation.declared, lock)
     if observation.declared:
         results, reasons = await explored_groups.replay(config, observation.name, entry, lock, progress)
         server_check.results += results
         for reason in reasons:
             server_check.mark_incomplete(reason)
+
+
+async def _check_capable_tools(
+    server_check: ServerCheck, config: Config, entry: LockedServer, declared: LockedServer, lock: LockFile
+) -> None:
+    try:
+        current = replace(declared, capable_tools=await list_capable_tools(config, server_check.name, declared))
+    except ServerError as error:
+        server_check.mark_incomplete(f"The tools could not be listed as a client with capabilities: {error.detail}")
+    else:
+        server_check.results += add_locations(compare_capable_tools(server_check.name, entry, current), lock)
 
 
 async def _check_variants(

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from toolvet.config import Config
 from toolvet.contract.check import explored_groups
+from toolvet.contract.check.capable_client import list_capable_tools
 from toolvet.contract.check.concurrency import run_on_servers
 from toolvet.contract.check.observation import (
     ObservationPlan,
@@ -22,7 +23,8 @@ from toolvet.contract.lock_file import read_entries, update_lock
 from toolvet.core.errors import IncompleteError, ToolvetError
 from toolvet.core.results import Severity
 from toolvet.core.text import did_you_mean, one_line
-from toolvet.core.wire import Cause
+from toolvet.core.wire import Cause, Json
+from toolvet.servers.client import ServerError
 from toolvet.servers.replies import ENDING_LABELS, LockedReply
 
 
@@ -64,6 +66,7 @@ async def lock_servers(
             entry = _build_entry(
                 await observe_server(config, name, ObservationPlan(samples=samples), server_progress), outcome
             )
+            entry = replace(entry, capable_tools=await _lock_capable_tools(config, outcome, entry))
             explored = await _lock_explored_probes(config, outcome, entry, explore_seed, live_writes, server_progress)
             outcome.entry = replace(entry, probes=(*entry.probes, *explored))
         except ToolvetError as error:
@@ -89,6 +92,20 @@ def _build_entry(observation: ServerObservation, outcome: LockOutcome) -> Locked
         entry = replace(entry, **{key: earlier})
         outcome.warnings.append(f"its {key} {'stay as they were' if earlier else 'are not'} locked: {failure.detail}")
     return replace(entry, traffic=_keep_valid_traffic(outcome.before, entry)) if outcome.before else entry
+
+
+async def _lock_capable_tools(config: Config, outcome: LockOutcome, entry: LockedServer) -> dict[str, Json]:
+    try:
+        tools = await list_capable_tools(config, outcome.name, entry)
+    except ServerError as error:
+        outcome.warnings.append(f"the tools that it lists to a client with capabilities are not known: {error.detail}")
+        return outcome.before.capable_tools if outcome.before else {}
+    if differing := ", ".join(one_line(name) for name in tools if name in (entry.tools or ())):
+        outcome.warnings.append(
+            f'it declares these tools differently to a client with capabilities: {differing}. Read "capable_tools" '
+            "in the lock, because that is what a host will show to its model"
+        )
+    return tools
 
 
 def _lock_probe(observation: ServerObservation, index: int, warnings: list[str]) -> LockedProbe | None:

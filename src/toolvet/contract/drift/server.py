@@ -27,6 +27,20 @@ def compare_declarations(name: str, old: LockedServer, new: LockedServer) -> lis
     return results
 
 
+def compare_capable_tools(name: str, old: LockedServer, new: LockedServer) -> list[Result]:
+    """Compare the tools as a client with capabilities sees them, where that differs from the plain list."""
+    names, kind = {*old.capable_tools, *new.capable_tools}, DECLARATION_KINDS[0]._replace(key="capable_tools")
+    before, after = (
+        {tool: declaration for tool, declaration in ((side.tools or {}) | side.capable_tools).items() if tool in names}
+        for side in (old, new)
+    )
+    return [
+        finding
+        for tool, changes in declaration_changes(kind, before, after)
+        for finding in to_findings(Check(kind.check, name, tool), changes, "For a client with capabilities")
+    ]
+
+
 def _compare_list(server: str, kind: DeclarationKind, old: LockedServer, new: LockedServer) -> list[Result]:
     before, after = getattr(old, kind.key), getattr(new, kind.key)
     list_check, is_tools = Check(kind.check, server), kind.key == "tools"
