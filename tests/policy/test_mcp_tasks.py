@@ -139,3 +139,10 @@ async def test_a_suspension_stops_answers_and_results_but_not_a_cancellation(tmp
         assert ground(await the.exchange(modern("tasks/cancel", taskId="t1"), {})) is None
         told = await notified(the, state("completed", result=DONE))
         assert ground(told) == "suspended" and "result" not in told
+
+
+@pytest.mark.parametrize("method", ["tasks/result", "resources/subscribe"])
+async def test_a_method_that_the_modern_era_removed_is_not_found_and_not_passed_on(tmp_path, method):
+    async with peer(tmp_path, {"effect": "allow", "servers": ["s"]}) as the:
+        assert (await the.client.ask(modern(method, uri="note://a", taskId="t1")))["error"]["code"] == -32601
+        assert the.inbox.empty()

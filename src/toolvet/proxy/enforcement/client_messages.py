@@ -21,6 +21,7 @@ from toolvet.proxy.policy.call import deny
 from toolvet.proxy.policy.messages import find_ambiguity, find_header_mismatch, to_single_line
 
 _BAD_REQUEST = Delivery(status=400)
+_LEGACY_ONLY_METHODS = frozenset({"resources/subscribe", "tasks/result"})
 
 
 class ClientMessageStage:
@@ -43,6 +44,8 @@ class ClientMessageStage:
         return await self._dispatch(message, context, forward)
 
     def _dispatch(self, message: Message, context: Context, forward: Forward) -> Awaitable[Outcome]:
+        if message.method in _LEGACY_ONLY_METHODS and message.kind is MessageKind.REQUEST and spec.is_modern(message):
+            return self._refuse_removed_method(message, context)
         if problem := find_ambiguity(message):
             return self._refuse_malformed(message, context, problem, spec.INVALID_REQUEST)
         if context.headers and message.method and (problem := find_header_mismatch(message, context.headers, None)):
@@ -53,6 +56,12 @@ class ClientMessageStage:
         if "_meta" in message.params or message.method == "initialize":
             message = self._capabilities.apply(message)
         return self._handlers.get(message.method, self._default_handler)(message, context, forward)
+
+    async def _refuse_removed_method(self, request: Message, context: Context) -> Outcome:
+        """Answer as the server must. The request is not passed on, since a lenient server might carry it out."""
+        problem = f"Method not found: the modern revisions have no {request.method}"
+        self._enforcement.record_decision(request, context, deny(DecisionGround.MESSAGE, problem))
+        return Replied(request.error_reply(spec.METHOD_NOT_FOUND, problem))
 
     async def _refuse_malformed(self, message: Message, context: Context, problem: str, code: int) -> Outcome:
         """Refuse a malformed or ambiguous message. Each request in it gets an answer, so no client is left waiting."""
