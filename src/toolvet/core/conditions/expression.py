@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from toolvet.core.conditions import labels, network, paths, standard
+from toolvet.core.conditions.field_reads import split_field_reads
 from toolvet.core.text import did_you_mean, one_line
 
 MAX_CHARACTERS = 10_000
@@ -68,28 +69,35 @@ class Expression:
         _check_names(source, self._program, variables)
         if (explicit := _with_explicit_zones(source)) != source:
             self._program = _import_cel().compile(explicit)
-        self._values: Mapping[str, Any] = {}
+        self._fields: dict[str, str] = {}
+        self._program_by_field = self._program
+        if "args" not in _LOOP_VARIABLE.findall(source):
+            by_field, self._fields = split_field_reads(explicit, _STRING_OR_COMMENT)
+            self._program_by_field = _import_cel().compile(by_field) if self._fields else self._program
+        self._values: dict[str, Any] = {}
         within = partial(paths.within, base_folder=folder, working_folders=working_folders)
         functions = {**_PURE_FUNCTIONS, "within": within}
         used = {name: functions[name] for name in self._program.functions() if name in functions}
         self._context = _import_cel().Context(functions=used)
         # Adding variables rebuilds the library's context, which costs several times an evaluation.
-        self._context.set_variable_resolver(self._resolve)
+        self._context.set_variable_resolver(self._values.get)
         for name in variables:  # When the resolver returns None, the library uses these null variables.
             self._context.add_variable(name, None)
 
-    def _resolve(self, name: str) -> Any:
-        return self._values.get(name)
-
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         """Return the expression's value. A variable that is missing from `values` is null."""
-        self._values = values
+        program, bound, arguments = self._program_by_field, self._values, values.get("args")
+        bound.update(values)
+        for variable, field in self._fields.items():
+            bound[variable] = arguments.get(field) if type(arguments) is dict else None
+            if bound[variable] is None:  # A resolver cannot tell the library whether a field is null or missing.
+                program = self._program
         try:
-            return self._program.execute(self._context)
+            return program.execute(self._context)
         except Exception as error:
             raise ConditionError(_explain_error(error)) from None
         finally:
-            self._values = {}
+            bound.clear()
 
 
 class Condition(Expression):

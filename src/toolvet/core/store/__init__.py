@@ -13,6 +13,8 @@ from pathlib import Path
 from toolvet.core.errors import UsageError
 
 BUSY_TIMEOUT_S = 30.0
+PAGE_BYTES = 1024
+"""The page size of a new file. Each commit copies and checksums whole pages, and most commits change a few bytes."""
 _MAX_IDLE_LOG_BYTES = 2**22
 
 
@@ -83,7 +85,8 @@ def _use_write_ahead_log(database: sqlite3.Connection, is_new: bool) -> None:
     deadline = time.monotonic() + BUSY_TIMEOUT_S
     while True:
         try:
-            if is_new:  # Only an empty file can be told to shrink when rows are deleted.
+            if is_new:  # Only an empty file can be given its page size, and told to shrink when rows are deleted.
+                database.execute(f"PRAGMA page_size = {PAGE_BYTES}")
                 database.execute("PRAGMA auto_vacuum = FULL")
             database.execute("PRAGMA journal_mode = WAL")
             return

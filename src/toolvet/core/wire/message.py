@@ -28,6 +28,8 @@ class MessageKind(Enum):
     BATCH = "batch"
     INVALID = "invalid"
 
+    __hash__ = object.__hash__  # Enum's own hash is written in Python, and this one is looked up for every message.
+
 
 def as_object(value: object) -> Json:
     """Return the value if it is a JSON object, or else an empty one, so that malformed input needs no special case."""

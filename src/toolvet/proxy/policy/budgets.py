@@ -10,7 +10,8 @@ from toolvet.core.wire import Message
 from toolvet.proxy.policy.assessed_call import AssessedCall
 from toolvet.proxy.policy.call import PolicyCall, PolicyDecision, deny
 from toolvet.proxy.policy.compiled import CallRules
-from toolvet.proxy.policy.state.tasks import Tasks
+from toolvet.proxy.policy.state import PolicyState
+from toolvet.proxy.policy.state.storage import TaskMeter
 
 BYTES_PER_TOKEN = 4
 WRITES = "writes"
@@ -36,19 +37,19 @@ def compute_amounts(call: PolicyCall, writes: bool, rules: CallRules, budgets: B
     return amounts
 
 
-def check(assessed: AssessedCall, budgets: Budgets, tasks: Tasks, now: float) -> PolicyDecision | None:
+def check(assessed: AssessedCall, budgets: Budgets, meter: TaskMeter, state: PolicyState) -> PolicyDecision | None:
     """Return a denial if the call would exceed a budget of its task. The caller must hold the state's lock."""
-    calls, tokens, first_call_at, _ = tasks.meter(assessed.task)
+    calls, tokens, first_call_at, _ = meter
     if budgets.calls is not None and calls >= budgets.calls:
         return _budget_denial("calls", count(budgets.calls, "call"))
-    if budgets.seconds is not None and first_call_at and now - first_call_at > budgets.seconds:
+    if budgets.seconds is not None and first_call_at and state.storage.clock() - first_call_at > budgets.seconds:
         return _budget_denial("seconds", f"{budgets.seconds:g} seconds")
     if budgets.result_tokens is not None and tokens >= budgets.result_tokens:
         return _budget_denial("result_tokens", f"{budgets.result_tokens:,} tokens of results")
     for item, amount in assessed.amounts.items() if assessed.amounts else ():
-        name, limit, limit_text = _find_limit(item, budgets)
-        if limit is not None and tasks.spent(assessed.task.id, item) + amount > Decimal(str(limit)):
-            return _budget_denial(name, limit_text)
+        limit = _find_limit(item, budgets)
+        if limit is not None and state.tasks.spent(assessed.task.id, item) + amount > Decimal(str(limit)):
+            return _total_denial(item, limit)
     return None
 
 
@@ -57,13 +58,20 @@ def estimate_tokens(reply: Message) -> int:
     return -(-len(reply.raw) // BYTES_PER_TOKEN)
 
 
-def _find_limit(item: str, budgets: Budgets) -> tuple[str, float | None, str]:
+def _find_limit(item: str, budgets: Budgets) -> float | None:
     if item == WRITES:
-        return item, budgets.writes, count(budgets.writes or 0, "write")
+        return budgets.writes
     if item.startswith(_REPEATS_PREFIX):
-        return "repeats", budgets.repeats, count(budgets.repeats or 0, "identical call")
-    sum_budget = next(sum_budget for sum_budget in budgets.sums if SUM_PREFIX + sum_budget.id == item)
-    return item, sum_budget.max, f'{sum_budget.max:,.15g} for "{sum_budget.id}"'
+        return budgets.repeats
+    return next(sum_budget.max for sum_budget in budgets.sums if SUM_PREFIX + sum_budget.id == item)
+
+
+def _total_denial(item: str, limit: float) -> PolicyDecision:
+    if item == WRITES:
+        return _budget_denial(item, count(int(limit), "write"))
+    if item.startswith(_REPEATS_PREFIX):
+        return _budget_denial("repeats", count(int(limit), "identical call"))
+    return _budget_denial(item, f'{limit:,.15g} for "{item.removeprefix(SUM_PREFIX)}"')
 
 
 def _budget_denial(name: str, limit_text: str) -> PolicyDecision:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, Literal
 
 from msgspec import Struct, json
@@ -26,7 +27,7 @@ STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 """Of two effects, the one with the higher number wins."""
 
 
-class PolicyCall(Struct, frozen=True):
+class PolicyCall(Struct, frozen=True, dict=True):
     """A request that needs a rule. Its identity comes from the proxy, never from the message."""
 
     server: str
@@ -54,7 +55,7 @@ class PolicyCall(Struct, frozen=True):
     def label(self) -> str:
         return f"{self.server}/{self.name}"
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """A hash that is equal for identical calls, whatever the order of their arguments."""
         return digest_of([self.server, self.subject, self.name, self.arguments])

@@ -27,6 +27,7 @@ from toolvet.proxy.policy.compiled import CallRules, CompiledPolicy
 from toolvet.proxy.policy.flow import FlowRules
 from toolvet.proxy.policy.state import PolicyState
 from toolvet.proxy.policy.state.journal import Compensation, WriteState
+from toolvet.proxy.policy.state.storage import TaskMeter
 from toolvet.proxy.policy.state.tasks import Task
 from toolvet.proxy.policy.writes import tool_may_write
 from toolvet.servers.replies import extract_data
@@ -112,13 +113,13 @@ class PolicyEngine:
     def check_limits(self, assessed: AssessedCall) -> PolicyDecision | None:
         """Return a denial if a budget or safe mode stops this call, even with a grant. This may enter safe mode."""
         with self.state.storage.lock:
-            return self._check_limits(assessed)
+            return self._check_limits(assessed, self.state.tasks.meter(assessed.task))
 
-    def _check_limits(self, assessed: AssessedCall) -> PolicyDecision | None:
+    def _check_limits(self, assessed: AssessedCall, meter: TaskMeter) -> PolicyDecision | None:
         state = self.state
         if assessed.is_write:
             self._report_safe_mode(assessed.task, safe_mode.record_orphaned_writes(state, assessed.task.id))
-        if denial := budgets.check(assessed, self.settings.budgets, state.tasks, state.storage.clock()):
+        if denial := budgets.check(assessed, self.settings.budgets, meter, state):
             self._report_safe_mode(assessed.task, safe_mode.enter(state, assessed.task.id, "budget", denial.reason))
             advice = safe_mode.how_to_resume(assessed.task.id, "budget", self.policy)
             return structs.replace(denial, reason=f"{denial.reason}. {advice}")
@@ -130,7 +131,8 @@ class PolicyEngine:
         if assessed.call.subject == "server_request":
             return None if grant is None or state.approvals.use(*grant) else _UNUSABLE_GRANT_DENIAL
         with state.storage.lock:
-            if denial := self._check_limits(assessed):
+            meter = state.storage.meter(assessed.task.number)
+            if denial := self._check_limits(assessed, meter):
                 return denial
             if assessed.amounts or grant:
                 # One commit: a crash cannot spend the grant and leave no sign of the write.
@@ -142,7 +144,7 @@ class PolicyEngine:
                         assessed.write_id = state.journal.begin(
                             assessed.task.id, assessed.call, assessed.call.digest, self.masked_arguments(assessed)
                         )
-            state.tasks.add_usage(assessed.task, 1)
+            state.tasks.advance_meter(assessed.task, meter, calls=1)
         return None
 
     def record_refusal(self, assessed: AssessedCall, decision: PolicyDecision) -> None:
@@ -158,8 +160,11 @@ class PolicyEngine:
         """Record the final outcome of an admitted call, as the server gave it."""
         if (write_id := assessed.write_id) is not None:
             assessed.write_id = None  # A task's result can be fetched many times.
-            with self.state.journal.recording_outcome():
+            try:
                 self._record_write_outcome(assessed, write_id, outcome)
+            except Exception:
+                self.state.journal.abandon_open_writes()
+                raise
             if assessed.outlived_its_proxy:
                 safe_mode.leave_if_all_known(self.state, assessed.task.id)
 

@@ -35,17 +35,11 @@ def record_unknown_write(
 
 def record_orphaned_writes(state: PolicyState, task_id: str) -> bool:
     """Record as unknown each write of a task whose proxy ended before the reply came."""
+    entered, detail = False, "its proxy ended before the reply came, or could not record it"
     with state.storage.lock:
-        orphaned = state.journal.orphaned_writes(task_id)
-        return (
-            sum(
-                record_unknown_write(
-                    state, task_id, write.id, "its proxy ended before the reply came, or could not record it"
-                )
-                for write in orphaned
-            )
-            > 0
-        )
+        for write in state.journal.orphaned_writes(task_id):
+            entered |= record_unknown_write(state, task_id, write.id, detail)
+    return entered
 
 
 def check(state: PolicyState, assessed: AssessedCall, policy: CompiledPolicy) -> PolicyDecision | None:

@@ -7,8 +7,6 @@ sender that cannot record an outcome, as on a full disk, gives up its lock to th
 
 import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -71,16 +69,11 @@ class WriteJournal:
             os.close(descriptor)
             self._lock_path(self._sender_id).unlink(missing_ok=True)
 
-    @contextmanager
-    def recording_outcome(self) -> Iterator[None]:
-        """If the block fails, make this process's open writes look orphaned to every process. That needs no space."""
-        try:
-            yield
-        except Exception:
-            with self._storage.lock:
-                self.close()
-                self._sender_id = os.urandom(8).hex()
-            raise
+    def abandon_open_writes(self) -> None:
+        """Make this process's open writes look orphaned to every process. Unlike a record, that needs no space."""
+        with self._storage.lock:
+            self.close()
+            self._sender_id = os.urandom(8).hex()
 
     def task_writes(self, task_id: str) -> list[JournalEntry]:
         """List a task's writes. One that was held or refused, and sent on a later try, is listed once, as sent."""
@@ -111,10 +104,12 @@ class WriteJournal:
         self, write_id: int, state: WriteState, detail: str = "", compensation: Compensation | None = None
     ) -> None:
         undo = compensation and json.encode(compensation).decode()
-        with self.recording_outcome():
-            self._storage.execute(
-                "UPDATE writes SET state = ?, detail = ?, compensation = ? WHERE id = ?", state, detail, undo, write_id
-            )
+        query = "UPDATE writes SET state = ?, detail = ?, compensation = ? WHERE id = ?"
+        try:
+            self._storage.execute(query, state, detail, undo, write_id)
+        except Exception:
+            self.abandon_open_writes()
+            raise
 
     def has(self, task_id: str, state: WriteState, digest: str) -> bool:
         query = "SELECT 1 FROM writes WHERE task = ? AND state = ? AND digest = ? LIMIT 1"
@@ -151,13 +146,12 @@ class WriteJournal:
     def _insert(
         self, task_id: str, call: PolicyCall, digest: str, masked_arguments: Json, state: WriteState, detail: str
     ) -> int:
-        rows = self._storage.execute(
+        return self._storage.insert(
             "INSERT INTO writes (task, server, tool, arguments, digest, time, state, detail, sender) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(task_id, call.server, call.name, _encode_shortened(masked_arguments), digest),
             *(self._storage.clock(), state, detail, self._sender_id),
         )
-        return int(rows[0][0])
 
     def _lock_path(self, name: str) -> Path:
         return self._storage.folder / f"sender-{name}"

@@ -81,6 +81,11 @@ class Storage:
         with self.lock:
             return self.database.execute(query, values).fetchall()
 
+    def insert(self, query: str, *values: object) -> int:
+        """Insert one row, and return its id."""
+        with self.lock:
+            return self.database.execute(query, values).lastrowid or 0
+
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
         """Open a transaction for records that no process caches."""

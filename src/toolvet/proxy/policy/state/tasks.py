@@ -89,13 +89,14 @@ class Tasks:
 
     def add_usage(self, task: Task, calls: int = 0, tokens: int = 0) -> None:
         """Add calls and tokens to a task's meter, and record the time of its latest activity."""
-        storage = self._storage
-        with storage.lock:
-            old_calls, old_tokens, first_call_at, _ = storage.meter(task.number)
-            now = storage.clock()
-            storage.set_meter(
-                task.number, (old_calls + calls, old_tokens + tokens, first_call_at or (now if calls else 0.0), now)
-            )
+        with self._storage.lock:
+            self.advance_meter(task, self._storage.meter(task.number), calls, tokens)
+
+    def advance_meter(self, task: Task, meter: TaskMeter, calls: int, tokens: int = 0) -> None:
+        """Do what `add_usage` does, for a caller that holds the lock and has read the meter under it."""
+        (old_calls, old_tokens, first_call_at, _), now = meter, self._storage.clock()
+        first_call_at = first_call_at or (now if calls else 0.0)
+        self._storage.set_meter(task.number, (old_calls + calls, old_tokens + tokens, first_call_at, now))
 
     def meter(self, task: Task) -> TaskMeter:
         return self._storage.meter(task.number)
@@ -130,10 +131,10 @@ class Tasks:
         return {item: Decimal(amount) for item, amount in rows}
 
     def spend(self, task_id: str, amounts: Mapping[str, Decimal]) -> None:
-        with self._storage.transaction():
-            for item, amount in amounts.items():
-                total = self.spent(task_id, item) + amount
-                self._storage.execute("INSERT OR REPLACE INTO spent VALUES (?, ?, ?)", task_id, item, str(total))
+        """Add to a task's totals. The caller must have opened a transaction."""
+        for item, amount in amounts.items():
+            total = self.spent(task_id, item) + amount
+            self._storage.execute("INSERT OR REPLACE INTO spent VALUES (?, ?, ?)", task_id, item, str(total))
 
     def flow_record(self, task_id: str) -> FlowRecord:
         return FlowRecord(self._storage, task_id)
