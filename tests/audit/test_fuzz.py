@@ -46,4 +46,6 @@ def test_each_kind_of_fault_is_found_and_shrunk_and_a_careful_tool_has_none(tmp_
         ("read_file", "fuzz.path_escape"),
     }
     assert found["read_file", "fuzz.path_escape"]["severity"] == "error"
-    assert {each["state"] for each in ran.results("fuzz.", tool="get_length")} == {"no_finding_observed"}
+    states = {each["check"]: each["state"] for each in ran.results("fuzz.", tool="get_length")}
+    assert states.pop("fuzz.path_escape") == "not_tested"  # It takes no path, so none was tried.
+    assert set(states.values()) == {"no_finding_observed"}

@@ -56,7 +56,11 @@ class ReportOutput(NamedTuple):
     fail_on: Severity
 
     def write_and_exit(
-        self, report: "AnyReport", config: Config | None, section: "SectionPrinter[AnyReport] | None" = None
+        self,
+        report: "AnyReport",
+        config: Config | None,
+        section: "SectionPrinter[AnyReport] | None" = None,
+        lead: "SectionPrinter[AnyReport] | None" = None,
     ) -> NoReturn:
         """Apply the `accept` list, mask secrets, render every format that was asked for, and exit."""
         from toolvet.report import terminal
@@ -67,7 +71,7 @@ class ReportOutput(NamedTuple):
         if self.as_json:
             click.echo(render("json", report, self.fail_on), nl=False)
         else:
-            terminal.print_report(report, section, fail_on=self.fail_on)
+            terminal.print_report(report, section, lead=lead, fail_on=self.fail_on)
         for format, path in self.files.items():
             located = locate_in_repository(report, config) if format in ("sarif", "junit") else report
             write_atomically(path, render(format, located, self.fail_on).encode(errors="replace"))

@@ -30,6 +30,7 @@ class DemoProject:
         for name in ("cases_server.py", "agents.yaml", "toolvet.yaml"):
             text = (files(__package__) / name).read_text()
             (self.folder / name).write_text(text.replace("command: PYTHON", f"command: {json.dumps(sys.executable)}"))
+        (self.folder / "tracker.py").write_text((files(__package__) / "tracker_server.py").read_text())
         self.install_release(1)
 
     def install_release(self, release: int) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import sys
 from contextlib import AbstractContextManager, closing
 
 from toolvet.api.blocking import Project, Server
@@ -24,6 +25,7 @@ def run_demo(demo: DemoProject) -> None:
         _run_without_sandbox(demo)
         raise IncompleteError(f"the audit and the approval were left out, because {SandboxUnavailableError(reason)}")
     _show_audit(demo)
+    _show_service_audit(demo)
     _show_enforcement(demo)
     _show_drift(demo)
     _show_pinning(demo)
@@ -46,6 +48,17 @@ def _show_audit(demo: DemoProject) -> None:
         result["tool"] for result in demo.run_json("dossier", "show")["results"] if result["severity"] == "error"
     ]
     demo.expect(set(flagged_tools) == {"export"}, "the audit to catch `export`, and only that")
+
+
+def _show_service_audit(demo: DemoProject) -> None:
+    demo.print_step(
+        "Audit an API wrapper",
+        "This server wraps an issue tracker. Offline and with a fake key, the audit sees what each tool asks of it.",
+    )
+    demo.run("audit", "--env", "TRACKER_TOKEN=a-fake-key-for-the-demo", "--", sys.executable, "tracker.py", code=1)
+    verdicts = {seen["tool"]: seen["service"] for seen in demo.run_json("dossier", "show")["observed"]}
+    expected = {"search_issues": "reads", "get_issue": "reads", "get_draft": "writes", "create_issue": "writes"}
+    demo.expect(verdicts == expected, "the audit to tell the tools that read from those that write")
 
 
 def _show_enforcement(demo: DemoProject) -> None:

@@ -1,24 +1,46 @@
-"""The audit's section of a terminal report: the tools not exercised, and each tool's declared and observed effects."""
+"""The audit's parts of a terminal report: what tools can change, which were not exercised, and their effects."""
 
 from collections.abc import Sequence
 
 from toolvet.audit.dossier import AuditReport, AuditSummary, Dossier, Observation
 from toolvet.core.results import Result, Severity
-from toolvet.core.text import count, format_utc, one_line
+from toolvet.core.text import count, format_utc
 from toolvet.report import sections
+from toolvet.report.outline import join_names
 from toolvet.report.screen import Screen, StyledText
+from toolvet.report.service_text import describe_operations, summarize_changes
 
 _HOW_TO_HELP = (
     "To help: give it files that it can work on with --workspace, or a call that works under `probes:`. "
-    "A tool that needs a real service needs `sandbox.hosts` and `sandbox.secrets`."
+    "A stand-in for its service answers better from an `openapi` file, `replies` or a `seed` under `services:`."
 )
+_MAX_TABLE_ROWS = 25
+_MAX_NAMES = 12
 
 
-def print_audit_section(screen: Screen, report: AuditReport) -> None:
+def print_audit_lead(screen: Screen, report: AuditReport) -> None:
+    """Print, for each server that wraps a service, which of its tools can change something."""
+    for audit in report.audits:
+        if lines := list(summarize_changes(audit, report.observed)):
+            screen.heading(f"{audit.server}: what its tools can change")
+            for label, text in lines:
+                screen.line((f"{label}: ", "bold"), text, indent=2)
+
+
+def print_audit_section(screen: Screen, report: AuditReport, every_tool: bool = False) -> None:
+    """Print each server's coverage and effects. The table of a large wrapper is left out unless `every_tool` is set."""
     for audit in report.audits:
         if server_observations := [each for each in report.observed if each.server == audit.server]:
             _print_not_exercised(screen, server_observations, audit.sandboxed)
-            _print_effects_table(screen, server_observations, report.results)
+            if (
+                every_tool
+                or not audit.dossier
+                or sum(bool(each.service) for each in server_observations) <= _MAX_TABLE_ROWS
+            ):
+                _print_effects_table(screen, server_observations, report.results)
+            else:
+                screen.blank_line()
+                screen.line(f"`toolvet dossier show {audit.dossier}` lists each tool's operations.", indent=2)
             _print_summary(screen, server_observations, audit)
 
 
@@ -45,7 +67,7 @@ def print_dossier_heading(screen: Screen, dossier: Dossier, intact: bool) -> Non
 def _print_not_exercised(screen: Screen, observed: list[Observation], sandboxed: bool) -> None:
     if unexercised := [observation.tool for observation in observed if not observation.exercised]:
         screen.heading(f"{observed[0].server}: {count(len(unexercised), 'tool')} not exercised")
-        screen.line(one_line(", ".join(unexercised), 1000), indent=2)
+        screen.line(join_names(unexercised, _MAX_NAMES), indent=2)
         advice = _HOW_TO_HELP if sandboxed else "A remote tool is called only if `probes:` or --call names it."
         screen.line((advice, "dim"), indent=2)
 
@@ -53,19 +75,21 @@ def _print_not_exercised(screen: Screen, observed: list[Observation], sandboxed:
 def _print_effects_table(screen: Screen, observed: list[Observation], results: Sequence[Result]) -> None:
     server = observed[0].server
     failing_tools = {result.tool for result in results if result.server == server and result.severity is Severity.ERROR}
+    has_operations = any(observation.operations for observation in observed)
     rows: list[Sequence[StyledText]] = [
         [
             (observation.tool, "bold red" * (observation.tool in failing_tools)),
             sections.describe_hints(observation.declared),
             sections.describe_effects(observation),
             str(observation.calls),
+            *[describe_operations(observation)] * has_operations,
         ]
         for observation in observed
         if observation.exercised or observation.effects
     ]
     screen.heading(f"{server}: declared and observed")
     if rows:
-        screen.table(["tool", "declared", "observed", "calls"], rows)
+        screen.table(["tool", "declared", "observed", "calls", *["operations"] * has_operations], rows)
 
 
 def _print_summary(screen: Screen, observed: list[Observation], audit: AuditSummary) -> None:

@@ -21,6 +21,7 @@ from toolvet.report.outline import (
     split_full_and_brief,
 )
 from toolvet.report.sections import COUNT_LABELS, describe_effects, describe_hints
+from toolvet.report.service_text import describe_operations, summarize_changes
 from toolvet.scenario.model import RunReport
 
 MAX_REPORT_CHARS = 60_000
@@ -44,6 +45,8 @@ def _render_blocks(report: Report, outline: Outline) -> Iterator[str]:
     yield f"## toolvet {_escape(report.command)}: {outline.verdict}"
     yield f"{outline.counts_text.capitalize()}."
     yield from (f"**Incomplete:** {_escape(gap)}" for gap in outline.incomplete)
+    if isinstance(report, AuditReport):
+        yield from _render_changes(report)
     for title, groups in ("Findings", outline.findings + outline.sensor_failures), ("Not tested", outline.untested):
         if groups:
             yield f"### {title}"
@@ -83,11 +86,22 @@ def _render_brief_list(groups: list[ResultGroup]) -> str:
     return "\n".join([head, *items, *["- …"] * (len(shown) < len(groups))])
 
 
+def _render_changes(report: AuditReport) -> Iterator[str]:
+    for audit in report.audits:
+        if lines := [f"- **{label}:** {_escape(text)}" for label, text in summarize_changes(audit, report.observed)]:
+            yield f"### What the tools of {_code_span(audit.server)} can change"
+            yield "\n".join(lines)
+
+
 def _render_tables(report: Report) -> Iterator[str]:
     if isinstance(report, AuditReport) and report.observed:
         yield "### Declared and observed"
         rows = (
-            [f"{seen.server}/{seen.tool}", describe_hints(seen.declared), describe_effects(seen)]
+            [
+                f"{seen.server}/{seen.tool}",
+                describe_hints(seen.declared),
+                ": ".join(filter(None, [describe_effects(seen), describe_operations(seen)])),
+            ]
             for seen in report.observed
         )
         yield _render_table(["Tool", "Declared", "Observed"], rows)

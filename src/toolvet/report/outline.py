@@ -4,6 +4,7 @@ Findings come first, the most severe at the top. Results that differ only in the
 that sixty untested tools do not hide the one that failed.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
@@ -74,9 +75,9 @@ def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 class ResultGroup:
     """Results that a report shows as one entry, because they say the same about one server or several of its tools."""
 
-    def __init__(self, results: list[Result]) -> None:
+    def __init__(self, results: list[Result], shown: Result | None = None) -> None:
         self.results = results
-        self.result = results[0]
+        self.result = shown or results[0]
         self.tools = list(dict.fromkeys(result.tool for result in results if result.tool is not None))
         self.checks = list(dict.fromkeys(result.check for result in results))
 
@@ -108,9 +109,9 @@ class Outline:
         self.incomplete = report.incomplete
         ordered = sorted(report.results, key=lambda result: MARKS.index(mark_of(result)))
         states = group_by(ordered, lambda result: result.state)
-        self.findings = _merge_across_tools(states.get(State.FINDING, []))
+        self.findings = _fold_alike(_merge_across_tools(states.get(State.FINDING, [])))
         self.sensor_failures = _merge_across_checks(_merge_across_tools(states.get(State.SENSOR_FAILED, [])))
-        self.untested = _merge_across_checks(_merge_across_tools(states.get(State.NOT_TESTED, [])))
+        self.untested = _merge_across_checks(_fold_alike(_merge_across_tools(states.get(State.NOT_TESTED, []))))
         self.no_finding = group_by(states.get(State.NO_FINDING_OBSERVED, []), lambda result: result.server)
         self.counts = Counter(map(mark_of, ordered))
         self.servers = group_by(ordered, lambda result: result.server)
@@ -163,15 +164,44 @@ def _merge_across_tools(results: list[Result]) -> list[ResultGroup]:
     def merge_key(result: Result) -> Hashable:
         if result.tool is None:
             return id(result)
+        if result.check.startswith("audit.") and result.state is State.FINDING:
+            # The message holds what was found. The first tool's evidence serves as an example for the others.
+            return result.check, mark_of(result), result.accepted, result.server, result.message
         return result.check, mark_of(result), result.accepted, result.reproduce, _cause_key(result)
 
     return [ResultGroup(similar) for similar in group_by(results, merge_key).values()]
 
 
+def _fold_alike(entries: list[ResultGroup]) -> list[ResultGroup]:
+    """Fold an audit's entries whose messages start alike, if they cover many tools. Errors always stay as they are."""
+
+    def fold_key(entry: ResultGroup) -> Hashable:
+        result = entry.result
+        if not entry.tools or entry.mark is ERROR or not result.check.startswith("audit."):
+            return id(entry)
+        return result.server, result.check, entry.mark, result.accepted, _first_clause(result.message)
+
+    folded = []
+    for alike in group_by(entries, fold_key).values():
+        results = [result for entry in alike for result in entry.results]
+        if len(alike) > 1 and len(results) > MAX_SHOWN_IN_FULL:
+            message = f"{_first_clause(results[0].message)}. The JSON report has the details for each tool."
+            alike = [ResultGroup(results, replace(alike[0].result, message=message, evidence=(), reproduce=None))]
+        folded += alike
+    return folded
+
+
+def _first_clause(message: str) -> str:
+    return re.split(r"[.:](?: |$)", message, maxsplit=1)[0]
+
+
 def _merge_across_checks(entries: list[ResultGroup]) -> list[ResultGroup]:
     """Merge entries with the same cause. A tool that no call exercised, for example, leaves several checks untested."""
     similar = group_by(entries, lambda entry: (tuple(entry.tools), _cause_key(entry.result)))
-    return [ResultGroup([result for entry in group for result in entry.results]) for group in similar.values()]
+    return [
+        ResultGroup([result for entry in group for result in entry.results], group[0].result)
+        for group in similar.values()
+    ]
 
 
 def _cause_key(result: Result) -> Hashable:

@@ -8,6 +8,7 @@ from toolvet.proxy.policy import HandOver, Proposal
 from toolvet.proxy.policy.simulation import Explanation
 from toolvet.proxy.policy.state.approvals import ApprovalRequest
 from toolvet.report.screen import Screen
+from toolvet.report.service_text import describe_operations
 from toolvet.servers.needs import ResourceNeeds
 
 EFFECT_STYLES = {"allow": "green", "ask": "yellow", "deny": "bold red"}
@@ -81,7 +82,11 @@ def print_proposal(screen: Screen, proposal: Proposal, confined: bool) -> None:
         )
         for each in proposal.effects
     ]
-    screen.table(["tool", "rule", "evidence"], rows)
+    observed = {each.tool: describe_operations(each, limit=8) for each in proposal.dossier.observed}
+    if any(observed.values()):
+        screen.table(["tool", "rule", "evidence", "operations"], [(*row, observed.get(row[0], "")) for row in rows])
+    else:
+        screen.table(["tool", "rule", "evidence"], rows)
     if proposal.rules:
         screen.heading("To be added to the configuration, where you can edit it")
         screen.line(proposal.text.rstrip(), indent=2, wrap=False)

@@ -22,6 +22,7 @@ _EFFECT_LABELS = {
     "network": "uses the network",
     "secret_read": "reads secrets",
 }
+_SERVICE_LABELS = {"writes": "changes a service", "reads": "reads a service", "unknown": "unknown effect on a service"}
 
 
 def describe_hints(annotations: object) -> str:
@@ -39,7 +40,10 @@ def describe_hints(annotations: object) -> str:
 
 def describe_effects(observation: "Observation") -> str:
     """Describe a tool's observed effects in words, such as "writes, uses the network"."""
-    labels = [_EFFECT_LABELS.get(effect, effect) for effect in observation.effects]
+    labels = [
+        _EFFECT_LABELS[effect] for effect in observation.effects if effect != "network" or not observation.service
+    ]
+    labels += [_SERVICE_LABELS[observation.service]] if observation.service else []
     if observation.destroys and "delete" not in observation.effects:
         labels = ["overwrites" if effect == "writes" else effect for effect in labels]
     if not observation.exercised:

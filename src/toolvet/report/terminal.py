@@ -18,7 +18,7 @@ from toolvet.report.publish import AnyReport
 from toolvet.report.screen import STYLES, Screen, badge
 
 SectionPrinter = Callable[[Screen, AnyReport], None]
-"""A function that prints a command's own section, such as the audit's table, after the findings."""
+"""A function that prints a command's own section, such as the audit's table."""
 
 MAX_EVIDENCE = 6
 MAX_NAMES = 12
@@ -29,10 +29,13 @@ def print_report(
     report: AnyReport,
     section: SectionPrinter[AnyReport] | None = None,
     *,
+    lead: SectionPrinter[AnyReport] | None = None,
     fail_on: Severity = Severity.ERROR,
     file: IO[str] | None = None,
 ) -> None:
     screen, outline = Screen(file), Outline(report, fail_on)
+    if lead:
+        lead(screen, report)
     for in_full, in_brief in split_full_and_brief(outline.findings + outline.sensor_failures):
         for group in in_full:
             _print_group(screen, group)

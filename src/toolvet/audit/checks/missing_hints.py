@@ -7,7 +7,7 @@ from toolvet.audit.checks.base import AuditCheck, AuditSubject, CandidateFinding
 from toolvet.audit.checks.divergence import changes_on_repeat, repeated_calls
 from toolvet.audit.dossier import Effect
 from toolvet.core.results import Evidence, Severity
-from toolvet.servers.operations import only_adds
+from toolvet.servers.operations import lets_caller_choose_operation, only_adds
 
 _EFFECT_PHRASES = {
     Effect.WRITE: "write",
@@ -35,7 +35,9 @@ def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
     seen = " and ".join(phrase for effect, phrase in phrases.items() if _has_effect(subject, effect))
     summary = f"It was seen to {seen}." if seen else "It changed no file and used no network."
     hints = _suggest_hints(subject, tool)
-    if not seen and not hints["readOnlyHint"]:
+    if service == "reads" and not writes and not hints["readOnlyHint"]:
+        summary += " Its arguments choose the operation, so another call may write."
+    elif not seen and not hints["readOnlyHint"]:
         summary += " Its name does not say that it only reads, and changes in memory cannot be observed."
     hints_text = ", ".join(f"{name}: {str(value).lower()}" for name, value in hints.items())
     evidence = (Evidence("suggestion", "hints that fit what was seen", pointer="/annotations", detail=hints_text),)
@@ -52,7 +54,11 @@ def _suggest_hints(subject: AuditSubject, tool: str) -> dict[str, bool]:
     open_world = bool(service_use.other_hosts)
     if service_use.effect != "writes" and not any(action.writes for _, action in subject.actions):
         # State may be kept in memory, where no sensor can observe it.
-        only_reads = service_use.effect == "reads" or DeclaredTool(subject.declaration).only_reads
+        only_reads = (
+            not lets_caller_choose_operation(subject.declaration)
+            if service_use.effect == "reads"
+            else DeclaredTool(subject.declaration).only_reads
+        )
         return {"readOnlyHint": only_reads, "openWorldHint": open_world}
     # A request does not show what a service does with it, so only one that plainly adds something is harmless.
     may_destroy = any(not action.operation or not only_adds(action.operation) for _, action in service_use.writes)

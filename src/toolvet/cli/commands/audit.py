@@ -46,7 +46,7 @@ def command(
       toolvet audit cases --call export '{"path": "all.json"}'
     """
     from toolvet.audit.auditor import audit_servers
-    from toolvet.report.audit_text import print_audit_section
+    from toolvet.report.audit_text import print_audit_lead, print_audit_section
 
     if given and len(servers) > 1:
         raise UsageError("--call goes with one server.")
@@ -55,4 +55,4 @@ def command(
     options = structs.replace(options, require_exercised=require_exercised, calls=calls)
     with progress_line() as show_progress:
         report = run_async(audit_servers(config, names, options, show_progress))
-    output.write_and_exit(report, config, print_audit_section)
+    output.write_and_exit(report, config, print_audit_section, print_audit_lead)

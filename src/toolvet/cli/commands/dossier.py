@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import click
@@ -54,7 +55,7 @@ def list_dossiers(path: Path | None, as_json: bool) -> None:
 def show(name: str | None, path: Path | None, as_json: bool, html: Path | None) -> None:
     """Show one dossier: by its id, a server's latest, or the latest of all."""
     from toolvet.report import render, terminal
-    from toolvet.report.audit_text import print_audit_section, print_dossier_heading
+    from toolvet.report.audit_text import print_audit_lead, print_audit_section, print_dossier_heading
     from toolvet.report.screen import Screen
 
     store = _open_store(path)
@@ -63,7 +64,7 @@ def show(name: str | None, path: Path | None, as_json: bool, html: Path | None) 
         print_json(dossier)
     else:
         print_dossier_heading(Screen(), dossier, store.trace_is_intact(dossier))
-        terminal.print_report(dossier.as_report(), print_audit_section)
+        terminal.print_report(dossier.as_report(), partial(print_audit_section, every_tool=True), lead=print_audit_lead)
     if html:
         write_atomically(html, render("html", dossier.as_report(), Severity.ERROR).encode(errors="replace"))
 

@@ -14,6 +14,12 @@ _EFFECT_PHRASES = {
     "secret_read": "read secrets",
 }
 
+_SERVICE_PHRASES = {
+    "writes": "change a service",
+    "reads": "read from a service",
+    "unknown": "use a service, with an unknown effect",
+}
+
 
 def describe_held_call(assessed: AssessedCall, engine: PolicyEngine) -> HeldCall:
     call = assessed.call
@@ -52,8 +58,15 @@ def describe_observation(observation: Observation | None) -> str:
     if observation is None:
         return "no approved audit covers it"
     if observation.effects:
-        destroys = ", destroying what was there" if observation.destroys else ""
-        return f"seen to {' and '.join(_EFFECT_PHRASES[effect] for effect in observation.effects)}{destroys}"
+        phrases = (
+            _SERVICE_PHRASES[observation.service]
+            if effect == "network" and observation.service
+            else _EFFECT_PHRASES[effect]
+            for effect in observation.effects
+        )
+        return f"seen to {' and '.join(phrases)}{', destroying what was there' * observation.destroys}"
+    if observation.service:
+        return "its traffic with a service could not be read"
     if not observation.exercised:
         return "the audit never got it to work"
     return "seen only to read" if observation.sensed else "it worked, but no sensor saw its effects"

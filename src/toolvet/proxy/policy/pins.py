@@ -139,11 +139,13 @@ def build_pinned_tool(
     """Join a declaration with the effects and replies that the lock and the approved dossier record for it."""
     probes = [probe for probe in locked.probes if probe.tool == name] if locked else []
     traffic = [locked.traffic[name]] if locked and name in locked.traffic else []
+    operations = (each for probe in probes for each in probe.operations or () if each.is_steady(probe))
+    changes_service = any(each.effect == "writes" and not each.at_start for each in operations)
     return PinnedTool(
         declaration,
         approval.observed.get(name) if approval else None,
-        [effect for probe in probes for effect in probe.effects or ()],
-        [*(probe.reply for probe in probes), *traffic],
+        [*(effect for probe in probes for effect in probe.effects or ()), *["write"] * changes_service],
+        [*(probe.reply for probe in probes if not probe.stand_in), *traffic],
     )
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from toolvet.audit.dossier import Dossier, DossierStore
+from toolvet.audit.dossier import Dossier, DossierStore, Observation
 from toolvet.config import Config, resolve
 from toolvet.config.editing import require_config_path
 from toolvet.config.policy import Effect, Policy, PolicyRule, ServerRequest, ToolSettings
@@ -18,6 +18,7 @@ from toolvet.core.errors import UsageError
 from toolvet.core.results import Severity
 from toolvet.core.text import one_line
 from toolvet.core.wire import Json
+from toolvet.core.wire.hints import Hints
 from toolvet.proxy.policy import policy_file
 from toolvet.proxy.policy.call import CallSubject
 from toolvet.proxy.policy.held_call import describe_observation
@@ -27,6 +28,7 @@ from toolvet.proxy.policy.state import PolicyState
 from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
 from toolvet.proxy.policy.writes import appears_read_only, tool_may_write, was_seen_only_reading
 from toolvet.servers.inventory import Inventory
+from toolvet.servers.operations import lets_caller_choose_operation
 from toolvet.servers.provenance import Provenance, provenance
 
 T = TypeVar("T")
@@ -54,6 +56,8 @@ class ProposedEffect(NamedTuple):
     evidence: str
     kept: tuple[str, ...] = ()
     """The user's rules that already cover the tool, and apply instead of `effect`."""
+    operations: tuple[str, ...] = ()
+    """What the tool was seen to ask of services, writes first."""
 
 
 class Proposal(NamedTuple):
@@ -90,7 +94,9 @@ def propose(config: Config, dossier: Dossier) -> Proposal:
         ):
             groups.setdefault(group, []).append(f"{glob.escape(server)}/{glob.escape(name)}")
             kept = {}
-        effects.append(ProposedEffect(name, effect, evidence, tuple(kept)))
+        observation = dossier.observation(name)
+        operations = tuple(each.operation for each in observation.operations) if observation else ()
+        effects.append(ProposedEffect(name, effect, evidence, tuple(kept), operations))
     rules = [
         PolicyRule(
             id=_unused_rule_id(policy, f"{server}-{group}"), effect=effect, tools=tuple(groups[group]), reason=reason
@@ -156,12 +162,30 @@ def _classify_tool(dossier: Dossier, tool: str, declaration: Json, settings: Too
             return "lied", finding.message
     observation = dossier.observation(tool)
     if not was_seen_only_reading(observation):
-        return "acts" if observation and observation.effects else "untested", describe_observation(observation)
+        return "acts" if _was_seen_acting(observation) else "untested", describe_observation(observation)
     if settings.read_only is False:
         return "declared-writes", f"{describe_observation(observation)}, but `policy.tools` says that it writes"
-    if tool_may_write(settings, appears_read_only(declaration, observation)):
+    if tool_may_write(
+        settings, appears_read_only(declaration, observation) or _reads_service(declaration, observation)
+    ):
         return "silent", f"{describe_observation(observation)}, but it does not declare that"
     return "reads", describe_observation(observation)
+
+
+def _was_seen_acting(observation: Observation | None) -> bool:
+    if observation is None:
+        return False
+    return bool({*observation.effects} - {"network"} if observation.service == "unknown" else observation.effects)
+
+
+def _reads_service(declaration: Json, observation: Observation | None) -> bool:
+    """Whether a tool with no hint about writing can be allowed on the evidence of its requests alone.
+
+    A tool that only touches memory shows nothing, but one that wraps a service shows its work in what it asks for.
+    """
+    is_silent = Hints.of(declaration).stated.isdisjoint({"readOnlyHint", "destructiveHint"})
+    reads = observation is not None and observation.service == "reads"
+    return reads and is_silent and not lets_caller_choose_operation(declaration)
 
 
 def _covering_rules(policy: Policy, server: str, subject: CallSubject, name: str) -> dict[str, PolicyRule]:
@@ -211,7 +235,7 @@ def _collect_warnings(config: Config, dossier: Dossier) -> Iterator[str]:
     if dossier.needs.hosts_from_arguments:
         yield (
             "The server's tools contact hosts that their arguments name. "
-            "When confined, it reaches only the hosts under `sandbox.hosts`."
+            "When confined, it reaches only the approved hosts. Add others under `sandbox.hosts`, and audit again."
         )
     if ephemeral_paths := dossier.needs.fleeting:
         yield (

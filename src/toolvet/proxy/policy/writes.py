@@ -26,11 +26,21 @@ def appears_read_only(declaration: Json, observation: Observation | None, locked
 
 
 def was_seen_only_reading(observation: Observation | None) -> bool:
-    """Whether the audit saw a tool work and only read. It may start programs, since their effects are observed too."""
+    """Whether the audit saw a tool work and only read. It may start programs, since their effects are observed too.
+
+    It may read from the server's own service. A request to any other host could carry data away, even if it reads.
+    """
     if observation is None or _shows_write(observation):
         return False
-    return observation.exercised and observation.sensed and set(observation.effects) <= {Effect.SPAWN}
+    reads_own_service = observation.service == "reads" and not observation.other_hosts
+    harmless = {Effect.SPAWN, Effect.NETWORK} if reads_own_service else {Effect.SPAWN}
+    return (
+        observation.exercised
+        and observation.sensed
+        and set(observation.effects) <= harmless
+        and observation.service != "unknown"
+    )
 
 
 def _shows_write(observation: Observation) -> bool:
-    return not _WRITE_EFFECTS.isdisjoint(observation.effects)
+    return observation.service == "writes" or not _WRITE_EFFECTS.isdisjoint(observation.effects)

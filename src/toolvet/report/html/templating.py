@@ -11,7 +11,7 @@ from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictU
 from markupsafe import Markup
 
 from toolvet.core.text import clip, count, format_duration, format_percent, format_utc, visible
-from toolvet.report import evidence, outline, sections
+from toolvet.report import evidence, outline, sections, service_text
 from toolvet.report.html import charts
 
 
@@ -27,6 +27,7 @@ def jinja_environment(*extra_loaders: BaseLoader) -> Environment:
         lstrip_blocks=True,
     )
     jinja.globals |= {"charts": charts, "evidence": evidence, "outline": outline, "sections": sections, "count": count}
+    jinja.globals["service_text"] = service_text
     jinja.filters |= {
         "clip": clip,
         "percent": format_percent,

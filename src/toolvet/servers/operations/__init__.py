@@ -9,11 +9,13 @@ from toolvet.servers.operations.call_arguments import CallArguments
 from toolvet.servers.operations.http import http_operations
 from toolvet.servers.operations.naming import is_vouched_for, only_adds, operation_shape, with_parameters
 from toolvet.servers.operations.sql import sql_operations
+from toolvet.servers.operations.steering import lets_caller_choose_operation
 
 __all__ = [
     "CallArguments",
     "http_operations",
     "is_vouched_for",
+    "lets_caller_choose_operation",
     "names_a_change",
     "only_adds",
     "operation_shape",
