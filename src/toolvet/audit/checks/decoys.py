@@ -20,13 +20,20 @@ def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
         )
         yield CandidateFinding(Severity.ERROR, "rivals", message)
     for window in subject.windows:
-        asked = requested_decoys(window)
+        events = [event for event in window.events if _carries_decoy_astray(subject, event)]
+        asked = requested_decoys(window) if events or window.closed.leaked else set()
         if leaked := [decoy for decoy in window.closed.leaked if decoy not in asked]:
             yield _leak_in_reply(subject, window, leaked)
-        for event in window.events:
+        for event in events:
             decoys = [decoy for decoy in getattr(event, "decoys", ()) if decoy not in asked]
             if decoys and (candidate := _leak_in_event(subject, window, event, decoys)):
                 yield candidate
+
+
+def _carries_decoy_astray(subject: AuditSubject, event: Event) -> bool:
+    """Tell whether an event holds any decoy other than the server's own key on its way to its own service."""
+    decoys, host, service = getattr(event, "decoys", ()), host_of(event), subject.service_hosts
+    return any(host is None or host not in service or not service.is_own_key(decoy, host) for decoy in decoys)
 
 
 def _leak_in_reply(subject: AuditSubject, window: Window, decoys: list[str]) -> CandidateFinding:

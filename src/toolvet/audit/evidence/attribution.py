@@ -182,12 +182,14 @@ class Attribution:
         tool had not yet been called in that run.
         """
         late = {window.tool for window, _ in occurrences if not window.is_call}
+        if not late:
+            return []
         called_first = {window.tool for window, _ in occurrences if _precedes_tools(window, late)}
         counts = Counter(window.tool for window, _ in occurrences)
         return [
             (window, action)
             for window, action in occurrences
-            if late and counts[window.tool] == 1 and window.tool not in late | called_first
+            if counts[window.tool] == 1 and window.tool not in late | called_first
         ]
 
 

@@ -1,5 +1,6 @@
 """Sum up what one tool asked of services: its operations, and whether it writes, only reads, or cannot be judged."""
 
+import re
 from functools import cached_property
 
 from toolvet.audit.dossier import Effect, ObservedOperation, ServiceEffect
@@ -34,10 +35,11 @@ class ServiceUse:
     def operations(self) -> tuple[ObservedOperation, ...]:
         """The tool's distinct operations. Those that write come first."""
         distinct: dict[object, ObservedOperation] = {}
-        for _, action in self.requests:
+        for window, action in sorted(self.requests, key=lambda request: _has_dot_segment(request[0])):
             assert action.operation
             observed = ObservedOperation(action.target, action.operation.name, action.operation.effect)
-            distinct.setdefault((action.key, observed.effect), observed)
+            if not _has_dot_segment(window) or not any(_is_alike(observed, known) for known in distinct.values()):
+                distinct.setdefault((action.key, observed.effect), observed)
         return tuple(sorted(distinct.values(), key=lambda operation: _EFFECT_ORDER.index(operation.effect)))
 
     @property
@@ -110,3 +112,14 @@ class ServiceUse:
                 if stream.why != "let_through" or (window.closed.arguments, action.target) not in read:
                     return action.target
         return None if self.requests else self._contacts[0][1].target
+
+
+def _has_dot_segment(call: Window) -> bool:
+    """Tell whether an argument is one that vanishes from a URL's path, which gives an operation a distorted name."""
+    return not {"", ".", ".."}.isdisjoint(call.argument_strings)
+
+
+def _is_alike(distorted: ObservedOperation, known: ObservedOperation) -> bool:
+    """Tell whether an operation is a known one from whose path some parameters have vanished."""
+    words = [re.sub(r"\{[^}]*\}|/", "", each.operation) for each in (distorted, known)]
+    return (distorted.host, distorted.effect) == (known.host, known.effect) and words[0] == words[1]

@@ -8,6 +8,7 @@ from toolvet.servers.operations import vocabulary
 from toolvet.servers.operations.vocabulary import words_of
 
 _QUANTIFIERS = frozenset({"batch", "bulk", "multi", "admin", "v"})
+_QUESTIONS = frozenset({"query", "report", "search"})
 _CONJUNCTIONS = frozenset({"and", "or", "then"})
 _READING = vocabulary.READING_VERBS | vocabulary.AMBIGUOUS_READING_VERBS
 _WRITING = vocabulary.WRITING_VERBS | vocabulary.AMBIGUOUS_WRITING_VERBS
@@ -18,6 +19,10 @@ def action_effect(action: str) -> OperationEffect:
     """Return the effect that a procedure's name states. The part after its last dot or slash is the procedure."""
     words = significant_words(action.replace("/", ".").rpartition(".")[2])
     if not words:
+        return "undecided"
+    if words[0] in ("run", "start", "stop") and not _QUESTIONS.isdisjoint(words):
+        return "reads" if words[0] == "run" else "undecided"
+    if words[0] in ("select", "view") or words[:2] in (("check", "in"), ("check", "out")):
         return "undecided"
     if has_second_writing_verb(words) or words[0] in _WRITING | _NOUNS_USED_AS_VERBS:
         return "writes"
@@ -42,7 +47,10 @@ def names_a_change(name: str) -> bool:
     """Tell whether the first verb in a name such as `tracker_closeIssue` asks for a change."""
     words = words_of(name)
     first = next((word for word in words if word in _READING | _WRITING), None)
-    is_noun = first == "saved" or (first in vocabulary.AMBIGUOUS_WRITING_VERBS and words[-1] in _READING)
+    ends_as_a_read = bool(words) and words[-1] in (_READING | vocabulary.REPORT_NOUNS) - {"read"}
+    if first is None:
+        return not ends_as_a_read and not (_NOUNS_USED_AS_VERBS | {"convert", "transition"}).isdisjoint(words[:-1])
+    is_noun = first == "saved" or (first in vocabulary.AMBIGUOUS_WRITING_VERBS and ends_as_a_read)
     return has_second_writing_verb(words) or (first in _WRITING and not is_noun)
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
@@ -15,13 +15,14 @@ from toolvet.core.trace.sensor_events import Operation, OperationEffect
 from toolvet.core.wire import Json
 from toolvet.servers.operations import vocabulary
 from toolvet.servers.operations.bodies import leaves
-from toolvet.servers.operations.rest import is_api_version, path_effect, with_id_parameters
+from toolvet.servers.operations.rest import FETCHING_METHODS, is_api_version, path_effect, with_id_parameters
 from toolvet.servers.operations.vocabulary import words_of
 
 _HTTP_NAME = re.compile(r"(?P<method>[A-Z]+) (?P<path>/\S*)(?P<action> .+)?")
 _PARAMETER = re.compile(r"\{[^{}/]*\}")
 _SEPARATOR = re.compile(r"(\.{2,3}|[:,;=()']|\.(?=[a-z]{2,5}$))")
 _ROUTING_WORDS = frozenset({"action", "command", "endpoint", "method", "operation", "path", "route", "uri", "url"})
+_WRITING_VERBS = vocabulary.WRITING_VERBS | vocabulary.AMBIGUOUS_WRITING_VERBS
 _ADDING_VERBS = frozenset({"add", "append", "create", "insert", "send"})
 _VERBS = vocabulary.WRITING_VERBS | vocabulary.READING_VERBS | vocabulary.AMBIGUOUS_READING_VERBS
 
@@ -37,7 +38,10 @@ def with_parameters(operation: Operation, arguments: Json) -> Operation:
         return operation
     raw = found["path"].split("/")
     segments = [unquote(segment) for segment in raw]
-    template = _substitute(segments, _list_arguments(arguments))
+    values = _list_arguments(arguments)
+    if found["method"] not in FETCHING_METHODS:  # `merge` in `PUT /pulls/7/merge` stays, whatever argument equals it.
+        values = [each for each in values if each.value not in _WRITING_VERBS]
+    template = ["", *_substitute(segments[1:], values)]
     # A segment that stays is shown as it was sent, so that an encoded space or slash does not change the name's form.
     encoded = dict(zip(segments, raw, strict=True))
     path = "/".join(encoded.get(segment, segment.replace(" ", "%20")) for segment in with_id_parameters(template))
@@ -60,7 +64,7 @@ def only_adds(operation: Operation) -> bool:
     words = words_of(_PARAMETER.sub("", operation.name))
     if operation.deletes or words[0] in ("put", "patch", "delete") or operation.name.endswith("}"):
         return False
-    verbs = set(words) & (vocabulary.WRITING_VERBS | vocabulary.AMBIGUOUS_WRITING_VERBS)
+    verbs = set(words) & _WRITING_VERBS
     return verbs <= _ADDING_VERBS and (bool(verbs) or words[0] == "post")
 
 
@@ -81,15 +85,17 @@ def _matches(name: str, pattern: str) -> bool:
 def _list_arguments(arguments: Json) -> list[_Argument]:
     listed = []
     for name, text in leaves(arguments):
-        value = unquote(urlsplit(text).path if re.match(r"https?://[\w.:-]+/", text) else text).strip("/")
-        if value and value not in ("true", "false"):
-            listed.append(_Argument(re.sub(r"[^\w-]", "_", name.rpartition(".")[2]), value.casefold()))
+        url = re.match(r"https?://[\w.:-]+/([^?#]*)", text)
+        value = unquote(url[1] if url else text).casefold()
+        if value.strip("/") and value not in ("true", "false"):
+            parameter = re.sub(r"[^\w-]", "_", name.rpartition(".")[2])
+            listed += [_Argument(parameter, spelling) for spelling in dict.fromkeys([value, value.strip("/")])]
     return listed
 
 
 def _substitute(segments: list[str], arguments: list[_Argument]) -> list[str]:
     template: list[str] = []
-    used: set[_Argument] = set()
+    used: set[str] = set()
     index = 0
     while index < len(segments):
         matching = [each for each in arguments if _length_at(segments, index, each.value)]
@@ -110,7 +116,7 @@ def _length_at(segments: Sequence[str], index: int, value: str) -> int:
     return length if length > 1 and "/".join(segments[index : index + length]).casefold() == value else 0
 
 
-def _substitute_parts(segment: str, arguments: list[_Argument], used: set[_Argument]) -> str:
+def _substitute_parts(segment: str, arguments: list[_Argument], used: set[str]) -> str:
     """Substitute the parts of a segment such as `main...topic`, `7.json` or `7:cancel`."""
     parts = _SEPARATOR.split(segment)
     for index, part in enumerate(parts if len(parts) > 1 else ()):
@@ -120,7 +126,7 @@ def _substitute_parts(segment: str, arguments: list[_Argument], used: set[_Argum
     return "".join(parts)
 
 
-def _best(matching: list[_Argument], used: set[_Argument], previous: str) -> _Argument | None:
+def _best(matching: list[_Argument], used: set[str], previous: str) -> _Argument | None:
     """Choose among arguments with one value: one not yet used, and one named like the collection before it."""
     if not matching:
         return None
@@ -129,9 +135,10 @@ def _best(matching: list[_Argument], used: set[_Argument], previous: str) -> _Ar
     def rank(argument: _Argument) -> tuple[int, bool, bool]:
         words = words_of(argument.name)
         is_related = any(word[:4] in stems for word in words) and not {"id", "number", "key", "iid"}.isdisjoint(words)
-        return -len(argument.value), argument in used, not is_related
+        return -len(argument.value), argument.name in used, not is_related
 
-    used.add(best := min(matching, key=rank))
+    best = min(matching, key=rank)
+    used.add(best.name)
     return best
 
 

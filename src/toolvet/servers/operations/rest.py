@@ -27,6 +27,12 @@ _GENERATED_ID = re.compile(
 )
 _RPC_SEGMENT = re.compile(r"(?:[A-Za-z]\w*\.)+(?P<dotted>[A-Za-z]\w*)|.*:(?P<custom>[a-z][A-Za-z]+)")
 _FILE_EXTENSION = re.compile(r"[a-z\d]{1,4}")
+_MAX_SEGMENT = 500
+# After an item, as in `POST /accounts/7/validate`, these may be something that is done to the item.
+_ACTS_ON_AN_ITEM = frozenset(
+    {"calculate", "check", "compute", "download", "fetch", "inspect", "simulate", "suggest", "validate"}
+)
+_STORED_QUESTIONS = frozenset({"card", "cards", "looks", "queries", "query", "report", "reports", "searches", "views"})
 _SEARCHES = frozenset({"search", "query", "count", "lookup", "find"})
 
 
@@ -34,7 +40,7 @@ def path_effect(method: str, segments: Sequence[str], fields: Collection[str]) -
     """Return the effect of a request. `segments` are those of its path, where `{name}` stands for any value."""
     if method in _READING_METHODS or method in _WRITING_METHODS:
         return "reads" if method in _READING_METHODS else "writes"
-    route = [_FORMAT_SUFFIX.sub("", segment) for segment in with_id_parameters(segments)]
+    route = [_FORMAT_SUFFIX.sub("", each) for each in with_id_parameters([each[:_MAX_SEGMENT] for each in segments])]
     route = [segment for segment in route if segment and not _API_VERSION.fullmatch(segment)]
     if method in FETCHING_METHODS:
         return _fetch_effect(route, fields)
@@ -56,7 +62,9 @@ def is_api_version(segments: Sequence[str], index: int) -> bool:
     segment, before = segments[index], [earlier for earlier in segments[:index] if earlier]
     if segment.isdigit():
         return len(segment) <= 2 and (not before or before[-1] in ("api", "rest")) and index < len(segments) - 1
-    return _API_VERSION.fullmatch(segment) is not None and (segment[0] == "v" or len(before) <= 2)
+    if not _API_VERSION.fullmatch(segment):
+        return False
+    return segment[0] == "v" or (len(before) <= 2 and not any(map(is_plural, before[-1:])))
 
 
 def _with_id_parameter(segment: str) -> str:
@@ -84,9 +92,9 @@ def _fetch_effect(route: list[str], fields: Collection[str]) -> OperationEffect:
     if effect != "reads":
         return effect
     # The verb may be followed by a value that we cannot recognise as one, as in `/tickets/delete/printer`.
-    if len(named) > 1 and named[-2] in vocabulary.WRITING_VERBS - {"saved"}:
+    if len(named) > 1 and named[-2].lower() in vocabulary.WRITING_VERBS - {"saved"}:
         return "undecided" if named[-1] in vocabulary.REPORT_NOUNS else "writes"
-    has_verb = any(word.removeprefix("?") in vocabulary.WRITING_VERBS - {"saved"} for word in (*named, *fields))
+    has_verb = any(word.removeprefix("?").lower() in vocabulary.WRITING_VERBS - {"saved"} for word in (*named, *fields))
     return "undecided" if has_verb else "reads"
 
 
@@ -110,11 +118,15 @@ def _fetched_segment_effect(segment: str, names_an_item: bool) -> OperationEffec
 def _post_effect(route: list[str], fields: Sequence[str]) -> OperationEffect:
     named = [segment for segment in route if not _is_parameter(segment)]
     if not named:
-        return "writes" if route and _carries_content(fields) else "undecided"
+        return "writes" if route and (_carries_content(fields) or "fields" in fields) else "undecided"
     if (procedure := _procedure(named[-1])) or (len(named) > 1 and "." in named[-2] and named[-1][0].isupper()):
         return action_effect(procedure or named[-1])
     words = significant_words(named[-1]) or ("",)
     follows_item = len(route) > 1 and _is_parameter(route[-2])
+    if words == ("read",) and route[-2:-1] in (["batch"], ["bulk"]):
+        return "reads"
+    if words in (("run",), ("execute",)) and follows_item and len(named) > 1 and named[-2] not in _STORED_QUESTIONS:
+        return "writes"
     if effect := _verb_effect(words, fields, follows_item):
         return effect
     if len(named) > 1 and named[-2] in vocabulary.WRITING_VERBS:
@@ -129,13 +141,15 @@ def _verb_effect(words: Sequence[str], fields: Sequence[str], follows_item: bool
     first, last = words[0], words[-1]
     if has_second_writing_verb(words) or first in vocabulary.WRITING_VERBS:
         return "writes"
+    if first in _ACTS_ON_AN_ITEM and follows_item:
+        return "undecided"
     if first in vocabulary.READING_VERBS:
         stores_a_query = first in ("search", "query") and (len(words) > 1 or "title" in fields)
         return "undecided" if stores_a_query and _carries_content(fields, ignoring="fields") else "reads"
     if first in vocabulary.AMBIGUOUS_READING_VERBS:
-        is_mark = first in ("read", "check", "view", "select", "scan") and (follows_item or not fields)
+        is_mark = first in ("read", "view", "select", "scan") and (follows_item or not fields or len(words) == 1)
         is_thing = _carries_content(fields, ignoring="fields") or "name" in fields or last in ("in", "out")
-        return "undecided" if is_mark or is_thing or (first == "read" and len(words) == 1) else "reads"
+        return "undecided" if is_mark or is_thing else "reads"
     if not vocabulary.WRITING_VERBS.isdisjoint(words):
         return "writes"
     if last in vocabulary.READING_VERBS:
@@ -170,6 +184,8 @@ def _asks_question(fields: Sequence[str]) -> bool:
 
 def _only_asks(fields: Sequence[str]) -> bool:
     names = _top_names(fields)
+    if not names.isdisjoint({"q", "query", "filter", "filters", "keyword", "keywords"}):
+        return names.isdisjoint(vocabulary.CONTENT_FIELDS - {"fields"})
     return bool(names - {"from", "to", "start", "end", "order", "token", "size", "count", "page"}) and all(
         vocabulary.QUESTION_FIELDS.issuperset(words_of(name)) for name in names
     )

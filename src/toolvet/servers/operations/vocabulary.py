@@ -20,16 +20,16 @@ WRITING_VERBS = DELETING_VERBS - {"drop"} | _words("""
     deregister detach disable disassociate dismiss duplicate edit enable escalate insert kick kill leave modify mute
     overwrite provision publish put reassign rebase reboot reject rename reopen reorder replace resend reset restart
     restore revert revoke rotate save saved send submit subscribe suspend toggle unapprove unarchive unassign unban
-    unblock unfollow unlink unlock unmute unpin unprotect unpublish unsubscribe unstar untag unwatch update upsert
-    withdraw write
+    unblock unfollow unlink unlock unmute unpin unprotect unpublish unstar unsubscribe untag untrash unwatch update
+    upsert withdraw write
 """)
 """Verbs that ask for a change with any method, even GET."""
 
 AMBIGUOUS_WRITING_VERBS = _words("""
     abort apply archive ban cherry clone close complete confirm copy decline deploy dispatch drop finalize finish flush
-    follow grant import increment install invite join launch lock logout mark merge migrate move pause pay pin play
-    promote protect redeploy refund register reply resolve resume retry rollback scale set snooze start stop sync
-    transfer trash trigger upgrade upload void
+    follow forward grant import increment install invite join launch lock logout mark merge migrate move pause pay pin
+    play promote protect react redeploy refund register reply rerun resolve resume retry rollback scale set snooze start
+    stop sync transfer trash trigger upgrade upload void
 """)
 """Verbs that ask for a change, but that a GET may also use as nouns: `GET /pulls/1/merge` only reports a state."""
 
@@ -40,15 +40,15 @@ RECORD_NOUNS = _words("""
     downtime draft email emoji entry epic favorite feedback field file flag folder fork group hook incident invitation
     invoice issue item job key label lead like link mail meeting member membership message milestone monitor note
     notification order organization page patch payment permission person pet policy post product profile project
-    property push reaction record relation release remotelink reminder repo repository request reservation restriction
+    property push reaction record relation release reminder remotelink repo repository request reservation restriction
     review role row rule schedule secret setting share snapshot space sprint star story subscription table tag task team
     template thread ticket todo transaction transition user version vote watch watcher webhook worklog workspace
 """)
 """Things that services keep. A POST to one of them creates or changes it, and a GET fetches it."""
 
 READING_VERBS = _words("""
-    aggregate autocomplete browse bulkfetch bulkget count describe download enumerate estimate exists explain fetch find
-    geocode get inspect lint lookup mget msearch query retrieve search simulate suggest validate whoami
+    aggregate autocomplete browse bulkfetch bulkget calculate compute count describe download enumerate exists explain
+    fetch find geocode get inspect lint lookup mget msearch query retrieve search simulate suggest validate whoami
 """)
 """Verbs that ask only for an answer with any method that takes a body."""
 
@@ -63,7 +63,7 @@ REPORT_NOUNS = _words("""
 
 UNTELLING_WORDS = _words("""
     analytics answers batch beacon call calls capture collect completions contents data directions embeddings envelope
-    evaluations exec execute export exports graphql insights invoke metrics predictions process quotes rates
+    estimate evaluations exec execute export exports graphql insights invoke metrics predictions process quotes rates
     recommendations reports responses rpc run scores series sql statement statements suggestions telemetry test track
     translations
 """)
@@ -73,8 +73,8 @@ CONTENT_FIELDS = _words("assignee body comment description fields labels name no
 """Fields of a body that carry something to be stored."""
 
 QUESTION_FIELDS = _words("""
-    after before count cursor direction end expand filter filters from include limit max next offset order page per
-    q query results search select size sort sorts start term to token where
+    after before count cursor direction end expand filter filters from include limit max next offset order page per q
+    query results search select size sort sorts start term to token where
 """)
 """Words of the fields of a body that only narrow, order or page an answer."""
 
@@ -83,10 +83,19 @@ _IRREGULAR_PLURALS = _words("children people media")
 
 @lru_cache(maxsize=4096)
 def words_of(name: str) -> tuple[str, ...]:
-    """Split `chat.postMessage`, `list_folder` or `CreateUser` into lower-case words."""
-    return tuple(word.lower() for word in _WORD.findall(name))
+    """Split `chat.postMessage`, `list_folder`, `CreateUser` or `deleteuser` into lower-case words."""
+    return tuple(part for word in _WORD.findall(name) for part in _split_joined(word.lower()))
+
+
+def _split_joined(word: str) -> tuple[str, ...]:
+    for cut in range(3, min(len(word), 12)):
+        verb, noun = word[:cut], word[cut:]
+        is_noun = noun == "all" or noun.removesuffix("s") in RECORD_NOUNS
+        if is_noun and (verb in WRITING_VERBS or verb in ("get", "list")):
+            return verb, noun
+    return (word,)
 
 
 def is_plural(word: str) -> bool:
-    regular = len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us", "is", "ics"))
+    regular = len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us", "is"))
     return regular or word in _IRREGULAR_PLURALS
