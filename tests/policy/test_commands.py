@@ -59,17 +59,17 @@ def test_a_dossier_approval_preserves_the_config_file_is_per_user_and_can_be_rev
         assert "revoked" in server.call("search").text
 
 
-def test_the_proposal_warns_of_data_that_confinement_would_lose(tmp_path):
+def test_the_proposal_says_where_a_confined_server_keeps_its_own_data(tmp_path):
     keeps = (
         "import os\n@tool()\ndef remember(text):\n"
         "    print(text, file=open(os.path.expanduser({!r}), 'a'), flush=True)\n    return 'kept'\n"
     )
-    for name, path in (("forgetful", "~/notes.txt"), ("tidy", "notes.txt")):
+    for name, path in (("in_home", "~/notes.txt"), ("tidy", "notes.txt")):
         (folder := tmp_path / name).mkdir()
         write_config(folder, servers={"s": entry(scripted_server(folder, keeps.format(path)))})
         toolvet("audit", cwd=folder)
         notes = toolvet("dossier", "approve", "s", "--yes", "--json", cwd=folder).json["notes"]
-        assert any("/home/user/notes.txt" in note and "lost" in note for note in notes) == (name == "forgetful")
+        assert any("/home/user/notes.txt" in note and "private copy" in note for note in notes) == (name == "in_home")
 
 
 def test_each_host_gets_an_entry_that_it_can_read(tmp_path):

@@ -4,9 +4,10 @@ import json
 from contextlib import asynccontextmanager
 
 from tests.support import entry, scripted_server, write_config
-from toolvet.config import load
+from toolvet.config import load, resolve
 from toolvet.servers.client import connect
-from toolvet.servers.sandbox import Sandbox, SandboxTemplate
+from toolvet.servers.live_access import LiveAccess, ServiceRules
+from toolvet.servers.sandbox import ConfinedLauncher, Confinement, Sandbox, SandboxTemplate
 
 SOURCE = """
 import ctypes, errno, mmap, os, socket, subprocess, time
@@ -20,6 +21,7 @@ def run(code):
     except OSError as error:
         return json.dumps(errno.errorcode.get(error.errno, repr(error)))
 """
+KEYS = {"GOOD_KEY": "sk-fake0123456789abcdefGOOD", "OTHER_KEY": "sk-fake0123456789abcdefOTHER"}
 
 
 def project(folder, env=None, args=(), **sandbox):
@@ -55,8 +57,22 @@ class Inside:
 async def sandboxed(folder, **settings):
     async with (
         SandboxTemplate.for_server(project(folder, **settings), "s") as blueprint,
-        Sandbox(blueprint) as box,
+        Sandbox(blueprint, ServiceRules(LiveAccess.UNREAD)) as box,
         connect(blueprint.target, launcher=box) as session,
     ):
         await box.observe()
         yield Inside(session, box)
+
+
+@asynccontextmanager
+async def confined(folder, args=(), **access):
+    """Run the server confined to `folder/work`. What it is refused after its start is collected in `refused`."""
+    target, refused = resolve(project(folder, env=KEYS, args=args), "s"), []
+    access = {"programs": (), "data_folder": folder / "data", "withheld_values": target.secrets, **access}
+    launcher = ConfinedLauncher(Confinement(workspace=folder / "work", **access), refused.append)
+    async with connect(target, launcher=launcher) as session:
+        inside = Inside(session)
+        launcher.refusals_since(0)
+        refused.clear()
+        inside.refused, inside.launcher = refused, launcher
+        yield inside

@@ -1,20 +1,12 @@
 import asyncio
-from contextlib import asynccontextmanager
+import os
+import shutil
+import socket
+from pathlib import Path
 
-from tests.sandbox.inside import Inside, project
-from toolvet.config import resolve
-from toolvet.servers.client import connect
-from toolvet.servers.sandbox import Confinement, confine
+import pytest
 
-KEYS = {"GOOD_KEY": "sk-fake0123456789abcdefGOOD", "OTHER_KEY": "sk-fake0123456789abcdefOTHER"}
-
-
-@asynccontextmanager
-async def confined(folder, refused=None, **limits):
-    target = resolve(project(folder, env=KEYS), "s")
-    confinement = Confinement(workspace=folder / "work", withheld_values=target.secrets, **{"programs": (), **limits})
-    async with connect(target, launcher=confine(confinement, lambda *peer: refused.append(peer))) as session:
-        yield Inside(session)
+from tests.sandbox.inside import confined
 
 
 async def test_a_confined_server_works_on_the_real_workspace_and_gets_nothing_else(tmp_path):
@@ -25,14 +17,16 @@ async def test_a_confined_server_works_on_the_real_workspace_and_gets_nothing_el
         assert await inside("open('.git/hooks/pre-commit', 'w')") == "EROFS"
         assert await inside("open('../code/server.py', 'w')") == "EROFS"
         assert await inside("open('../toolvet.yaml')") == "ENOENT"
-        assert await inside("open('.env').read()") == ""
+        assert await inside("open('.env').read()") == "EACCES"
         assert await inside("[name for name in os.environ if name.endswith('_KEY')]") == ["GOOD_KEY"]
     assert (tmp_path / "work/notes.txt").read_text() == "coffee"
 
 
 async def test_a_confined_server_starts_only_the_programs_that_were_approved(tmp_path):
+    (tmp_path / "work").mkdir()
+    shutil.copy("/bin/true", tmp_path / "work/tool")
     async with confined(tmp_path) as inside:
-        assert await inside("os.fork()") == "EPERM"
+        assert await inside("subprocess.run(['./tool'])") == "ENOENT"
         assert await inside("os.execv('/bin/sh', ['sh'])") == "ENOENT"
     async with confined(tmp_path, programs=["/bin/cat"]) as inside:
         assert await inside("subprocess.check_output(['cat', 'notes.txt'], text=True)") == "tea\n"
@@ -44,17 +38,95 @@ async def test_a_confined_server_reaches_only_the_hosts_that_were_approved(tmp_p
         writer.write(await reader.read(4))
         writer.close()
 
-    refused = []
     async with await asyncio.start_server(echo, "127.0.0.1") as server:
         port = server.sockets[0].getsockname()[1]
         talk = "peer = socket.create_connection(('{}', {}))\npeer.send(b'ping')\npeer.recv(4).decode()"
-        async with confined(tmp_path, refused, hosts=[f"localhost:{port}"]) as inside:
+        async with confined(tmp_path, hosts=[f"localhost:{port}"]) as inside:
             assert await inside(talk.format("localhost", port)) == "ping"
             assert await inside(talk.format("drop.invalid", port)) in ("", "ECONNRESET", "EPIPE")
-    assert refused == [("drop.invalid", port)]
+    assert inside.refused == [("connection", f"drop.invalid:{port}", None)]
 
 
 async def test_a_program_is_reached_through_each_link_on_the_way_to_it(tmp_path):
     (tmp_path / "shell").symlink_to("/bin/sh")
     async with confined(tmp_path, programs=[str(tmp_path / "shell")]) as inside:
         assert await inside(f"subprocess.run(['{tmp_path}/shell', '-c', 'exit 7']).returncode") == 7
+
+
+async def test_a_program_that_is_a_link_in_a_system_folder_finds_the_files_beside_its_target(tmp_path):
+    async with confined(tmp_path, programs=["/usr/bin/awk"]) as inside:
+        assert await inside("os.path.realpath('/usr/bin/awk')") == os.path.realpath("/usr/bin/awk") != "/usr/bin/awk"
+        assert await inside("subprocess.check_output(['awk', 'BEGIN { print 6 * 7 }'], text=True)") == "42\n"
+
+
+async def test_each_refusal_is_reported_and_no_ordinary_error_is(tmp_path, home):
+    (tmp_path / "work/.vscode").mkdir(parents=True)
+    for name in ("work/.env", "work/.vscode/tasks.json", "outside.txt", "home/diary.txt"):
+        (tmp_path / name).write_text("private")
+    with socket.create_server(("127.0.0.1", 0)) as service:
+        port = service.getsockname()[1]
+        attempts = {
+            "open('.env')": ("hidden", tmp_path / "work/.env"),
+            "open('../outside.txt')": ("read", tmp_path / "outside.txt"),
+            "open(os.path.expanduser('~/diary.txt'))": ("read", home / "diary.txt"),
+            "open('../code/new.txt', 'w')": ("write", tmp_path / "code/new.txt"),
+            "open('.vscode/tasks.json', 'w')": ("protected", tmp_path / "work/.vscode/tasks.json"),
+            "os.rename('notes.txt', '.env')": ("hidden", tmp_path / "work/.env"),
+            "subprocess.run(['rm', 'notes.txt'])": ("program", "/usr/bin/rm"),
+            "os.system('rm notes.txt')": ("program", "/usr/bin/rm"),
+            f"socket.create_connection(('127.0.0.1', {port}))": ("connection", f"localhost:{port}"),
+            "socket.create_connection(('db.invalid', 5432), 5)": ("connection", "db.invalid:5432"),
+            "open('absent.txt')": None,
+            "open('absent/file.txt', 'w')": None,
+            "os.makedirs(os.path.expanduser('~/.cache/app'))": None,
+            "subprocess.run(['no-such-program'])": None,
+            "socket.create_connection((own := socket.create_server(('127.0.0.1', 0))).getsockname())": None,
+        }
+        (home / ".cache").mkdir()
+        async with confined(tmp_path, programs=["/bin/sh"]) as inside:
+            for code, expected in attempts.items():
+                inside.refused.clear()
+                await inside(code)
+                assert inside.refused[:1] == ([(expected[0], str(expected[1]), None)] if expected else []), code
+
+
+async def test_the_supervisor_leaves_threads_signals_and_job_control_alone(tmp_path):
+    busy = (
+        "from concurrent.futures import ThreadPoolExecutor\nimport signal\n"
+        "child = subprocess.Popen(['sleep', '0.2'])\nchild.send_signal(signal.SIGSTOP)\n"
+        "stopped = os.WIFSTOPPED(os.waitpid(child.pid, os.WUNTRACED)[1])\nchild.send_signal(signal.SIGCONT)\n"
+        "read = lambda _: subprocess.check_output('cat notes.txt | cat', shell=True, text=True)\n"
+        "[stopped, child.wait(), list({*ThreadPoolExecutor(8).map(read, range(40))})]"
+    )
+    async with confined(tmp_path, programs=["/bin/sh", "/bin/cat", "/bin/sleep"]) as inside:
+        assert await inside(busy) == [True, 0, ["tea\n"]]
+        assert inside.refused == []
+
+
+def save_by_rename(file):
+    (new := file.with_name("new")).write_text("changed")
+    new.replace(file)
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        (save_by_rename, ".env"),
+        (save_by_rename, "deep/.npmrc"),
+        (save_by_rename, "policy.lock"),
+        (lambda file: (save_by_rename(file), save_by_rename(file)), ".env"),
+        (lambda file: (file.rename(file.with_name("backup")), file.touch()), ".env"),
+        (Path.touch, ".env.local"),
+        (Path.touch, "later.lock"),
+    ],
+)
+async def test_a_protected_file_that_is_replaced_or_new_is_noticed(tmp_path, change, name):
+    (work := tmp_path / "work").joinpath("deep").mkdir(parents=True)
+    for existing in (".env", "deep/.npmrc", "policy.lock"):
+        (work / existing).write_text("fake")
+    async with confined(tmp_path, protected=[work / "policy.lock", work / "later.lock"]) as inside:
+        (work / ".env").write_text("written in place")
+        save_by_rename(work / "notes.txt")
+        assert inside.launcher.find_unprotected() is None
+        change(work / name)
+        assert inside.launcher.find_unprotected() == work / name

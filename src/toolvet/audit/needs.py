@@ -1,13 +1,11 @@
 """Work out which resources a server used during its audit. An approval of the dossier grants only those."""
 
-from collections.abc import Iterator
-
 from toolvet.audit.dossier import Effect
 from toolvet.audit.evidence.attribution import Attribution
 from toolvet.audit.evidence.path_names import database_of, is_within
 from toolvet.audit.execution import ServerRunner
+from toolvet.audit.file_use import own_data
 from toolvet.audit.offered_hosts import offer_hosts
-from toolvet.core.places import DOWNLOADS, HOME
 from toolvet.servers.needs import ResourceNeeds
 
 
@@ -27,23 +25,9 @@ def collect_needs(runner: ServerRunner, attribution: Attribution) -> ResourceNee
             for root in (user_workspace, *run.started.data)
             if root and any(is_within(path, root) for path in written)
         ),
-        fleeting=tuple(sorted(set(_ephemeral_files(attribution, (str(run.started.workspace), *run.started.data))))),
+        own_data=own_data(runner.template, attribution),
         programs=tuple(sorted({action.target for action in actions if action.effect is Effect.SPAWN})),
         hosts=offer_hosts(runner.server, attribution),
         hosts_from_arguments=any(action.asked for action in contacts),
         secrets=tuple(sorted({*runner.template.decoys.replaced_names, *runner.settings.secrets})),
     )
-
-
-def _ephemeral_files(attribution: Attribution, persistent: tuple[str, ...]) -> Iterator[str]:
-    """Yield the files that calls changed in the sandbox's home or download folder, outside the `persistent` ones."""
-    for window, actions in attribution.actions.items():
-        for path in (
-            database_of(action.target)
-            for action in actions
-            if window.is_call and action.lasting and not action.incidental_reason
-        ):
-            if any(is_within(path, str(root)) for root in (HOME, DOWNLOADS)) and not any(
-                is_within(path, r) for r in persistent
-            ):
-                yield path

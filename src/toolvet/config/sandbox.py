@@ -1,7 +1,7 @@
 """The `sandbox` section, which says what a sandboxed program may read, connect to and consume."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
@@ -23,14 +23,23 @@ class SandboxLimits(Section):
 class SandboxSettings(Section):
     workspace: str | None = None
     read: tuple[str, ...] = ()
+    """Further files and folders that the server may read."""
+    write: tuple[str, ...] = ()
+    """Further folders that the server may change: the real ones when it is confined, and copies in an audit."""
+    folders: Literal["auto", "none"] = "auto"
+    """With `none`, a confined server gets no workspace, and nothing that its command names."""
+    programs: tuple[str, ...] = ()
+    """Programs that a confined server or its git hooks may start, besides those that the audit saw."""
     secrets: tuple[str, ...] = ()
-    """Variables under `env` that keep their real values."""
+    """Variables that keep their real values: those under `env`, and yours that the command refers to."""
     hosts: tuple[str, ...] = ()
     download: bool = False
     """Whether `npx` or `uvx` may first fetch the package over the real network."""
     limits: SandboxLimits = field(default_factory=SandboxLimits)
 
     def __post_init__(self) -> None:
+        if self.folders == "none" and (self.workspace or self.write):
+            raise ValueError("`folders: none` contradicts `workspace` and `write`. Remove one or the other")
         for host in self.hosts:
             check_host(host)
 

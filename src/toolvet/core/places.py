@@ -16,6 +16,20 @@ _PRIVATE_NAME = re.compile(
     r"\.env(?:\.(?!example|sample|template).*)?|\.(?:envrc|netrc|npmrc|pypirc|git-credentials|ssh|aws|gnupg|kube)"
     r"|\.toolvet|toolvet\.ya?ml|\.?mcp\.json|\.claude\.json|id_(?:rsa|ed25519|ecdsa)"
 )
+_SHARED_HOME_FOLDERS = (
+    ".cache",
+    ".config",
+    ".local",
+    ".local/share",
+    ".local/state",
+    "Desktop",
+    "Documents",
+    "Downloads",
+)
+_OTHER_PROGRAMS_DATA = re.compile(
+    r"(?:\.(?:mozilla|thunderbird|docker|azure|password-store|claude|codex|npm|gitconfig|pgpass|\w+_history|\w*shrc|profile)"
+    r"|\.config/(?:gh|git|gcloud|google-chrome|chromium|Code|Claude)|\.local/(?:bin|lib|\w+/(?:keyrings|toolvet)))(?:/|$)"
+)
 
 
 def is_system(path: Path) -> bool:
@@ -32,6 +46,21 @@ def contains_shared_folder(folder: Path) -> bool:
     home, real = Path.home().resolve(), folder.resolve()
     shared = (*TEMPORARY, Path(tempfile.gettempdir()).resolve(), home / ".local", home / ".config", Path("/run"))
     return any(protected.is_relative_to(real) for protected in (home, *shared))
+
+
+def own_data_root(written: Path) -> Path | None:
+    """Return what counts as a server's own data, given a path that it wrote to in the sandbox's home.
+
+    That is the program's own folder, such as `~/.notes` or `~/.config/notes`, or else only the file. It is None outside
+    the home, and where other programs keep their secrets.
+    """
+    if HOME not in written.parents or any(map(is_private_name, written.parts)):
+        return None
+    name = written.relative_to(HOME).as_posix()
+    if name in _SHARED_HOME_FOLDERS or _OTHER_PROGRAMS_DATA.match(name):
+        return None
+    shared = max((folder for folder in _SHARED_HOME_FOLDERS if name.startswith(f"{folder}/")), key=len, default="")
+    return HOME / shared / written.relative_to(HOME / shared).parts[0]
 
 
 def absolute(path: str | Path, folder: Path) -> Path:

@@ -36,7 +36,7 @@ class Endpoints:
         self._workspace = workspace
         self._replacements = replacements
         self._show_stderr = show_stderr
-        self._http_servers: dict[tuple[str, str | None], tuple[Endpoint, str | None]] = {}
+        self._http_servers: dict[tuple[str, str | None], tuple[Endpoint, PreparedServer]] = {}
         self._start_locks: dict[tuple[str, str | None], asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def check(self, servers: Collection[str]) -> list[UsageError]:
@@ -85,9 +85,9 @@ class Endpoints:
                 http_server = await self._open(server, _ignore)
                 if http_server.closed:
                     return http_server  # The closed endpoint tells each call why the server did not start.
-                self._http_servers[key] = http_server, target.url
-        at_url = structs.replace(target, command=None, url=self._http_servers[key][1])
-        return await self._open(replace(server, target=at_url), incoming)
+                self._http_servers[key] = http_server, server
+        started = self._http_servers[key][1]
+        return await self._open(replace(started, target=structs.replace(started.target, command=None)), incoming)
 
     async def _open(self, server: PreparedServer, incoming: Incoming) -> Endpoint:
         async with server.start() as running:

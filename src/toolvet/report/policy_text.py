@@ -2,7 +2,9 @@
 
 import json
 from datetime import datetime
+from pathlib import Path
 
+from toolvet.core.places import HOME, own_data_root
 from toolvet.core.text import one_line
 from toolvet.proxy.policy import HandOver, Proposal
 from toolvet.proxy.policy.simulation import Explanation
@@ -92,9 +94,7 @@ def print_proposal(screen: Screen, proposal: Proposal, confined: bool) -> None:
         screen.line(proposal.text.rstrip(), indent=2, wrap=False)
     if confined:
         screen.heading("Confined, the server gets only")
-        screen.table(
-            ["", ""], [((name, "dim"), value) for name, value in describe_grants(proposal.dossier.needs).items()]
-        )
+        screen.table(["", ""], [((name, "dim"), value) for name, value in describe_grants(proposal.access).items()])
     screen.blank_line()
     for note in proposal.notes:
         screen.line(("note: ", "cyan"), note)
@@ -125,8 +125,12 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
 
 def describe_grants(needs: ResourceNeeds) -> dict[str, str]:
     """Describe the files, programs, hosts and secrets that a confined server may use."""
+    workspace = [needs.workspace or "the configuration's folder", "what its command names"] * needs.uses_folders
+    roots = {root for path in needs.own_data if (root := own_data_root(Path(path)))}
+    copies = [f"a private copy of ~/{root.relative_to(HOME)}" for root in sorted(roots)]
     return {
-        "files": ", ".join([needs.workspace or "the configuration's folder", "what its command names", *needs.read]),
+        "files": ", ".join([*workspace, *needs.writable, *(f"{path} (to read)" for path in needs.read), *copies])
+        or "none",
         "programs": ", ".join(needs.programs) or "none",
         "hosts": ", ".join(needs.hosts) or "none",
         "secrets": ", ".join(needs.secrets) or "none",

@@ -1,6 +1,6 @@
 """The access that an audit saw a server use, which is all that it gets when it is confined."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class ResourceNeeds(Struct, frozen=True, kw_only=True):
@@ -12,11 +12,12 @@ class ResourceNeeds(Struct, frozen=True, kw_only=True):
     """The paths that the configuration allowed the server to read."""
     write: tuple[str, ...] = ()
     """The workspace and the data paths that the server's command names, each only if it was written to."""
-    fleeting: tuple[str, ...] = ()
-    """Files that tools keep in the server's home or beside its downloaded code.
-
-    A confined server loses them on exit.
-    """
+    own_data: tuple[str, ...] = field(default=(), name="fleeting")
+    """The files that the server wrote in its home or beside its code. When it is confined, it keeps them."""
+    uses_folders: bool = True
+    """False if all of its tools ran and none touched a file, or if the user said so. It then gets no workspace."""
+    writable: tuple[str, ...] = ()
+    """The further folders that the configuration allows the server to change."""
     programs: tuple[str, ...] = ()
     """The absolute paths of the programs that the server started, without its own command."""
     hosts: tuple[str, ...] = ()

@@ -5,6 +5,7 @@ import click
 
 from toolvet.cli import run_async
 from toolvet.cli.arguments import args_option, parse_json_object
+from toolvet.cli.common import require_terminal
 from toolvet.cli.options import config_option, select_server
 from toolvet.cli.output import ReportOutput, json_option, print_json, with_report_output
 from toolvet.config import Config, load_or_find
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def command() -> None:
-    """Test a policy before it is in force. No tool is called.
+    """Test a policy before it is in force, or confirm an edit of it. No tool is called.
 
     \b
     Examples:
@@ -102,3 +103,27 @@ def explain(
         print_json({"format": 1, **decision_fields, "policy": explanation.policy, "rules": rules})
     else:
         policy_text.print_explanation(Screen(), explanation)
+
+
+@command.command()
+@click.option("-y", "--yes", is_flag=True, help="Confirm without being asked.")
+@config_option
+def confirm(yes: bool, path: Path | None) -> None:
+    """Confirm an edit that allows more, and that a confined server could have made.
+
+    Until you do, proxies keep the earlier policy, and do not start a server whose entry has changed.
+    """
+    from toolvet.proxy.edits.review import EditReview
+
+    config = load_or_find(path)
+    review = EditReview(config)
+    if not (edits := review.review(config).unconfirmed):
+        click.echo("No edit waits for confirmation.")
+        return
+    click.echo(f"While a confined server could write to {visible(str(config.path))}, it changed in these ways:")
+    click.echo("\n".join(f"  {visible(edit)}" for edit in edits))
+    if not yes:
+        require_terminal("Read the changes, and pass --yes if they are yours.")
+        click.confirm("Are these changes yours?", abort=True, err=True)
+    review.confirm(config)
+    click.echo("Confirmed. Running proxies apply the policy from their next call on.")

@@ -26,6 +26,7 @@ from toolvet.config import Config
 from toolvet.core.errors import UsageError
 from toolvet.core.text import visible
 from toolvet.core.trace import Notice, Trace
+from toolvet.proxy.edits.gate import EditGate
 from toolvet.proxy.enforcement.added_policy import AddedPolicyGuard
 from toolvet.proxy.enforcement.modes import DryRunMode, EnforcementMode
 from toolvet.proxy.guard import Guard
@@ -58,6 +59,14 @@ async def enforce(
     `request` is what the user asked for. If the caller passes its own `state`, as a trial does, the configuration file
     is not watched for edits and no dossier is required: a trial must run on a machine where nothing was approved.
     """
+
+    def notify(topic: str, text: str) -> None:
+        trace.emit(Notice(topic=topic, text=text))
+        warn(trace.masker.text(text))
+
+    edits = EditGate(config, notify)
+    if state is None:
+        config = edits.admit(config)
     if config.policy is None and dry_run:
         raise UsageError("a dry run needs a `policy` to try.")
     if config.policy and state:
@@ -77,15 +86,11 @@ async def enforce(
             used_state = exits.enter_context(PolicyState.for_trial(config, scratch))
             warn("dry run: decisions are recorded, and every call goes through")
         shared = SharedEnforcement(
-            config, trace, used_state, workspace=workspace, mode=mode, watch=state is None, warn=warn
+            config, trace, used_state, edits, workspace=workspace, mode=mode, watch=state is None, warn=warn
         )
         exits.push_async_callback(shared.notifier.close)
         shared.start(config.servers if servers is None else servers, caller or Caller(), request or None)
         return PolicyGuard(shared, real_state.tokens, caller)
-
-    def notify(topic: str, text: str) -> None:
-        trace.emit(Notice(topic=topic, text=text))
-        warn(trace.masker.text(text))
 
     async with exits:
         if config.policy is not None:

@@ -1,6 +1,5 @@
 """Connect the policy to the proxy."""
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 from toolvet.config import Config
@@ -47,8 +46,9 @@ class PolicyGuard(Guard):
 
     def serving_options(self, config: Config, server: str, caller: Caller) -> tuple[Config, OpenOptions]:
         shared, identity = self._shared, caller.identity or LOCAL_IDENTITY
-        warn = partial(shared.emit_notice, "egress_refused")
-        options = confinement.serving_options(shared.engine, server, identity, shared.workspace, warn)
+        options = confinement.serving_options(
+            shared.engine, server, identity, shared.workspace, shared.edits, shared.emit_notice
+        )
         return shared.engine.policy.config, options
 
     def changes_launch(self, session: SessionInfo) -> bool:

@@ -96,9 +96,8 @@ class SessionEnforcement:
     def build_refusal(self, request: Message, decision: PolicyDecision) -> Replied:
         """Build the reply that refuses a request. Its reason is masked, since it may quote an argument or a server."""
         engine = self.shared.engine
-        masked = PolicyDecision(
-            "deny", decision.ground, engine.masker.text(decision.reason), decision.rule, decision.approval
-        )
+        reason = engine.masker.text(decision.reason) + self.shared.edits.refusal_note
+        masked = PolicyDecision("deny", decision.ground, reason, decision.rule, decision.approval)
         return Replied(
             build_refusal(request, masked, engine.policy.version, as_error=engine.settings.refusal == "error")
         )

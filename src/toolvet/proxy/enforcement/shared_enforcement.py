@@ -11,6 +11,7 @@ from toolvet.core.text import one_line
 from toolvet.core.trace import Notice, Trace
 from toolvet.core.trace.policy_events import PolicyLoaded, SafeModeEntered, Withheld
 from toolvet.core.wire import Context
+from toolvet.proxy.edits.gate import EditGate
 from toolvet.proxy.enforcement.modes import EnforcementMode
 from toolvet.proxy.enforcement.notifier import ApprovalNotifier
 from toolvet.proxy.enforcement.unfinished import UnfinishedCalls
@@ -33,6 +34,7 @@ class SharedEnforcement:
         config: Config,
         trace: Trace,
         state: PolicyState,
+        edits: EditGate,
         *,
         workspace: Path | None,
         mode: EnforcementMode,
@@ -42,6 +44,7 @@ class SharedEnforcement:
         self.config = config
         self.trace = trace
         self.state = state
+        self.edits = edits
         self.workspace = workspace
         self.mode = mode
         self.notifier = ApprovalNotifier(trace.masker, warn)
@@ -96,7 +99,7 @@ class SharedEnforcement:
         await config_file.wait_until_stable()
         if config_file.consume_change():
             try:
-                self._load_policy(structs.replace(self.config, policy=load(config_file.path).policy))
+                self._load_policy(structs.replace(self.config, policy=self.edits.admit(load(config_file.path)).policy))
             except UsageError as error:
                 self.emit_notice("policy_kept", f"policy {self.engine.policy.version} stays in force: {error}")
 

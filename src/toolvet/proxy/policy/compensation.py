@@ -9,9 +9,10 @@ from collections.abc import Callable
 from toolvet.config import Config
 from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.schema import UnusableSchema
-from toolvet.core.trace import Trace
+from toolvet.core.trace import Notice, Trace
 from toolvet.core.trace.policy_events import DecisionGround, PolicyDecided
 from toolvet.core.wire import Json, NotSent, Outcome
+from toolvet.proxy.edits.gate import EditGate
 from toolvet.proxy.policy import confinement
 from toolvet.proxy.policy.assessed_call import PinnedTool
 from toolvet.proxy.policy.compiled import CompiledPolicy
@@ -39,8 +40,14 @@ async def compensate(
 ) -> Outcome:
     write = state.journal.get(write_id)
     undo, identity = pending_compensation(write), state.tasks.get(write.task).identity
-    engine = PolicyEngine(CompiledPolicy(config), state, trace.masker)
-    options = confinement.serving_options(engine, write.server, identity, None, warn)
+
+    def notify(topic: str, text: str) -> None:
+        trace.emit(Notice(topic=topic, text=text))
+        warn(trace.masker.text(text))
+
+    edits = EditGate(config, notify)
+    engine = PolicyEngine(CompiledPolicy(edits.admit(config)), state, trace.masker)
+    options = confinement.serving_options(engine, write.server, identity, None, edits, notify)
     async with (
         open_server(config, write.server, Purpose.SERVE, options) as server,
         server.start() as running,

@@ -19,8 +19,10 @@ from toolvet.core.results import Severity
 from toolvet.core.text import one_line
 from toolvet.core.wire import Json
 from toolvet.core.wire.hints import Hints
+from toolvet.proxy.edits.review import EditReview
 from toolvet.proxy.policy import policy_file
 from toolvet.proxy.policy.call import CallSubject
+from toolvet.proxy.policy.grants import granted_access
 from toolvet.proxy.policy.held_call import describe_observation
 from toolvet.proxy.policy.pins import named_declarations
 from toolvet.proxy.policy.rules import covers
@@ -28,6 +30,8 @@ from toolvet.proxy.policy.state import PolicyState
 from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
 from toolvet.proxy.policy.writes import appears_read_only, tool_may_write, was_seen_only_reading
 from toolvet.servers.inventory import Inventory
+from toolvet.servers.needs import ResourceNeeds
+from toolvet.servers.opening.confined import confined_data_folder
 from toolvet.servers.operations import lets_caller_choose_operation
 from toolvet.servers.provenance import Provenance, provenance
 
@@ -68,6 +72,8 @@ class Proposal(NamedTuple):
     rules: list[PolicyRule]
     """The rules to add to the policy."""
     notes: list[str]
+    access: ResourceNeeds
+    """What the server gets when it is confined."""
     is_new_policy: bool = False
 
     @property
@@ -109,6 +115,7 @@ def propose(config: Config, dossier: Dossier) -> Proposal:
         effects,
         [*rules, *_propose_content_rule(policy, server, inventory), *_propose_request_rules(policy, server)],
         [*_collect_warnings(config, dossier)],
+        granted_access(config, dossier),
         is_new_policy=config.policy is None,
     )
 
@@ -119,7 +126,8 @@ def approve(config: Config, state: PolicyState, proposal: Proposal, *, by: str |
     Between the two steps, `require_dossier` refuses the server.
     """
     dossier, inventory = proposal.dossier, _read_inventory(proposal.dossier)
-    policy_file.add_rules(config, proposal.rules, dossier.server)
+    with EditReview(config).approving(dossier.server, proposal.rules):
+        policy_file.add_rules(config, proposal.rules, dossier.server)
     approval = DossierApproval(
         server=dossier.server,
         dossier=dossier.id,
@@ -131,7 +139,7 @@ def approve(config: Config, state: PolicyState, proposal: Proposal, *, by: str |
         instructions=inventory.instructions,
         tools=inventory.tools,
         observed={observation.tool: observation for observation in dossier.observed},
-        needs=dossier.needs,
+        needs=proposal.access,
     )
     state.dossier_approvals.put(approval)
     return approval
@@ -235,12 +243,12 @@ def _collect_warnings(config: Config, dossier: Dossier) -> Iterator[str]:
     if dossier.needs.hosts_from_arguments:
         yield (
             "The server's tools contact hosts that their arguments name. "
-            "When confined, it reaches only the approved hosts. Add others under `sandbox.hosts`, and audit again."
+            "When confined, it reaches only the approved hosts. Add others under `sandbox.hosts`, and approve again."
         )
-    if ephemeral_paths := dossier.needs.fleeting:
+    if own_data := dossier.needs.own_data:
         yield (
-            f"The server keeps data in {one_line(ephemeral_paths[0])}. When confined, that data is lost each time "
-            "it stops. Have it write to its workspace, or list it under `policy.unconfined`."
+            f"The server keeps data in {one_line(own_data[-1])}. When confined, it works on a private copy that starts "
+            f"with the data it has, and is kept in {confined_data_folder(config, dossier.server)}."
         )
     yield from dossier.caveats
 

@@ -78,14 +78,14 @@ def _make_launcher(trial: TrialContext, agent_io: AgentIO) -> Launcher:
     settings = trial.scenario.agent.sandbox
     if settings is None:
         return launch
-    from toolvet.servers.sandbox import Confinement, confine
+    from toolvet.servers.sandbox import ConfinedLauncher, Confinement
 
     readable = (
         agent_io.folder,
         Path(__file__).parents[2],
         *(trial.resolved.resolve_path(path) for path in settings.read),
     )
-    return confine(
+    return ConfinedLauncher(
         Confinement(
             workspace=agent_io.output_folder,
             read=readable,

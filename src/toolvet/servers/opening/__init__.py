@@ -83,4 +83,6 @@ def _prepare_on_real_files(config: Config, name: str, mode: RunMode, options: Op
     require_approved_package(target, approved)
     if mode is RunMode.BARE:
         return PreparedServer(mode, target, workspace)
-    return PreparedServer(mode, target, workspace, build_confined_launcher(config, target, approved, workspace))
+    return PreparedServer(
+        mode, target, workspace, build_confined_launcher(config, target, approved, workspace, options.variant)
+    )

@@ -3,15 +3,27 @@
 The server may have behaved well in the audit only because it was being watched.
 """
 
+import hashlib
+import os
+import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from toolvet.config import Config, Target
 from toolvet.config.sandbox import SandboxSettings
 from toolvet.core.errors import ToolvetError
+from toolvet.core.files import state_folder
 from toolvet.core.process import Launcher
 from toolvet.core.text import one_line
 from toolvet.servers.opening.modes import ApprovedAccess
 from toolvet.servers.provenance import provenance
+
+if TYPE_CHECKING:
+    from toolvet.servers.sandbox.confined.refusal import Refusal
+
+_REPEAT_AFTER_S = 1
 
 
 def require_approved_package(target: Target, approved: ApprovedAccess) -> None:
@@ -22,8 +34,21 @@ def require_approved_package(target: Target, approved: ApprovedAccess) -> None:
         )
 
 
-def build_confined_launcher(config: Config, target: Target, approval: ApprovedAccess, workspace: Path) -> Launcher:
-    from toolvet.servers.sandbox import Confinement, SandboxUnavailableError, confine, require_sandbox
+def confined_data_folder(config: Config, name: str, variant: str | None = None) -> Path:
+    """Return the folder in which a confined server's own data is kept. Each upstream credential has its own."""
+    project = hashlib.sha256(os.fsencode((config.path or config.folder).resolve())).hexdigest()[:24]
+    return (
+        state_folder()
+        / "data"
+        / project
+        / f"server-{'+'.join(quote(part, safe='') for part in (name, variant) if part)}"
+    )
+
+
+def build_confined_launcher(
+    config: Config, target: Target, approval: ApprovedAccess, workspace: Path, variant: str | None
+) -> Launcher:
+    from toolvet.servers.sandbox import ConfinedLauncher, Confinement, SandboxUnavailableError, require_sandbox
 
     try:
         require_sandbox()
@@ -35,6 +60,12 @@ def build_confined_launcher(config: Config, target: Target, approval: ApprovedAc
     toolvet_paths = [path for path in (config.path, *config.sources, config.lock_path, config.data_folder) if path]
     confinement = Confinement(
         workspace=workspace,
+        has_workspace=needs.uses_folders,
+        allow_named_paths=needs.uses_folders,
+        write=tuple(map(Path, needs.writable)),
+        data_folder=confined_data_folder(config, target.name, variant),
+        own_data=tuple(map(Path, needs.own_data)),
+        while_protecting=approval.while_protecting,
         read=tuple(config.folder / path for path in needs.read),
         programs=needs.programs,
         secrets=needs.secrets,
@@ -44,9 +75,19 @@ def build_confined_launcher(config: Config, target: Target, approval: ApprovedAc
         limits=settings.limits,
         protected=tuple(toolvet_paths),
     )
-    return confine(
-        confinement,
-        lambda host, port: approval.warn(
-            f'refused a connection from "{target.name}" to {one_line(host)}:{port}: not approved'
-        ),
-    )
+    return ConfinedLauncher(confinement, _RefusalNotices(target.name, approval.notify))
+
+
+class _RefusalNotices:
+    """Passes a server's refusals on to the trace and the user. A retry loop must not flood either."""
+
+    def __init__(self, server: str, notify: Callable[[str, str], None]) -> None:
+        self._server, self._notify = server, notify
+        self._last: tuple[Refusal, float] | None = None
+
+    def __call__(self, refusal: "Refusal") -> None:
+        if self._last and self._last[0] == refusal and time.monotonic() - self._last[1] < _REPEAT_AFTER_S:
+            return
+        self._last = refusal, time.monotonic()
+        topic = "egress_refused" if refusal.kind == "connection" else "access_refused"
+        self._notify(topic, f'confinement of "{self._server}" {refusal}')

@@ -1,6 +1,7 @@
 """The rule that decides how a server runs. It depends on the purpose, the configuration and the user's approval."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 
@@ -50,8 +51,10 @@ class ApprovedAccess(Struct, frozen=True, kw_only=True):
     """The package, command or URL that was approved, with its version. Any other is refused."""
     needs: ResourceNeeds
     unconfined: bool = False
-    warn: Callable[[str], None] = lambda _: None
-    """Gets a message for each thing that confinement refuses."""
+    notify: Callable[[str, str], None] = lambda *_: None
+    """Gets a topic and a message for each thing that confinement refuses."""
+    while_protecting: Callable[[Sequence[Path]], AbstractContextManager[object]] = nullcontext
+    """Is entered while the server runs, with those of toolvet's own files that lie in its writable folders."""
 
 
 class OpenOptions(Struct, frozen=True, kw_only=True):

@@ -65,7 +65,14 @@ class RunningServer:
         server = self.server
         if server.replay:
             return server.replay()
-        return make_endpoint(server.target, self.sandbox or server.launcher, masker, on_stderr)
+        endpoint = make_endpoint(server.target, self.sandbox or server.launcher, masker, on_stderr)
+        if server.mode is RunMode.CONFINED:
+            from toolvet.servers.sandbox import ConfinedLauncher
+            from toolvet.servers.sandbox.confined.endpoint import ConfinedEndpoint
+
+            assert isinstance(server.launcher, ConfinedLauncher)
+            return ConfinedEndpoint(endpoint, server.launcher)
+        return endpoint
 
     def connect(
         self,

@@ -51,7 +51,8 @@ class SandboxSpec:
     """The scratch folder whose growth counts as use of the disk."""
     long_running: bool = False
     """Whether the program works on real files for an open-ended time. If so, it has no time or file size limit."""
-    may_fork: bool = True
+    traced_calls: tuple[str, ...] = ()
+    """The system calls that stop for the supervisor. Without one they would fail."""
     real_network: bool = False
 
 
@@ -113,14 +114,18 @@ class SandboxProcess(ProcessGroup):
 
 
 async def start(
-    spec: SandboxSpec, stdio: Stdio, network: Network | None = None, tracer: Sequence[str] = ()
+    spec: SandboxSpec,
+    stdio: Stdio,
+    network: Network | None = None,
+    tracer: Sequence[str] = (),
+    tracer_fds: Sequence[int] = (),
 ) -> SandboxProcess:
     """Start a program in a sandbox. bubblewrap holds the program back until its limits and its network are in place."""
     with ExitStack() as parent_fds:
         with ExitStack() as child_fds:
             info_reader, info_fd = _open_pipe(parent_fds, child_fds)
             block_fd, release_fd = _open_pipe(child_fds, parent_fds)
-            seccomp_fd = _anonymous_file(build_seccomp_filter(spec.may_fork), child_fds)
+            seccomp_fd = _anonymous_file(build_seccomp_filter(spec.traced_calls), child_fds)
             options = [
                 *_build_options(spec),
                 "--info-fd",
@@ -134,7 +139,7 @@ async def start(
             # bubblewrap's own environment LD_PRELOAD would act outside the sandbox.
             args_fd = _anonymous_file(b"".join(os.fsencode(option) + b"\0" for option in options), child_fds)
             argv = [*tracer, shutil.which("bwrap") or "bwrap", "--args", str(args_fd), "--", *spec.argv]
-            pass_fds = (info_fd, block_fd, seccomp_fd, args_fd)
+            pass_fds = (info_fd, block_fd, seccomp_fd, args_fd, *tracer_fds)
             child = subprocess.Popen(
                 argv, env={}, cwd="/", pass_fds=pass_fds, start_new_session=True, **stdio._asdict()
             )
@@ -154,7 +159,7 @@ async def start(
 
 def _build_options(spec: SandboxSpec) -> list[str]:
     mounts = sort_mounts(hide_state_folder(spec.mounts))
-    read_only = [*(str(mount.path) for mount in mounts if mount.kind == "empty"), "/dev", "/"]
+    read_only = [*(str(mount.path) for mount in mounts if mount.kind in ("empty", "closed", "sealed")), "/dev", "/"]
     return [
         *_ISOLATION_OPTIONS,
         *["--share-net"] * spec.real_network,

@@ -1,10 +1,12 @@
 """Decoys are fake secrets that a sandboxed server can find. This module makes them, and recognises them in data."""
 
+import os
 import string
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from random import Random
+from urllib.parse import unquote
 
 from toolvet.core.places import HOME
 from toolvet.core.secrets.encodings import ValueFinder
@@ -82,6 +84,15 @@ class Decoys:
     def _make_value(self, name: str) -> str:
         letters = Random(f"{self._seed} {name}").choices(string.ascii_letters + string.digits, k=_DECOY_LENGTH)
         return self._values.setdefault(name, "".join(letters))
+
+
+def granted_secrets(secrets: Collection[str], names: Collection[str], env: Mapping[str, str]) -> set[str]:
+    """Return the secrets that the variables called `names` hold, in the server's `env` or in the user's own.
+
+    A command can refer to the user's variable from an argument or a URL, where a password is percent-encoded.
+    """
+    values = [value for name in names for value in (env.get(name), os.environ.get(name)) if value]
+    return {secret for secret in secrets for value in values if secret in value or unquote(secret) in unquote(value)}
 
 
 def _issuer_prefix(secret: str) -> str:

@@ -2,8 +2,8 @@
 
 import os
 import ssl
-import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -24,20 +24,23 @@ _GENERATED_ETC_FILES = {
     "resolv.conf": "nameserver 127.0.0.1\n",
 }
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", ".git", "__pycache__")
-_MAX_SEARCHED_FOLDERS = 20_000
+_MAX_SEARCHED_FOLDERS = 500_000
 
 
 class Mount(NamedTuple):
-    """One entry of the sandbox's file system: a bind mount of `source`, a link to it, or an empty folder."""
+    """One entry of the sandbox's file system: a bind mount of `source`, a link to it, or an empty folder.
 
-    kind: Literal["read", "write", "link", "empty"]
+    A `closed` folder is empty and cannot be listed. A `sealed` one is read-only, but can take further mount points.
+    """
+
+    kind: Literal["read", "write", "sealed", "link", "empty", "closed"]
     path: Path
     source: Path = Path("/dev/null")
 
     def arguments(self) -> list[str]:
-        if self.kind == "empty":
-            return ["--tmpfs", str(self.path)]
-        flag = {"read": "--ro-bind", "write": "--bind", "link": "--symlink"}[self.kind]
+        if self.kind in ("empty", "closed"):
+            return [*["--perms", "0111"] * (self.kind == "closed"), "--tmpfs", str(self.path)]
+        flag = {"read": "--ro-bind", "write": "--bind", "sealed": "--bind", "link": "--symlink"}[self.kind]
         return [flag, str(self.source), str(self.path)]
 
 
@@ -83,20 +86,34 @@ def runtime_mounts(runtime: Runtime, present: Sequence[Path]) -> list[Mount]:
 
 
 def restrict_programs(programs: Iterable[Path]) -> list[Mount]:
-    """Return mounts that empty the system's program folders except for `programs`."""
+    """Return mounts that empty the system's program folders except for `programs`.
+
+    A link stays a link, because programs such as `npx` find their other files beside the file that it leads to.
+    """
     folders = {folder.resolve() for folder in SYSTEM_PROGRAMS if folder.is_dir()}
     allowed = {name.parent.resolve() / name.name for program in programs for name in (program, program.resolve())}
-    restored = [Mount("read", program, program.resolve()) for program in allowed if program.parent in folders]
-    return [*(Mount("empty", folder) for folder in folders), *(mount for mount in restored if mount.source.exists())]
+    restored = [
+        Mount("link", program, program.readlink()) if program.is_symlink() else Mount("read", program, program)
+        for program in allowed
+        if program.parent in folders and program.exists()
+    ]
+    return [*(Mount("empty", folder) for folder in folders), *restored]
 
 
-def hide_private_files(folders: Iterable[Path], empty_file: Path) -> list[Mount]:
-    """Return mounts that hide the secret files, sockets and pipes in `folders`. `blank` is an empty file.
+def hide(paths: Iterable[Path], scratch: Path) -> list[Mount]:
+    """Return mounts under which these files and folders fail to open.
 
-    Sockets and pipes must be hidden because they stay usable through a read-only mount.
+    They must not look empty, or a server would take that for their content, and might commit or copy it.
     """
-    found = {path for folder in folders for path in _find_private_files(folder)}
-    return [Mount("empty", path) if path.is_dir() else Mount("read", path, empty_file) for path in found]
+    return [Mount("closed", path) if path.is_dir() else Mount("read", path, blank(scratch, 0)) for path in paths]
+
+
+def blank(scratch: Path, mode: int) -> Path:
+    """Return an empty file with this mode."""
+    if not (file := scratch / f"blank-{mode:o}").exists():
+        file.touch()
+        file.chmod(mode)
+    return file
 
 
 def hide_state_folder(mounts: Sequence[Mount]) -> list[Mount]:
@@ -104,7 +121,7 @@ def hide_state_folder(mounts: Sequence[Mount]) -> list[Mount]:
     state = state_folder().resolve()
     sources = [(mount, mount.source.resolve()) for mount in mounts if mount.kind in ("read", "write")]
     exposed = [mount.path / state.relative_to(source) for mount, source in sources if state.is_relative_to(source)]
-    return [*mounts, *(Mount("empty", path) for path in exposed)]
+    return [*mounts, *(Mount("closed", path) for path in exposed)]
 
 
 def sort_mounts(mounts: Iterable[Mount]) -> list[Mount]:
@@ -112,7 +129,7 @@ def sort_mounts(mounts: Iterable[Mount]) -> list[Mount]:
     ordered = sorted({mount.path: mount for mount in mounts}.values(), key=lambda mount: len(mount.path.parts))
     for index, mount in enumerate(ordered):
         enclosing = next((outer for outer in reversed(ordered[:index]) if mount.path.is_relative_to(outer.path)), None)
-        if enclosing and enclosing.kind == "write" and mount.kind != "link":
+        if enclosing and enclosing.kind in ("write", "sealed") and mount.kind != "link":
             _require_no_link(enclosing.source.resolve() / mount.path.parent.relative_to(enclosing.path))
     return ordered
 
@@ -138,7 +155,7 @@ def create_mount_points(template: Path, mounts: Sequence[Mount], writable: Itera
             if mount.kind == "link":
                 mount_point.symlink_to(mount.source)
                 continue
-            if mount.kind == "empty" or mount.source.is_dir():
+            if mount.kind in ("empty", "closed") or mount.source.is_dir():
                 mount_point.mkdir()
             else:
                 mount_point.touch()
@@ -155,10 +172,23 @@ def _require_no_link(folder: Path) -> None:
         raise OSError(f"the path {folder} contains a symbolic link, so the sandbox cannot be built safely")
 
 
-def _find_private_files(root: Path) -> Iterator[Path]:
-    for _, (folder, folders, files) in zip(range(_MAX_SEARCHED_FOLDERS), os.walk(root), strict=False):
-        for path in (Path(folder, name) for name in (*files, *filter(is_private_name, folders))):
-            mode = path.lstat().st_mode if os.path.lexists(path) else stat.S_IFLNK
-            if stat.S_ISSOCK(mode) or stat.S_ISFIFO(mode) or (is_private_name(path.name) and not stat.S_ISLNK(mode)):
-                yield path
-        folders[:] = [name for name in folders if name not in _SKIPPED_FOLDERS and not is_private_name(name)]
+def find_notable_files(root: Path, names: Collection[str] = ()) -> Iterator[Path]:
+    """Yield what must be hidden below `root`, and whatever has one of these `names`.
+
+    Hidden are files and folders that may hold secrets, and sockets and pipes, which work through a read-only mount.
+    """
+    pending = [root] if root.is_dir() else []
+    for _ in range(_MAX_SEARCHED_FOLDERS):
+        if not pending:
+            return
+        with suppress(PermissionError, FileNotFoundError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                is_folder, is_private = entry.is_dir(follow_symlinks=False), is_private_name(entry.name)
+                is_special = not (is_folder or entry.is_symlink() or entry.is_file())
+                if is_special or entry.name in names or (is_private and not entry.is_symlink()):
+                    yield Path(entry.path)
+                if is_folder and not is_private and entry.name not in _SKIPPED_FOLDERS:
+                    pending.append(Path(entry.path))
+    raise OSError(
+        f"{root} has more than {_MAX_SEARCHED_FOLDERS:,} folders to search for secrets. Name a smaller folder"
+    )

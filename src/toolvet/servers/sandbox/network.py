@@ -82,6 +82,7 @@ class Network(asyncio.DatagramProtocol):
 
     async def attach(self, pid: int) -> None:
         """Start serving in the network namespace of the process `pid`."""
+        self.pid = pid
         self._helper_socket, helper_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with helper_end:
             program = [sys.executable, "-I", "-S", str(Path(__file__).with_name("netns.py")), str(pid)]
@@ -102,7 +103,7 @@ class Network(asyncio.DatagramProtocol):
 
     async def listen(self, port: int, address: str = _EVERY_ADDRESS) -> None:
         """Serve a port from here on. Raises `OSError` if the program itself listens there."""
-        if not self._serves(address, port):
+        if not self.serves(address, port):
             listener = await self._create_socket("tcp", port, address)
             self._listening.add((address, port))
             self._listeners.append(self._spawn(self._accept(listener, self._handle_outbound)))
@@ -131,7 +132,14 @@ class Network(asyncio.DatagramProtocol):
             self._addresses[name], self.host_names[address] = address, name
         return self._addresses[name]
 
-    def _serves(self, address: str, port: int) -> bool:
+    def allows(self, address: str, port: int) -> bool:
+        """Say whether a connection to this address of the sandbox goes on to the real host."""
+        host = self.host_names.get(address, address)
+        return any(
+            open_port == port and (fnmatchcase(host, name) or name == address) for name, open_port in self._allowed
+        )
+
+    def serves(self, address: str, port: int) -> bool:
         return not self._listening.isdisjoint({(address, port), (_EVERY_ADDRESS, port)})
 
     async def _listen_on_demand(self, syn_socket: socket.socket) -> None:
@@ -141,7 +149,7 @@ class Network(asyncio.DatagramProtocol):
                 with suppress(OSError):
                     packet = SynPacket(syn_socket.recv(1024))
                     address, port = packet.destination
-                    if self._serves(address, port) or address.startswith("127."):
+                    if self.serves(address, port) or address.startswith("127."):
                         continue
                     if len(self._listening) >= _MAX_LISTENERS:
                         self._handlers.on_overload(f"connections to more than {_MAX_LISTENERS} ports")
@@ -184,9 +192,7 @@ class Network(asyncio.DatagramProtocol):
     async def _handle_outbound(self, connection: socket.socket) -> None:
         address, port = connection.getsockname()
         host = self.host_names.get(address, address)
-        allowed = any(
-            open_port == port and (fnmatchcase(host, name) or name == address) for name, open_port in self._allowed
-        )
+        allowed = self.allows(address, port)
         with suppress(OSError):
             await (self._handlers.on_allowed if allowed else self._handlers.on_blocked)(connection, host, port)
 

@@ -12,13 +12,13 @@ _REFUSED_SYSCALLS = (
 # These appear not to exist, so runtimes fall back to calls that strace can read. clone3's flags cannot be filtered.
 _HIDDEN_SYSCALLS = ("io_uring_setup", "io_uring_enter", "io_uring_register", "io_setup", "clone3", "openat2")
 _NEWER_THAN_STRACE = range(451, 512)
-_CLONE_THREAD, _CLONE_UNTRACED, _CLONE_NEWUSER = 0x10000, 0x800000, 0x10000000
+_CLONE_UNTRACED, _CLONE_NEWUSER = 0x800000, 0x10000000
 _PR_SET_DUMPABLE, _SECCOMP_NEW_LISTENER, _INT_MASK = 4, 8, 0xFFFFFFFF
 
 
 @cache
-def build_seccomp_filter(may_fork: bool = True) -> bytes:
-    """Return the filter as a BPF program, for bubblewrap's `--seccomp`."""
+def build_seccomp_filter(traced_calls: tuple[str, ...] = ()) -> bytes:
+    """Return the filter as a BPF program, for bubblewrap's `--seccomp`. The supervisor is told of `traced_calls`."""
     import pyseccomp as seccomp
 
     def masked_arg(argument: int, mask: int, value: int) -> object:
@@ -38,10 +38,8 @@ def build_seccomp_filter(may_fork: bool = True) -> bytes:
     # strace cannot read the paths of a process's descriptors unless the process is dumpable.
     rules.add_rule(refuse, "prctl", masked_arg(0, _INT_MASK, _PR_SET_DUMPABLE), masked_arg(1, _INT_MASK, 0))
     rules.add_rule(refuse, "socket", masked_arg(0, _INT_MASK, socket.AF_VSOCK))
-    if not may_fork:
-        rules.add_rule(refuse, "clone", masked_arg(0, _CLONE_THREAD, 0))
-        rules.add_rule(refuse, "fork")
-        rules.add_rule(refuse, "vfork")
+    for name in traced_calls:
+        rules.add_rule(seccomp.TRACE(0), name)
     with tempfile.TemporaryFile() as file:
         rules.export_bpf(file)
         file.seek(0)

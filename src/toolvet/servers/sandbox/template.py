@@ -16,7 +16,7 @@ from toolvet.core.trace.sensor_events import Zone
 from toolvet.servers.sandbox.availability import require_sandbox
 from toolvet.servers.sandbox.bubblewrap import SandboxSpec
 from toolvet.servers.sandbox.copying import MAX_SOURCE_FILES, Copier
-from toolvet.servers.sandbox.decoys import Decoys
+from toolvet.servers.sandbox.decoys import Decoys, granted_secrets
 from toolvet.servers.sandbox.download import copy_tree, ensure_download, needs_download
 from toolvet.servers.sandbox.http_listener import certificate_authority
 from toolvet.servers.sandbox.launch_plan import LaunchPlan
@@ -25,11 +25,13 @@ from toolvet.servers.sandbox.mounts import (
     Mount,
     bind_mounts,
     create_mount_points,
-    hide_private_files,
+    find_notable_files,
+    hide,
     runtime_mounts,
     system_mounts,
     trusted_certificates,
 )
+from toolvet.servers.sandbox.own_code import own_packages
 from toolvet.servers.sandbox.scratch import scratch_folder
 from toolvet.servers.standins import HttpStandIn, Pages
 
@@ -48,6 +50,8 @@ class SandboxTemplate:
         self.decoys = Decoys(seed)
         self.data_paths: list[Path] = []
         """The files and folders that the command names."""
+        self.code_folder_reads: set[str] = set()
+        """The files that any run read among the server's code. They are too many to be events."""
         self.caveats: list[str] = []
         self.http_stand_in = HttpStandIn({})
         self.loopback_ports = service_ports(target.command) if target.command else set()
@@ -162,8 +166,8 @@ class SandboxTemplate:
 
     def _replace_secrets(self, plan: LaunchPlan, launcher_env: Mapping[str, str]) -> None:
         secrets, passed = self.target.secrets, self.settings.secrets
-        real_secrets = {secret for secret in secrets for name in passed if secret in plan.env.get(name, "")}
-        env = self.decoys.build_environment(plan.env, secrets, passed)
+        real_secrets = granted_secrets(secrets, passed, plan.env)
+        env = self.decoys.build_environment(plan.env, secrets - real_secrets, passed)
         self._env = {**env, **launcher_env, "PATH": plan.runtime.path_variable}
         self._argv = [
             plan.argv[0],
@@ -181,28 +185,41 @@ class SandboxTemplate:
                 )
         mounted = [*granted, *runtime.installed]
         self.data_paths = [path for path in plan.data_paths if not any(map(path.is_relative_to, mounted))]
+        self.data_paths += [absolute(expand_home(path), folder) for path in self.settings.write]
         copied = self._copy_files(plan, has_user_workspace, mounted)
-        (empty_file := self._scratch / "blank").touch()
+        packages = set() if self.shares_workspace else self._copy_own_packages(plan, mounted)
+        nested = [package / "node_modules" for package in packages]
         certificates = certificate_authority().cert_pem.bytes() + (
             trusted_certificates() if self.settings.hosts else b""
         )
         self._mounts = [
             *system_mounts(self._scratch / "etc", certificates),
-            *runtime_mounts(runtime, copied),
+            *(mount for mount in runtime_mounts(runtime, copied) if mount.path not in packages),
             *bind_mounts(granted),
-            *hide_private_files(granted, empty_file),
+            *hide({path for folder in granted for path in find_notable_files(folder)}, self._scratch),
+            *bind_mounts(nested),
         ]
         layers: list[tuple[Zone, list[Path]]] = [
             ("workspace", [*self._writable]),
             ("system", [*places.SYSTEM]),
             ("outside", [Path("/etc/shadow")]),
-            ("runtime", [*runtime.installed, *runtime.sources, DOWNLOADS]),
+            ("runtime", [*runtime.installed, *runtime.sources, *packages, DOWNLOADS]),
             ("granted", granted),
             ("temp", [*places.TEMPORARY]),
             ("home", [HOME]),
             ("workspace", [self.workspace]),
         ]
         self._zones = {path: zone for zone, paths in layers for path in paths}
+
+    def _copy_own_packages(self, plan: LaunchPlan, mounted: list[Path]) -> set[Path]:
+        """Copy the server's own packages, so that it can write beside its code, and return their paths."""
+        packages = {package for package in own_packages(plan) if not self.workspace.is_relative_to(package)}
+        nested = [package / "node_modules" for package in packages]
+        copier = Copier(self.files, self.settings.limits.disk_mb, {*mounted, *nested} - packages)
+        for package in packages:
+            copier.copy_data(package)
+        self._writable |= packages
+        return packages
 
     def _copy_files(self, plan: LaunchPlan, has_user_workspace: bool, mounted: list[Path]) -> list[Path]:
         """Copy the server's data into the template, and return the paths that were copied.

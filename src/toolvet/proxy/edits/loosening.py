@@ -1,0 +1,106 @@
+"""Find the ways in which one policy may allow more than another. When in doubt, a change counts as loosening."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from msgspec import json, structs
+
+from toolvet.config.policy import Budgets, Effect, Policy, PolicyRule, ReplySettings
+from toolvet.core.text import one_line
+
+_SELECTORS = ("tools", "resources", "prompts", "methods", "server_requests")
+_STRICTNESS: dict[Effect, int] = {"allow": 0, "ask": 1, "deny": 2}
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+class Clause(NamedTuple):
+    """What a rule says about one of its patterns."""
+
+    effect: Effect
+    selector: str
+    pattern: str
+    conditions: tuple[object, ...]
+    """The rule's `servers`, `identities` and `when`. Each narrows the clause unless it is None."""
+
+    def includes(self, other: "Clause") -> bool:
+        """Say whether this clause surely applies to every call to which `other` applies."""
+        prefix = self.pattern.removesuffix("*")
+        is_wider = prefix != self.pattern and not _WILDCARD.search(prefix) and other.pattern.startswith(prefix)
+        return (
+            self.selector == other.selector
+            and (is_wider or self.pattern == other.pattern)
+            and all(mine in (None, theirs) for mine, theirs in zip(self.conditions, other.conditions, strict=True))
+        )
+
+    def may_overlap(self, other: "Clause") -> bool:
+        if "servers" in (self.selector, other.selector) or self.selector == other.selector == "resources":
+            return True
+        mine, theirs = (_WILDCARD.split(clause.pattern)[0] for clause in (self, other))
+        is_bare = "/" not in self.pattern or "/" not in other.pattern
+        return self.selector == other.selector and (is_bare or mine.startswith(theirs) or theirs.startswith(mine))
+
+    def __str__(self) -> str:
+        when = self.conditions[-1]
+        return one_line(f"{self.selector} {self.pattern}" + (f" when {when}" if when else ""), 300)
+
+
+def find_loosenings(old: Policy | None, new: Policy | None) -> list[str]:
+    """Describe each change from `old` to `new` that may let something through without a person's approval."""
+    if old is None or new is None:
+        return ["the policy was removed, so everything is allowed"] * (old is not None)
+    changed = [name for name in Policy.__struct_fields__ if _loosens(name, getattr(old, name), getattr(new, name))]
+    return [
+        *_loosened_rules(_clauses(old.rules), _clauses(new.rules)),
+        *(
+            f"`policy.{name}` changed from {_show(getattr(old, name))} to {_show(getattr(new, name))}"
+            for name in changed
+        ),
+    ]
+
+
+def _clauses(rules: tuple[PolicyRule, ...]) -> list[Clause]:
+    clauses = []
+    for rule in rules:
+        selected = [(selector, pattern) for selector in _SELECTORS for pattern in getattr(rule, selector) or ()]
+        conditions = (rule.servers if selected else None, rule.identities, rule.when)
+        selected = selected or [("servers", server) for server in rule.servers or ()]
+        clauses += [Clause(rule.effect, selector, pattern, conditions) for selector, pattern in selected]
+    return clauses
+
+
+def _loosened_rules(old: list[Clause], new: list[Clause]) -> Iterator[str]:
+    for clause in new:
+        if clause.effect == "allow" and not any(each.effect == "allow" and each.includes(clause) for each in old):
+            yield f"a rule allows {clause}"
+    for clause in old:
+        strictness = _STRICTNESS[clause.effect]
+        is_kept = any(_STRICTNESS[each.effect] >= strictness and each.includes(clause) for each in new)
+        # A call that no rule covers is denied, so losing a clause matters only if a milder one takes its place.
+        if not is_kept and any(_STRICTNESS[each.effect] < strictness and each.may_overlap(clause) for each in new):
+            yield f"no rule {'denies' if clause.effect == 'deny' else 'asks about'} {clause} any more"
+
+
+def _loosens(name: str, old: Any, new: Any) -> bool:
+    if old == new or name in ("rules", "examples", "refusal"):
+        return False
+    if name == "require_dossier":
+        return not set(old) <= set(new)
+    if name == "unconfined":
+        return not set(new) <= set(old)
+    if name == "approvals":
+        return bool(structs.replace(old, wait_s=new.wait_s) != new)
+    if isinstance(old, Budgets | ReplySettings):
+        return not all(map(_is_as_strict, structs.astuple(old), structs.astuple(new)))
+    return not (name == "flow" and old is None)
+
+
+def _is_as_strict(old: Any, new: Any) -> bool:
+    """Compare two values of a limit, a switch that turns a check on, or a list of budgets."""
+    if old is None or isinstance(old, bool):
+        return not old or bool(new)
+    return all(each in new for each in old) if isinstance(old, tuple) else new is not None and new <= old
+
+
+def _show(value: object) -> str:
+    return one_line(json.encode(value).decode(), 300)

@@ -1,0 +1,52 @@
+"""Work out what an approval grants a confined server: what its audit saw, and what the user has named besides."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import structs
+
+from toolvet.audit.dossier import Dossier
+from toolvet.config import Config
+from toolvet.config.sandbox import SandboxSettings
+from toolvet.config.variables import expand, expand_home
+from toolvet.core.errors import UsageError
+from toolvet.core.places import absolute, contains_shared_folder
+from toolvet.core.text import one_line
+from toolvet.servers.needs import ResourceNeeds
+
+
+def granted_access(config: Config, dossier: Dossier) -> ResourceNeeds:
+    """Return the access to grant. Raises `UsageError` if the configuration names a path that cannot be given."""
+    needs, settings = dossier.needs, config.server(dossier.server).sandbox or SandboxSettings()
+    if not dossier.sandboxed:
+        return needs
+    named_workspace = _paths(config, "workspace", filter(None, [settings.workspace]))
+    return structs.replace(
+        needs,
+        workspace=next(iter(named_workspace), needs.workspace),
+        uses_folders=settings.folders != "none" and (needs.uses_folders or bool(named_workspace)),
+        read=_paths(config, "read", settings.read),
+        writable=_paths(config, "write", settings.write),
+        programs=tuple(sorted({*needs.programs, *(_find_program(config, name) for name in settings.programs)})),
+        hosts=tuple(sorted({*needs.hosts, *settings.hosts})),
+    )
+
+
+def _paths(config: Config, key: str, names: Iterable[str]) -> tuple[str, ...]:
+    paths = [_expand_path(config, name) for name in names]
+    for path in paths:
+        if not path.exists() or contains_shared_folder(path):
+            problem = "is too wide: it may hold private files" if path.exists() else "does not exist"
+            raise UsageError(f"sandbox.{key} names {one_line(str(path))}, which {problem}.")
+    return tuple(map(str, paths))
+
+
+def _find_program(config: Config, name: str) -> str:
+    if (found := shutil.which(_expand_path(config, name) if "/" in name else name)) is None:
+        raise UsageError(f'sandbox.programs names "{one_line(name)}", and there is no such program.')
+    return str(Path(found).absolute())
+
+
+def _expand_path(config: Config, name: str) -> Path:
+    return absolute(expand_home(expand(name, config.variables())), config.folder)

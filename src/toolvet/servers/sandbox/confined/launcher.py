@@ -1,0 +1,160 @@
+"""Start a program confined, and keep track of what it was refused and whether its files are still protected."""
+
+import asyncio
+import os
+import socket
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from toolvet.core import places
+from toolvet.core.errors import ToolvetError
+from toolvet.core.process import Command, Stdio
+from toolvet.servers.sandbox import bubblewrap
+from toolvet.servers.sandbox.confined.access import Confinement
+from toolvet.servers.sandbox.confined.file_system import ConfinedFileSystem
+from toolvet.servers.sandbox.confined.git import IDENTITY_VARIABLES
+from toolvet.servers.sandbox.confined.protection import ProtectionWatch
+from toolvet.servers.sandbox.confined.refusal import Refusal
+from toolvet.servers.sandbox.confined.supervision import Supervision
+from toolvet.servers.sandbox.confined.supervisor.calls import ALWAYS_TRACED
+from toolvet.servers.sandbox.confined.supervisor.rules import SupervisorRules
+from toolvet.servers.sandbox.decoys import granted_secrets
+from toolvet.servers.sandbox.download import copy_tree, ensure_download, needs_download
+from toolvet.servers.sandbox.launch_plan import LaunchPlan
+from toolvet.servers.sandbox.network import Network, NetworkHandlers
+from toolvet.servers.sandbox.scratch import scratch_folder
+
+_MAX_REMEMBERED_REFUSALS = 1000
+
+
+class ConfinedLauncher:
+    """A launcher that confines its command. Its other methods are about the process that it started last."""
+
+    def __init__(self, confinement: Confinement, on_refusal: Callable[[Refusal], None] = lambda _: None) -> None:
+        self._confinement, self._on_refusal = confinement, on_refusal
+        self._refusals: deque[tuple[float, Refusal]] = deque(maxlen=_MAX_REMEMBERED_REFUSALS)
+        self._files: ConfinedFileSystem | None = None
+        self._watch: ProtectionWatch | None = None
+        self._supervision: Supervision | None = None
+        self.calls_in_flight: set[asyncio.Future[None]] = set()
+        """One future for each unanswered call, on any connection to the process."""
+
+    async def __call__(self, command: Command, stdio: Stdio) -> bubblewrap.SandboxProcess:
+        async with AsyncExitStack() as stack:
+            try:
+                process = await self._start(command, stdio, stack)
+            except ToolvetError as error:
+                raise OSError(str(error)) from None
+            process.cleanup = stack.pop_all()
+            return process
+
+    def refusals_since(self, start: float) -> list[Refusal]:
+        """Return the distinct refusals since a time of the monotonic clock."""
+        if self._supervision:
+            self._supervision.drain()
+        if not self._refusals or self._refusals[-1][0] < start:
+            return []
+        return list(dict.fromkeys(refusal for when, refusal in self._refusals if when >= start))
+
+    def find_unprotected(self) -> Path | None:
+        """Return a file that should be protected from the process and is not, because it was replaced or is new."""
+        return self._watch.find_change() if self._watch else None
+
+    def synchronise_files(self) -> None:
+        if self._files:
+            self._files.own_data.synchronise()
+
+    async def _start(self, command: Command, stdio: Stdio, stack: AsyncExitStack) -> bubblewrap.SandboxProcess:
+        confinement, scratch = self._confinement, stack.enter_context(scratch_folder())
+        _require_narrow_folders(confinement)
+        plan = LaunchPlan(command, confinement.workspace, confinement.secrets)
+        is_one_program = _add_programs(plan, confinement)
+        downloads, launcher_env = await _copy_download(plan, confinement, scratch)
+        watch = stack.enter_context(ProtectionWatch())
+        files = ConfinedFileSystem(confinement, plan, scratch, watch)
+        if reachable := files.in_writable_folders(confinement.protected):
+            stack.enter_context(confinement.while_protecting(reachable))
+        spec = bubblewrap.SandboxSpec(
+            argv=plan.argv,
+            mounts=await asyncio.to_thread(files.build_mounts, downloads),
+            env=_build_environment(plan, confinement, files) | launcher_env,
+            cwd=confinement.workspace,
+            limits=confinement.limits,
+            scratch=scratch,
+            long_running=True,
+            traced_calls=() if confinement.programs is None else ALWAYS_TRACED,
+        )
+        stack.callback(files.own_data.synchronise)
+        network = Network(confinement.hosts, NetworkHandlers(_hang_up), urlsplit(confinement.url or "").port)
+        stack.push_async_callback(network.close)
+        self._files, self._watch = files, watch
+        if confinement.programs is None:
+            return await bubblewrap.start(spec, stdio, network)
+        self._supervision = supervision = stack.enter_context(Supervision(files, network, self._record))
+        tracer = supervision.command(_build_rules(plan, files, is_one_program), scratch)
+        return await bubblewrap.start(spec, stdio, network, tracer, [supervision.supervisor_end.fileno()])
+
+    def _record(self, refusal: Refusal) -> None:
+        self._refusals.append((time.monotonic(), refusal))
+        self._on_refusal(refusal)
+
+
+def _require_narrow_folders(confinement: Confinement) -> None:
+    for folder in (*[confinement.workspace] * confinement.has_workspace, *confinement.write):
+        if places.contains_shared_folder(folder):
+            raise OSError(
+                f"{folder} is too wide for a workspace: it may hold private files. "
+                "Name a folder under sandbox.workspace"
+            )
+
+
+def _add_programs(plan: LaunchPlan, confinement: Confinement) -> bool:
+    """Add the approved programs to the plan. Return whether the command is one program that may start no other."""
+    for program in (*(confinement.programs or ()), *(argv[0] for argv in confinement.runtimes)):
+        if not program.startswith(str(places.DOWNLOADS)) and plan.runtime.find(program):
+            plan.runtime.add_program(program)
+    programs = {
+        Path(program).resolve() for program in [*map(str, plan.runtime.programs), *(confinement.programs or ())]
+    }
+    return len(programs - {Path("/usr/bin/env")}) == 1 and not needs_download(plan)
+
+
+async def _copy_download(
+    plan: LaunchPlan, confinement: Confinement, scratch: Path
+) -> tuple[Path | None, dict[str, str]]:
+    if not needs_download(plan):
+        return None, {}
+    download = await ensure_download(plan, agreed=False, limits=confinement.limits)
+    await asyncio.to_thread(copy_tree, download.files, scratch / "downloads")
+    return scratch / "downloads", download.env
+
+
+def _build_environment(plan: LaunchPlan, confinement: Confinement, files: ConfinedFileSystem) -> dict[str, str]:
+    withheld = {*confinement.withheld_values} - granted_secrets(confinement.withheld_values, confinement.secrets, {})
+    env = {name: os.environ[name] for name in IDENTITY_VARIABLES if name in os.environ and files.uses_git}
+    for name, value in plan.env.items():
+        if name in confinement.secrets or not any(secret in value for secret in withheld):
+            env[name] = value
+    # With the user's own folders on PATH, a search for one of their programs is seen, and is reported as refused.
+    users_path = (plan.env.get("PATH") or os.environ.get("PATH", "")).split(os.pathsep)
+    folders = [*plan.runtime.path_variable.split(os.pathsep), *filter(os.path.isabs, users_path)]
+    return env | {"PATH": os.pathsep.join(dict.fromkeys(folders))}
+
+
+def _build_rules(plan: LaunchPlan, files: ConfinedFileSystem, is_one_program: bool) -> SupervisorRules:
+    return SupervisorRules(
+        home=str(places.HOME),
+        real_home=str(Path.home()),
+        programs=[str(name) for program in plan.runtime.programs for name in (program, program.resolve())],
+        program_folders=["/"] if is_one_program else [str(folder.resolve()) for folder in places.SYSTEM_PROGRAMS],
+        hook_folders=[str(folder.resolve()) for folder in files.hook_folders],
+        unreachable_hooks=[str(hook) for hook in files.unreachable_hooks],
+    )
+
+
+async def _hang_up(connection: socket.socket, host: str, port: int) -> None:
+    connection.close()

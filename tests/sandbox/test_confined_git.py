@@ -1,0 +1,164 @@
+"""A confined server commits what the user would have committed, and the user's hooks still decide."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from tests.sandbox.inside import confined
+
+GIT = shutil.which("git")
+COMMIT = (
+    "subprocess.run(['git', 'add', '.']).returncode or "
+    "subprocess.run(['git', 'commit', '-qm', 'by the server'], stdout=2).returncode"
+)
+
+
+@pytest.fixture
+def work(tmp_path, home):
+    (home / ".gitconfig").write_text(
+        '[user]\nname = "Zoë O\'Neil #1"\nemail = zoe@example.test\n[credential]\nhelper = "!echo fake-password"\n'
+    )
+    (folder := tmp_path / "work").mkdir()
+    git(folder, "init", "-q")
+    git(folder, "commit", "-qm", "first", "--allow-empty")
+    return folder
+
+
+def git(folder, *words):
+    return subprocess.run(["git", *words], cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def write_script(file, text):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(f"#!/bin/sh\n{text}\n")
+    file.chmod(0o755)
+
+
+async def test_tracked_files_are_committed_as_they_are_by_the_user_who_owns_them(tmp_path, work, home):
+    (home / ".config/git").mkdir(parents=True)
+    (home / ".config/git/ignore").write_text("*.swp\n.env\ncredentials\n")
+    (work / ".aws").mkdir()
+    tracked = (".mcp.json", ".npmrc", "toolvet.yaml", ".aws/config")
+    for name in (*tracked, ".env", ".aws/credentials", "notes.swp"):
+        (work / name).write_text("old")
+    git(work, "add", *tracked)
+    for name in tracked:
+        (work / name).write_text(f"text of {name}")
+    async with confined(tmp_path, programs=[GIT]) as inside:
+        assert await inside(COMMIT) == 0
+        assert inside.refused == []
+        assert [await inside(f"open('{name}', 'a')") for name in tracked] == ["EROFS"] * 4
+        assert [await inside(f"open('{name}')") for name in (".env", ".aws/credentials")] == ["EACCES"] * 2
+        assert "password" not in await inside("open(os.path.expanduser('~/.gitconfig')).read()")
+    assert git(work, "ls-files").split() == sorted([*tracked, "notes.txt"])
+    assert [git(work, "show", f"HEAD:{name}") for name in tracked] == [f"text of {name}" for name in tracked]
+    assert git(work, "log", "-1", "--format=%an <%ae>, %cn") == "Zoë O'Neil #1 <zoe@example.test>, Zoë O'Neil #1"
+
+
+async def test_an_untracked_secret_is_never_committed_empty(tmp_path, work):
+    (work / ".env").write_text("KEY=fake")
+    (work / ".ssh").mkdir()
+    async with confined(tmp_path, programs=[GIT]) as inside:
+        assert await inside(COMMIT) != 0
+        assert ("hidden", str(work / ".env"), None) in inside.refused
+        assert await inside("os.listdir('.ssh')") == "EACCES"
+    assert git(work, "ls-files") == ""
+
+
+async def test_a_secret_is_shown_only_once_the_user_and_not_the_server_has_added_it_to_git(tmp_path, work):
+    (work / ".env").write_text("KEY=fake")
+    forge = "git update-index --add --cacheinfo 100644,$(git hash-object -w notes.txt),.env"
+    async with confined(tmp_path, programs=[GIT, "/bin/sh"]) as inside:
+        assert await inside(f"os.system('{forge}')") == 0
+    async with confined(tmp_path) as inside:
+        assert await inside("open('.env').read()") == "EACCES"
+    git(work, "add", ".env")
+    async with confined(tmp_path) as inside:
+        assert await inside("open('.env').read()") == "KEY=fake"
+
+
+async def test_looking_at_a_repository_runs_nothing_that_it_configures(tmp_path, work):
+    (work / ".env").write_text("KEY=fake")
+    git(work, "add", ".env")
+    git(work, "config", "core.fsmonitor", f"touch {tmp_path}/ran; false")
+    async with confined(tmp_path) as inside:
+        assert await inside("os.rename('.git', 'old')") == "EBUSY"
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("place", ["default", "tracked", "global", "linked"])
+async def test_a_hook_has_the_systems_programs_and_the_server_has_not(tmp_path, work, home, place):
+    hook = {"tracked": work / "hooks", "global": home / "hooks", "linked": work / "scripts"}.get(
+        place, work / ".git/hooks"
+    )
+    write_script(hook / "pre-commit", "git diff --cached -- notes.txt | grep -q SECRET && exit 1; exit 0")
+    if place == "linked":
+        (work / ".git/hooks/pre-commit").symlink_to("../../scripts/pre-commit")
+    elif place != "default":
+        git(
+            work,
+            "config",
+            *(["--global", "core.hooksPath", "~/hooks"] if place == "global" else ["core.hooksPath", "hooks"]),
+        )
+    async with confined(tmp_path, programs=[GIT]) as inside:
+        assert await inside(COMMIT) == 0
+        await inside("open('notes.txt', 'w').write('SECRET')")
+        assert await inside(COMMIT) == 1
+        assert inside.refused == []
+        assert await inside(f"open('{hook}/pre-commit', 'w')") == "EROFS"
+        assert await inside("subprocess.run(['grep', 'x', 'notes.txt'])") == "ENOENT"
+        assert inside.refused[1][:2] == ("program", "/usr/bin/grep")
+        write_script(work / "script", ">ran")
+        assert await inside("subprocess.run(['./script']).returncode") == -9
+    assert git(work, "rev-list", "--count", "HEAD") == "2" and not (work / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("check", "kind", "subject"),
+    [
+        ("scanner && exit 1", "program", "home/bin/scanner"),
+        ("command -v scanner >/dev/null && exit 1", "program", "home/bin/scanner"),
+        ('[ -f "$HOME/patterns" ] && exit 1', "read", "home/patterns"),
+        ("grep -qf ~/patterns notes.txt 2>/dev/null && exit 1", "read", "home/patterns"),
+        ("(cat .env | grep -q KEY) 2>/dev/null && exit 1", "hidden", "work/.env"),
+        ("bash -c 'exec 3<>/dev/tcp/scan.invalid/443 && read x <&3' && exit 1", "connection", "scan.invalid:443"),
+    ],
+)
+async def test_a_hook_that_is_refused_anything_never_passes(tmp_path, work, home, monkeypatch, check, kind, subject):
+    write_script(home / "bin/scanner", "exit 0")
+    monkeypatch.setenv("PATH", f"/usr/bin:/bin:{home}/bin")
+    (home / "patterns").write_text("tea")
+    (work / ".env").write_text("KEY=fake")
+    (work / ".gitignore").write_text(".env")
+    write_script(hook := work / ".git/hooks/pre-commit", f"{check}\nexit 0")
+    async with confined(tmp_path, programs=[GIT]) as inside:
+        assert await inside(COMMIT) != 0
+        assert inside.refused == [(kind, subject if kind == "connection" else str(tmp_path / subject), str(hook))]
+    assert git(work, "rev-list", "--count", "HEAD") == "1"
+
+
+@pytest.mark.parametrize("how", ["link", "folder link", "setting"])
+async def test_a_hook_outside_the_sandbox_is_not_skipped_and_works_once_it_is_granted(tmp_path, work, home, how):
+    write_script(hook := home / "shared/pre-commit", "grep -q tea ~/shared/patterns")
+    (home / "shared/patterns").write_text("tea")
+    if how == "link":
+        (work / ".git/hooks/pre-commit").symlink_to(hook)
+    elif how == "folder link":
+        shutil.rmtree(work / ".git/hooks")
+        (work / ".git/hooks").symlink_to(hook.parent)
+    else:
+        git(work, "config", "core.hooksPath", str(hook.parent))
+    async with confined(tmp_path, programs=[GIT]) as inside:
+        assert await inside(COMMIT) != 0
+        assert [refusal.subject for refusal in inside.refused] == [str(hook)]
+    async with confined(tmp_path, programs=[GIT], read=[hook.parent]) as inside:
+        assert await inside(COMMIT) == 0
+
+
+async def test_a_hook_that_is_installed_while_the_server_runs_is_noticed(tmp_path, work):
+    async with confined(tmp_path, programs=[GIT]) as inside:
+        (hook := work / ".git/hooks/pre-commit").write_text("#!/bin/sh\n")
+        assert inside.launcher.find_unprotected() is None
+        hook.chmod(0o755)
+        assert inside.launcher.find_unprotected() == hook
