@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from toolvet.core.conditions import labels, network, paths, standard
-from toolvet.core.conditions.field_reads import split_field_reads
+from toolvet.core.conditions.field_reads import find_fields, split_field_reads
 from toolvet.core.text import did_you_mean, one_line
 
 MAX_CHARACTERS = 10_000
@@ -118,6 +118,11 @@ class Condition(Expression):
             return self._program.execute(_import_cel().Context(functions=_PURE_FUNCTIONS)) is False
         except Exception:
             return False
+
+
+def argument_fields(source: str) -> set[str]:
+    """Return the fields of `args` that an expression reads or tests for."""
+    return find_fields(_STRING_OR_COMMENT.sub("", source))
 
 
 @cache

@@ -19,6 +19,11 @@ class FieldReads(NamedTuple):
     fields: dict[str, str]
 
 
+def find_fields(code: str) -> set[str]:
+    """Return the fields of `args` that are named in an expression whose strings were removed."""
+    return set(re.findall(_FIELD, code))
+
+
 def split_field_reads(source: str, skipped: re.Pattern[str]) -> FieldReads:
     """Rewrite each read of a field of `args`, except in the text that `skipped` matches, such as strings."""
     fields: dict[str, str] = {}

@@ -10,6 +10,7 @@ from toolvet.config import Config, matches_tool
 from toolvet.config.flow import FlowSettings
 from toolvet.config.policy import CALL_VARIABLES, Policy, PolicyExample, PolicyRule
 from toolvet.core.conditions import Condition
+from toolvet.core.conditions.expression import argument_fields
 from toolvet.core.results import Check, Reason, Report, Result, Severity
 from toolvet.core.text import did_you_mean, one_line
 from toolvet.core.wire import Json, as_object
@@ -20,7 +21,6 @@ from toolvet.proxy.policy.simulation import PolicySimulation, simulate
 from toolvet.servers.inventory import Inventory
 
 _RuleTarget = tuple[str, CallSubject, str]
-_FIELD = re.compile(r"(?<![\w.\"'])args\.([A-Za-z_]\w*)\b(?!\s*\()")
 _GLOB = re.compile(r"[*?[]")
 
 
@@ -196,7 +196,7 @@ class _PolicyLinter:
         ]
         if rule.tools and schemas and not (rule.prompts or rule.resources) and all(map(_is_closed, schemas)):
             fields = {name for schema in schemas for name in as_object(as_object(schema).get("properties"))}
-            for name in sorted(set(_FIELD.findall(rule.when)) - fields):
+            for name in sorted(argument_fields(rule.when) - fields):
                 yield f"reads args.{name}, which none of its tools takes.{did_you_mean(name, fields)}"
 
 

@@ -14,6 +14,7 @@ from toolvet.contract.lock import LockedServer
 from toolvet.contract.lock_file import read_lock
 from toolvet.contract.placeholders import build_placeholder_filter
 from toolvet.core.errors import UsageError
+from toolvet.core.schema.legacy_output import without_output_wrapper
 from toolvet.core.text import one_line
 from toolvet.core.trace import Masker
 from toolvet.core.wire import Json, as_object
@@ -25,10 +26,10 @@ _DOSSIER = "the approved dossier"
 
 
 class _Pin(NamedTuple):
-    """The fingerprint of each tool by name, and the words that name where they came from."""
+    """The fingerprints that each tool may have, by name, and the words that name where they came from."""
 
     source: str
-    tools: dict[str, str]
+    tools: dict[str, set[str]]
 
 
 class Pins:
@@ -54,10 +55,10 @@ class Pins:
         self._instructions: dict[str, str | None] = {}
         self._verified: dict[str, PinnedTool] = {}
         if locked and locked.tools is not None:
-            self.pin("the lock", locked.tools.values())
+            self.pin("the lock", [*locked.tools.values(), *locked.capable_tools.values()])
             self._instructions["the lock"] = locked.instructions
         if approval:
-            self.pin(_DOSSIER, approval.tools)
+            self.pin(_DOSSIER, [*approval.tools, *_tools_that_no_audit_sees(locked, approval)])
             self._instructions[_DOSSIER] = approval.instructions
 
     @property
@@ -65,9 +66,9 @@ class Pins:
         return not self._pins
 
     def pin(self, source: str, declarations: Iterable[Any]) -> None:
-        self._pins.append(
-            _Pin(source, {name: self._fingerprint(tool) for name, tool in named_declarations(declarations)})
-        )
+        self._pins.append(pin := _Pin(source, {}))
+        for name, declaration in named_declarations(declarations):
+            pin.tools.setdefault(name, set()).add(self._fingerprint(without_output_wrapper(declaration)))
 
     def check(self, declarations: Iterable[Any]) -> dict[str, PinnedTool | str]:
         """Map each name to its tool, or to the reason why the tool is withheld.
@@ -105,11 +106,11 @@ class Pins:
     def _verify(self, name: str, declaration: Json) -> PinnedTool | str:
         if (known := self._verified.get(name)) and known.fingerprint == fingerprint(declaration):
             return known
-        actual = self._fingerprint(declaration)
+        actual = self._fingerprint(without_output_wrapper(declaration))
         for pin in self._pins:
-            if pin.tools.get(name) != actual:
+            if actual not in pin.tools.get(name, ()):
                 problem = "its declaration differs from" if name in pin.tools else "it is not in"
-                is_approved = any(each.source == _DOSSIER and each.tools.get(name) == actual for each in self._pins)
+                is_approved = any(each.source == _DOSSIER and actual in each.tools.get(name, ()) for each in self._pins)
                 return f"{problem} {pin.source}" + (
                     f". It is approved, so run `{self.lock_command}`" if is_approved else ""
                 )
@@ -118,6 +119,14 @@ class Pins:
 
     def _fingerprint(self, value: Any) -> str:
         return fingerprint(_with_whole_numbers(self._make_portable(value)))
+
+
+def _tools_that_no_audit_sees(locked: LockedServer | None, approval: DossierApproval) -> list[Json]:
+    """List the tools that only a capable client gets. The lock alone pins those, but it cannot alter approved ones."""
+    if locked is None:
+        return []
+    seen = {name for name, _ in named_declarations([*approval.tools, *(locked.tools or {}).values()])}
+    return [tool for name, tool in named_declarations(locked.capable_tools.values()) if name not in seen]
 
 
 def _with_whole_numbers(value: Any) -> Any:
