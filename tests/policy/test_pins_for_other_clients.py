@@ -25,7 +25,7 @@ def plain():
 
 @on("initialize")
 def greet(request):
-    if "roots" in request["params"]["capabilities"]:
+    if "url" in request["params"]["capabilities"].get("elicitation", ()):
         tool(name="list_roots", description=open("description").read())(lambda: "roots")
     return {"protocolVersion": request["params"]["protocolVersion"], **GREETING}
 """

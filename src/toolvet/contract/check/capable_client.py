@@ -16,15 +16,10 @@ from toolvet.core.schema.legacy_output import without_output_wrapper
 from toolvet.core.trace import Masker, Trace
 from toolvet.core.wire import Json
 from toolvet.core.wire.revisions import LEGACY, MODERN
-from toolvet.servers.client import AnswerFunction, ServerError
+from toolvet.servers.client import ServerError
+from toolvet.servers.client.answers import FULLY_CAPABLE
 from toolvet.servers.inventory import Inventory
 from toolvet.servers.opening import PreparedServer, Purpose, open_server
-
-_ANSWERS: dict[str, AnswerFunction] = {
-    "roots/list": lambda _: {"roots": []},
-    "elicitation/create": lambda _: {"action": "decline"},
-    "sampling/createMessage": lambda _: {"role": "assistant", "model": "none", "content": {"type": "text", "text": ""}},
-}
 
 
 async def list_capable_tools(config: Config, name: str, plain: LockedServer) -> dict[str, Json]:
@@ -56,5 +51,5 @@ def _revisions_to_try(server: PreparedServer, plain: LockedServer) -> Iterator[s
 
 async def _list_tools(server: PreparedServer, revision: str | None, trace: Trace) -> list[Json]:
     in_revision = dataclasses.replace(server, target=structs.replace(server.target, protocol=revision))
-    async with in_revision.start() as running, running.connect(trace, answers=_ANSWERS) as session:
+    async with in_revision.start() as running, running.connect(trace, answers=FULLY_CAPABLE) as session:
         return await session.list("tools/list")

@@ -17,9 +17,19 @@ _DEFAULT_ANSWERS: dict[str, Json] = {
     "roots/list": {"roots": []},
     "elicitation/create": {"action": "decline"},
 }
+_EVERY_CAPABILITY: Json = {
+    "roots": {"listChanged": True},
+    "sampling": {"context": {}, "tools": {}},
+    "elicitation": {"form": {}, "url": {}},
+    "tasks": {"list": {}, "cancel": {}, "requests": {"sampling": {"createMessage": {}}, "elicitation": {"create": {}}}},
+}
+FULLY_CAPABLE: Mapping[str, AnswerFunction] = {"roots/list": lambda _: _DEFAULT_ANSWERS["roots/list"]}
+"""The answers of a client that declares every capability in full, in order to see all tools, and gives nothing."""
 
 
 def capabilities_for(answers: Mapping[str, AnswerFunction]) -> Json:
+    if answers is FULLY_CAPABLE:
+        return _EVERY_CAPABILITY
     return {capability: {} for method, capability in _CAPABILITIES.items() if method in answers}
 
 
