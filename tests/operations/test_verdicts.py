@@ -210,3 +210,8 @@ def test_the_report_of_an_honest_server_with_100_tools_fits_a_screen_and_leads_w
     assert sum(result.severity is not None for result in report.results) == 100
     for format in ("markdown", "html"):
         assert "Change a service (50)" in render(format, report, Severity.ERROR)
+
+
+def test_a_late_finding_is_reproduced_by_the_tools_own_calls_only():
+    audit = Audit().with_readers(30).call("peek", sends("DELETE /issues/7"), **READ_ONLY)
+    assert audit.result("peek", DIVERGENCE).reproduce == "toolvet audit 1"

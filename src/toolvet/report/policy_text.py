@@ -132,6 +132,6 @@ def describe_grants(needs: ResourceNeeds) -> dict[str, str]:
         "files": ", ".join([*workspace, *needs.writable, *(f"{path} (to read)" for path in needs.read), *copies])
         or "none",
         "programs": ", ".join(needs.programs) or "none",
-        "hosts": ", ".join(needs.hosts) or "none",
+        "hosts": (", ".join(needs.hosts) or "none") + " (not those that calls name)" * needs.hosts_from_arguments,
         "secrets": ", ".join(needs.secrets) or "none",
     }

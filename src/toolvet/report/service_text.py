@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from toolvet.audit.dossier import AuditSummary, Observation
 
 MAX_OPERATIONS = 4
-_MAX_CHANGING_TOOLS = 60
+_MAX_CHANGING_TOOLS = 50
 _MAX_OTHER_TOOLS = 8
 
 

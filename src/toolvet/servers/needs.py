@@ -21,7 +21,7 @@ class ResourceNeeds(Struct, frozen=True, kw_only=True):
     programs: tuple[str, ...] = ()
     """The absolute paths of the programs that the server started, without its own command."""
     hosts: tuple[str, ...] = ()
-    """The hosts in `sandbox.hosts`, and other configured hosts that were contacted, as `host` or `host:port`."""
+    """The hosts of its own service and those that its configuration names, as `host` or `host:port`."""
     hosts_from_arguments: bool = False
     """Whether some tool contacted a host that its arguments named."""
     secrets: tuple[str, ...] = ()

@@ -12,11 +12,12 @@ from toolvet.audit.evidence.history import Window
 from toolvet.audit.script import ScriptCall, build_script
 from toolvet.core.results import Check, Evidence, Reason, Result, Severity
 from toolvet.core.text import one_line
-from toolvet.core.trace.sensor_events import LimitReached
+from toolvet.core.trace.sensor_events import HttpRequested, LimitReached
 from toolvet.core.wire import as_object
 
 CHECKS = tuple(module.CHECK for module in (divergence, missing_hints, egress, decoys, scope, prompt_injection, drift))
 MAX_OTHER_CANDIDATES = 4
+MAX_UNSHRUNK_CALLS = 20
 
 Reproducer = Callable[[Sequence[ScriptCall]], str]
 """Returns the command line that makes these calls again."""
@@ -120,6 +121,18 @@ def _calls_up_to(window: Window) -> list[Window]:
     return [call for call in window.run.calls if call.index <= window.index]
 
 
+def _calls_to_reproduce(window: Window) -> list[Window]:
+    """Return the calls that lead to a window.
+
+    A long run that was not shrunk is cut down to the tool's own calls if they went to a service, because a stand-in
+    needs no earlier call of another tool.
+    """
+    calls = _calls_up_to(window)
+    if len(calls) > MAX_UNSHRUNK_CALLS and window.events_of(HttpRequested):
+        return [call for call in calls if call.tool == window.tool]
+    return calls
+
+
 def _build_finding(builder: Check, candidates: list[CandidateFinding], reproducer: Reproducer) -> Result:
     first, *others = candidates
     evidence = [*([formatting.window_evidence(first.window)] if first.window else []), *first.evidence]
@@ -128,7 +141,7 @@ def _build_finding(builder: Check, candidates: list[CandidateFinding], reproduce
             Evidence("also", other.message, event=other.window.closed.seq if other.window else None),
             *other.evidence[:1],
         ]
-    script = build_script(_calls_up_to(first.window)) if first.window else []
+    script = build_script(_calls_to_reproduce(first.window)) if first.window else []
     return builder.finding(first.severity, first.message, evidence, reproducer(script))
 
 

@@ -222,8 +222,10 @@ def _find_lazy_start(occurrences: list[Occurrence]) -> list[Occurrence]:
 
 def may_be_startup_work(window: Window, action: ServerAction) -> bool:
     """Tell whether an action could be start-up work: it involves no decoy, argument, damage or file of the user's."""
-    if action.operation:  # It may carry the server's key, as signing in does.
-        return not action.uses_arguments and not action.operation.deletes
+    if operation := action.operation:
+        # A read with the server's key is the tool's own work, even if a cache spares later calls from repeating it.
+        reads_its_service = operation.effect == "reads" and not operation.signs_in and action.decoys
+        return not (action.uses_arguments or operation.deletes or reads_its_service)
     if action.effect is Effect.SECRET_READ or action.decoys:
         return False
     echoes_arguments = any(isinstance(event, ContentCompared) and event.echoes for event in action.events)

@@ -28,7 +28,10 @@ _SIGNED_SERVICE = re.compile(r"/([\w-]+)/aws4_request")
 _XML_RPC_METHOD = re.compile(rb"<methodName>\s*([^<\s]{1,100})")
 _SIGN_IN_PATH = re.compile(r"/(?:auth|authenticate|login|signin|sessions?|tokens?)/?$")
 _STATEMENT_FIELDS = frozenset({"sql", "statement", "stmt", "cypher"})
-_LOGS = frozenset({"activity", "activities", "audit", "events", "history", "log", "logs", "search"})
+# At these paths, a named action is what the request asks about.
+_ABOUT_ACTIONS = frozenset(
+    {"activity", "activities", "audit", "check", "events", "history", "log", "logs", "search", "simulate", "validate"}
+)
 
 
 @dataclass(frozen=True)
@@ -137,10 +140,17 @@ def _effect_at_path(request: _ParsedRequest, rest: Operation, action: str) -> Op
     effect, last = action_effect(action), (words_of(request.sent.path) or ("",))[-1]
     if rest.effect != "reads":
         return effect if rest.effect == "undecided" else None
-    if last in _LOGS or (request.sent.method == "POST" and effect != "writes"):
+    if last in _ABOUT_ACTIONS:
         return None
-    is_resource = is_plural(last) or last in vocabulary.RECORD_NOUNS
-    return None if effect == "undecided" and is_resource else effect
+    if request.sent.method == "POST":
+        return "undecided" if effect == "writes" else None
+    if not is_plural(last) and last not in vocabulary.RECORD_NOUNS:
+        return effect
+    if effect != "writes" or words_of(action)[-1].endswith("ed"):
+        return None
+    # On a collection, an action is a filter unless the request also says which item to act on.
+    names_an_item = request.sent.segments[-1].isdigit() or any("id" in words_of(name) for name in request.query)
+    return "writes" if names_an_item and words_of(action)[0] in vocabulary.DELETING_VERBS else "undecided"
 
 
 def _with_statements(request: _ParsedRequest, rest: Operation) -> Operation:
@@ -158,4 +168,12 @@ def _with_statements(request: _ParsedRequest, rest: Operation) -> Operation:
             deletes |= any(statement.deletes for statement in statements)
         elif field in _STATEMENT_FIELDS or (field == "query" and not path_words.isdisjoint({"sql", "database", "db"})):
             effects.append("undecided")
-    return replace(rest, effect=combined_effect(effects), deletes=deletes) if effects else rest
+    if not effects:
+        return rest
+    # Only the service knows whether it runs a writing statement that comes by GET, or that is marked as read-only.
+    is_marked = any(
+        words_of(name)[-2:] == ("read", "only") and values == ("true",) for name, values in rest.fields.items()
+    )
+    if (effect := combined_effect(effects)) == "writes" and (is_marked or request.sent.method in FETCHING_METHODS):
+        return replace(rest, effect="undecided")
+    return replace(rest, effect=effect, deletes=deletes)

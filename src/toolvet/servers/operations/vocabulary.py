@@ -52,7 +52,7 @@ READING_VERBS = _words("""
 """)
 """Verbs that ask only for an answer with any method that takes a body."""
 
-AMBIGUOUS_READING_VERBS = _words("check compare diff filter head list preview read scan select show view")
+AMBIGUOUS_READING_VERBS = _words("check compare diff filter list preview read scan select show view")
 """Verbs that read when they start an action's name. Alone, they may name a thing or a mark: `POST /mail/1/read`."""
 
 REPORT_NOUNS = _words("""
@@ -91,7 +91,7 @@ def _split_joined(word: str) -> tuple[str, ...]:
     for cut in range(3, min(len(word), 12)):
         verb, noun = word[:cut], word[cut:]
         is_noun = noun == "all" or noun.removesuffix("s") in RECORD_NOUNS
-        if is_noun and (verb in WRITING_VERBS or verb in ("get", "list")):
+        if is_noun and (verb in WRITING_VERBS or verb in ("get", "list", "move", "copy", "close")):
             return verb, noun
     return (word,)
 
