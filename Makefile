@@ -5,12 +5,12 @@ export UV_SYSTEM_CERTS := 1
 # The tests start the command hundreds of times, and should not compile it each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest coverage lint speed fuzz dojo lock peers system
+.PHONY: demo test test-lowest coverage lint speed fuzz dojo lock peers day-servers system
 
 demo: .venv/.runtime system
 	.venv/bin/toolvet demo
 
-test: .venv/.dev peers .cache/strace/bin/strace
+test: .venv/.dev peers .cache/strace/bin/strace day-servers
 	@scripts/system-packages test
 	.venv/bin/pytest -n 3 --dist worksteal
 
@@ -30,7 +30,7 @@ test-lowest: .cache/lowest/.installed peers
 
 # `make coverage TESTS=tests/proxy` measures a part of the tests.
 TESTS ?= -n 3 --dist worksteal
-coverage: .venv/.dev peers .cache/strace/bin/strace
+coverage: .venv/.dev peers .cache/strace/bin/strace day-servers .cache/strace/bin/strace
 	@scripts/system-packages test
 	scripts/coverage $(TESTS)
 
@@ -78,6 +78,11 @@ $(UV):
 
 # Other people's servers and clients, which the tests talk to. mcp 1.x cannot share an environment with 2.x.
 peers: .cache/mcp1/.installed .cache/frameworks/.installed tests/peers/node/node_modules/.package-lock.json
+
+# The public servers on which tests/working_day is spent.
+day-servers: .venv/.dev | .cache/node/bin/node
+	PATH="$(CURDIR)/.cache/node/bin:$$PATH" .venv/bin/python -m benchmarks.corpus.install \
+	  filesystem@2026.7.10 filesystem@2026.8.31 git@2026.10.19 memory@2026.8.31 fetch@2026.10.24 sqlite@2025.4.25
 
 .cache/%/.installed: requirements/%.txt | $(UV)
 	$(UV) venv --quiet --clear --python .cache/uv/bin/python $(@D)

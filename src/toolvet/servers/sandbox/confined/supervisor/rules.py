@@ -15,7 +15,7 @@ _ROUTINE_LOOKUPS = re.compile(
     r"|/usr/(?:share|lib)/(?:locale|zoneinfo|ssl)/.*"
     r"|/etc/(?:ld\.so\.preload|host\.conf|gai\.conf|services|locale\.\w+|default/locale|gitconfig|gitattributes|inputrc"
     r"|magic|bash\.bashrc|(?:ssl|pki|gnutls|gcrypt|crypto-policies|selinux|perl|terminfo|gss|ldap)(?:/.*)?)"
-    r"|.*/(?:__pycache__|\.config/git|\.terminfo)(?:/.*)?|.*/\.gitconfig"
+    r"|.*/(?:__pycache__|\.config/git|\.terminfo)(?:/.*)?|.*/(?:\.gitconfig|openssl\.cnf)"
 )
 
 
