@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -73,7 +74,10 @@ async def test_a_secret_is_shown_only_once_the_user_and_not_the_server_has_added
         assert await inside(f"os.system('{forge}')") == 0
     async with confined(tmp_path) as inside:
         assert await inside("open('.env').read()") == "EACCES"
-    git(work, "add", ".env")
+        git(work, "add", "notes.txt")
+        assert inside.launcher.find_unprotected() is None
+        git(work, "add", ".env")
+        assert inside.launcher.find_unprotected() == work / ".env"
     async with confined(tmp_path) as inside:
         assert await inside("open('.env').read()") == "KEY=fake"
 
@@ -154,6 +158,23 @@ async def test_a_hook_outside_the_sandbox_is_not_skipped_and_works_once_it_is_gr
         assert [refusal.subject for refusal in inside.refused] == [str(hook)]
     async with confined(tmp_path, programs=[GIT], read=[hook.parent]) as inside:
         assert await inside(COMMIT) == 0
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "#!/usr/bin/env bash\nset -eu\nt=$(mktemp); git diff --cached --name-only | sort | xargs wc >$t; date; id",
+        "#!/usr/bin/env perl\nuse POSIX; print `git diff --cached` =~ /SECRET/ ? exit 1 : scalar localtime;",
+        f"#!{sys.executable}\nimport ssl, subprocess, tempfile\ntempfile.mkdtemp(); subprocess.run(['git', 'status'])",
+        "git diff --cached --check && find . -name '*.txt' | while read f; do awk 1 $f | sed 1q; done; ls -l",
+    ],
+    ids=["bash", "perl", "python", "no first line"],
+)
+async def test_an_ordinary_hook_is_refused_nothing(tmp_path, work, script):
+    (hook := work / ".git/hooks/pre-commit").write_text(f"{script}\n")
+    hook.chmod(0o755)
+    async with confined(tmp_path, programs=[GIT]) as inside:
+        assert (await inside(COMMIT), inside.refused) == (0, [])
 
 
 async def test_a_hook_that_is_installed_while_the_server_runs_is_noticed(tmp_path, work):

@@ -67,4 +67,5 @@ def _exists(path: Path, template: SandboxTemplate) -> bool:
 
 def _is_project_data(path: Path, template: SandboxTemplate) -> bool:
     """Say whether a file that was read beside the server's code is one of the project's other files."""
-    return path.is_relative_to(template.target.folder) and not is_code_file(path)
+    is_installed = not {"node_modules", "site-packages", "pyvenv.cfg"}.isdisjoint(path.parts)
+    return path.is_relative_to(template.target.folder) and not (is_installed or is_code_file(path))

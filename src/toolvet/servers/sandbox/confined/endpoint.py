@@ -36,7 +36,7 @@ class ConfinedEndpoint:
         if not (self._inner.closed or self._is_unprotected) and (path := self._launcher.find_unprotected()):
             self._is_unprotected = True
             if self._context:
-                text = f"{one_line(str(path))} was replaced or is new, so the server starts afresh to protect it"
+                text = f"{one_line(str(path))} is new or has changed, so the server starts afresh with the right access"
                 self._context.record(Notice(topic="protection_renewed", text=text))
         return self._inner.closed or self._is_unprotected
 

@@ -124,6 +124,8 @@ class ConfinedFileSystem:
         spellings = {spelling for path in wanted for spelling in self._spellings(path)}
         self.protected = [path for path in spellings if not _within(path, self.hidden)]
         self._watch.watch_paths([*self.protected, *self.hidden])
+        for top in (path for path in found if path.name == ".git" and self.hidden):
+            self._watch.watch_index(top / "index", (path for path in self.hidden if path.is_relative_to(top.parent)))
 
     def _protection_mounts(self, found: list[Path]) -> list[Mount]:
         # A mount point cannot be renamed, so a server cannot swap a whole .git for one with hooks of its own.

@@ -53,6 +53,7 @@ class ProtectionWatch:
         self._inodes: dict[Path, int | None] = {}
         self._folders: dict[Path, tuple[int, set[str]]] = {}
         self._hook_folders: set[Path] = set()
+        self._indexes: dict[Path, tuple[int, list[Path]]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -74,6 +75,10 @@ class ProtectionWatch:
             self._hook_folders.update([folder] * for_hooks)
             self._folders[folder] = folder.stat().st_mtime_ns, self._notable_names(folder)
 
+    def watch_index(self, index: Path, hidden: Iterable[Path]) -> None:
+        """Watch git's index for one of the `hidden` files, which must be shown once the user adds it."""
+        self._indexes[index] = _modified_ns(index), list(hidden)
+
     def find_change(self) -> Path | None:
         """Return a path that the sandbox no longer treats as it should, or None if there is none."""
         for path, inode in self._inodes.items():
@@ -86,6 +91,11 @@ class ProtectionWatch:
                     if added := self._notable_names(folder) - names:
                         return folder / min(added)
                     self._folders[folder] = now, names
+        for index, (changed, hidden) in self._indexes.items():
+            if (now := _modified_ns(index)) != changed:
+                if tracked := next(filter(git.is_stored_in_git, hidden), None):
+                    return tracked
+                self._indexes[index] = now, hidden
         return None
 
     def _notable_names(self, folder: Path) -> set[str]:
@@ -93,6 +103,12 @@ class ProtectionWatch:
             return {hook.name for hook in git.active_hooks([folder])}
         names = (entry.name for entry in folder.iterdir())
         return {name for name in names if is_private_name(name) or name in CONTROL_NAMES or name == ".git"}
+
+
+def _modified_ns(path: Path) -> int:
+    with suppress(OSError):
+        return path.stat().st_mtime_ns
+    return 0
 
 
 def _inode_of(path: Path) -> int | None:
