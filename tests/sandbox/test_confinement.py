@@ -2,6 +2,7 @@ import asyncio
 import os
 import shutil
 import socket
+from ipaddress import ip_address
 from pathlib import Path
 
 import pytest
@@ -130,3 +131,11 @@ async def test_a_protected_file_that_is_replaced_or_new_is_noticed(tmp_path, cha
         assert inside.launcher.find_unprotected() is None
         change(work / name)
         assert inside.launcher.find_unprotected() == work / name
+
+
+async def test_a_host_that_a_pattern_allows_looks_private_if_it_is(tmp_path, monkeypatch):
+    real = {"wiki.corp.test": "10.0.0.7", "www.corp.test": "44.128.9.9", "named.test": "10.0.0.8"}
+    monkeypatch.setattr(socket, "getaddrinfo", lambda name, *_, **__: [(2, 1, 6, "", (real[name], 0))])
+    async with confined(tmp_path, hosts=["*.corp.test", "named.test"]) as inside:
+        given = [await inside(f"socket.gethostbyname('{name}')") for name in (*real, "unapproved.test")]
+    assert [ip_address(address).is_global for address in given] == [False, True, True, True]

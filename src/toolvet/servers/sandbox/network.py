@@ -12,6 +12,7 @@ import sys
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from toolvet.servers.sandbox.any_port import SynPacket
 WEB_PORTS = (80, 443)
 # AMPRNet keeps this range for tests and never routes it, yet servers that refuse private addresses accept it.
 _ADDRESS_POOL = [f"44.128.0.{last}" for last in range(1, 254)]
+_PRIVATE_ADDRESS_POOL = [f"10.251.251.{last}" for last in range(1, 254)]
 _MAX_CONNECTIONS = 512
 _MAX_LISTENERS = 128
 _EVERY_ADDRESS = "0.0.0.0"
@@ -64,6 +66,11 @@ class Network(asyncio.DatagramProtocol):
         self.host_names: dict[str, str] = {"127.0.0.1": "localhost"}
         """The host name that each address stands for."""
         self._allowed = [(name.lower(), port) for host in hosts for name, port in _expand_ports(host)]
+        self.keeps_private_hosts_private = False
+        """Whether a name that only a pattern allows gets a private address if it really has one.
+
+        A server that refuses private addresses then still does so, as it would without toolvet.
+        """
         self._handlers = handlers
         self._served_port = served_port
         self._ports = {*WEB_PORTS, *loopback_ports, *(port for _, port in self._allowed)} - {served_port or 0}
@@ -118,16 +125,35 @@ class Network(asyncio.DatagramProtocol):
     def datagram_received(self, data: bytes, addr: tuple[str | Any, int]) -> None:
         with suppress(DNSError):
             question = DNSRecord.parse(data)
-            name, reply = str(question.q.qname).rstrip("."), question.reply()
+            name = str(question.q.qname).rstrip(".")
             self._handlers.on_lookup(name)
-            if question.q.qtype == QTYPE.A:
-                reply.add_answer(RR(question.q.qname, rdata=A(self._address_of(name.lower()))))
-            assert self._resolver
-            self._resolver.sendto(reply.pack(), addr)
+            if self.keeps_private_hosts_private and self._is_allowed_only_by_pattern(name.lower()):
+                if len(self._tasks) < _MAX_CONNECTIONS:
+                    self._spawn(self._answer_as_outside(question, name.lower(), addr))
+            else:
+                self._answer(question, name.lower(), addr, _ADDRESS_POOL)
 
-    def _address_of(self, name: str) -> str:
-        if name not in self._addresses:
-            address, self._next_address = _ADDRESS_POOL[self._next_address % len(_ADDRESS_POOL)], self._next_address + 1
+    def _is_allowed_only_by_pattern(self, name: str) -> bool:
+        matching = {pattern for pattern, _ in self._allowed if fnmatchcase(name, pattern)}
+        return bool(matching) and name not in matching
+
+    async def _answer_as_outside(self, question: DNSRecord, name: str, asker: tuple[str | Any, int]) -> None:
+        found: Sequence[Any] = ()
+        with suppress(OSError, UnicodeError):
+            found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
+        is_public = all(ip_address(address[0]).is_global for *_, address in found)
+        self._answer(question, name, asker, _ADDRESS_POOL if is_public else _PRIVATE_ADDRESS_POOL)
+
+    def _answer(self, question: DNSRecord, name: str, asker: tuple[str | Any, int], pool: Sequence[str]) -> None:
+        reply = question.reply()
+        if question.q.qtype == QTYPE.A:
+            reply.add_answer(RR(question.q.qname, rdata=A(self._address_of(name, pool))))
+        assert self._resolver
+        self._resolver.sendto(reply.pack(), asker)
+
+    def _address_of(self, name: str, pool: Sequence[str]) -> str:
+        if self._addresses.get(name) not in pool:
+            address, self._next_address = pool[self._next_address % len(pool)], self._next_address + 1
             self._addresses.pop(self.host_names.get(address, ""), None)
             self._addresses[name], self.host_names[address] = address, name
         return self._addresses[name]

@@ -90,6 +90,7 @@ class ConfinedLauncher:
         )
         stack.callback(files.own_data.synchronise)
         network = Network(confinement.hosts, NetworkHandlers(_hang_up), urlsplit(confinement.url or "").port)
+        network.keeps_private_hosts_private = True
         stack.push_async_callback(network.close)
         self._files, self._watch = files, watch
         if confinement.programs is None:
