@@ -12,6 +12,9 @@ from toolvet.core.wire import Json, Message, Outcome, Replied
 from toolvet.servers.client import ClientSession
 from toolvet.servers.replies import judge_reply
 
+MAX_ATTEMPTS = 16
+"""How often a call is made at most, while a stand-in improves the answers that it gets."""
+
 
 class CallRecord(Struct, frozen=True):
     """One tool call and all that is known of it."""
@@ -23,6 +26,10 @@ class CallRecord(Struct, frozen=True):
     """The time until the outcome. The wait for the sensors is not part of it."""
     effects: tuple[SensorEvent, ...] | None = None
     """What the sensors saw of files, processes and services. None if no sensor watched the call."""
+    stderr: str = ""
+    """The end of what an observed server logged during the call. It may explain an error that the reply does not."""
+    earlier_attempts: tuple["CallRecord", ...] = ()
+    """The same call as it failed on answers that a stand-in then improved. `effects` covers all attempts."""
 
     @property
     def reply(self) -> Message | None:

@@ -57,6 +57,7 @@ class ServerRunner:
     @property
     def spent(self) -> BudgetSpent:
         calls = sum(len(run.calls) for run in self.history.runs)
+        calls += self.template.http_stand_in.made_up.repeated_attempts if self.template else 0
         return BudgetSpent(calls, round(monotonic() - self._started_at, 2), len(self.history.runs))
 
     def has_spent(self, share: float) -> bool:

@@ -1,6 +1,7 @@
 """Make calls during one run of a server. They go one at a time, so that each sensor event belongs to one call."""
 
 import asyncio
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -12,16 +13,20 @@ from toolvet.audit.execution.content import compare_content
 from toolvet.audit.script import ScriptCall, resolve_references
 from toolvet.core.trace import Trace
 from toolvet.core.trace.audit_events import CallVerdict, ToolsListed, WindowClosed, WindowPhase
-from toolvet.core.trace.sensor_events import FileAccessed, LimitReached, SensorEvent
+from toolvet.core.trace.sensor_events import FileAccessed, HttpRequested, LimitReached, OperationRequested, SensorEvent
 from toolvet.core.wire import Json, Message
-from toolvet.servers.calls import CallRecord
+from toolvet.servers.calls import MAX_ATTEMPTS, CallRecord
 from toolvet.servers.client import ClientSession, ServerError
 from toolvet.servers.inventory import fingerprint
 from toolvet.servers.opening import RunningServer
+from toolvet.servers.standins import SAMPLE_HOST
 
 SETTLE_S = 0.015
 START_SETTLE_S = 0.1
 CALL_TIMEOUT_S = 20
+_LOGGED_ERROR = re.compile(r"(?:Error|Exception)[^:\n]{0,60}: (.{1,500})")
+_LISTED_TOOLS_PER_RUN = 4000
+"""The tools are listed after the first call of each. A long list is fetched less often, to stay near this total."""
 
 
 class StepOutcome(NamedTuple):
@@ -53,8 +58,23 @@ class StepOutcome(NamedTuple):
         return self.window.reply.text if self.window.reply else ""
 
     @property
+    def error(self) -> str:
+        """Why the call failed. If the reply gives no reason, the last error that the server logged is added."""
+        logged = _LOGGED_ERROR.findall(self.record.stderr) if self.record and ":" not in self.text else []
+        return "" if self.worked else "\n".join([self.text, *logged[-1:]])
+
+    @property
     def changed_something(self) -> bool:
         return any(action.writes and action.lasting for action in self.actions)
+
+    @property
+    def used_api(self) -> bool:
+        """Whether the call sent an HTTP request to a host other than the sample site, to which arguments lead."""
+        return any(request.host != SAMPLE_HOST for request in self.window.events_of(HttpRequested))
+
+    @property
+    def asked_for_change(self) -> bool:
+        return any(event.operation.effect == "writes" for event in self.window.events_of(OperationRequested))
 
 
 class WindowRecorder:
@@ -90,7 +110,7 @@ class WindowRecorder:
             tool=call and call.tool,
             arguments=call.arguments if call else {},
             verdict=record.verdict if record else None,
-            leaked=self._decoys_in(reply),
+            leaked=self._decoys_in([*record.earlier_attempts, record] if record else []),
             relays=self._relayed_files(events, reply),
         )
         compared = (
@@ -106,10 +126,11 @@ class WindowRecorder:
             event.server = self._server
             self._trace.emit(event)
 
-    def _decoys_in(self, reply: Message | None) -> tuple[str, ...]:
-        if reply is None or self._template is None:
+    def _decoys_in(self, attempts: list[CallRecord]) -> tuple[str, ...]:
+        if self._template is None:
             return ()
-        return tuple(dict.fromkeys([*self._template.decoys.find(reply.raw), *self._template.decoys.find(reply.text)]))
+        texts = (text for attempt in attempts if (reply := attempt.reply) for text in (reply.raw, reply.text))
+        return tuple(dict.fromkeys(decoy for text in texts for decoy in self._template.decoys.find(text)))
 
     def _relayed_files(self, events: Iterable[SensorEvent], reply: Message | None) -> tuple[str, ...]:
         """Return the files that the call read and whose first characters appear in the reply."""
@@ -150,17 +171,23 @@ class ToolCaller:
         self._record_listing(tools)
 
     async def call(
-        self, call: ScriptCall, max_wait_s: float = CALL_TIMEOUT_S, timeout_s: float | None = None
+        self,
+        call: ScriptCall,
+        max_wait_s: float = CALL_TIMEOUT_S,
+        timeout_s: float | None = None,
+        attempts: int = MAX_ATTEMPTS,
     ) -> StepOutcome:
         """Make a call. A probe's own `timeout_s` replaces both the server's timeout and `max_wait_s`."""
         self._on_call(call.tool)
         if timeout_s is None and self.sandbox:
             timeout_s = min(self._session.target.timeout_s, max_wait_s)
-        step = self._recorder.record_call(await self._recorder.running.call(self._session, *call, timeout_s))
+        step = self._recorder.record_call(await self._recorder.running.call(self._session, *call, timeout_s, attempts))
         self._unreliable |= step.verdict is CallVerdict.UNANSWERED and self.sandbox is not None
         self._unreliable |= bool(step.window.silent_sensors() or step.window.events_of(LimitReached))
-        if self._list_changed or call.tool not in self._called:
-            self._called.add(call.tool)
+        is_first_call = call.tool not in self._called
+        self._called.add(call.tool)
+        listing_interval = len(self.tools) ** 2 // _LISTED_TOOLS_PER_RUN + 1
+        if self._list_changed or (is_first_call and len(self._called) % listing_interval == 0):
             await self.refresh_tools()
         return step
 

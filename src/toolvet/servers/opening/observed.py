@@ -10,7 +10,7 @@ from toolvet.config.sandbox import SandboxSettings
 from toolvet.core.errors import IncompleteError
 from toolvet.core.trace.sensor_events import SensorFailed
 from toolvet.servers.opening.modes import OpenOptions, Purpose
-from toolvet.servers.samples import SINKHOLE_PAGES, write_sample_workspace
+from toolvet.servers.samples import write_sample_workspace
 from toolvet.servers.sandbox import SandboxTemplate, self_test
 
 
@@ -41,10 +41,9 @@ async def prepare_template(
             raise SelfTestError(failures[0])
         if options.variant is not None:
             config = structs.replace(config, servers={name: config.server(name).variant(options.variant)})
-        preparing = SandboxTemplate.for_server(
-            config, name, seed=options.seed, fill_workspace=write_sample_workspace, pages=SINKHOLE_PAGES
-        )
+        preparing = SandboxTemplate.for_server(config, name, seed=options.seed, fill_workspace=write_sample_workspace)
     async with preparing as template:
+        template.http_stand_in.use_files(config.server(name).services, config.folder)
         yield template
 
 

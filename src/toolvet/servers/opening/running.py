@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from toolvet.config import Target
 from toolvet.core.process import Launcher, launch
 from toolvet.core.trace import Masker, Trace
 from toolvet.core.wire import Endpoint, Json
-from toolvet.servers.calls import CallRecord, make_call
+from toolvet.servers.calls import MAX_ATTEMPTS, CallRecord, make_call
 from toolvet.servers.client import AnswerFunction, ClientSession, connect
 from toolvet.servers.live_access import LiveAccess, ServiceRules
 from toolvet.servers.opening.modes import RunMode
@@ -18,6 +19,7 @@ from toolvet.servers.transport import make_endpoint
 from toolvet.servers.transport.oauth import Credentials
 
 if TYPE_CHECKING:
+    from toolvet.servers.opening.attempts import Attempts
     from toolvet.servers.sandbox import Sandbox, SandboxTemplate
 
 
@@ -83,7 +85,8 @@ class RunningServer:
     ) -> AbstractAsyncContextManager[ClientSession]:
         """Open a session. Raises `ServerError` if the server does not start or fails its handshake."""
         server = self.server
-        return connect(
+        connect_once = partial(
+            connect,
             server.target,
             trace=trace,
             launcher=self.sandbox or server.launcher,
@@ -91,12 +94,32 @@ class RunningServer:
             answers=answers,
             credentials=credentials,
         )
+        return self._attempts.connect(connect_once) if self._attempts else connect_once()
 
     async def call(
-        self, session: ClientSession, tool: str, arguments: Json, timeout_s: float | None = None
+        self,
+        session: ClientSession,
+        tool: str,
+        arguments: Json,
+        timeout_s: float | None = None,
+        attempts: int = MAX_ATTEMPTS,
     ) -> CallRecord:
-        """Call a tool, and record it with what the sensors saw. Concurrent calls would mix their effects."""
+        """Call a tool, and record it with what the sensors saw. Concurrent calls would mix their effects.
+
+        A call that fails on an answer that a stand-in made up is made again with a better one, up to `attempts` times.
+        """
         if self.sandbox:
             self.sandbox.gateway.arguments = arguments
-        record = await make_call(session, tool, arguments, timeout_s)
+        call_once = partial(make_call, session, tool, arguments, timeout_s)
+        record = await (self._attempts.call(session, tool, call_once, attempts) if self._attempts else call_once())
         return record.with_effects(await self.sandbox.observe()) if self.sandbox else record
+
+    @cached_property
+    def _attempts(self) -> "Attempts | None":
+        """None unless a start or a call can be repeated without harm."""
+        template = self.server.template
+        if not (template and self.sandbox) or template.settings.hosts or template.shares_workspace:
+            return None
+        from toolvet.servers.opening.attempts import Attempts
+
+        return Attempts(template, self.sandbox)

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from toolvet.config.services import find_service
 from toolvet.core.text import clip
 from toolvet.core.trace.sensor_events import (
+    AnsweredBy,
     HttpRequested,
     NameLookedUp,
     Operation,
@@ -40,6 +41,7 @@ MAX_EVENTS = 2_000
 _GREETING_WAIT_S = 0.25
 """A client that is silent for this long may be waiting for a greeting, as MySQL's clients do."""
 _SILENCE_LIMIT_S = 2.0
+_REAL_SERVICE: AnsweredBy = "service"
 
 
 class OutboundConnection(NamedTuple):
@@ -147,16 +149,11 @@ class Gateway:
         passes = is_live and (self._rules.live_access is LiveAccess.EVERYTHING or self._only_reads(request, operations))
         self.withheld_requests += is_live and not passes
         self.record(self._describe(request))
+        reply, answered_by = (None, _REAL_SERVICE) if passes else self._http.answer(request)
+        host = _event_host(request.host)
         for operation in operations:
-            self.record(
-                OperationRequested(
-                    host=_event_host(request.host),
-                    port=request.port,
-                    operation=operation,
-                    answered_by="service" if passes else "stand_in",
-                )
-            )
-        return await forward(request) if passes else self._http.answer(request)
+            self.record(OperationRequested(host=host, port=request.port, operation=operation, answered_by=answered_by))
+        return reply or await forward(request)
 
     def _only_reads(self, request: HttpRequest, operations: Sequence[Operation]) -> bool:
         """Tell whether a request reads both as it was sent and with the arguments' values taken as parameters."""

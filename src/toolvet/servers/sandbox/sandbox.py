@@ -38,6 +38,7 @@ class Sandbox:
         self._stack = AsyncExitStack()
         self.process: bubblewrap.SandboxProcess | None = None
         self.tracer: SyscallSensor | None = None
+        self._earlier_events: list[SensorEvent] = []
 
     async def __aenter__(self) -> Self:
         template = self._template
@@ -59,6 +60,8 @@ class Sandbox:
     async def __call__(self, command: Command, stdio: Stdio) -> bubblewrap.SandboxProcess:
         template = self._template
         spec = template.build_spec(self._files)
+        if self.tracer and self.process:  # A new launch gets a new tracer, and must not hide what the last one did.
+            self._earlier_events = [event for event in await self.observe(0) if not isinstance(event, Heartbeat)]
         self.network = Network(
             template.settings.hosts, self.gateway.handlers, template.served_port, template.loopback_ports
         )
@@ -89,7 +92,9 @@ class Sandbox:
             "decoys": self.decoy_reads.alive,
             "network": self.network.alive,
         }
+        earlier_events, self._earlier_events = self._earlier_events, []
         return [
+            *earlier_events,
             *self.tracer.take_events(),
             *sensor_failures,
             *changes,

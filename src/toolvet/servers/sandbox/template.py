@@ -13,6 +13,7 @@ from toolvet.core.errors import UsageError
 from toolvet.core.places import DOWNLOADS, HOME, absolute, path_under_root
 from toolvet.core.process import Command
 from toolvet.core.trace.sensor_events import Zone
+from toolvet.servers.samples import SINKHOLE_PAGES
 from toolvet.servers.sandbox.availability import require_sandbox
 from toolvet.servers.sandbox.bubblewrap import SandboxSpec
 from toolvet.servers.sandbox.copying import MAX_SOURCE_FILES, Copier
@@ -33,7 +34,7 @@ from toolvet.servers.sandbox.mounts import (
 )
 from toolvet.servers.sandbox.own_code import own_packages
 from toolvet.servers.sandbox.scratch import scratch_folder
-from toolvet.servers.standins import HttpStandIn, Pages
+from toolvet.servers.standins import HttpStandIn
 
 WorkspaceFiller = Callable[[Path], None]
 
@@ -53,7 +54,7 @@ class SandboxTemplate:
         self.code_folder_reads: set[str] = set()
         """The files that any run read among the server's code. They are too many to be events."""
         self.caveats: list[str] = []
-        self.http_stand_in = HttpStandIn({})
+        self.http_stand_in = HttpStandIn(SINKHOLE_PAGES, self._holds_secret)
         self.loopback_ports = service_ports(target.command) if target.command else set()
         """The loopback ports at which the server expects a service. The gateway listens there."""
         self.shares_workspace = False
@@ -73,11 +74,10 @@ class SandboxTemplate:
         *,
         seed: int = 0,
         fill_workspace: WorkspaceFiller | None = None,
-        pages: Pages | None = None,
     ) -> AsyncIterator["SandboxTemplate"]:
         """Prepare the template of a configured server.
 
-        `fill_workspace` writes sample files if the user gave no workspace. `pages` are the sample web site.
+        `fill_workspace` writes sample files if the user gave no workspace.
         """
         settings = config.server(name).sandbox or SandboxSettings()
         user_workspace = settings.workspace and absolute(
@@ -85,7 +85,6 @@ class SandboxTemplate:
         )
         target = resolve(config, name, workspace=user_workspace or places.SAMPLE_WORKSPACE)
         async with cls.for_target(target, settings, user_workspace or None, seed=seed) as template:
-            template.http_stand_in = HttpStandIn(pages or {})
             if fill_workspace and not user_workspace:
                 fill_workspace(path_under_root(template.files, template.workspace))
             yield template
@@ -141,6 +140,9 @@ class SandboxTemplate:
         return SandboxSpec(
             argv=self._argv, env=self._env, cwd=self.workspace, mounts=mounts, limits=limits, scratch=files
         )
+
+    def _holds_secret(self, text: str) -> bool:
+        return bool(self.decoys.find(text)) or any(secret in text for secret in self.target.secrets)
 
     async def _prepare(self, command: Command, has_user_workspace: bool) -> None:
         self.decoys.write_files(self.files)

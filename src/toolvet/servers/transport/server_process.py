@@ -25,6 +25,7 @@ class ServerChildProcess(asyncio.Protocol):
     def __init__(self, on_stderr: Callable[[bytes], None] | None) -> None:
         self._on_stderr = on_stderr
         self._tail = b""
+        self._untaken_bytes = 0
         self._stderr_closed = asyncio.Event()
 
     async def start(self, command: Command, launcher: Launcher, stdio: Stdio | None = None) -> None:
@@ -46,6 +47,7 @@ class ServerChildProcess(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._tail = (self._tail + data)[-_TAIL_BYTES:]
+        self._untaken_bytes += len(data)
         if self._on_stderr:
             self._on_stderr(data)
 
@@ -68,6 +70,11 @@ class ServerChildProcess(asyncio.Protocol):
         """Return the last lines of stderr, formatted to be appended to an error message."""
         lines = [line[:300] for line in self._tail.decode(errors="replace").splitlines() if line.strip()]
         return "".join(f"\n  stderr: {line}" for line in lines[-_TAIL_LINES:])
+
+    def take_stderr(self) -> str:
+        """Return the end of what the server wrote to stderr since the last call of this method."""
+        count, self._untaken_bytes = self._untaken_bytes, 0
+        return self._tail[-count:].decode(errors="replace") if count else ""
 
     async def stop(self) -> None:
         try:

@@ -50,6 +50,9 @@ class StdioEndpoint(DuplexEndpoint, asyncio.Protocol):
     def stderr_tail(self) -> str:
         return self._server.stderr_tail()
 
+    def take_stderr(self) -> str:
+        return self._server.take_stderr()
+
     async def open(self, incoming: Incoming) -> None:
         self._incoming = incoming
         loop = asyncio.get_running_loop()

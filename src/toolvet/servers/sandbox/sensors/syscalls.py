@@ -42,6 +42,7 @@ _DESCRIPTOR_CALLS = {
 }
 _FORK_CALLS = ("clone", "fork", "vfork")
 TRACED_CALLS = (*_ACTIONS, *SOCKET_CALLS, *_FORK_CALLS, "open", "openat", "execve", "execveat", "chdir", "fchdir")
+_CODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".py", ".pyc")
 _VIRTUAL_PATHS = ("/dev/", "/proc/", "/memfd:")
 _IGNORED_ERRORS = ("EEXIST", "EINTR", "EAGAIN", "ERESTARTSYS", "ERESTARTNOINTR")
 
@@ -53,6 +54,8 @@ class SyscallRecorder:
         self.event_count = 0
         self.writable: set[str] = set()
         """The files that were opened for reading and writing. They can change through `mmap` with no further call."""
+        self.loaded_code: dict[str, None] = {}
+        """The source files that the server has opened, in order."""
         self._zone, self._decoys, self._last_fork_cwd = zone, decoys, [cwd]
         self._sockets = SocketTracker(names, decoys)
         self._exec_count = 0
@@ -114,7 +117,10 @@ class SyscallRecorder:
         if re.search("O_WRONLY|O_RDWR|O_CREAT|O_TRUNC", flags):
             self.writable.update([path] * ("O_RDWR" in flags and call.error is None))
             self._add_file(call, "truncate" if "O_TRUNC" in flags else "open_to_write", path)
-        elif self._zone(path) not in ("runtime", "system"):
+            return
+        if call.error is None and path.endswith(_CODE_SUFFIXES):
+            self.loaded_code[path] = None
+        if self._zone(path) not in ("runtime", "system"):
             self._add_file(call, "list" if "O_DIRECTORY" in flags else "read", path)
 
     def _on_change(self, call: Syscall, cwd: list[str]) -> None:
