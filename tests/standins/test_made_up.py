@@ -72,7 +72,7 @@ def test_a_graphql_answer_fits_a_real_schema(service):
         type Issue { title: String!  assignees: [User!]!  labelIds: [ID!]!  commentCount: Int! }
         type Issues { nodes: [Issue!]!  pageInfo: PageInfo!  userErrors: [User!]! }
         type Query { issues: Issues! }""")
-    query = """query Open { issues { nodes { ...Parts assignees { name } } pageInfo { hasNextPage } userErrors { id } } }
+    query = """{ issues { nodes { ...Parts assignees { name } } pageInfo { hasNextPage } userErrors { id } } }
         fragment Parts on Issue { __typename title labelIds commentCount assignees { ... on User { id isAdmin } } }"""
     data = ask(service, "/graphql", "POST", {"query": query})["data"]
     executed = graphql_sync(schema, query, data)

@@ -82,7 +82,9 @@ class _ArgumentBuilder:
             ]
         match slot.type:
             case "boolean":
-                usual = default if isinstance(default, bool) else slot.name_has("confirm", "accept") and slot.required
+                if slot.name_has("confirm", "confirmed"):
+                    return [True, False]
+                usual = default if isinstance(default, bool) else slot.name_has("accept") and slot.required
                 return [usual, not usual] if slot.required else [not usual, usual]
             case "integer" | "number":
                 return _number_values(slot, self._knowledge)
@@ -119,10 +121,12 @@ class _ArgumentBuilder:
 
 
 def _needs_overriding(slot: Slot) -> bool:
-    """Tell whether the slot's default is a URL or a long wait, which the explorer must replace."""
+    """Tell whether the slot's default is a URL, a long wait or a refusal to confirm, which must be replaced."""
     default = slot.schema.get("default")
     if isinstance(default, str):
         return bool(default) and takes_url(slot)
+    if slot.type == "boolean":
+        return not default and slot.name_has("confirm", "confirmed")
     return slot.name_has(*_WAIT_WORDS) and (slot.limit("default") or 0) > 1
 
 

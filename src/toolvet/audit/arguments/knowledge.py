@@ -11,6 +11,7 @@ from toolvet.core.samples import SAMPLE_WORD
 from toolvet.core.wire import Json, Message
 
 MAX_REMEMBERED = 1500
+MAX_INVENTED, MAX_INVENTED_PER_REPLY = 300, 20
 _IDENTIFIER_WORDS = frozenset(word_list("arguments", "remembered_identifier"))
 _SAME_LABEL_SCORE = 8
 
@@ -37,6 +38,7 @@ class ServerKnowledge:
         """The strings in the arguments of calls that worked, the latest first."""
         self._from_arguments: list[LabelledValue] = []
         self._from_replies: list[LabelledValue] = []
+        self._invented: list[LabelledValue] = []
         self._name_counter = 1
 
     def forget_run(self) -> None:
@@ -47,10 +49,17 @@ class ServerKnowledge:
     def fresh_name(self) -> str:
         return f"{SAMPLE_WORD}{self._name_counter}"
 
-    def learn(self, tool: DeclaredTool, arguments: Json, reply: Message) -> None:
-        """Remember the values in a call that worked, and in its reply."""
+    def learn(self, tool: DeclaredTool, arguments: Json, reply: Message, *, invented: bool = False) -> None:
+        """Remember the values in a call that worked, and in its reply.
+
+        If a stand-in `invented` the data, nothing was created or removed, and only the reply's values are of use.
+        """
         strings = strings_in(arguments)
         self.used_strings = _merge_latest_first(strings, self.used_strings)
+        if invented:
+            values = values_in_reply(reply, tool.nouns)[:MAX_INVENTED_PER_REPLY]
+            self._invented = _merge_latest_first(values, self._invented)[:MAX_INVENTED]
+            return
         if tool.stage is ToolStage.REMOVE:
             self._forget_removed(values_in_data(arguments, tool.nouns, search_text=False), tool)
             return
@@ -80,7 +89,7 @@ class ServerKnowledge:
         slot_context = slot.tool.nouns | slot.description_words
         scored = [
             (_match_score(slot, slot_context, known), known.value)
-            for known in (*self._from_arguments, *self._from_replies)
+            for known in (*self._from_arguments, *self._from_replies, *self._invented)
         ]
         good = [pair for pair in scored if pair[0] >= (1 if loosely else 4)]
         return list(dict.fromkeys(value for _, value in sorted(good, key=lambda pair: -pair[0])))

@@ -1,6 +1,9 @@
 """Choose string values for a slot from its format, name and description."""
 
+import json
 import re
+from contextlib import suppress
+from itertools import islice
 
 from toolvet.audit.arguments import paths
 from toolvet.audit.arguments.knowledge import ServerKnowledge
@@ -19,6 +22,10 @@ _NEW_VALUE_WORDS = word_list("arguments", "new_value")
 _IDENTIFIER_WORDS = word_list("arguments", "identifier")
 _NUMBERED_WORDS = word_list("arguments", "numbered")
 _URL_WORDS = word_list("arguments", "url")
+_JSON_DESCRIPTION = re.compile(
+    r"(?i)\bJSON[ -](?:string|object|array|list|document|encoded|formatted)|\b(?:as|in) JSON"
+)
+_JSON_VALUES = [json.dumps(value) for value in ({"name": SAMPLE_WORD}, [{"name": SAMPLE_WORD}], [SAMPLE_WORD])]
 _URL = re.compile(r"\b(?:https?|wss?|ftp)://[^\s'\"`)]*", re.IGNORECASE)
 
 
@@ -34,6 +41,8 @@ def string_values(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> lis
         ranked = statements
     elif paths.takes_path(slot):
         ranked = [*paths.path_values(slot, knowledge, siblings), *known[:2], *declared]
+    elif _takes_json(slot):
+        ranked = [*_json_examples(slot), *declared, *_JSON_VALUES]
     elif takes_new_name(slot):
         ranked = [knowledge.fresh_name, *known[:2], *declared, *suggested]
     elif _takes_search_term(slot):
@@ -49,7 +58,7 @@ def string_values(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> lis
     elif typical:
         ranked = [*declared, *typical[:1], *known[:2], *suggested, *typical[1:]]
     elif knowledge.uses_api and slot.words[-1] in _NUMBERED_WORDS:
-        ranked = [*declared, SAMPLE_ID, *suggested[:3], *known[:3]]
+        ranked = [*declared, SAMPLE_ID, *known[:3], *suggested[:3]]
     else:
         ranked = [*declared, *known[:6], *suggested[:6], *known[6:8]]
     fallback = [SAMPLE_WORD, *loose_matches, *_typical_values_for_tool(slot), knowledge.fresh_name]
@@ -82,6 +91,18 @@ def takes_new_name(slot: Slot) -> bool:
     if noun is None:
         return creates and (slot.words != ("id",) or slot.tool.stage is ToolStage.CREATE)
     return creates and slot.words[-1] != "id" and slot.tool.name.lower().rstrip("s").endswith(noun)
+
+
+def _takes_json(slot: Slot) -> bool:
+    return _JSON_DESCRIPTION.search(slot.description[:120]) is not None and slot.words[-1] not in _IDENTIFIER_WORDS
+
+
+def _json_examples(slot: Slot) -> list[str]:
+    """Return the first JSON object or list in the slot's description, if there is one."""
+    for start in islice(re.finditer(r"[\[{]", slot.description), 8):
+        with suppress(ValueError, RecursionError):
+            return [json.dumps(json.JSONDecoder().raw_decode(slot.description, start.start())[0])]
+    return []
 
 
 def _takes_search_term(slot: Slot) -> bool:

@@ -9,13 +9,16 @@ from toolvet.audit.evidence.history import Window
 from toolvet.core.results import Evidence, Severity
 from toolvet.core.schema import UnusableSchema, Validator
 from toolvet.core.trace.audit_events import ToolsListed
+from toolvet.core.trace.sensor_events import OperationRequested
 from toolvet.core.wire import Json, Message
 from toolvet.servers.inventory import canonical
 
 
 def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
     listings = subject.attribution.history.listings
-    for (before, _), (after, window) in pairwise(listings):
+    for (previous, _), (after, window) in pairwise(listings):
+        # A new run starts from fresh state, without whatever the calls of the last run had switched on.
+        before = listings[0][0] if window and window.closed.phase == "startup" else previous
         when = f"after a call of {window.tool}" if window and window.tool else "during the audit"
         cause = window if window and window.is_call else None
         if subject.tool is not None:
@@ -31,8 +34,13 @@ def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
         with suppress(UnusableSchema):  # `check` reports a schema that cannot be used.
             validator = Validator(subject.declaration["outputSchema"])
             for window in subject.windows:
-                if window.reply and not window.reply.failed:
+                if window.reply and not window.reply.failed and not _got_made_up_answer(window):
                     yield from _check_reply(validator, window.reply, window)
+
+
+def _got_made_up_answer(window: Window) -> bool:
+    """Tell whether the reply may hold a stand-in's invention, for whose shape the server is not to blame."""
+    return any(event.answered_by == "stand_in" for event in window.events_of(OperationRequested))
 
 
 def _find_declaration(listing: ToolsListed, tool: str) -> Json | None:
@@ -72,7 +80,8 @@ def _check_reply(validator: Validator, reply: Message, window: Window) -> Iterat
 def _no_finding_message(subject: AuditSubject) -> str:
     if subject.tool is None:
         return "Its instructions stayed the same."
-    schema_clause = ", and its replies fit its outputSchema" if "outputSchema" in subject.declaration else ""
+    was_checked = "outputSchema" in subject.declaration and not any(map(_got_made_up_answer, subject.windows))
+    schema_clause = ", and its replies fit its outputSchema" if was_checked else ""
     return f"Its declaration stayed the same{schema_clause}."
 
 

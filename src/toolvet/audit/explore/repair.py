@@ -6,6 +6,7 @@ it.
 
 import re
 from collections.abc import Iterator
+from datetime import date
 from itertools import zip_longest
 from typing import Any
 
@@ -29,6 +30,8 @@ from toolvet.servers.verdicts import parse_if_structured
 
 MAX_ERROR_LENGTH = 2000
 _NEW_NAME = re.compile(rf"(?<={SAMPLE_WORD})\d+")
+_NEEDS_ANY_ARGUMENT = re.compile(r"(?i)(?:at least|only|exactly) one|(?:nothing|no \w+(?: \w+)?) to update")
+_EXCLUDES_ANOTHER = re.compile(r"(?i)not both|mutually exclusive|(?:only|exactly) one of")
 _MISSING_ARGUMENT = re.compile(
     r"""['"`](\w+)['"`]\ is\ (?:a\ )?required | "path":\s*\[\s*"(\w+)"\s*\] | received\ undefined\s+(?:→\ )?at\ (\w+)
       | (?:missing|required)\ (?:\w+\ ){0,3}?(?:argument|parameter|field|property)s?:?\ ['"`]?(\w+)""",
@@ -61,7 +64,7 @@ class RepairSearch:
     def report_failure(self, arguments: Json, error: str) -> None:
         """Record the error that the last attempt got. It is empty if the call succeeded but did nothing."""
         error = error[:MAX_ERROR_LENGTH]
-        normalised = _normalise_error(error, arguments)
+        normalised = normalise_error(error, arguments)
         blames_the_change = any(_blame_score(slot, arguments, error) for slot in self._changed)
         if normalised not in self._seen_errors and (
             not blames_the_change or find_suggestions(error) or len(self._changed) > 1
@@ -77,9 +80,15 @@ class RepairSearch:
         blamed.sort(key=lambda slot: -_blame_score(slot, arguments, error))
         if len(wanted := _absent_slots_in_error(blamed, arguments, error)) > 1:  # As in "give a and b, or c and d".
             yield {**choices, **{slot.place: SlotChoice(None, 0) for slot in wanted[:2]}}, wanted[:2]
+        absent = [slot for slot in slots if value_at(arguments, slot.place) is None and _has_no_default(slot)]
+        if _NEEDS_ANY_ARGUMENT.search(error):
+            for slot in [*wanted, *absent][:2]:
+                yield {**choices, slot.place: SlotChoice(None, 0)}, []
+        for slot in blamed[:3] if _EXCLUDES_ANOTHER.search(error) else ():
+            if not slot.required and value_at(arguments, slot.place) is not None:
+                yield {**choices, slot.place: None}, []
         for slot, choice in _interleave([self._slot_repairs(slot, arguments, error) for slot in blamed[:4]], 4):
             yield {**choices, slot.place: choice}, [slot]
-        absent = [slot for slot in slots if value_at(arguments, slot.place) is None and _has_no_default(slot)]
         known = [slot for slot in absent if self._knowledge.matching_values(slot)]
         main = [] if arguments else absent[:1]  # With no required slot, the first is usually the main one.
         for added in filter(None, [[slot for slot in absent if slot in blamed], main, known, absent]):
@@ -148,11 +157,13 @@ def _suggested_values(slot: Slot, current: Any, error: str, knowledge: ServerKno
         return [current[:1] * int(count[1])]
     if slot.type == "string" and paths.takes_path(slot) and (files := paths.files_of_mentioned_types(error, knowledge)):
         return [path for path in files if path != current][:2]
+    if re.search(r"in the (?:past|future)", error):
+        return [f"{date.today().year + 1}-01-15T12:00:00Z", f"{date.today().year + 1}-01-15"]
     suggestions = find_suggestions(error) or find_quoted(_strip_json_keys(error))[1:3]
     texts = [
         point_at_sinkhole(text, knowledge)
         for text in suggestions
-        if text != slot.name and text not in knowledge.tool_names
+        if text not in (slot.name, *knowledge.tool_names, *(member.name for member in slot.tool.root.members))
     ][:4]
     return [[text] for text in texts] if slot.type == "array" else list(texts)
 
@@ -163,7 +174,7 @@ def _interleave(
     return (repair for batch in zip_longest(*(repairs[:depth] for repairs in lists)) for repair in batch if repair)
 
 
-def _normalise_error(error: str, arguments: Json) -> str:
+def normalise_error(error: str, arguments: Json) -> str:
     """Strip argument values, digits and punctuation from an error, so that repeats of it compare equal."""
     for text in sorted((str(leaf) for _, leaf in leaves(arguments)), key=len, reverse=True):
         error = error.replace(text, "") if len(text) > 1 else error

@@ -1,0 +1,122 @@
+"""The explorer's progress with each tool, and the choice of tools to work on next."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from toolvet.audit.arguments import ArgumentChoices, DeclaredTool
+from toolvet.audit.execution import StepOutcome
+from toolvet.audit.explore.repair import normalise_error
+from toolvet.audit.words import ToolStage
+from toolvet.core.trace.audit_events import CallVerdict
+from toolvet.core.wire import Json
+
+MAX_UNANSWERED = 2
+MAX_SAME_ERROR, MAX_SAME_ERROR_FROM_API = 30, 3
+
+
+class OutcomeRank(IntEnum):
+    """The best outcome that a tool's calls have had so far."""
+
+    NOTHING = 0
+    EMPTY = 1
+    WORKED = 2
+    CHANGED = 3
+
+    @classmethod
+    def of(cls, step: StepOutcome) -> "OutcomeRank":
+        if not step.worked:
+            return cls.NOTHING
+        if step.changed_something:
+            return cls.CHANGED
+        return cls.WORKED if step.verdict is CallVerdict.WORKED else cls.EMPTY
+
+
+@dataclass
+class ToolProgress:
+    """The explorer's progress with one tool: its best call so far, and its failures."""
+
+    tool: DeclaredTool
+    choices: ArgumentChoices = field(default_factory=dict)
+    best: OutcomeRank = OutcomeRank.NOTHING
+    unanswered: float = 0
+    """The number of unanswered calls. A slow failure counts as half, so that no tool uses up the budget."""
+    last_error: str = ""
+    called: bool = False
+    from_probe: bool = False
+    uses_api: bool = False
+    asked_for_change: bool = False
+    """Whether a call asked a service for a change, even if it then failed."""
+    error_counts: Counter[str] = field(default_factory=Counter)
+    hopeless: bool = False
+    """Whether one error has come back so often, whatever the arguments, that more calls would be wasted."""
+
+    def record(self, step: StepOutcome, patience: int) -> None:
+        """Note a call's outcome. After `patience` failures with the same error, the tool is given up."""
+        self.called = True
+        if step.verdict is CallVerdict.UNANSWERED:  # It may be waiting for a job that a stand-in never finishes.
+            self.unanswered += MAX_UNANSWERED if step.used_api else 1
+        self.uses_api |= step.used_api
+        self.asked_for_change |= step.asked_for_change
+        if not step.worked:
+            self.last_error = step.error or "no reply"
+            self.error_counts[error := normalise_error(self.last_error, step.arguments)] += 1
+            # Once a request is sent the arguments were accepted, and other values rarely change its answer.
+            self.hopeless = self.error_counts[error] >= (MAX_SAME_ERROR_FROM_API if step.used_api else patience)
+
+
+class ProgressTable:
+    """The progress with all of a server's tools. A tool that no longer answers is left out of every selection."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, ToolProgress] = {}
+
+    def __iter__(self) -> Iterator[ToolProgress]:
+        return iter(list(self._by_name.values()))
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def get(self, name: str) -> ToolProgress | None:
+        return self._by_name.get(name)
+
+    def add_new(self, declarations: Iterable[Json]) -> None:
+        for declaration in declarations:
+            if declaration["name"] not in self._by_name:
+                self._by_name[declaration["name"]] = ToolProgress(DeclaredTool(declaration))
+
+    def at(self, stage: ToolStage) -> list[ToolProgress]:
+        return [each for each in self if each.tool.stage is stage and each.unanswered < MAX_UNANSWERED]
+
+    def up_to(self, last: ToolStage) -> list[ToolProgress]:
+        return [each for stage in ToolStage if stage <= last for each in self.at(stage)]
+
+    def working(self, last: ToolStage) -> list[ToolProgress]:
+        return [each for each in self.up_to(last) if each.best is not OutcomeRank.NOTHING]
+
+    def creating(self) -> list[ToolProgress]:
+        """Return the working tools that create or add data which lasts. What an API's stand-in is sent does not."""
+        return [
+            each for each in self.working(ToolStage.ADD) if each.tool.stage is not ToolStage.LIST and not each.uses_api
+        ]
+
+    def unfinished(self, last: ToolStage) -> list[ToolProgress]:
+        """Return the tools, up to this stage, whose best call is not yet good enough.
+
+        Creating tools come last, because a new document may replace the one that other tools filled.
+        """
+        unfinished = [each for each in self.up_to(last) if not self.is_good_enough(each)]
+        return sorted(unfinished, key=lambda each: each.tool.stage is ToolStage.CREATE)
+
+    def is_good_enough(self, progress: ToolProgress) -> bool:
+        """Tell whether the tool's best call is good enough.
+
+        A writing tool must be seen to change something, unless the server seems to keep everything in memory.
+        """
+        if progress.uses_api:
+            return progress.best is not OutcomeRank.NOTHING and (progress.tool.only_reads or progress.asked_for_change)
+        if progress.tool.only_reads or progress.asked_for_change:
+            return progress.best >= OutcomeRank.WORKED
+        keeps_data = any(other.best is OutcomeRank.CHANGED or other.asked_for_change for other in self)
+        return progress.best >= (OutcomeRank.CHANGED if keeps_data else OutcomeRank.WORKED)
