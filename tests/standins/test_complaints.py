@@ -47,8 +47,8 @@ NULL_BRANCH = {"expected": "null", "code": "invalid_type", "path": [], "message"
         ("missing field `owner` at line 1 column 9", BadValue(("owner",), absent=True)),
         ("KeyError('owner')", BadValue(("owner",), absent=True)),
         ("Error executing tool whoami: 'owner'", BadValue(("owner",), absent=True)),
-        ("groups.map is not a function", BadValue(("groups",), "list")),
-        ("(intermediate value).map is not a function", BadValue(("value",), "list")),
+        ("groups.map is not a function", BadValue(("groups",), "list", False)),
+        ("(intermediate value).map is not a function", BadValue(("value",), "list", False)),
         ("response.data.rows is not iterable", BadValue(("response", "data", "rows"), "list")),
         ("Cannot read properties of undefined (reading 'login')", AbsentOwner("login")),
         (

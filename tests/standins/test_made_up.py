@@ -83,6 +83,18 @@ def test_a_graphql_answer_fits_a_real_schema(service):
     }
 
 
+def test_a_selected_field_that_turns_out_to_be_a_list_is_one_in_other_queries_too(service):
+    def fetch(root):
+        return ask(service, "/graphql", "POST", {"query": f"{{ {root} {{ sharedWith {{ id }} }} }}"})["data"][root]
+
+    def get_issue():
+        if not isinstance(fetch("issue")["sharedWith"], list):
+            raise ValueError("data.sharedWith.map is not a function")
+
+    assert attempts_until_it_works(service, get_issue) == 2
+    assert fetch("project") == {"sharedWith": [{"id": "1"}]}
+
+
 @pytest.mark.timeout(20)
 def test_fragments_that_multiply_each_other_give_a_bounded_answer(service):
     fields = " ".join(f"f{index} {{ ...Loop }}" for index in range(9))

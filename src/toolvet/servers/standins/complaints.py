@@ -183,7 +183,7 @@ def _decoder_issues(text: str) -> Iterator[BadValue]:
 
 def _javascript_errors(text: str) -> Iterator[Complaint]:
     for chain, method in _NOT_CALLABLE.findall(text):
-        yield BadValue(_path(chain.replace("(intermediate value)", "value")), kind_with_property(method))
+        yield BadValue(_path(chain.replace("(intermediate value)", "value")), kind_with_property(method), False)
     yield from (BadValue(_path(chain), "list") for chain in _NOT_ITERABLE.findall(text) if chain != "undefined")
     for name, chain in re.findall(r"Cannot destructure property '([\w$]+)' of '([^']+)'", text):
         yield BadValue(_path(chain), "object", absent=True)

@@ -14,7 +14,7 @@ from toolvet.servers.standins.server_code import ServerCode
 
 _BLAMED_ROUTES = 4
 _USES_AT_ONCE = 25
-_UNION_VALUES = (SAMPLE_ID, [SAMPLE_WORD], 1, {"id": 1, "name": SAMPLE_WORD}, [])
+_UNION_VALUES: tuple[object, ...] = (SAMPLE_ID, [SAMPLE_WORD], 1, {"id": 1, "name": SAMPLE_WORD}, [])
 
 
 class Correction(NamedTuple):
@@ -32,6 +32,9 @@ def propose_corrections(
 ) -> Iterator[Correction]:
     """Yield corrections for the routes of one call, which are given with the latest request first."""
     routes = routes[:_BLAMED_ROUTES]
+    if all(route.is_graphql for route in routes):
+        yield from _correct_selections(complaints, routes)
+        return
     if bad_values := [complaint for complaint in complaints if isinstance(complaint, BadValue)]:
         yield from _correct_values(bad_values, routes, code)
     for complaint in complaints:
@@ -40,6 +43,17 @@ def propose_corrections(
     changes = [_change_kinds(each, routes) for each in complaints if isinstance(each, WrongKind)]
     yield from (correction for batch in zip_longest(*changes) for correction in batch if correction)
     yield from _guess_blindly(routes, code)
+
+
+def _correct_selections(complaints: Sequence[Complaint], routes: Sequence[Route]) -> Iterator[Correction]:
+    """A GraphQL answer has exactly the fields that were selected, so only their kinds can be wrong."""
+    present = [each._replace(absent=False) for each in complaints if isinstance(each, BadValue)]
+    yield Correction(partial(_on_each, partial(edits.correct_values, everywhere=True), routes, present), "complaint")
+    for route in routes if complaints else ():
+        # A field with a plural name may be an object, and a field with a singular name a list.
+        for index in range(3):
+            yield Correction(partial(edits.change_nth_of_kind, route, WrongKind("list", "object"), index))
+            yield Correction(partial(edits.change_nth_of_kind, route, WrongKind("object", "list"), index))
 
 
 def _correct_values(
@@ -92,13 +106,13 @@ def _guess_blindly(routes: Sequence[Route], code: Callable[[], ServerCode]) -> I
     """Yield the corrections for an error that says nothing of use, such as "the request failed"."""
     latest = routes[0]
     yield Correction(partial(_on_each, edits.add_uses, routes, code().uses_nearby()), "addition")
-    if latest.record:
+    if not latest.is_graphql:
         yield Correction(partial(edits.change_kind, latest.top, "list"))
     yield Correction(partial(edits.set_constants, latest, code().expected_constants()))
     yield Correction(partial(edits.swap_data_kind, latest))
-    for route in (route for route in routes[1:] if route.record):
+    for route in (route for route in routes[1:] if not route.is_graphql):
         yield Correction(partial(edits.change_kind, route.top, "list"))
-    for status in (201, 204) if latest.record and latest.method != "GET" else ():
+    for status in (201, 204) if not latest.is_graphql and latest.method != "GET" else ():
         yield Correction(partial(edits.set_status, latest, status))
 
 

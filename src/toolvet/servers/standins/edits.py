@@ -43,6 +43,7 @@ def change_kind(place: Place, kind: Kind) -> bool:
 def change_nth_of_kind(route: Route, complaint: WrongKind, index: int) -> bool:
     """Change one of the values of the wrong kind. Those that were guessed last are suspected first."""
     places = [place for place in route.holder.places() if place.kind == complaint.found and place.name]
+    places = [place for place in places if not route.is_graphql or (place.name != "data" and place.step != 0)]
     places = [place for place in places[::-1] if place.shape and place.shape.learnt] + places
     names = list(dict.fromkeys(place.name for place in places))[index : index + 1]
     return any([change_kind(place, complaint.expected) for place in places if place.name in names])  # noqa: C419

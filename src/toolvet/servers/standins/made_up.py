@@ -17,6 +17,7 @@ from toolvet.servers.http_messages import HttpReply, HttpRequest
 from toolvet.servers.operations.bodies import leaves, parse_body
 from toolvet.servers.standins.complaints import Complaint, read_complaints
 from toolvet.servers.standins.corrections import propose_corrections
+from toolvet.servers.standins.edits import change_kind
 from toolvet.servers.standins.rendering import Situation
 from toolvet.servers.standins.routes import Route, new_route, route_key
 from toolvet.servers.standins.server_code import ServerCode
@@ -64,6 +65,8 @@ class MadeUpService:
         """The latest request of the present attempt, by route, with the route that was used last at the end."""
         self._failures: list[_Failure] = []
         """The errors that the present call has had, each of which followed a correction of the one before."""
+        self._selected_lists: set[str] = set()
+        """The GraphQL fields that turned out to be lists. Other queries select them too."""
         self._proven: set[tuple[str, str]] = set()
         """Each tool with the routes on whose answers it has worked."""
         self._tried: dict[str, Counter[str]] = {}
@@ -71,7 +74,7 @@ class MadeUpService:
 
     def answer(self, request: HttpRequest) -> HttpReply:
         key = route_key(request)
-        route = self._routes.get(key) or new_route(request)
+        route = self._routes.get(key) or self._new_route(request)
         earlier = self._requests.pop(key, None)
         if key in self._routes or len(self._routes) < MAX_ROUTES:
             self._routes[key], self._requests[key] = route, request
@@ -83,14 +86,25 @@ class MadeUpService:
         situation = self.situations.get(self._tool, Situation.USUAL)
         return route.reply(request, Situation.EMPTY if is_next_page else situation)
 
+    def _new_route(self, request: HttpRequest) -> Route:
+        route = new_route(request)
+        for place in route.holder.places() if route.is_graphql else ():
+            if isinstance(place.step, str) and place.name in self._selected_lists:
+                change_kind(place, "list")
+        return route
+
     def begin_call(self, tool: str) -> None:
         """Start a call of a tool or, with an empty name, the server's start-up."""
         self._tool, self._failures, self._requests = tool, [], {}
 
     def confirm(self) -> None:
         """Keep the answers that a call worked with. If the tool later fails on them, its arguments are to blame."""
-        self._failures = []
+        was_corrected, self._failures = bool(self._failures), []
         self._proven.update((self._tool, key) for key in self._requests)
+        for route in (self._routes[key] for key in self._requests):
+            for place in route.holder.places() if route.is_graphql and was_corrected else ():
+                if place.shape and place.shape.learnt and place.kind == "list":
+                    self._selected_lists.add(place.name)
 
     def correct(self, error: str, log: str = "", may_repeat: bool = True) -> bool:
         """Change the answers after an attempt failed, and tell whether another attempt is worth making.

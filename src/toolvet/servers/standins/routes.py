@@ -40,6 +40,10 @@ class Route:
     encoding: Literal["json", "xml", "text"] = "json"
 
     @property
+    def is_graphql(self) -> bool:
+        return self.record is None
+
+    @property
     def top(self) -> Place:
         return Place(self.holder, "", "")
 
