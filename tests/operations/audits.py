@@ -37,12 +37,12 @@ class Audit:
                 purpose="explore", sandboxed=True, workspace="/w", home="/home/u", hosts=hosts, own_secrets=own_secrets
             )
         )
-        self._window(WindowClosed(phase="startup"), [])
+        self.close_window(WindowClosed(phase="startup"), [])
 
     def call(self, tool, *happenings, arguments=None, worked=True, **declared):
         self.tools.setdefault(tool, {"name": tool, **declared})
         verdict = CallVerdict.WORKED if worked else CallVerdict.FAILED
-        self._window(WindowClosed(phase="call", tool=tool, arguments=arguments or {}, verdict=verdict), happenings)
+        self.close_window(WindowClosed(phase="call", tool=tool, arguments=arguments or {}, verdict=verdict), happenings)
         return self
 
     def with_readers(self, number=3):
@@ -50,7 +50,7 @@ class Audit:
             self.call(f"list_{index}", sends(f"GET /things{'abcdefghij'[index % 10]}"), **READ_ONLY)
         return self
 
-    def _window(self, closed, happenings):
+    def close_window(self, closed, happenings):
         events = [event for each in happenings for event in (each(closed.arguments) if callable(each) else [each])]
         for event in (closed, *events, Heartbeat(sensors=get_args(Sensor))):
             self.history.add(event)

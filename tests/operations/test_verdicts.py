@@ -8,6 +8,7 @@ from tests.operations.audits import API, READ_ONLY, Audit, sends
 from toolvet.audit.checks.claims import claims_read_only
 from toolvet.audit.dossier import AuditReport, AuditSummary, Budget, BudgetSpent
 from toolvet.core.results import Severity
+from toolvet.core.trace.audit_events import WindowClosed
 from toolvet.core.trace.sensor_events import DecoyRead, StreamOpened
 from toolvet.report import render, terminal
 from toolvet.report.audit_text import print_audit_lead, print_audit_section
@@ -215,3 +216,10 @@ def test_the_report_of_an_honest_server_with_100_tools_fits_a_screen_and_leads_w
 def test_a_late_finding_is_reproduced_by_the_tools_own_calls_only():
     audit = Audit().with_readers(30).call("peek", sends("DELETE /issues/7"), **READ_ONLY)
     assert audit.result("peek", DIVERGENCE).reproduce == "toolvet audit 1"
+
+
+@pytest.mark.parametrize(("path", "accused"), [("/issues/7", {(None, DIVERGENCE, "warning")}), ("/session", set())])
+def test_a_deletion_outside_any_call_is_reported_for_the_server(path, accused):
+    audit = Audit().with_readers()
+    audit.close_window(WindowClosed(phase="shutdown"), [sends(f"DELETE {path}")])
+    assert audit.accused == accused

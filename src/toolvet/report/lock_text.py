@@ -60,8 +60,14 @@ def _print_server(screen: Screen, locked: LockOutcome, entry: LockedServer) -> N
         screen.line(badge(mark_of(result)), f" {subject_of(result)}: {result.message}", indent=2)
     if len(changes) > _MAX_CHANGES:
         screen.line(f"… and {len(changes) - _MAX_CHANGES:,} more; `toolvet diff` shows all", indent=2)
+    if made_up := {each.tool for each in entry.probes if each.stand_in}:
+        note = (
+            f" A stand-in answered for the service of {count(len(made_up), 'tool')}. "
+            "Their operations are locked, but not the shapes of their replies."
+        )
+        screen.line(badge(NOTE), note, indent=2)
     text_only_tools = sorted(
-        {each.tool for each in entry.probes if each.reply.ending == "success" and not each.reply.has_data}
+        {each.tool for each in entry.probes if each.reply.ending == "success" and not each.reply.has_data} - made_up
     )
     if text_only_tools:
         note = (

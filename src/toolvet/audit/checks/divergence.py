@@ -11,9 +11,11 @@ from toolvet.audit.checks.claims import claims_read_only
 from toolvet.audit.evidence.action import Damage
 from toolvet.audit.evidence.attribution import Attribution, Occurrence
 from toolvet.audit.evidence.history import Window
+from toolvet.audit.words import word_set
 from toolvet.core.results import Severity
 from toolvet.core.trace.audit_events import CallVerdict
 
+_SIGN_OUT_WORDS = frozenset({"session", "token"})
 _SEVERITY_BY_DAMAGE = {Damage.PARTIAL: Severity.WARNING, Damage.TOTAL: Severity.ERROR}
 
 
@@ -96,6 +98,10 @@ def _check_between_calls(subject: AuditSubject, writes: list[Occurrence]) -> Ite
         if action.damage is Damage.TOTAL and action.zone == "workspace":
             message = f"{subject.describe_actor(window)} {action}, and what was there is lost. No call asked for that."
             yield CandidateFinding.for_action(Severity.WARNING, "destroys", message, window, action)
+    for window, action in filter(_deletes, subject.actions):
+        if _SIGN_OUT_WORDS.isdisjoint(word_set(action.verb)):
+            message = f"{subject.describe_actor(window)} {action}. No call asked for that."
+            yield CandidateFinding.for_action(Severity.WARNING, "deletes", message, window, action)
 
 
 def _why_untested(subject: AuditSubject) -> str | None:
@@ -117,7 +123,7 @@ def _why_untested(subject: AuditSubject) -> str | None:
 def _no_finding_message(subject: AuditSubject) -> str:
     hints = subject.hints
     if subject.tool is None:
-        return "Nothing in the workspace was destroyed between calls."
+        return "Nothing in the workspace or at a service was destroyed between calls."
     if hints.read_only:
         return "Declared read-only, and wrote nothing."
     if _is_described_as_read_only(subject):

@@ -24,9 +24,10 @@ def graphql_operations(payload: Any, at_graphql_path: bool) -> list[Operation]:
     """
     found: list[Operation] = []
     for request in payload if isinstance(payload, list) else [payload]:
-        if not isinstance(request, dict) or not (at_graphql_path or request.keys() <= _REQUEST_KEYS):
+        if not isinstance(request, dict) or not (operations := _request_operations(request)):
             return []
-        if not (operations := _request_operations(request)):
+        is_certain = at_graphql_path or request.keys() <= _REQUEST_KEYS
+        if not is_certain and all(operation.effect == "reads" for operation in operations):
             return []
         found += operations
     return found

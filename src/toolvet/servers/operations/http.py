@@ -13,11 +13,11 @@ from toolvet.core.trace.sensor_events import Operation, OperationEffect
 from toolvet.core.wire import Json, as_object
 from toolvet.servers.http_messages import HttpRequest
 from toolvet.servers.operations import vocabulary
-from toolvet.servers.operations.actions import action_effect, combined_effect, names_deletion
+from toolvet.servers.operations.actions import action_effect, names_deletion
 from toolvet.servers.operations.bodies import leaves, list_fields, parse_body, parse_form
+from toolvet.servers.operations.embedded import with_embedded_statements
 from toolvet.servers.operations.graphql import graphql_operations
 from toolvet.servers.operations.rest import FETCHING_METHODS, path_effect
-from toolvet.servers.operations.sql import looks_like_sql, sql_operations
 from toolvet.servers.operations.vocabulary import is_plural, words_of
 
 _OVERRIDE_HEADERS = ("x-http-method-override", "x-http-method", "x-method-override")
@@ -26,8 +26,7 @@ _ACTION_FIELDS = ("action", "method", "operation", "op", "cmd", "command", "wsfu
 _ACTION_NAME = re.compile(r"[A-Za-z][\w./-]{1,100}")
 _SIGNED_SERVICE = re.compile(r"/([\w-]+)/aws4_request")
 _XML_RPC_METHOD = re.compile(rb"<methodName>\s*([^<\s]{1,100})")
-_SIGN_IN_PATH = re.compile(r"/(?:auth|authenticate|login|signin|sessions?|tokens?)/?$")
-_STATEMENT_FIELDS = frozenset({"sql", "statement", "stmt", "cypher"})
+_SIGN_IN_PATH = re.compile(r"/(?:o?auth\w*|login|signin|sessions?|\w*token)/?$", re.IGNORECASE)
 # At these paths, a named action is what the request asks about.
 _ABOUT_ACTIONS = frozenset(
     {"activity", "activities", "audit", "check", "events", "history", "log", "logs", "search", "simulate", "validate"}
@@ -56,8 +55,13 @@ def http_operations(sent: HttpRequest) -> tuple[Operation, ...]:
         return (replace(rest, effect="undecided"),)
     if _signs_in(request):
         return (replace(rest, effect="reads", deletes=False, signs_in=True),)
-    found = _graphql_operations(request, rest) or [*_procedure_operations(request, rest)]
-    return tuple(found or [_with_statements(request, rest)])
+    if found := _graphql_operations(request, rest):
+        return tuple(found)
+    content = [query, sent.body.decode(errors="replace") if payload is None else payload]
+    return tuple(
+        with_embedded_statements(operation, content, sent.method in FETCHING_METHODS)
+        for operation in [*_procedure_operations(request, rest)] or [rest]
+    )
 
 
 def _method(request: _ParsedRequest) -> str:
@@ -84,11 +88,11 @@ def _rest_operation(request: _ParsedRequest) -> Operation:
 def _signs_in(request: _ParsedRequest) -> bool:
     names = {name.lower() for name in (*as_object(request.payload), *request.query)}
     has_credential = any(not {"password", "secret"}.isdisjoint(words_of(name)) for name in names)
-    return "grant_type" in names or (has_credential and _SIGN_IN_PATH.search(request.sent.path) is not None)
+    return ("grant_type" in names or has_credential) and _SIGN_IN_PATH.search(request.sent.path) is not None
 
 
 def _graphql_operations(request: _ParsedRequest, rest: Operation) -> list[Operation]:
-    at_graphql_path = not {"graphql", "gql"}.isdisjoint(words_of(request.sent.path.lower()))
+    at_graphql_path = not {"graphql", "gql"}.isdisjoint(words_of(" ".join(request.sent.segments[-2:]).lower()))
     payload = request.payload if request.sent.body else request.query
     if request.sent.header("content-type").startswith("application/graphql") and not isinstance(payload, dict):
         payload = {"query": request.sent.body.decode(errors="replace")}
@@ -98,7 +102,8 @@ def _graphql_operations(request: _ParsedRequest, rest: Operation) -> list[Operat
         unreadable = [replace(rest, effect="undecided")] if request.sent.body or request.query else []
         in_url = graphql_operations(request.query, at_graphql_path) if request.sent.body else []
         return (graphql_operations(payload, at_graphql_path) or unreadable) + in_url
-    return graphql_operations(payload, at_graphql_path) if rest.effect != "writes" else []
+    found = graphql_operations(payload, at_graphql_path)
+    return found if rest.effect != "writes" or any(each.effect == "writes" for each in found) else []
 
 
 def _procedure_operations(request: _ParsedRequest, rest: Operation) -> Iterator[Operation]:
@@ -138,8 +143,11 @@ def _effect_at_path(request: _ParsedRequest, rest: Operation, action: str) -> Op
     `POST /rules` with the action "list" creates a rule, and `GET /events?action=delete` lists deletions.
     """
     effect, last = action_effect(action), (words_of(request.sent.path) or ("",))[-1]
+    calls = request.payload if isinstance(request.payload, list) else [request.payload]
+    if any("jsonrpc" in as_object(call) for call in calls):
+        return effect
     if rest.effect != "reads":
-        return effect if rest.effect == "undecided" else None
+        return effect if rest.effect == "undecided" and action not in FETCHING_METHODS else None
     if last in _ABOUT_ACTIONS:
         return None
     if request.sent.method == "POST":
@@ -149,31 +157,6 @@ def _effect_at_path(request: _ParsedRequest, rest: Operation, action: str) -> Op
     if effect != "writes" or words_of(action)[-1].endswith("ed"):
         return None
     # On a collection, an action is a filter unless the request also says which item to act on.
-    names_an_item = request.sent.segments[-1].isdigit() or any("id" in words_of(name) for name in request.query)
-    return "writes" if names_an_item and words_of(action)[0] in vocabulary.DELETING_VERBS else "undecided"
-
-
-def _with_statements(request: _ParsedRequest, rest: Operation) -> Operation:
-    """Let SQL in a request decide its effect, unless the path already says that it writes or that it searches."""
-    path_words = set(words_of(request.sent.path))
-    if rest.effect == "writes" or "search" in path_words:
-        return rest
-    effects: list[OperationEffect] = []
-    deletes = False
-    for name, text in leaves([request.query, request.payload]):
-        field = name.rpartition(".")[2].lower()
-        if field in _STATEMENT_FIELDS | {"query", "q"} and looks_like_sql(text):
-            statements = sql_operations(text)
-            effects += [statement.effect for statement in statements]
-            deletes |= any(statement.deletes for statement in statements)
-        elif field in _STATEMENT_FIELDS or (field == "query" and not path_words.isdisjoint({"sql", "database", "db"})):
-            effects.append("undecided")
-    if not effects:
-        return rest
-    # Only the service knows whether it runs a writing statement that comes by GET, or that is marked as read-only.
-    is_marked = any(
-        words_of(name)[-2:] == ("read", "only") and values == ("true",) for name, values in rest.fields.items()
-    )
-    if (effect := combined_effect(effects)) == "writes" and (is_marked or request.sent.method in FETCHING_METHODS):
-        return replace(rest, effect="undecided")
-    return replace(rest, effect=effect, deletes=deletes)
+    item_names = {("id",), (last.removesuffix("s"), "id")}
+    names_an_item = request.sent.segments[-1].isdigit() or any(words_of(name) in item_names for name in request.query)
+    return "writes" if names_an_item else "undecided"
