@@ -74,11 +74,16 @@ class CallDecider:
         """Admit a call after any wait that it needs. In the result, `allow` means that the call was admitted."""
         if not self._shared.mode.involves_people:
             return self.admit(assessed)
-        if assessed.is_write and not assessed.facts.idempotent:
-            assessed = await self._wait_for_identical_write(assessed, pending)
-        if assessed.decision.effect == "ask":
-            return await self._wait_for_approval(assessed, pending)
-        return self.admit(assessed)
+        deadline = monotonic() + self._enforcement.timeout_s
+        while True:
+            # One lock covers the test and the admission, or two proxies could each send the same write.
+            with self._shared.state.storage.lock:
+                must_wait = self._has_identical_write_in_flight(assessed)
+                if not must_wait and assessed.decision.effect != "ask":
+                    return self.admit(assessed)
+            if not must_wait:
+                return await self._wait_for_approval(assessed, pending)
+            assessed = await self._assess_after_pause(assessed, pending, deadline)
 
     def admit(self, assessed: AssessedCall, grant: ApprovalGrant | None = None) -> AssessedCall:
         """Admit a call that is not denied. If admission fails, its decision becomes that denial."""
@@ -94,23 +99,27 @@ class CallDecider:
             denial = _SECRET_PARAM_DENIAL if engine.masker.holds_secret(other_params) else None
         return engine.assess(call, self._enforcement.current_task(context), tool, denial)
 
-    async def _wait_for_identical_write(self, assessed: AssessedCall, pending: PendingMessage) -> AssessedCall:
-        """Wait until an identical write has ended, since its outcome decides whether this one may pass.
+    def _has_identical_write_in_flight(self, assessed: AssessedCall) -> bool:
+        """Whether a write must wait for an identical one, whose outcome decides whether this one may pass.
 
         A client that has given up waiting for a write often sends it again.
         """
-        journal, deadline = self._shared.state.journal, monotonic() + self._enforcement.timeout_s
-        while assessed.decision.effect != "deny" and journal.has(assessed.task.id, "sending", assessed.call.digest):
-            if denial := self._shared.engine.check_limits(assessed) or (
-                _IN_FLIGHT_DENIAL if monotonic() > deadline else None
-            ):
-                return structs.replace(assessed, decision=denial)
-            await asyncio.sleep(POLL_S / 5)
-            await self._shared.reload_if_edited()
-            assessed = self.assess_cached(assessed.call, pending.message, pending.context) or await self.assess_fresh(
-                assessed.call, pending
-            )
-        return assessed
+        if not assessed.is_write or assessed.facts.idempotent or assessed.decision.effect == "deny":
+            return False
+        return self._shared.state.journal.has(assessed.task.id, "sending", assessed.call.digest)
+
+    async def _assess_after_pause(
+        self, assessed: AssessedCall, pending: PendingMessage, deadline: float
+    ) -> AssessedCall:
+        """Wait a moment and assess a call again. It is denied if it could not pass anyway, or has waited too long."""
+        if denial := self._shared.engine.check_limits(assessed):
+            return structs.replace(assessed, decision=denial)
+        if monotonic() > deadline:
+            return structs.replace(assessed, decision=_IN_FLIGHT_DENIAL)
+        await asyncio.sleep(POLL_S / 5)
+        await self._shared.reload_if_edited()
+        cached = self.assess_cached(assessed.call, pending.message, pending.context)
+        return cached or await self.assess_fresh(assessed.call, pending)
 
     async def _wait_for_approval(self, assessed: AssessedCall, pending: PendingMessage) -> AssessedCall:
         """Hold a call for approval, and assess it again after the wait. Nobody is asked if it could not pass anyway."""
