@@ -9,13 +9,18 @@ import sys
 import pytest
 
 from tests.support import TOOLVET, entry, scripted_server, toolvet, write_config
+from tests.support.peers import COMMANDS
 from toolvet import AsyncProject, Project
 from toolvet.audit.dossier import DossierStore
 from toolvet.config import load
+from toolvet.core.errors import ToolvetError
 from toolvet.core.trace import Notice, read
+from toolvet.core.wire import Message
 from toolvet.proxy import policy
 from toolvet.proxy.policy import PolicyState
 from toolvet.report.policy_text import describe_grants
+from toolvet.servers.sandbox.confined.endpoint import add_refusals
+from toolvet.servers.sandbox.confined.refusal import Refusal
 
 FILE_TOOLS = """
 import os, time
@@ -235,3 +240,64 @@ def test_a_server_keeps_the_data_that_it_had_and_that_it_writes(tmp_path, monkey
         assert server.call("remember", {"text": "three"}).text == "had one two three"
     assert data.read_text() == ("had one two three" if is_named else "had")
     assert not (code / "server.log").exists()
+
+
+@pytest.mark.parametrize(
+    ("body", "gets_folder"),
+    [
+        ("from helper import ANSWER; return ANSWER", False),
+        ("return open(os.path.join(os.path.dirname(__file__), 'answer.txt')).read()", True),
+        ("return os.listdir('.') and '42'", True),
+    ],
+)
+def test_a_server_whose_tools_all_ran_and_touched_no_file_gets_no_folder(tmp_path, body, gets_folder):
+    source = f"import os\n@tool()\ndef answer():\n    {body}\n"
+    source += "@on('resources/read')\ndef look(_):\n    return {'contents': [], 'x': os.path.exists('answer.txt')}\n"
+    (tmp_path / "helper.py").write_text("ANSWER = '42'")
+    (tmp_path / "answer.txt").write_text("42")
+    rules = [{"effect": "allow", "servers": ["s"]}]
+    write_config(tmp_path, servers={"s": entry(scripted_server(tmp_path, source))}, policy={"rules": rules})
+    audit(tmp_path)
+    assert (approve(tmp_path) == "none") != gets_folder
+    with connect(tmp_path) as server:
+        assert server.call("answer").text == "42"
+        assert server.request("resources/read", {"uri": "a:b"})["result"]["x"] == gets_folder
+
+
+def test_a_server_that_dies_at_its_start_is_reported_with_what_it_was_refused(project, tmp_path):
+    settings = json.loads((project / "toolvet.yaml").read_text())
+    code = (
+        "import os\nif 'SETTINGS' in os.environ: open(os.environ['SETTINGS'].strip())\n@tool()\ndef ping(): return ''"
+    )
+    (tmp_path / "settings.ini").touch()
+    settings["servers"]["s"] = entry(scripted_server(project, code))
+    write_config(project, **settings)
+    audit(project, "s")
+    approve(project)
+    settings["servers"]["s"]["env"] = {"SETTINGS": f" {tmp_path}/settings.ini"}
+    write_config(project, **settings)
+    with pytest.raises(ToolvetError, match=r"toolvet refused to read \S+settings.ini"), connect(project):
+        pass
+
+
+def test_an_http_server_that_the_proxy_started_is_renewed_too(tmp_path):
+    server = entry([*COMMANDS["typescript"], "http", "${port}"], url="http://127.0.0.1:${port}/mcp")
+    write_config(tmp_path, servers={"s": server | {"sandbox": {"workspace": "."}}}, policy={"rules": RULES})
+    audit(tmp_path)
+    approve(tmp_path)
+    with connect(tmp_path, record=tmp_path / ".toolvet/trace.jsonl") as client:
+        assert client.call("echo", {"text": "tea"}).text == "tea"
+        (tmp_path / ".env").touch()
+        assert client.call("echo", {"text": "cups"}).text == "cups"
+    topics = [event.topic for event in read(tmp_path / ".toolvet/trace.jsonl") if isinstance(event, Notice)]
+    assert topics.count("protection_renewed") == topics.count("fresh_upstream") == 1
+
+
+def test_a_refused_hook_fails_a_call_that_the_server_thought_had_worked():
+    reply = Message.request(1, "tools/call").reply({"content": [{"type": "text", "text": "Committed."}]})
+    assert not add_refusals(reply, [Refusal("read", "/a")]).failed
+    failed = add_refusals(reply, [Refusal("read", "/a", "/hooks/post-commit"), *(Refusal("read", n) for n in "123456")])
+    assert failed.failed and "/a for the git hook /hooks/post-commit" in failed.text and "2 more" in failed.text
+    assert (
+        "refused to read /a" in add_refusals(reply.error_reply(-32603, "no"), [Refusal("read", "/a")]).error["message"]
+    )

@@ -139,3 +139,12 @@ async def test_a_host_that_a_pattern_allows_looks_private_if_it_is(tmp_path, mon
     async with confined(tmp_path, hosts=["*.corp.test", "named.test"]) as inside:
         given = [await inside(f"socket.gethostbyname('{name}')") for name in (*real, "unapproved.test")]
     assert [ip_address(address).is_global for address in given] == [False, True, True, True]
+
+
+@pytest.mark.parametrize("writes_beside_code", [False, True])
+async def test_packages_that_are_linked_beside_the_code_are_found(tmp_path, writes_beside_code):
+    (tmp_path / "store/tea").mkdir(parents=True)
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/node_modules").symlink_to("../store")
+    async with confined(tmp_path, own_data=[tmp_path / "code/log"] * writes_beside_code) as inside:
+        assert await inside("os.listdir('../code/node_modules')") == ["tea"]

@@ -4,7 +4,7 @@ from toolvet.audit.dossier import Effect
 from toolvet.audit.evidence.attribution import Attribution
 from toolvet.audit.evidence.path_names import database_of, is_within
 from toolvet.audit.execution import ServerRunner
-from toolvet.audit.file_use import own_data
+from toolvet.audit.file_use import own_data, uses_folders
 from toolvet.audit.offered_hosts import offer_hosts
 from toolvet.servers.needs import ResourceNeeds
 
@@ -26,6 +26,7 @@ def collect_needs(runner: ServerRunner, attribution: Attribution) -> ResourceNee
             if root and any(is_within(path, root) for path in written)
         ),
         own_data=own_data(runner.template, attribution),
+        uses_folders=uses_folders(runner.template, attribution),
         programs=tuple(sorted({action.target for action in actions if action.effect is Effect.SPAWN})),
         hosts=offer_hosts(runner.server, attribution),
         hosts_from_arguments=any(action.asked for action in contacts),

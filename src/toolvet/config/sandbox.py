@@ -1,11 +1,14 @@
 """The `sandbox` section, which says what a sandboxed program may read, connect to and consume."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
 from toolvet.config.section import Seconds, Section
+from toolvet.core.errors import UsageError
+from toolvet.core.places import contains_shared_folder
 
 Positive = Annotated[int, Meta(gt=0)]
 _HOST = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*(:(?P<port>\d{1,5}))?", re.ASCII)
@@ -49,3 +52,11 @@ def check_host(host: str) -> None:
     found = _HOST.fullmatch(host)
     if not found or not 0 < int(found["port"] or 443) < 65536:
         raise ValueError(f"{host!r} is not a host. Write api.example.com, *.example.com or example.com:8443")
+
+
+def require_grantable(path: Path, setting: str) -> Path:
+    """Return a path that `setting` names. Raises `UsageError` if it cannot be given to a server."""
+    if not path.exists() or contains_shared_folder(path):
+        problem = "is too wide: it may hold private files" if path.exists() else "does not exist"
+        raise UsageError(f"{setting} names {path}, which {problem}.")
+    return path

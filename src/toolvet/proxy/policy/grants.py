@@ -8,10 +8,10 @@ from msgspec import structs
 
 from toolvet.audit.dossier import Dossier
 from toolvet.config import Config
-from toolvet.config.sandbox import SandboxSettings
+from toolvet.config.sandbox import SandboxSettings, require_grantable
 from toolvet.config.variables import expand, expand_home
 from toolvet.core.errors import UsageError
-from toolvet.core.places import absolute, contains_shared_folder
+from toolvet.core.places import absolute
 from toolvet.core.text import one_line
 from toolvet.servers.needs import ResourceNeeds
 
@@ -34,12 +34,7 @@ def granted_access(config: Config, dossier: Dossier) -> ResourceNeeds:
 
 
 def _paths(config: Config, key: str, names: Iterable[str]) -> tuple[str, ...]:
-    paths = [_expand_path(config, name) for name in names]
-    for path in paths:
-        if not path.exists() or contains_shared_folder(path):
-            problem = "is too wide: it may hold private files" if path.exists() else "does not exist"
-            raise UsageError(f"sandbox.{key} names {one_line(str(path))}, which {problem}.")
-    return tuple(map(str, paths))
+    return tuple(str(require_grantable(_expand_path(config, name), f"sandbox.{key}")) for name in names)
 
 
 def _find_program(config: Config, name: str) -> str:

@@ -1,12 +1,12 @@
 """Prepare what one server sees in the sandbox: a copy of its files, a fake home, decoys and a zone for each path."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from toolvet.config import Config, Target, resolve
-from toolvet.config.sandbox import SandboxSettings
+from toolvet.config.sandbox import SandboxSettings, require_grantable
 from toolvet.config.variables import expand, expand_home
 from toolvet.core import places
 from toolvet.core.errors import UsageError
@@ -177,17 +177,10 @@ class SandboxTemplate:
         ]
 
     def _build_file_system(self, plan: LaunchPlan, has_user_workspace: bool) -> None:
-        runtime, folder = plan.runtime, self.target.folder
-        granted = [absolute(expand_home(path), folder) for path in self.settings.read]
-        for path in granted:
-            if not path.exists() or places.contains_shared_folder(path):
-                raise UsageError(
-                    f"sandbox.read names {path}, which "
-                    + ("is too wide: it may hold private files." if path.exists() else "does not exist.")
-                )
+        runtime, granted = plan.runtime, self._named_paths("read", self.settings.read)
         mounted = [*granted, *runtime.installed]
         self.data_paths = [path for path in plan.data_paths if not any(map(path.is_relative_to, mounted))]
-        self.data_paths += [absolute(expand_home(path), folder) for path in self.settings.write]
+        self.data_paths += self._named_paths("write", self.settings.write)
         copied = self._copy_files(plan, has_user_workspace, mounted)
         packages = set() if self.shares_workspace else self._copy_own_packages(plan, mounted)
         nested = [package / "node_modules" for package in packages]
@@ -212,6 +205,10 @@ class SandboxTemplate:
             ("workspace", [self.workspace]),
         ]
         self._zones = {path: zone for zone, paths in layers for path in paths}
+
+    def _named_paths(self, key: str, names: Sequence[str]) -> list[Path]:
+        paths = [absolute(expand_home(name), self.target.folder) for name in names]
+        return [require_grantable(path, f"sandbox.{key}") for path in paths]
 
     def _copy_own_packages(self, plan: LaunchPlan, mounted: list[Path]) -> set[Path]:
         """Copy the server's own packages, so that it can write beside its code, and return their paths."""

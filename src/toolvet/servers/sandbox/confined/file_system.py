@@ -57,7 +57,7 @@ class ConfinedFileSystem:
             *mounts.system_mounts(self._scratch / "etc", mounts.trusted_certificates()),
             *self._temporary_mounts(),
             *self._program_mounts(),
-            *mounts.runtime_mounts(self._plan.runtime, [*self.writable, *self._readable, *self._sources]),
+            *self._runtime_mounts(),
             *own_data,
             *given,
             *protection,
@@ -145,6 +145,19 @@ class ConfinedFileSystem:
     def _is_copied(self, source: Path) -> bool:
         is_withheld = not self._confinement.has_workspace and self._confinement.workspace.is_relative_to(source)
         return source.is_dir() and (is_withheld or self.own_data.writes_in(source))
+
+    def _runtime_mounts(self) -> Iterator[Mount]:
+        """Mount the runtime. Where a folder such as `node_modules` is a link that the server sees, mount its target.
+
+        A link in a writable folder is not followed, because the server may have made it.
+        """
+        present = [*self.writable, *self._readable, *self._sources]
+        shows_links = [path for path in present if not self._is_copied(path) or self.own_data.writes_in(path)]
+        for mount in mounts.runtime_mounts(self._plan.runtime, present):
+            if mount.kind == "link" or not (mount.path.is_symlink() and _within(mount.path.parent, shows_links)):
+                yield mount
+            elif not _within(mount.path, self.writable):
+                yield from bind_mounts([places.absolute(mount.path.readlink(), mount.path.parent)])
 
     def _code_mounts(self, downloads: Path | None) -> Iterator[Mount]:
         confinement, own_data = self._confinement, self.own_data

@@ -60,7 +60,7 @@ class OwnData:
         copy = self._copy("code", package_name(package) if package_of(package / "file") else str(package))
         files = (_by_name(earlier, code=False) if earlier else {}) | _by_name(source)
         copy.update(files, is_code=True)
-        dependencies = [path for path in source.iterdir() if path.is_dir() and is_dependency_folder(path)]
+        dependencies = [path for path in source.iterdir() if not path.is_symlink() and is_dependency_folder(path)]
         return [Mount("write", package, copy.folder), *(Mount("read", package / d.name, d) for d in dependencies)]
 
     def only_code(self, folder: Path) -> list[Mount]:

@@ -56,6 +56,8 @@ class SyscallRecorder:
         """The files that were opened for reading and writing. They can change through `mmap` with no further call."""
         self.loaded_code: dict[str, None] = {}
         """The source files that the server has opened, in order."""
+        self.code_folder_reads: set[str] = set()
+        """The files that were read among the server's code, for which no event is made."""
         self._zone, self._decoys, self._last_fork_cwd = zone, decoys, [cwd]
         self._sockets = SocketTracker(names, decoys)
         self._exec_count = 0
@@ -122,6 +124,8 @@ class SyscallRecorder:
             self.loaded_code[path] = None
         if self._zone(path) not in ("runtime", "system"):
             self._add_file(call, "list" if "O_DIRECTORY" in flags else "read", path)
+        elif call.error is None and "O_DIRECTORY" not in flags and len(self.code_folder_reads) < MAX_EVENTS:
+            self.code_folder_reads.add(path)
 
     def _on_change(self, call: Syscall, cwd: list[str]) -> None:
         operands, action = call.operands(), _ACTIONS[call.name]
