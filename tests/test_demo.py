@@ -20,3 +20,10 @@ def test_the_demo_shows_every_step_and_leaves_no_files(tmp_path, state_folder):
 def test_with_no_sandbox_it_shows_the_rest_and_says_what_is_missing(tmp_path):
     ran = toolvet("demo", cwd=tmp_path, env={"PATH": os.devnull})
     assert ran.code == 3 and "never-repeats" in ran.out and "bubblewrap" in ran.err
+
+
+def test_the_tutorial_project_overwrites_nothing(tmp_path):
+    (tmp_path / ".mcp.json").write_text("mine")
+    ran = toolvet("demo", "--tutorial", tmp_path)
+    assert ran.code == 2 and "is not empty" in ran.err
+    assert (tmp_path / ".mcp.json").read_text() == "mine"

@@ -93,7 +93,7 @@ def show_reply(reply: Message) -> None:
         visible("\n".join(texts) if texts else _format_json(reply.result.get("structuredContent", reply.result)))
     )
     if reply.failed:
-        click.secho("The tool reported an error.", fg="red", err=True)
+        click.secho("The reply is marked as an error.", fg="red", err=True)
 
 
 def _format_content(block: Json) -> str:
