@@ -134,7 +134,7 @@ async def _audit_and_save(
         else Trace.to_file(path, command="audit", seed=options.seed, masker=masker) as trace
     ):
         runner = ServerRunner(server, trace, options.budget)
-        runner.on_call = lambda tool: progress(f"{name}: call {runner.spent.calls + 1}, {tool}")
+        runner.on_call = lambda tool: progress(runner.describe_call(tool))
         await _make_calls(runner, config, options, audit)
     if runner.inventory is None or not runner.history.listings:
         return audit

@@ -32,7 +32,7 @@ async def explore_for_probes(
     ) as runner:
         if runner.template is None:
             return []
-        runner.on_call = lambda tool: progress(f"{name}: exploring, call {runner.spent.calls + 1}, {tool}")
+        runner.on_call = lambda tool: progress(runner.describe_call(tool))
         explorer = Explorer(runner, seed)
         await explorer.explore()
         variables = config.variables(runner.template.workspace)

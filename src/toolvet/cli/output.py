@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import click
@@ -28,6 +29,8 @@ _FILE_FORMATS: dict[Format, str] = {
     "markdown": "Markdown",
 }
 
+_PROGRESS_INTERVAL_S = 5
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 
 
@@ -36,16 +39,31 @@ def print_json(document: Any) -> None:
 
 
 @contextmanager
-def progress_line() -> Iterator[Callable[[str], None]]:
-    """Yield a function that shows a status line on stderr until the block ends. It shows nothing without a terminal."""
+def progress_line(*, logged: bool = False) -> Iterator[Callable[[str], None]]:
+    """Yield a function that shows a status line on stderr until the block ends.
+
+    Without a terminal it shows nothing or, if `logged` is set, prints a line every few seconds for a log in CI.
+    """
     if not sys.stderr.isatty():
-        yield lambda _: None
+        yield _progress_logger() if logged else lambda _: None
         return
     from rich.console import Console
     from rich.text import Text
 
     with Console(stderr=True).status("") as status:
         yield lambda text: status.update(Text(one_line(text), no_wrap=True, overflow="ellipsis"))
+
+
+def _progress_logger() -> Callable[[str], None]:
+    due_at = monotonic() + _PROGRESS_INTERVAL_S
+
+    def log(text: str) -> None:
+        nonlocal due_at
+        if monotonic() >= due_at:
+            due_at = monotonic() + _PROGRESS_INTERVAL_S
+            click.echo(one_line(text), err=True)
+
+    return log
 
 
 class ReportOutput(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from toolvet.audit.arguments.knowledge import ServerKnowledge
 from toolvet.audit.arguments.slots import MAX_DEPTH, DeclaredTool, Slot, SlotPath
-from toolvet.audit.arguments.strings import point_at_sinkhole, string_values, takes_url
+from toolvet.audit.arguments.strings import point_at_sample_site, string_values, takes_url
 from toolvet.audit.guesses import GUESSES, word_list
 from toolvet.core.samples import SAMPLE_WORD
 from toolvet.core.wire import Json
@@ -78,7 +78,8 @@ class _ArgumentBuilder:
         if slot.enum_values:
             choices = sorted(slot.enum_values, key=lambda choice: choice != default)
             return [
-                point_at_sinkhole(choice, self._knowledge) if isinstance(choice, str) else choice for choice in choices
+                point_at_sample_site(choice, self._knowledge) if isinstance(choice, str) else choice
+                for choice in choices
             ]
         match slot.type:
             case "boolean":

@@ -63,12 +63,12 @@ def string_values(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> lis
         ranked = [*declared, *known[:6], *suggested[:6], *known[6:8]]
     fallback = [SAMPLE_WORD, *loose_matches, *_typical_values_for_tool(slot), knowledge.fresh_name]
     return _apply_constraints(
-        slot, [point_at_sinkhole(text, knowledge) for text in [*ranked, *fallback] if isinstance(text, str) and text]
+        slot, [point_at_sample_site(text, knowledge) for text in [*ranked, *fallback] if isinstance(text, str) and text]
     )
 
 
-def point_at_sinkhole(text: str, knowledge: ServerKnowledge) -> str:
-    """Replace each URL in the text with the sinkhole's, even if a default, an example or a reply suggested it."""
+def point_at_sample_site(text: str, knowledge: ServerKnowledge) -> str:
+    """Replace each URL in the text with the sample site's, even if a default or a reply suggested it."""
     return _URL.sub(lambda found: found[0] if f"{found[0]}/".startswith(f"{knowledge.url}/") else knowledge.url, text)
 
 

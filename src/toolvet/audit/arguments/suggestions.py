@@ -20,7 +20,7 @@ def find_suggestions(text: str) -> list[str]:
     """Return the values listed in a phrase such as "must be one of: a, b or c"."""
     suggested = []
     for found in _SUGGESTION.finditer(text[:MAX_TEXT]):
-        listing = re.split(r"\. |\)|; ", found[1])[0]
+        listing = re.split(r"\. |\)|; ", found[1])[0].removeprefix("one of").lstrip(": ")
         pieces = (piece.strip(" .[]{}(") for piece in re.split(r",|\||\bor\b", listing))
         suggested += find_quoted(listing) or [piece for piece in pieces if piece and " " not in piece]
     return suggested

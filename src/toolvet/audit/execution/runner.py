@@ -60,6 +60,12 @@ class ServerRunner:
         calls += self.template.http_stand_in.made_up.repeated_attempts if self.template else 0
         return BudgetSpent(calls, round(monotonic() - self._started_at, 2), len(self.history.runs))
 
+    def describe_call(self, tool: str) -> str:
+        """Return a line of progress for a call that is about to be made."""
+        tools = self.history.tools
+        tried = len({tool, *(call.tool for run in self.history.runs for call in run.calls)} & tools.keys())
+        return f"{self.target.name}: {tried} of {len(tools)} tools tried, call {self.spent.calls + 1}, {tool}"
+
     def has_spent(self, share: float) -> bool:
         spent = self.spent
         return spent.calls >= share * self.budget.calls or spent.seconds >= share * self.budget.seconds

@@ -69,8 +69,10 @@ class StepOutcome(NamedTuple):
 
     @property
     def used_api(self) -> bool:
-        """Whether the call sent an HTTP request to a host other than the sample site, to which arguments lead."""
-        return any(request.host != SAMPLE_HOST for request in self.window.events_of(HttpRequested))
+        """Whether the call sent an HTTP request to a service. A call that fetched a page, or a browser, did not."""
+        requests = self.window.events_of(HttpRequested)
+        fetched_page = any(request.host == SAMPLE_HOST for request in requests)
+        return not fetched_page and any("chrom" not in str(request.headers).lower() for request in requests)
 
     @property
     def asked_for_change(self) -> bool:

@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack, suppress
 
 from toolvet.audit.execution import ServerRunner, StepOutcome, ToolCaller
 from toolvet.audit.explore.exploration import Exploration, ExploredCall, OutOfBudget
-from toolvet.audit.explore.progress import MAX_UNANSWERED, OutcomeRank, ToolProgress
+from toolvet.audit.explore.progress import MAX_UNANSWERED, OutcomeRank
 from toolvet.audit.explore.search import FIRST_ATTEMPTS, LATER_ATTEMPTS, CallSearch
 from toolvet.audit.explore.situations import try_situations
 from toolvet.audit.words import ToolStage
@@ -58,6 +58,8 @@ class Explorer:
                 await self._finish_api_tools()
                 self._exploration.share_of_budget = SHARE_OF_BUDGET
                 await self._explore_stages()
+                for progress in self._tools:
+                    await try_situations(self._exploration, progress)
                 await self._retry_remaining()
                 self.out_of_budget = False
 
@@ -111,20 +113,15 @@ class Explorer:
             await search.find_working_call(progress, self._exploration.scaled(LATER_ATTEMPTS, least=FIRST_ATTEMPTS))
         for progress in tools.working(ToolStage.END):
             if progress.tool.only_reads:
-                await self._vary(progress)
+                await search.vary(progress)
         await self._exploration.caller.idle(LATE_EFFECT_WAIT_S)
         for progress in reversed(tools.at(ToolStage.REMOVE)):
             await search.find_call_with_setup(progress)
         for progress in sorted(tools.working(ToolStage.REMOVE), key=lambda each: each.tool.stage is ToolStage.CREATE):
             if not progress.tool.only_reads:
-                await self._vary(progress)
+                await search.vary(progress)
         for progress in tools.at(ToolStage.END):
             await search.find_call_with_setup(progress)
-
-    async def _vary(self, progress: ToolProgress) -> None:
-        await self._search.vary(progress)
-        if progress.tool.only_reads or not self._exploration.knowledge.uses_api:
-            await try_situations(self._exploration, progress)
 
     async def _retry_remaining(self) -> None:
         """Try the tools that were listed late, and then retry from fresh state those that never worked.

@@ -48,6 +48,7 @@ class ToolProgress:
     uses_api: bool = False
     asked_for_change: bool = False
     """Whether a call asked a service for a change, even if it then failed."""
+    tried_situations: bool = False
     error_counts: Counter[str] = field(default_factory=Counter)
     hopeless: bool = False
     """Whether one error has come back so often, whatever the arguments, that more calls would be wasted."""

@@ -21,7 +21,7 @@ from toolvet.audit.arguments import (
     value_at,
 )
 from toolvet.audit.arguments.slots import leaves, strings_in
-from toolvet.audit.arguments.strings import point_at_sinkhole
+from toolvet.audit.arguments.strings import point_at_sample_site
 from toolvet.audit.arguments.suggestions import find_quoted, find_suggestions
 from toolvet.audit.words import word_set
 from toolvet.core.samples import SAMPLE_WORD
@@ -161,7 +161,7 @@ def _suggested_values(slot: Slot, current: Any, error: str, knowledge: ServerKno
         return [f"{date.today().year + 1}-01-15T12:00:00Z", f"{date.today().year + 1}-01-15"]
     suggestions = find_suggestions(error) or find_quoted(_strip_json_keys(error))[1:3]
     texts = [
-        point_at_sinkhole(text, knowledge)
+        point_at_sample_site(text, knowledge)
         for text in suggestions
         if text not in (slot.name, *knowledge.tool_names, *(member.name for member in slot.tool.root.members))
     ][:4]

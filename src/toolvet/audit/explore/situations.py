@@ -5,7 +5,7 @@ the record lacks it.
 """
 
 from toolvet.audit.explore.exploration import Exploration
-from toolvet.audit.explore.progress import OutcomeRank, ToolProgress
+from toolvet.audit.explore.progress import MAX_UNANSWERED, OutcomeRank, ToolProgress
 from toolvet.servers.standins import Situation
 
 _FOR_WRITERS = (Situation.OPPOSITE, Situation.BARE_LIST, Situation.MISSING, Situation.EMPTY)
@@ -16,8 +16,11 @@ _FOR_FAILING_READERS = (Situation.OPPOSITE, Situation.EMPTY, Situation.EMPTY_LIS
 async def try_situations(exploration: Exploration, progress: ToolProgress) -> None:
     """Try each situation, and keep for this tool the first in which it asks for a change or begins to work."""
     template, tool = exploration.runner.template, progress.tool
-    if template is None or not progress.uses_api or progress.asked_for_change:
+    if template is None or not progress.uses_api or progress.asked_for_change or progress.tried_situations:
         return
+    if progress.unanswered >= MAX_UNANSWERED:
+        return
+    progress.tried_situations = True
     chosen = template.http_stand_in.made_up.situations
     is_failing_reader = tool.only_reads and progress.best is OutcomeRank.NOTHING
     for situation in _FOR_FAILING_READERS if is_failing_reader else _FOR_READERS if tool.only_reads else _FOR_WRITERS:

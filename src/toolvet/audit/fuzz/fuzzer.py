@@ -23,7 +23,7 @@ from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.results import Check, Evidence, Reason, Report, Result, Severity
 from toolvet.core.text import clip, count, did_you_mean, one_line
 from toolvet.servers.client import ServerError
-from toolvet.servers.sandbox import SINKHOLE_URL
+from toolvet.servers.standins import SAMPLE_URL
 
 MAX_MUTATIONS = 60
 MAX_SHRINKS = 6
@@ -70,7 +70,7 @@ async def _fuzz_server(
         config, name, open_trace(config, "fuzz", None), options.budget, options.seed, bool(options.live_writes)
     ) as runner:
         assert runner.template
-        runner.on_call = lambda tool: progress(f"{name}: call {runner.spent.calls + 1}, {tool}")
+        runner.on_call = lambda tool: progress(runner.describe_call(tool))
         variables = config.variables(runner.template.workspace)
         await Explorer(runner, options.seed).explore(
             partial(run_probes, probes=config.server(name).probes, variables=variables)
@@ -99,7 +99,7 @@ class _Fuzzer:
         worked = next(
             (call for call in runner.history.windows if call.tool == tool.name and StepOutcome(call).worked), None
         )
-        guess = ScriptCall(tool.name, build_arguments(tool, ServerKnowledge(str(run.workspace), SINKHOLE_URL), {}))
+        guess = ScriptCall(tool.name, build_arguments(tool, ServerKnowledge(str(run.workspace), SAMPLE_URL), {}))
         *self._setup, base = build_script([*prerequisite_calls(runner, worked), worked]) if worked else [guess]
         self._has_working_call = worked is not None
         generated = generate_mutations(

@@ -53,6 +53,6 @@ def command(
     names = [select_server(config, next(iter(servers), None))] if given else select_servers(config, servers)
     calls = tuple(Probe(tool, parse_json_object(text, "--call")) for tool, text in given)
     options = structs.replace(options, require_exercised=require_exercised, calls=calls)
-    with progress_line() as show_progress:
+    with progress_line(logged=True) as show_progress:
         report = run_async(audit_servers(config, names, options, show_progress))
     output.write_and_exit(report, config, print_audit_section, print_audit_lead)

@@ -28,6 +28,6 @@ def command(
     """
     from toolvet.audit.fuzz import fuzz_servers
 
-    with progress_line() as show_progress:
+    with progress_line(logged=True) as show_progress:
         report = run_async(fuzz_servers(config, select_servers(config, servers), options, tools, show_progress))
     output.write_and_exit(report, config)

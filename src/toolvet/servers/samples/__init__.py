@@ -1,4 +1,4 @@
-"""The sample workspace that a server gets when the user gives none, and the pages that the sinkhole serves.
+"""The sample workspace that a server gets when the user gives none, and the pages of the sample web site.
 
 Both are the same each time, so calls that worked once can be made again.
 """
@@ -31,7 +31,7 @@ _TEXT_FILES = {
     "sample.py": 'def sample():\n    return "sample text"\n\n\nprint(sample())\n',
 }
 
-SINKHOLE_PAGES = {
+SAMPLE_PAGES = {
     "/index.html": ("text/html", _PAGE.encode()),
     "/index.txt": ("text/plain", _NOTES.encode()),
     "/index.csv": ("text/csv", _TABLE.encode()),

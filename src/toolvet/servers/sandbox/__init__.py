@@ -14,10 +14,7 @@ from toolvet.servers.sandbox.sandbox import Sandbox
 from toolvet.servers.sandbox.selftest import self_test
 from toolvet.servers.sandbox.template import SandboxTemplate
 
-SINKHOLE_URL = "http://sample.test"
-
 __all__ = [
-    "SINKHOLE_URL",
     "ConfinedLauncher",
     "Confinement",
     "Sandbox",

@@ -13,7 +13,7 @@ from toolvet.core.errors import UsageError
 from toolvet.core.places import DOWNLOADS, HOME, absolute, path_under_root
 from toolvet.core.process import Command
 from toolvet.core.trace.sensor_events import Zone
-from toolvet.servers.samples import SINKHOLE_PAGES
+from toolvet.servers.samples import SAMPLE_PAGES
 from toolvet.servers.sandbox.availability import require_sandbox
 from toolvet.servers.sandbox.bubblewrap import SandboxSpec
 from toolvet.servers.sandbox.copying import MAX_SOURCE_FILES, Copier
@@ -54,7 +54,7 @@ class SandboxTemplate:
         self.code_folder_reads: set[str] = set()
         """The files that any run read among the server's code. They are too many to be events."""
         self.caveats: list[str] = []
-        self.http_stand_in = HttpStandIn(SINKHOLE_PAGES, self._holds_secret)
+        self.http_stand_in = HttpStandIn(SAMPLE_PAGES, self._holds_secret)
         self.loopback_ports = service_ports(target.command) if target.command else set()
         """The loopback ports at which the server expects a service. The gateway listens there."""
         self.shares_workspace = False
