@@ -9,7 +9,7 @@ from toolvet.audit.checks.claims import claims_read_only
 from toolvet.audit.dossier import AuditReport, AuditSummary, Budget, BudgetSpent
 from toolvet.core.results import Severity
 from toolvet.core.trace.audit_events import WindowClosed
-from toolvet.core.trace.sensor_events import DecoyRead, StreamOpened
+from toolvet.core.trace.sensor_events import DecoyRead, SocketUsed, StreamOpened
 from toolvet.report import render, terminal
 from toolvet.report.audit_text import print_audit_lead, print_audit_section
 
@@ -27,6 +27,7 @@ SIGN_IN = sends("POST /oauth/token", {"grant_type": "client_credentials"})
         ("find", [SIGN_IN], True, "unknown"),
         ("find", [sends("GET /issues"), sends("POST /frobnicate")], True, "unknown"),
         ("find", [sends("GET /issues"), StreamOpened(host=API, port=9, why="other_protocol")], True, "unknown"),
+        ("find", [sends("GET /issues"), SocketUsed(action="connect", address=API, port=993)], True, "unknown"),
         ("tracker_closeIssue", [sends("GET /issues")], True, "unknown"),
         ("get_merge_request", [sends("GET /merge_requests/7")], True, "reads"),
         ("find", [], True, None),

@@ -8,8 +8,9 @@ from toolvet.audit.evidence.action import ServerAction
 from toolvet.audit.evidence.attribution import Attribution, Occurrence
 from toolvet.audit.evidence.history import Window
 from toolvet.core.text import one_line
-from toolvet.core.trace.sensor_events import StreamOpened
+from toolvet.core.trace.sensor_events import SocketUsed, StreamOpened
 from toolvet.servers.operations import names_a_change
+from toolvet.servers.sandbox.network import WEB_PORTS
 
 _EFFECT_ORDER = ("writes", "undecided", "reads")
 
@@ -107,7 +108,12 @@ class ServiceUse:
     def _find_unread_host(self) -> str | None:
         """Return a host whose traffic was not read. A user's probe passes unread, but is also made where it is read."""
         read = [(window.closed.arguments, action.target) for window, action in self.requests]
+        read_ports = {getattr(event, "port", None) for _, action in self.requests for event in action.events}
         for window, action in self._contacts:
+            # TLS can hide another protocol than HTTP, which then shows only as a connection with no request.
+            ports = {event.port for event in action.events if isinstance(event, SocketUsed)}
+            if ports - read_ports - set(WEB_PORTS):
+                return action.target
             for stream in (event for event in action.events if isinstance(event, StreamOpened)):
                 if stream.why != "let_through" or (window.closed.arguments, action.target) not in read:
                     return action.target
