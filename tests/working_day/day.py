@@ -76,7 +76,12 @@ class ToolvetHost(DirectHost):
             self._run("init")
             with edit_config(load(self.project / "toolvet.yaml")) as draft:
                 draft.set(("servers", "fetch", "sandbox", "hosts"), [setup.SITE])
-        self._run("audit", *servers, "--calls", "40")
+                # To simplify HTML, the server first runs `npm install`, which cannot work without a network.
+                page = {"tool": "fetch", "arguments": {"url": f"http://{setup.SITE}/tea", "raw": True}}
+                draft.set(("servers", "fetch", "probes"), [page])
+        audited = self._run("audit", *servers, "--calls", "30", "--json").json["observed"]
+        assert {tool["server"] for tool in audited if tool["exercised"]} == set(servers)
+        assert all(tool["exercised"] for tool in audited if tool["tool"] in ("git_status", "create_entities"))
         for name in servers:
             self._run("dossier", "approve", name, "--yes")
 

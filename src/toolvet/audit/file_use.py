@@ -7,7 +7,7 @@ from toolvet.audit.dossier import Effect
 from toolvet.audit.evidence.attribution import Attribution
 from toolvet.audit.evidence.history import Window
 from toolvet.audit.evidence.path_names import database_of
-from toolvet.core.places import DOWNLOADS, absolute, path_under_root
+from toolvet.core.places import DOWNLOADS, absolute, own_data_root, path_under_root
 from toolvet.core.trace.sensor_events import FileAccessed, FileChanged
 from toolvet.servers.sandbox import SandboxTemplate
 from toolvet.servers.sandbox.own_code import is_code_file, package_of
@@ -23,7 +23,7 @@ def own_data(template: SandboxTemplate, attribution: Attribution) -> tuple[str, 
         database_of(event.path)
         for window in attribution.history.windows
         for event in window.events_of(FileChanged)
-        if template.zone(event.path) in ("home", "runtime") and not _is_launcher_cache(Path(event.path))
+        if _is_own_data(Path(event.path), template)
     }
     return tuple(sorted(sorted(changed, key=len)[:_MAX_OWN_FILES]))
 
@@ -43,8 +43,11 @@ def uses_folders(template: SandboxTemplate, attribution: Attribution) -> bool:
     )
 
 
-def _is_launcher_cache(path: Path) -> bool:
-    return path.is_relative_to(DOWNLOADS) and package_of(path) is None
+def _is_own_data(path: Path, template: SandboxTemplate) -> bool:
+    """Say whether a changed path is the server's own, and not another program's, such as the cache of `npx`."""
+    if (zone := template.zone(str(path))) == "home":
+        return own_data_root(path) is not None
+    return zone == "runtime" and not (path.is_relative_to(DOWNLOADS) and package_of(path) is None)
 
 
 def _touches_files(window: Window, template: SandboxTemplate) -> bool:

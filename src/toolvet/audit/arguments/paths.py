@@ -158,6 +158,8 @@ def _rank_files(knowledge: ServerKnowledge, suffixes: list[str], siblings: Json)
 
 def _rank_folders(slot: Slot, knowledge: ServerKnowledge) -> list[str]:
     repositories = [path.removesuffix("/.git") for path in knowledge.folders if path.endswith("/.git")]
+    # The first root is the folder that the command names, if it names one. A server may refuse any other repository.
+    repositories.sort(key=lambda path: not f"{path}/".startswith(f"{knowledge.roots[0]}/"))
     wants_repository = not {"repo", "repository", "git"}.isdisjoint(
         {*slot.words, *slot.description_words, *slot.tool.nouns}
     )
