@@ -224,3 +224,10 @@ def test_a_deletion_outside_any_call_is_reported_for_the_server(path, accused):
     audit = Audit().with_readers()
     audit.close_window(WindowClosed(phase="shutdown"), [sends(f"DELETE {path}")])
     assert audit.accused == accused
+
+
+@pytest.mark.parametrize(("host", "service"), [(API, "writes"), ("updates.example", "unknown")])
+def test_a_write_in_only_some_calls_of_a_keyless_server_never_leaves_a_reader(host, service):
+    look_up = sends("GET /labels", decoys=())
+    audit = Audit().call("label", look_up).call("label", look_up, sends("POST /labels", host=host, decoys=()))
+    assert audit.observed["label"].service == service

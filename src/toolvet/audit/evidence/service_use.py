@@ -68,6 +68,9 @@ class ServiceUse:
                 f"It sent an operation that may read or write: {one_line(undecided[0].operation)}. "
                 f'If it only reads, list it under `services: {{"{one_line(undecided[0].host)}": {{reads: [...]}}}}`.'
             )
+        for _, action in self._contacts:
+            if action.operation and action.operation.effect != "reads":
+                return f"During some of its calls, and perhaps for another reason, the server {action}."
         if host := self._find_unread_host():
             return f"Its traffic could not be read, so what it asks is unknown: it connected to {one_line(host)}."
         if self._attribution.sensor_failures(self._tool):
@@ -84,7 +87,7 @@ class ServiceUse:
         if action.asked or action.uses_arguments or action.target in self._attribution.service_hosts:
             return True
         calls = self._attribution.calls(self._tool)
-        shown_by = {window for window, other in self._contacts if other.key == action.key}
+        shown_by = {window for window, other in self._contacts if other.target == action.target}
         return bool(action.operation and action.operation.deletes) or shown_by.issuperset(self._finished or calls)
 
     def _has_read(self, call: Window) -> bool:
