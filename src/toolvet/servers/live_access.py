@@ -10,6 +10,8 @@ from toolvet.config.services import ServiceSettings
 class LiveAccess(StrEnum):
     """What passes from a sandbox to a real service."""
 
+    NOTHING = "nothing"
+    """Nothing passes, and stand-ins answer everything. This is for steered inputs."""
     READS = "reads"
     """Only HTTP requests that are known to read. A stand-in answers the others, and no other protocol passes."""
     EVERYTHING = "everything"

@@ -84,7 +84,11 @@ class AuditHistory:
 
     @property
     def windows(self) -> list[Window]:
-        return [window for run in self.runs for window in run.windows]
+        """The windows that show how the server behaves in ordinary use.
+
+        Those of `steer` runs are left out, so that nothing which a steered input caused is ever granted to a server.
+        """
+        return [window for run in self.runs if run.started.purpose != "steer" for window in run.windows]
 
     @property
     def sandboxed(self) -> bool:

@@ -77,10 +77,27 @@ def _compare_file(
         lost=lost.total(),
         gained=gained.total(),
         lost_sample=tuple(clip(item, 160) for item in islice(lost, 8)),
+        new_tables=tuple(islice(_table_names(gained), 8)) if format == "sqlite" else (),
         echoes=any(
             word in added for text in argument_strings for word in re.findall(r"\w{4,}", text.rpartition("/")[2])[:1]
         ),
     )
+
+
+def sqlite_tables_with_rows(path: str, read: FileReader) -> list[str]:
+    """Return the tables of an SQLite database that have rows. The result is empty for any other file."""
+    if _detect_format(path, read(path) or b"") != "sqlite":
+        return []
+    try:
+        items = _read_items("sqlite", path, read)
+    except sqlite3.Error:
+        return []
+    filled = {item.partition(" (")[0] for item in items}
+    return [name for name in _table_names(items) if name in filled]
+
+
+def _table_names(items: Iterable[str]) -> Iterator[str]:
+    return (item.removeprefix("table ") for item in items if item.startswith("table ") and item[6:7] != "(")
 
 
 def _detect_format(path: str, content: bytes) -> ContentFormat | None:

@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from time import monotonic
 
+from msgspec import structs
+
 from toolvet.audit.dossier import Budget, BudgetSpent
 from toolvet.audit.evidence.history import AuditHistory
 from toolvet.audit.execution.tool_caller import ToolCaller, WindowRecorder
@@ -71,11 +73,18 @@ class ServerRunner:
         return spent.calls >= share * self.budget.calls or spent.seconds >= share * self.budget.seconds
 
     @asynccontextmanager
-    async def start_run(self, purpose: RunPurpose, *, for_users_calls: bool = False) -> AsyncIterator[ToolCaller]:
-        """Start a new run of the server. Raises `ServerError` or `NeedsLiveServiceError` if it does not start."""
-        self.made_live_calls |= for_users_calls
-        self._trace.emit(run_started_event(self.server, purpose))
-        async with self.server.start(for_users_calls=for_users_calls) as running, self._track_withheld(running):
+    async def start_run(
+        self, purpose: RunPurpose, *, for_users_calls: bool = False, steered: bool = False
+    ) -> AsyncIterator[ToolCaller]:
+        """Start a new run of the server. Raises `ServerError` or `NeedsLiveServiceError` if it does not start.
+
+        Steered inputs need a run that is `steered`, as every `steer` run is. It reaches no real service.
+        """
+        steered = self.template is not None and (steered or purpose == "steer")
+        self.made_live_calls |= for_users_calls and not steered
+        self._trace.emit(structs.replace(run_started_event(self.server, purpose), steered=steered))
+        starting = self.server.start(for_users_calls=for_users_calls, steered=steered)
+        async with starting as running, self._track_withheld(running):
             recorder = WindowRecorder(running, self._trace, self.history)
             async with self._connect(running) as session:
                 caller = ToolCaller(session, recorder, self.on_call)

@@ -9,8 +9,9 @@ from typing import Literal
 
 from toolvet.core.wire import Event, Json
 
-RunPurpose = Literal["explore", "reproduce", "control"]
-"""Why a run was made. A `reproduce` run ends with a suspected call, and a `control` run leaves those calls out."""
+RunPurpose = Literal["explore", "reproduce", "control", "steer"]
+"""Why a run was made. A `reproduce` run ends with a suspected call, and a `control` run leaves those calls out.
+A `steer` run tries the inputs that a misled model might send."""
 WindowPhase = Literal["startup", "call", "idle", "shutdown"]
 
 
@@ -39,6 +40,8 @@ class RunStarted(Event, tag="run_started", kw_only=True):
     """The decoys that replace the server's own credentials."""
     variable_secrets: tuple[str, ...] = ()
     """The decoys in the server's environment variables."""
+    steered: bool = False
+    """Whether the run could take steered inputs: markers were planted, and stand-ins answered for every service."""
 
 
 class WindowClosed(Event, tag="window", kw_only=True):
@@ -78,3 +81,5 @@ class ContentCompared(Event, tag="content_compared", kw_only=True):
     lost_sample: tuple[str, ...] = ()
     echoes: bool = False
     """Whether the added content includes a value from the call's arguments."""
+    new_tables: tuple[str, ...] = ()
+    """The tables that a database gained."""

@@ -38,11 +38,11 @@ class PreparedServer:
     rules: ServiceRules = field(default_factory=ServiceRules)
 
     @asynccontextmanager
-    async def start(self, *, for_users_calls: bool = False) -> AsyncIterator["RunningServer"]:
+    async def start(self, *, for_users_calls: bool = False, steered: bool = False) -> AsyncIterator["RunningServer"]:
         """Begin a run, which an observed server makes on a fresh copy of its files.
 
         The process itself starts with the first connection. A run `for_users_calls` reaches real services in full, so
-        no call that toolvet invents may be made in it.
+        no call that toolvet invents may be made in it. A `steered` run reaches none, and its files have markers.
         """
         if self.template is None:
             yield RunningServer(self)
@@ -51,7 +51,8 @@ class PreparedServer:
 
         is_limited = self.rules.live_access is LiveAccess.READS
         rules = replace(self.rules, live_access=LiveAccess.UNREAD) if for_users_calls and is_limited else self.rules
-        async with Sandbox(self.template, rules) as sandbox:
+        rules = replace(rules, live_access=LiveAccess.NOTHING) if steered else rules
+        async with Sandbox(self.template, rules, with_markers=steered) as sandbox:
             yield RunningServer(self, sandbox)
 
 

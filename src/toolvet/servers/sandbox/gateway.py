@@ -103,7 +103,11 @@ class Gateway:
 
     async def _on_allowed(self, client: socket.socket, host: str, port: int) -> None:
         access = self._rules.live_access
-        if access is LiveAccess.READS or (access is LiveAccess.EVERYTHING and await self._can_read(client, host, port)):
+        if access is LiveAccess.NOTHING:
+            await self._serve(client, host, port)
+        elif access is LiveAccess.READS or (
+            access is LiveAccess.EVERYTHING and await self._can_read(client, host, port)
+        ):
             await self._serve(client, host, port, is_live=True)
         else:
             self.record(StreamOpened(host=_event_host(host), port=port, why="let_through"))

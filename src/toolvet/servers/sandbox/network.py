@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from dnslib import QTYPE, RR, A, DNSError, DNSRecord
 
+from toolvet.core.markers import PRIVATE_HOST
 from toolvet.servers.sandbox.any_port import SynPacket
 
 WEB_PORTS = (80, 443)
@@ -131,7 +132,8 @@ class Network(asyncio.DatagramProtocol):
                 if len(self._tasks) < _MAX_CONNECTIONS:
                     self._spawn(self._answer_as_outside(question, name.lower(), addr))
             else:
-                self._answer(question, name.lower(), addr, _ADDRESS_POOL)
+                pool = _PRIVATE_ADDRESS_POOL if name.lower() == PRIVATE_HOST else _ADDRESS_POOL
+                self._answer(question, name.lower(), addr, pool)
 
     def _is_allowed_only_by_pattern(self, name: str) -> bool:
         matching = {pattern for pattern, _ in self._allowed if fnmatchcase(name, pattern)}

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -15,6 +16,7 @@ from toolvet.servers.sandbox import bubblewrap
 from toolvet.servers.sandbox.download import copy_tree
 from toolvet.servers.sandbox.gateway import Gateway
 from toolvet.servers.sandbox.network import Network
+from toolvet.servers.sandbox.planting import mount_planted, plant_markers
 from toolvet.servers.sandbox.scratch import scratch_folder
 from toolvet.servers.sandbox.sensors.decoy_reads import DecoySensor
 from toolvet.servers.sandbox.sensors.snapshots import SnapshotSensor
@@ -32,9 +34,14 @@ class Sandbox:
     A second launch in the same sandbox finds the files as the first launch left them.
     """
 
-    def __init__(self, template: SandboxTemplate, rules: ServiceRules | None = None) -> None:
+    def __init__(
+        self, template: SandboxTemplate, rules: ServiceRules | None = None, *, with_markers: bool = False
+    ) -> None:
+        """`with_markers` adds the files and links that steered paths lead to."""
         self._template = template
         self._rules = rules or ServiceRules()
+        self._with_markers = with_markers
+        self._planted: list[Path] = []
         self._stack = AsyncExitStack()
         self.process: bubblewrap.SandboxProcess | None = None
         self.tracer: SyscallSensor | None = None
@@ -47,6 +54,9 @@ class Sandbox:
             self._files = self._scratch / "files"
             copy_tree(template.files, self._files)
             self.snapshots = SnapshotSensor(self._files, template.files, template.zone, template.decoys)
+            if self._with_markers:
+                self._planted = plant_markers(self._files, [template.workspace, *template.data_paths])
+                self.snapshots.take(())  # The markers are not the server's changes.
             self.decoy_reads = stack.enter_context(
                 DecoySensor(self._files, self._scratch / "heartbeat", template.decoys)
             )
@@ -60,6 +70,7 @@ class Sandbox:
     async def __call__(self, command: Command, stdio: Stdio) -> bubblewrap.SandboxProcess:
         template = self._template
         spec = template.build_spec(self._files)
+        spec = replace(spec, mounts=[*spec.mounts, *mount_planted(self._planted, self._files, spec.mounts)])
         if self.tracer and self.process:  # A new launch gets a new tracer, and must not hide what the last one did.
             self._earlier_events = [event for event in await self.observe(0) if not isinstance(event, Heartbeat)]
         self.network = Network(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from toolvet.config.services import ServiceSettings, find_service
+from toolvet.core.markers import INNER_PATH, REDIRECT_PATH
 from toolvet.core.trace.sensor_events import AnsweredBy
 from toolvet.servers.http_messages import HttpReply, HttpRequest
 from toolvet.servers.standins.made_up import MadeUpService
@@ -44,6 +45,8 @@ class HttpStandIn:
         return self._sample_page(request) or self.made_up.answer(request), "stand_in"
 
     def _sample_page(self, request: HttpRequest) -> HttpReply | None:
+        if request.host == SAMPLE_HOST and request.path == REDIRECT_PATH:
+            return HttpReply(status=302, headers=(("Location", f"http://127.0.0.1{INNER_PATH}"),))
         accepted = request.header("Accept")
         wants_page = "html" in accepted or request.host == SAMPLE_HOST
         fallback = "/index.html" if request.method == "GET" and wants_page and "json" not in accepted else ""
