@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import force_setattr
+
 from toolvet.config.section import Origin, Seconds, Section
 from toolvet.config.variables import keyed_strings
 
@@ -10,9 +12,9 @@ VARIABLES = ("args", "data", "error", "result", "saved", "text")
 
 
 class Probe(Section):
-    """One tool call, with the conditions that its reply must meet."""
+    """One tool call, or one read of a resource or a prompt, with the conditions that its reply must meet."""
 
-    tool: str
+    tool: str = ""
     arguments: dict[str, Any] = {}
     expect: str | tuple[str, ...] = ()
     """Conditions on the reply, in CEL."""
@@ -24,6 +26,10 @@ class Probe(Section):
     """JSON pointers to the parts of the reply whose shape is not locked."""
     timeout_s: Seconds | None = None
     origin: Origin = None
+    resource: str | None = None
+    """In place of `tool`: the URI to read, or a template that `arguments` fill in."""
+    prompt: str | None = None
+    """In place of `tool`: the name of the prompt to get."""
 
     @property
     def expectations(self) -> tuple[str, ...]:
@@ -35,6 +41,14 @@ class Probe(Section):
         return [text for _, text in keyed_strings(self.arguments)]
 
     def __post_init__(self) -> None:
+        names = {
+            self.tool,
+            self.resource and f"resources/read {self.resource}",
+            self.prompt and f"prompts/get {self.prompt}",
+        }
+        if len(named := [name for name in names if name]) != 1:
+            raise ValueError("a probe needs exactly one of `tool`, `resource` and `prompt`.")
+        force_setattr(self, "tool", named[0])
         for name in self.save:
             if not name.isidentifier() or name == "workspace":
                 raise ValueError(

@@ -69,6 +69,8 @@ class ServerConfig(Section):
     """What the user knows about the APIs and databases that the server uses, by host."""
     disposable: bool = False
     origin: Origin = None
+    read_content: bool = True
+    """Whether `lock`, `check`, `watch` and `audit` read the resources and prompts that no probe names."""
 
     def __post_init__(self) -> None:
         _check_revision(self.protocol)

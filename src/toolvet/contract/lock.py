@@ -76,6 +76,8 @@ class LockedProbe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     """What the call asked of services, or None if that was not recorded."""
     stand_in: bool = False
     """Whether a stand-in made up an answer during the call. `reply` then holds only how the call ended."""
+    text: str | None = None
+    """What a prompt says, with its dates and times left out. None for a tool, a resource or a prompt that varies."""
 
 
 class LockedServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
@@ -96,6 +98,8 @@ class LockedServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     """The further or different tools that the server lists to a client that offers roots, sampling and elicitation."""
     traffic: dict[str, LockedReply] = {}
     """The shape of each tool's successful replies in recorded traffic."""
+    content: tuple[LockedProbe, ...] = ()
+    """A read of each resource, template and prompt."""
 
     @classmethod
     def from_inventory(cls, inventory: Inventory, provenance: Provenance | None = None) -> "LockedServer":

@@ -10,6 +10,7 @@ from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.trace.sensor_events import SensorEvent
 from toolvet.core.wire import Json, Message, Outcome, Replied
 from toolvet.servers.client import ClientSession
+from toolvet.servers.content.requests import as_tool_reply, content_request, names_content
 from toolvet.servers.replies import judge_reply
 
 MAX_ATTEMPTS = 16
@@ -44,7 +45,12 @@ class CallRecord(Struct, frozen=True):
 
 
 async def make_call(session: ClientSession, tool: str, arguments: Json, timeout_s: float | None = None) -> CallRecord:
-    """Call a tool without observing its effects. `RunningServer.call` adds those."""
+    """Call a tool, or read a resource or a prompt, without observing the effects. `RunningServer.call` adds those."""
     started = perf_counter()
-    outcome = await session.call_tool(tool, arguments, timeout_s=timeout_s)
+    # A tool must not escape being called by taking the name of a read.
+    if names_content(tool) and tool not in session.tool_names:
+        outcome = await session.request(*content_request(tool, arguments), timeout_s=timeout_s)
+        outcome = Replied(as_tool_reply(outcome.message)) if isinstance(outcome, Replied) else outcome
+    else:
+        outcome = await session.call_tool(tool, arguments, timeout_s=timeout_s)
     return CallRecord(tool, arguments, outcome, perf_counter() - started)

@@ -12,6 +12,7 @@ from toolvet.contract.check import explored_groups
 from toolvet.contract.check.against_lock import compare_with_lock, match_locked_probes
 from toolvet.contract.check.capable_client import list_capable_tools
 from toolvet.contract.check.concurrency import run_on_servers
+from toolvet.contract.check.content import check_content, compare_with_locked_content
 from toolvet.contract.check.health import check_health
 from toolvet.contract.check.observation import (
     ObservationPlan,
@@ -166,6 +167,7 @@ def _check_health_and_lint(
     server_check.results += [
         result for result in health_results if not (only_explored and result.check == "health.probes")
     ]
+    server_check.results += check_content(observation)
     if _classify_health(observation) == "credentials":
         server_check.mark_incomplete("The credentials were refused, which says nothing about the server's health.")
     if options.lint:
@@ -195,7 +197,7 @@ async def _check_drift(
             server_check.mark_incomplete(skip_reason)
         return
     results, not_run = compare_with_lock(observation, entry, lock)
-    server_check.results += results
+    server_check.results += results + compare_with_locked_content(observation, entry, lock)
     if not_run:
         server_check.mark_incomplete(f"{count(not_run, 'locked probe')} could not run.")
     if observation.declared and entry.capable_tools:

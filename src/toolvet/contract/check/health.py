@@ -12,6 +12,7 @@ from toolvet.core.results import Check, Evidence, Reason, Result, Severity
 from toolvet.core.text import count, did_you_mean, format_duration
 from toolvet.core.wire import Cause
 from toolvet.servers.client import ServerError
+from toolvet.servers.content.requests import names_content
 from toolvet.servers.replies import ENDING_LABELS
 
 STAGES = ("start", "handshake", "list", "probes")
@@ -108,7 +109,8 @@ def _check_probe(observation: ServerObservation, probe_result: ProbeResult, is_l
     elif reply.ending != "success" and not probe.fails and not is_locked:
         tools = (observation.declared and observation.declared.tools) or {}
         unlisted = f" The server does not list this tool.{did_you_mean(probe.tool, tools)}"
-        advice = ' If it is meant to, add "fails: true" to the probe.' if probe.tool in tools else unlisted
+        is_listed = probe.tool in tools or names_content(probe.tool)
+        advice = ' If it is meant to, add "fails: true" to the probe.' if is_listed else unlisted
         # If only the reply's text suggests a failure, that text may be ordinary data.
         severity = Severity.WARNING if reply.ending == "error_text" else Severity.ERROR
         reply_evidence = Evidence("reply", "the server said", detail=probe_result.reply_text)

@@ -10,6 +10,7 @@ from toolvet.config import Config
 from toolvet.contract.check import explored_groups
 from toolvet.contract.check.capable_client import list_capable_tools
 from toolvet.contract.check.concurrency import run_on_servers
+from toolvet.contract.check.content import lock_content
 from toolvet.contract.check.observation import (
     ObservationPlan,
     Progress,
@@ -25,6 +26,7 @@ from toolvet.core.results import Severity
 from toolvet.core.text import did_you_mean, one_line
 from toolvet.core.wire import Cause, Json
 from toolvet.servers.client import ServerError
+from toolvet.servers.content.requests import names_content
 from toolvet.servers.replies import ENDING_LABELS, LockedReply
 
 
@@ -64,7 +66,8 @@ async def lock_servers(
         outcome = LockOutcome(name=name, before=before.get(name))
         try:
             entry = _build_entry(
-                await observe_server(config, name, ObservationPlan(samples=samples), server_progress), outcome
+                await observe_server(config, name, ObservationPlan(samples=samples, is_for_lock=True), server_progress),
+                outcome,
             )
             entry = replace(entry, capable_tools=await _lock_capable_tools(config, outcome, entry))
             explored = await _lock_explored_probes(config, outcome, entry, explore_seed, live_writes, server_progress)
@@ -86,7 +89,13 @@ def _build_entry(observation: ServerObservation, outcome: LockOutcome) -> Locked
     if observation.failure or observation.declared is None:
         raise observation.failure or IncompleteError("the server's tools could not be listed")
     probes = [_lock_probe(observation, index, outcome.warnings) for index in range(len(observation.probe_results))]
-    entry = replace(observation.declared, probes=tuple(filter(None, probes)))
+    entry = replace(observation.declared, probes=tuple(filter(None, probes)), content=lock_content(observation))
+    if unanswered := [each.probe.tool for each in observation.content_results if each.reply is None]:
+        kept = [
+            read for read in (outcome.before or entry).content if read.tool not in {each.tool for each in entry.content}
+        ]
+        entry = replace(entry, content=(*entry.content, *kept))
+        outcome.warnings.append(f"{one_line(unanswered[0])} got no reply, so it and later reads stay as they were")
     for key, failure in observation.list_failures.items():
         earlier = getattr(outcome.before, key, None)
         entry = replace(entry, **{key: earlier})
@@ -121,7 +130,8 @@ def _lock_probe(observation: ServerObservation, index: int, warnings: list[str])
     if probe_result.reply is None:
         warnings.append(f"{name} did not run, and is not locked: {probe_result.reply_text}")
     elif probe_result.reply.ending != "success" and not probe.fails:
-        unlisted = "" if probe.tool in tools else f" The server does not list it.{did_you_mean(probe.tool, tools)}"
+        is_listed = probe.tool in tools or names_content(probe.tool)
+        unlisted = "" if is_listed else f" The server does not list it.{did_you_mean(probe.tool, tools)}"
         ending_label = ENDING_LABELS[probe_result.reply.ending]
         warnings.append(
             f"{name} is locked as failing, with {ending_label}: {one_line(probe_result.reply_text)}{unlisted}"

@@ -1,5 +1,6 @@
 """Connect to one server and record each stage: start, handshake, list, probes and load. Other modules judge it."""
 
+import re
 from collections.abc import Callable, Sequence, Set
 from time import perf_counter
 
@@ -8,13 +9,17 @@ from msgspec.structs import replace
 
 from toolvet.config import Config, known_secrets
 from toolvet.config.probe import Probe
+from toolvet.config.variables import escape_variables
 from toolvet.contract.check.load import LoadResult, run_load_test
 from toolvet.contract.check.probing import Prober, ProbeResult, label_effects
 from toolvet.contract.lock import LockedProbe, LockedServer, merge_operations
 from toolvet.contract.placeholders import PlaceholderFilter, build_placeholder_filter
 from toolvet.core.trace import Masker, Trace
-from toolvet.core.wire import Event
+from toolvet.core.wire import Event, Json
+from toolvet.servers.calls import CallRecord
 from toolvet.servers.client import ClientSession, ServerError
+from toolvet.servers.content.reading import ReadAttempts, read_content
+from toolvet.servers.content.requests import GET_PROMPT
 from toolvet.servers.inventory import Inventory
 from toolvet.servers.opening import OpenOptions, Purpose, RunningServer, open_server
 from toolvet.servers.opening.listing import connect_and_list
@@ -22,6 +27,8 @@ from toolvet.servers.provenance import provenance
 from toolvet.servers.replies import LockedReply
 
 Progress = Callable[[str], None]
+
+_DATE_OR_TIME = re.compile(r"\b\d{4}-\d\d-\d\d(?:T[\d:.]+Z?)?|\b\d\d?/\d\d?/\d{4}|\b\d\d?:\d\d(?::[\d.]+)?(?: [AP]M)?")
 
 
 def ignore_progress(_: str) -> None:
@@ -37,6 +44,8 @@ class ObservationPlan(Struct, frozen=True, kw_only=True):
     samples: int = 1
     repeat: int = 1
     concurrency: int = 1
+    is_for_lock: bool = False
+    """Whether prompts are read twice, to learn which of them have a text that can be locked."""
 
 
 class ServerObservation(Struct, kw_only=True):
@@ -54,6 +63,10 @@ class ServerObservation(Struct, kw_only=True):
     """The inventory in the form of a lock entry. A list that failed is None there."""
     probe_results: list[ProbeResult] = field(default_factory=list)
     later_samples: list[list[ProbeResult]] = field(default_factory=list)
+    content_attempts: list[ReadAttempts] = field(default_factory=list)
+    content_results: list[ProbeResult] = field(default_factory=list)
+    """The last read of each resource, template and prompt."""
+    content_repeats: list[list[ProbeResult]] = field(default_factory=list)
     load: LoadResult | None = None
     events: list[Event] = field(default_factory=list)
 
@@ -82,14 +95,22 @@ class ServerObservation(Struct, kw_only=True):
         if stand_in:  # The shape would be toolvet's invention, and no promise of the server's.
             reply = LockedReply(reply.ending, reply.code, wording=reply.wording)
         return LockedProbe(
-            tool=result.probe.tool,
+            tool=self.placeholders(result.probe.tool),
             arguments=self.placeholders(result.probe.arguments),
             reply=self.placeholders.apply_to_struct(reply),
             effects=effects,
             operations=None if effects is None else tuple(map(self.placeholders.apply_to_struct, operations)),
             stand_in=stand_in,
             unsteady=() if result.effects.background is None else tuple(sorted(self.background_effects | background)),
+            text=None if stand_in else self._steady_prompt_text(index),
         )
+
+    def _steady_prompt_text(self, index: int) -> str | None:
+        samples = [sample[index] for sample in (self.probe_results, *self.later_samples)]
+        if not samples[0].probe.tool.startswith(GET_PROMPT) or samples[0].probe.varies:
+            return None
+        first, *others = {_DATE_OR_TIME.sub("<time>", self.placeholders(sample.text)) for sample in samples}
+        return None if others or not first else first
 
 
 async def observe_server(config: Config, name: str, plan: ObservationPlan, progress: Progress) -> ServerObservation:
@@ -140,12 +161,14 @@ async def _run_stages(
             observation.placeholders.apply_to_struct(observation.inventory), provenance(session.target)
         )
         observation.declared = replace(declared, **dict.fromkeys(listed.failures))
+        prober = Prober(session, variables, labeller)
         if probes:
             progress("probing")
-            prober = Prober(session, variables, labeller)
             observation.probe_results = await prober.run(probes)
             observation.timings["probes"] = sum(result.seconds for result in observation.probe_results)
             observation.later_samples = [await prober.run(probes) for _ in range(plan.samples - 1)]
+        if plan.probes is None and config.server(observation.name).read_content:
+            await _read_content(session, prober, plan, observation)
         if plan.repeat > 1:
             trace.listeners.remove(observation.events.append)  # Keeps memory bounded. Lint needs no more events.
             observation.load = await run_load_test(
@@ -156,3 +179,24 @@ async def _run_stages(
                 plan.concurrency,
                 progress,
             )
+
+
+async def _read_content(
+    session: ClientSession, prober: Prober, plan: ObservationPlan, observation: ServerObservation
+) -> None:
+    latest: dict[str, ProbeResult] = {}
+
+    async def read(name: str, arguments: Json) -> CallRecord | None:
+        probe = Probe(name, {key: escape_variables(value) for key, value in arguments.items()})
+        [latest[name]] = await prober.run([probe])
+        return latest[name].call
+
+    assert observation.inventory
+    observation.content_attempts = await read_content(session, observation.inventory, read)
+    observation.content_results = list(latest.values())
+    if plan.is_for_lock:
+        repeats = [
+            (await prober.run([first.probe]))[0] if first.reply and name.startswith(GET_PROMPT) else first
+            for name, first in latest.items()
+        ]
+        observation.content_repeats = [repeats]

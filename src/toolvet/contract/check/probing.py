@@ -10,7 +10,7 @@ from toolvet.config.probe import Probe
 from toolvet.contract.lock import LockedOperation
 from toolvet.core.results import Evidence
 from toolvet.core.trace import Trace
-from toolvet.core.wire import Cause, NotSent, Unknown
+from toolvet.core.wire import Cause, NotSent, Unknown, as_object
 from toolvet.servers.calls import CallRecord, make_call
 from toolvet.servers.client import ClientSession
 from toolvet.servers.opening import RunningServer
@@ -56,6 +56,15 @@ class ProbeResult(Struct, frozen=True):
     @property
     def seconds(self) -> float:
         return self.call.seconds if self.call else 0
+
+    @property
+    def text(self) -> str:
+        """The whole text of the reply, with that of the resources that it embeds."""
+        reply = self.call.reply if self.call else None
+        if reply is None or not isinstance(blocks := reply.result.get("content"), list):
+            return ""
+        embedded = (as_object(as_object(block).get("resource")).get("text") for block in blocks)
+        return "\n".join([reply.text, *(text for text in embedded if isinstance(text, str))])
 
     @property
     def no_reply_cause(self) -> Cause | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from toolvet.contract.drift.change import ContractChange, to_findings
+from toolvet.contract.drift.content import compare_content
 from toolvet.contract.drift.probes import call_label, compare_effects, compare_probe_reply, compare_reply
 from toolvet.contract.drift.server import compare_capable_tools, compare_declarations
 from toolvet.contract.lock import LockedServer, call_keys
@@ -34,7 +35,7 @@ def compare_locks(old: LockFile, new: LockFile) -> list[Result]:
 def compare_servers(name: str, old: LockedServer, new: LockedServer, file: LockFile | None = None) -> list[Result]:
     """Compare two lock entries of one server. `file` is the lock that holds the new entry, if there is one."""
     results = add_locations(compare_declarations(name, old, new) + compare_capable_tools(name, old, new), file)
-    for pointer, reply_results in _compare_replies(name, old, new):
+    for pointer, reply_results in (*_compare_replies(name, old, new), *compare_content(name, old.content, new.content)):
         results += add_locations(reply_results, file, pointer)
     return results
 

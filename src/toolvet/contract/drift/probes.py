@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from toolvet.contract.drift.change import ContractChange, to_findings
+from toolvet.contract.drift.change import ContractChange, describe_text_change, to_findings
 from toolvet.contract.drift.operations import operation_changes
 from toolvet.contract.drift.replies import reply_changes
 from toolvet.contract.lock import LockedProbe
@@ -34,7 +34,11 @@ def compare_probe_reply(check: Check, old: LockedProbe, new: LockedProbe, reply_
     """Compare the replies of two runs of a probe, except for whatever a stand-in made up."""
     label = call_label(old.arguments)
     if not old.stand_in and not new.stand_in:
-        return compare_reply(check, label, old.reply, new.reply, reply_text)
+        results = compare_reply(check, label, old.reply, new.reply, reply_text)
+        if old.text is None or new.text in (None, old.text) or old.arguments != new.arguments:
+            return results
+        change = describe_text_change("the prompt's text changed", "/text", old.text, new.text)
+        return [result for result in results if result.severity] + to_findings(check, [change], label)
     if old.reply.ending == "success" and new.reply.judged_like(old.reply).ending != "success":
         if not new.stand_in:  # It failed before it asked its service for anything.
             return compare_reply(check, label, LockedReply("success", wording=old.reply.wording), new.reply, reply_text)

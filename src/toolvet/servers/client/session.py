@@ -32,6 +32,8 @@ class ClientSession:
         self.instructions = handshake.instructions
         self.timings = timings
         """How many seconds the `start` and the `handshake` took."""
+        self.tool_names: set[str] = set()
+        """The name of every tool that the server has listed."""
         self._task_tools: set[str] = set()
         self._uncallable_tools: dict[str, str] = {}
 
@@ -109,6 +111,8 @@ class ClientSession:
         except TimeoutError:
             timeout = self.channel.timeout_outcome(self.target.timeout_s)
             raise self.build_error("list", timeout.cause, f"{method}: {timeout.detail}") from None
+        if method == "tools/list":
+            self.tool_names |= {str(as_object(tool).get("name")) for tool in items}
         if method == "tools/list" and self.revision in spec.LEGACY:
             self._task_tools = {str(tool.get("name")) for tool in map(as_object, items) if _needs_task(tool)}
         elif method == "tools/list" and self.transport == "http":
