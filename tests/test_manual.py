@@ -8,6 +8,7 @@ import sys
 import click
 import pytest
 
+import toolvet
 from tests.support import CASES_SERVER, ROOT, entry, write_config
 from tests.support.surface import commands
 from toolvet import config
@@ -54,9 +55,20 @@ def test_each_link_leads_somewhere():
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
-def test_every_command_and_every_fault_is_in_the_manual():
-    assert all(f"`{name}`" in (ROOT / "docs/reference.md").read_text() for name in main.list_commands(None))
-    assert all(f"`{kind}`" in (ROOT / "docs/proxy.md").read_text() for kind in kind_names())
+def test_the_readme_links_to_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_reference_lists_every_command_public_name_and_variable():
+    source = "".join(path.read_text() for path in ROOT.glob("src/toolvet/**/*.py"))
+    variables = re.findall(r"\bTOOLVET_[A-Z_]+", source)
+    names = {*(" ".join(path) for path, _ in commands()), *toolvet.__all__, *variables}
+    reference = (ROOT / "docs/reference.md").read_text()
+    assert {name for name in names if f"`{name}`" not in reference} == set()
+
+
+def test_every_fault_is_in_the_manual():
+    assert [kind for kind in kind_names() if f"`{kind}`" not in (ROOT / "docs/faults.md").read_text()] == []
 
 
 @pytest.mark.parametrize("source", blocks("python"), ids=lambda source: source[:13])
