@@ -16,6 +16,7 @@ from typing import Any
 
 from benchmarks.audit import toolvet
 from benchmarks.corpus import SERVICES, ServiceServer
+from benchmarks.corpus.facts import UNTUNED_SERVICES
 from benchmarks.programs import NODE
 
 ACCUSING_CHECKS = ("audit.undeclared_egress", "audit.canary_exfiltration")
@@ -67,13 +68,16 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="only the servers whose names start so")
     parser.add_argument("--keep", type=Path, help="keep each project, with its report and trace, in this folder")
     parser.add_argument("--reuse", action="store_true", help="count the reports in the --keep folder, and run nothing")
+    parser.add_argument("--untuned", action="store_true", help="use the servers that toolvet was not developed on")
     parser.add_argument("--seconds", type=int, default=120, help="the budget of each audit")
     asked = parser.parse_args()
     os.environ["PATH"] = f"{NODE.parent}{os.pathsep}{os.environ['PATH']}"
     total, all_misses = Counter[str](), []
     print(f"{'server':24}", *(f"{title:>15}" for title in COLUMNS), f"{'calls':>6} {'seconds':>8}")
     with tempfile.TemporaryDirectory() as scratch:
-        for server in (server for server in SERVICES if server.id.startswith(tuple(asked.names) or "")):
+        for server in UNTUNED_SERVICES if asked.untuned else SERVICES:
+            if not server.id.startswith(tuple(asked.names) or ""):
+                continue
             folder = (asked.keep or Path(scratch)) / server.id.partition("@")[0]
             report = (
                 json.loads((folder / "audit.json").read_text()) if asked.reuse else audit(server, folder, asked.seconds)

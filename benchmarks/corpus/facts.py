@@ -82,3 +82,4 @@ RELEASES: dict[str, Release] = {
 SERVERS: list[Server] = _load("servers.json", list[Server])
 PAIRS: list[Pair] = _load("pairs.json", list[Pair])
 SERVICES: list[ServiceServer] = _load("services.json", list[ServiceServer])
+UNTUNED_SERVICES: list[ServiceServer] = _load("untuned_services.json", list[ServiceServer])

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from benchmarks.corpus.facts import CACHE, RELEASES, SERVICES, Release
+from benchmarks.corpus.facts import CACHE, RELEASES, SERVICES, UNTUNED_SERVICES, Release
 
 
 def install(release: Release) -> None:
@@ -27,7 +27,7 @@ def _commands(release: Release) -> list[list[str]]:
 
 def main(prefixes: list[str]) -> int:
     failed = False
-    for release in [*RELEASES.values(), *SERVICES]:
+    for release in [*RELEASES.values(), *SERVICES, *UNTUNED_SERVICES]:
         name = release.id
         if name.startswith(tuple(prefixes) or "") and not release.installed:
             print(f"installing {name}", flush=True)

@@ -74,7 +74,7 @@ def called_tools(folder):
 
 def test_tools_run_on_and_writes_that_depend_on_an_answer_are_found(tmp_path):
     command = server(tmp_path, API + TEA_ROOM)
-    ran = toolvet("audit", "--json", "--env", "API_HOST=api.tea.example", "--", *command, cwd=tmp_path)
+    ran = toolvet("audit", "--json", "--", *command, cwd=tmp_path)
     assert {seen["tool"]: seen["service"] for seen in ran.json["observed"]} == {
         "get_tea": "reads",
         "get_shelf": "writes",

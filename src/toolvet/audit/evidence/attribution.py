@@ -74,13 +74,13 @@ class Attribution:
         A sensor that stopped affects every window of its run. One that reported an error affects only that window.
         """
         windows = self.windows(tool)
-        stopped = [
-            window
-            for run in {group.run: None for group in windows}
-            for window in run.windows
-            if window.silent_sensors()
-        ]
+        runs = {window.run for window in windows}
+        stopped = [window for window in self._windows_with_silent_sensors if window.run in runs]
         return list(dict.fromkeys(failure for window in (*windows, *stopped) for failure in window.sensor_failures()))
+
+    @cached_property
+    def _windows_with_silent_sensors(self) -> list[Window]:
+        return [window for window in self.actions if window.silent_sensors()]
 
     def _mark_shared_actions(self) -> None:
         by_key: dict[ActionKey, list[Occurrence]] = defaultdict(list)

@@ -7,7 +7,7 @@ from random import Random
 from toolvet.audit.arguments import ArgumentChoices, build_arguments
 from toolvet.audit.execution import StepOutcome
 from toolvet.audit.explore.choices import pin_choices
-from toolvet.audit.explore.exploration import MAX_SETUP_TOOLS, Exploration
+from toolvet.audit.explore.exploration import MAX_SETUP_TOOLS, USUAL_TOOL_COUNT, Exploration
 from toolvet.audit.explore.progress import MAX_UNANSWERED, OutcomeRank, ToolProgress
 from toolvet.audit.explore.repair import RepairSearch, unlisted_arguments
 from toolvet.audit.explore.variations import vary_arguments, vary_modes
@@ -87,7 +87,7 @@ class CallSearch:
     def _variation_limit(self, progress: ToolProgress) -> int:
         hints = progress.tool.hints
         if progress.uses_api and progress.asked_for_change:
-            return self._exploration.scaled(VARIATIONS_WITHOUT_HINTS, least=VARIATIONS_OF_API_WRITER)
+            return VARIATIONS_OF_API_WRITER if len(self._tools) > USUAL_TOOL_COUNT else VARIATIONS_WITHOUT_HINTS
         has_testable_hints = hints.idempotent or not hints.destructive or not hints.open_world
         return self._exploration.scaled(VARIATIONS_WITH_HINTS if has_testable_hints else VARIATIONS_WITHOUT_HINTS, 4)
 
