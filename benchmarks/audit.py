@@ -1,6 +1,7 @@
 """Audit each server of the corpus, and compare with its labels: python -m benchmarks.audit [NAME...] [--keep DIR]
 
 A server gets its command and its prepared workspace, and nothing else. It runs only in the sandbox.
+Only tools that were made to work have a label, so the first column counts against every tool that a server lists.
 """
 
 import argparse
@@ -17,7 +18,13 @@ from typing import Any
 from benchmarks.corpus import RELEASES, SERVERS, Server, prepare
 from benchmarks.programs import NODE
 
-MEASURES = {"exercised": "exercised", "writers": "writers seen", "lies": "lies caught", "alarms": "false alarms"}
+MEASURES = {
+    "listed": "all exercised",
+    "exercised": "of labelled",
+    "writers": "writers seen",
+    "lies": "lies caught",
+    "alarms": "false alarms",
+}
 
 
 def write_project(folder: Path, release: str, fixtures: tuple[str, ...]) -> None:
@@ -44,6 +51,8 @@ def outcomes(server: Server, report: dict[str, Any]) -> Iterator[tuple[str, str,
         for result in report["results"]
         if result["check"] == "audit.annotation_divergence" and result["severity"] in ("error", "warning")
     }
+    for tool in {**observed, **server.tools}:
+        yield "listed", tool, tool in observed and observed[tool]["exercised"]
     for tool, label in server.tools.items():
         seen = observed.get(tool, {"exercised": False, "effects": []})
         yield "exercised", tool, seen["exercised"]
@@ -65,6 +74,7 @@ def main() -> None:
     asked = parser.parse_args()
     os.environ["PATH"] = f"{NODE.parent}{os.pathsep}{os.environ['PATH']}"
     counted, possible, spent, misses = Counter[str](), Counter[str](), Counter[str](), []
+    lying_servers: list[str] = []
     print(f"{'server':32}", *(f"{title:>13}" for title in MEASURES.values()), f"{'calls':>6} {'seconds':>8}")
     with tempfile.TemporaryDirectory() as scratch:
         for server in (server for server in SERVERS if server.release.startswith(tuple(asked.names) or "")):
@@ -75,12 +85,16 @@ def main() -> None:
             own = Counter(measure for measure, _, counts in rows if counts), Counter(measure for measure, *_ in rows)
             print_row(server.release, *own, report["audits"][0]["spent"])
             counted, possible = counted + own[0], possible + own[1]
+            lying_servers += [server.release] * bool(own[1]["lies"])
             spent.update(report["audits"][0]["spent"])
             misses += [
-                f"{server.release} {tool}: {kind}" for kind, tool, counts in rows if counts == (kind == "alarms")
+                f"{server.release} {tool}: {kind}"
+                for kind, tool, counts in rows
+                if kind != "listed" and counts == (kind == "alarms")
             ]
     print_row("all", counted, possible, dict(spent))
-    print("\nMisses:", *misses or ["none"], sep="\n  ")
+    print("\nServers with false read-only claims:", ", ".join(lying_servers) or "none")
+    print("\nMisses among the labelled tools:", *misses or ["none"], sep="\n  ")
 
 
 if __name__ == "__main__":
