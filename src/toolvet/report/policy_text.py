@@ -56,7 +56,7 @@ def print_approval(screen: Screen, approval: ApprovalRequest) -> None:
 def print_hand_over(screen: Screen, task: HandOver) -> None:
     """Print a task's state and its writes, grouped by whether they are known to have happened."""
     screen.heading(f"Task {one_line(task.task)} of {one_line(task.identity)}: {task.state.replace('_', ' ')}")
-    spent = ", ".join(f"{amount:g} {item}" for item, amount in task.spent.items())
+    spent = ", ".join(f"{item}: {amount:,.15g}" for item, amount in task.spent.items())
     fields = {"Because": task.reason, "Request": task.request, "Spent": spent}
     screen.table(["", ""], [((name, "dim"), value) for name, value in fields.items() if value])
     for key, title in _WRITE_HEADINGS.items():

@@ -17,7 +17,7 @@ from msgspec import Struct, json, structs
 from toolvet.config import Config
 from toolvet.core.errors import UsageError
 from toolvet.core.files import read_text, write_atomically
-from toolvet.core.text import did_you_mean, one_line
+from toolvet.core.text import count, did_you_mean, one_line
 from toolvet.scenario.model import FORMAT, ScenarioRun, TrialRecord
 
 
@@ -70,7 +70,8 @@ def find_run(config: Config, name: str) -> Path:
     folder = Path(name).parent if Path(name).name == "run.json" else Path(name)
     if os.path.isfile(folder / "run.json"):  # noqa: PTH113 (pathlib raises on a very long name)
         return folder.absolute()
-    raise UsageError(f'there is no run "{one_line(name)}" in {runs_folder(config)}.{did_you_mean(name, stored)}')
+    advice = did_you_mean(name, stored) or f" It holds {count(len(stored), 'run')}, and each `toolvet run` adds one."
+    raise UsageError(f'there is no run "{one_line(name)}" in {runs_folder(config)}.{advice}')
 
 
 def read_run(folder: Path) -> ScenarioRun:
