@@ -41,7 +41,10 @@ def list_tasks(config: Config, state: "PolicyState", as_json: bool) -> None:
     if as_json:
         print_json({"tasks": tasks})
     else:
-        rows = [(each.task, each.identity, each.state.replace("_", " "), each.spent["calls"], each.summary) for each in tasks]
+        rows = [
+            (each.task, each.identity, each.state.replace("_", " "), each.spent["calls"], each.summary)
+            for each in tasks
+        ]
         print_table(["task", "who", "state", "calls", "writes"], rows, "There is no open task.")
 
 
