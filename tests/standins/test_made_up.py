@@ -7,6 +7,8 @@ from xml.etree import ElementTree
 import pydantic
 import pytest
 from graphql import build_schema, graphql_sync
+from hypothesis import given
+from hypothesis import strategies as st
 
 from toolvet.servers.http_messages import HttpRequest
 from toolvet.servers.standins import Situation
@@ -189,3 +191,33 @@ def test_a_situation_holds_only_for_its_tool(service):
     assert ask(service, "/labels/1") == 404
     service.begin_call("other")
     assert ask(service, "/labels/1")["id"] == "1"
+
+
+NAMES = st.sampled_from(["", "0", "data", "id", "items.0", "items.0.owner", "data.a.b", "9" * 5000])
+WORDINGS = st.sampled_from(
+    [
+        "Bad: {}: Required",
+        "Bad: {}: Invalid input",
+        "Bad: {}: Expected array, received object",
+        "Bad: {}: Expected string, received object",
+        "Bad: {}: Expected null, received object",
+        "Bad: {}: Unrecognized key(s) in object: 'id'",
+        '[{{"code": "invalid_type", "received": "undefined", "path": ["{}"]}}]',
+        "KeyError: '{}'",
+        "{}.map is not a function",
+        "Cannot read properties of undefined (reading '{}')",
+        "string indices must be integers {}",
+    ]
+)
+BODIES = st.sampled_from([None, [], {"data": {"id": [{}]}}, {"query": "{ items { id } }"}, {"jsonrpc": 1, "method": 2}])
+
+
+@given(st.lists(st.tuples(WORDINGS, NAMES), max_size=12), BODIES, st.sampled_from(Situation))
+def test_after_any_errors_the_answer_is_still_json(errors, body, situation):
+    service = MadeUpService(is_secret=lambda _: False)
+    service.situations[""] = situation
+    for wording, name in errors:
+        ask(service, "/items")
+        ask(service, "/items/1", "POST", body)
+        service.correct(wording.format(name))
+    assert len(json.dumps(ask(service, "/items"))) < 1_000_000

@@ -99,7 +99,7 @@ def _unescape(text: str) -> str:
 
 
 def _path(text: str) -> tuple[Step, ...]:
-    return tuple(int(step) if step.isdecimal() else step for step in re.findall(r"[\w$@-]+", text)[:30])
+    return tuple(int(step) if step.isdecimal() else step for step in re.findall(r"[\w$@-]{1,200}", text)[:30])
 
 
 def _zod_issues(text: str) -> Iterator[BadValue]:

@@ -60,7 +60,8 @@ def _correct_values(
     bad_values: list[BadValue], routes: Sequence[Route], code: Callable[[], ServerCode]
 ) -> Iterator[Correction]:
     first = bad_values[0]
-    if len(bad_values) == 1 and first.absent and not first.expected and isinstance(key := first.path[-1], str):
+    key = first.path[-1] if first.path else None
+    if len(bad_values) == 1 and first.absent and not first.expected and key and isinstance(key, str):
         # A KeyError names one key at a time, and not its object.
         keys = [key, *code().keys_beside(key)]
         if key[0].islower():  # A generated client may name the field as its own model does.
