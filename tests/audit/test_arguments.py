@@ -183,6 +183,10 @@ def repaired(tool, knowledge, complain, limit=8):
         (declare("join", parts={"type": "array"}), lambda parts: len(parts) != 3 and "parts needs 3 entries"),
         (declare("plan", start_date=STRING), lambda start_date: start_date < "2025" and "Start date is in the past"),
         (
+            declare("type", target=STRING | {"description": "A reference or a selector"}),
+            lambda target: target != "input" and "The element is not an <input> or <textarea>",
+        ),
+        (
             declare("cut", {"start": STRING, "other": STRING, "end": STRING}),
             lambda start=None, end=None, other=None: not (start and end) and "give start and end",
         ),

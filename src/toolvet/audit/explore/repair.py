@@ -102,6 +102,8 @@ class RepairSearch:
         suggested = (
             _suggested_values(slot, current, error, self._knowledge) if _blame_score(slot, arguments, error) else []
         )
+        if "selector" in slot.description_words:  # As in "the element is not an <input>".
+            suggested = [*re.findall(r"<([a-z]+)>", error)[:2], *suggested]
         ranked = [
             SlotChoice(value, rank) for rank, value in enumerate(candidate_values(slot, self._knowledge, arguments))
         ]
