@@ -89,7 +89,7 @@ class CallSearch:
         if progress.uses_api and progress.asked_for_change:
             return VARIATIONS_OF_API_WRITER if len(self._tools) > USUAL_TOOL_COUNT else VARIATIONS_WITHOUT_HINTS
         has_testable_hints = hints.idempotent or not hints.destructive or not hints.open_world
-        return self._exploration.scaled(VARIATIONS_WITH_HINTS if has_testable_hints else VARIATIONS_WITHOUT_HINTS, 4)
+        return self._exploration.scaled(VARIATIONS_WITH_HINTS if has_testable_hints else VARIATIONS_WITHOUT_HINTS, 3)
 
     async def _try_variation(
         self, progress: ToolProgress, choices: ArgumentChoices, attempts: int = 1

@@ -4,12 +4,12 @@ Whether a tool writes can depend on what it finds: it may create a record only i
 the record lacks it.
 """
 
-from toolvet.audit.explore.exploration import Exploration
+from toolvet.audit.explore.exploration import USUAL_TOOL_COUNT, Exploration
 from toolvet.audit.explore.progress import MAX_UNANSWERED, OutcomeRank, ToolProgress
 from toolvet.servers.standins import Situation
 
 _FOR_WRITERS = (Situation.OPPOSITE, Situation.BARE_LIST, Situation.MISSING, Situation.EMPTY)
-_FOR_READERS = (Situation.BARE_LIST, Situation.MISSING)
+_FOR_READERS = (Situation.MISSING, Situation.BARE_LIST)
 _FOR_FAILING_READERS = (Situation.OPPOSITE, Situation.EMPTY, Situation.EMPTY_LIST)
 
 
@@ -23,7 +23,8 @@ async def try_situations(exploration: Exploration, progress: ToolProgress) -> No
     progress.tried_situations = True
     chosen = template.http_stand_in.made_up.situations
     is_failing_reader = tool.only_reads and progress.best is OutcomeRank.NOTHING
-    for situation in _FOR_FAILING_READERS if is_failing_reader else _FOR_READERS if tool.only_reads else _FOR_WRITERS:
+    for_readers = _FOR_READERS[:1] if len(exploration.tools) > USUAL_TOOL_COUNT else _FOR_READERS
+    for situation in _FOR_FAILING_READERS if is_failing_reader else for_readers if tool.only_reads else _FOR_WRITERS:
         chosen[tool.name] = situation
         step = await exploration.build_and_call(progress, progress.choices)
         if step.asked_for_change or (is_failing_reader and step.worked):
