@@ -84,9 +84,9 @@ class RepairSearch:
         if _NEEDS_ANY_ARGUMENT.search(error):
             for slot in [*wanted, *absent][:2]:
                 yield {**choices, slot.place: SlotChoice(None, 0)}, []
-        for slot in blamed[:3] if _EXCLUDES_ANOTHER.search(error) else ():
-            if not slot.required and value_at(arguments, slot.place) is not None:
-                yield {**choices, slot.place: None}, []
+        given = [slot for slot in blamed if not slot.required and value_at(arguments, slot.place) is not None]
+        for slot in given[:3] if _EXCLUDES_ANOTHER.search(error) else ():
+            yield {**choices, slot.place: None}, []
         for slot, choice in _interleave([self._slot_repairs(slot, arguments, error) for slot in blamed[:4]], 4):
             yield {**choices, slot.place: choice}, [slot]
         known = [slot for slot in absent if self._knowledge.matching_values(slot)]
