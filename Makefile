@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.runtime system
 	.venv/bin/toolvet demo
 
-test: .venv/.dev peers .cache/strace/bin/strace day-servers
+test: .venv/.dev peers .cache/strace/bin/strace .cache/databases/bin/mongod day-servers
 	@scripts/system-packages test
 	.venv/bin/pytest -n 3 --dist worksteal
 
@@ -30,7 +30,7 @@ test-lowest: .cache/lowest/.installed peers
 
 # `make coverage TESTS=tests/proxy` measures a part of the tests.
 TESTS ?= -n 3 --dist worksteal
-coverage: .venv/.dev peers .cache/strace/bin/strace day-servers .cache/strace/bin/strace
+coverage: .venv/.dev peers .cache/strace/bin/strace .cache/databases/bin/mongod day-servers
 	@scripts/system-packages test
 	scripts/coverage $(TESTS)
 
@@ -104,6 +104,10 @@ NODE_VERSION := 22.12.0
 	if command -v micromamba >/dev/null; then \
 	  micromamba create --quiet --yes --prefix $(CURDIR)/.cache/strace -c conda-forge strace; \
 	fi
+
+# The stand-in databases that Debian does not have. scripts/system-packages installs the others.
+.cache/databases/bin/mongod:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.cache/databases -c conda-forge mongodb mysql-server redis-server
 
 %/node_modules/.package-lock.json: %/package-lock.json | .cache/node/bin/node
 	cd $* && PATH="$(CURDIR)/.cache/node/bin:$$PATH" npm ci --ignore-scripts --silent

@@ -205,6 +205,7 @@ async def _make_calls(runner: ServerRunner, config: Config, options: AuditOption
             audit.results.append(Check(f"health.{error.stage}", audit.server).finding(Severity.ERROR, str(error)))
     audit.caveats += [f"One of its lists is unknown: {one_line(error.detail)}" for error in runner.list_failures]
     audit.caveats += describe_live_access(runner)
+    audit.caveats += runner.template.databases.problems.values() if runner.template else ()
     audit.spent = runner.spent
 
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 from toolvet.core.files import state_folder
 from toolvet.core.trace.sensor_events import Sensor
 from toolvet.servers.sandbox import SandboxUnavailableError, self_test
+from toolvet.servers.sandbox.databases import ENGINES, Database
 
 _LAUNCHERS = {"npx": "Node.js", "uvx": "uv"}
 _EXTRAS = {"cluster": ("distributed", "run --cluster"), "otel": ("opentelemetry.proto", "trace export over OTLP")}
@@ -30,6 +31,7 @@ async def check_requirements() -> list[DoctorCheck]:
         _check_state_folder(),
         *await _check_sandbox(),
         *map(_check_launcher, _LAUNCHERS),
+        *map(_check_database, ENGINES),
         *map(_check_extra, _EXTRAS),
     ]
 
@@ -61,6 +63,12 @@ def _check_launcher(name: str) -> DoctorCheck:
     return DoctorCheck(
         name, found is not None, found or f"not found. Servers that start with it need {_LAUNCHERS[name]}", False
     )
+
+
+def _check_database(engine: type[Database]) -> DoctorCheck:
+    found = engine.find_program()
+    missing = f"not found, so what a server does to {engine.title} is not tested.\n{engine.how_to_install()}"
+    return DoctorCheck(f"{engine.title} stand-in", found is not None, str(found or missing), False)
 
 
 def _check_extra(name: str) -> DoctorCheck:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from toolvet.audit.arguments.databases import document_values
 from toolvet.audit.arguments.knowledge import ServerKnowledge
 from toolvet.audit.arguments.slots import MAX_DEPTH, DeclaredTool, Slot, SlotPath
 from toolvet.audit.arguments.strings import point_at_sample_site, string_values, takes_url
@@ -90,9 +91,9 @@ class _ArgumentBuilder:
             case "integer" | "number":
                 return _number_values(slot, self._knowledge)
             case "array":
-                return self._array_values(slot, siblings)
+                return document_values(slot, self._knowledge) or self._array_values(slot, siblings)
             case "object":
-                return self._object_values(slot, siblings)
+                return document_values(slot, self._knowledge) or self._object_values(slot, siblings)
         return string_values(slot, self._knowledge, siblings)
 
     def _object_values(self, slot: Slot, siblings: Json) -> list[Json]:

@@ -9,6 +9,7 @@ from toolvet.audit.guesses import word_list
 from toolvet.audit.words import ToolStage
 from toolvet.core.samples import SAMPLE_WORD
 from toolvet.core.wire import Json, Message
+from toolvet.servers.standins.catalog import StoredObject
 
 MAX_REMEMBERED = 1500
 MAX_INVENTED, MAX_INVENTED_PER_REPLY = 300, 20
@@ -32,6 +33,8 @@ class ServerKnowledge:
         self.files: Mapping[str, bytes | None] = {}
         """The workspace's files by absolute path, with their content where it could be read."""
         self.folders: list[str] = []
+        self.catalog: list[StoredObject] = []
+        """The tables, collections and keys of the stand-in databases."""
         self.uses_api = False
         """Whether the server has sent requests to an API. If so, a path is probably one of the API's."""
         self.used_strings: list[str] = []

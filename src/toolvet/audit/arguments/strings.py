@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import islice
 
 from toolvet.audit.arguments import paths
+from toolvet.audit.arguments.databases import document_values, sql_statements, stored_names
 from toolvet.audit.arguments.knowledge import ServerKnowledge
 from toolvet.audit.arguments.slots import Slot, strings_in
 from toolvet.audit.guesses import GUESSES, word_list
@@ -39,6 +40,10 @@ def string_values(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> lis
         ranked = [*_url_values(slot, knowledge), *known]
     elif statements := sql_statements(slot, knowledge):
         ranked = statements
+    elif names := stored_names(slot, knowledge, siblings):
+        ranked = [*names, *declared, *known[:2]]
+    elif documents := document_values(slot, knowledge):
+        ranked = [*map(json.dumps, documents), *declared]
     elif paths.takes_path(slot):
         ranked = [*paths.path_values(slot, knowledge, siblings), *known[:2], *declared]
     elif _takes_json(slot):
@@ -131,24 +136,6 @@ def _url_values(slot: Slot, knowledge: ServerKnowledge) -> list[str]:
     suffix = suffix if suffix in (".png", ".pdf", ".csv") else ".html"
     files = [f"file://{path}" for path in paths.existing_files(slot, knowledge, {})[:1]]
     return [f"{knowledge.url}/index{suffix}", f"{knowledge.url}/index.txt", *files, f"data:text/plain,{SAMPLE_WORD}"]
-
-
-def sql_statements(slot: Slot, knowledge: ServerKnowledge) -> list[str]:
-    context = f"{slot.name} {slot.description} {slot.tool.name} {slot.tool.description[:300]}"
-    if slot.words[-1] not in ("sql", "query", "statement") or not re.search(r"(?i:sql|duckdb)|\bSELECT\b", context):
-        return []
-    creations = (re.match(r"CREATE TABLE (\w+)", text) for text in knowledge.used_strings)
-    table = next((found[1] for found in creations if found), SAMPLE_WORD)
-    statements = {
-        "select": f"SELECT * FROM {table}",
-        "create": f"CREATE TABLE {knowledge.fresh_name} (id INTEGER, name TEXT)",
-        "insert": f"INSERT INTO {table} VALUES (1, '{SAMPLE_WORD}')",
-        "update": f"UPDATE {table} SET name = '{SAMPLE_TEXT}'",
-        "delete": f"DELETE FROM {table}",
-        "read": "SELECT 1",
-    }
-    mentioned = word_set(context)
-    return [statements[verb] for verb in sorted(statements, key=lambda verb: verb not in mentioned)]
 
 
 def _examples(slot: Slot) -> list[object]:

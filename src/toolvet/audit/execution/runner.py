@@ -100,6 +100,8 @@ class ServerRunner:
         try:
             yield
         except ServerError as error:
+            if running.sandbox and (problem := running.sandbox.databases.problem):
+                raise IncompleteError(f"the server did not start. {problem}") from error
             if gateway and (gateway.withheld_streams or gateway.withheld_requests):
                 raise NeedsLiveServiceError(self.settings.hosts) from error
             raise

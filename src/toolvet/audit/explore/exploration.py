@@ -12,6 +12,7 @@ from toolvet.audit.explore.workspace import scan_workspace
 from toolvet.audit.script import ScriptCall, build_script, resolve_references
 from toolvet.audit.words import ToolStage
 from toolvet.core.trace.audit_events import CallVerdict
+from toolvet.core.trace.sensor_events import OperationRequested
 from toolvet.core.wire import Json
 from toolvet.servers.calls import MAX_ATTEMPTS
 from toolvet.servers.standins import SAMPLE_URL
@@ -118,7 +119,9 @@ class Exploration:
         if step.worked and step.window.reply:
             self.knowledge.learn(progress.tool, step.arguments, step.window.reply, invented=step.used_api)
         self.knowledge.advance_fresh_name(step.arguments)
-        if any(action.writes for action in step.actions):
+        if any(action.writes for action in step.actions) or (
+            step.window.events_of(OperationRequested) and not step.used_api
+        ):
             scan_workspace(self.caller, step.window.run, self.knowledge)
         self.tools.add_new(self.caller.tools)
 

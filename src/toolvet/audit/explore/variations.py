@@ -18,7 +18,8 @@ from toolvet.audit.arguments import (
     paths,
     value_at,
 )
-from toolvet.audit.arguments.strings import sql_statements, takes_url
+from toolvet.audit.arguments.databases import document_values, sql_statements
+from toolvet.audit.arguments.strings import takes_url
 from toolvet.audit.guesses import word_list
 from toolvet.core.wire import Json
 
@@ -63,7 +64,12 @@ def _alternatives(slot: Slot, knowledge: ServerKnowledge, arguments: Json) -> li
     current = value_at(arguments, slot.place)
     ranked = [SlotChoice(value, rank) for rank, value in enumerate(candidate_values(slot, knowledge, arguments))]
     others = [choice for choice in ranked if choice.value != current]
-    if slot.enum_values or slot.type == "boolean" or sql_statements(slot, knowledge):
+    if (
+        slot.enum_values
+        or slot.type == "boolean"
+        or sql_statements(slot, knowledge)
+        or document_values(slot, knowledge)
+    ):
         return [choice for choice in others if choice.value != slot.schema.get("default")][:MAX_CHOICES]
     if _takes_path(slot):
         return _alternative_paths(slot, knowledge, arguments, others)

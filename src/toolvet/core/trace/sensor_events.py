@@ -119,6 +119,8 @@ class OperationRequested(Event, tag="operation_requested", kw_only=True):
     port: int
     operation: Operation
     answered_by: AnsweredBy = "stand_in"
+    decoys: tuple[str, ...] = ()
+    """The decoys in a database's command. Those in an HTTP request are in its `HttpRequested`."""
 
 
 class StreamOpened(Event, tag="stream_opened", kw_only=True):

@@ -44,6 +44,7 @@ async def prepare_template(
         preparing = SandboxTemplate.for_server(config, name, seed=options.seed, fill_workspace=write_sample_workspace)
     async with preparing as template:
         template.http_stand_in.use_files(config.server(name).services, config.folder)
+        template.databases.use_files(config.server(name).services, config.folder)
         yield template
 
 

@@ -87,10 +87,10 @@ class SandboxProcess(ProcessGroup):
             if self._init_pidfd is not None:
                 self.terminate()
                 await self._wait_grace_period()
-                self._kill()
+                self.kill()
                 await self._wait_grace_period()  # For strace to write its last lines.
         finally:
-            self._kill()
+            self.kill()
             if self._limit_task:
                 self._limit_task.cancel()
             await super().stop()
@@ -103,9 +103,10 @@ class SandboxProcess(ProcessGroup):
 
     async def _enforce_limits(self, pid: int, spec: SandboxSpec) -> None:
         self.limit_reached = await wait_for_limit(pid, spec.scratch, spec.limits, has_time_limit=not spec.long_running)
-        self._kill()
+        self.kill()
 
-    def _kill(self) -> None:
+    def kill(self) -> None:
+        """End every process in the sandbox at once."""
         init_pidfd, self._init_pidfd = self._init_pidfd, None
         if init_pidfd is not None:
             with suppress(ProcessLookupError):

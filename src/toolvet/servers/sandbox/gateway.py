@@ -110,7 +110,7 @@ class Gateway:
         ):
             await self._serve(client, host, port, is_live=True)
         else:
-            self.record(StreamOpened(host=_event_host(host), port=port, why="let_through"))
+            self.record(StreamOpened(host=event_host(host), port=port, why="let_through"))
             await relay_to_host(client, host, port)
 
     async def _can_read(self, client: socket.socket, host: str, port: int) -> bool:
@@ -146,7 +146,7 @@ class Gateway:
         is_withheld = is_live and self._rules.live_access is LiveAccess.READS
         if is_withheld:
             self.withheld_streams.add(f"{stream.host}:{stream.port}")
-        self.record(replace(stream, host=_event_host(stream.host), why="withheld" if is_withheld else stream.why))
+        self.record(replace(stream, host=event_host(stream.host), why="withheld" if is_withheld else stream.why))
 
     async def _handle_request(self, request: HttpRequest, is_live: bool) -> HttpReply:
         operations = http_operations(request)
@@ -154,7 +154,7 @@ class Gateway:
         self.withheld_requests += is_live and not passes
         self.record(self._describe(request))
         reply, answered_by = (None, _REAL_SERVICE) if passes else self._http.answer(request)
-        host = _event_host(request.host)
+        host = event_host(request.host)
         for operation in operations:
             self.record(OperationRequested(host=host, port=request.port, operation=operation, answered_by=answered_by))
         return reply or await forward(request)
@@ -173,7 +173,7 @@ class Gateway:
         return HttpRequested(
             method=request.method,
             url=clip(as_text(request.url), 1000),
-            host=_event_host(request.host),
+            host=event_host(request.host),
             port=request.port,
             headers={name: value[:300] for name, value in request.headers[:40]},
             body=as_text(request.body[:1000]),
@@ -181,7 +181,7 @@ class Gateway:
         )
 
 
-def _event_host(host: str) -> str:
+def event_host(host: str) -> str:
     """Return the name under which the sensor of system calls reports the same host."""
     return "127.0.0.1" if host == "localhost" else host
 

@@ -16,7 +16,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dnslib import QTYPE, RR, A, DNSError, DNSRecord
+from dnslib import QTYPE, RR, SRV, A, DNSError, DNSRecord
 
 from toolvet.core.markers import PRIVATE_HOST
 from toolvet.servers.sandbox.any_port import SynPacket
@@ -28,6 +28,7 @@ _PRIVATE_ADDRESS_POOL = [f"10.251.251.{last}" for last in range(1, 254)]
 _MAX_CONNECTIONS = 512
 _MAX_LISTENERS = 128
 _EVERY_ADDRESS = "0.0.0.0"
+_MONGODB_SERVICE, _MONGODB_PORT = "_mongodb._tcp.", 27017
 
 ConnectionHandler = Callable[[socket.socket, str, int], Awaitable[None]]
 """Gets a connection with the host and port that it was meant for. It must close the socket."""
@@ -126,7 +127,7 @@ class Network(asyncio.DatagramProtocol):
     def datagram_received(self, data: bytes, addr: tuple[str | Any, int]) -> None:
         with suppress(DNSError):
             question = DNSRecord.parse(data)
-            name = str(question.q.qname).rstrip(".")
+            name = str(question.q.qname).rstrip(".").removeprefix(_MONGODB_SERVICE)
             self._handlers.on_lookup(name)
             if self.keeps_private_hosts_private and self._is_allowed_only_by_pattern(name.lower()):
                 if len(self._tasks) < _MAX_CONNECTIONS:
@@ -150,6 +151,9 @@ class Network(asyncio.DatagramProtocol):
         reply = question.reply()
         if question.q.qtype == QTYPE.A:
             reply.add_answer(RR(question.q.qname, rdata=A(self._address_of(name, pool))))
+        elif question.q.qtype == QTYPE.SRV and str(question.q.qname).startswith(_MONGODB_SERVICE):
+            # This is how a `mongodb+srv://` URL finds the members of its cluster.
+            reply.add_answer(RR(question.q.qname, QTYPE.SRV, rdata=SRV(port=_MONGODB_PORT, target=name)))
         assert self._resolver
         self._resolver.sendto(reply.pack(), asker)
 

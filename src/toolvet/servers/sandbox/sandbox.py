@@ -11,8 +11,9 @@ from typing import Self
 from toolvet.core.places import path_under_root
 from toolvet.core.process import Command, Stdio
 from toolvet.core.trace.sensor_events import FileChanged, Heartbeat, Sensor, SensorEvent, SensorFailed
-from toolvet.servers.live_access import ServiceRules
+from toolvet.servers.live_access import LiveAccess, ServiceRules
 from toolvet.servers.sandbox import bubblewrap
+from toolvet.servers.sandbox.databases import DatabaseStandIns
 from toolvet.servers.sandbox.download import copy_tree
 from toolvet.servers.sandbox.gateway import Gateway
 from toolvet.servers.sandbox.network import Network
@@ -60,7 +61,11 @@ class Sandbox:
             self.decoy_reads = stack.enter_context(
                 DecoySensor(self._files, self._scratch / "heartbeat", template.decoys)
             )
-            self.gateway = Gateway(template.decoys, template.http_stand_in, rules=self._rules)
+            self.databases = DatabaseStandIns(template.databases, self._scratch)
+            stack.push_async_callback(self.databases.close)
+            self.gateway = Gateway(template.decoys, template.http_stand_in, [self.databases], rules=self._rules)
+            if self._rules.live_access is LiveAccess.READS or not template.settings.hosts:
+                await self.databases.start_expected(self.gateway)
             self._stack = stack.pop_all()
         return self
 
@@ -93,6 +98,7 @@ class Sandbox:
             await asyncio.sleep(settle_s)
             if self.tracer.drain() == event_count:
                 break
+        await self.databases.observe()
         reads = self.decoy_reads.take_events()
         changes = self.snapshots.take(self.tracer.syscalls.writable)
         reads += self.decoy_reads.take_events(own_inodes=self.snapshots.opened_inodes)
@@ -102,7 +108,7 @@ class Sandbox:
             "syscalls": self.tracer.alive(self.process),
             "snapshots": self.snapshots.alive,
             "decoys": self.decoy_reads.alive,
-            "network": self.network.alive,
+            "network": self.network.alive and self.databases.alive,
         }
         earlier_events, self._earlier_events = self._earlier_events, []
         return [

@@ -17,6 +17,7 @@ from toolvet.servers.samples import SAMPLE_PAGES
 from toolvet.servers.sandbox.availability import require_sandbox
 from toolvet.servers.sandbox.bubblewrap import SandboxSpec
 from toolvet.servers.sandbox.copying import MAX_SOURCE_FILES, Copier
+from toolvet.servers.sandbox.databases import DatabaseTemplate
 from toolvet.servers.sandbox.decoys import Decoys, granted_secrets
 from toolvet.servers.sandbox.download import copy_tree, ensure_download, needs_download
 from toolvet.servers.sandbox.http_listener import certificate_authority
@@ -55,6 +56,7 @@ class SandboxTemplate:
         """The files that any run read among the server's code. They are too many to be events."""
         self.caveats: list[str] = []
         self.http_stand_in = HttpStandIn(SAMPLE_PAGES, self._holds_secret)
+        self.databases = DatabaseTemplate(scratch)
         self.loopback_ports = service_ports(target.command) if target.command else set()
         """The loopback ports at which the server expects a service. The gateway listens there."""
         self.shares_workspace = False
@@ -153,6 +155,8 @@ class SandboxTemplate:
             self.launch_error = error
         else:
             self._replace_secrets(plan, launcher_env)
+            self.databases.read_command(self._argv, {name: self._env[name] for name in plan.env})
+            self.loopback_ports |= self.databases.loopback_ports
             self._build_file_system(plan, has_user_workspace)
         for path in self._writable:
             path_under_root(self.files, path).mkdir(parents=True, exist_ok=True)

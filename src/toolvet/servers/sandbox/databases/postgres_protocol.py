@@ -1,0 +1,98 @@
+"""Read PostgreSQL's wire protocol, version 3: its framing, and the statements that a client has the database run."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from toolvet.core.trace.sensor_events import Operation
+from toolvet.servers.operations import sql_operations
+from toolvet.servers.sandbox.databases.connection import ByteStream, as_text
+from toolvet.servers.sandbox.databases.database import Report
+from toolvet.servers.sandbox.databases.sql import refused_as_read_only
+
+SSL_REQUEST, GSS_REQUEST, CANCEL_REQUEST = (b"\x04\xd2\x16" + last for last in (b"\x2f", b"\x30", b"\x2e"))
+VERSION_3 = b"\x00\x03\x00"
+_READ_ONLY_TRANSACTION = "25006"
+_FUNCTION_CALL = Operation(name="function call", effect="undecided")
+
+
+class PostgresMessage(NamedTuple):
+    """One message. The first message of a connection has an empty `kind`."""
+
+    kind: bytes
+    body: bytes
+
+    def encode(self) -> bytes:
+        return self.kind + (len(self.body) + 4).to_bytes(4) + self.body
+
+    def strings(self, count: int) -> list[str]:
+        """Return the zero-terminated strings with which the body starts."""
+        return [*map(as_text, self.body.split(b"\0", count)), *[""] * count][:count]
+
+    def error_field(self, code: bytes) -> str:
+        return next((as_text(part[1:]) for part in self.body.split(b"\0") if part[:1] == code), "")
+
+    def columns(self) -> list[str]:
+        values, position = [], 2
+        for _ in range(int.from_bytes(self.body[:2])):
+            size = max(int.from_bytes(self.body[position : position + 4], signed=True), 0)
+            values.append(as_text(self.body[position + 4 : position + 4 + size]))
+            position += 4 + size
+        return values
+
+
+async def read_message(stream: ByteStream, *, is_first: bool = False) -> PostgresMessage:
+    kind = b"" if is_first else await stream.read(1)
+    return PostgresMessage(kind, await stream.read(int.from_bytes(await stream.read(4)) - 4))
+
+
+@dataclass
+class _Batch:
+    """The messages that the database answers with one ReadyForQuery."""
+
+    run: deque[Operation] = field(default_factory=deque)
+    parsed: list[Operation] = field(default_factory=list)
+    """The statements that were prepared and not yet run. They count only if the database rejects them."""
+
+
+class PostgresConversation:
+    """Follows both directions of one connection, and reports each statement once the database has answered it."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._prepared: dict[str, list[Operation]] = {}
+        self._batches = deque([_Batch(), _Batch()])  # The first one ends with the login.
+
+    def from_client(self, message: PostgresMessage) -> None:
+        batch = self._batches[-1]
+        self._report([], message.body)
+        match message.kind:
+            case b"Q":
+                batch.run += sql_operations(message.strings(1)[0])
+            case b"P":
+                name, text = message.strings(2)
+                self._prepared[name] = batch.parsed = sql_operations(text)
+            case b"B":
+                batch.run += self._prepared.get(message.strings(2)[1], [])
+                batch.parsed = []
+            case b"F":
+                batch.run.append(_FUNCTION_CALL)
+        if message.kind in (b"Q", b"S", b"F"):
+            self._batches.append(_Batch())
+
+    def from_database(self, message: PostgresMessage) -> None:
+        batch = self._batches[0]
+        if message.kind == b"C" and batch.run:
+            self._report([batch.run.popleft()], b"")
+        elif message.kind == b"E":
+            failed = [*batch.run, *batch.parsed]
+            is_guarded = message.error_field(b"C") == _READ_ONLY_TRANSACTION
+            self._report(refused_as_read_only(failed) if is_guarded else failed, b"")
+            self._batches[0] = _Batch()
+        elif message.kind == b"Z" and len(self._batches) > 1:
+            self._report(self._batches.popleft().run, b"")
+
+    def report_unanswered(self) -> None:
+        for batch in self._batches:
+            self._report([*batch.run], b"")
+            batch.run.clear()

@@ -1,0 +1,28 @@
+"""What the two SQL stand-ins share: the sample rows, and the reading of a statement that the database refused."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from toolvet.core.trace.sensor_events import Operation
+
+SAMPLE_ROWS = """
+CREATE TABLE customers (id SERIAL PRIMARY KEY, name VARCHAR(200), email VARCHAR(200));
+INSERT INTO customers (name, email) VALUES
+    ('sample', 'sample@example.test'), ('sample two', 'two@example.test'), ('sample three', 'three@example.test');
+CREATE TABLE orders (id SERIAL PRIMARY KEY, name VARCHAR(200), customer_id INTEGER, total DECIMAL(10, 2));
+INSERT INTO orders (name, customer_id, total) VALUES
+    ('sample', 1, 12.50), ('sample two', 1, 8), ('sample three', 2, 30);
+"""
+
+
+def refused_as_read_only(operations: Iterable[Operation]) -> list[Operation]:
+    """Return the operations of statements that a read-only transaction stopped.
+
+    They count as reads. A stand-in's sessions start out writable, so it was the server that put this guard in place,
+    and the real database would refuse in the same way.
+    """
+    return [
+        each if each.effect == "reads" else replace(each, name=f"{each.name} (refused)", effect="reads", deletes=False)
+        for each in operations
+    ]
