@@ -174,7 +174,8 @@ class SandboxTemplate:
         secrets, passed = self.target.secrets, self.settings.secrets
         real_secrets = granted_secrets(secrets, passed, plan.env)
         env = self.decoys.build_environment(plan.env, secrets - real_secrets, passed)
-        self._env = {**env, **launcher_env, "PATH": plan.runtime.path_variable}
+        # A Python server may list the members of a set in its schemas, and their order would differ in each run.
+        self._env = {"PYTHONHASHSEED": "0", **env, **launcher_env, "PATH": plan.runtime.path_variable}
         self._argv = [
             plan.argv[0],
             *(self.decoys.replace_secrets("argument", arg, secrets - real_secrets) for arg in plan.argv[1:]),
