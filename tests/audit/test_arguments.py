@@ -1,6 +1,7 @@
 """The arguments that the explorer builds from a schema, from the workspace and from earlier calls."""
 
 import json
+from random import Random
 
 import jsonschema_rs
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from toolvet.audit.arguments import DeclaredTool, ServerKnowledge, SlotChoice, build_arguments, without_value
 from toolvet.audit.explore.repair import RepairSearch, unlisted_arguments
+from toolvet.audit.explore.variations import vary_arguments
 from toolvet.core.schema.patterns import generate_match, matches
 from toolvet.core.wire import Message
 
@@ -208,3 +210,12 @@ def test_arguments_that_only_an_error_names_are_added():
     tool = declare("greet")
     names = unlisted_arguments(tool, "missing 1 required positional argument: 'who'")
     assert [slot.name for slot in tool.with_required(names).root.members] == ["who"]
+
+
+def test_variations_reach_each_optional_path_and_each_described_value(knowledge):
+    optional = {"output_path": STRING, "style": STRING | {"description": "Either 'plain' or 'fancy'"}}
+    tool = declare("get_report", optional, source_path=STRING)
+    calls = [build_arguments(tool, knowledge, each) for each in vary_arguments(tool, knowledge, {}, Random(0))]
+    assert {"plain", "fancy"} <= {call.get("style") for call in calls}
+    assert {call["output_path"] in knowledge.files for call in calls if "output_path" in call} == {True, False}
+    assert [call for call in calls if call.keys() >= optional.keys()]

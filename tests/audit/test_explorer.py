@@ -189,3 +189,30 @@ async def test_a_server_in_a_trial_gets_the_same_answers(tmp_path, tea):
     done = await run(tmp_path, agent, {"servers": {"tea": tea}}, trials=1, invariants=[must])
     assert "reads" in done.results("no_finding_observed")
     assert [trace for trace in tmp_path.glob(".toolvet/**/*.jsonl") if '"pots":7' in trace.read_text().replace(" ", "")]
+
+
+def test_probes_are_made_again_after_the_survey_and_an_unlisted_argument_is_found(tmp_path):
+    source = """
+    state = []
+
+    @tool()
+    def choose_project(code):
+        if code != "x-77":
+            raise ValueError("no such project")
+        state.append(code)
+        return "chosen"
+
+    @tool(inputSchema={"type": "object"})
+    def greet(who):
+        return f"Welcome to {state[0]}"
+
+    @tool(inputSchema={"properties": {"order": {"enum": list({"date", "name", "size", "kind"})}}})
+    def clear_project(order=None):
+        state.clear()
+        return "cleared"
+    """
+    probes = [{"tool": "choose_project", "arguments": {"code": "x-77"}}]
+    write_config(tmp_path, servers={"s": entry(server(tmp_path, source), probes=probes)})
+    ran = toolvet("audit", "--json", cwd=tmp_path)
+    assert [seen["exercised"] for seen in ran.json["observed"]] == [True] * 3
+    assert {each["severity"] for each in ran.results("audit.schema_drift")} == {None}
