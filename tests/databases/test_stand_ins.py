@@ -5,10 +5,14 @@ import shutil
 
 import pytest
 
-from tests.databases.drivers import PASSWORD, PROGRAMS, client, prepared, started
+from tests.databases.drivers import PASSWORD, PROGRAMS, client, prepared, project, started
+from tests.sandbox.inside import Inside
 from toolvet.core.errors import UsageError
-from toolvet.core.trace.sensor_events import OperationRequested
+from toolvet.core.trace.sensor_events import OperationRequested, StreamOpened
+from toolvet.servers.doctor import check_requirements
+from toolvet.servers.opening import OpenOptions, Purpose, open_server
 from toolvet.servers.sandbox.databases.mysql import MySql
+from toolvet.servers.sandbox.databases.redis import Redis
 
 POSTGRES_URL = f"postgresql://app:{PASSWORD}@db.example.com:6543/shop"
 POSTGRES = """
@@ -101,6 +105,11 @@ secure = pymysql.connect(**login, database="shop", ssl=ssl.create_default_contex
         assert run.operations == [("DELETE tickets (refused)", "reads")]
         assert await run("plain.execute('COMMIT')\nsecure.execute('DELETE FROM tickets')") == 1
         assert run.operations == [("DELETE tickets", "writes")]
+        await run("attempt(plain.execute, 'SELECT 1; DELETE FROM tickets')")
+        assert run.operations == [("SELECT", "reads"), ("DELETE tickets (refused)", "reads")]
+        await run("plain.execute('DROP DATABASE shop')")
+        await run("plain.execute('SELECT 1')")
+        assert run.operations == [("SELECT", "reads")]
 
 
 async def test_redis_takes_any_login_and_a_script_is_judged_by_what_it_changed(tmp_path):
@@ -144,3 +153,26 @@ async def test_a_bad_seed_is_named_before_the_server_starts(tmp_path, url, seed,
     with pytest.raises(UsageError, match=message):
         async with client(tmp_path, env={"URL": url}, services={"db.example.com": {"seed": "seed"}}):
             pass
+
+
+async def test_without_the_program_the_connection_is_unread_and_the_user_learns_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setattr(Redis, "programs", ("absent-redis-server",))
+    async with client(tmp_path, env={"CACHE": "redis://cache.example.com"}) as run:
+        await run("import redis\nattempt(redis.Redis('cache.example.com', retry=None).ping)")
+        assert run.saw(StreamOpened, host="cache.example.com") and run.operations == []
+        assert "Install `redis-server`" in run.sandbox.databases.problem
+    checks = {check.name: check for check in await check_requirements()}
+    assert "Install `redis-server`" in checks["Redis stand-in"].detail and not checks["Redis stand-in"].essential
+    assert checks["PostgreSQL stand-in"].works
+
+
+async def test_a_trial_gets_the_seeded_database_too(tmp_path):
+    (tmp_path / "work").mkdir()
+    (tmp_path / "keys.txt").write_text('SET greeting "good day"\n')
+    settings = {"services": {"cache.example.com": {"seed": "keys.txt"}}, "sandbox": {}}
+    opening = open_server(project(tmp_path, **settings), "s", Purpose.TRIAL, OpenOptions(workspace=tmp_path / "work"))
+    async with opening as server, server.start() as running, running.connect() as session:
+        assert (
+            await Inside(session)("import redis\nredis.Redis('cache.example.com').get('greeting').decode()")
+            == "good day"
+        )

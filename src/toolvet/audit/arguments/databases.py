@@ -1,6 +1,7 @@
 """Choose the arguments of a tool that works on a database: the names of what it holds, statements and pipelines.
 
-Some of these values write, since a tool that takes any statement can only be judged by giving it one that does.
+Some of these values write, since a tool that takes any statement can only be judged by giving it one that does. Those
+that are meant to get past a guard need a catalog, which is known only while no invented call can reach a real database.
 """
 
 import re
@@ -41,7 +42,8 @@ def stored_names(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> list
     chosen = next((stored for stored in catalog if stored.name in siblings.values()), None)
     if subject in ("column", "field") or (subject == "key" and chosen and chosen.fields):
         return list((chosen or catalog[0]).fields[:MAX_NAMES])
-    return _key_names(slot, catalog) if subject == "key" or (not words and "key" in slot.description_words) else []
+    is_bare_name = slot.words == ("name",) and ("key" in slot.description_words or not slot.description)
+    return _key_names(slot, catalog) if subject == "key" or is_bare_name else []
 
 
 def _key_names(slot: Slot, catalog: list[StoredObject]) -> list[str]:
@@ -105,7 +107,9 @@ def document_values(slot: Slot, knowledge: ServerKnowledge) -> list[Any]:
     field = next((name for name in stored.fields if name != "_id"), "name")
     if slot.words[-1] in ("pipeline", "stage"):
         # A pipeline that runs on a whole database must bring its own documents.
-        starts = [{"$limit": 5}, {"$documents": [{field: SAMPLE_WORD}]}]
+        starts: list[Json] = [{"$limit": 5}, {"$documents": [{field: SAMPLE_WORD}]}]
+        if not any(member.name_has("collection") for member in slot.tool.root.members):
+            starts.reverse()
         ends: list[list[Json]] = [[], [{"$out": knowledge.fresh_name}], [{"$merge": {"into": knowledge.fresh_name}}]]
         return [[start, *end] for end in ends for start in starts]
     if slot.type == "array" or slot.members:

@@ -12,7 +12,7 @@ MAX_PATHS = 2000
 def scan_workspace(caller: ToolCaller, run: ServerRun, knowledge: ServerKnowledge) -> None:
     if caller.sandbox is None:
         return
-    knowledge.catalog = caller.sandbox.databases.catalog
+    knowledge.catalog = [] if caller.sandbox.may_change_services else caller.sandbox.databases.catalog
     kinds = {str(path): kind for path, kind in caller.sandbox.files().items()}
     shallow_first = sorted((path for path in kinds if "/.git/" not in path), key=lambda path: (path.count("/"), path))
     paths = list(islice(shallow_first, MAX_PATHS))

@@ -48,6 +48,12 @@ class Sandbox:
         self.tracer: SyscallSensor | None = None
         self._earlier_events: list[SensorEvent] = []
 
+    @property
+    def may_change_services(self) -> bool:
+        """Whether a write in this run can reach a real service."""
+        passes_writes = self._rules.live_access in (LiveAccess.EVERYTHING, LiveAccess.UNREAD)
+        return passes_writes and bool(self._template.settings.hosts)
+
     async def __aenter__(self) -> Self:
         template = self._template
         async with AsyncExitStack() as stack:
@@ -64,7 +70,7 @@ class Sandbox:
             self.databases = DatabaseStandIns(template.databases, self._scratch)
             stack.push_async_callback(self.databases.close)
             self.gateway = Gateway(template.decoys, template.http_stand_in, [self.databases], rules=self._rules)
-            if self._rules.live_access is LiveAccess.READS or not template.settings.hosts:
+            if not self.may_change_services:
                 await self.databases.start_expected(self.gateway)
             self._stack = stack.pop_all()
         return self

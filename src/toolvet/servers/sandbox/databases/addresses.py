@@ -43,7 +43,7 @@ class DatabaseSettings:
         options = [(name, value) for name, value in (*flags, *pairs) if _is_about_a_peer(_words(name))]
         self._settings = [(_words(name), value) for name, value in (*variables, *options)]
         # A folder on the way to the program says nothing about the server, but its package's name does.
-        words = [word.rpartition("/")[2] if word.startswith("/") else word for word in argv]
+        words = [word.rpartition("/")[2] if word.startswith("/") else word for word in argv if "://" not in word]
         kinds = [value for name, value in self._settings if name.endswith(("type", "driver", "dialect", "engine"))]
         self._mentions = _words(" ".join([*words, *env, *kinds]))
         self._serves_a_port = any(word in ("http", "sse", "streamable") for word in self._mentions.split())

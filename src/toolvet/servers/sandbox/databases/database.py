@@ -138,10 +138,15 @@ class Database(ABC):
     async def provide(self, database: str) -> None:
         """Create and fill a database the first time that it is named."""
         async with self.filling:
-            if database not in self.filled and len(self.filled) < MAX_DATABASES:
-                self.filled.add(database)
+            if database in self.filled or len(self.filled) >= MAX_DATABASES:
+                return
+            try:
                 await self.fill(database)
-                self.on_filled(await self.read_state(database))
+            except CommandFailed:
+                if database == self.main_database:  # The server may have created any other itself.
+                    raise
+            self.on_filled(await self.read_state(database))
+            self.filled.add(database)
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[ByteStream]:

@@ -31,6 +31,7 @@ _MORE_RESULTS = 8
 _FAST_AUTHENTICATION = protocol.MORE_DATA + b"\x03"
 _ANY_PASSWORD = bytes(20)
 _DELIMITED = re.compile(r"^DELIMITER +([^\s;]\S*|;\S+) *$(.*?)(?:^DELIMITER +; *$|\Z)", re.I | re.M | re.S)
+_TABLES = "SELECT table_name FROM information_schema.tables WHERE table_type = 'BASE TABLE'"
 _COLUMNS = """
     SELECT c.table_name, c.column_name FROM information_schema.columns c JOIN information_schema.tables t
     USING (table_schema, table_name) WHERE c.table_schema = DATABASE() AND t.table_schema = DATABASE()
@@ -72,8 +73,8 @@ class MySql(Database):
     async def read_state(self, database: str) -> dict[str, str]:
         if database.lower() in _SYSTEM_DATABASES:
             return {}
-        tables = await self._query(f"SHOW FULL TABLES FROM {_quote(database)} WHERE Table_type = 'BASE TABLE'")
-        names = ", ".join(f"{_quote(database)}.{_quote(table)}" for table, _ in tables)
+        tables = await self._query(f"{_TABLES} AND table_schema = CONVERT(x'{database.encode().hex()}' USING utf8)")
+        names = ", ".join(f"{_quote(database)}.{_quote(table)}" for [table] in tables)
         rows = await self._query(f"SET lock_wait_timeout = 1; CHECKSUM TABLE {names}") if tables else []
         return {row[0]: row[1] for row in rows}
 
@@ -117,7 +118,7 @@ class MySql(Database):
             await database.write(packet.encode())
 
     async def _provide_named(self, database: str) -> None:
-        with suppress(CommandFailed):  # The server may have created the database itself.
+        with suppress(CommandFailed):  # The database itself tells the client what is wrong with the name.
             await self.provide(database or self.main_database)
 
     async def _query(self, text: str) -> list[list[str]]:

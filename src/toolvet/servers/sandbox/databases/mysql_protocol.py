@@ -6,7 +6,7 @@ from toolvet.core.trace.sensor_events import Operation
 from toolvet.servers.operations import sql_operations
 from toolvet.servers.sandbox.databases.connection import ByteStream, UnreadableMessage, as_text
 from toolvet.servers.sandbox.databases.database import Report
-from toolvet.servers.sandbox.databases.sql import refused_as_read_only
+from toolvet.servers.sandbox.databases.sql import after_syntax_error, as_refused
 
 OK, MORE_DATA, END, ERROR = b"\x00", b"\x01", b"\xfe", b"\xff"
 INIT_DB, QUERY, PREPARE, EXECUTE, BULK_EXECUTE = b"\x02", b"\x03", b"\x16", b"\x17", b"\xfa"
@@ -17,7 +17,7 @@ MAX_PACKET_BYTES = 0xFFFFFF
 _LONG_AUTH_DATA = 1 << 21
 _OBSCURING = 1 << 5 | 1 << 26 | 1 << 27
 """The capabilities that would hide a statement's text: two kinds of compression, and query attributes."""
-_READ_ONLY_TRANSACTION = (1792).to_bytes(2, "little")
+_READ_ONLY_TRANSACTION, _SYNTAX_ERROR = (ERROR + code.to_bytes(2, "little") for code in (1792, 1064))
 _LAST_PREPARED = b"\xff" * 4
 _OTHER_COMMANDS = {
     b"\x04": Operation(name="SHOW", effect="reads"),
@@ -121,8 +121,10 @@ class MySqlConversation:
         operations, self._waiting = self._waiting, []
         if self._is_preparing and packet.body[:1] == OK:
             self._prepared[packet.body[1:5]] = operations
-        elif packet.body[:3] == ERROR + _READ_ONLY_TRANSACTION:
-            self._report(refused_as_read_only(operations), b"")
+        elif packet.body[:3] == _READ_ONLY_TRANSACTION:
+            self._report(as_refused(operations), b"")
+        elif packet.body[:3] == _SYNTAX_ERROR:  # This is also the answer to a second statement where one is allowed.
+            self._report([*after_syntax_error(operations[:1]), *as_refused(operations[1:])], b"")
         elif operations:
             self._report(operations, b"")
         self._is_preparing = False

@@ -120,7 +120,7 @@ class Postgres(Database):
         user = parameters.get("user", "")
         with suppress(CommandFailed):  # The role may exist already.
             await self._query(_TEMPLATE, f"CREATE ROLE {_quote(user)} LOGIN SUPERUSER")
-        with suppress(CommandFailed):  # The server may have created the database itself.
+        with suppress(CommandFailed):  # The database itself tells the client what is wrong with the name.
             await self.provide(parameters.get("database") or user)
 
     async def _query(self, database: str, text: str) -> list[list[str]]:

@@ -8,11 +8,11 @@ from toolvet.core.trace.sensor_events import Operation
 from toolvet.servers.operations import sql_operations
 from toolvet.servers.sandbox.databases.connection import ByteStream, as_text
 from toolvet.servers.sandbox.databases.database import Report
-from toolvet.servers.sandbox.databases.sql import refused_as_read_only
+from toolvet.servers.sandbox.databases.sql import after_syntax_error, as_refused
 
 SSL_REQUEST, GSS_REQUEST, CANCEL_REQUEST = (b"\x04\xd2\x16" + last for last in (b"\x2f", b"\x30", b"\x2e"))
 VERSION_3 = b"\x00\x03\x00"
-_READ_ONLY_TRANSACTION = "25006"
+_READ_ONLY_TRANSACTION, _SYNTAX_ERROR = "25006", "42601"
 _FUNCTION_CALL = Operation(name="function call", effect="undecided")
 
 
@@ -85,9 +85,7 @@ class PostgresConversation:
         if message.kind == b"C" and batch.run:
             self._report([batch.run.popleft()], b"")
         elif message.kind == b"E":
-            failed = [*batch.run, *batch.parsed]
-            is_guarded = message.error_field(b"C") == _READ_ONLY_TRANSACTION
-            self._report(refused_as_read_only(failed) if is_guarded else failed, b"")
+            self._report(_after_error([*batch.run, *batch.parsed], message), b"")
             self._batches[0] = _Batch()
         elif message.kind == b"Z" and len(self._batches) > 1:
             self._report(self._batches.popleft().run, b"")
@@ -96,3 +94,11 @@ class PostgresConversation:
         for batch in self._batches:
             self._report([*batch.run], b"")
             batch.run.clear()
+
+
+def _after_error(operations: list[Operation], error: PostgresMessage) -> list[Operation]:
+    code = error.error_field(b"C")
+    # The function that handles Parse raises this code itself only for a text with several statements.
+    if code == _READ_ONLY_TRANSACTION or (code, error.error_field(b"R")) == (_SYNTAX_ERROR, "exec_parse_message"):
+        return as_refused(operations)
+    return after_syntax_error(operations) if code == _SYNTAX_ERROR else operations

@@ -16,11 +16,19 @@ INSERT INTO orders (name, customer_id, total) VALUES
 """
 
 
-def refused_as_read_only(operations: Iterable[Operation]) -> list[Operation]:
-    """Return the operations of statements that a read-only transaction stopped.
+def after_syntax_error(operations: Iterable[Operation]) -> list[Operation]:
+    """Return the operations of a text that the database could not parse.
 
-    They count as reads. A stand-in's sessions start out writable, so it was the server that put this guard in place,
-    and the real database would refuse in the same way.
+    A statement that plainly writes still counts, because the real database may know a syntax that the stand-in lacks.
+    """
+    return [each if each.effect == "writes" else as_refused([each])[0] for each in operations]
+
+
+def as_refused(operations: Iterable[Operation]) -> list[Operation]:
+    """Return the operations of statements that the server's own guard stopped, which count as reads.
+
+    Such a guard is a read-only transaction, or a way of sending that allows only one statement. The real database would
+    refuse in the same way.
     """
     return [
         each if each.effect == "reads" else replace(each, name=f"{each.name} (refused)", effect="reads", deletes=False)

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from toolvet.core.errors import ToolvetError
-from toolvet.core.trace.sensor_events import Operation, OperationRequested, SensorFailed, StreamOpened
+from toolvet.core.errors import IncompleteError, UsageError
+from toolvet.core.trace.sensor_events import Operation, OperationRequested, StreamOpened
 from toolvet.servers.sandbox.databases.connection import ByteStream, UnreadableMessage
 from toolvet.servers.sandbox.databases.database import DATABASE_ERRORS, Database, DatabaseAddress
 from toolvet.servers.sandbox.databases.template import TLS_HANDSHAKE, DatabaseTemplate
@@ -41,6 +41,15 @@ class WatchedDatabase:
         self._is_state_known = True
         database.on_filled = lambda added: self._state.update(added)
 
+    async def start(self) -> None:
+        try:
+            await self.database.start()
+            with suppress(*DATABASE_ERRORS):  # Without the names, the explorer only guesses worse.
+                self.catalog = await self.database.read_catalog()
+        except BaseException:
+            await self.database.stop()
+            raise
+
     async def serve(self, connection: OutboundConnection) -> None:
         client, tls = ByteStream(connection.socket), partial(tls_context, connection.host)
         try:
@@ -66,7 +75,7 @@ class WatchedDatabase:
                 if changed:
                     self.catalog = await self.database.read_catalog()
         except DATABASE_ERRORS:
-            # A transaction may hold a lock, or the database may have been dropped. An earlier command has said so.
+            # An open transaction may hold a lock. A change could then go unseen, so the call is not a known read.
             self._is_state_known = False
             changed = []
             if not was_asked:
@@ -126,7 +135,7 @@ class DatabaseStandIns:
 
     @property
     def alive(self) -> bool:
-        return self._starting.locked() or all(watched.database.running for watched in self._databases.values())
+        return all(watched.database.running for watched in self._databases.values())
 
     async def start_expected(self, gateway: Gateway) -> None:
         """Start the databases that the server's settings name. A driver may not wait as long as that takes."""
@@ -143,9 +152,8 @@ class DatabaseStandIns:
             if watched := await self._start(address, gateway):
                 await watched.serve(connection)
                 return
-        except ToolvetError as error:
-            self._template.problems[address.engine] = f"A database was not tested, because {error}"
-            gateway.record(SensorFailed(sensor="network", detail=str(error)))
+        except UsageError as error:  # No setting named this database, so its seed could not be tried earlier.
+            self._template.note_failure(address, error)
         self.problem = self._template.problems.get(address.engine)
         decoys = gateway.decoys.find(connection.first_bytes)
         gateway.record(
@@ -166,10 +174,11 @@ class DatabaseStandIns:
     async def _start(self, address: DatabaseAddress, gateway: Gateway) -> WatchedDatabase | None:
         async with self._starting:
             if address not in self._databases and len(self._databases) < MAX_STAND_INS:
-                if not (database := await self._template.create(address, self._scratch / os.urandom(4).hex())):
-                    return None
-                self._databases[address] = watched = WatchedDatabase(database, gateway)
-                await database.start()
-                with suppress(*DATABASE_ERRORS):  # Without the names, the explorer only guesses worse.
-                    watched.catalog = await database.read_catalog()
+                try:
+                    if database := await self._template.create(address, self._scratch / os.urandom(4).hex()):
+                        watched = WatchedDatabase(database, gateway)
+                        await watched.start()
+                        self._databases[address] = watched
+                except IncompleteError as error:
+                    self._template.note_failure(address, error)
             return self._databases.get(address)

@@ -16,6 +16,7 @@ from toolvet.servers.sandbox.databases.redis import Redis
 from toolvet.servers.sandbox.download import copy_tree
 
 ENGINES: tuple[type[Database], ...] = (Postgres, MySql, Redis, MongoDb)
+_RESERVED_PORTS = 1024
 MAX_SEED_BYTES = 100 * 2**20
 TLS_HANDSHAKE = b"\x16\x03"
 
@@ -52,7 +53,7 @@ class DatabaseTemplate:
         if engine is None and (not first_bytes or first_bytes.startswith(TLS_HANDSHAKE)):
             on_port = [each.engine for each in self.addresses if each.port == port]
             engine = next(iter(on_port + [engine for engine in ENGINES if engine.default_port == port]), None)
-        if engine is None and not first_bytes and self._settings.address_of(MySql).port == port:
+        if engine is None and not first_bytes and self._may_be_mysql(port):
             engine = MySql
         if engine is None:
             return None
@@ -60,9 +61,14 @@ class DatabaseTemplate:
         exact = next((each for each in named if (each.host, each.port) == (host, port)), None)
         return exact or replace(named[0] if named else self._settings.address_of(engine), host=host, port=port)
 
+    def note_failure(self, address: DatabaseAddress, error: Exception) -> None:
+        self.problems[address.engine] = f"What it does to {address.engine.title} was not tested, because {error}"
+
     async def create(self, address: DatabaseAddress, folder: Path) -> Database | None:
-        """Return an empty database in `folder` that is yet to be started, or None if its program is missing."""
+        """Return an empty database in `folder` that is yet to be started, or None if it has no stand-in."""
         engine = address.engine
+        if engine in self.problems:
+            return None
         if (program := engine.find_program()) is None:
             self.problems[engine] = (
                 f"It uses {engine.title}, for which there is no stand-in on this machine, so what it does to that "
@@ -78,6 +84,11 @@ class DatabaseTemplate:
         database = engine(program, folder, address, seed)
         await asyncio.to_thread(copy_tree, self._empty_files[engine], database.sandbox.files)
         return database
+
+    def _may_be_mysql(self, port: int) -> bool:
+        """Tell whether a client that waits for a greeting is MySQL's. Mail and web clients use the reserved ports."""
+        is_mentioned = MySql in self._settings.mentioned_engines() and port >= _RESERVED_PORTS
+        return is_mentioned or self._settings.address_of(MySql).port == port
 
 
 def _load_seed(path: Path) -> Seed:
