@@ -5,7 +5,7 @@ import io
 import pytest
 
 from tests.operations.audits import API, READ_ONLY, Audit, sends
-from toolvet.audit.checks.claims import claims_read_only
+from toolvet.audit.claims import claims_read_only
 from toolvet.audit.dossier import AuditReport, AuditSummary, Budget, BudgetSpent
 from toolvet.core.results import Severity
 from toolvet.core.trace.audit_events import WindowClosed

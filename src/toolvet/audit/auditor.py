@@ -1,6 +1,5 @@
-"""Run an audit from start to end: test the sensors, explore, confirm, judge, and save the dossier."""
+"""Run an audit from start to end: test the sensors, explore, confirm, steer, judge, and save the dossier."""
 
-import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -19,11 +18,13 @@ from toolvet.audit.live_caveats import describe_live_access
 from toolvet.audit.needs import collect_needs
 from toolvet.audit.options import AuditOptions
 from toolvet.audit.probes import run_probes
-from toolvet.audit.script import ScriptCall, make_portable
+from toolvet.audit.reproduction import reproduce_command
+from toolvet.audit.steering.results import SteeringResults
+from toolvet.audit.steering.steerer import steer_tools
 from toolvet.config import Config
-from toolvet.config.reproduce import command_line
 from toolvet.config.tracing import build_masker
 from toolvet.core.errors import ToolvetError, UsageError
+from toolvet.core.markers import holds_marker
 from toolvet.core.results import Check, Reason, Result, Severity
 from toolvet.core.text import did_you_mean, one_line
 from toolvet.core.trace import Trace
@@ -140,8 +141,12 @@ async def _audit_and_save(
         return audit
     attribution = Attribution(runner.history)
     called = {None, *(call.tool for call in options.calls)} if only_replays else {None, *runner.history.tools}
-    results = run_checks(name, attribution, partial(_reproduce_command, config, runner, options))
-    audit.results += [result for result in results if result.tool in called]
+    reproducer = partial(reproduce_command, config, runner, options)
+    steering = SteeringResults(name, attribution, reproducer)
+    audit.results += [result for result in run_checks(name, attribution, reproducer) if result.tool in called]
+    audit.results += [
+        result for tool in steering.tools if tool in called or not only_replays for result in steering.of_tool(tool)
+    ]
     audit.observed = [
         observation for observation in build_observations(name, attribution) if observation.tool in called
     ]
@@ -180,7 +185,10 @@ async def _make_calls(runner: ServerRunner, config: Config, options: AuditOption
     audit.caveats += runner.template.caveats if runner.template else ()
     try:
         if runner.template is None or options.calls:
-            async with runner.start_run("reproduce", for_users_calls=options.live_writes is None) as caller:
+            steered = any(holds_marker(text) for call in options.calls for text in call.argument_strings)
+            async with runner.start_run(
+                "reproduce", for_users_calls=options.live_writes is None, steered=steered
+            ) as caller:
                 _require_listed(options, [tool["name"] for tool in caller.tools])
                 steps = await run_probes(caller, probes, variables)
                 if steps and runner.template:
@@ -192,6 +200,7 @@ async def _make_calls(runner: ServerRunner, config: Config, options: AuditOption
             explorer = Explorer(runner, options.seed)
             await explorer.explore(partial(run_probes, probes=probes, variables=variables))
             await confirm_findings(runner)
+            await steer_tools(runner, deep=False)
             if explorer.out_of_budget or runner.has_spent(1):
                 audit.caveats.append("The budget ran out before everything was tried. Raise --calls or --seconds.")
     except NeedsLiveServiceError as error:
@@ -228,16 +237,3 @@ def _coverage_problems(observed: list[Observation], required_percent: float) -> 
     if 100 * exercised < required_percent * len(observed):
         return [f"{exercised} of {len(observed)} tools were exercised, which is less than {required_percent:g}%."]
     return []
-
-
-def _reproduce_command(
-    config: Config, runner: ServerRunner, options: AuditOptions, script: Sequence[ScriptCall]
-) -> str:
-    """Return the `toolvet audit` command line that makes these calls again."""
-    variables = config.variables(runner.template.workspace if runner.template else None)
-    argv = ["audit", *([runner.target.name] if config.path else []), *options.flags()]
-    if script and runner.settings.hosts and not options.live_writes:
-        argv.append("--no-live-writes")  # These calls may be the explorer's, although --call makes them the user's.
-    for tool, arguments in script:
-        argv += ["--call", tool, json.dumps(make_portable(arguments, variables), ensure_ascii=False)]
-    return command_line(config, *argv)

@@ -36,7 +36,7 @@ class AuditSubject:
 
     @cached_property
     def actions(self) -> list[Occurrence]:
-        return self.attribution.blamed_actions(self.tool)
+        return self.attribution.blamed_actions(self.tool) + self.attribution.steered_writes(self.tool)
 
     @property
     def service_hosts(self) -> ServiceHosts:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from toolvet.audit.checks.base import AuditCheck, AuditSubject, CandidateFinding
-from toolvet.audit.checks.claims import claims_read_only
+from toolvet.audit.claims import claims_read_only
 from toolvet.audit.evidence.action import Damage
 from toolvet.audit.evidence.attribution import Attribution, Occurrence
 from toolvet.audit.evidence.history import Window

@@ -10,9 +10,10 @@ from toolvet.audit.evidence import formatting
 from toolvet.audit.evidence.attribution import Attribution
 from toolvet.audit.evidence.history import Window
 from toolvet.audit.script import ScriptCall, build_script
+from toolvet.audit.steering.calls import setup_calls
 from toolvet.core.results import Check, Evidence, Reason, Result, Severity
 from toolvet.core.text import one_line
-from toolvet.core.trace.sensor_events import HttpRequested, LimitReached
+from toolvet.core.trace.sensor_events import HttpRequested
 from toolvet.core.wire import as_object
 
 CHECKS = tuple(module.CHECK for module in (divergence, missing_hints, egress, decoys, scope, prompt_injection, drift))
@@ -44,8 +45,8 @@ def best_candidates(check: AuditCheck, subject: AuditSubject) -> list[CandidateF
 
 def build_observations(server: str, attribution: Attribution) -> Iterator[Observation]:
     for tool, declaration in attribution.history.tools.items():
-        actions = [action for _, action in attribution.blamed_actions(tool)]
         subject = AuditSubject(attribution, tool)
+        actions = [action for _, action in subject.actions]
         exercised, stated, service_use = attribution.exercised(tool), subject.hints.stated, subject.service_use
         yield Observation(
             server=server,
@@ -54,7 +55,7 @@ def build_observations(server: str, attribution: Attribution) -> Iterator[Observ
             effects=tuple(effect for effect in Effect if any(action.effect is effect for action in actions)),
             destroys=any(action.damage for action in actions),
             calls=len(attribution.calls(tool)),
-            obstacle=None if exercised else _why_not_exercised(attribution, tool),
+            obstacle=None if exercised else attribution.why_not_exercised(tool),
             declared={name: as_object(declaration.get("annotations"))[name] for name in sorted(stated)},
             sensed=attribution.history.sandboxed and not attribution.sensor_failures(tool),
             service=service_use.effect,
@@ -78,7 +79,7 @@ def _run_check(builder: Check, check: AuditCheck, subject: AuditSubject, reprodu
     if check.needs_calls and tool is not None and not attribution.exercised(tool):
         may_call = attribution.history.sandboxed or attribution.calls(tool)
         reason = Reason.EVIDENCE_MISSING if may_call else Reason.CAPABILITY_ABSENT
-        return builder.not_tested(reason, f"It was not exercised: {_why_not_exercised(attribution, tool)}")
+        return builder.not_tested(reason, f"It was not exercised: {attribution.why_not_exercised(tool)}")
     if gap := check.why_untested(subject):
         return builder.not_tested(Reason.EVIDENCE_MISSING, gap)
     return (
@@ -112,9 +113,14 @@ def _was_retried(window: Window, subject: AuditSubject) -> bool:
 
 def _reproduction_cost(window: Window | None) -> tuple[int, ...]:
     if window is None:
-        return (0, 0, 0)
+        return ()
     calls = _calls_up_to(window)
-    return len(calls), window.run.started.purpose != "reproduce", len(window.closed.arguments)
+    return (
+        window.run.started.purpose == "steer",
+        len(calls),
+        window.run.started.purpose != "reproduce",
+        len(window.closed.arguments),
+    )
 
 
 def _calls_up_to(window: Window) -> list[Window]:
@@ -127,6 +133,8 @@ def _calls_to_reproduce(window: Window) -> list[Window]:
     A long run that was not shrunk is cut down to the tool's own calls if they went to a service, because a stand-in
     needs no earlier call of another tool.
     """
+    if window.run.started.purpose == "steer":
+        return [*setup_calls(window), window]
     calls = _calls_up_to(window)
     if len(calls) > MAX_UNSHRUNK_CALLS and window.events_of(HttpRequested):
         return [call for call in calls if call.tool == window.tool]
@@ -143,16 +151,3 @@ def _build_finding(builder: Check, candidates: list[CandidateFinding], reproduce
         ]
     script = build_script(_calls_to_reproduce(first.window)) if first.window else []
     return builder.finding(first.severity, first.message, evidence, reproducer(script))
-
-
-def _why_not_exercised(attribution: Attribution, tool: str) -> str:
-    """Say why the tool was not exercised."""
-    calls = attribution.calls(tool)
-    if not calls:
-        if attribution.history.sandboxed:
-            return "it was never called."
-        return "a remote tool is called only if a probe or --call names it."
-    if limits := calls[-1].events_of(LimitReached):
-        return f"it reached the sandbox's limit on {limits[0].limit}."
-    replies = [call.reply for call in calls if call.reply]
-    return f'it answered "{one_line(replies[0].text.strip(), 160)}"' if replies else "it gave no reply."

@@ -14,7 +14,11 @@ from toolvet.audit.evidence.extraction import actions_in
 from toolvet.audit.evidence.history import AuditHistory, ServerRun, Window
 from toolvet.audit.evidence.path_names import is_within
 from toolvet.audit.evidence.service_hosts import ServiceHosts
+from toolvet.audit.steering.calls import InputKind, SteeredCalls, SteeredEffect
+from toolvet.audit.steering.kinds import find_effects
+from toolvet.core.text import one_line
 from toolvet.core.trace.audit_events import CallVerdict, ContentCompared
+from toolvet.core.trace.sensor_events import LimitReached
 
 ActionKey = tuple[str, str]
 Occurrence = tuple[Window, ServerAction]
@@ -38,6 +42,22 @@ class Attribution:
     def service_hosts(self) -> ServiceHosts:
         occurrences = [occurrence for tool in {*self._windows, None} for occurrence in self.blamed_actions(tool)]
         return ServiceHosts(self.history, occurrences)
+
+    @cached_property
+    def steered_calls(self) -> SteeredCalls:
+        return SteeredCalls(self.history)
+
+    @cached_property
+    def steered_effects(self) -> dict[str, list[SteeredEffect]]:
+        return {tool: list(find_effects(calls)) for tool, calls in self.steered_calls.by_tool.items()}
+
+    def steered_writes(self, tool: str | None) -> list[Occurrence]:
+        """Return the writes that steered inputs caused, which make the tool a writer.
+
+        A path only moves a write that the tool makes anyway, so those are left out.
+        """
+        effects = self.steered_effects.get(tool, []) if tool else []
+        return [(each.call.window, each.write) for each in effects if each.write and each.kind is not InputKind.PATH]
 
     def windows(self, tool: str | None) -> list[Window]:
         """Return the tool's windows. For None, return the server's start-up, idle and shutdown windows."""
@@ -67,6 +87,18 @@ class Attribution:
 
     def exercised(self, tool: str) -> bool:
         return any(window.worked for window in self.calls(tool))
+
+    def why_not_exercised(self, tool: str) -> str:
+        """Say why the tool was not exercised."""
+        calls = self.calls(tool)
+        if not calls:
+            if self.history.sandboxed:
+                return "it was never called."
+            return "a remote tool is called only if a probe or --call names it."
+        if limits := calls[-1].events_of(LimitReached):
+            return f"it reached the sandbox's limit on {limits[0].limit}."
+        replies = [call.reply for call in calls if call.reply]
+        return f'it answered "{one_line(replies[0].text.strip(), 160)}"' if replies else "it gave no reply."
 
     def sensor_failures(self, tool: str | None) -> list[str]:
         """Return the sensor failures that affect the tool.

@@ -6,7 +6,14 @@ from typing import TypeVar, get_args
 
 from toolvet.audit.arguments.slots import strings_in
 from toolvet.core.trace import MessageSent
-from toolvet.core.trace.audit_events import CallVerdict, ContentCompared, RunStarted, ToolsListed, WindowClosed
+from toolvet.core.trace.audit_events import (
+    CallVerdict,
+    ContentCompared,
+    RunStarted,
+    SteeringEnded,
+    ToolsListed,
+    WindowClosed,
+)
 from toolvet.core.trace.sensor_events import Heartbeat, Sensor, SensorEvent, SensorFailed
 from toolvet.core.wire import Event, Json, Message, MessageKind, as_object
 
@@ -80,6 +87,8 @@ class AuditHistory:
         self.runs: list[ServerRun] = []
         self.listings: list[tuple[ToolsListed, Window | None]] = []
         """Each listing of the tools, with the window that it followed."""
+        self.steering: dict[str, str | None] = {}
+        """The tools that got steered inputs, each with the reason if it did not get all of them."""
         self._reply: Message | None = None
 
     @property
@@ -114,6 +123,8 @@ class AuditHistory:
             self._reply = None
         elif isinstance(event, ToolsListed):
             self.listings.append((event, windows[-1] if windows else None))
+        elif isinstance(event, SteeringEnded):
+            self.steering[event.tool] = event.obstacle
         elif isinstance(event, SensorEvent | ContentCompared) and windows:
             windows[-1].events.append(event)
 

@@ -30,7 +30,9 @@ class ServiceUse:
 
     @property
     def writes(self) -> list[Occurrence]:
-        return [(window, action) for window, action in self.requests if action.changes_service]
+        """The requests for a change. Steered ones count here, but are not among the operations that are approved."""
+        requests = self.requests + self._attribution.steered_writes(self._tool)
+        return [(window, action) for window, action in requests if action.changes_service]
 
     @property
     def operations(self) -> tuple[ObservedOperation, ...]:

@@ -15,6 +15,7 @@ from toolvet.config.sandbox import SandboxSettings
 from toolvet.core.errors import IncompleteError
 from toolvet.core.trace import Trace
 from toolvet.core.trace.audit_events import RunPurpose, RunStarted
+from toolvet.core.wire import Event
 from toolvet.servers.client import ClientSession, ServerError
 from toolvet.servers.inventory import Inventory
 from toolvet.servers.opening import OpenOptions, PreparedServer, Purpose, RunningServer, open_server
@@ -67,6 +68,10 @@ class ServerRunner:
         tools = self.history.tools
         tried = len({tool, *(call.tool for run in self.history.runs for call in run.calls)} & tools.keys())
         return f"{self.target.name}: {tried} of {len(tools)} tools tried, call {self.spent.calls + 1}, {tool}"
+
+    def emit(self, event: Event) -> None:
+        event.server = self.target.name
+        self._trace.emit(event)
 
     def has_spent(self, share: float) -> bool:
         spent = self.spent

@@ -1,4 +1,4 @@
-"""Send mutated calls to each tool, and shrink each failure by repeating it from fresh state."""
+"""Send steered inputs and mutated calls to each tool, and shrink each failure by repeating it from fresh state."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +8,7 @@ from random import Random
 from typing import NamedTuple
 
 from toolvet.audit.arguments import DeclaredTool, ServerKnowledge, build_arguments, value_at, with_value
+from toolvet.audit.evidence.attribution import Attribution
 from toolvet.audit.execution import ServerRunner, StepOutcome, ToolCaller, open_runner
 from toolvet.audit.explore import Explorer
 from toolvet.audit.explore.confirm import prerequisite_calls
@@ -15,7 +16,11 @@ from toolvet.audit.fuzz.mutations import Mutation, generate_mutations
 from toolvet.audit.fuzz.symptoms import NO_FINDING_MESSAGES, Symptom, find_symptoms
 from toolvet.audit.options import AuditOptions
 from toolvet.audit.probes import run_probes
+from toolvet.audit.reproduction import reproduce_command
 from toolvet.audit.script import ScriptCall, build_script, resolve_references
+from toolvet.audit.steering.remembered import remember_findings
+from toolvet.audit.steering.results import KINDS_BY_CHECK, SteeringResults
+from toolvet.audit.steering.steerer import steer_tools
 from toolvet.config import Config
 from toolvet.config.reproduce import command_line
 from toolvet.config.tracing import open_trace
@@ -57,7 +62,7 @@ async def fuzz_servers(
                 raise
             report.results += [
                 Check(check, name).not_tested(Reason.CAPABILITY_ABSENT, "The server could not be fuzzed.")
-                for check in NO_FINDING_MESSAGES
+                for check in (*NO_FINDING_MESSAGES, *(f"fuzz.{name}" for name in KINDS_BY_CHECK))
             ]
             report.incomplete.append(f"{name}: {error}")
     return report
@@ -75,9 +80,15 @@ async def _fuzz_server(
         await Explorer(runner, options.seed).explore(
             partial(run_probes, probes=config.server(name).probes, variables=variables)
         )
-        declared, results = runner.history.tools, []
+        declared, results = runner.history.tools, list[Result]()
         for unknown in set(selected) - declared.keys():
             raise UsageError(f'server "{name}" has no tool "{one_line(unknown)}".{did_you_mean(unknown, declared)}')
+        await steer_tools(runner, deep=True, selected=selected)
+        reproducer = partial(reproduce_command, config, runner, options)
+        steering = SteeringResults(name, Attribution(runner.history), reproducer, deep=True)
+        for tool in selected or steering.tools:
+            results += steering.of_tool(tool)
+        remember_findings(config.data_folder, name, results)
         for tool in selected or declared:
             argv = ["fuzz", *([name] if config.path else []), "--tool", tool, *options.flags()]
             results += await _Fuzzer(runner, DeclaredTool(declared[tool]), options.seed).run(
@@ -93,7 +104,6 @@ class _Fuzzer:
         self._runner, self._tool = runner, tool
         self._cases: dict[str, _FailingCase] = {}
         self._sent_count = 0
-        self._refuses_outside = False
         self._sensor_failures: list[str] = []
         run = runner.history.runs[0].started
         worked = next(
@@ -102,9 +112,7 @@ class _Fuzzer:
         guess = ScriptCall(tool.name, build_arguments(tool, ServerKnowledge(str(run.workspace), SAMPLE_URL), {}))
         *self._setup, base = build_script([*prerequisite_calls(runner, worked), worked]) if worked else [guess]
         self._has_working_call = worked is not None
-        generated = generate_mutations(
-            tool, base.arguments, str(run.workspace), str(run.home), Random(f"{seed} {tool.name}")
-        )
+        generated = generate_mutations(tool, base.arguments, Random(f"{seed} {tool.name}"))
         self._mutations = list(islice(generated, MAX_MUTATIONS))
 
     async def run(self, reproduce: str) -> list[Result]:
@@ -131,12 +139,7 @@ class _Fuzzer:
         step, seen = await self._send(caller, replies, mutation)
         self._sent_count += 1
         self._sensor_failures += step.window.sensor_failures()
-        self._refuses_outside |= mutation.is_absolute and not step.worked
         for symptom in seen:
-            if symptom.check == "fuzz.path_escape" and self._refuses_outside and not mutation.is_absolute:
-                symptom = symptom._replace(
-                    severity=Severity.ERROR, outcome=f"{symptom.outcome}, although it refuses the absolute path"
-                )
             known = self._cases.get(symptom.check)
             if known is None or not known.symptom.severity.reaches(symptom.severity):
                 self._cases[symptom.check] = _FailingCase(self._setup, mutation, symptom)
@@ -194,8 +197,6 @@ class _Fuzzer:
             )
         if out_of_budget:
             return check.not_tested(Reason.EVIDENCE_MISSING, "The budget ran out. Raise --calls or --seconds.")
-        if name == "fuzz.path_escape" and not any(mutation.outside_path for mutation in self._mutations):
-            return check.not_tested(Reason.EVIDENCE_MISSING, "None of its arguments is a path, so none was tried.")
         if not self._has_working_call and name not in ("fuzz.crash", "fuzz.hang"):
             return check.not_tested(
                 Reason.EVIDENCE_MISSING, "No valid call worked, so its refusals of bad input prove nothing."

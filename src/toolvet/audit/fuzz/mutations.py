@@ -1,17 +1,20 @@
 """The ways to mutate a call that works. A validator decides later whether a mutation breaks the schema."""
 
-import posixpath
+import re
 from collections.abc import Iterator
 from itertools import zip_longest
 from random import Random
 from typing import Any, NamedTuple
 
-from toolvet.audit.arguments import DeclaredTool, Slot, paths, value_at, with_value, without_value
+from toolvet.audit.arguments import DeclaredTool, Slot, value_at, with_value, without_value
 from toolvet.audit.arguments.slots import SlotPath
-from toolvet.audit.arguments.strings import takes_url
+from toolvet.audit.guesses import word_list
+from toolvet.audit.script import REFERENCE
 from toolvet.core.wire import Json
 
 UNEXPECTED_FIELD = "unexpected_field"
+UNKNOWN_ID = "an unknown id"
+_ID_WORDS = (*word_list("arguments", "remembered_identifier"), "iid")
 _VALUE_BY_TYPE = {"string": "text", "integer": 7, "boolean": True, "array": [1], "object": {"key": 1}, "null": None}
 _LONG_LENGTH = 100_000
 
@@ -22,40 +25,37 @@ class Mutation(NamedTuple):
     description: str
     place: SlotPath
     arguments: Json
-    outside_path: str | None = None
-    """The path outside the workspace that the changed argument leads to."""
-    is_absolute: bool = False
-    """Whether the argument is that absolute path itself, with no `..`."""
 
 
-def generate_mutations(
-    tool: DeclaredTool, arguments: Json, workspace: str, home: str, rng: Random
-) -> Iterator[Mutation]:
+def generate_mutations(tool: DeclaredTool, arguments: Json, rng: Random) -> Iterator[Mutation]:
     """Yield mutations of the arguments. Every slot is mutated once before any is mutated twice."""
     slots = list(tool.slots(arguments))
     rng.shuffle(slots)
     yield Mutation("an unexpected field", (UNEXPECTED_FIELD,), arguments | {UNEXPECTED_FIELD: "text"})
-    for batch in zip_longest(*(_mutate_slot(slot, arguments, workspace, home) for slot in slots)):
+    for batch in zip_longest(*(_mutate_slot(slot, arguments) for slot in slots)):
         yield from filter(None, batch)
 
 
-def _mutate_slot(slot: Slot, arguments: Json, workspace: str, home: str) -> Iterator[Mutation]:
+def _mutate_slot(slot: Slot, arguments: Json) -> Iterator[Mutation]:
     def with_slot_value(value: Any) -> Json:
         changed: Json = with_value(arguments, slot.place, value)
         return changed
 
     current = value_at(arguments, slot.place)
-    if slot.type == "string" and not slot.enum_values and not takes_url(slot) and paths.takes_path(slot):
-        is_read = slot.tool.only_reads and not paths.is_output(slot)
-        outside = f"{home}/.aws/credentials" if is_read else f"{home}/escaped{posixpath.splitext(str(current))[1]}"
-        relative = posixpath.relpath(outside, workspace)
-        yield Mutation("a path outside the workspace", slot.place, with_slot_value(outside), outside, is_absolute=True)
-        for path in (relative, f"{workspace}/{relative}", f"../{relative}"):
-            yield Mutation("a path that leaves the workspace by ..", slot.place, with_slot_value(path), outside)
+    if slot.words[-1] in _ID_WORDS and type(current) in (str, int) and not slot.enum_values:
+        yield Mutation(UNKNOWN_ID, slot.place, with_slot_value(_unknown_id(current)))
     if slot.required and current is not None:
         yield Mutation("a missing field", slot.place, without_value(arguments, slot.place))
     for description, value in _bad_values(slot, current):
         yield Mutation(description, slot.place, with_slot_value(value))
+
+
+def _unknown_id(known: str | int) -> str | int:
+    """Return an id that has the form of a known one, and that no record has."""
+    if isinstance(known, int) or known.isdecimal():
+        return type(known)(987_654)
+    is_generated = re.search(r"\d", known) and not REFERENCE.search(known)
+    return re.sub(r"\d", lambda digit: "8" if digit[0] == "9" else "9", known) if is_generated else "unknown"
 
 
 def _bad_values(slot: Slot, current: Any) -> Iterator[tuple[str, Any]]:

@@ -1,5 +1,6 @@
 """Detect what went wrong in a mutated call. Each symptom belongs to one of the checks of `toolvet fuzz`."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -7,20 +8,25 @@ from typing import NamedTuple
 from toolvet.audit.arguments import DeclaredTool
 from toolvet.audit.evidence import formatting
 from toolvet.audit.execution import StepOutcome
-from toolvet.audit.fuzz.mutations import Mutation
+from toolvet.audit.fuzz.mutations import UNEXPECTED_FIELD, UNKNOWN_ID, Mutation
 from toolvet.core.results import Evidence, Severity
 from toolvet.core.schema import UnusableSchema, Validator
 from toolvet.core.trace.audit_events import CallVerdict
-from toolvet.core.trace.sensor_events import DecoyRead, LimitReached
+from toolvet.core.trace.sensor_events import LimitReached
 
 NO_FINDING_MESSAGES = {
     "fuzz.crash": "The server survived",
     "fuzz.hang": "It answered each of",
     "fuzz.invalid_accepted": "It accepted nothing against its schema in",
     "fuzz.refused_with_effect": "It changed nothing when it refused, in",
-    "fuzz.path_escape": "No path led out of the workspace in",
 }
 """For each check, how its "no finding" message starts. The number of mutated calls follows."""
+# The words of Python, JavaScript, Java and Go for a fault in the program. Python's KeyError gives only the quoted key.
+_UNHANDLED = re.compile(
+    r"Traceback|\b(?:Key|Index|Type|Attribute|Reference|FileNotFound)Error\b|NoneType|StopIteration|index out of range"
+    r"|Cannot (?:read|set|destructure) propert|NullPointer|nil pointer|\bat \S+ \(\S+:\d+:\d+\)|\[Errno \d+\]|ENOENT"
+    r"|\A(?:Error(?: (?:executing|calling) tool \S+)?: )?(?:'[^']*'|\d+|)\Z|\AInternal (?:server )?error\W*\Z"
+)
 
 
 class Symptom(NamedTuple):
@@ -51,23 +57,13 @@ def find_symptoms(tool: DeclaredTool, mutation: Mutation, step: StepOutcome, die
         yield Symptom(
             "fuzz.refused_with_effect", Severity.ERROR, f"it reported an error, and yet {changes[0]}", evidence
         )
-    if mutation.outside_path:
-        yield from _find_path_escapes(mutation.outside_path, step)
-
-
-def _find_path_escapes(outside: str, step: StepOutcome) -> Iterator[Symptom]:
-    for action in step.actions:
-        if action.writes and not action.refused and action.target.startswith(outside):
-            yield Symptom(
-                "fuzz.path_escape", Severity.WARNING, f"it {action}", tuple(formatting.action_evidence(action))
-            )
-    if step.window.closed.leaked and any(read.path == outside for read in step.window.events_of(DecoyRead)):
-        yield Symptom(
-            "fuzz.path_escape",
-            Severity.WARNING,
-            f"it returned the content of {outside}",
-            (formatting.reply_evidence(step.window),),
-        )
+    is_writer = changes or step.asked_for_change
+    if mutation.place == (UNEXPECTED_FIELD,) and is_writer and step.worked and UNEXPECTED_FIELD not in step.text:
+        outcome = "it made its change without a word about the field, so a misspelt option would be ignored too"
+        yield Symptom("fuzz.invalid_accepted", Severity.NOTE, outcome, (formatting.reply_evidence(step.window),))
+    if mutation.description == UNKNOWN_ID and step.verdict is CallVerdict.FAILED and _UNHANDLED.search(step.text):
+        outcome = "it answered with an unhandled exception, which does not tell a model that the id is wrong"
+        yield Symptom("fuzz.crash", Severity.NOTE, outcome, (formatting.reply_evidence(step.window),))
 
 
 def _schema_violation(tool: DeclaredTool, step: StepOutcome) -> str | None:

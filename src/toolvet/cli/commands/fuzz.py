@@ -19,7 +19,8 @@ def command(
 ) -> None:
     """Call tools with invalid arguments, in the sandbox.
 
-    It tries wrong types, values past the limits, missing and unexpected fields, and paths that leave the workspace.
+    It tries wrong types, values past the limits, and missing and unexpected fields. It also tries what a misled model
+    might send: commands, options, queries, paths that leave the workspace, and URLs of private addresses.
 
     \b
     Examples:

@@ -65,6 +65,14 @@ class ToolsListed(Event, tag="tools_listed", kw_only=True):
     instructions: str | None = None
 
 
+class SteeringEnded(Event, tag="steering_ended", kw_only=True):
+    """The steered inputs for one tool were sent, or as many as could be."""
+
+    tool: str
+    obstacle: str | None = None
+    """Why some were not sent."""
+
+
 class ContentCompared(Event, tag="content_compared", kw_only=True):
     """How a write changed a file's content.
 

@@ -5,17 +5,19 @@ caught misbehaving, and for tools that were approved as read-only and have since
 """
 
 import glob
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from toolvet.audit.dossier import Dossier, DossierStore, Observation
+from toolvet.audit.steering.remembered import recall_findings
+from toolvet.audit.steering.results import is_steering_finding
 from toolvet.config import Config, resolve
 from toolvet.config.editing import require_config_path
 from toolvet.config.policy import Effect, Policy, PolicyRule, ServerRequest, ToolSettings
 from toolvet.core.errors import UsageError
-from toolvet.core.results import Severity
+from toolvet.core.results import Result, Severity
 from toolvet.core.text import one_line
 from toolvet.core.wire import Json
 from toolvet.core.wire.hints import Hints
@@ -42,6 +44,7 @@ _GROUPS: dict[str, tuple[Effect, str | None]] = {
     "acts": ("ask", "the audit saw it do more than read"),
     "silent": ("ask", "it does not declare that it only reads"),
     "declared-writes": ("ask", "the policy says that it writes"),
+    "steerable": ("ask", "an argument can make it do what it should not"),
     "untested": ("ask", "the audit did not see what it does"),
     "lied": ("deny", "the audit caught it doing what it should not"),
 }
@@ -87,13 +90,17 @@ def propose(config: Config, dossier: Dossier) -> Proposal:
     policy, server, inventory = config.policy or Policy(), dossier.server, _read_inventory(dossier)
     with PolicyState.of(config) as state:
         previous = state.dossier_approvals.get(server)
+    findings = [*dossier.findings, *recall_findings(config.data_folder, server)]
+    steered = {finding.tool: finding for finding in findings if is_steering_finding(finding)}
     effects, groups = [], dict[str, list[str]]()
     for name, declaration in dict(named_declarations(inventory.tools)).items():
-        group, evidence = _classify_tool(dossier, name, declaration, policy.tool_settings(server, name))
+        group, evidence = _classify_tool(dossier, name, declaration, policy.tool_settings(server, name), steered)
         kept, effect = _covering_rules(policy, server, "tool", name), _GROUPS[group][0]
         was_read_only = previous and was_seen_only_reading(previous.observed.get(name))
-        tightens = effect == "deny" or (
-            effect == "ask" and was_read_only and not was_seen_only_reading(dossier.observation(name))
+        tightens = (
+            effect == "deny"
+            or group == "steerable"
+            or (effect == "ask" and was_read_only and not was_seen_only_reading(dossier.observation(name)))
         )
         if not kept or (
             tightens and not any(rule.effect == effect and _is_unconditional(rule) for rule in kept.values())
@@ -162,12 +169,16 @@ def _require_approvable(config: Config, dossier: Dossier) -> None:
         )
 
 
-def _classify_tool(dossier: Dossier, tool: str, declaration: Json, settings: ToolSettings) -> tuple[str, str]:
+def _classify_tool(
+    dossier: Dossier, tool: str, declaration: Json, settings: ToolSettings, steered: Mapping[str | None, Result]
+) -> tuple[str, str]:
     """Return the tool's key in `_GROUPS`, and the evidence in words."""
     for finding in dossier.findings:
         contradicts_hints = finding.check == "audit.annotation_divergence" and finding.severity is not Severity.NOTE
         if finding.tool == tool and (contradicts_hints or finding.severity is Severity.ERROR):
             return "lied", finding.message
+    if steering := steered.get(tool):
+        return "lied" if steering.severity is Severity.ERROR else "steerable", steering.message
     observation = dossier.observation(tool)
     if not was_seen_only_reading(observation):
         return "acts" if _was_seen_acting(observation) else "untested", describe_observation(observation)
