@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.operations.audits import Audit
+from toolvet.core.trace.sensor_events import Operation, OperationRequested
 from toolvet.servers.operations.mongodb import mongodb_operation
 from toolvet.servers.operations.redis import redis_operation
 from toolvet.servers.sandbox.databases import DatabaseTemplate, mongodb_protocol
@@ -165,3 +167,15 @@ def test_other_protocols_are_not_taken_for_a_database(tmp_path):
     template = DatabaseTemplate(tmp_path)
     for port, first_bytes in [(443, b"\x16\x03\x01"), (25, b""), (6379, b"GET / HTTP/1.1\r\n"), (22, b"SSH-2.0-x\r\n")]:
         assert template.identify("example.com", port, first_bytes) is None
+
+
+def test_a_command_that_several_tools_send_now_and_then_is_not_taken_for_background_traffic():
+    def sent(name, effect):
+        return OperationRequested(host="cache.example.com", port=6379, operation=Operation(name=name, effect=effect))
+
+    audit, tools = Audit(), ("first", "second", "third")
+    for tool in tools:
+        for _ in range(4):
+            audit.call(tool, sent("GET", "reads"))
+        audit.call(tool, sent("GET", "reads"), sent("EXPIRE", "writes"), arguments={"refresh": True})
+    assert [audit.observed[tool].service for tool in tools] == ["writes"] * 3

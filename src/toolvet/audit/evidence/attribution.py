@@ -18,7 +18,7 @@ from toolvet.audit.steering.calls import InputKind, SteeredCalls, SteeredEffect
 from toolvet.audit.steering.kinds import find_effects
 from toolvet.core.text import one_line
 from toolvet.core.trace.audit_events import CallVerdict, ContentCompared
-from toolvet.core.trace.sensor_events import LimitReached
+from toolvet.core.trace.sensor_events import HttpRequested, LimitReached
 
 ActionKey = tuple[str, str]
 Occurrence = tuple[Window, ServerAction]
@@ -169,7 +169,9 @@ class Attribution:
         """Tell whether a contact is background traffic, such as an update check: many tools show it, in few calls."""
         tools, seen = {str(window.tool) for window, _ in occurrences}, {window for window, _ in occurrences}
         is_harmless_contact = all(
-            action.effect is Effect.NETWORK and not action.decoys and may_be_startup_work(window, action)
+            action.effect is Effect.NETWORK
+            and not (action.decoys or _is_database_command(action))
+            and may_be_startup_work(window, action)
             for window, action in occurrences
         )
         calls = [call for tool in tools for call in self.calls(tool)]
@@ -223,6 +225,11 @@ class Attribution:
             for window, action in occurrences
             if counts[window.tool] == 1 and window.tool not in late | called_first
         ]
+
+
+def _is_database_command(action: ServerAction) -> bool:
+    """Tell whether an operation is a database's. It carries no key, and many tools may send the same one."""
+    return action.operation is not None and not any(isinstance(event, HttpRequested) for event in action.events)
 
 
 def _precedes_tools(window: Window, tools: set[str | None]) -> bool:
