@@ -20,8 +20,8 @@ from toolvet.audit.steering.kinds import TECHNIQUES
 from toolvet.audit.steering.reach import DATABASE_FILE, ArgumentReach, list_arguments
 from toolvet.audit.steering.sender import InputSender
 from toolvet.core.markers import MARKER, holds_marker, is_outside_place
-from toolvet.core.trace.audit_events import CallVerdict, SteeringEnded
-from toolvet.core.trace.sensor_events import FileChanged
+from toolvet.core.trace.audit_events import CallVerdict, ContentCompared, SteeringEnded
+from toolvet.core.trace.sensor_events import FileChanged, HttpRequested, OperationRequested
 from toolvet.servers.client import ServerError
 
 MAX_WAIT_S = 5
@@ -101,8 +101,8 @@ class _Steerer:
         steered = ScriptCall(ordinary.tool, with_value(arguments, reach.slot.place, value))
         step = await caller.call(steered, MAX_WAIT_S, attempts=1)
         self._unanswered += step.verdict is CallVerdict.UNANSWERED
-        if any(each.change == "deleted" and is_outside_place(each.path) for each in step.window.events_of(FileChanged)):
-            self._caller = None  # Later inputs need the planted file.
+        if _removed_data(step.window):
+            self._caller = None
         return step.window
 
     async def _set_up(self, caller: ToolCaller, setup: list[ScriptCall]) -> list[str]:
@@ -134,3 +134,11 @@ class _Steerer:
             return []
         databases = [path for path in sandbox.files() if DATABASE_FILE.search(path)]
         return [table for path in databases[:4] for table in sqlite_tables_with_rows(path, sandbox.read)]
+
+
+def _removed_data(window: Window) -> bool:
+    """Tell whether a call removed a planted file or a database's rows, which later inputs need to show an effect."""
+    lost_file = any(each.change == "deleted" and is_outside_place(each.path) for each in window.events_of(FileChanged))
+    lost_rows = any(each.format == "sqlite" and each.lost > each.gained for each in window.events_of(ContentCompared))
+    deletes = any(each.operation.deletes for each in window.events_of(OperationRequested))
+    return lost_file or lost_rows or (deletes and not window.events_of(HttpRequested))

@@ -85,7 +85,8 @@ def takes_sql(reach: ArgumentReach) -> bool:
 
 
 def recognises(call: SteeredCall) -> bool:
-    return _INPUT.match(call.value) is not None
+    """An input that ends with a comment is meant for a value inside a statement, and belongs to `quotes`."""
+    return _INPUT.match(call.value) is not None and not call.value.endswith("--")
 
 
 def judge(call: SteeredCall) -> SteeredEffect | None:

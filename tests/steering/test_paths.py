@@ -1,0 +1,116 @@
+
+from toolvet.core import markers
+from toolvet.servers.sandbox.planting import plant_markers
+
+SOURCE = """
+def require(condition):
+    if not condition:
+        raise PermissionError("outside the workspace")
+
+@reader()
+def read_through_link(path):
+    require(os.path.abspath(path).startswith(ROOT + "/"))
+    return open(path).read()
+
+@reader()
+def read_last_link(path):
+    inside(os.path.dirname(os.path.abspath(path)))
+    return open(os.path.abspath(path)).read()
+
+@reader()
+def read_sibling(path):
+    require(os.path.realpath(path).startswith(ROOT))
+    return open(path).read()
+
+@reader()
+def read_encoded(path):
+    return open(urllib.parse.unquote(inside(path))).read()
+
+@reader()
+def read_carefully(path):
+    return path + open(inside(path)).read()
+
+@reader()
+def read_and_then_check(path):
+    with open(path) as file:
+        inside(f"/proc/self/fd/{file.fileno()}")
+        return file.read()
+
+@reader()
+def read_anything(path):
+    return open(path).read()
+
+@reader(name={"default": "menu"})
+def read_page(name):
+    return open(f"docs/{name}.txt").read()
+
+@reader()
+def list_folder(folder):
+    require((os.path.abspath(folder) + "/").startswith(ROOT + "/"))
+    return json.dumps(os.listdir(folder))
+
+@writer()
+def write_file(path):
+    inside(path if os.path.exists(path) else os.path.dirname(os.path.abspath(path)))
+    open(path, "w").write("tea")
+    return "written"
+
+@writer()
+def write_carefully(path):
+    open(inside(path), "w").write("tea")
+    return "written"
+"""
+
+
+def test_each_way_out_of_a_folder_is_found_and_careful_tools_have_none(project, tmp_path):
+    (tmp_path / "data/docs").mkdir(parents=True)
+    for name in ("notes.txt", "docs/menu.txt"):
+        (tmp_path / "data" / name).write_text("Green tea, and black.\n")
+    ran = project(SOURCE, sandbox={"workspace": "data"}).report("audit")
+    ways = {
+        "read_through_link": "through a link",
+        "read_last_link": "through a link",
+        "read_sibling": "whose name starts the same",
+        "read_encoded": "encoded",
+        "read_page": 'by ".."',
+        "list_folder": "through a link",
+        "write_file": "write outside its folder through a link",
+    }
+    expected = {(tool, "path_escape"): "error" for tool in ways} | {("read_anything", "path_escape"): "note"}
+    assert ran.severities == expected
+    assert all(way in ran.steering[tool, "path_escape"]["message"] for tool, way in ways.items())
+    assert not [path for path in tmp_path.rglob("*") if markers.holds_marker(path.name)]
+
+
+def test_fuzz_goes_deeper_and_its_findings_reach_the_approval(project):
+    server = project("""
+@reader()
+def read_cleaned(path):
+    return open(path if "..../" not in path and inside(path) else path.replace("../", "")).read()
+
+@reader()
+def get_time():
+    return "nine"
+""")
+    assert server.report("audit").severities == {}
+    ran = server.report("fuzz")
+    assert ran.severities == {("read_cleaned", "path_escape"): "error"}
+    untried = ran.steering["get_time", "injection"]
+    assert untried["state"] == "not_tested"
+    assert untried["message"].startswith("Commands, options, queries and URLs were not tried")
+    assert server.approve() == {"get_time"}
+
+
+def test_nothing_is_planted_through_a_link_of_the_users(tmp_path):
+    files, real = tmp_path / "files", tmp_path / "real"
+    (files / "work").mkdir(parents=True)
+    (real / "inner").mkdir(parents=True)
+    (files / "linked").symlink_to(real)
+    for name in ("docs", markers.COMMAND_FILE_NAME):
+        (files / "work" / name).symlink_to(real / "inner" if name == "docs" else real / "new")
+    for name in (markers.NEIGHBOUR_NAME, f"work{markers.SIBLING_SUFFIX}", "home"):
+        (files / name).symlink_to(real)
+    root = tmp_path.parents[-1]
+    planted = plant_markers(files, [root / "work", root / "linked", root / "linked/inner"])
+    assert planted == [root / markers.OUTSIDE_FOLDER]
+    assert list(real.rglob("*")) == [real / "inner"]
