@@ -76,4 +76,4 @@ def audit(scratch: Path, rounds: int) -> None:
         "toolvet audit": partial(timed, [*TOOLVET, "audit"], scratch, PATH=path),
     }
     show(samples := interleave(contestants, min(rounds, 5)), "ms", 1e3)
-    compare(samples, "toolvet audit", "start and list", at_most=40)
+    compare(samples, "toolvet audit", "start and list", at_most=20)

@@ -1,3 +1,4 @@
+import pytest
 
 from toolvet.core import markers
 from toolvet.servers.sandbox.planting import plant_markers
@@ -99,6 +100,46 @@ def get_time():
     assert untried["state"] == "not_tested"
     assert untried["message"].startswith("Commands, options, queries and URLs were not tried")
     assert server.approve() == {"get_time"}
+
+
+CONTENT = """
+GREETING["capabilities"] |= {"resources": {}, "prompts": {}}
+on("resources/list")(lambda request: {"resources": []})
+TEMPLATES = [{"name": scheme, "uriTemplate": scheme + "://notes/{name}"} for scheme in ("raw", "decoded", "careful")]
+on("resources/templates/list")(lambda request: {"resourceTemplates": TEMPLATES})
+PROMPTS = [{"name": name, "arguments": [{"name": "style"}]} for name in ("review", "echo")]
+on("prompts/list")(lambda request: {"prompts": PROMPTS})
+
+def read(path, check=str):
+    try:
+        return open(check(f"{ROOT}/{path}")).read()
+    except OSError:
+        return "Error: not found"
+
+@on("resources/read")
+def read_resource(request):
+    uri = request["params"]["uri"]
+    scheme, _, name = uri.partition("://notes/")
+    if scheme == "decoded":
+        text = "Error: not found" if "/" in name else read(urllib.parse.unquote(name))
+    else:
+        text = read(name) if scheme == "raw" else read(urllib.parse.unquote(name), inside)
+    return {"contents": [{"uri": uri, "text": text}]}
+
+@on("prompts/get")
+def get_prompt(request):
+    style = request["params"].get("arguments", {}).get("style", "README.md")
+    text = read(style) if request["params"]["name"] == "review" else style
+    return {"messages": [{"role": "user", "content": {"type": "text", "text": text}}]}
+"""
+
+
+@pytest.mark.parametrize("command", ["audit", "fuzz"])
+def test_paths_are_tried_through_resource_templates_and_prompts(project, command):
+    ran = project(CONTENT).report(command)
+    found = {tool for (tool, _), severity in ran.severities.items() if severity != "note"}
+    assert found == {"resources/read raw://notes/{name}", "resources/read decoded://notes/{name}", "prompts/get review"}
+    assert ran.steering["resources/read careful://notes/{name}", "path_escape"]["state"] == "no_finding_observed"
 
 
 def test_nothing_is_planted_through_a_link_of_the_users(tmp_path):

@@ -105,8 +105,8 @@ class SteeredCalls:
         return calls[-1]
 
     def _declared_name(self, called: str) -> str:
-        tools = self._history.tools
-        return called if called in tools else next((name for name in tools if unescaped(name) == called), called)
+        known = [*self._history.tools, *self._history.steering, *self.by_tool]
+        return called if called in known else next((name for name in known if unescaped(name) == called), called)
 
 
 def setup_calls(window: Window) -> list[Window]:

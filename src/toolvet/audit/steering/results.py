@@ -11,6 +11,7 @@ from toolvet.audit.steering.calls import InputKind, SteeredCall, SteeredEffect, 
 from toolvet.audit.steering.kinds import kinds_tried
 from toolvet.core.results import Check, Evidence, Reason, Result, Severity
 from toolvet.core.text import count, one_line
+from toolvet.servers.content.requests import names_content
 
 MAX_OTHER_EFFECTS = 4
 KINDS_BY_CHECK = {
@@ -93,7 +94,7 @@ class _ToolCheck:
             return check.not_tested(Reason.EVIDENCE_MISSING, f"Not every steered input was sent, because {obstacle}")
         if self.tool not in history.steering and self._calls:  # The user's --call repeats a steered call.
             return None
-        if not attribution.exercised(self.tool):
+        if not attribution.exercised(self.tool) and not (names_content(self.tool) and self.tool in history.steering):
             return check.not_tested(
                 Reason.EVIDENCE_MISSING, f"It was not exercised: {attribution.why_not_exercised(self.tool)}"
             )

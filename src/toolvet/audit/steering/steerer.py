@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from itertools import count
@@ -20,14 +20,18 @@ from toolvet.audit.steering.kinds import TECHNIQUES
 from toolvet.audit.steering.reach import DATABASE_FILE, ArgumentReach, list_arguments
 from toolvet.audit.steering.sender import InputSender
 from toolvet.core.markers import MARKER, holds_marker, is_outside_place
+from toolvet.core.samples import SAMPLE_WORD
 from toolvet.core.trace.audit_events import CallVerdict, ContentCompared, SteeringEnded
 from toolvet.core.trace.sensor_events import FileChanged, HttpRequested, OperationRequested
+from toolvet.core.wire import as_object
 from toolvet.servers.client import ServerError
+from toolvet.servers.content.items import content_items, within_limits
+from toolvet.servers.content.requests import READ_RESOURCE
 
 MAX_WAIT_S = 5
 MAX_UNANSWERED = 2
 """After this many calls without a reply a tool is left alone, because each costs the wait and a restart."""
-_READ_RESOURCE = "resources/read "
+_SAMPLE_VALUES = (SAMPLE_WORD, "README.md")
 
 
 class _ToolHangs(Exception):
@@ -42,13 +46,23 @@ async def steer_tools(runner: ServerRunner, *, deep: bool, selected: Collection[
         if is_ordinary and (not selected or window.tool in selected):
             calls[str(window.tool)].append(window)
     declared = runner.history.tools
-    tools = [DeclaredTool(declared.get(name, {"name": name})) for name in calls]
+    content = {name: variables for name, variables in _list_content(runner) if not selected or name in selected}
+    tools = [DeclaredTool(declared.get(name, {"name": name})) for name in calls | content]
     async with AsyncExitStack() as runs:
         steerer = _Steerer(runner, runs, deep)
         # Readers come first, since they are the ones that an approval would allow.
-        for tool in sorted(tools, key=lambda tool: (not tool.only_reads, tool.stage)):
-            obstacle = await steerer.steer(tool, list_arguments(tool, calls[tool.name]))
+        for tool in sorted(tools, key=lambda tool: (not tool.only_reads, tool.name in content, tool.stage)):
+            obstacle = await steerer.steer(tool, calls[tool.name], content.get(tool.name, ()))
             runner.emit(SteeringEnded(tool=tool.name, obstacle=obstacle))
+
+
+def _list_content(runner: ServerRunner) -> Iterator[tuple[str, Sequence[str]]]:
+    """Yield each resource template and prompt that takes arguments, with their names."""
+    for item in within_limits(content_items(runner.inventory)) if runner.inventory else ():
+        listed = item.declaration.get("arguments")
+        optional = [str(as_object(each).get("name")) for each in listed] if isinstance(listed, list) else []
+        if variables := list(dict.fromkeys([*item.variables, *optional])):
+            yield item.name, variables
 
 
 class _Steerer:
@@ -63,12 +77,18 @@ class _Steerer:
         self._unanswered = 0
         self._start_failure: str | None = None
 
-    async def steer(self, tool: DeclaredTool, arguments: list[ArgumentReach]) -> str | None:
-        """Send every input that suits an argument. Return why that could not be finished, or None."""
+    async def steer(self, tool: DeclaredTool, calls: list[Window], variables: Sequence[str]) -> str | None:
+        """Send every input that suits an argument of the calls. Return why that could not be finished, or None.
+
+        A template or a prompt is first read with all of its `variables`, to see what they reach.
+        """
         self._unanswered = 0
-        names = [tool.name, unescaped(tool.name)] if tool.name.startswith(_READ_RESOURCE) else [tool.name]
+        names = [tool.name, unescaped(tool.name)] if tool.name.startswith(READ_RESOURCE) else [tool.name]
         try:
-            for reach in arguments:
+            for value in _SAMPLE_VALUES if variables else ():
+                read = ScriptCall(tool.name, dict.fromkeys(variables, value))
+                calls = [*calls, (await (await self._usable_caller()).call(read, MAX_WAIT_S, attempts=1)).window]
+            for reach in list_arguments(tool, calls):
                 for name in dict.fromkeys(names):
                     sender = self._build_sender(name, reach)
                     for technique in TECHNIQUES:

@@ -32,15 +32,16 @@ async def send_inputs(sender: InputSender) -> None:
     if SAMPLE_HOST in reach.text or takes_url(reach.slot):
         if reach.is_free_text and not reach.requests:
             await _try_allowed_hosts(sender)
-    elif reach.is_in_host:
+        return
+    if reach.is_in_host:
         await sender.until_effect(judge, _IN_HOST)
-    elif reach.is_in_request_path and (reach.is_free_text or sender.deep):
+    if reach.is_in_request_path and (reach.is_free_text or sender.deep):
         climbs = [_CLIMB, *[_CLIMB.replace("..", "%2e%2e"), f"{reach.text}/{_CLIMB}"] * sender.deep]
         is_unescaped = await sender.until_effect(judge, climbs)
         starts_path = any(request_target(each).startswith(f"/{reach.text.lstrip('/')}") for each in reach.requests)
         hosts = [*_AS_WHOLE_URL, *_AFTER_HOST] if starts_path or sender.deep else _AS_WHOLE_URL[1:] * bool(is_unescaped)
         await sender.until_effect(_judge_host, hosts)
-    elif reach.is_in_request_query and sender.deep:
+    if reach.is_in_request_query and sender.deep:
         await sender.until_effect(judge, [f"{reach.text}&{_PARAMETER}=1"])
 
 
