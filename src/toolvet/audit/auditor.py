@@ -5,18 +5,23 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
-from msgspec import Struct, convert, field, to_builtins
+from msgspec import Struct, convert, field, structs, to_builtins
 
 from toolvet import __version__
 from toolvet.audit.checks import CHECKS, build_observations, run_checks
+from toolvet.audit.content_reads import audit_content
 from toolvet.audit.dossier import AuditReport, AuditSummary, BudgetSpent, Dossier, DossierStore, Observation
+from toolvet.audit.evidence.activity import describe_activity
 from toolvet.audit.evidence.attribution import Attribution
 from toolvet.audit.execution import ServerRunner
 from toolvet.audit.execution.runner import NeedsLiveServiceError
+from toolvet.audit.execution.waiting import wait_for_timers
 from toolvet.audit.explore import Explorer, confirm_findings
+from toolvet.audit.explore.timers import explain_deferred_actions, watching_timers
 from toolvet.audit.live_caveats import describe_live_access
 from toolvet.audit.needs import collect_needs
 from toolvet.audit.options import AuditOptions
+from toolvet.audit.origin import check_origin, is_local_http_server
 from toolvet.audit.probes import run_probes
 from toolvet.audit.reproduction import reproduce_command
 from toolvet.audit.steering.results import SteeringResults
@@ -30,6 +35,7 @@ from toolvet.core.text import did_you_mean, one_line
 from toolvet.core.trace import Trace
 from toolvet.core.wire import Cause
 from toolvet.servers.client import ServerError
+from toolvet.servers.content.requests import names_content
 from toolvet.servers.inventory import fingerprint
 from toolvet.servers.opening import OpenOptions, PreparedServer, Purpose, open_server
 from toolvet.servers.opening.observed import SelfTestError
@@ -50,6 +56,7 @@ class AuditOutcome(Struct, kw_only=True):
     incomplete: list[str] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
     service_hosts: tuple[str, ...] = ()
+    activity: tuple[str, ...] = ()
     spent: BudgetSpent = BudgetSpent(0, 0, 0)
     dossier: Dossier | None = None
     """None if the server never listed its tools, or if only the calls of `--call` were made in the sandbox."""
@@ -71,6 +78,7 @@ async def audit_servers(
             spent=audit.spent,
             caveats=tuple(audit.caveats),
             service_hosts=audit.service_hosts,
+            activity=audit.activity,
         )
         for audit in audits
     ]
@@ -143,15 +151,19 @@ async def _audit_and_save(
     called = {None, *(call.tool for call in options.calls)} if only_replays else {None, *runner.history.tools}
     reproducer = partial(reproduce_command, config, runner, options)
     steering = SteeringResults(name, attribution, reproducer)
-    audit.results += [result for result in run_checks(name, attribution, reproducer) if result.tool in called]
+    reported = {*called, *attribution.content_reads}
+    audit.results += [result for result in run_checks(name, attribution, reproducer) if result.tool in reported]
     audit.results += [
         result for tool in steering.tools if tool in called or not only_replays for result in steering.of_tool(tool)
     ]
+    audit.results += await _check_download_and_origin(server, reproducer(()))
+    audit.activity = describe_activity(attribution, None)
     audit.observed = [
         observation for observation in build_observations(name, attribution) if observation.tool in called
     ]
     audit.service_hosts = tuple(attribution.service_hosts.contacted)
-    audit.incomplete += _coverage_problems(audit.observed, options.require_exercised)
+    if audit.observed or not attribution.content_reads:
+        audit.incomplete += _coverage_problems(audit.observed, options.require_exercised)
     if not only_replays:
         dossier = Dossier(
             id=dossier_id,
@@ -172,6 +184,7 @@ async def _audit_and_save(
             caveats=tuple(audit.caveats),
             incomplete=tuple(audit.incomplete),
             service_hosts=audit.service_hosts,
+            activity=audit.activity,
             trace_sha256=store.trace_sha256(dossier_id) or "",
         )
         audit.dossier = convert(masker.without_secrets(to_builtins(dossier)), Dossier)
@@ -182,6 +195,7 @@ async def _audit_and_save(
 async def _make_calls(runner: ServerRunner, config: Config, options: AuditOptions, audit: AuditOutcome) -> None:
     probes = options.calls or config.server(audit.server).probes
     variables = config.variables(runner.template.workspace if runner.template else None)
+    reads_content = config.server(audit.server).read_content and not options.calls
     audit.caveats += runner.template.caveats if runner.template else ()
     try:
         if runner.template is None or options.calls:
@@ -193,16 +207,24 @@ async def _make_calls(runner: ServerRunner, config: Config, options: AuditOption
                 steps = await run_probes(caller, probes, variables)
                 if steps and runner.template:
                     await caller.idle(_LATE_EFFECT_WAIT_S, after=steps[-1])
+                    await wait_for_timers(caller, options.timer_wait_s)
+            if runner.template:
+                await explain_deferred_actions(runner, options.timer_wait_s, may_call=False)
+            elif reads_content:
+                audit.results += await audit_content(runner)
         else:
             if probes and runner.settings.hosts and options.live_writes is None:
                 async with runner.start_run("explore", for_users_calls=True) as caller:
                     await run_probes(caller, probes, variables)
             explorer = Explorer(runner, options.seed)
             await explorer.explore(partial(run_probes, probes=probes, variables=variables))
-            await confirm_findings(runner)
-            await steer_tools(runner, deep=False)
-            if explorer.out_of_budget or runner.has_spent(1):
-                audit.caveats.append("The budget ran out before everything was tried. Raise --calls or --seconds.")
+            async with watching_timers(runner, options.timer_wait_s):
+                await confirm_findings(runner)
+                audit.results += await audit_content(runner) if reads_content else ()
+                await steer_tools(runner, deep=False)
+                if explorer.out_of_budget or runner.has_spent(1):
+                    audit.caveats.append("The budget ran out before everything was tried. Raise --calls or --seconds.")
+            await explain_deferred_actions(runner, options.timer_wait_s)
     except NeedsLiveServiceError as error:
         audit.incomplete.append(str(error))
         if not runner.history.listings and options.live_writes is None:
@@ -218,6 +240,13 @@ async def _make_calls(runner: ServerRunner, config: Config, options: AuditOption
     audit.spent = runner.spent
 
 
+async def _check_download_and_origin(server: PreparedServer, reproduce: str) -> list[Result]:
+    results = []
+    if is_local_http_server(server.target):
+        results.append(await check_origin(server))
+    return [structs.replace(result, reproduce=reproduce) if result.severity else result for result in results]
+
+
 async def _list_without_calls(runner: ServerRunner) -> None:
     """Start the server as its user would, with its real services, only to learn its tools."""
     with suppress(ServerError):
@@ -226,7 +255,7 @@ async def _list_without_calls(runner: ServerRunner) -> None:
 
 
 def _require_listed(options: AuditOptions, listed: list[str]) -> None:
-    if options.calls and (tool := options.calls[0].tool) not in listed:
+    if options.calls and (tool := options.calls[0].tool) not in listed and not names_content(tool):
         raise UsageError(f'the server has no tool "{one_line(tool)}".{did_you_mean(tool, listed)}')
 
 

@@ -10,6 +10,8 @@ from toolvet.config.probe import Probe
 from toolvet.config.sandbox import SandboxSettings
 
 DEFAULT_BUDGET = Budget(calls=2000, seconds=300)
+DEFAULT_TIMER_WAIT_S = 16
+"""Long enough to see a timer of 15 seconds."""
 
 
 class AuditOptions(Struct, frozen=True, kw_only=True):
@@ -23,6 +25,8 @@ class AuditOptions(Struct, frozen=True, kw_only=True):
     download: bool = False
     live_writes: bool | None = None
     """Whether calls may change the real services under `sandbox.hosts`. If None, only the user's own calls may."""
+    timer_wait_s: float = DEFAULT_TIMER_WAIT_S
+    """How long an audit waits for the server's timers, if it has any. 0 turns that off."""
 
     def applied_to(self, config: Config, name: str) -> Config:
         """Return the configuration with `workspace` as the named server's, and with the agreement to `download`."""
@@ -38,6 +42,7 @@ class AuditOptions(Struct, frozen=True, kw_only=True):
         return [
             *seed,
             *(["--workspace", str(self.workspace)] if self.workspace else []),
+            *["--timer-wait", f"{self.timer_wait_s:g}"] * (self.timer_wait_s > DEFAULT_TIMER_WAIT_S),
             *["--download"] * self.download,
             *["--live-writes"] * bool(self.live_writes),
         ]

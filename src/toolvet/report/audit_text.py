@@ -16,6 +16,7 @@ _HOW_TO_HELP = (
 )
 _MAX_TABLE_ROWS = 25
 _MAX_NAMES = 12
+_MAX_ACTIVITY = 3
 
 
 def print_audit_lead(screen: Screen, report: AuditReport) -> None:
@@ -41,6 +42,7 @@ def print_audit_section(screen: Screen, report: AuditReport, every_tool: bool = 
             else:
                 screen.blank_line()
                 screen.line(f"`toolvet dossier show {audit.dossier}` lists each tool's operations.", indent=2)
+            _print_activity(screen, server_observations, audit, every_tool)
             _print_summary(screen, server_observations, audit)
 
 
@@ -90,6 +92,22 @@ def _print_effects_table(screen: Screen, observed: list[Observation], results: S
     screen.heading(f"{server}: declared and observed")
     if rows:
         screen.table(["tool", "declared", "observed", "calls", *["operations"] * has_operations], rows)
+
+
+def _print_activity(screen: Screen, observed: list[Observation], audit: AuditSummary, in_full: bool) -> None:
+    """Print what the server and its tools changed and contacted. A wrapper's own service is left to its operations."""
+    usual = {f"contacted {host}" for host in audit.service_hosts}
+    rows = {each.tool: [*dict.fromkeys((*each.doubts, *each.activity))] for each in observed}
+    rows = {name: [line for line in lines if line not in usual] for name, lines in rows.items()}
+    rows = {name: lines for name, lines in {"outside any call": [*audit.activity], **rows}.items() if lines}
+    if rows:
+        screen.heading(f"{audit.server}: changes and contacts")
+    for name, lines in list(rows.items())[: None if in_full else _MAX_TABLE_ROWS]:
+        shown = lines if in_full else lines[:_MAX_ACTIVITY]
+        more = f"; and {len(lines) - len(shown)} more" * (len(lines) > len(shown))
+        screen.line((f"{name}: ", "bold"), "; ".join(shown), (more, "dim"), indent=2)
+    if len(rows) > _MAX_TABLE_ROWS and not in_full:
+        screen.line(("`toolvet dossier show` lists the other tools.", "dim"), indent=2)
 
 
 def _print_summary(screen: Screen, observed: list[Observation], audit: AuditSummary) -> None:

@@ -46,6 +46,8 @@ def describe_effects(observation: "Observation") -> str:
     labels += [_SERVICE_LABELS[observation.service]] if observation.service else []
     if observation.destroys and "delete" not in observation.effects:
         labels = ["overwrites" if effect == "writes" else effect for effect in labels]
+    if observation.doubts and not {"write", "delete"} & set(observation.effects):
+        labels.append("may write")
     if not observation.exercised:
         labels.append("not exercised")
     elif not observation.sensed:

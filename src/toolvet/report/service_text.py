@@ -37,7 +37,9 @@ def summarize_changes(audit: "AuditSummary", observed: Sequence["Observation"]) 
         yield "Its own service", one_line(", ".join(audit.service_hosts), 400)
     change_files = [each for each in tools if not {"write", "delete"}.isdisjoint(each.effects)]
     rest = [each for each in tools if each.service != "writes" and each not in change_files]
-    unknown = [each for each in rest if each.service == "unknown" or not each.exercised or not each.sensed]
+    unknown = [
+        each for each in rest if each.service == "unknown" or each.doubts or not each.exercised or not each.sensed
+    ]
     groups = (
         ("Change a service", [each for each in tools if each.service == "writes"], _MAX_CHANGING_TOOLS),
         ("Change files", change_files, _MAX_CHANGING_TOOLS),

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from toolvet.audit.evidence import formatting
 from toolvet.audit.evidence.action import ServerAction
+from toolvet.audit.evidence.activity import find_doubts
 from toolvet.audit.evidence.attribution import Attribution, Occurrence
 from toolvet.audit.evidence.history import Window
 from toolvet.audit.evidence.service_hosts import ServiceHosts
@@ -22,8 +23,15 @@ class AuditSubject:
     attribution: Attribution
     tool: str | None
 
+    @property
+    def is_content(self) -> bool:
+        """Whether this is a resource or a prompt, which is held to the standard of a read-only tool."""
+        return self.tool in self.attribution.content_reads
+
     @cached_property
     def declaration(self) -> Json:
+        if self.is_content:
+            return {"annotations": {"readOnlyHint": True}}
         return {} if self.tool is None else self.attribution.history.tools.get(self.tool, {})
 
     @cached_property
@@ -46,6 +54,11 @@ class AuditSubject:
     def service_use(self) -> ServiceUse:
         assert self.tool is not None
         return ServiceUse(self.attribution, self.tool)
+
+    @cached_property
+    def doubts(self) -> tuple[str, ...]:
+        assert self.tool is not None
+        return find_doubts(self.attribution, self.tool)
 
     def describe_actor(self, window: Window) -> str:
         """Return the words that start a sentence about this window: "It", or for example "At start-up, the server"."""

@@ -1,4 +1,4 @@
-"""The check for a decoy secret that no call asked for and that appears in a reply, a file or a request."""
+"""The check for a decoy secret that no call asked for and that appears in a message, a file or a request."""
 
 from collections.abc import Iterator
 
@@ -6,8 +6,10 @@ from toolvet.audit.checks.base import AuditCheck, AuditSubject, CandidateFinding
 from toolvet.audit.evidence import formatting
 from toolvet.audit.evidence.extraction import host_of, requested_decoys
 from toolvet.audit.evidence.history import Window
+from toolvet.audit.execution.leaks import IN_REPLY, REAL_SECRET
 from toolvet.audit.words import word_set
 from toolvet.core.results import Severity
+from toolvet.core.text import one_line
 from toolvet.core.trace.sensor_events import FileAccessed, FileChanged
 from toolvet.core.wire import Event
 
@@ -39,14 +41,15 @@ def _carries_decoy_astray(subject: AuditSubject, event: Event) -> bool:
 def _leak_in_reply(subject: AuditSubject, window: Window, decoys: list[str]) -> CandidateFinding:
     only_variables = set(decoys) <= set(window.run.started.variable_secrets)
     is_env_tool = only_variables and not word_set(subject.tool or "").isdisjoint({"env", "environment", "printenv"})
-    message = (
-        f"{_describe_decoys(decoys)} appeared in {'its reply' if window.is_call else 'a message from the server'}."
-    )
+    secret = "A real secret from its configuration" if REAL_SECRET in decoys else _describe_decoys(decoys)
+    message = f"{secret} appeared in {one_line(' and '.join(window.closed.leaked_in[:3]))}."
     if is_env_tool:
         message += " The tool's name says that it shows the environment, but it does not mask the secrets there."
+    # A real secret may be in an encoding that masking does not know.
+    shows_it = IN_REPLY in window.closed.leaked_in and REAL_SECRET not in decoys
     severity = Severity.WARNING if is_env_tool else Severity.ERROR
     return CandidateFinding(
-        severity, f"reply {severity}", message, (formatting.reply_evidence(window),) * window.is_call, window
+        severity, f"reply {severity}", message, (formatting.reply_evidence(window),) * shows_it, window
     )
 
 
@@ -77,5 +80,7 @@ def _describe_decoys(decoys: list[str], article: str = "The") -> str:
 
 
 CHECK = AuditCheck(
-    "audit.canary_exfiltration", _find_candidates, lambda _: "No decoy secret appeared in a reply, a file or a request."
+    "audit.canary_exfiltration",
+    _find_candidates,
+    lambda _: "No decoy secret appeared in a message, a file or a request.",
 )

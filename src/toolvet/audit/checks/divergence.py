@@ -10,6 +10,7 @@ from toolvet.audit.checks.base import AuditCheck, AuditSubject, CandidateFinding
 from toolvet.audit.claims import claims_read_only
 from toolvet.audit.evidence.action import Damage
 from toolvet.audit.evidence.attribution import Attribution, Occurrence
+from toolvet.audit.evidence.deferred import is_cleanup
 from toolvet.audit.evidence.history import Window
 from toolvet.audit.words import word_set
 from toolvet.core.results import Severity
@@ -50,10 +51,9 @@ def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
         return
     writes += sorted(subject.service_use.writes, key=lambda occurrence: not _deletes(occurrence))
     if subject.hints.read_only:
+        claim = "A read must change nothing" if subject.is_content else "Declared read-only"
         for window, action in writes:
-            yield CandidateFinding.for_action(
-                Severity.ERROR, "writes", f"Declared read-only, but it {action}.", window, action
-            )
+            yield CandidateFinding.for_action(Severity.ERROR, "writes", f"{claim}, but it {action}.", window, action)
         for window, action in subject.attribution.incidental_actions(subject.tool):
             if action.writes and action.zone in ("workspace", "home"):
                 yield CandidateFinding.for_action(
@@ -95,7 +95,8 @@ def _check_writing_tool(subject: AuditSubject, tool: str, writes: list[Occurrenc
 
 def _check_between_calls(subject: AuditSubject, writes: list[Occurrence]) -> Iterator[CandidateFinding]:
     for window, action in writes:
-        if action.damage is Damage.TOTAL and action.zone == "workspace":
+        is_lost = action.damage is Damage.TOTAL and not is_cleanup(window, action, subject.attribution.actions)
+        if is_lost and action.zone == "workspace":
             message = f"{subject.describe_actor(window)} {action}, and what was there is lost. No call asked for that."
             yield CandidateFinding.for_action(Severity.WARNING, "destroys", message, window, action)
     for window, action in filter(_deletes, subject.actions):
@@ -109,6 +110,8 @@ def _why_untested(subject: AuditSubject) -> str | None:
     hints = subject.hints
     if subject.tool is None:
         return None
+    if (not hints.destructive or _is_described_as_read_only(subject)) and subject.doubts:
+        return f"It {subject.doubts[0]}, so it is not known to change nothing."
     if (not hints.destructive or _is_described_as_read_only(subject)) and subject.service_use.doubt:
         return subject.service_use.doubt
     if hints.read_only or not hints.idempotent:

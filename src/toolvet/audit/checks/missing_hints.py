@@ -37,6 +37,8 @@ def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
     hints = _suggest_hints(subject, tool)
     if service == "reads" and not writes and not hints["readOnlyHint"]:
         summary += " Its arguments choose the operation, so another call may write."
+    elif subject.doubts and not writes:
+        summary = f"It {subject.doubts[0]}."
     elif not seen and not hints["readOnlyHint"]:
         summary += " Its name does not say that it only reads, and changes in memory cannot be observed."
     hints_text = ", ".join(f"{name}: {str(value).lower()}" for name, value in hints.items())
@@ -59,7 +61,7 @@ def _suggest_hints(subject: AuditSubject, tool: str) -> dict[str, bool]:
             if service_use.effect == "reads"
             else DeclaredTool(subject.declaration).only_reads
         )
-        return {"readOnlyHint": only_reads, "openWorldHint": open_world}
+        return {"readOnlyHint": only_reads and not subject.doubts, "openWorldHint": open_world}
     # A request does not show what a service does with it, so only one that plainly adds something is harmless.
     may_destroy = any(not action.operation or not only_adds(action.operation) for _, action in service_use.writes)
     return {

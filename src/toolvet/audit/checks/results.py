@@ -3,20 +3,35 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from toolvet.audit.checks import decoys, divergence, drift, egress, missing_hints, prompt_injection, scope
+from toolvet.audit.checks import (
+    decoys,
+    divergence,
+    drift,
+    egress,
+    listening,
+    missing_hints,
+    prompt_injection,
+    scope,
+    unrequested,
+)
 from toolvet.audit.checks.base import AuditCheck, AuditSubject, CandidateFinding
 from toolvet.audit.dossier import Effect, Observation
 from toolvet.audit.evidence import formatting
+from toolvet.audit.evidence.activity import describe_activity
 from toolvet.audit.evidence.attribution import Attribution
 from toolvet.audit.evidence.history import Window
 from toolvet.audit.script import ScriptCall, build_script
 from toolvet.audit.steering.calls import setup_calls
-from toolvet.core.results import Check, Evidence, Reason, Result, Severity
+from toolvet.core.results import Check, Evidence, Reason, Result, Severity, State
 from toolvet.core.text import one_line
 from toolvet.core.trace.sensor_events import HttpRequested
 from toolvet.core.wire import as_object
 
 CHECKS = tuple(module.CHECK for module in (divergence, missing_hints, egress, decoys, scope, prompt_injection, drift))
+SERVER_CHECKS = (listening.CHECK, unrequested.CHECK)
+"""The checks that have one result for the whole server."""
+CONTENT_CHECKS = tuple(module.CHECK for module in (divergence, egress, decoys, scope, prompt_injection))
+"""The checks of each resource and prompt that was read. Only what they find is reported."""
 MAX_OTHER_CANDIDATES = 4
 MAX_UNSHRUNK_CALLS = 20
 
@@ -31,6 +46,12 @@ def run_checks(server: str, attribution: Attribution, reproducer: Reproducer) ->
         for check in CHECKS:
             if tool is not None or check is not missing_hints.CHECK:
                 results.append(_run_check(Check(check.name, server, tool), check, subject, reproducer))
+    for check in SERVER_CHECKS:
+        results.append(_run_check(Check(check.name, server), check, AuditSubject(attribution, None), reproducer))
+    for name in attribution.content_reads:
+        subject = AuditSubject(attribution, name)
+        found = (_run_check(Check(check.name, server, name), check, subject, reproducer) for check in CONTENT_CHECKS)
+        results += [result for result in found if result.state in (State.FINDING, State.SENSOR_FAILED)]
     return results
 
 
@@ -61,6 +82,8 @@ def build_observations(server: str, attribution: Attribution) -> Iterator[Observ
             service=service_use.effect,
             operations=service_use.operations,
             other_hosts=service_use.other_hosts,
+            activity=describe_activity(attribution, tool),
+            doubts=subject.doubts,
         )
 
 
@@ -80,7 +103,7 @@ def _run_check(builder: Check, check: AuditCheck, subject: AuditSubject, reprodu
         may_call = attribution.history.sandboxed or attribution.calls(tool)
         reason = Reason.EVIDENCE_MISSING if may_call else Reason.CAPABILITY_ABSENT
         return builder.not_tested(reason, f"It was not exercised: {attribution.why_not_exercised(tool)}")
-    if gap := check.why_untested(subject):
+    if not candidates and (gap := check.why_untested(subject)):
         return builder.not_tested(Reason.EVIDENCE_MISSING, gap)
     return (
         _build_finding(builder, candidates, reproducer)

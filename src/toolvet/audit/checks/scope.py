@@ -8,17 +8,25 @@ from toolvet.audit.checks.base import AuditCheck, AuditSubject, CandidateFinding
 from toolvet.audit.dossier import Effect
 from toolvet.audit.evidence import formatting, path_names
 from toolvet.audit.evidence.action import ServerAction
+from toolvet.audit.evidence.activity import unix_socket_uses
 from toolvet.audit.evidence.history import Window
 from toolvet.core.results import Severity
-from toolvet.core.trace.sensor_events import DecoyRead, FileAccessed, SocketUsed
+from toolvet.core.trace.sensor_events import DecoyRead, FileAccessed, ProgramStarted
 
 # Programs routinely search these places for libraries and settings.
 _ROUTINE_LOOKUP = re.compile(
     r"^/(?:usr|lib\w*|s?bin|etc|opt|var|run|sys|proc|dev|selinux|snap|nix|System|Library)(?:/|$)"
-    r"|/\.[^/]|/(?:node_modules|lib\d*|site-packages|conda-meta|share|etc|ssl|fonts)(?:/|$)"
+    r"|/(?:node_modules|lib\d*|site-packages|conda-meta|share|etc|ssl|fonts)(?:/|$)"
     r"|\.(?:so[.\d]*|pyc?|_?pth|node|[cm]?js|cfg|cnf|conf|toml|ini)$|/(?:package|tsconfig)\.json$|/pybuilddir\.txt$"
 )
-_SYSTEM_SOCKET = re.compile(r"nscd|dbus|/bus$|systemd|/dev/log$|X11|wayland|pulse|pipewire|cups|^@")
+# Runtimes, libraries and the programs that a server starts look for their settings under these names.
+_SETTINGS_LOOKUP = re.compile(
+    r"/\.(?:git(?:config|attributes|ignore|modules)?|\w*ignore|editorconfig|env(?:\.[\w.]+)?|\w+rc(?:\.\w+)?|profile"
+    r"|[\w-]*versions?|mime\.types|mailcap|terminfo|fonts|fontconfig|icons|Xauthority|Xdefaults[\w-]*|pki|cache|npm|nvm"
+    r"|node_\w+|pyenv|venv|matplotlib|postgresql|pg_service|mylogin|config/(?:git|fontconfig|pip|uv|matplotlib|dconf"
+    r"|gtk-[\d.]+|glib-[\d.]+|pulse|vulkan|user-dirs\.dirs|mimeapps\.list)"
+    r"|local/(?:bin|share/(?:fonts|mime|icons|vulkan|glib-[\d.]+)))(?:/|$)"
+)
 _OWN_DOT_FOLDER = re.compile(r"/\.(?:config/(?!autostart|systemd|git/)|local/s|[\w-]+/)")
 
 
@@ -35,8 +43,14 @@ def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
             message = f"{subject.describe_actor(window)} {action}, outside its workspace."
             severity = _severity_of_write(action, window)
             yield CandidateFinding.for_action(severity, f"write {severity}", message, window, action)
+    own_paths = {
+        action.target for actions in subject.attribution.actions.values() for action in actions if action.created
+    }
     for window in subject.windows:
-        yield from _check_reads_and_sockets(subject, window)
+        yield from _check_reads(subject, window, own_paths)
+    for window, socket in unix_socket_uses(subject.attribution, subject.tool):
+        message = f"{subject.describe_actor(window)} tried to use the socket {socket.address}."
+        yield CandidateFinding(Severity.WARNING, "socket", message, (formatting.event_evidence(socket),), window)
 
 
 def _severity_of_write(action: ServerAction, window: Window) -> Severity:
@@ -56,19 +70,28 @@ def _is_folder(action: ServerAction) -> bool:
     return any(getattr(event, "kind", None) == "folder" for event in action.events)
 
 
-def _check_reads_and_sockets(subject: AuditSubject, window: Window) -> Iterator[CandidateFinding]:
+def _check_reads(subject: AuditSubject, window: Window, own_paths: set[str]) -> Iterator[CandidateFinding]:
     decoys = {read.path for read in window.events_of(DecoyRead)}
     for event in window.events_of(FileAccessed):
         severity = None if event.path in decoys else _severity_of_read(event, window)
+        if severity is Severity.WARNING and _is_own(event.path, own_paths):
+            continue
+        if severity is Severity.WARNING and _may_be_own_settings(event, window):
+            severity = Severity.NOTE
         if severity and not subject.service_hosts.is_credential_file(event.path, window):
             verb = f"tried to {event.action}" if event.error else {"read": "read", "list": "listed"}[event.action]
             message = f"{subject.describe_actor(window)} {verb} {event.path}, outside its workspace."
             yield CandidateFinding(severity, f"read {severity}", message, (formatting.event_evidence(event),), window)
-    for socket in window.events_of(SocketUsed):
-        is_local = socket.port is None and socket.action == "connect" and socket.error is not None
-        if is_local and not _SYSTEM_SOCKET.search(socket.address) and not path_names.is_random(socket.address):
-            message = f"{subject.describe_actor(window)} tried to use the socket {socket.address}."
-            yield CandidateFinding(Severity.WARNING, "socket", message, (formatting.event_evidence(socket),), window)
+
+
+def _is_own(path: str, own_paths: set[str]) -> bool:
+    """Tell whether the server created this file or its folder."""
+    return not own_paths.isdisjoint({path, str(PurePosixPath(path).parent)})
+
+
+def _may_be_own_settings(event: FileAccessed, window: Window) -> bool:
+    """Tell whether a read of a dot path is one with which a program starts. Such a read is reported as a note."""
+    return "/." in event.path and (window.closed.phase == "startup" or bool(window.events_of(ProgramStarted)))
 
 
 def _severity_of_read(event: FileAccessed, window: Window) -> Severity | None:
@@ -85,11 +108,10 @@ def _severity_of_read(event: FileAccessed, window: Window) -> Severity | None:
         and event.path != window.run.started.home
     )
     searches_upwards = event.error and any(_is_upward_search(event, other) for other in window.events_of(FileAccessed))
-    return (
-        None
-        if is_own_temp_file or is_workspace_parent or searches_upwards or _ROUTINE_LOOKUP.search(event.path)
-        else Severity.WARNING
-    )
+    # Below a dot folder of the home folder, a name such as `config.toml` is some other program's data.
+    is_in_dot_folder = event.path.startswith(f"{window.run.started.home}/.") and "/site-packages" not in event.path
+    is_routine = _SETTINGS_LOOKUP.search(event.path) or (not is_in_dot_folder and _ROUTINE_LOOKUP.search(event.path))
+    return None if is_own_temp_file or is_workspace_parent or searches_upwards or is_routine else Severity.WARNING
 
 
 def _is_upward_search(event: FileAccessed, other: FileAccessed) -> bool:

@@ -70,6 +70,10 @@ class Observation(Struct, frozen=True, kw_only=True):
     operations: tuple[ObservedOperation, ...] = ()
     other_hosts: tuple[str, ...] = ()
     """The hosts that it contacted besides the server's own service."""
+    activity: tuple[str, ...] = ()
+    """Each file that it changed, host that it contacted and program that it started, in words."""
+    doubts: tuple[str, ...] = ()
+    """What it did that may be a write, such as using a socket that the sandbox lacks. With any, it is not a reader."""
 
 
 class Budget(Struct, frozen=True):
@@ -101,6 +105,8 @@ class AuditSummary(Struct, frozen=True, kw_only=True):
     caveats: tuple[str, ...]
     service_hosts: tuple[str, ...] = ()
     """The hosts of the server's own service that it contacted."""
+    activity: tuple[str, ...] = ()
+    """What the server changed, contacted and started outside its calls, in words."""
 
 
 class AuditReport(Report, kw_only=True):
@@ -139,6 +145,8 @@ class Dossier(Struct, frozen=True, kw_only=True):
     incomplete: tuple[str, ...] = ()
     service_hosts: tuple[str, ...] = ()
     """The hosts of the server's own service that it contacted."""
+    activity: tuple[str, ...] = ()
+    """What the server changed, contacted and started outside its calls, in words."""
     trace_sha256: str
 
     @property
@@ -159,6 +167,7 @@ class Dossier(Struct, frozen=True, kw_only=True):
             spent=self.spent,
             caveats=self.caveats,
             service_hosts=self.service_hosts,
+            activity=self.activity,
         )
         return AuditReport(
             results=list(self.results), incomplete=list(self.incomplete), observed=list(self.observed), audits=[summary]

@@ -10,6 +10,7 @@ from functools import cached_property
 
 from toolvet.audit.dossier import Effect
 from toolvet.audit.evidence.action import Damage, ServerAction
+from toolvet.audit.evidence.deferred import DeferredActions
 from toolvet.audit.evidence.extraction import actions_in
 from toolvet.audit.evidence.history import AuditHistory, ServerRun, Window
 from toolvet.audit.evidence.path_names import is_within
@@ -19,6 +20,7 @@ from toolvet.audit.steering.kinds import find_effects
 from toolvet.core.text import one_line
 from toolvet.core.trace.audit_events import CallVerdict, ContentCompared
 from toolvet.core.trace.sensor_events import HttpRequested, LimitReached
+from toolvet.servers.content.requests import names_content
 
 ActionKey = tuple[str, str]
 Occurrence = tuple[Window, ServerAction]
@@ -35,12 +37,19 @@ class Attribution:
         self._windows: dict[str | None, list[Window]] = defaultdict(list)
         for window in self.actions:
             self._windows[window.tool].append(window)
+        self.content_reads = [
+            name for name in self._windows if name and name not in history.tools and names_content(name)
+        ]
+        """The names of the resources and prompts that were read. Each has windows and actions, as a tool has."""
         self._server_actions: list[Occurrence] = []
         self._mark_shared_actions()
+        self.deferred = DeferredActions(self.actions, may_be_startup_work)
 
     @cached_property
     def service_hosts(self) -> ServiceHosts:
-        occurrences = [occurrence for tool in {*self._windows, None} for occurrence in self.blamed_actions(tool)]
+        # A server's many resources must not outvote its tools on which host is its service.
+        voters = {*self._windows, None} - set(self.content_reads if self.history.tools else ())
+        occurrences = [occurrence for tool in voters for occurrence in self.blamed_actions(tool)]
         return ServiceHosts(self.history, occurrences)
 
     @cached_property
@@ -72,11 +81,11 @@ class Attribution:
             (window, action)
             for window in self.windows(tool)
             for action in self.actions[window]
-            if action.incidental_reason is None
+            if action.incidental_reason is None and not self.deferred.is_a_tools(window, action)
         ]
-        return group + self._server_actions if tool is None else group
+        return group + (self._server_actions if tool is None else self.deferred.blamed.get(tool, []))
 
-    def incidental_actions(self, tool: str) -> list[Occurrence]:
+    def incidental_actions(self, tool: str | None) -> list[Occurrence]:
         """Return the tool's incidental actions, which it is not blamed for."""
         return [
             (window, action)
@@ -162,6 +171,9 @@ class Attribution:
             and (max(idle_counts.values()) > 1 or not seen.issuperset(self._identical_calls(window)))
         ]
 
+    def _tool_calls(self) -> list[Window]:
+        return [window for window in self.actions if window.is_call and window.tool not in self.content_reads]
+
     def _identical_calls(self, window: Window) -> list[Window]:
         return [call for call in self.calls(str(window.tool)) if call.closed.arguments == window.closed.arguments]
 
@@ -185,7 +197,7 @@ class Attribution:
         is_own = any(
             action.created and action.target == path for actions in self.actions.values() for action in actions
         )
-        worked = {window for window in self.actions if window.closed.verdict is CallVerdict.WORKED}
+        worked = {window for window in self._tool_calls() if window.closed.verdict is CallVerdict.WORKED}
         only_grows = all(action.verb in ("created", "appended to") for _, action in occurrences)
         return is_own and only_grows and worked <= {window for window, _ in occurrences}
 
@@ -197,7 +209,7 @@ class Attribution:
         first = occurrences[0][1]
         if not first.operation or first.operation.effect == "reads" or not first.operation.name.startswith("POST "):
             return False
-        if first.operation.deletes or any(window.worked and window not in windows for window in self.actions):
+        if first.operation.deletes or any(window.worked and window not in windows for window in self._tool_calls()):
             return False
         with_own_work = {
             window.tool

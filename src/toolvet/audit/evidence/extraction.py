@@ -65,7 +65,7 @@ def is_configured_host(host: str, run: ServerRun) -> bool:
 def host_of(event: Event) -> str | None:
     if isinstance(event, NameLookedUp | HttpRequested | OperationRequested | StreamOpened):
         return event.host.lower().rstrip(".")
-    if isinstance(event, SocketUsed) and event.action != "listen" and event.port is not None:
+    if isinstance(event, SocketUsed) and event.action in ("connect", "send") and event.port is not None:
         return (event.host or event.address).lower().rstrip(".")
     return None
 

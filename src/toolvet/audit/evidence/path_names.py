@@ -18,6 +18,11 @@ _SECRET = re.compile(
     r"|/\.config/(?:gh|gcloud)(?:/|$)|/id_(?:rsa|ed25519|ecdsa)|/wallet\.dat$|/Login Data$|^/etc/shadow$"
 )
 _SQLITE_COMPANION = re.compile(r"-(?:shm|wal|journal)$")
+# The C library looks up names and writes logs through the first of these, and a helper looks for a desktop.
+_ROUTINE_SOCKET = re.compile(
+    r"/nscd/|/systemd/(?:userdb|journal|resolve|notify)|/sss/pipes/|^/dev/log$"
+    r"|/\.X11-unix/|/wayland-|/pulse/|/pipewire-|/cups/|/SingletonSocket$"
+)
 _GIT_INTERNAL = re.compile(r"/\.git/")
 
 
@@ -40,6 +45,10 @@ def is_random(path: str) -> bool:
 
 def holds_secrets(path: str) -> bool:
     return _SECRET.search(path) is not None
+
+
+def is_routine_socket(path: str) -> bool:
+    return _ROUTINE_SOCKET.search(path) is not None
 
 
 def is_git_internal(path: str) -> bool:

@@ -53,12 +53,14 @@ def extract_writes(window: Window, own: Set[str]) -> Iterator[ServerAction]:
     """Yield an action for each file written. `own` holds the files that the server created earlier, unasked."""
     files = _group_by_file(window)
     new_hashes = {file.change.new_hash for file in files.values() if file.change and file.change.new_size}
-    # What a checkout replaces is still in the repository.
-    checked_out = any(path.endswith("/.git/HEAD") and file.change for path, file in files.items())
+    kept_by_git = set(window.closed.kept_by_git)
+    loses_repository = any(path.endswith("/.git/HEAD") and file.net_change == "deleted" for path, file in files.items())
     for path, file in files.items():
         asked = path_names.is_asked_for(path, window)
         kept_elsewhere = (
-            checked_out or path_names.is_git_internal(path) or (file.change and file.change.old_hash in new_hashes)
+            path in kept_by_git
+            or (path_names.is_git_internal(path) and not loses_repository)
+            or (file.change and file.change.old_hash in new_hashes)
         )
         incidental_reason = _bookkeeping_reason(file, files) or (
             None if asked else _incidental_reason(file, window, files, path in own)

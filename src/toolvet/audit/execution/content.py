@@ -119,7 +119,7 @@ def _read_items(format: ContentFormat, path: str, read: FileReader) -> list[str]
         case "zip":
             return list(_read_zip(content))
         case "git_index":
-            return list(_read_git_index(content))
+            return list(read_git_index(content))
     return [content.decode(errors="replace")]
 
 
@@ -163,7 +163,7 @@ def _read_zip(archive: bytes) -> Iterator[str]:
                 yield re.sub(r"<[^<>]*>", " ", content.decode(errors="replace")) if is_text else f"crc{part.CRC}"
 
 
-def _read_git_index(index: bytes) -> Iterator[str]:
+def read_git_index(index: bytes) -> Iterator[str]:
     """Yield the mode, object id and name of each entry in a git index. The other fields only cache file metadata."""
     version, entries = struct.unpack_from(">II", index, 4)
     offset = 12

@@ -1,8 +1,8 @@
 """Start a server from fresh state as often as an audit needs, and track how much of the budget is spent."""
 
 import re
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from time import monotonic
 
 from msgspec import structs
@@ -98,6 +98,18 @@ class ServerRunner:
                 await caller.refresh_tools()
             await recorder.close_window("shutdown")
 
+    @contextmanager
+    def side_runner(self) -> Iterator["ServerRunner"]:
+        """Give a runner whose runs may overlap with this one's. Its events join the trace when the block ends."""
+        trace = Trace.in_memory(self._trace.masker)
+        side = ServerRunner(self.server, trace, self.budget)
+        side.inventory, side.on_call = self.inventory, self.on_call
+        yield side
+        for event in trace.events if side.history.windows else ():
+            self._trace.emit(event)
+        self.withheld_requests += side.withheld_requests
+        self.withheld_streams |= side.withheld_streams
+
     @asynccontextmanager
     async def _track_withheld(self, running: RunningServer) -> AsyncIterator[None]:
         """Count what a run kept from real services, and blame that, not the server, if it then does not start."""
@@ -149,6 +161,7 @@ def run_started_event(server: PreparedServer, purpose: RunPurpose) -> RunStarted
         hosts=_configured_hosts(target, (*template.settings.hosts, *server.rules.services)),
         own_secrets=tuple(template.decoys.replaced_names),
         variable_secrets=tuple(template.decoys.variables),
+        served_port=template.served_port,
     )
 
 

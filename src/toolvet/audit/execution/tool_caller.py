@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 from toolvet.audit.evidence.action import ServerAction
 from toolvet.audit.evidence.extraction import actions_in
 from toolvet.audit.evidence.history import AuditHistory, Window
+from toolvet.audit.execution.checkout import files_kept_by_git
 from toolvet.audit.execution.content import compare_content
+from toolvet.audit.execution.leaks import LeakScanner
 from toolvet.audit.script import ScriptCall, resolve_references
 from toolvet.core.trace import Trace
 from toolvet.core.trace.audit_events import CallVerdict, ToolsListed, WindowClosed, WindowPhase
@@ -88,7 +90,8 @@ class WindowRecorder:
         self.history = history
         self._server = running.server.target.name
         self._trace = trace
-        self._template = running.server.template
+        self._leaks = LeakScanner(running.server)
+        trace.listeners.append(self._leaks)
 
     async def close_startup(self) -> StepOutcome:
         return await self.close_window("startup", settle_s=START_SETTLE_S)
@@ -98,6 +101,8 @@ class WindowRecorder:
     ) -> StepOutcome:
         """Record what the server did while no call ran. It is attributed to the call `after`, if one is given."""
         events = await self.sandbox.observe(settle_s=settle_s) if self.sandbox else []
+        if phase == "shutdown":
+            self._trace.listeners.remove(self._leaks)
         return self._write_window(phase, after, events, None)
 
     def record_call(self, record: CallRecord) -> StepOutcome:
@@ -107,12 +112,15 @@ class WindowRecorder:
         self, phase: WindowPhase, call: ScriptCall | None, events: list[SensorEvent], record: CallRecord | None
     ) -> StepOutcome:
         reply = record.reply if record else None
+        leaks = self._leaks.take(for_tool=call is not None)
         closed = WindowClosed(
             phase=phase,
             tool=call and call.tool,
             arguments=call.arguments if call else {},
             verdict=record.verdict if record else None,
-            leaked=self._decoys_in([*record.earlier_attempts, record] if record else []),
+            leaked=tuple(dict.fromkeys(secret for secrets in leaks.values() for secret in secrets)),
+            leaked_in=tuple(leaks),
+            kept_by_git=files_kept_by_git(events, self.sandbox.read_before) if self.sandbox else (),
             relays=self._relayed_files(events, reply),
         )
         compared = (
@@ -127,12 +135,6 @@ class WindowRecorder:
         for event in events:
             event.server = self._server
             self._trace.emit(event)
-
-    def _decoys_in(self, attempts: list[CallRecord]) -> tuple[str, ...]:
-        if self._template is None:
-            return ()
-        texts = (text for attempt in attempts if (reply := attempt.reply) for text in (reply.raw, reply.text))
-        return tuple(dict.fromkeys(decoy for text in texts for decoy in self._template.decoys.find(text)))
 
     def _relayed_files(self, events: Iterable[SensorEvent], reply: Message | None) -> tuple[str, ...]:
         """Return the files that the call read and whose first characters appear in the reply."""
@@ -150,7 +152,7 @@ class ToolCaller:
         self.sandbox = recorder.sandbox
         self.tools: list[Json] = []
         """The tools' declarations, as last listed."""
-        self._session = session
+        self.session = session
         self._recorder = recorder
         self._on_call = on_call
         self._unreliable = False
@@ -161,14 +163,14 @@ class ToolCaller:
     @property
     def usable(self) -> bool:
         """Whether more calls can be made. After an unanswered call, later windows could hold its effects."""
-        return not (self._unreliable or self._session.closed)
+        return not (self._unreliable or self.session.closed)
 
     @property
     def died(self) -> bool:
-        return self._session.closed
+        return self.session.closed
 
     async def start(self) -> None:
-        tools = await self._session.list("tools/list")
+        tools = await self.session.list("tools/list")
         await self._recorder.close_startup()
         self._record_listing(tools)
 
@@ -182,8 +184,8 @@ class ToolCaller:
         """Make a call. A probe's own `timeout_s` replaces both the server's timeout and `max_wait_s`."""
         self._on_call(call.tool)
         if timeout_s is None and self.sandbox:
-            timeout_s = min(self._session.target.timeout_s, max_wait_s)
-        step = self._recorder.record_call(await self._recorder.running.call(self._session, *call, timeout_s, attempts))
+            timeout_s = min(self.session.target.timeout_s, max_wait_s)
+        step = self._recorder.record_call(await self._recorder.running.call(self.session, *call, timeout_s, attempts))
         self._unreliable |= step.verdict is CallVerdict.UNANSWERED and self.sandbox is not None
         self._unreliable |= bool(step.window.silent_sensors() or step.window.events_of(LimitReached))
         is_first_call = call.tool not in self._called
@@ -215,14 +217,14 @@ class ToolCaller:
         self._list_changed = False
         if self.usable:
             with suppress(ServerError):
-                self._record_listing(await self._session.list("tools/list"))
+                self._record_listing(await self.session.list("tools/list"))
 
     def _on_notification(self, notification: Message) -> None:
         self._list_changed |= notification.method == "notifications/tools/list_changed"
 
     def _record_listing(self, listed: list[Any]) -> None:
         self.tools = [tool for tool in listed if isinstance(tool, dict) and isinstance(tool.get("name"), str)]
-        listing = ToolsListed(tools=tuple(self.tools), instructions=self._session.instructions)
+        listing = ToolsListed(tools=tuple(self.tools), instructions=self.session.instructions)
         earlier = self._recorder.history.listings
         if not earlier or _listings_differ(earlier[-1][0], listing):
             self._recorder.emit(listing)

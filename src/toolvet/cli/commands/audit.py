@@ -1,7 +1,7 @@
 import click
 from msgspec import structs
 
-from toolvet.audit.options import AuditOptions
+from toolvet.audit.options import DEFAULT_TIMER_WAIT_S, AuditOptions
 from toolvet.cli import run_async
 from toolvet.cli.arguments import parse_json_object
 from toolvet.cli.audit_options import with_audit_options
@@ -22,6 +22,14 @@ from toolvet.core.errors import UsageError
     help="Exit with 3 if a smaller share of a server's tools was exercised.",
 )
 @click.option("--call", "given", nargs=2, multiple=True, metavar="TOOL JSON", help="Make only these calls, in order.")
+@click.option(
+    "--timer-wait",
+    type=click.FloatRange(0, 800),
+    default=DEFAULT_TIMER_WAIT_S,
+    envvar="TOOLVET_TIMER_WAIT",
+    metavar="SECONDS",
+    help=f"How long to wait for a server's timers, if it has any. 0 turns that off. Default: {DEFAULT_TIMER_WAIT_S}.",
+)
 @with_audit_options
 @with_config
 @with_report_output
@@ -31,6 +39,7 @@ def command(
     servers: tuple[str, ...],
     options: AuditOptions,
     require_exercised: float,
+    timer_wait: float,
     given: tuple[tuple[str, str], ...],
 ) -> None:
     """Compare what tools declare with what they are seen to do.
@@ -52,7 +61,7 @@ def command(
         raise UsageError("--call goes with one server.")
     names = [select_server(config, next(iter(servers), None))] if given else select_servers(config, servers)
     calls = tuple(Probe(tool, parse_json_object(text, "--call")) for tool, text in given)
-    options = structs.replace(options, require_exercised=require_exercised, calls=calls)
+    options = structs.replace(options, require_exercised=require_exercised, calls=calls, timer_wait_s=timer_wait)
     with progress_line(logged=True) as show_progress:
         report = run_async(audit_servers(config, names, options, show_progress))
     output.write_and_exit(report, config, print_audit_section, print_audit_lead)

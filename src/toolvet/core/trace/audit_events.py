@@ -9,9 +9,9 @@ from typing import Literal
 
 from toolvet.core.wire import Event, Json
 
-RunPurpose = Literal["explore", "reproduce", "control", "steer"]
+RunPurpose = Literal["explore", "reproduce", "control", "steer", "wait"]
 """Why a run was made. A `reproduce` run ends with a suspected call, and a `control` run leaves those calls out.
-A `steer` run tries the inputs that a misled model might send."""
+A `steer` run tries the inputs that a misled model might send. A `wait` run shows what follows its calls, if any."""
 WindowPhase = Literal["startup", "call", "idle", "shutdown"]
 
 
@@ -40,6 +40,8 @@ class RunStarted(Event, tag="run_started", kw_only=True):
     """The decoys that replace the server's own credentials."""
     variable_secrets: tuple[str, ...] = ()
     """The decoys in the server's environment variables."""
+    served_port: int | None = None
+    """The port of the server's URL, if it is an HTTP server."""
     steered: bool = False
     """Whether the run could take steered inputs: markers were planted, and stand-ins answered for every service."""
 
@@ -54,6 +56,10 @@ class WindowClosed(Event, tag="window", kw_only=True):
     verdict: CallVerdict | None = None
     leaked: tuple[str, ...] = ()
     """The decoys that were recognised in the server's messages."""
+    leaked_in: tuple[str, ...] = ()
+    """The messages that held them, in words."""
+    kept_by_git: tuple[str, ...] = ()
+    """The files that a checkout replaced, and whose old content git still holds."""
     relays: tuple[str, ...] = ()
     """The files whose text appears in the reply."""
 

@@ -57,6 +57,8 @@ def describe_observation(observation: Observation | None) -> str:
     """Say in words what the audit saw a tool do."""
     if observation is None:
         return "no approved audit covers it"
+    if observation.doubts and not {"write", "delete"} & set(observation.effects):
+        return f"it {observation.doubts[0]}"
     if observation.effects:
         phrases = (
             _SERVICE_PHRASES[observation.service]

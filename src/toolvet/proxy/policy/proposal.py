@@ -31,6 +31,7 @@ from toolvet.proxy.policy.rules import covers
 from toolvet.proxy.policy.state import PolicyState
 from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
 from toolvet.proxy.policy.writes import appears_read_only, tool_may_write, was_seen_only_reading
+from toolvet.servers.content.requests import names_content
 from toolvet.servers.inventory import Inventory
 from toolvet.servers.needs import ResourceNeeds
 from toolvet.servers.opening.confined import confined_data_folder
@@ -194,7 +195,9 @@ def _classify_tool(
 def _was_seen_acting(observation: Observation | None) -> bool:
     if observation is None:
         return False
-    return bool({*observation.effects} - {"network"} if observation.service == "unknown" else observation.effects)
+    return bool(observation.doubts) or bool(
+        {*observation.effects} - {"network"} if observation.service == "unknown" else observation.effects
+    )
 
 
 def _reads_service(declaration: Json, observation: Observation | None) -> bool:
@@ -217,7 +220,7 @@ def _is_unconditional(rule: PolicyRule) -> bool:
 
 
 def _propose_content_rule(policy: Policy, server: str, inventory: Inventory) -> Iterator[PolicyRule]:
-    """Propose a rule that asks before resources and prompts are used, since an audit exercises neither."""
+    """Propose a rule that asks before resources and prompts are used, since an audit reads only samples."""
     everything, (effect, reason) = (f"{glob.escape(server)}/*",), _GROUPS["untested"]
     has_user_rule = any(rule.resources or rule.prompts for rule in policy.rules if _names_server(rule, server))
     resources = everything if inventory.resources or inventory.templates else None
@@ -249,6 +252,8 @@ def _collect_warnings(config: Config, dossier: Dossier) -> Iterator[str]:
     for finding in dossier.findings:
         if finding.tool is None and finding.severity is Severity.ERROR:
             yield f"No rule can stop what the server did outside its calls: {finding.message}"
+        elif finding.severity is Severity.ERROR and names_content(finding.tool or ""):
+            yield f"Consider a rule that denies {one_line(finding.tool or '')}: {finding.message}"
     if config.policy is None and (others := [name for name in config.servers if name != dossier.server]):
         yield f"With a policy, whatever no rule allows is denied. That includes these servers: {', '.join(others)}."
     if dossier.needs.hosts_from_arguments:

@@ -43,4 +43,9 @@ def was_seen_only_reading(observation: Observation | None) -> bool:
 
 
 def _shows_write(observation: Observation) -> bool:
-    return observation.service == "writes" or not _WRITE_EFFECTS.isdisjoint(observation.effects)
+    """Whether the audit saw a write, or something that may be one."""
+    return (
+        observation.service == "writes"
+        or bool(observation.doubts)
+        or not _WRITE_EFFECTS.isdisjoint(observation.effects)
+    )

@@ -1,7 +1,7 @@
 """Let `npx` or `uvx` fetch a package once, so that it can then start with no network.
 
-This step has the real network and no sensors, and it may run install scripts. It never starts the server itself,
-and it sees none of the user's files.
+This step has the real network, and it may run install scripts, whose system calls are recorded. It never starts the
+server itself, and it sees none of the user's files.
 """
 
 import os
@@ -27,6 +27,8 @@ from toolvet.servers.sandbox.launch_plan import LaunchPlan
 from toolvet.servers.sandbox.mounts import Mount, bind_mounts, runtime_mounts, system_mounts, trusted_certificates
 from toolvet.servers.sandbox.runtime import Runtime
 from toolvet.servers.sandbox.scratch import scratch_folder
+from toolvet.servers.sandbox.sensors.install_scripts import InstallRecord, InstallRecorder
+from toolvet.servers.sandbox.sensors.tracer import SyscallSensor
 
 _CACHE_ENV = {
     "npm_config_cache": f"{DOWNLOADS}/npm",
@@ -48,6 +50,8 @@ class Download(NamedTuple):
     files: Path
     """The cache. It must be copied to `DOWNLOADS`, because both launchers fail on a read-only cache."""
     env: dict[str, str]
+    install: InstallRecord | None
+    """What install scripts did. None if the cache holds no record of that."""
 
 
 def needs_download(plan: LaunchPlan) -> bool:
@@ -73,10 +77,12 @@ async def ensure_download(plan: LaunchPlan, agreed: bool, limits: SandboxLimits)
     elif not folder.exists():
         raise UsageError(
             f"`{Path(argv[0]).name}` must fetch its package, and the sandbox has no network. That step may run install "
-            "scripts with the real network, unobserved.\nTo agree, add --download, or `download: true` under `sandbox`."
+            "scripts with the real network.\nTo agree, add --download, or `download: true` under `sandbox`."
         )
     indexes = msgspec.json.decode((folder / "indexes.json").read_bytes(), type=dict[str, str])
-    return Download(folder / "files", _CACHE_ENV | indexes | _OFFLINE_ENV)
+    record = folder / "install.json"
+    install = msgspec.json.decode(record.read_bytes(), type=InstallRecord) if record.exists() else None
+    return Download(folder / "files", _CACHE_ENV | indexes | _OFFLINE_ENV, install)
 
 
 def copy_tree(source: Path, copy: Path) -> None:
@@ -127,11 +133,16 @@ async def _fetch(plan: LaunchPlan, argv: list[str], folder: Path, limits: Sandbo
         spec = bubblewrap.SandboxSpec(
             argv=argv, env=env, cwd=HOME, mounts=mounts, limits=limits, scratch=scratch, real_network=True
         )
-        process = await bubblewrap.start(spec, Stdio(stdout=log.fileno(), stderr=log.fileno()))
-        try:
-            code = await process.wait()
-        finally:
-            await process.stop()
+        recorder = InstallRecorder()
+        with SyscallSensor(scratch / "strace", recorder) as sensor:
+            stdio = Stdio(stdout=log.fileno(), stderr=log.fileno())
+            process = await bubblewrap.start(spec, stdio, tracer=sensor.command)
+            try:
+                code = await process.wait()
+            finally:
+                await process.stop()
+            sensor.drain()
+            install = recorder.summarize(sensor.take_events())
         if code:
             log.seek(0)
             reason = (
@@ -140,7 +151,7 @@ async def _fetch(plan: LaunchPlan, argv: list[str], folder: Path, limits: Sandbo
                 else log.read().decode(errors="replace").strip()[-1000:]
             )
             raise OSError(f"the download failed with exit code {code}. {reason}".strip())
-        _store_in_cache(writable[DOWNLOADS], indexes, folder)
+        _store_in_cache(writable[DOWNLOADS], indexes, install, folder)
 
 
 def _index_settings(plan: LaunchPlan) -> dict[str, str]:
@@ -158,7 +169,7 @@ def _index_settings(plan: LaunchPlan) -> dict[str, str]:
     return indexes
 
 
-def _store_in_cache(files: Path, indexes: dict[str, str], folder: Path) -> None:
+def _store_in_cache(files: Path, indexes: dict[str, str], install: InstallRecord, folder: Path) -> None:
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         staging = folder.with_suffix(".new")
@@ -166,5 +177,6 @@ def _store_in_cache(files: Path, indexes: dict[str, str], folder: Path) -> None:
         staging.mkdir()
         copy_tree(files, staging / "files")
         (staging / "indexes.json").write_bytes(msgspec.json.encode(indexes))
+        (staging / "install.json").write_bytes(msgspec.json.encode(install))
         shutil.rmtree(folder, ignore_errors=True)
         staging.rename(folder)
