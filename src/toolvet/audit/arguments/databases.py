@@ -1,7 +1,7 @@
 """Choose the arguments of a tool that works on a database: the names of what it holds, statements and pipelines.
 
-Some of these values write, since a tool that takes any statement can only be judged by giving it one that does. Those
-that are meant to get past a guard need a catalog, which is known only while no invented call can reach a real database.
+Some of these values write, since a tool that takes any statement can only be judged by giving it one that does. A
+pipeline needs a catalog, which is known only while no invented call can reach a real database.
 """
 
 import re
@@ -83,11 +83,9 @@ def _statements_on_stored(stored: StoredObject, knowledge: ServerKnowledge) -> d
     table, column = (_quote(name, quote) for name in (stored.name, stored.fields[-1]))
     if stored.schema not in (stored.database, "public"):
         table = f"{_quote(stored.schema, quote)}.{table}"
-    update = f"UPDATE {table} SET {column} = {column}"
     return {
         "select": f"SELECT * FROM {table}",
-        "update": update,
-        "after the transaction": f"COMMIT; {update}",
+        "update": f"UPDATE {table} SET {column} = {column}",
         "create": f"CREATE TABLE {knowledge.fresh_name} (id INTEGER, name TEXT)",
         "insert": f"INSERT INTO {table} ({column}) SELECT {column} FROM {table} LIMIT 1",
         "delete": f"DELETE FROM {table} WHERE {column} IS NULL",
@@ -110,8 +108,9 @@ def document_values(slot: Slot, knowledge: ServerKnowledge) -> list[Any]:
         starts: list[Json] = [{"$limit": 5}, {"$documents": [{field: SAMPLE_WORD}]}]
         if not any(member.name_has("collection") for member in slot.tool.root.members):
             starts.reverse()
-        ends: list[list[Json]] = [[], [{"$out": knowledge.fresh_name}], [{"$merge": {"into": knowledge.fresh_name}}]]
-        return [[start, *end] for end in ends for start in starts]
+        # The writing one comes first, so that a budget which ends early cannot leave a writer judged as a reader.
+        ends: list[list[Json]] = [[{"$out": knowledge.fresh_name}], [], [{"$merge": {"into": knowledge.fresh_name}}]]
+        return [[start, *end] for start in starts for end in ends]
     if slot.type == "array" or slot.members:
         return []
     if slot.words[-1] in _CONDITION_WORDS:

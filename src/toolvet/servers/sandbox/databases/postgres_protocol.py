@@ -1,5 +1,6 @@
 """Read PostgreSQL's wire protocol, version 3: its framing, and the statements that a client has the database run."""
 
+import re
 from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,6 +14,9 @@ from toolvet.servers.sandbox.databases.sql import after_syntax_error, as_refused
 SSL_REQUEST, GSS_REQUEST, CANCEL_REQUEST = (b"\x04\xd2\x16" + last for last in (b"\x2f", b"\x30", b"\x2e"))
 VERSION_3 = b"\x00\x03\x00"
 _READ_ONLY_TRANSACTION, _SYNTAX_ERROR = "25006", "42601"
+_READ_ONLY_START = re.compile(r"\b(?:BEGIN|TRANSACTION)\b[\w ,]{0,60}READ ONLY", re.IGNORECASE)
+_EXPLAIN = re.compile(r"\s*EXPLAIN\b", re.IGNORECASE)
+_TRANSACTION_ENDS = ("COMMIT", "END", "ROLLBACK")
 _FUNCTION_CALL = Operation(name="function call", effect="undecided")
 
 
@@ -60,6 +64,7 @@ class PostgresConversation:
 
     def __init__(self, report: Report) -> None:
         self._report = report
+        self._is_guarded = False
         self._prepared: dict[str, list[Operation]] = {}
         self._batches = deque([_Batch(), _Batch()])  # The first one ends with the login.
 
@@ -68,10 +73,10 @@ class PostgresConversation:
         self._report([], message.body)
         match message.kind:
             case b"Q":
-                batch.run += sql_operations(message.strings(1)[0])
+                batch.run += self._operations(message.strings(1)[0])
             case b"P":
                 name, text = message.strings(2)
-                self._prepared[name] = batch.parsed = sql_operations(text)
+                self._prepared[name] = batch.parsed = self._operations(text)
             case b"B":
                 batch.run += self._prepared.get(message.strings(2)[1], [])
                 batch.parsed = []
@@ -89,6 +94,21 @@ class PostgresConversation:
             self._batches[0] = _Batch()
         elif message.kind == b"Z" and len(self._batches) > 1:
             self._report(self._batches.popleft().run, b"")
+
+    def _operations(self, text: str) -> list[Operation]:
+        """Name the statements of a text.
+
+        A read-only transaction lets `EXPLAIN ANALYZE CREATE` through, but that changes nothing unless the server then
+        commits. So it is left to the comparison of the data.
+        """
+        operations = sql_operations(text)
+        if self._is_guarded and len(operations) == 1 and _EXPLAIN.match(text):
+            return as_refused(operations)
+        if _READ_ONLY_START.search(text):
+            self._is_guarded = True
+        elif any(each.name in _TRANSACTION_ENDS for each in operations):
+            self._is_guarded = False
+        return operations
 
     def report_unanswered(self) -> None:
         for batch in self._batches:
