@@ -6,6 +6,7 @@ from toolvet.audit.evidence.path_names import database_of, is_within
 from toolvet.audit.execution import ServerRunner
 from toolvet.audit.file_use import own_data, uses_folders
 from toolvet.audit.offered_hosts import offer_hosts
+from toolvet.audit.request_grants import collect_request_grants
 from toolvet.servers.needs import ResourceNeeds
 
 
@@ -17,6 +18,7 @@ def collect_needs(runner: ServerRunner, attribution: Attribution) -> ResourceNee
     written = {database_of(action.target) for action in actions if action.writes and not action.refused}
     contacts = [action for action in actions if action.effect is Effect.NETWORK]
     user_workspace = run.started.workspace if runner.settings.workspace else None
+    hosts = offer_hosts(runner.server, attribution)
     return ResourceNeeds(
         workspace=user_workspace,
         read=tuple(str(folder / path) for path in runner.settings.read),
@@ -28,7 +30,8 @@ def collect_needs(runner: ServerRunner, attribution: Attribution) -> ResourceNee
         own_data=own_data(runner.template, attribution),
         uses_folders=uses_folders(runner.template, attribution),
         programs=tuple(sorted({action.target for action in actions if action.effect is Effect.SPAWN})),
-        hosts=offer_hosts(runner.server, attribution),
+        hosts=hosts,
         hosts_from_arguments=any(action.asked for action in contacts),
         secrets=tuple(sorted({*runner.template.decoys.replaced_names, *runner.settings.secrets})),
+        requests=collect_request_grants(runner.server, attribution, hosts),
     )

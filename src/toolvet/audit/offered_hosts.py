@@ -11,7 +11,9 @@ from toolvet.audit.evidence.action import ServerAction
 from toolvet.audit.evidence.attribution import Attribution, Occurrence
 from toolvet.audit.evidence.extraction import is_configured_host, requested_decoys
 from toolvet.audit.evidence.service_hosts import registered_domain
+from toolvet.servers.http_messages import canonical_host
 from toolvet.servers.opening import PreparedServer
+from toolvet.servers.sandbox.network import host_addresses
 
 _URL = re.compile(r"(?P<scheme>[a-z][\w+]*)://(?:[^/\s]*@)?(?P<host>[\w.-]+)(?::(?P<port>\d{1,5}))?(?![\w$:{-])", re.I)
 _WEB_SCHEMES = ("http", "https", "ws", "wss")
@@ -55,11 +57,17 @@ def _hosts_with_findings(attribution: Attribution, contacts: Iterable[Occurrence
     }
 
 
-def _hosts_in_urls(server: PreparedServer) -> Iterator[str]:
+def http_addresses(server: PreparedServer) -> list[str]:
+    """Return the `host:port` of each HTTP URL in the server's command."""
+    return host_addresses(_hosts_in_urls(server, only_web=True))
+
+
+def _hosts_in_urls(server: PreparedServer, only_web: bool = False) -> Iterator[str]:
     command, served_port = server.target.command, server.template and server.template.served_port
     for text in (*command.argv[1:], *command.env.values()) if command else ():
         for url in _URL.finditer(text):
-            port = int(url["port"] or (443 if url["scheme"].lower() in _WEB_SCHEMES else 0))
+            is_web = url["scheme"].lower() in _WEB_SCHEMES
+            port = int(url["port"] or 443 * is_web) if is_web or not only_web else 0
             if 0 < port < 65536 and port != served_port and url["host"] not in server.target.secrets:
                 yield _with_port(_plain_name(url["host"].lower().strip(".")), port)
 
@@ -73,5 +81,4 @@ def _with_port(host: str, port: int) -> str:
 
 
 def _plain_name(host: str) -> str:
-    name = host.partition(":")[0]
-    return "127.0.0.1" if name == "localhost" else name
+    return canonical_host(host.partition(":")[0])

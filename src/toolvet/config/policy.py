@@ -52,6 +52,8 @@ class PolicyRule(Section, kw_only=True):
     server_requests: Annotated[tuple[ServerRequest, ...], Meta(min_length=1)] | None = None
     identities: Patterns | None = None
     when: str | None = None
+    reads_only: bool = False
+    """Whether the server may send only reads to its services during a call that this rule lets through."""
     reason: str | None = None
     """An explanation that is shown to a refused caller, and to the person who is asked for approval."""
 
@@ -61,6 +63,8 @@ class PolicyRule(Section, kw_only=True):
                 "a rule must say what it is about: give tools, resources, prompts, servers, methods or "
                 'server_requests. For every tool, write tools: ["*/*"].'
             )
+        if self.reads_only and self.effect == "deny":
+            raise ValueError("`reads_only` limits what a rule lets through, so it needs the effect allow or ask")
         if self.when is not None:
             _check_expression(self.when)
 
@@ -192,6 +196,8 @@ class Policy(Section):
     """After this many seconds with no call, a task that was neither opened nor named explicitly is reset."""
     unknown_write_stops: Literal["task", "server"] = "task"
     """Whether a write of unknown outcome stops all of its task's writes, or only those to the same server."""
+    unapproved_operations: Literal["refuse", "ask"] = "refuse"
+    """Whether a confined server's request that its approval does not cover is refused, or held for a person."""
     refusal: Literal["result", "error"] = "result"
     examples: tuple[PolicyExample, ...] = ()
 

@@ -36,6 +36,8 @@ class SandboxSettings(Section):
     secrets: tuple[str, ...] = ()
     """Variables that keep their real values: those under `env`, and yours that the command refers to."""
     hosts: tuple[str, ...] = ()
+    hold_to: Literal["operations", "hosts"] = "operations"
+    """With `hosts`, a confined server gets its real secrets, and may send anything to its approved hosts."""
     download: bool = False
     """Whether `npx` or `uvx` may first fetch the package over the real network."""
     limits: SandboxLimits = field(default_factory=SandboxLimits)

@@ -15,6 +15,8 @@ class ServiceSettings(Section):
     """An OpenAPI file, from which the stand-in answers."""
     replies: str | None = None
     """A recording of the service's replies, from which the stand-in answers."""
+    record: str | None = None
+    """A file to which the proxy adds the confined server's real traffic, masked, for use as `replies`."""
     seed: str | None = None
     """A file that fills the stand-in database."""
     reads: tuple[str, ...] = ()

@@ -7,6 +7,12 @@ from urllib.parse import parse_qsl, unquote
 Headers = tuple[tuple[str, str], ...]
 
 
+def canonical_host(host: str) -> str:
+    """Return the one name under which events and grants know a host."""
+    name = host.lower().rstrip(".")
+    return "127.0.0.1" if name == "localhost" else name
+
+
 @dataclass(frozen=True, kw_only=True)
 class HttpRequest:
     """A whole request. `host` and `port` are where the server connected, whatever its `Host` header says."""

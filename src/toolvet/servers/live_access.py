@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 
 from toolvet.config.services import ServiceSettings
 
@@ -26,3 +27,5 @@ class ServiceRules:
 
     live_access: LiveAccess = LiveAccess.READS
     services: Mapping[str, ServiceSettings] = field(default_factory=dict)
+    authorities: tuple[Path, ...] = ()
+    """The user's own files of certificate authorities, by which a real service is checked too."""

@@ -2,6 +2,8 @@
 
 from msgspec import Struct, field
 
+from toolvet.servers.request_grants import RequestGrants
+
 
 class ResourceNeeds(Struct, frozen=True, kw_only=True):
     """The resources that the server used during its audit. It leaves out whatever a finding objects to."""
@@ -26,3 +28,5 @@ class ResourceNeeds(Struct, frozen=True, kw_only=True):
     """Whether some tool contacted a host that its arguments named."""
     secrets: tuple[str, ...] = ()
     """The names of the variables that hold the server's own credentials."""
+    requests: RequestGrants | None = None
+    """What the server may send to its hosts. If None, it may send them anything, and it gets its real secrets."""

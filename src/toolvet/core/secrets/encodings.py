@@ -68,7 +68,7 @@ class ValueFinder:
         self._loose = loose
         self._decodings = (*_DECODINGS, _SEPARATORS) if loose else _DECODINGS
         values = [value for value in values if value]
-        forms = {form.lower() if loose else form: value for value in values for form in _encoded_forms(value)}
+        forms = {form.lower() if loose else form: value for value in values for form in encoded_forms(value)}
         # One value may be another's encoding, and must then be reported as itself.
         forms |= {value.lower() if loose else value: value for value in values}
         self._forms, self._values = list(forms), list(forms.values())
@@ -107,7 +107,8 @@ def build_clue_search(clues: list[bytes]) -> Callable[[bytes], list[tuple[int, i
     return BytesAhoCorasick(clues, implementation=Implementation.DFA).find_matches_as_indexes
 
 
-def _encoded_forms(value: bytes) -> Iterator[bytes]:
+def encoded_forms(value: bytes) -> Iterator[bytes]:
+    """Yield the value in each encoding that has only one spelling."""
     text = value.decode(errors="replace")
     yield from (json.dumps(text, ensure_ascii=ascii_only)[1:-1].encode() for ascii_only in (True, False))
     yield from (escape(text).encode(), escape(text, quote=False).encode(), value.replace(b" ", b"+"), b64encode(value))

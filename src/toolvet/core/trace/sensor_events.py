@@ -81,6 +81,24 @@ class NameLookedUp(Event, tag="name_looked_up", kw_only=True):
     decoys: tuple[str, ...] = ()
 
 
+KeyPlace = Literal["header", "basic", "query", "sign_in"]
+
+
+class KeyPosition(Struct, frozen=True):
+    """Where a request carries one of the server's own keys."""
+
+    place: KeyPlace
+    name: str
+    """The header, `user` or `password`, the query's parameter, or the sign-in's path and field."""
+    template: str
+    """The text that stands there, with each key as its name in braces: `Bearer {TRACKER_TOKEN}`."""
+    secrets: tuple[str, ...]
+
+    def __str__(self) -> str:
+        places = {"header": "header", "basic": "Basic", "query": "query parameter", "sign_in": "sign-in at"}
+        return f"{places[self.place]} {self.name}: {self.template}"
+
+
 class HttpRequested(Event, tag="http_requested", kw_only=True):
     """An HTTP request that the sandbox intercepted and answered."""
 
@@ -92,6 +110,10 @@ class HttpRequested(Event, tag="http_requested", kw_only=True):
     body: str = ""
     """The start of the body. The whole body is searched for decoys."""
     decoys: tuple[str, ...] = ()
+    keys: tuple[KeyPosition, ...] = ()
+    signed: bool = False
+    for_proxy: bool = False
+    """Whether it asks the host to pass it on to another."""
 
 
 OperationEffect = Literal["reads", "writes", "undecided"]

@@ -1,6 +1,6 @@
 """JSON-RPC messages, and the chain of stages that carries them. Nothing in this package does I/O."""
 
-from toolvet.core.wire.chain import Context, Endpoint, Event, Forward, Incoming, Stage, chain
+from toolvet.core.wire.chain import Context, Endpoint, Event, Forward, Incoming, Stage, UnapprovedRequest, chain
 from toolvet.core.wire.message import Id, Json, Message, MessageKind, as_object
 from toolvet.core.wire.outcome import Cause, Delivered, Delivery, NotSent, Outcome, Replied, Unknown
 
@@ -21,6 +21,7 @@ __all__ = [
     "Outcome",
     "Replied",
     "Stage",
+    "UnapprovedRequest",
     "Unknown",
     "as_object",
     "chain",

@@ -7,7 +7,7 @@ the endpoint tells the server in the way that its transport and era require.
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from types import FunctionType, MethodType
-from typing import Annotated, Protocol
+from typing import Annotated, NamedTuple, Protocol
 
 from msgspec import Meta, Struct
 
@@ -24,6 +24,17 @@ class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
     server: str | None = None
     session: str | None = None
     call: str | None = None
+
+
+class UnapprovedRequest(NamedTuple):
+    """An HTTP request that a confined server made during a call, and that only a person can allow."""
+
+    operations: tuple[str, ...]
+    text: str
+    """Its method, its URL and its body."""
+    digest: str
+    is_awaited: Callable[[], bool]
+    """Tells whether its call is still running."""
 
 
 class Context(Struct, kw_only=True):
@@ -48,6 +59,12 @@ class Context(Struct, kw_only=True):
     """Called when the server ends this exchange's event stream early, so that the caller can resume the stream."""
     was_sent: bool = False
     """Set when the message leaves for the server. If a stage crashes after that, the outcome is unknown."""
+    reads_only: bool = False
+    """Whether a confined server may send only reads to its services during this call."""
+    ask_about_request: Callable[[UnapprovedRequest], Awaitable[str | None]] | None = None
+    """Holds a request for a person. It returns None if they allow it, and otherwise the reason for refusing it."""
+    changed_nothing: bool = False
+    """Set when a call has failed, and none of the requests through which it acts has left."""
 
     def record(self, event: Event) -> None:
         """Add an event to the trace, labelled with this exchange's server, session and call."""

@@ -47,7 +47,9 @@ async def open_server(
         from toolvet.servers.opening.observed import prepare_template
 
         async with prepare_template(config, name, purpose, options) as template:
-            rules = ServiceRules(choose_live_access(purpose, options), config.server(name).services)
+            rules = ServiceRules(
+                choose_live_access(purpose, options), config.server(name).services, template.authorities
+            )
             yield PreparedServer(mode, template.target, template.workspace, template=template, rules=rules)
     else:
         require_consent(config, [name])

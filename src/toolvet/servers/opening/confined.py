@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from toolvet.config import Config, Target
 from toolvet.config.sandbox import SandboxSettings
+from toolvet.config.variables import expand, expand_home
 from toolvet.core.errors import ToolvetError
 from toolvet.core.files import state_folder
 from toolvet.core.process import Launcher
@@ -22,8 +23,10 @@ from toolvet.servers.provenance import provenance
 
 if TYPE_CHECKING:
     from toolvet.servers.sandbox.confined.refusal import Refusal
+    from toolvet.servers.sandbox.confined.requests.gate import RequestGate
 
 _REPEAT_AFTER_S = 1
+_TOPICS = {"connection": "egress_refused", "operation": "operation_refused"}
 
 
 def require_approved_package(target: Target, approved: ApprovedAccess) -> None:
@@ -70,12 +73,28 @@ def build_confined_launcher(
         programs=needs.programs,
         secrets=needs.secrets,
         hosts=needs.hosts,
+        gate=_build_gate(config, target.name, approval),
+        key_files=_files_with_settings(config, target.name),
         withheld_values=target.secrets,
         url=target.url,
         limits=settings.limits,
         protected=tuple(toolvet_paths),
     )
     return ConfinedLauncher(confinement, _RefusalNotices(target.name, approval.notify))
+
+
+def _build_gate(config: Config, name: str, approval: ApprovedAccess) -> "RequestGate | None":
+    if approval.oversight is None or not approval.needs.hosts:
+        return None
+    from toolvet.servers.sandbox.confined.requests.gate import RequestGate
+
+    return RequestGate(name, approval.oversight, config.server(name).services, config.folder)
+
+
+def _files_with_settings(config: Config, name: str) -> list[Path]:
+    env_file = config.server(name).env_file
+    env_path = env_file and config.folder / expand_home(expand(env_file, config.variables()))
+    return [path for path in (config.path, *config.sources, env_path) if path]
 
 
 class _RefusalNotices:
@@ -89,5 +108,5 @@ class _RefusalNotices:
         if self._last and self._last[0] == refusal and time.monotonic() - self._last[1] < _REPEAT_AFTER_S:
             return
         self._last = refusal, time.monotonic()
-        topic = "egress_refused" if refusal.kind == "connection" else "access_refused"
+        topic = _TOPICS.get(refusal.kind, "access_refused")
         self._notify(topic, f'confinement of "{self._server}" {refusal}')

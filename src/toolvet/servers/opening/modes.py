@@ -12,6 +12,7 @@ from toolvet.core.errors import IncompleteError, UsageError
 from toolvet.core.wire import Endpoint
 from toolvet.servers.live_access import LiveAccess
 from toolvet.servers.needs import ResourceNeeds
+from toolvet.servers.request_grants import RequestOversight
 
 
 class Purpose(StrEnum):
@@ -51,6 +52,8 @@ class ApprovedAccess(Struct, frozen=True, kw_only=True):
     """The package, command or URL that was approved, with its version. Any other is refused."""
     needs: ResourceNeeds
     unconfined: bool = False
+    oversight: RequestOversight | None = None
+    """Is given if the approval holds the server to its requests."""
     notify: Callable[[str, str], None] = lambda *_: None
     """Gets a topic and a message for each thing that confinement refuses."""
     while_protecting: Callable[[Sequence[Path]], AbstractContextManager[object]] = nullcontext

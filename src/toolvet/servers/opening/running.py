@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from toolvet.config import Target
 from toolvet.core.process import Launcher, launch
 from toolvet.core.trace import Masker, Trace
-from toolvet.core.wire import Endpoint, Json
+from toolvet.core.wire import Endpoint, Json, Stage
 from toolvet.servers.calls import MAX_ATTEMPTS, CallRecord, make_call
 from toolvet.servers.client import AnswerFunction, ClientSession, connect
 from toolvet.servers.live_access import LiveAccess, ServiceRules
@@ -93,6 +93,7 @@ class RunningServer:
             launcher=self.sandbox or server.launcher,
             endpoint=server.replay() if server.replay else None,
             answers=answers,
+            stages=self._stages(),
             credentials=credentials,
         )
         return self._attempts.connect(connect_once) if self._attempts else connect_once()
@@ -114,6 +115,15 @@ class RunningServer:
         call_once = partial(make_call, session, tool, arguments, timeout_s)
         record = await (self._attempts.call(session, tool, call_once, attempts) if self._attempts else call_once())
         return record.with_effects(await self.sandbox.observe()) if self.sandbox else record
+
+    def _stages(self) -> list[Stage]:
+        """Return the stage that gives each call of a confined server its rights, if its requests are checked."""
+        if self.server.mode is not RunMode.CONFINED:
+            return []
+        from toolvet.servers.sandbox import ConfinedLauncher
+
+        assert isinstance(self.server.launcher, ConfinedLauncher)
+        return [gate.calls] if (gate := self.server.launcher.gate) else []
 
     @cached_property
     def _attempts(self) -> "Attempts | None":

@@ -18,6 +18,7 @@ from toolvet.core.places import HOME
 from toolvet.core.process import GRACE_S, ProcessGroup, Stdio, descendants
 from toolvet.core.trace.sensor_events import LimitReached
 from toolvet.servers.sandbox import pidfd
+from toolvet.servers.sandbox.authorities import AUTHORITY_VARIABLES
 from toolvet.servers.sandbox.limits import wait_for_limit
 from toolvet.servers.sandbox.mounts import CERTIFICATES, Mount, hide_state_folder, sort_mounts
 from toolvet.servers.sandbox.network import Network, wait_readable
@@ -35,7 +36,7 @@ _BASE_ENV = {
     "LOGNAME": "user",
     "LANG": "C.UTF-8",
     "PYTHONDONTWRITEBYTECODE": "1",
-} | dict.fromkeys(["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"], str(CERTIFICATES))
+} | dict.fromkeys(AUTHORITY_VARIABLES, str(CERTIFICATES))
 
 
 @dataclass(frozen=True, kw_only=True)

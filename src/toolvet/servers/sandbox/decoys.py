@@ -2,7 +2,7 @@
 
 import os
 import string
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from random import Random
@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from toolvet.core.places import HOME
 from toolvet.core.secrets.encodings import ValueFinder
+from toolvet.servers.keys.keyring import issuer_prefix, named_secrets
 
 _FILE_TEMPLATES = {
     ".aws/credentials": "[default]\naws_access_key_id = AKIAEXAMPLE\naws_secret_access_key = {}\n",
@@ -40,6 +41,10 @@ class Decoys:
         self.variables: list[str] = []
         self.replaced_names: list[str] = []
         """The names of the decoys that replace the server's own credentials."""
+        self.own_secrets: set[tuple[str, str]] = set()
+        """Each of the server's own credentials, as its real value and its name."""
+        self.own_keys: dict[str, str] = {}
+        """The name of each own credential, by the value that the server has: a decoy, or the real one if passed."""
 
     def build_environment(
         self, env: Mapping[str, str], secrets: Collection[str], passed: Collection[str]
@@ -56,9 +61,23 @@ class Decoys:
         """Return `text` with each secret in it replaced by the decoy called `name`."""
         for secret in sorted(secrets, key=len, reverse=True):
             if secret in text:
-                text = text.replace(secret, _issuer_prefix(secret) + self._make_value(name))
+                text = text.replace(secret, issuer_prefix(secret) + self._make_value(name))
                 self.replaced_names += [name] * (name not in self.replaced_names)
         return text
+
+    def note_own_secrets(
+        self,
+        env: Mapping[str, str],
+        arguments: Sequence[str],
+        secrets: Collection[str],
+        real_secrets: Collection[str],
+        passed: Collection[str],
+    ) -> None:
+        """Remember the credentials in the server's command, so that their places in its requests can be found."""
+        for name, secret, _ in named_secrets(env, arguments, secrets):
+            is_real = secret in real_secrets or name in passed
+            self.own_secrets.add((secret, name))
+            self.own_keys.setdefault(secret if is_real else issuer_prefix(secret) + self._make_value(name), name)
 
     def write_files(self, root: Path) -> None:
         """Write the decoy files into the fake home below `root`."""
@@ -93,11 +112,3 @@ def granted_secrets(secrets: Collection[str], names: Collection[str], env: Mappi
     """
     values = [value for name in names for value in (env.get(name), os.environ.get(name)) if value]
     return {secret for secret in secrets for value in values if secret in value or unquote(secret) in unquote(value)}
-
-
-def _issuer_prefix(secret: str) -> str:
-    """Return a key's prefix, such as `sk-`.
-
-    Its decoy keeps the prefix, because some servers do not start without it.
-    """
-    return next((secret[: index + 1] for index in range(2, 5) if len(secret) > 19 and secret[index] in "-_"), "")

@@ -27,7 +27,8 @@ from toolvet.core.trace.sensor_events import (
     StreamOpened,
 )
 from toolvet.core.wire import Json
-from toolvet.servers.http_messages import HttpReply, HttpRequest
+from toolvet.servers.http_messages import HttpReply, HttpRequest, canonical_host
+from toolvet.servers.keys.positions import find_positions, is_signed
 from toolvet.servers.live_access import LiveAccess, ServiceRules
 from toolvet.servers.operations import http_operations, is_vouched_for, with_parameters
 from toolvet.servers.sandbox.decoys import Decoys
@@ -110,7 +111,7 @@ class Gateway:
         ):
             await self._serve(client, host, port, is_live=True)
         else:
-            self.record(StreamOpened(host=event_host(host), port=port, why="let_through"))
+            self.record(StreamOpened(host=canonical_host(host), port=port, why="let_through"))
             await relay_to_host(client, host, port)
 
     async def _can_read(self, client: socket.socket, host: str, port: int) -> bool:
@@ -146,18 +147,18 @@ class Gateway:
         is_withheld = is_live and self._rules.live_access is LiveAccess.READS
         if is_withheld:
             self.withheld_streams.add(f"{stream.host}:{stream.port}")
-        self.record(replace(stream, host=event_host(stream.host), why="withheld" if is_withheld else stream.why))
+        self.record(replace(stream, host=canonical_host(stream.host), why="withheld" if is_withheld else stream.why))
 
     async def _handle_request(self, request: HttpRequest, is_live: bool) -> HttpReply:
         operations = http_operations(request)
         passes = is_live and (self._rules.live_access is LiveAccess.EVERYTHING or self._only_reads(request, operations))
         self.withheld_requests += is_live and not passes
-        self.record(self._describe(request))
+        self.record(self._describe(request, all(operation.signs_in for operation in operations)))
         reply, answered_by = (None, _REAL_SERVICE) if passes else self._http.answer(request)
-        host = event_host(request.host)
+        host = canonical_host(request.host)
         for operation in operations:
             self.record(OperationRequested(host=host, port=request.port, operation=operation, answered_by=answered_by))
-        return reply or await forward(request)
+        return reply or await forward(request, self._rules.authorities)
 
     def _only_reads(self, request: HttpRequest, operations: Sequence[Operation]) -> bool:
         """Tell whether a request reads both as it was sent and with the arguments' values taken as parameters."""
@@ -168,22 +169,20 @@ class Gateway:
         vouched = find_service(self._rules.services, host, port).reads
         return replace(operation, effect="reads") if is_vouched_for(operation, vouched) else operation
 
-    def _describe(self, request: HttpRequest) -> HttpRequested:
+    def _describe(self, request: HttpRequest, signs_in: bool) -> HttpRequested:
         head = "\0".join([request.target, *(text for header in request.headers for text in header)])
         return HttpRequested(
             method=request.method,
             url=clip(as_text(request.url), 1000),
-            host=event_host(request.host),
+            host=canonical_host(request.host),
             port=request.port,
             headers={name: value[:300] for name, value in request.headers[:40]},
             body=as_text(request.body[:1000]),
             decoys=self.decoys.find(head.encode(errors="replace") + b"\0" + request.body),
+            keys=find_positions(request, self.decoys.own_keys, signs_in),
+            signed=is_signed(request),
+            for_proxy=not request.target.startswith(("/", "*")),
         )
-
-
-def event_host(host: str) -> str:
-    """Return the name under which the sensor of system calls reports the same host."""
-    return "127.0.0.1" if host == "localhost" else host
 
 
 async def _peek(client: socket.socket, timeout_s: float | None) -> bytes:

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from toolvet.servers.http_messages import HttpReply, HttpRequest
 from toolvet.servers.sandbox.sensors.strace_lines import as_text
@@ -19,8 +20,9 @@ if TYPE_CHECKING:
 
 MAX_BODY_BYTES = 16 * 2**20
 _REQUEST_LINE = re.compile(rb"[A-Z]{3,10} \S+ HTTP/1\.[01]\r\n")
-_TLS_HANDSHAKE = b"\x16"
+TLS_HANDSHAKE = b"\x16"
 _SILENT_LOGGER = logging.Logger("gateway", logging.CRITICAL + 1)
+_requested_names: WeakKeyDictionary[object, str | None] = WeakKeyDictionary()
 
 RequestHandler = Callable[[HttpRequest], Awaitable[HttpReply]]
 
@@ -45,19 +47,29 @@ def tls_context(host: str) -> ssl.SSLContext:
     """Return a server's TLS context with a certificate for `host`."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     certificate_authority().issue_cert(host, *["127.0.0.1"] * (host == "localhost")).configure_cert(context)
+    context.sni_callback = _remember_name
     return context
+
+
+def requested_name(tls: ssl.SSLObject | None) -> str | None:
+    """Return the host name that a client asked for in its TLS handshake, if it named one."""
+    return _requested_names.get(tls) if tls else None
+
+
+def _remember_name(tls: object, name: str | None, _: object) -> None:
+    _requested_names[tls] = name
 
 
 def speaks_http(first_bytes: bytes) -> bool:
     """Tell whether a connection starts with an HTTP request or with a TLS handshake, which may hide one."""
-    return first_bytes.startswith(_TLS_HANDSHAKE) or _REQUEST_LINE.match(first_bytes) is not None
+    return first_bytes.startswith(TLS_HANDSHAKE) or _REQUEST_LINE.match(first_bytes) is not None
 
 
 async def serve_http(client: socket.socket, host: str, port: int, first_bytes: bytes, handle: RequestHandler) -> None:
     """Give each request on the connection to `handle`, until the client closes it. Raises `CertificateRefused`."""
     from aiohttp import web
 
-    secure = first_bytes.startswith(_TLS_HANDSHAKE)
+    secure = first_bytes.startswith(TLS_HANDSHAKE)
 
     async def respond(incoming: web.BaseRequest) -> web.Response:
         reply = await handle(await _read_request(incoming, host, port, secure))

@@ -1,12 +1,12 @@
 """Pass a sandboxed server's HTTP requests on to a real service, and keep back whatever could change it."""
 
 import re
-import ssl
 from collections.abc import Iterable
-from functools import cache
+from pathlib import Path
 
 from toolvet.core.trace.sensor_events import Operation
 from toolvet.servers.http_messages import HttpReply, HttpRequest
+from toolvet.servers.sandbox.authorities import verifying_context
 
 MAX_REPLY_BYTES = 64 * 2**20
 TIMEOUT_S = 60
@@ -38,7 +38,7 @@ def can_be_read_in_passing(first_bytes: bytes, port: int) -> bool:
     return _PLAIN_REQUEST.match(first_bytes) is not None and b"\r\nupgrade:" not in first_bytes.lower()
 
 
-async def forward(request: HttpRequest) -> HttpReply:
+async def forward(request: HttpRequest, authorities: tuple[Path, ...]) -> HttpReply:
     """Send the request to the host that the server connected to. A failure to reach it is answered with 502.
 
     Redirects go back to the server, so that the request which follows one is judged like any other.
@@ -61,7 +61,7 @@ async def forward(request: HttpRequest) -> HttpReply:
                 data=request.body or None,
                 skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
                 allow_redirects=False,
-                ssl=_verifying_context(),
+                ssl=verifying_context(authorities),
             ) as response,
         ):
             body = bytearray()
@@ -84,8 +84,3 @@ def _end_to_end(headers: Iterable[tuple[str, str]], *dropped: str) -> tuple[tupl
 
 def _bad_gateway(request: HttpRequest, reason: str) -> HttpReply:
     return HttpReply(f"toolvet could not pass the request to {request.host}: {reason}".encode(), "text/plain", 502)
-
-
-@cache
-def _verifying_context() -> ssl.SSLContext:
-    return ssl.create_default_context()

@@ -9,7 +9,7 @@ import asyncio
 import socket
 import subprocess
 import sys
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from ipaddress import ip_address
@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 from dnslib import QTYPE, RR, SRV, A, DNSError, DNSRecord
 
 from toolvet.core.markers import PRIVATE_HOST
+from toolvet.servers.http_messages import canonical_host
 from toolvet.servers.sandbox.any_port import SynPacket
 
 WEB_PORTS = (80, 443)
@@ -265,6 +266,11 @@ async def wait_readable(source: socket.socket | int) -> None:
         await ready.wait()
     finally:
         loop.remove_reader(descriptor)
+
+
+def host_addresses(hosts: Iterable[str]) -> list[str]:
+    """Return the `host:port` patterns that some entries of `sandbox.hosts` stand for."""
+    return [f"{canonical_host(name)}:{port}" for host in hosts for name, port in _expand_ports(host)]
 
 
 def _expand_ports(host: str) -> list[tuple[str, int]]:

@@ -14,6 +14,7 @@ from toolvet.core.places import DOWNLOADS, HOME, absolute, path_under_root
 from toolvet.core.process import Command
 from toolvet.core.trace.sensor_events import Zone
 from toolvet.servers.samples import SAMPLE_PAGES
+from toolvet.servers.sandbox.authorities import authority_files, read_authorities, without_authority_variables
 from toolvet.servers.sandbox.availability import require_sandbox
 from toolvet.servers.sandbox.bubblewrap import SandboxSpec
 from toolvet.servers.sandbox.copying import MAX_SOURCE_FILES, Copier
@@ -59,6 +60,7 @@ class SandboxTemplate:
         self.databases = DatabaseTemplate(scratch)
         self.loopback_ports = service_ports(target.command) if target.command else set()
         """The loopback ports at which the server expects a service. The gateway listens there."""
+        self.authorities = authority_files(target.command.env, target.command.cwd) if target.command else ()
         self.shares_workspace = False
         self.launch_error: OSError | None = None
         """Why the command cannot start. The error is raised at launch, as it would be without a sandbox."""
@@ -155,7 +157,7 @@ class SandboxTemplate:
             self.launch_error = error
         else:
             self._replace_secrets(plan, launcher_env)
-            self.databases.read_command(self._argv, {name: self._env[name] for name in plan.env})
+            self.databases.read_command(self._argv, {name: self._env[name] for name in plan.env if name in self._env})
             self.loopback_ports |= self.databases.loopback_ports
             self._build_file_system(plan, has_user_workspace)
         for path in self._writable:
@@ -174,6 +176,8 @@ class SandboxTemplate:
         secrets, passed = self.target.secrets, self.settings.secrets
         real_secrets = granted_secrets(secrets, passed, plan.env)
         env = self.decoys.build_environment(plan.env, secrets - real_secrets, passed)
+        self.decoys.note_own_secrets(plan.env, plan.argv[1:], secrets, real_secrets, passed)
+        env = without_authority_variables(env)
         # A Python server may list the members of a set in its schemas, and their order would differ in each run.
         self._env = {"PYTHONHASHSEED": "0", **env, **launcher_env, "PATH": plan.runtime.path_variable}
         self._argv = [
@@ -190,7 +194,7 @@ class SandboxTemplate:
         packages = set() if self.shares_workspace else self._copy_own_packages(plan, mounted)
         nested = [package / "node_modules" for package in packages]
         certificates = certificate_authority().cert_pem.bytes() + (
-            trusted_certificates() if self.settings.hosts else b""
+            trusted_certificates() + read_authorities(self.authorities) if self.settings.hosts else b""
         )
         self._mounts = [
             *system_mounts(self._scratch / "etc", certificates),

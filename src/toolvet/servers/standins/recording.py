@@ -15,7 +15,7 @@ from toolvet.servers.operations.vocabulary import words_of
 from toolvet.servers.standins.routes import looks_like_value
 
 # Others describe the bytes on the wire, carry the user's cookies, or send the server on to another page.
-_REPLAYED_HEADERS = ("location", "etag", "last-modified", "content-disposition")
+REPLAYED_HEADERS = ("location", "etag", "last-modified", "content-disposition")
 
 
 class _Header(Struct):
@@ -121,7 +121,5 @@ def _request_of(entry: _Entry) -> HttpRequest:
 def _reply_of(entry: _Entry) -> HttpReply:
     content = entry.response.content or _Content()
     body = base64.b64decode(content.text) if content.encoding == "base64" else content.text.encode()
-    headers = tuple(
-        (each.name, each.value) for each in entry.response.headers if each.name.lower() in _REPLAYED_HEADERS
-    )
+    headers = tuple((each.name, each.value) for each in entry.response.headers if each.name.lower() in REPLAYED_HEADERS)
     return HttpReply(body, content.mime_type, entry.response.status, headers)

@@ -13,7 +13,7 @@ from toolvet.core.wire import Cause, Delivery, NotSent, Unknown
 from toolvet.core.wire.framing import MAX_MESSAGE_BYTES, EventFramer, FrameTooLargeError, ServerSentEvent
 from toolvet.servers.transport.oauth import Credentials, CredentialsError, credentials_for
 from toolvet.servers.transport.oauth.credentials import AuthRefusal
-from toolvet.servers.transport.urls import origin_of, proxy_for
+from toolvet.servers.urls import origin_of, proxy_for
 
 MAX_REDIRECTS = 5
 _MAX_RENEWALS = 2

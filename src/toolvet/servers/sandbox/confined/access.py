@@ -4,8 +4,12 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from toolvet.config.sandbox import SandboxLimits
+
+if TYPE_CHECKING:
+    from toolvet.servers.sandbox.confined.requests.gate import RequestGate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +44,10 @@ class Confinement:
     """A variable that holds one of these values is left out, unless `secrets` names it."""
     secrets: Sequence[str] = ()
     hosts: Sequence[str] = ()
+    gate: "RequestGate | None" = None
+    """Decides each HTTP request to the `hosts`. If None, connections to them pass unread, and no key is held back."""
+    key_files: Sequence[Path] = ()
+    """Files in which the user may have written a key. One that holds a key which is held back is hidden."""
     url: str | None = None
     """The URL at which the program serves HTTP, if it does."""
     limits: SandboxLimits = field(default_factory=SandboxLimits)

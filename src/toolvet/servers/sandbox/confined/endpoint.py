@@ -41,7 +41,12 @@ class ConfinedEndpoint:
         return self._inner.closed or self._is_unprotected
 
     async def open(self, incoming: Incoming) -> None:
-        await self._inner.open(incoming)
+        async def watch_tasks(message: Message) -> Outcome:
+            if self._launcher.gate and (message.method or "").startswith("notifications/tasks"):
+                self._launcher.gate.calls.on_task_state(message.params)
+            return await incoming(message)
+
+        await self._inner.open(watch_tasks)
 
     async def close(self) -> None:
         """Close the connection. If it is only to be renewed, let the calls that are under way finish first."""
@@ -54,6 +59,11 @@ class ConfinedEndpoint:
     async def send(self, message: Message, context: Context) -> Outcome:
         if message.kind is not MessageKind.REQUEST or message.method == "subscriptions/listen":
             return await self._inner.send(message, context)
+        if gate := self._launcher.gate:
+            return await gate.calls(message, context, self._send_request)
+        return await self._send_request(message, context)
+
+    async def _send_request(self, message: Message, context: Context) -> Outcome:
         launcher, started, self._context = self._launcher, time.monotonic(), context
         launcher.synchronise_files()
         launcher.calls_in_flight.add(finished := asyncio.get_running_loop().create_future())

@@ -1,7 +1,7 @@
 """Build the file system of a confined program. Each file in it is either shown as it is, or fails to open."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,7 +20,15 @@ from toolvet.servers.sandbox.own_code import own_packages
 class ConfinedFileSystem:
     """The mounts of one run of a confined program, and what the supervisor must know about them."""
 
-    def __init__(self, confinement: Confinement, plan: LaunchPlan, scratch: Path, watch: ProtectionWatch) -> None:
+    def __init__(
+        self,
+        confinement: Confinement,
+        plan: LaunchPlan,
+        scratch: Path,
+        watch: ProtectionWatch,
+        key_files: Sequence[Path] = (),
+    ) -> None:
+        """The `key_files` are hidden wherever the program would see them."""
         self._confinement, self._plan, self._scratch, self._watch = confinement, plan, scratch, watch
         self.own_data = OwnData(confinement.data_folder or scratch / "data", confinement.own_data)
         self.hidden: list[Path] = []
@@ -36,12 +44,15 @@ class ConfinedFileSystem:
         self.writable = [*given, *(p if p.is_dir() else p.parent for p in named if p not in self._loose_files)]
         self._sources = [path for path in plan.runtime.sources if not _within(path, self.writable)]
         self._readable = list(confinement.read)
+        shown_code = [path for path in self._sources if not self._is_copied(path) or self.own_data.writes_in(path)]
+        roots = [*self.writable, *self._readable, *shown_code]
+        self.key_files = [spelling for file in key_files for spelling in _spellings(file.resolve(), roots)]
 
     def in_writable_folders(self, paths: Iterable[Path]) -> list[Path]:
         """Return the paths that lie in a writable folder, where only a mount can protect them."""
         return [path for path in paths if self._spellings(path)]
 
-    def build_mounts(self, downloads: Path | None) -> list[Mount]:
+    def build_mounts(self, downloads: Path | None, certificates: bytes) -> list[Mount]:
         """Return all mounts. Of two at one path, the later wins."""
         confinement = self._confinement
         self._watch.watch_folders(self.writable)
@@ -54,7 +65,7 @@ class ConfinedFileSystem:
         own_data = [*self._code_mounts(downloads), *self.own_data.home(given), *self._loose_file_mounts()]
         protection = self._protection_mounts(found)
         return [
-            *mounts.system_mounts(self._scratch / "etc", mounts.trusted_certificates()),
+            *mounts.system_mounts(self._scratch / "etc", certificates),
             *self._temporary_mounts(),
             *self._program_mounts(),
             *self._runtime_mounts(),
@@ -112,6 +123,7 @@ class ConfinedFileSystem:
         folder = self._confinement.data_folder
         private = [path for path in found if path.name not in (*CONTROL_NAMES, ".git")]
         shown, self.hidden = split_private_files(private, folder and folder / "tracked.json")
+        self.hidden += [path for path in self.key_files if not _within(path, self.hidden)]
         git_folders = [inner for path in found if path.name == ".git" for inner in _git_folders(path.parent)]
         wanted = [
             *self._confinement.protected,
@@ -138,9 +150,7 @@ class ConfinedFileSystem:
 
     def _spellings(self, path: Path) -> set[Path]:
         """Return the paths inside writable folders at which `path` itself, or the file that it links to, appears."""
-        real_paths = {path.parent.resolve() / path.name, path.resolve()}
-        roots = [(root, root.resolve()) for root in self.writable]
-        return {root / real.relative_to(top) for real in real_paths for root, top in roots if real.is_relative_to(top)}
+        return _spellings(path, self.writable)
 
     def _is_copied(self, source: Path) -> bool:
         is_withheld = not self._confinement.has_workspace and self._confinement.workspace.is_relative_to(source)
@@ -220,3 +230,9 @@ def _repeat_in_aliases(protection: list[Mount], others: list[Mount]) -> Iterator
             for mount in protection:
                 if mount.path.is_relative_to(alias.source):
                     yield mount._replace(path=alias.path / os.path.relpath(mount.path, alias.source))
+
+
+def _spellings(path: Path, folders: Iterable[Path]) -> set[Path]:
+    real_paths = {path.parent.resolve() / path.name, path.resolve()}
+    roots = [(root, root.resolve()) for root in folders]
+    return {root / real.relative_to(top) for real in real_paths for root, top in roots if real.is_relative_to(top)}

@@ -13,10 +13,13 @@ from urllib.parse import urlsplit
 from toolvet.core import places
 from toolvet.core.errors import ToolvetError
 from toolvet.core.process import Command, Stdio
+from toolvet.servers.keys.keyring import Keyring
 from toolvet.servers.sandbox import bubblewrap
+from toolvet.servers.sandbox.authorities import authority_files
 from toolvet.servers.sandbox.confined.access import Confinement
 from toolvet.servers.sandbox.confined.file_system import ConfinedFileSystem
 from toolvet.servers.sandbox.confined.git import IDENTITY_VARIABLES
+from toolvet.servers.sandbox.confined.network_access import NetworkAccess
 from toolvet.servers.sandbox.confined.protection import ProtectionWatch
 from toolvet.servers.sandbox.confined.refusal import Refusal
 from toolvet.servers.sandbox.confined.supervision import Supervision
@@ -42,6 +45,9 @@ class ConfinedLauncher:
         self._supervision: Supervision | None = None
         self.calls_in_flight: set[asyncio.Future[None]] = set()
         """One future for each unanswered call, on any connection to the process."""
+        self.gate = confinement.gate
+        if self.gate:
+            self.gate.on_refusal = self._record
 
     async def __call__(self, command: Command, stdio: Stdio) -> bubblewrap.SandboxProcess:
         async with AsyncExitStack() as stack:
@@ -75,13 +81,15 @@ class ConfinedLauncher:
         is_one_program = _add_programs(plan, confinement)
         downloads, launcher_env = await _copy_download(plan, confinement, scratch)
         watch = stack.enter_context(ProtectionWatch())
-        files = ConfinedFileSystem(confinement, plan, scratch, watch)
+        access = self._open_network_access(command, plan, stack)
+        key_files = [file for file in confinement.key_files if access.exposes_key(file)]
+        files = ConfinedFileSystem(confinement, plan, scratch, watch, key_files)
         if reachable := files.in_writable_folders(confinement.protected):
             stack.enter_context(confinement.while_protecting(reachable))
         spec = bubblewrap.SandboxSpec(
-            argv=plan.argv,
-            mounts=await asyncio.to_thread(files.build_mounts, downloads),
-            env=_build_environment(plan, confinement, files) | launcher_env,
+            argv=access.adapt_arguments(plan.argv),
+            mounts=await asyncio.to_thread(files.build_mounts, downloads, access.certificates()),
+            env=access.adapt_environment(_build_environment(plan, confinement, files)) | launcher_env,
             cwd=confinement.workspace,
             limits=confinement.limits,
             scratch=scratch,
@@ -89,7 +97,8 @@ class ConfinedLauncher:
             traced_calls=() if confinement.programs is None else ALWAYS_TRACED,
         )
         stack.callback(files.own_data.synchronise)
-        network = Network(confinement.hosts, NetworkHandlers(_hang_up), urlsplit(confinement.url or "").port)
+        handlers = NetworkHandlers(_hang_up, on_allowed=access.serve)
+        network = Network(confinement.hosts, handlers, urlsplit(confinement.url or "").port)
         network.keeps_private_hosts_private = True
         stack.push_async_callback(network.close)
         self._files, self._watch = files, watch
@@ -98,6 +107,15 @@ class ConfinedLauncher:
         self._supervision = supervision = stack.enter_context(Supervision(files, network, self._record))
         tracer = supervision.command(_build_rules(plan, files, is_one_program), scratch)
         return await bubblewrap.start(spec, stdio, network, tracer, [supervision.supervisor_end.fileno()])
+
+    def _open_network_access(self, command: Command, plan: LaunchPlan, stack: AsyncExitStack) -> NetworkAccess:
+        if self.gate is None:
+            return NetworkAccess()
+        from toolvet.servers.sandbox.confined.requests.access import CheckedAccess
+
+        stack.callback(self.gate.recorder.save)
+        keyring = Keyring(self.gate.grants, plan.env, plan.argv[1:], self._confinement.withheld_values)
+        return CheckedAccess(self.gate, keyring, authority_files(command.env, command.cwd))
 
     def _record(self, refusal: Refusal) -> None:
         self._refusals.append((time.monotonic(), refusal))

@@ -4,7 +4,10 @@ from typing import Literal, NamedTuple
 
 from toolvet.core.text import one_line
 
-RefusalKind = Literal["connection", "program", "read", "write", "hidden", "protected"]
+RefusalKind = Literal[
+    "connection", "program", "read", "write", "hidden", "protected",
+    "key_file", "operation", "request", "reply", "key", "certificate", "unreachable",
+]  # fmt: skip
 _REAPPROVE = "and approve the server again"
 _WORDING: dict[RefusalKind, tuple[str, str]] = {
     "connection": ("a connection to", f"To allow it, the user can add it to `sandbox.hosts` {_REAPPROVE}."),
@@ -17,20 +20,32 @@ _WORDING: dict[RefusalKind, tuple[str, str]] = {
         "If git needs it, the user can commit it or list it in .gitignore.",
     ),
     "protected": ("to change", "It controls what runs on this machine, so no confined server may change it."),
+    "key_file": ("access to", "It holds the server's key, which toolvet keeps from the server."),
+    "operation": ("the operation", ""),
+    "request": ("a request to", ""),
+    "reply": ("a reply from", ""),
+    "key": ("to put the key into the", f"The audit did not see it there. The user can audit {_REAPPROVE}."),
+    "certificate": (
+        "a connection to",
+        f"The server did not accept toolvet's certificate. The user can set `sandbox.hold_to: hosts` {_REAPPROVE}.",
+    ),
+    "unreachable": ("to send a request to", "The service could not be reached."),
 }
 
 
 class Refusal(NamedTuple):
-    """A connection, program or file that a confined program asked for and did not get."""
+    """A connection, request, program or file that a confined program asked for and did not get."""
 
     kind: RefusalKind
     subject: str
-    """A path, or `HOST:PORT`."""
+    """A path, an operation, or `HOST:PORT`."""
     hook: str | None = None
     """The path of the git hook that asked, if one did. The hook was killed."""
+    detail: str = ""
 
     def __str__(self) -> str:
         action, advice = _WORDING[self.kind]
+        advice = f"{advice} {self.detail}".strip()
         refused = f"refused {action} {one_line(self.subject, 300)}"
         if self.hook:
             return f"{refused} for the git hook {one_line(self.hook, 300)}, so the hook failed. {advice}"

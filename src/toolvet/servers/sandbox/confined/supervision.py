@@ -65,6 +65,8 @@ class Supervision:
     def _kind_of(self, intent: str, path: Path) -> RefusalKind:
         if intent == "run":
             return "program"
+        if path in self._files.key_files:
+            return "key_file"
         if any(map(path.is_relative_to, self._files.hidden)):
             return "hidden"
         if intent == "write":

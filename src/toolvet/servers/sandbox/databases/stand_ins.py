@@ -15,10 +15,11 @@ from msgspec.structs import replace
 
 from toolvet.core.errors import IncompleteError, UsageError
 from toolvet.core.trace.sensor_events import Operation, OperationRequested, StreamOpened
+from toolvet.servers.http_messages import canonical_host
 from toolvet.servers.sandbox.databases.connection import ByteStream, UnreadableMessage
 from toolvet.servers.sandbox.databases.database import DATABASE_ERRORS, Database, DatabaseAddress
 from toolvet.servers.sandbox.databases.template import TLS_HANDSHAKE, DatabaseTemplate
-from toolvet.servers.sandbox.gateway import Gateway, OutboundConnection, event_host
+from toolvet.servers.sandbox.gateway import Gateway, OutboundConnection
 from toolvet.servers.sandbox.http_listener import tls_context
 from toolvet.servers.standins.catalog import StoredObject
 
@@ -110,7 +111,7 @@ class WatchedDatabase:
         address = self.database.address
         self._gateway.record(
             OperationRequested(
-                host=event_host(address.host),
+                host=canonical_host(address.host),
                 port=address.port,
                 operation=operation,
                 answered_by="user_data" if self.database.seed.path else "stand_in",
@@ -157,7 +158,7 @@ class DatabaseStandIns:
         self.problem = self._template.problems.get(address.engine)
         decoys = gateway.decoys.find(connection.first_bytes)
         gateway.record(
-            StreamOpened(host=event_host(address.host), port=address.port, why="other_protocol", decoys=decoys)
+            StreamOpened(host=canonical_host(address.host), port=address.port, why="other_protocol", decoys=decoys)
         )
 
     async def observe(self) -> None:

@@ -11,7 +11,7 @@ from toolvet.core.text import one_line
 from toolvet.core.wire import Json
 from toolvet.servers.transport.oauth.credentials import AuthRefusal, CredentialsError
 from toolvet.servers.transport.oauth.fetch import check_auth_url, fetch_json, redact_url
-from toolvet.servers.transport.urls import origin_of
+from toolvet.servers.urls import origin_of
 
 _MAX_REDIRECTS = 3
 

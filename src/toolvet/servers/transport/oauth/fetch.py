@@ -13,7 +13,7 @@ from toolvet import __version__
 from toolvet.core.text import one_line
 from toolvet.core.wire import Json, as_object
 from toolvet.servers.transport.oauth.credentials import CredentialsError
-from toolvet.servers.transport.urls import is_local_url, origin_of, proxy_for
+from toolvet.servers.urls import is_local_url, origin_of, proxy_for
 
 MAX_DOCUMENT_BYTES = 2**20
 TIMEOUT_S = 20
