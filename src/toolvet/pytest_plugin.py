@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 _MODES = ("live", "sandbox", "replay")
 _MARKER = (
-    "toolvet(name=None, mode=None, transports=(), variants=(), faults=(), seed=0, policy=False, timeout_s=None): "
-    "which server `toolvet_server` and `toolvet_url` reach, and how"
+    "toolvet(name=None, mode=None, sandbox=None, transports=(), variants=(), faults=(), seed=0, "
+    "policy=False, timeout_s=None): which server `toolvet_server` and `toolvet_url` reach, and how"
 )
 
 
@@ -83,9 +83,7 @@ def _connect_arguments(request: pytest.FixtureRequest, variant: str | None) -> t
     marker = request.node.get_closest_marker("toolvet")
     options = dict(marker.kwargs) if marker else {}
     name = marker.args[0] if marker and marker.args else options.pop("name", None)
-    mode = options.pop("mode", None) or request.config.getoption("toolvet_mode")
-    if mode not in (None, *_MODES):
-        raise pytest.UsageError(f"there is no toolvet mode {mode!r}. Use one of: {', '.join(_MODES)}.")
+    mode = _choose_mode(options.pop("mode", None), options.get("sandbox"), request.config.getoption("toolvet_mode"))
     options = {key: value for key, value in options.items() if key not in ("transports", "variants")} | {
         "variant": variant
     }
@@ -98,6 +96,15 @@ def _connect_arguments(request: pytest.FixtureRequest, variant: str | None) -> t
             pytest.fail(f"there is no recording {recording}. Run pytest with --toolvet-record.", pytrace=False)
         options["replay"] = recording
     return name, options | ({"sandbox": mode == "sandbox"} if mode in ("live", "sandbox") else {})
+
+
+def _choose_mode(marked: str | None, sandbox: bool | None, default: str | None) -> str | None:
+    """Return a test's mode. No `default` from the command line takes a test out of a sandbox that it asks for."""
+    if marked not in (None, *_MODES):
+        raise pytest.UsageError(f"there is no toolvet mode {marked!r}. Use one of: {', '.join(_MODES)}.")
+    if marked in ("live", "sandbox") and sandbox is not None and sandbox != (marked == "sandbox"):
+        raise pytest.UsageError(f"the marker's mode={marked!r} contradicts its sandbox={sandbox}. Leave one out.")
+    return marked or ("sandbox" if sandbox and default == "live" else default)
 
 
 def _recording_path(request: pytest.FixtureRequest) -> Path:
