@@ -79,6 +79,28 @@ def test_a_lock_that_cannot_be_read_is_named_and_never_overwritten(tmp_path, dam
     assert lock.read_text() == damaged
 
 
+def test_explored_probes_may_name_files_of_the_project(tmp_path):
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes/a.txt").write_text("tea")
+    source = """
+        import os, sys
+
+        @tool()
+        def list_files():
+            return os.path.abspath(sys.argv[1] + "/a.txt")
+
+        @tool()
+        def read_file(path):
+            assert os.path.dirname(path) == os.path.abspath(sys.argv[1])
+            return open(path).read()
+    """
+    write_config(tmp_path, servers={"s": entry([*scripted_server(tmp_path, source), str(tmp_path / "notes")])})
+    assert toolvet("lock", "--explore", cwd=tmp_path).code == 0
+    assert "${project}/notes/a.txt" in (tmp_path / "toolvet.lock").read_text()
+    ran = toolvet("check", "--json", cwd=tmp_path)
+    assert ran.code == 0 and ran.results("contract.effects", tool="read_file", state="no_finding_observed")
+
+
 def test_a_difference_between_transports_is_a_finding(tmp_path):
     with listening("typescript", "http") as url:
         for command, differs in ((COMMANDS["typescript"], False), (CASES_SERVER, True)):

@@ -47,7 +47,8 @@ def compare_with_locked_content(observation: ServerObservation, entry: LockedSer
         for result in add_locations(found, lock, pointer)
     ]
     if unlocked := {read.tool for read in current} - {read.tool for read in entry.content}:
-        message = f"The lock holds no reply of {count(len(unlocked), 'resource or prompt')}. Run `toolvet lock`."
+        message = f"The lock holds no reply of {count(len(unlocked), 'resource or prompt', 'resources or prompts')}. "
+        message += "Run `toolvet lock`."
         results.append(Check("contract.content", observation.name).not_tested(Reason.EVIDENCE_MISSING, message))
     return results
 

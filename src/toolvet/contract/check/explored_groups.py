@@ -88,7 +88,7 @@ def _to_probe(name: str, locked: LockedProbe, saved: set[str]) -> Probe:
         probe = Probe(locked.tool, locked.arguments, save=locked.save)
         for reference in (each for text in probe.argument_strings for each in find_references(text)):
             # A lock gets less review than a configuration, so it may not read the environment or a file.
-            if reference.source != "env" or reference.name not in {"workspace", *saved}:
+            if reference.source != "env" or reference.name not in {"workspace", "project", *saved}:
                 raise ValueError(f"it uses the variable {one_line(reference.name)}, which no earlier probe saves")
     except ValueError as error:
         raise UsageError(
