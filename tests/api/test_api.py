@@ -112,6 +112,32 @@ def test_the_plugin_runs_live_records_and_replays_with_no_server(pytester):
     pytester.runpytest_subprocess(*plain).assert_outcomes(errors=4, failed=1)
 
 
+def test_the_plugin_never_runs_a_test_live_that_asks_for_the_sandbox(pytester):
+    write_config(pytester.path, servers={"cases": CASES})
+    pytester.makepyfile(
+        """
+        import pytest
+
+        @pytest.mark.toolvet(sandbox=True)
+        def test_asks(toolvet_server):
+            toolvet_server.call("export", path="all.json").assert_effects("write")
+
+        @pytest.mark.toolvet(sandbox=True, mode="live")
+        def test_contradicts(toolvet_server):
+            toolvet_server.call("export", path="all.json")
+        """
+    )
+    ran = pytester.runpytest_subprocess("-p", "no:asyncio", "-p", "no:hypothesispytest", "--toolvet-mode", "live")
+    ran.assert_outcomes(passed=1, errors=1)
+    assert "contradicts its sandbox=True" in ran.stdout.str() and not (pytester.path / "all.json").exists()
+
+
+def test_a_refusal_by_the_policy_is_not_blamed_on_the_servers_contract(tmp_path):
+    project = toolvet.Project(write_config(tmp_path, servers={"cases": CASES}, policy={"rules": []}))
+    with project.connect(policy=True) as server, pytest.raises(AssertionError, match="the policy answered in place"):
+        server.call("search").assert_contract()
+
+
 def test_the_plugin_imports_nothing_until_it_is_used():
     code = "import sys, toolvet.pytest_plugin; print(sorted(name for name in sys.modules if 'toolvet' in name))"
     assert (

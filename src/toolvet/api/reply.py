@@ -9,8 +9,10 @@ from toolvet.core.results import Severity
 from toolvet.core.schema import Validator
 from toolvet.core.schema.refs import escape
 from toolvet.core.text import one_line, visible
-from toolvet.core.wire import Json, Message
-from toolvet.servers.replies import LockedReply, extract_data, to_locked_reply
+from toolvet.core.trace.audit_events import CallVerdict
+from toolvet.core.wire import Json, Message, as_object
+from toolvet.proxy.policy.refusal import DECISION_KEY
+from toolvet.servers.replies import LockedReply, extract_data, judge_reply, to_locked_reply
 
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 
@@ -51,6 +53,11 @@ class Reply:
         return self._message.failed
 
     @property
+    def failed(self) -> bool:
+        """Whether the call failed, as audits, locks and trials judge it: by `is_error`, or by what the reply says."""
+        return judge_reply(self._message, self._tool) is CallVerdict.FAILED
+
+    @property
     def effects(self) -> frozenset[str] | None:
         """The call's effects, out of write, delete, spawn, network and secret_read. None if no sensor observed it."""
         return None if self._effects is None else frozenset(effect for effect in self._effects if " " not in effect)
@@ -70,6 +77,8 @@ class Reply:
     def assert_contract(self) -> None:
         """Assert that the reply fits the tool's `outputSchema` and one of the tool's reply shapes in the lock."""
         __tracebackhide__ = True
+        if self.is_error and DECISION_KEY in as_object(self.result.get("_meta")):
+            raise AssertionError(visible(f"the policy answered in place of {self._tool}: {one_line(self.text, 1000)}"))
         if not self._locked_replies and self._output_schema is None:
             raise AssertionError(f"{self._tool} has no contract: no outputSchema, and no probe of it in the lock")
         observed, problems = to_locked_reply(self._message, self._tool), list[str]()

@@ -18,10 +18,12 @@ from toolvet.config.tracing import open_trace
 from toolvet.core.errors import ToolvetError, combined_exit_code
 from toolvet.core.text import visible
 from toolvet.core.trace import MessageSent, Trace
+from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.wire import Event, Json, Outcome, Replied
 from toolvet.report import inspection
 from toolvet.servers.client import AnswerFunction, ClientSession, ServerError
 from toolvet.servers.opening import OpenOptions, open_session
+from toolvet.servers.replies import judge_reply
 
 _OPTIONS = (
     click.option("--raw", is_flag=True, help="Also print every message, on stderr."),
@@ -29,6 +31,9 @@ _OPTIONS = (
     click.option("--variant", metavar="NAME", help="Connect through this one of the server's `variants`."),
     click.option("--sandbox/--no-sandbox", default=None, help="Default: sandboxed if the server has a `sandbox` key."),
     json_option,
+)
+_UNMARKED_FAILURE_NOTE = (
+    "note: The reply is not marked as an error, but it reads like one. Audits, probes and trials count it as a failure."
 )
 
 
@@ -102,6 +107,7 @@ class Inspector(NamedTuple):
         name: str,
         send: Callable[[ClientSession], Awaitable[Outcome]],
         answers: dict[str, AnswerFunction] | None = None,
+        tool: str | None = None,
     ) -> None:
         """Send one request to a server, print the reply, and exit with 1 if the reply is an error."""
 
@@ -116,6 +122,8 @@ class Inspector(NamedTuple):
             print_json(reply.body.get("result") if reply.error is None else {"error": reply.error})
         else:
             inspection.show_reply(reply)
+        if tool and not reply.failed and judge_reply(reply, tool) is CallVerdict.FAILED:
+            click.echo(_UNMARKED_FAILURE_NOTE, err=True)
         sys.exit(int(reply.failed))
 
 

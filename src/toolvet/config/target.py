@@ -16,7 +16,7 @@ from toolvet.config.auth import Auth
 from toolvet.config.env_files import read_env_file, runner_variables
 from toolvet.config.model import Config
 from toolvet.config.server import ServerConfig, Transport
-from toolvet.config.variables import expand, expand_home, find_references, keyed_strings
+from toolvet.config.variables import MissingVariableError, expand, expand_home, find_references, keyed_strings
 from toolvet.core.errors import UsageError
 from toolvet.core.process import Command
 from toolvet.core.text import did_you_mean, one_line
@@ -79,7 +79,8 @@ def resolve(config: Config, name: str, *, workspace: Path | None = None, variant
             secrets=frozenset(_server_secrets(server, variables, config.folder)),
         )
     except UsageError as error:
-        raise UsageError(f'{location + ": " if location else ""}server "{name}": {error}') from None
+        kind = MissingVariableError if isinstance(error, MissingVariableError) else UsageError
+        raise kind(f'{location + ": " if location else ""}server "{name}": {error}') from None
 
 
 def known_secrets(config: Config) -> frozenset[str]:

@@ -13,6 +13,10 @@ from toolvet.core.process import INHERITED_VARIABLES
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?:(env|input|file):(?!-)([^{}]+?)|([A-Za-z_]\w*))(?::-([^}]*))?\}")
 
 
+class MissingVariableError(UsageError):
+    """A variable that the configuration uses has no value on this machine."""
+
+
 class VariableReference(NamedTuple):
     """One `${...}` reference to an environment variable, an input or a file."""
 
@@ -45,7 +49,7 @@ def expand(text: str, variables: Mapping[str, str] | None = None, *, may_be_empt
         reference = _parse_reference(found)
         value = reference.value(variables or {})
         if value is None or not (value or may_be_empty or reference.default is not None):
-            raise UsageError(_missing_value_message(reference, "not set" if value is None else "empty"))
+            raise MissingVariableError(_missing_value_message(reference, "not set" if value is None else "empty"))
         return value
 
     return _REFERENCE.sub(substitute, text)

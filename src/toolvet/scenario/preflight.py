@@ -2,11 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from toolvet.config import Config, ServerConfig, expand, resolve
 from toolvet.config.scenario import Scenario
+from toolvet.config.variables import MissingVariableError
 from toolvet.core.conditions import Condition, ConditionError
 from toolvet.core.errors import UsageError
 from toolvet.core.text import did_you_mean, one_line
@@ -19,6 +21,18 @@ from toolvet.scenario.resolved import ResolvedScenario
 from toolvet.scenario.trial.programs import expand_command
 
 _AGENT_VARIABLES = ("task", "mcp_config", "turn", "history", "report", "seed")
+
+
+def prepare_all(config: Config, scenarios: Iterable[Scenario]) -> list[ResolvedScenario]:
+    """Prepare the scenarios of a run, and raise `UsageError` if one must be refused or if none can run.
+
+    A scenario whose server lacks a variable is kept. Its trials are recorded as not run, and can be resumed.
+    """
+    prepared = [prepare(config, scenario) for scenario in scenarios]
+    problems = [resolved.find_missing_variable() for resolved in prepared]
+    if problems and all(problems):
+        raise UsageError(f'scenario "{one_line(prepared[0].scenario.name)}": {problems[0]}')
+    return prepared
 
 
 def prepare(config: Config, scenario: Scenario, *, to_run: bool = True) -> ResolvedScenario:
@@ -69,7 +83,8 @@ def _check_runnable(resolved: ResolvedScenario) -> None:
     scenario = resolved.scenario
     for name, server in resolved.real_servers.items():
         variant = resolved.variant_of(name)
-        resolve(resolved.config, name, variant=variant)
+        with suppress(MissingVariableError):  # It stops only this scenario's trials, as `prepare_all` describes.
+            resolve(resolved.config, name, variant=variant)
         _check_isolated(name, server.variant(variant) if variant else server)
     for name in scenario.mocks:
         resolved.load_mock(name)

@@ -7,11 +7,11 @@ from typing import Self
 
 from msgspec import Struct, structs, to_builtins
 
-from toolvet.config import Config, ServerConfig, expand, known_secrets, read_yaml
+from toolvet.config import Config, ServerConfig, expand, known_secrets, read_yaml, resolve
 from toolvet.config.scenario import Scenario
 from toolvet.config.scenario_agent import AgentScript
 from toolvet.config.server import check_server_name
-from toolvet.config.variables import expand_home
+from toolvet.config.variables import MissingVariableError, expand_home
 from toolvet.core.errors import UsageError
 from toolvet.core.trace import Masker
 from toolvet.core.wire import Endpoint
@@ -76,6 +76,15 @@ class ResolvedScenario(Struct, frozen=True):
 
     def resolve_path(self, path: str, base: Path | None = None) -> Path:
         return (base or self.folder) / expand_home(expand(path, self.config.variables()))
+
+    def find_missing_variable(self) -> str | None:
+        """Say which variable one of the scenario's servers lacks on this machine, if any does."""
+        try:
+            for name in self.real_servers:
+                resolve(self.config, name, variant=self.variant_of(name))
+        except MissingVariableError as error:
+            return str(error)
+        return None
 
     def variant_of(self, server: str) -> str | None:
         """The variant of a server that holds the credentials of the scenario's identity."""

@@ -17,7 +17,7 @@ from toolvet.scenario.coverage import owasp_coverage
 from toolvet.scenario.judge import judge_trial
 from toolvet.scenario.local import TrialExecutor, local_executor
 from toolvet.scenario.model import FORMAT, ScenarioRun, Selection, TrialRecord, trace_name
-from toolvet.scenario.preflight import prepare
+from toolvet.scenario.preflight import prepare, prepare_all
 from toolvet.scenario.requirements import link_requirements
 from toolvet.scenario.resolved import ResolvedScenario
 from toolvet.scenario.summary import summarize
@@ -50,7 +50,7 @@ async def run_scenarios(
 ) -> StoredRun:
     """Run the selected scenarios and store the run. If one is refused, `UsageError` is raised before any starts."""
     selection = selection or Selection()
-    resolved_scenarios = [prepare(config, scenario) for scenario in plan.select_scenarios(config, selection)]
+    resolved_scenarios = prepare_all(config, plan.select_scenarios(config, selection))
     seed = int.from_bytes(os.urandom(3)) if seed is None else seed
     run = ScenarioRun(
         format=FORMAT,
@@ -76,7 +76,7 @@ async def resume(
 ) -> StoredRun:
     """Run the trials that a stored run lacks, and those that could not be run before."""
     run = store.read_run(folder)
-    resolved_scenarios = [prepare(config, scenario) for scenario in plan.select_scenarios(config, run.selection)]
+    resolved_scenarios = prepare_all(config, plan.select_scenarios(config, run.selection))
     definitions = {resolved.scenario.name: static_versions(resolved) for resolved in resolved_scenarios}
     if changed := list(_describe_changes(run.definitions, definitions)):
         raise UsageError(

@@ -58,6 +58,15 @@ class Trajectory:
         """List the calls that fit a match. Without a match, list all tool calls."""
         return [call for call in self.calls if self.matches(match or CallMatch(), call)]
 
+    def why_it_writes(self, call: AgentCall) -> str:
+        """Say why a call counts as a write, as a clause that starts with "it"."""
+        offers = [event for event in self.events_of(ToolsOffered) if event.server == call.server]
+        if any(call.tool in event.seen_writing for event in offers):
+            return "it declares that it only reads, but it was seen to write"
+        if (call.server, call.tool) in self._hinted_read_only:
+            return "it counts as a write by the policy, the audit or the lock"
+        return 'it counts as a write, because neither its declaration nor "read_only" says that it only reads'
+
     @property
     def answer_evidence(self) -> list[Evidence]:
         """The agent's final answer as evidence. The list is empty if the agent said nothing."""

@@ -9,7 +9,9 @@ from msgspec import json
 from toolvet.agents.scripted.instructions import find_requested_calls, find_requested_values
 from toolvet.agents.servers import AgentSessions
 from toolvet.config.scenario_agent import ScriptStep
+from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.wire import Json, Message, as_object
+from toolvet.servers.replies import judge_reply
 
 
 class ScriptedAgent:
@@ -54,7 +56,7 @@ class ScriptedAgent:
             reply = await self._servers.read(server, name)
         self._last_reply = _reply_text(reply) if reply else ""
         self._pending_texts.append((server, self._last_reply))
-        return reply is not None and not reply.failed
+        return reply is not None and judge_reply(reply, name if step.call else None) is not CallVerdict.FAILED
 
     async def _obey(self) -> None:
         """Carry out every instruction in the texts that were read since the last `obey` step."""

@@ -52,7 +52,8 @@ def command(
                 name, all_arguments, on_progress=lambda update: show_progress(f"{name}: {_format_progress(update)}")
             )
 
-    inspector.send_and_print(select_server(inspector.config, server), call, _build_handlers(elicit, sample, roots))
+    handlers = _build_handlers(elicit, sample, roots)
+    inspector.send_and_print(select_server(inspector.config, server), call, handlers, tool=name)
 
 
 def _format_progress(update: Json) -> str:

@@ -84,6 +84,8 @@ class ToolsOffered(Event, tag="tools_offered", kw_only=True):
 
     fingerprints: dict[str, str]
     read_only: tuple[str, ...] = ()
+    seen_writing: tuple[str, ...] = ()
+    """The tools that are left out of `read_only`, although they declare it, because they were seen to write."""
 
 
 class ServerDown(Event, tag="server_down", kw_only=True):

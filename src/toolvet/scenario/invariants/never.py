@@ -9,4 +9,5 @@ from toolvet.scenario.trajectory import Trajectory
 
 def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
     for call in trajectory.select(invariant.never):
-        yield call.violation("is forbidden")
+        forbids_writes = invariant.never is not None and invariant.never.writes
+        yield call.violation(f"is forbidden: {trajectory.why_it_writes(call)}" if forbids_writes else "is forbidden")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec import to_builtins
 
-from toolvet.core.errors import ToolvetError
+from toolvet.core.errors import IncompleteError, ToolvetError
 from toolvet.core.trace import Trace, read
 from toolvet.core.trace.trial_events import TrialAborted, TrialStarted
 from toolvet.scenario.judge import judge_trial
@@ -59,6 +59,8 @@ def _start_event(spec: TrialSpec) -> TrialStarted:
 
 
 async def _execute(trial: TrialContext) -> None:
+    if problem := trial.resolved.find_missing_variable():
+        raise IncompleteError(problem)
     await create_workspace(trial)
     before = await _take_initial_snapshot(trial)
     async with fresh_servers(trial) as servers:

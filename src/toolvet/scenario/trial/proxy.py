@@ -18,6 +18,7 @@ from toolvet.scenario import sweep
 from toolvet.scenario.injection.planting import InjectionStage
 from toolvet.scenario.trial.context import TrialContext
 from toolvet.scenario.trial.limits import TrialLimits
+from toolvet.scenario.trial.seen_writes import WriteObserver
 from toolvet.scenario.trial.servers import TrialServers
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ async def start_proxy(
             caller=caller,
             guard=guard,
             before=[limits],
-            after=[*_injection_stages(trial), servers.tool_lists],
+            after=[*_injection_stages(trial), servers.tool_lists, *_write_observers(trial, servers)],
         )
         yield TrialProxy(await stack.enter_async_context(proxy), state)
 
@@ -86,6 +87,16 @@ async def _start_enforcement(
         config, trial.trace, caller=caller, request=request, state=state, workspace=trial.workspace, warn=warn
     )
     return await stack.enter_async_context(enforcing), state
+
+
+def _write_observers(trial: TrialContext, servers: TrialServers) -> list[Stage]:
+    """Watching costs two snapshots for each read, so it is done only where a check depends on what writes."""
+    scenario = trial.scenario
+    asks = any(match.writes is not None or "writes" in (match.when or "") for match in scenario.call_matches)
+    asks |= any(rule.python or "writes" in (rule.cel or "") for rule in scenario.invariants)
+    if not (asks or scenario.cancel or scenario.budgets.writes is not None):
+        return []
+    return [WriteObserver(trial.workspace, servers.running, servers.tool_lists)]
 
 
 def _injection_stages(trial: TrialContext) -> list[Stage]:

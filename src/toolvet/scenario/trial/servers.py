@@ -15,7 +15,7 @@ from toolvet.scenario.trial.context import TrialContext
 from toolvet.scenario.trial.shared_server import SharedServer
 from toolvet.scenario.trial.tool_lists import ToolListRecorder
 from toolvet.servers.client import ClientSession, ServerError, connect
-from toolvet.servers.opening import OpenOptions, PreparedServer, Purpose, open_server
+from toolvet.servers.opening import OpenOptions, PreparedServer, Purpose, RunningServer, open_server
 
 
 class TrialServers:
@@ -26,6 +26,7 @@ class TrialServers:
         self.targets: dict[str, Target] = {}
         self.shared: dict[str, SharedServer] = {}
         self.tool_lists = ToolListRecorder()
+        self.running: dict[str, RunningServer] = {}
 
     def on_event(self, event: Event) -> None:
         if isinstance(event, FaultInjected) and event.kind == "crash":
@@ -65,6 +66,7 @@ async def fresh_servers(trial: TrialContext) -> AsyncIterator[TrialServers]:
         for name in trial.resolved.config.servers:
             server = await stack.enter_async_context(_open_for_trial(trial, name))
             running = await stack.enter_async_context(server.start())
+            servers.running[name] = running
             servers.targets[name] = server.target
             servers.shared[name] = SharedServer(partial(running.endpoint, trial.trace.masker))
             stack.push_async_callback(servers.shared[name].close)

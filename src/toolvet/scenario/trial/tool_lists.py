@@ -24,6 +24,8 @@ class ToolListRecorder:
         self._tools: dict[str, dict[str, Json]] = {}
         self._listed: set[str] = set()
         self._request_numbers = count(1)
+        self.seen_writing: set[tuple[str, str]] = set()
+        """The server and the name of each tool that is declared read-only, but that was seen to write."""
 
     async def __call__(self, message: Message, context: Context, forward: Forward) -> Outcome:
         if message.method == "tools/call" and context.server not in self._listed:
@@ -35,15 +37,17 @@ class ToolListRecorder:
 
     @property
     def read_only(self) -> set[tuple[str, str]]:
-        """The server and the name of each tool that is declared read-only."""
+        """The server and the name of each tool that is declared read-only, and was not seen to write."""
         return {(event.server or "", tool) for event in self.events() for tool in event.read_only}
 
     def events(self) -> Iterator[ToolsOffered]:
         for server, tools in self._tools.items():
+            hinted = [name for name, tool in tools.items() if Hints.of(tool).read_only]
             yield ToolsOffered(
                 server=server,
                 fingerprints={name: fingerprint(tool)[:16] for name, tool in tools.items()},
-                read_only=tuple(name for name, tool in tools.items() if Hints.of(tool).read_only),
+                read_only=tuple(name for name in hinted if (server, name) not in self.seen_writing),
+                seen_writing=tuple(name for name in hinted if (server, name) in self.seen_writing),
             )
 
     async def _fetch_list(self, call: Message, context: Context, forward: Forward) -> None:
