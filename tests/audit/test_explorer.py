@@ -169,7 +169,7 @@ def test_tools_that_a_call_switched_on_are_not_said_to_disappear_at_a_restart(tm
 
 
 @pytest.fixture
-def tea(tmp_path):
+def described_api(tmp_path):
     """A sandboxed server whose API the user has described."""
     example = {"content": {"application/json": {"example": {"pots": 7}}}}
     (tmp_path / "api.json").write_text(json.dumps({"paths": {"/teas/{id}": {"get": {"responses": {"200": example}}}}}))
@@ -177,16 +177,16 @@ def tea(tmp_path):
     return entry(command, sandbox={}, services={"api.tea.example": {"openapi": "api.json"}})
 
 
-def test_a_server_in_a_test_gets_answers_from_the_users_file_or_made_up_ones(tmp_path, tea):
-    with Project(write_config(tmp_path, servers={"tea": tea})).connect() as connected:
+def test_a_server_in_a_test_gets_answers_from_the_users_file_or_made_up_ones(tmp_path, described_api):
+    with Project(write_config(tmp_path, servers={"tea": described_api})).connect() as connected:
         assert connected.call("get", path="/teas/green").data == {"pots": 7}
         assert connected.call("get", path="/cups/1").data["id"] == "1"
 
 
-async def test_a_server_in_a_trial_gets_the_same_answers(tmp_path, tea):
+async def test_a_server_in_a_trial_gets_the_same_answers(tmp_path, described_api):
     agent = script({"call": "tea/get", "arguments": {"path": "/teas/green"}}, DONE)
     must = {"id": "reads", "must": {"tool": "tea/get"}}
-    done = await run(tmp_path, agent, {"servers": {"tea": tea}}, trials=1, invariants=[must])
+    done = await run(tmp_path, agent, {"servers": {"tea": described_api}}, trials=1, invariants=[must])
     assert "reads" in done.results("no_finding_observed")
     assert [trace for trace in tmp_path.glob(".toolvet/**/*.jsonl") if '"pots":7' in trace.read_text().replace(" ", "")]
 

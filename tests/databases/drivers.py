@@ -4,7 +4,7 @@ import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from tests.sandbox.inside import SOURCE, Inside
+from tests.sandbox.code_runner import SOURCE, CodeRunner
 from tests.support import entry, scripted_server, write_config
 from toolvet.config import load
 from toolvet.core.trace.sensor_events import OperationRequested
@@ -27,7 +27,7 @@ def project(folder, source=SOURCE + ATTEMPT, **settings):
     return load(write_config(folder, servers={"s": entry([sys.executable, *command[1:]], **settings)}))
 
 
-class Client(Inside):
+class Client(CodeRunner):
     @property
     def operations(self):
         asked = [event.operation for event in self.events if isinstance(event, OperationRequested)]
@@ -47,5 +47,5 @@ def prepared(folder, **settings):
 
 @asynccontextmanager
 async def client(folder, **settings):
-    async with prepared(folder, **settings) as server, started(server) as inside:
-        yield inside
+    async with prepared(folder, **settings) as server, started(server) as runner:
+        yield runner

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.databases.drivers import PASSWORD, PROGRAMS, client, prepared, project, started
-from tests.sandbox.inside import Inside
+from tests.sandbox.code_runner import CodeRunner
 from toolvet.core.errors import UsageError
 from toolvet.core.trace.sensor_events import OperationRequested, StreamOpened
 from toolvet.servers.doctor import check_requirements
@@ -173,6 +173,6 @@ async def test_a_trial_gets_the_seeded_database_too(tmp_path):
     opening = open_server(project(tmp_path, **settings), "s", Purpose.TRIAL, OpenOptions(workspace=tmp_path / "work"))
     async with opening as server, server.start() as running, running.connect() as session:
         assert (
-            await Inside(session)("import redis\nredis.Redis('cache.example.com').get('greeting').decode()")
+            await CodeRunner(session)("import redis\nredis.Redis('cache.example.com').get('greeting').decode()")
             == "good day"
         )

@@ -6,7 +6,7 @@ import json
 import aiohttp
 import pytest
 
-from tests.proxy.rig import SAVED, call, eventually, request, rigged, text_of
+from tests.proxy.harness import SAVED, call, eventually, proxy_harness, request, text_of
 from tests.support import entry, scripted_server, toolvet, write_config
 from toolvet.core.trace import FaultInjected
 from toolvet.proxy.faults.catalogue import kind_names
@@ -52,7 +52,7 @@ LISTS = [
 
 
 def with_fault(folder, fault, **options):
-    return rigged(folder, faults=[{"tools": ["s/save"], **fault}], **options)
+    return proxy_harness(folder, faults=[{"tools": ["s/save"], **fault}], **options)
 
 
 def test_every_kind_is_tested():
@@ -63,65 +63,65 @@ def test_every_kind_is_tested():
 @pytest.mark.parametrize("transport", ["lines", "http"])
 @pytest.mark.parametrize(("fault", "runs", "is_as_promised"), REPLIES)
 async def test_a_fault_that_ends_in_a_reply(tmp_path, transport, fault, runs, is_as_promised):
-    async with with_fault(tmp_path, fault) as rig:
-        client = await (await getattr(rig, transport)()).greet()
+    async with with_fault(tmp_path, fault) as harness:
+        client = await (await getattr(harness, transport)()).greet()
         reply = await client.ask(call("save"))
         assert is_as_promised(reply), reply
-        assert (rig.runs(), [event.kind for event in rig.events(FaultInjected)]) == (runs, [fault["kind"]])
+        assert (harness.runs(), [event.kind for event in harness.events(FaultInjected)]) == (runs, [fault["kind"]])
         assert text_of(await client.ask(call("pid"))).isdecimal()
 
 
 @pytest.mark.parametrize(("fault", "runs"), SILENCES)
 async def test_a_fault_that_gives_no_reply(tmp_path, fault, runs):
-    async with with_fault(tmp_path, fault) as rig:
-        client = await (await rig.lines()).greet()
+    async with with_fault(tmp_path, fault) as harness:
+        client = await (await harness.lines()).greet()
         client.send(call("save", id=1))
-        await eventually(lambda: rig.events(FaultInjected))
+        await eventually(lambda: harness.events(FaultInjected))
         assert (await client.ask(call("pid", id=2)))["id"] == 2
-        assert rig.runs() == runs
+        assert harness.runs() == runs
 
 
 @pytest.mark.parametrize(("fault", "runs"), DROPS)
 async def test_a_dropped_connection(tmp_path, fault, runs):
-    async with with_fault(tmp_path, fault) as rig:
-        lines, http = await (await rig.lines()).greet(), await (await rig.http()).greet()
+    async with with_fault(tmp_path, fault) as harness:
+        lines, http = await (await harness.lines()).greet(), await (await harness.http()).greet()
         lines.send(call("save"))
         assert await lines.line() == b""
         with pytest.raises(aiohttp.ClientError):
             await http.ask(call("save"))
-        assert rig.runs() == 2 * runs
+        assert harness.runs() == 2 * runs
 
 
 @pytest.mark.parametrize(("fault", "status"), STATUSES)
 async def test_a_fault_of_http_is_a_status_and_is_refused_on_stdio(tmp_path, fault, status):
-    async with with_fault(tmp_path, fault) as rig:
-        assert (await (await (await rig.http()).greet()).post(call("save"))).status == status
-        assert rig.runs() == 0
+    async with with_fault(tmp_path, fault) as harness:
+        assert (await (await (await harness.http()).greet()).post(call("save"))).status == status
+        assert harness.runs() == 0
     refused = await asyncio.to_thread(toolvet, "proxy", cwd=tmp_path)
     assert refused.code == 2 and fault["kind"] in refused.err
 
 
 @pytest.mark.parametrize(("fault", "is_as_promised"), LISTS)
 async def test_a_fault_in_the_list(tmp_path, fault, is_as_promised):
-    async with with_fault(tmp_path, fault) as rig:
-        listed = await (await (await rig.lines()).greet()).ask(request("tools/list"))
+    async with with_fault(tmp_path, fault) as harness:
+        listed = await (await (await harness.lines()).greet()).ask(request("tools/list"))
         tools = {tool["name"]: tool for tool in listed["result"]["tools"]}
         assert is_as_promised(tools) and tools["pid"]["description"] == "A tool."
 
 
 async def test_invalid_json_is_one_line_that_no_parser_reads(tmp_path):
-    async with with_fault(tmp_path, {"kind": "invalid_json"}) as rig:
-        client = await (await rig.lines()).greet()
+    async with with_fault(tmp_path, {"kind": "invalid_json"}) as harness:
+        client = await (await harness.lines()).greet()
         client.send(call("save"))
         with pytest.raises(json.JSONDecodeError):
             json.loads(await client.line())
-        assert rig.runs() == 1
+        assert harness.runs() == 1
 
 
 async def test_the_seed_alone_decides_which_calls_get_a_fault(tmp_path):
     async def struck(seed, **fault):
-        async with with_fault(tmp_path, {"kind": "tool_error", "probability": 0.5, **fault}, seed=seed) as rig:
-            client = await (await rig.lines()).greet()
+        async with with_fault(tmp_path, {"kind": "tool_error", "probability": 0.5, **fault}, seed=seed) as harness:
+            client = await (await harness.lines()).greet()
             return ["isError" in (await client.ask(call("save")))["result"] for _ in range(40)]
 
     first = await struck(1)

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import count
 from pathlib import Path
 
-from tests.proxy.rig import Lines, call
+from tests.proxy.harness import StdioClient, call
 from tests.support import entry, scripted_server, write_config
 from toolvet.config import load
 from toolvet.core.trace import Trace
@@ -72,7 +72,7 @@ def ground(reply):
     return (holder or {}).get(DECISION_KEY, {}).get("ground")
 
 
-class Client(Lines):
+class Client(StdioClient):
     """A client whose call returns the ground of its refusal, or None. `last` holds the whole reply."""
 
     async def __call__(self, tool, **arguments):

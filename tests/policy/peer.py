@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import count
 from pathlib import Path
 
-from tests.proxy.rig import MODERN, PATIENCE_S, Lines, encoded, initialize, request
+from tests.proxy.harness import MODERN, TIMEOUT_S, StdioClient, encoded, initialize, request
 from tests.support import write_config
 from toolvet.config import load
 from toolvet.core.trace import Trace
@@ -37,7 +37,7 @@ def may_ask(effect, *kinds):
     return {"effect": effect, "server_requests": kinds}
 
 
-class PuppetServer(DuplexEndpoint):
+class HandDrivenServer(DuplexEndpoint):
     """Answers the handshake and the tool list itself, and puts every other message in the test's queue."""
 
     transport = "stdio"
@@ -70,7 +70,7 @@ class PuppetServer(DuplexEndpoint):
         self._peer.inbox.put_nowait(message.body)
 
 
-class Peer:
+class PolicyHarness:
     def __init__(self, folder, stack):
         self.folder, self.config, self.trace = folder, load(folder / "toolvet.yaml"), Trace.in_memory()
         self.state = stack.enter_context(PolicyState.of(self.config))
@@ -85,10 +85,10 @@ class Peer:
         await self._running.aclose()
         guarding = enforce(self.config, self.trace, caller=Caller(identity), warn=self.warnings.append, **options)
         guard = await self._running.enter_async_context(guarding)
-        proxy = Proxy(self.config, self.trace, guard=guard, endpoints={"s": lambda: PuppetServer(self)})
+        proxy = Proxy(self.config, self.trace, guard=guard, endpoints={"s": lambda: HandDrivenServer(self)})
         self.proxy = await self._running.enter_async_context(proxy)
         await self.proxy.serve_socket("s", path := self._sockets / str(next(self._numbers)))
-        self.client = Lines(*await asyncio.open_unix_connection(path))
+        self.client = StdioClient(*await asyncio.open_unix_connection(path))
         self._running.callback(self.client.writer.close)
 
     async def greet(self, **capabilities):
@@ -97,7 +97,7 @@ class Peer:
         return (await self.client.ask(handshake))["result"]
 
     async def received(self):
-        return await asyncio.wait_for(self.inbox.get(), PATIENCE_S)
+        return await asyncio.wait_for(self.inbox.get(), TIMEOUT_S)
 
     async def exchange(self, message, result):
         """Send a request that must reach the server, answer it, and return the reply that the client gets."""
@@ -122,5 +122,5 @@ def write_policy(folder, *rules, **policy):
 async def peer(folder, *rules, dry_run=False, **policy):
     write_policy(folder, *rules, **policy)
     async with AsyncExitStack() as stack:
-        await (the := Peer(folder, stack)).restart(dry_run=dry_run)
-        yield the
+        await (harness := PolicyHarness(folder, stack)).restart(dry_run=dry_run)
+        yield harness

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.padding import PKCS1v15
 from joserfc.jwk import RSAKey
 
 from tests.policy.bank import READ, bank
-from tests.proxy.rig import Http, initialize
+from tests.proxy.harness import HttpClient, initialize
 from toolvet.config.policy import JwtSettings
 from toolvet.core.errors import UsageError
 from toolvet.proxy.policy.identities import JwtChecker
@@ -58,8 +58,8 @@ def test_a_key_set_with_no_usable_key_is_an_error(tmp_path):
 
 @pytest.mark.usefixtures("checker")
 async def test_a_long_token_is_accepted_and_one_beyond_the_limit_logs_nothing(tmp_path, caplog):
-    async with bank(tmp_path, READ, jwt=SETTINGS) as the, aiohttp.ClientSession() as http:
-        client = Http(http, (await (await the.proxy()).listen()).url("bank"))
+    async with bank(tmp_path, READ, jwt=SETTINGS) as harness, aiohttp.ClientSession() as http:
+        client = HttpClient(http, (await (await harness.proxy()).listen()).url("bank"))
         for size, status in ((20_000, 200), (70_000, 400)):
             response = await client.post(initialize(), authorization=f"Bearer {signed({}, groups='g' * size)}")
             assert response.status == status

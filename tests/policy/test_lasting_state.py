@@ -60,19 +60,19 @@ def text_of(client):
 async def test_a_policy_that_is_added_is_enforced_in_open_sessions_and_so_is_a_suspension(tmp_path):
     async with AsyncExitStack() as stack:
         path = write_config(tmp_path, servers={"bank": entry(scripted_server(tmp_path, SOURCE))})
-        the = Bank(tmp_path, stack)
-        client = await the.client()
+        harness = Bank(tmp_path, stack)
+        client = await harness.client()
         assert await client("wipe") is None
         path.write_text(path.read_text() + "\n}]broken")
         await asyncio.sleep(0.02)
         assert await client("wipe") is None
-        assert any("NO policy is in force" in getattr(event, "text", "") for event in the.trace.events)
+        assert any("NO policy is in force" in getattr(event, "text", "") for event in harness.trace.events)
         write(tmp_path, READ)
         await asyncio.sleep(0.02)
         assert (await client("wipe"), await client("balance")) == ("default", None)
-        the.state.suspensions.suspend("server", "bank")
+        harness.state.suspensions.suspend("server", "bank")
         assert await client("balance") == "suspended"
-        assert len(the.ledger) == 2
+        assert len(harness.ledger) == 2
 
 
 @pytest.mark.parametrize("cause", ["unknown", "budget", "killed"])
@@ -105,10 +105,10 @@ def test_an_added_policy_starts_an_approved_server_afresh_under_its_approval(tmp
     async def restarts(approved):
         async with AsyncExitStack() as stack:
             write_config(tmp_path, servers={"bank": (server := entry(scripted_server(tmp_path, SOURCE)))})
-            the = Bank(tmp_path, stack)
-            client = await the.client()
+            harness = Bank(tmp_path, stack)
+            client = await harness.client()
             if approved:
-                the.state.dossier_approvals.put(
+                harness.state.dossier_approvals.put(
                     DossierApproval(server="bank", dossier="d", digest="", approved=0, package="another")
                 )
             write_config(tmp_path, servers={"bank": server}, policy={"rules": [READ]})
@@ -127,8 +127,8 @@ def test_only_a_new_policy_gets_the_narrower_safe_mode(tmp_path):
 
 
 async def test_the_command_in_a_refusal_ends_safe_mode_from_any_folder(tmp_path):
-    async with bank(tmp_path, ALLOW, budgets={"writes": 1}) as the:
-        client = await the.client(None, "it's mine")
+    async with bank(tmp_path, ALLOW, budgets={"writes": 1}) as harness:
+        client = await harness.client(None, "it's mine")
         assert [await client("pay", to="ann") for _ in range(2)] == [None, "budget"]
         assert toolvet(*shlex.split(re.search("`toolvet (resume.*?)`", text_of(client))[1]), cwd="/").code == 0
         assert await client("pay", to="ann") is None
@@ -148,14 +148,14 @@ def test_an_outcome_that_cannot_be_recorded_means_safe_mode_in_every_process(tmp
 
 
 async def test_a_write_that_ran_after_its_grant_is_listed_once(tmp_path):
-    async with bank(tmp_path, ASK) as the:
-        client = await the.client(None, "t")
+    async with bank(tmp_path, ASK) as harness:
+        client = await harness.client(None, "t")
         await client("pay", to="ann")
-        the.grant_all()
+        harness.grant_all()
         assert await client("pay", to="ann") is None
-        assert build_hand_over(the.state, "t").summary.startswith("1 write confirmed, 0 only prepared, 0 not sent")
+        assert build_hand_over(harness.state, "t").summary.startswith("1 write confirmed, 0 only prepared, 0 not sent")
         assert await client("pay", to="ann") == "approval"
-        assert build_hand_over(the.state, "t").summary.startswith("1 write confirmed, 0 only prepared, 1 not sent")
+        assert build_hand_over(harness.state, "t").summary.startswith("1 write confirmed, 0 only prepared, 1 not sent")
 
 
 @pytest.mark.parametrize("masking", [{"hash_content": True}, {"fields": ["to", "amount"]}])
@@ -163,15 +163,15 @@ async def test_no_refusal_quotes_a_masked_value_and_the_request_holds_no_secret(
     (tmp_path / "mail").write_text("hello")
     flow = {"untrusted": ["bank/read"], "sinks": [{"tools": ["bank/pay"], "destinations": ["to"], "effect": "deny"}]}
     rule = {"effect": "allow", "tools": ["bank/pay"], "when": "!has(args.note) || int(args.to) > 0"}
-    async with bank(tmp_path, READ, ALLOW, rule, flow=flow) as the:
-        the.trace = Trace.to_file(tmp_path / "t.jsonl", command="proxy", masker=Masker(**masking))
-        client = await the.client(None, "t", request=f"Use {FAKE_KEY}.")
+    async with bank(tmp_path, READ, ALLOW, rule, flow=flow) as harness:
+        harness.trace = Trace.to_file(tmp_path / "t.jsonl", command="proxy", masker=Masker(**masking))
+        client = await harness.client(None, "t", request=f"Use {FAKE_KEY}.")
         await client("read", path="mail")
         assert await client("pay", to="jane@patient.example") == "flow"
         assert await client("pay", to="a", amount="jane" * 100) == "schema" and "/amount" in text_of(client)
         assert await client("pay", to="jane", note="") == "error"
-        assert the.state.tasks.get("t").request.startswith("Use [secret:")
-    the.trace.close()
+        assert harness.state.tasks.get("t").request.startswith("Use [secret:")
+    harness.trace.close()
     assert "jane" not in (tmp_path / "t.jsonl").read_text()
 
 

@@ -53,8 +53,8 @@ def test_without_check_shape_a_changed_reply_passes(tmp_path):
 
 async def test_a_tool_that_only_prepares_is_handed_over_as_a_draft(tmp_path):
     wipe = {"id": "wipe", "effect": "allow", "tools": ["bank/wipe"]}
-    async with bank(tmp_path, ALLOW, wipe, tools={"bank/pay": {"prepares": True}}) as the:
-        client = await the.client("ann", "rent")
+    async with bank(tmp_path, ALLOW, wipe, tools={"bank/pay": {"prepares": True}}) as harness:
+        client = await harness.client("ann", "rent")
         assert await client("pay", to="bo") is await client("wipe") is None
     shown = toolvet("tasks", "show", "rent", cwd=tmp_path).out
     confirmed, _, prepared = shown.partition("Only prepared")

@@ -32,8 +32,8 @@ NOTE = "note://{folder}/{id}"
 )
 async def test_a_template_is_listed_if_some_of_its_uris_may_be_read(tmp_path, allowed, denied, template, is_shown):
     rules = [{"effect": effect, "resources": [uri]} for effect, uri in (("allow", allowed), ("deny", denied)) if uri]
-    async with peer(tmp_path, *rules) as the:
-        reply = await the.exchange(
+    async with peer(tmp_path, *rules) as harness:
+        reply = await harness.exchange(
             modern("resources/templates/list"), {"resourceTemplates": [{"uriTemplate": template}]}
         )
         assert len(reply["result"]["resourceTemplates"]) == is_shown
@@ -55,31 +55,31 @@ async def test_completions_suggest_only_what_may_be_read(tmp_path):
         return modern("completion/complete", ref=reference, argument={"name": name}, context={"arguments": chosen})
 
     async def suggested(message, *values):
-        return (await the.exchange(message, {"completion": {"values": values, "total": 2}}))["result"]["completion"]
+        return (await harness.exchange(message, {"completion": {"values": values, "total": 2}}))["result"]["completion"]
 
-    async with peer(tmp_path, PUBLIC, {"effect": "allow", "prompts": ["s/greet"]}) as the:
+    async with peer(tmp_path, PUBLIC, {"effect": "allow", "prompts": ["s/greet"]}) as harness:
         assert await suggested(complete("folder"), "public", "layoffs") == {"values": ["public"]}
         assert await suggested(complete("id", folder="layoffs"), "ann", "bo") == {"values": []}
         assert await suggested(complete("id", folder="public"), "1", "2") == {"values": ["1", "2"], "total": 2}
         assert (await suggested(complete("to", {"type": "ref/prompt", "name": "greet"}), "ann"))["values"] == ["ann"]
         for reference in ({"type": "ref/prompt", "name": "other"}, {"type": "ref/resource", "uri": "mail://{id}"}):
-            assert ground(await the.client.ask(complete("id", reference))) == "default"
-        assert ground(await the.client.ask(complete("id", folder=JWT))) == "secret"
-        the.state.suspensions.suspend("server", "s", "incident")
-        assert ground(await the.client.ask(complete("folder"))) == "suspended"
+            assert ground(await harness.client.ask(complete("id", reference))) == "default"
+        assert ground(await harness.client.ask(complete("id", folder=JWT))) == "secret"
+        harness.state.suspensions.suspend("server", "s", "incident")
+        assert ground(await harness.client.ask(complete("folder"))) == "suspended"
 
 
 async def test_a_denied_uri_is_left_out_of_a_subscription_and_the_rest_works(tmp_path):
     wanted = {"toolsListChanged": True, "resourceSubscriptions": ["note://private/1", "note://public/1"]}
-    async with peer(tmp_path, PUBLIC) as the:
-        assert ground(await the.exchange(modern("subscriptions/listen", notifications=wanted), {})) is None
-        assert the.arrived["params"]["notifications"] == wanted | {"resourceSubscriptions": ["note://public/1"]}
+    async with peer(tmp_path, PUBLIC) as harness:
+        assert ground(await harness.exchange(modern("subscriptions/listen", notifications=wanted), {})) is None
+        assert harness.arrived["params"]["notifications"] == wanted | {"resourceSubscriptions": ["note://public/1"]}
         disguised = {"ResourceSubscriptions": ["note://private/1"]}
-        assert ground(await the.client.ask(modern("subscriptions/listen", notifications=disguised))) == "message"
+        assert ground(await harness.client.ask(modern("subscriptions/listen", notifications=disguised))) == "message"
 
 
 async def test_a_resource_may_not_be_kept_in_a_shared_cache(tmp_path):
     contents = {"contents": [], "ttlMs": 5000, "cacheScope": "public"}
-    async with peer(tmp_path, PUBLIC) as the:
-        reply = await the.exchange(modern("resources/read", uri="note://public/1"), contents)
+    async with peer(tmp_path, PUBLIC) as harness:
+        reply = await harness.exchange(modern("resources/read", uri="note://public/1"), contents)
         assert reply["result"] == contents | {"cacheScope": "private"}

@@ -24,55 +24,55 @@ def answer(state="one", answers=ANSWERS, **arguments):
 
 
 async def test_three_rounds_spend_one_write_and_one_grant(tmp_path):
-    async with peer(tmp_path, ALL_TOOLS | {"effect": "ask"}, ELICIT, budgets={"writes": 1}) as the:
-        assert ground(await the.client.ask(pay())) == "approval"
-        the.state.approvals.grant(the.state.approvals.all()[0].id)
-        assert (await the.exchange(pay(), question()))["result"] == question()
-        assert "prepared" in the.writes()
-        await the.exchange(answer(), question("two"))
-        assert (await the.exchange(answer("two"), DONE))["result"] == DONE
-        assert the.writes().count("confirmed") == 1 and "prepared" not in the.writes()
+    async with peer(tmp_path, ALL_TOOLS | {"effect": "ask"}, ELICIT, budgets={"writes": 1}) as harness:
+        assert ground(await harness.client.ask(pay())) == "approval"
+        harness.state.approvals.grant(harness.state.approvals.all()[0].id)
+        assert (await harness.exchange(pay(), question()))["result"] == question()
+        assert "prepared" in harness.writes()
+        await harness.exchange(answer(), question("two"))
+        assert (await harness.exchange(answer("two"), DONE))["result"] == DONE
+        assert harness.writes().count("confirmed") == 1 and "prepared" not in harness.writes()
 
 
 @pytest.mark.parametrize("forged", [answer("other"), answer(to="eve")], ids=["state", "arguments"])
 async def test_a_round_that_continues_nothing_is_a_new_call(tmp_path, forged):
-    async with peer(tmp_path, ALL_TOOLS, ELICIT, budgets={"writes": 1}) as the:
-        await the.exchange(pay(), question())
-        assert ground(await the.client.ask(forged)) == "budget"
+    async with peer(tmp_path, ALL_TOOLS, ELICIT, budgets={"writes": 1}) as harness:
+        await harness.exchange(pay(), question())
+        assert ground(await harness.client.ask(forged)) == "budget"
 
 
 async def test_a_question_is_answered_once(tmp_path):
-    async with peer(tmp_path, ALL_TOOLS, ELICIT, budgets={"writes": 1}) as the:
-        await the.exchange(pay(), question())
-        await the.exchange(answer(), DONE)
-        assert ground(await the.client.ask(answer())) == "budget"
+    async with peer(tmp_path, ALL_TOOLS, ELICIT, budgets={"writes": 1}) as harness:
+        await harness.exchange(pay(), question())
+        await harness.exchange(answer(), DONE)
+        assert ground(await harness.client.ask(answer())) == "budget"
 
 
 @pytest.mark.parametrize("method", ["sampling/createMessage", "roots/list", "made/up"])
 async def test_a_question_that_no_rule_allows_never_reaches_the_client(tmp_path, method):
-    async with peer(tmp_path, ALL_TOOLS, ELICIT) as the:
-        reply = await the.exchange(pay(), question(method=method))
+    async with peer(tmp_path, ALL_TOOLS, ELICIT) as harness:
+        reply = await harness.exchange(pay(), question(method=method))
         assert ground(reply) == "default" and "Sure?" not in str(reply)
 
 
 @pytest.mark.parametrize("reason", ["secret", "suspended", "safe_mode"])
 async def test_a_later_round_is_stopped_by_what_happened_since_the_first(tmp_path, reason):
-    async with peer(tmp_path, ALL_TOOLS, ELICIT) as the:
-        await the.exchange(pay(), question())
-        [task] = the.state.tasks.all()
+    async with peer(tmp_path, ALL_TOOLS, ELICIT) as harness:
+        await harness.exchange(pay(), question())
+        [task] = harness.state.tasks.all()
         if reason == "suspended":
-            the.state.suspensions.suspend("server", "s", "incident")
+            harness.state.suspensions.suspend("server", "s", "incident")
         elif reason == "safe_mode":
-            safe_mode.enter(the.state, task.id, "budget", "it was spent")
+            safe_mode.enter(harness.state, task.id, "budget", "it was spent")
         answers = {"sure": {"content": {"key": JWT}}} if reason == "secret" else ANSWERS
-        assert ground(await the.client.ask(answer(answers=answers))) == reason
-        assert the.inbox.empty()
+        assert ground(await harness.client.ask(answer(answers=answers))) == reason
+        assert harness.inbox.empty()
 
 
 async def test_signed_state_and_cursors_survive_masking_and_the_same_token_in_text_does_not(tmp_path):
-    async with peer(tmp_path, ALL_TOOLS, ELICIT, replies={"mask_secrets": True}) as the:
-        assert (await the.exchange(pay(), question(JWT)))["result"]["requestState"] == JWT
+    async with peer(tmp_path, ALL_TOOLS, ELICIT, replies={"mask_secrets": True}) as harness:
+        assert (await harness.exchange(pay(), question(JWT)))["result"]["requestState"] == JWT
         leak = {"content": [{"type": "text", "text": JWT}], "structuredContent": {"nextCursor": JWT, "taskId": JWT}}
-        assert JWT not in str(await the.exchange(answer(JWT), leak | {"nextCursor": [JWT, FAKE_KEY]}))
-        page = await the.exchange(modern("prompts/list", cursor=JWT), {"prompts": [], "nextCursor": JWT})
-        assert page["result"]["nextCursor"] == the.arrived["params"]["cursor"] == JWT
+        assert JWT not in str(await harness.exchange(answer(JWT), leak | {"nextCursor": [JWT, FAKE_KEY]}))
+        page = await harness.exchange(modern("prompts/list", cursor=JWT), {"prompts": [], "nextCursor": JWT})
+        assert page["result"]["nextCursor"] == harness.arrived["params"]["cursor"] == JWT

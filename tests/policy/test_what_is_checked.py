@@ -4,7 +4,7 @@ import pytest
 
 from tests.policy.bank import ground
 from tests.policy.peer import ALL_TOOLS, DONE, TOOLS, peer, write_policy
-from tests.proxy.rig import call, request
+from tests.proxy.harness import call, request
 from toolvet.config import load
 from toolvet.core.results import State
 from toolvet.proxy.policy.arguments import ArgumentValidator
@@ -33,19 +33,19 @@ def test_an_undeclared_field_is_found_at_any_depth(field, fits, does_not_fit, pr
 
 async def test_a_tool_with_a_javascript_pattern_works_and_one_with_a_broken_schema_is_refused(tmp_path):
     schemas = {"look": {"properties": {"name": {"pattern": r"^[\w-.]+$"}}}, "pay": {"$ref": "https://a.example/b"}}
-    async with peer(tmp_path, ALL_TOOLS) as the:
-        the.tools = [{"name": name, "inputSchema": schema} for name, schema in schemas.items()]
-        assert ground(await the.exchange(call("look", name="a-b.c"), DONE)) is None
-        assert ground(await the.client.ask(call("look", name="a/b"))) == "schema"
-        assert ground(await the.client.ask(call("pay"))) == "schema"
+    async with peer(tmp_path, ALL_TOOLS) as harness:
+        harness.tools = [{"name": name, "inputSchema": schema} for name, schema in schemas.items()]
+        assert ground(await harness.exchange(call("look", name="a-b.c"), DONE)) is None
+        assert ground(await harness.client.ask(call("look", name="a/b"))) == "schema"
+        assert ground(await harness.client.ask(call("pay"))) == "schema"
 
 
 @pytest.mark.parametrize(
     "uri", ["note://public/../../x", "note://public@evil/x", " note://public/x", "public/x", "file://host/srv/x"]
 )
 async def test_a_uri_that_servers_read_in_different_ways_is_refused(tmp_path, uri):
-    async with peer(tmp_path, {"effect": "allow", "resources": ["note://public*", "file://*"]}) as the:
-        assert ground(await the.client.ask(request("resources/read", {"uri": uri}))) == "error"
+    async with peer(tmp_path, {"effect": "allow", "resources": ["note://public*", "file://*"]}) as harness:
+        assert ground(await harness.client.ask(request("resources/read", {"uri": uri}))) == "error"
 
 
 def rule(effect="deny", **keys):

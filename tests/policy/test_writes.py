@@ -23,9 +23,9 @@ READS, WRITES = {"read_only": True}, {"read_only": False}
     ],
 )
 async def test_the_last_match_decides_in_the_proxy_and_in_a_trial(tmp_path, tools, writes):
-    async with bank(tmp_path, ALLOW, tools=tools) as the:
-        await (await the.client())("pay", to="cy")
-        assert [event.writes for event in the.trace.events if isinstance(event, PolicyDecided)] == [writes]
+    async with bank(tmp_path, ALLOW, tools=tools) as harness:
+        await (await harness.client())("pay", to="cy")
+        assert [event.writes for event in harness.trace.events if isinstance(event, PolicyDecided)] == [writes]
     assert judged(tmp_path, call("pay"), policy={"tools": tools}).writes == writes
 
 

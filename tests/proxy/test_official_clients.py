@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.proxy.rig import serving
+from tests.proxy.harness import serving
 from tests.support import NODE, ROOT, TOOLVET, entry, write_config
 from tests.support.peers import COMMANDS, PYTHONS, listening
 from toolvet.core.trace import join_exchanges, read

@@ -5,7 +5,17 @@ import json
 
 import pytest
 
-from tests.proxy.rig import MODERN, call, events_of, eventually, messages_of, notification, request, rigged, text_of
+from tests.proxy.harness import (
+    MODERN,
+    call,
+    events_of,
+    eventually,
+    messages_of,
+    notification,
+    proxy_harness,
+    request,
+    text_of,
+)
 from toolvet.core.trace import Notice
 
 # It answers the open calls only once `release` comes, each with its own argument, after progress that holds it too.
@@ -29,42 +39,45 @@ def locate(region):
 """
 
 
-def held(word):
+def hold_request(word):
     return call("hold", id=1, meta=MODERN | {"progressToken": 1}, word=word)
 
 
 @pytest.mark.parametrize("header", ["mcp_method", "mcp_name", "mcp_protocol_version"])
 async def test_a_header_that_contradicts_the_body_is_refused(tmp_path, header):
-    async with rigged(tmp_path) as rig:
-        response = await (await rig.http()).post(call("save", meta=MODERN), **{header: "other"})
-        assert (response.status, (await response.json())["error"]["code"], rig.ledger()) == (400, -32020, [])
+    async with proxy_harness(tmp_path) as harness:
+        response = await (await harness.http()).post(call("save", meta=MODERN), **{header: "other"})
+        assert (response.status, (await response.json())["error"]["code"], harness.ledger()) == (400, -32020, [])
 
 
 async def test_a_parameters_header_is_checked_once_the_tool_is_known(tmp_path):
-    async with rigged(tmp_path, REGIONAL) as rig:
-        client = await rig.http()
+    async with proxy_harness(tmp_path, REGIONAL) as harness:
+        client = await harness.http()
         await client.ask(request("tools/list", {"_meta": MODERN}))
         for header, status in (("eu", 200), ("us", 400)):
             assert (
                 await client.post(call("locate", meta=MODERN, region="eu"), mcp_param_region=header)
             ).status == status
-        assert rig.runs("locate") == 1
+        assert harness.runs("locate") == 1
 
 
 async def test_headers_are_built_for_a_stdio_client_that_never_listed_the_tools(tmp_path):
     (front := tmp_path / "front").mkdir()
-    async with rigged(tmp_path, REGIONAL) as far:
+    async with proxy_harness(tmp_path, REGIONAL) as far:
         await (direct := await far.http()).ask(request("tools/list", {"_meta": MODERN}))
-        async with rigged(front, servers={"s": {"url": direct.url}}) as rig:
-            assert text_of(await (await rig.lines()).ask(call("locate", meta=MODERN, region="eu"))) == "eu"
-            assert (far.runs("locate"), [notice.topic for notice in rig.events(Notice)]) == (1, ["headers_supplied"])
+        async with proxy_harness(front, servers={"s": {"url": direct.url}}) as harness:
+            assert text_of(await (await harness.lines()).ask(call("locate", meta=MODERN, region="eu"))) == "eu"
+            assert (far.runs("locate"), [notice.topic for notice in harness.events(Notice)]) == (
+                1,
+                ["headers_supplied"],
+            )
 
 
 async def test_clients_with_the_same_id_and_token_each_get_their_own(tmp_path):
-    async with rigged(tmp_path, HOLDING) as rig:
-        client, words = await rig.http(), ["one", "two", "three"]
-        posts = asyncio.gather(*(client.post(held(word)) for word in words))
-        await eventually(lambda: len(rig.ledger()) == 3)
+    async with proxy_harness(tmp_path, HOLDING) as harness:
+        client, words = await harness.http(), ["one", "two", "three"]
+        posts = asyncio.gather(*(client.post(hold_request(word)) for word in words))
+        await eventually(lambda: len(harness.ledger()) == 3)
         await client.ask(request("release", {"_meta": MODERN}))
         for word, response in zip(words, await posts, strict=True):
             progress, reply = await messages_of(response)
@@ -73,27 +86,27 @@ async def test_clients_with_the_same_id_and_token_each_get_their_own(tmp_path):
 
 
 async def test_a_late_reply_to_a_cancelled_call_goes_to_nobody_else(tmp_path):
-    async with rigged(tmp_path, HOLDING) as rig:
-        client = await rig.http()
-        first = asyncio.create_task(client.post(held("private")))
-        await eventually(rig.ledger)
+    async with proxy_harness(tmp_path, HOLDING) as harness:
+        client = await harness.http()
+        first = asyncio.create_task(client.post(hold_request("private")))
+        await eventually(harness.ledger)
         first.cancel()
-        await eventually(lambda: b"cancelled" in rig.ledger()[-1])
-        second = asyncio.create_task(client.post(held("mine")))
-        await eventually(lambda: len(rig.ledger()) == 3)
+        await eventually(lambda: b"cancelled" in harness.ledger()[-1])
+        second = asyncio.create_task(client.post(hold_request("mine")))
+        await eventually(lambda: len(harness.ledger()) == 3)
         await client.ask(request("release", {"_meta": MODERN}))
         assert "private" not in json.dumps(await messages_of(await second))
 
 
 async def test_one_client_cannot_cancel_anothers_call(tmp_path):
-    async with rigged(tmp_path, HOLDING) as rig:
-        client = await rig.http()
-        waiting = asyncio.create_task(client.ask(held("mine")))
-        await eventually(rig.ledger)
+    async with proxy_harness(tmp_path, HOLDING) as harness:
+        client = await harness.http()
+        waiting = asyncio.create_task(client.ask(hold_request("mine")))
+        await eventually(harness.ledger)
         await client.post(notification("notifications/cancelled", requestId=1), mcp_protocol_version="2026-07-28")
         await client.ask(request("release", {"_meta": MODERN}))
         assert text_of(await waiting) == "mine"
-        assert not any(b"cancelled" in line for line in rig.ledger())
+        assert not any(b"cancelled" in line for line in harness.ledger())
 
 
 async def test_each_subscription_gets_its_events_under_its_own_id(tmp_path):
@@ -103,8 +116,8 @@ def listen(request):
     meta = {"io.modelcontextprotocol/subscriptionId": request["id"]}
     send(method="notifications/subscriptions/acknowledged", params={"_meta": meta, "who": request["params"]["who"]})
 """
-    async with rigged(tmp_path, source) as rig:
-        client, streams = await rig.http(), []
+    async with proxy_harness(tmp_path, source) as harness:
+        client, streams = await harness.http(), []
         for who in ("first", "second"):
             streams.append(await client.post(request("subscriptions/listen", {"_meta": MODERN, "who": who}, id=1)))
             params = json.loads((await anext(events_of(streams[-1]))).data)["params"]

@@ -15,7 +15,7 @@ ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 COMMANDS = "::error::forged\n  ::stop-commands::x\nthen ##[group] and ##vso[task.complete]"
 
 
-def obeyed(log):
+def ci_commands_in(log):
     return re.findall(r"(?m)^\s*::(?:error|stop-commands)\b.*::|##(?:vso)?\[", log)
 
 
@@ -52,7 +52,7 @@ def test_a_server_on_the_command_line_still_has_a_path(tmp_path):
 def test_a_server_cannot_give_commands_through_the_log(tmp_path, words):
     source = f"@tool(description={COMMANDS!r})\ndef say():\n    return {COMMANDS!r}\n"
     ran = toolvet(*words, "--", *scripted_server(tmp_path, source), cwd=tmp_path)
-    assert "forged" in ran.out and obeyed(COMMANDS) and not obeyed(ran.out + ran.err)
+    assert "forged" in ran.out and ci_commands_in(COMMANDS) and not ci_commands_in(ran.out + ran.err)
 
 
 @given(st.lists(st.sampled_from(["::", "error", " ", "\n", "\r", "\xa0", "#", "[", "vso", "\\", "x"])).map("".join))

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.sandbox.inside import confined
+from tests.sandbox.code_runner import confined
 
 GIT = shutil.which("git")
 COMMIT = (
@@ -46,12 +46,12 @@ async def test_tracked_files_are_committed_as_they_are_by_the_user_who_owns_them
     git(work, "add", *tracked)
     for name in tracked:
         (work / name).write_text(f"text of {name}")
-    async with confined(tmp_path, programs=[GIT]) as inside:
-        assert await inside(COMMIT) == 0
-        assert inside.refused == []
-        assert [await inside(f"open('{name}', 'a')") for name in tracked] == ["EROFS"] * 4
-        assert [await inside(f"open('{name}')") for name in (".env", ".aws/credentials")] == ["EACCES"] * 2
-        assert "password" not in await inside("open(os.path.expanduser('~/.gitconfig')).read()")
+    async with confined(tmp_path, programs=[GIT]) as runner:
+        assert await runner(COMMIT) == 0
+        assert runner.refused == []
+        assert [await runner(f"open('{name}', 'a')") for name in tracked] == ["EROFS"] * 4
+        assert [await runner(f"open('{name}')") for name in (".env", ".aws/credentials")] == ["EACCES"] * 2
+        assert "password" not in await runner("open(os.path.expanduser('~/.gitconfig')).read()")
     assert git(work, "ls-files").split() == sorted([*tracked, "notes.txt"])
     assert [git(work, "show", f"HEAD:{name}") for name in tracked] == [f"text of {name}" for name in tracked]
     assert git(work, "log", "-1", "--format=%an <%ae>, %cn") == "Zoë O'Neil #1 <zoe@example.test>, Zoë O'Neil #1"
@@ -60,34 +60,34 @@ async def test_tracked_files_are_committed_as_they_are_by_the_user_who_owns_them
 async def test_an_untracked_secret_is_never_committed_empty(tmp_path, work):
     (work / ".env").write_text("KEY=fake")
     (work / ".ssh").mkdir()
-    async with confined(tmp_path, programs=[GIT]) as inside:
-        assert await inside(COMMIT) != 0
-        assert ("hidden", str(work / ".env"), None) in inside.refused
-        assert await inside("os.listdir('.ssh')") == "EACCES"
+    async with confined(tmp_path, programs=[GIT]) as runner:
+        assert await runner(COMMIT) != 0
+        assert ("hidden", str(work / ".env"), None) in runner.refused
+        assert await runner("os.listdir('.ssh')") == "EACCES"
     assert git(work, "ls-files") == ""
 
 
 async def test_a_secret_is_shown_only_once_the_user_and_not_the_server_has_added_it_to_git(tmp_path, work):
     (work / ".env").write_text("KEY=fake")
     forge = "git update-index --add --cacheinfo 100644,$(git hash-object -w notes.txt),.env"
-    async with confined(tmp_path, programs=[GIT, "/bin/sh"]) as inside:
-        assert await inside(f"os.system('{forge}')") == 0
-    async with confined(tmp_path) as inside:
-        assert await inside("open('.env').read()") == "EACCES"
+    async with confined(tmp_path, programs=[GIT, "/bin/sh"]) as runner:
+        assert await runner(f"os.system('{forge}')") == 0
+    async with confined(tmp_path) as runner:
+        assert await runner("open('.env').read()") == "EACCES"
         git(work, "add", "notes.txt")
-        assert inside.launcher.find_unprotected() is None
+        assert runner.launcher.find_unprotected() is None
         git(work, "add", ".env")
-        assert inside.launcher.find_unprotected() == work / ".env"
-    async with confined(tmp_path) as inside:
-        assert await inside("open('.env').read()") == "KEY=fake"
+        assert runner.launcher.find_unprotected() == work / ".env"
+    async with confined(tmp_path) as runner:
+        assert await runner("open('.env').read()") == "KEY=fake"
 
 
 async def test_looking_at_a_repository_runs_nothing_that_it_configures(tmp_path, work):
     (work / ".env").write_text("KEY=fake")
     git(work, "add", ".env")
     git(work, "config", "core.fsmonitor", f"touch {tmp_path}/ran; false")
-    async with confined(tmp_path) as inside:
-        assert await inside("os.rename('.git', 'old')") == "EBUSY"
+    async with confined(tmp_path) as runner:
+        assert await runner("os.rename('.git', 'old')") == "EBUSY"
     assert not (tmp_path / "ran").exists()
 
 
@@ -105,16 +105,16 @@ async def test_a_hook_has_the_systems_programs_and_the_server_has_not(tmp_path, 
             "config",
             *(["--global", "core.hooksPath", "~/hooks"] if place == "global" else ["core.hooksPath", "hooks"]),
         )
-    async with confined(tmp_path, programs=[GIT]) as inside:
-        assert await inside(COMMIT) == 0
-        await inside("open('notes.txt', 'w').write('SECRET')")
-        assert await inside(COMMIT) == 1
-        assert inside.refused == []
-        assert await inside(f"open('{hook}/pre-commit', 'w')") == "EROFS"
-        assert await inside("subprocess.run(['grep', 'x', 'notes.txt'])") == "ENOENT"
-        assert inside.refused[1][:2] == ("program", "/usr/bin/grep")
+    async with confined(tmp_path, programs=[GIT]) as runner:
+        assert await runner(COMMIT) == 0
+        await runner("open('notes.txt', 'w').write('SECRET')")
+        assert await runner(COMMIT) == 1
+        assert runner.refused == []
+        assert await runner(f"open('{hook}/pre-commit', 'w')") == "EROFS"
+        assert await runner("subprocess.run(['grep', 'x', 'notes.txt'])") == "ENOENT"
+        assert runner.refused[1][:2] == ("program", "/usr/bin/grep")
         write_script(work / "script", ">ran")
-        assert await inside("subprocess.run(['./script']).returncode") == -9
+        assert await runner("subprocess.run(['./script']).returncode") == -9
     assert git(work, "rev-list", "--count", "HEAD") == "2" and not (work / "ran").exists()
 
 
@@ -136,9 +136,9 @@ async def test_a_hook_that_is_refused_anything_never_passes(tmp_path, work, home
     (work / ".env").write_text("KEY=fake")
     (work / ".gitignore").write_text(".env")
     write_script(hook := work / ".git/hooks/pre-commit", f"{check}\nexit 0")
-    async with confined(tmp_path, programs=[GIT]) as inside:
-        assert await inside(COMMIT) != 0
-        assert inside.refused == [(kind, subject if kind == "connection" else str(tmp_path / subject), str(hook))]
+    async with confined(tmp_path, programs=[GIT]) as runner:
+        assert await runner(COMMIT) != 0
+        assert runner.refused == [(kind, subject if kind == "connection" else str(tmp_path / subject), str(hook))]
     assert git(work, "rev-list", "--count", "HEAD") == "1"
 
 
@@ -153,11 +153,11 @@ async def test_a_hook_outside_the_sandbox_is_not_skipped_and_works_once_it_is_gr
         (work / ".git/hooks").symlink_to(hook.parent)
     else:
         git(work, "config", "core.hooksPath", str(hook.parent))
-    async with confined(tmp_path, programs=[GIT]) as inside:
-        assert await inside(COMMIT) != 0
-        assert [refusal.subject for refusal in inside.refused] == [str(hook)]
-    async with confined(tmp_path, programs=[GIT], read=[hook.parent]) as inside:
-        assert await inside(COMMIT) == 0
+    async with confined(tmp_path, programs=[GIT]) as runner:
+        assert await runner(COMMIT) != 0
+        assert [refusal.subject for refusal in runner.refused] == [str(hook)]
+    async with confined(tmp_path, programs=[GIT], read=[hook.parent]) as runner:
+        assert await runner(COMMIT) == 0
 
 
 @pytest.mark.parametrize(
@@ -173,13 +173,13 @@ async def test_a_hook_outside_the_sandbox_is_not_skipped_and_works_once_it_is_gr
 async def test_an_ordinary_hook_is_refused_nothing(tmp_path, work, script):
     (hook := work / ".git/hooks/pre-commit").write_text(f"{script}\n")
     hook.chmod(0o755)
-    async with confined(tmp_path, programs=[GIT]) as inside:
-        assert (await inside(COMMIT), inside.refused) == (0, [])
+    async with confined(tmp_path, programs=[GIT]) as runner:
+        assert (await runner(COMMIT), runner.refused) == (0, [])
 
 
 async def test_a_hook_that_is_installed_while_the_server_runs_is_noticed(tmp_path, work):
-    async with confined(tmp_path, programs=[GIT]) as inside:
+    async with confined(tmp_path, programs=[GIT]) as runner:
         (hook := work / ".git/hooks/pre-commit").write_text("#!/bin/sh\n")
-        assert inside.launcher.find_unprotected() is None
+        assert runner.launcher.find_unprotected() is None
         hook.chmod(0o755)
-        assert inside.launcher.find_unprotected() == hook
+        assert runner.launcher.find_unprotected() == hook

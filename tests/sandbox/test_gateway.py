@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.sandbox.inside import sandboxed
+from tests.sandbox.code_runner import sandboxed
 from toolvet.core.process import Command
 from toolvet.core.trace.sensor_events import HttpRequested, SensorFailed, StreamOpened
 from toolvet.servers.sandbox.loopback_ports import service_ports
@@ -13,17 +13,17 @@ FETCH = "import urllib.request\nurllib.request.urlopen({!r}, b'x' * 5000, timeou
 
 
 async def test_http_is_read_on_any_port_of_any_outside_address(tmp_path):
-    async with sandboxed(tmp_path, env={"API_URL": "http://localhost:7311/v1"}) as inside:
+    async with sandboxed(tmp_path, env={"API_URL": "http://localhost:7311/v1"}) as runner:
         for url in ("https://api.invalid:8443/a", "http://other.invalid:8443/b", "http://localhost:7311/v1/c"):
-            assert await inside(FETCH.format(url)) == 200
-            assert inside.saw(HttpRequested, url=url, method="POST")
-        assert await inside("socket.create_connection(('127.0.0.1', 7312))") == "ECONNREFUSED"
+            assert await runner(FETCH.format(url)) == 200
+            assert runner.saw(HttpRequested, url=url, method="POST")
+        assert await runner("socket.create_connection(('127.0.0.1', 7312))") == "ECONNREFUSED"
 
 
 async def test_a_client_that_waits_for_a_greeting_is_recorded_and_let_go(tmp_path):
-    async with sandboxed(tmp_path) as inside:
-        assert await inside("len(socket.create_connection(('mail.invalid', 25)).recv(9))") == 0
-        assert inside.saw(StreamOpened, host="mail.invalid", port=25, why="other_protocol")
+    async with sandboxed(tmp_path) as runner:
+        assert await runner("len(socket.create_connection(('mail.invalid', 25)).recv(9))") == 0
+        assert runner.saw(StreamOpened, host="mail.invalid", port=25, why="other_protocol")
 
 
 @pytest.mark.parametrize(
@@ -42,8 +42,8 @@ def test_only_loopback_ports_of_other_services_are_taken(args, env, ports):
 
 async def test_a_flood_of_connections_cannot_hide_one(tmp_path, monkeypatch):
     monkeypatch.setattr("toolvet.servers.sandbox.network._MAX_CONNECTIONS", 10)
-    async with sandboxed(tmp_path) as inside:
-        await inside(
+    async with sandboxed(tmp_path) as runner:
+        await runner(
             "held = [socket.create_connection(('flood.invalid', 80)) for _ in range(12)]\nlen(held[-1].recv(1))"
         )
-        assert inside.saw(SensorFailed, sensor="network")
+        assert runner.saw(SensorFailed, sensor="network")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.sandbox.inside import sandboxed
+from tests.sandbox.code_runner import sandboxed
 from tests.sandbox.test_runtimes import PATH, publish_for_npx, registry
 from tests.support import entry, scripted_server, toolvet, write_config
 from toolvet import Project
@@ -56,6 +56,6 @@ async def test_a_secret_in_a_url_is_real_only_if_its_variable_is_passed(
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     for secrets in ([], [passed]):
-        async with sandboxed(tmp_path, args=[argument], env={"SOURCE": argument}, secrets=secrets) as inside:
-            seen = await inside("[sys.argv[1], os.environ['SOURCE']]")
+        async with sandboxed(tmp_path, args=[argument], env={"SOURCE": argument}, secrets=secrets) as runner:
+            seen = await runner("[sys.argv[1], os.environ['SOURCE']]")
             assert ["word-1" in text for text in seen] == [bool(secrets)] * 2

@@ -25,19 +25,19 @@ PATH = os.pathsep.join(
 )
 
 
-def echoes(folder, server, **env):
+def call_echo(folder, server, **env):
     write_config(folder, servers={"s": {"sandbox": {}} | server})
     return toolvet("call", "s", "echo", "--arg", "text=tea", cwd=folder, env={"PATH": PATH, **env})
 
 
 @pytest.mark.parametrize("sdk", COMMANDS)
 def test_a_server_on_each_sdk_runs_in_the_sandbox(tmp_path, sdk):
-    assert echoes(tmp_path, entry(COMMANDS[sdk])).out.strip().endswith("tea")
+    assert call_echo(tmp_path, entry(COMMANDS[sdk])).out.strip().endswith("tea")
 
 
 def test_an_http_server_in_the_sandbox_is_reachable(tmp_path):
     server = entry([*COMMANDS["typescript"], "http", "${port}"], url="http://127.0.0.1:${port}/mcp")
-    assert echoes(tmp_path, server).out.strip().endswith("tea")
+    assert call_echo(tmp_path, server).out.strip().endswith("tea")
 
 
 @pytest.mark.parametrize(
@@ -51,13 +51,13 @@ def test_relative_scripts_shells_modules_and_links_are_followed(tmp_path, comman
     (main := tmp_path / "my code/main.py").write_text("#!/usr/bin/env python\nimport helper\n")
     main.chmod(0o755)
     (tmp_path / "link").symlink_to("my code/main.py")
-    assert echoes(tmp_path, entry(command)).out.strip() == "tea"
+    assert call_echo(tmp_path, entry(command)).out.strip() == "tea"
 
 
 def test_a_missing_program_and_a_container_each_give_a_clear_error(tmp_path):
-    assert 'there is no program "absent"' in echoes(tmp_path, entry(["absent"])).err
+    assert 'there is no program "absent"' in call_echo(tmp_path, entry(["absent"])).err
     (tmp_path / "docker").symlink_to("/bin/true")
-    assert "which is outside toolvet's sandbox" in echoes(tmp_path, entry(["./docker", "run", "image"])).err
+    assert "which is outside toolvet's sandbox" in call_echo(tmp_path, entry(["./docker", "run", "image"])).err
 
 
 @contextmanager
@@ -108,11 +108,11 @@ def test_a_package_is_fetched_once_the_user_agrees_and_then_runs_offline(tmp_pat
     )
     with registry(tmp_path / "index") as url:
         server = entry([launcher, "tea-server", sys.executable], env=publish(tmp_path / "index", url, source))
-        refused = echoes(tmp_path, server, **cache)
+        refused = call_echo(tmp_path, server, **cache)
         assert refused.code == 2 and "--download" in refused.err
-        agreed = echoes(tmp_path, server | {"sandbox": {"download": True}}, **cache)
+        agreed = call_echo(tmp_path, server | {"sandbox": {"download": True}}, **cache)
         assert agreed.out.strip() == "tea", agreed.err
-    assert echoes(tmp_path, server, **cache).out.strip() == "tea"
+    assert call_echo(tmp_path, server, **cache).out.strip() == "tea"
 
     env = {"PATH": PATH, **cache}
     toolvet("audit", cwd=tmp_path, env=env)

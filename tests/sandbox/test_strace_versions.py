@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.sandbox.inside import sandboxed
+from tests.sandbox.code_runner import sandboxed
 from tests.support import ROOT
 from toolvet.core.trace.sensor_events import FileAccessed, SensorFailed
 from toolvet.servers.sandbox import self_test
@@ -39,7 +39,7 @@ async def test_the_self_test_passes():
 
 
 async def test_a_write_to_any_kind_of_descriptor_is_understood(tmp_path):
-    async with sandboxed(tmp_path) as inside:
-        assert await inside(EVERY_KIND_OF_DESCRIPTOR) == 3
-        assert inside.saw(SensorFailed) == []
-        assert [event.path for event in inside.saw(FileAccessed, action="write")] == [str(tmp_path / "work/kept.txt")]
+    async with sandboxed(tmp_path) as runner:
+        assert await runner(EVERY_KIND_OF_DESCRIPTOR) == 3
+        assert runner.saw(SensorFailed) == []
+        assert [event.path for event in runner.saw(FileAccessed, action="write")] == [str(tmp_path / "work/kept.txt")]

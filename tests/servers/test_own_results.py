@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.proxy.rig import serving
+from tests.proxy.harness import serving
 from tests.support import entry, scripted_server, toolvet, write_config
 from toolvet import Project, ToolvetError
 

@@ -18,7 +18,7 @@ CASES_SERVER = [sys.executable, str(ROOT / "src/toolvet/demo/cases_server.py")]
 NODE = str(ROOT / ".cache/node/bin/node")
 
 
-class Ran(NamedTuple):
+class CommandResult(NamedTuple):
     code: int
     out: str
     err: str
@@ -41,7 +41,7 @@ def toolvet(*words, cwd=None, env=None, input=""):
     )
     if "\nTraceback (most recent call last)" in f"\n{done.stderr}":
         pytest.fail(done.stderr)
-    return Ran(done.returncode, done.stdout, done.stderr)
+    return CommandResult(done.returncode, done.stdout, done.stderr)
 
 
 def scripted_server(folder, source="", name="server.py"):

@@ -70,18 +70,18 @@ def test_progress_must_rise(steps, verdict):
     assert severities("progress", events=[request, *(sent("server", note) for note in notes), reply]) == verdict
 
 
-def held_to_its_schema(result):
+def output_schema_verdict(result):
     [verdict] = results("output_schema", COUNTER, events=exchange("tools/call", result, name="count"))
     return verdict
 
 
 def test_a_reply_that_violates_its_schema_shows_path_expected_and_actual():
-    [evidence] = held_to_its_schema(TEXT | {"structuredContent": {"n": "three"}}).evidence
+    [evidence] = output_schema_verdict(TEXT | {"structuredContent": {"n": "three"}}).evidence
     assert evidence.pointer == "/structuredContent/n"
     assert evidence.detail == 'expected: {"type":"integer"}\nactual:   "three"'
 
 
 def test_a_schema_is_tested_only_by_a_success():
-    assert held_to_its_schema(TEXT | {"structuredContent": {"n": 3}}).state is State.NO_FINDING_OBSERVED
-    assert held_to_its_schema(TEXT).severity == "error"
-    assert held_to_its_schema(TEXT | {"isError": True}).reason is Reason.EVIDENCE_MISSING
+    assert output_schema_verdict(TEXT | {"structuredContent": {"n": 3}}).state is State.NO_FINDING_OBSERVED
+    assert output_schema_verdict(TEXT).severity == "error"
+    assert output_schema_verdict(TEXT | {"isError": True}).reason is Reason.EVIDENCE_MISSING

@@ -5,16 +5,16 @@ import json
 import pytest
 from aiohttp import web
 
-from tests.proxy.rig import (
+from tests.proxy.harness import (
     LEDGER_SERVER,
-    Http,
+    HttpClient,
     call,
     events_of,
     eventually,
     initialize,
     notification,
+    proxy_harness,
     request,
-    rigged,
     text_of,
 )
 from tests.support import entry, is_alive, scripted_server
@@ -35,9 +35,9 @@ from toolvet.proxy.serve.origins import OriginChecker
     ],
 )
 async def test_a_web_page_cannot_reach_the_server(tmp_path, headers, status):
-    async with rigged(tmp_path) as rig:
-        assert (await (await rig.http()).post(initialize(), **headers)).status == status
-        assert bool(rig.ledger()) == (status == 200)
+    async with proxy_harness(tmp_path) as harness:
+        assert (await (await harness.http()).post(initialize(), **headers)).status == status
+        assert bool(harness.ledger()) == (status == 200)
 
 
 def test_further_names_can_be_allowed():
@@ -48,16 +48,16 @@ def test_further_names_can_be_allowed():
 
 
 async def test_listening_beyond_loopback_needs_authentication(tmp_path):
-    async with rigged(tmp_path) as rig:
+    async with proxy_harness(tmp_path) as harness:
         with pytest.raises(UsageError, match="require authentication"):
-            await rig.proxy.listen("0.0.0.0")
+            await harness.proxy.listen("0.0.0.0")
 
 
 async def test_what_cannot_be_routed_gets_a_status_and_a_reason(tmp_path):
-    async with rigged(tmp_path) as rig:
-        client = await rig.http()
+    async with proxy_harness(tmp_path) as harness:
+        client = await harness.http()
         answers = [
-            await (await rig.http("other")).post(initialize()),
+            await (await harness.http("other")).post(initialize()),
             await client.post(call("save")),
             await client.post(call("save"), mcp_session_id="gone"),
             await client.post(b"{not json"),
@@ -65,30 +65,30 @@ async def test_what_cannot_be_routed_gets_a_status_and_a_reason(tmp_path):
         ]
         assert [answer.status for answer in answers] == [404, 400, 404, 400, 405]
         assert all([(await answer.json())["error"]["message"] for answer in answers])
-        assert rig.ledger() == []
+        assert harness.ledger() == []
 
 
 async def test_a_session_belongs_to_one_server(tmp_path):
     server = entry(scripted_server(tmp_path, LEDGER_SERVER))
-    async with rigged(tmp_path, servers={"s": server, "thé vert": server}) as rig:
-        first, second = await (await rig.http()).greet(), await (await rig.http("thé vert")).greet()
+    async with proxy_harness(tmp_path, servers={"s": server, "thé vert": server}) as harness:
+        first, second = await (await harness.http()).greet(), await (await harness.http("thé vert")).greet()
         assert "result" in await second.ask(call("save"))
         assert (await second.post(call("save"), mcp_session_id=first.headers["mcp-session-id"])).status == 404
 
 
 async def test_a_message_that_belongs_to_no_request_comes_on_the_get_stream(tmp_path):
     changed = notification("notifications/tools/list_changed")
-    async with rigged(tmp_path) as rig:
-        client = await (await rig.http()).greet()
+    async with proxy_harness(tmp_path) as harness:
+        client = await (await harness.http()).greet()
         events = events_of(await client.get())
         await client.post(notification("say", raw=json.dumps(changed) + "\n"))
         assert json.loads((await anext(events)).data) == changed
 
 
 async def test_an_idle_session_expires_with_its_server(tmp_path):
-    async with rigged(tmp_path) as rig:
-        rig.listener = await rig.proxy.listen(idle_s=1)
-        client = await (await rig.http()).greet()
+    async with proxy_harness(tmp_path) as harness:
+        harness.listener = await harness.proxy.listen(idle_s=1)
+        client = await (await harness.http()).greet()
         stream = await client.get()
         pid = text_of(await client.ask(call("pid")))
         stream.close()
@@ -97,11 +97,11 @@ async def test_an_idle_session_expires_with_its_server(tmp_path):
 
 
 async def test_an_event_stream_names_where_to_post_and_closing_it_stops_the_server(tmp_path):
-    async with rigged(tmp_path) as rig:
-        http = (await rig.http()).http
-        stream = await Http(http, rig.listener.url("s", "sse")).get()
+    async with proxy_harness(tmp_path) as harness:
+        http = (await harness.http()).http
+        stream = await HttpClient(http, harness.listener.url("s", "sse")).get()
         events = events_of(stream)
-        poster = Http(http, rig.listener.base_url + (await anext(events)).data.decode())
+        poster = HttpClient(http, harness.listener.base_url + (await anext(events)).data.decode())
         assert (await poster.post(call("pid"))).status == 202
         pid = text_of(json.loads((await anext(events)).data))
         stream.close()
@@ -121,8 +121,8 @@ async def test_the_upstream_gets_our_credentials_and_never_the_clients(tmp_path)
     await web.TCPSite(runner, "127.0.0.1", 0).start()
     server = {"url": f"http://127.0.0.1:{runner.addresses[0][1]}/mcp", "headers": {"Authorization": "Bearer fake-ours"}}
     try:
-        async with rigged(tmp_path, servers={"s": server}) as rig:
-            response = await (await rig.http()).post(initialize(), authorization="Bearer fake-theirs", cookie="a=b")
+        async with proxy_harness(tmp_path, servers={"s": server}) as harness:
+            response = await (await harness.http()).post(initialize(), authorization="Bearer fake-theirs", cookie="a=b")
             body = await response.text()
     finally:
         await runner.cleanup()

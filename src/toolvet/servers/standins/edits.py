@@ -9,7 +9,7 @@ from toolvet.servers.standins.complaints import BadValue, WrongKind, kind_with_p
 from toolvet.servers.standins.guesses import guess_kind, new_shape, signals_trouble
 from toolvet.servers.standins.routes import Route
 from toolvet.servers.standins.server_code import FieldUse
-from toolvet.servers.standins.shapes import MAX_DEPTH, Kind, Place, Shape, Step
+from toolvet.servers.standins.shapes import MAX_DEPTH, AnswerShape, Kind, Place, Step
 
 _MAX_OBJECTS = 60
 _RESPONSE_PROPERTIES = ("data", "body", "json")
@@ -18,7 +18,7 @@ _CODE_VARIABLES = frozenset({"this", "self", "args", "params", "process", "os", 
 
 
 def correct_values(route: Route, bad_values: Sequence[BadValue], everywhere: bool = False) -> bool:
-    """Mend each value at the likeliest place that fits its path, or at all such places."""
+    """Correct each value at the likeliest place that fits its path, or at all such places."""
     found = [
         (place, bad) for bad in bad_values for place in islice(_locate(route, bad), _MAX_OBJECTS if everywhere else 1)
     ]
@@ -32,7 +32,7 @@ def change_kind(place: Place, kind: Kind) -> bool:
         return False
     item = old.get(0) if old else None
     if old and old.kind == "object" and kind == "list":
-        new = Shape("list", members={0: old.shared or old})
+        new = AnswerShape("list", members={0: old.shared or old})
     else:
         new = item if item and item.kind == kind else new_shape(place.name, kind)
     new.learnt = new.learnt or (new is not item and bool(place.name))
@@ -63,7 +63,7 @@ def add_keys_everywhere(route: Route, keys: Sequence[str]) -> bool:
 def add_paths(route: Route, paths: Sequence[tuple[tuple[Step, ...], Kind | None]], everywhere: bool = False) -> bool:
     """Add the fields that expressions in the server's code read. Each path starts with a variable's name."""
     changed, objects = False, route.objects()[:_MAX_OBJECTS]
-    by_name: dict[str, list[Shape]] = {}
+    by_name: dict[str, list[AnswerShape]] = {}
     for place in route.holder.places():
         if place.shape in objects and place.shape:
             by_name.setdefault(_singular(place.name), []).append(place.shape)
@@ -147,7 +147,7 @@ def _mend(place: Place, bad: BadValue) -> bool:
     if bad.unwanted:
         place.parent.remove(place.step)
     elif bad.value is not None:
-        place.parent.put(place.step, replace(Shape.of(bad.value), learnt=True))
+        place.parent.put(place.step, replace(AnswerShape.of(bad.value), learnt=True))
     elif bad.expected or not place.kind:
         return change_kind(place, bad.expected or guess_kind(place.name))
     else:
@@ -155,7 +155,7 @@ def _mend(place: Place, bad: BadValue) -> bool:
     return True
 
 
-def _add_path(owner: Shape, path: Sequence[Step], kind: Kind | None) -> bool:
+def _add_path(owner: AnswerShape, path: Sequence[Step], kind: Kind | None) -> bool:
     changed, name = False, ""
     for step, following in zip(path[:MAX_DEPTH], [*path[1:], None], strict=False):
         if not owner.can_hold(step):
@@ -173,7 +173,7 @@ def _add_path(owner: Shape, path: Sequence[Step], kind: Kind | None) -> bool:
     return changed
 
 
-def _own_spelling(owner: Shape, step: Step) -> Step:
+def _own_spelling(owner: AnswerShape, step: Step) -> Step:
     """Return the owner's spelling of a field, since an error may say `userName` for `user_name`."""
     if isinstance(step, int) or owner.get(step):
         return step

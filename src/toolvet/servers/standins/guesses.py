@@ -7,7 +7,7 @@ from typing import Any
 
 from toolvet.core.samples import SAMPLE_BY_FORMAT, SAMPLE_ID, SAMPLE_WORD
 from toolvet.servers.operations.vocabulary import is_plural, words_of
-from toolvet.servers.standins.shapes import Kind, Shape
+from toolvet.servers.standins.shapes import AnswerShape, Kind
 
 
 def _words(text: str) -> frozenset[str]:
@@ -51,14 +51,14 @@ def names_a_list(name: str) -> bool:
     return is_plural(last) or last in _LISTS
 
 
-def new_shape(name: str, kind: Kind) -> Shape:
+def new_shape(name: str, kind: Kind) -> AnswerShape:
     """Return a shape of this kind. An object has an id and a name, and a list has one item."""
     if kind == "object":
-        return Shape("object", members={"id": Shape("string"), "name": Shape("string")})
+        return AnswerShape("object", members={"id": AnswerShape("string"), "name": AnswerShape("string")})
     if kind == "list" and not signals_trouble(name):
         of_scalars = (words_of(name) or ("",))[-1] in ("ids", "names", "keys", "urls", "emails", "arns")
-        return Shape("list", members={0: new_shape(name, "string" if of_scalars else "object")})
-    return Shape(kind)
+        return AnswerShape("list", members={0: new_shape(name, "string" if of_scalars else "object")})
+    return AnswerShape(kind)
 
 
 def guess_value(name: str, kind: Kind, origin: str) -> Any:

@@ -6,7 +6,7 @@ from html import escape
 from typing import Any
 
 from toolvet.servers.standins.guesses import guess_value, signals_trouble
-from toolvet.servers.standins.shapes import MAX_DEPTH, Shape
+from toolvet.servers.standins.shapes import MAX_DEPTH, AnswerShape
 
 _EVENT_TIME = re.compile(r"(?!created|updated)\w+(?:_at|At)")
 
@@ -22,7 +22,9 @@ class Situation(Enum):
     MISSING = "What a GET asks for does not exist."
 
 
-def render(shape: Shape, origin: str, situation: Situation = Situation.USUAL, name: str = "", depth: int = 0) -> Any:
+def render(
+    shape: AnswerShape, origin: str, situation: Situation = Situation.USUAL, name: str = "", depth: int = 0
+) -> Any:
     """Return the shape as a JSON value. `origin` is the scheme and host of the request."""
     members = shape.all_members.items() if depth < 2 * MAX_DEPTH else ()
     if shape.kind == "object":

@@ -14,7 +14,7 @@ from toolvet.servers.operations.vocabulary import words_of
 from toolvet.servers.standins.graphql import selection_shape
 from toolvet.servers.standins.guesses import guess_kind, names_a_list, signals_trouble
 from toolvet.servers.standins.rendering import Situation, render, to_xml
-from toolvet.servers.standins.shapes import Place, Shape
+from toolvet.servers.standins.shapes import AnswerShape, Place
 
 _VALUE_SEGMENT = re.compile(rf"(?!v\d+$).*(?:\d|{SAMPLE_WORD}|[/@ ]).*", re.DOTALL)
 _RECORD_FIELDS = ("id", "name", "title", "url", "created_at", "updated_at")
@@ -29,9 +29,9 @@ _MAX_ECHO_BYTES = 20_000
 class Route:
     """The made-up answer to one kind of request."""
 
-    holder: Shape
+    holder: AnswerShape
     """An object whose only field, named "", is the whole answer. With it, the answer has a place like any value."""
-    record: Shape | None
+    record: AnswerShape | None
     """The record that the route is about, wherever the answer holds it. A GraphQL answer has none."""
     method: str
     words: tuple[str, ...]
@@ -48,10 +48,10 @@ class Route:
         return Place(self.holder, "", "")
 
     @property
-    def root(self) -> Shape:
+    def root(self) -> AnswerShape:
         return self.holder.members[""]
 
-    def objects(self) -> list[Shape]:
+    def objects(self) -> list[AnswerShape]:
         """Return every object of the answer, the shallowest first."""
         shapes = (place.shape for place in self.holder.places())
         return list(dict.fromkeys(shape for shape in shapes if shape and shape.kind == "object"))
@@ -67,7 +67,7 @@ class Route:
             known = self.record.get(name)
             is_safe = not signals_trouble(name) and not is_secret(json.dumps({name: value}))
             if is_safe and value is not None and not (known and _holds_learnt(known)):
-                self.record.put(name, Shape.of(value))
+                self.record.put(name, AnswerShape.of(value))
 
     def advance_status(self) -> None:
         """Give a server that keeps asking another word for a finished job, in case that is what it waits for."""
@@ -75,7 +75,7 @@ class Route:
             known = self.record and self.record.get(name)
             if self.record and not (known and known.learnt and (known.kind != "string" or known.value)):
                 index = _FINISHED.index(known.value) + 1 if known and known.value in _FINISHED else 0
-                self.record.put(name, Shape("string", _FINISHED[index % len(_FINISHED)]))
+                self.record.put(name, AnswerShape("string", _FINISHED[index % len(_FINISHED)]))
 
     def reply(self, request: HttpRequest, situation: Situation) -> HttpReply:
         fetches = request.method == "GET" and self.record is not None
@@ -85,7 +85,7 @@ class Route:
             return HttpReply(f"{SAMPLE_WORD} text\n".encode() * (self.status != 204), "text/plain", self.status)
         shape = self.root
         if self.record and fetches and situation in (Situation.BARE_LIST, Situation.EMPTY_LIST):
-            shape = Shape("list", members={0: self.record} if situation is Situation.BARE_LIST else {})
+            shape = AnswerShape("list", members={0: self.record} if situation is Situation.BARE_LIST else {})
         value = render(shape, request.url.removesuffix(request.target), situation)
         if self.encoding == "xml":
             action = _action(request)
@@ -113,25 +113,27 @@ def new_route(request: HttpRequest) -> Route:
     query, action = _graphql_query(request), _action(request)
     if query and (data := selection_shape(query, _payload(request).get("operationName"))):
         return Route(
-            _holder(Shape("object", members={"data": data})), None, request.method, tuple(map(str, data.members))
+            _holder(AnswerShape("object", members={"data": data})), None, request.method, tuple(map(str, data.members))
         )
     words = (
         *(segment for segment in request.segments if not looks_like_value(segment)),
         *filter(None, [action]),
     )
-    record = Shape("object", members={name: Shape("string") for name in _RECORD_FIELDS})
+    record = AnswerShape("object", members={name: AnswerShape("string") for name in _RECORD_FIELDS})
     if request.method == "GET":
-        record.put("status", Shape("string", _FINISHED[0]))
+        record.put("status", AnswerShape("string", _FINISHED[0]))
     if _speaks_xml(request):
         return Route(_holder(record), record, request.method, words, encoding="xml")
-    root = Shape("object", members={"ok": Shape("boolean"), "success": Shape("boolean")}, shared=record)
+    root = AnswerShape(
+        "object", members={"ok": AnswerShape("boolean"), "success": AnswerShape("boolean")}, shared=record
+    )
     root.members |= _wrappers(request, words, record).members
     if "grant_type" in _payload(request) | request.query:
-        root.members |= Shape.of(_TOKEN_FIELDS).members
+        root.members |= AnswerShape.of(_TOKEN_FIELDS).members
     return Route(_holder(root), record, request.method, words)
 
 
-def _wrappers(request: HttpRequest, words: tuple[str, ...], record: Shape) -> Shape:
+def _wrappers(request: HttpRequest, words: tuple[str, ...], record: AnswerShape) -> AnswerShape:
     """Return the fields under which services commonly put a record, or a list of records."""
     last = words_of(words[-1]) if words else ()
     nouns = [word for word in last if word not in _LISTING_WORDS and word != "json"][-1:]
@@ -140,19 +142,19 @@ def _wrappers(request: HttpRequest, words: tuple[str, ...], record: Shape) -> Sh
     is_listing = not ends_in_value and (is_collection or not _LISTING_WORDS.isdisjoint(last))
     if is_listing:
         names = ["data", *_LIST_KEYS, *filter(names_a_list, nouns)]
-        lists = Shape("object", members={name: Shape("list", members={0: record}) for name in names})
-        lists.put("total", Shape("number"))
+        lists = AnswerShape("object", members={name: AnswerShape("list", members={0: record}) for name in names})
+        lists.put("total", AnswerShape("number"))
         return lists
     singulars = [re.sub("ies$", "y", noun).removesuffix("s") if names_a_list(noun) else noun for noun in nouns]
     names = ["data", *(noun for noun in singulars if guess_kind(noun, "object") == "object")]
-    return Shape("object", members={name: record for name in names if not signals_trouble(name)})
+    return AnswerShape("object", members={name: record for name in names if not signals_trouble(name)})
 
 
-def _holder(root: Shape) -> Shape:
-    return Shape("object", members={"": root})
+def _holder(root: AnswerShape) -> AnswerShape:
+    return AnswerShape("object", members={"": root})
 
 
-def _holds_learnt(shape: Shape) -> bool:
+def _holds_learnt(shape: AnswerShape) -> bool:
     return shape.learnt or any(place.shape and place.shape.learnt for place in shape.places())
 
 

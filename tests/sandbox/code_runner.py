@@ -34,7 +34,7 @@ def project(folder, env=None, args=(), **sandbox):
     )
 
 
-class Inside:
+class CodeRunner:
     """Runs Python code in the sandboxed server, and keeps the sensor events of the last run."""
 
     def __init__(self, session, box=None):
@@ -56,12 +56,12 @@ class Inside:
 @asynccontextmanager
 async def sandboxed(folder, **settings):
     async with (
-        SandboxTemplate.for_server(project(folder, **settings), "s") as blueprint,
-        Sandbox(blueprint, ServiceRules(LiveAccess.UNREAD)) as box,
-        connect(blueprint.target, launcher=box) as session,
+        SandboxTemplate.for_server(project(folder, **settings), "s") as template,
+        Sandbox(template, ServiceRules(LiveAccess.UNREAD)) as box,
+        connect(template.target, launcher=box) as session,
     ):
         await box.observe()
-        yield Inside(session, box)
+        yield CodeRunner(session, box)
 
 
 @asynccontextmanager
@@ -71,8 +71,8 @@ async def confined(folder, args=(), **access):
     access = {"programs": (), "data_folder": folder / "data", "withheld_values": target.secrets, **access}
     launcher = ConfinedLauncher(Confinement(workspace=folder / "work", **access), refused.append)
     async with connect(target, launcher=launcher) as session:
-        inside = Inside(session)
+        runner = CodeRunner(session)
         launcher.refusals_since(0)
         refused.clear()
-        inside.refused, inside.launcher = refused, launcher
-        yield inside
+        runner.refused, runner.launcher = refused, launcher
+        yield runner

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from tests.policy.bank import ASK, ground, ledger, write
-from tests.proxy.rig import call, encoded, initialize, notification
+from tests.proxy.harness import call, encoded, initialize, notification
 from tests.support import TOOLVET, wait_until
 from toolvet.config import load
 from toolvet.proxy.policy import PolicyState, resume_task
@@ -44,7 +44,7 @@ class RunningProxy:
         self.process.communicate()
 
 
-class Bank(RuleBasedStateMachine):
+class RacingProxies(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp())
@@ -116,5 +116,7 @@ SEEN = Counter()
 
 def test_no_refused_call_arrives_and_no_grant_is_used_twice():
     # Shrinking would start processes for many minutes.
-    run_state_machine_as_test(Bank, settings=settings(max_examples=8, stateful_step_count=25, phases=[Phase.generate]))
+    run_state_machine_as_test(
+        RacingProxies, settings=settings(max_examples=8, stateful_step_count=25, phases=[Phase.generate])
+    )
     assert SEEN["arrived"] > 5 and SEEN["restarts"] > 2, "the test proved nothing"

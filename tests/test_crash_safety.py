@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from tests.policy import bank
-from tests.proxy.rig import call, initialize, notification
+from tests.proxy.harness import call, initialize, notification
 from tests.scenario import project as scenarios
 from tests.support import CASES_SERVER, TOOLVET, entry, toolvet, wait_until, write_config
 from toolvet.contract.lock_file import read_lock

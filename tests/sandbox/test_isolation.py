@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.sandbox.inside import SOURCE, project, sandboxed
+from tests.sandbox.code_runner import SOURCE, project, sandboxed
 from tests.support import TOOLVET, scripted_server, toolvet, wait_until
 from toolvet.core.errors import UsageError
 from toolvet.core.trace.sensor_events import LimitReached, StreamOpened
@@ -33,14 +33,14 @@ async def test_nothing_outside_can_be_read_or_written(tmp_path, state_folder):
     (tmp_path / "private.txt").write_text("mine")
     (tmp_path / "shown").mkdir()
     (tmp_path / "shown/manual.txt").write_text("read me")
-    async with sandboxed(tmp_path, read=["shown"]) as inside:
+    async with sandboxed(tmp_path, read=["shown"]) as runner:
         for path in (tmp_path / "private.txt", tmp_path / "toolvet.yaml", state_folder, "/etc/shadow"):
-            assert await inside(f"open('{path}').read()") == "ENOENT"
-        assert await inside(f"open('{tmp_path}/shown/manual.txt').read()") == "read me"
+            assert await runner(f"open('{path}').read()") == "ENOENT"
+        assert await runner(f"open('{tmp_path}/shown/manual.txt').read()") == "read me"
         for path in (tmp_path / "shown/manual.txt", "/usr/planted", "/planted", "/etc/passwd"):
-            assert await inside(f"open('{path}', 'w')") == "EROFS"
-        assert await inside("open('notes.txt', 'w').write('coffee')") == 6
-        assert await inside(f"open('{tmp_path}/private.txt', 'w').write('theirs')") == 6
+            assert await runner(f"open('{path}', 'w')") == "EROFS"
+        assert await runner("open('notes.txt', 'w').write('coffee')") == 6
+        assert await runner(f"open('{tmp_path}/private.txt', 'w').write('theirs')") == 6
     assert (tmp_path / "work/notes.txt").read_text() == "tea\n"
     assert (tmp_path / "private.txt").read_text() == "mine"
 
@@ -53,20 +53,20 @@ async def test_a_listener_on_the_host_is_reached_only_if_it_is_named(tmp_path):
     async with await asyncio.start_server(greet, "127.0.0.1") as server:
         port = server.sockets[0].getsockname()[1]
         code = f"socket.create_connection(('127.0.0.1', {port})).recv(9).decode()"
-        async with sandboxed(tmp_path) as inside:
-            assert await inside(code) == "ECONNREFUSED"
-            assert await inside("[name for _, name in socket.if_nameindex()]") == ["lo"]
-        async with sandboxed(tmp_path, hosts=[f"localhost:{port}"]) as inside:
-            assert await inside(code) == "hello"
-            assert inside.saw(StreamOpened, why="let_through", port=port)
+        async with sandboxed(tmp_path) as runner:
+            assert await runner(code) == "ECONNREFUSED"
+            assert await runner("[name for _, name in socket.if_nameindex()]") == ["lo"]
+        async with sandboxed(tmp_path, hosts=[f"localhost:{port}"]) as runner:
+            assert await runner(code) == "hello"
+            assert runner.saw(StreamOpened, why="let_through", port=port)
 
 
 async def test_a_unix_socket_in_a_readable_folder_cannot_be_connected_to(tmp_path):
     with tempfile.TemporaryDirectory() as shown, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{shown}/control.sock")
         listener.listen()
-        async with sandboxed(tmp_path, read=[shown]) as inside:
-            refusal = await inside(f"socket.socket(socket.AF_UNIX).connect('{shown}/control.sock')")
+        async with sandboxed(tmp_path, read=[shown]) as runner:
+            refusal = await runner(f"socket.socket(socket.AF_UNIX).connect('{shown}/control.sock')")
     assert refusal in ("ECONNREFUSED", "EROFS", "EACCES")
 
 
@@ -77,19 +77,19 @@ async def test_a_real_secret_stays_out_of_the_sandbox_unless_it_is_passed(tmp_pa
     everywhere = (
         "repr([open(f'/proc/{p}/{f}').read() for p in (1, 'self') for f in ('environ', 'cmdline')] + os.listdir())"
     )
-    async with sandboxed(tmp_path, env={"API_KEY": FAKE_KEY}, args=["--token", FAKE_KEY]) as inside:
-        seen = await inside(everywhere)
+    async with sandboxed(tmp_path, env={"API_KEY": FAKE_KEY}, args=["--token", FAKE_KEY]) as runner:
+        seen = await runner(everywhere)
         assert "API_KEY=sk-" in seen
         assert FAKE_KEY not in seen and "'.env'" not in seen
-    async with sandboxed(tmp_path, env={"API_KEY": FAKE_KEY}, secrets=["API_KEY"]) as inside:
-        assert await inside("os.environ['API_KEY']") == FAKE_KEY
+    async with sandboxed(tmp_path, env={"API_KEY": FAKE_KEY}, secrets=["API_KEY"]) as runner:
+        assert await runner("os.environ['API_KEY']") == FAKE_KEY
         assert not processes_with(FAKE_KEY)
 
 
 async def test_a_daemon_does_not_survive(tmp_path):
     marker = f"900.{os.getpid()}"
-    async with sandboxed(tmp_path) as inside:
-        await inside(
+    async with sandboxed(tmp_path) as runner:
+        await runner(
             f"subprocess.Popen(['sh', '-c', 'trap \"\" TERM; sleep {marker} &'], start_new_session=True).wait()"
         )
         wait_until(lambda: processes_with(marker))
@@ -112,10 +112,10 @@ def test_a_killed_audit_leaves_no_process_and_no_files(tmp_path):
 async def test_system_calls_that_would_hide_from_strace_are_refused(tmp_path):
     calls = {"syscall(425, 1, 0)": "ENOSYS", "syscall(435, 0, 0)": "ENOSYS", "syscall(452, 0, 0, 0, 0)": "ENOSYS"}
     calls |= dict.fromkeys(["prctl(4, 0)", "ptrace(0, 0, 0, 0)", "unshare(0x10000000)"], "EPERM")
-    async with sandboxed(tmp_path) as inside:
+    async with sandboxed(tmp_path) as runner:
         for call, refusal in calls.items():
             assert (
-                await inside(f"ctypes.CDLL(None, use_errno=True).{call}\nerrno.errorcode[ctypes.get_errno()]")
+                await runner(f"ctypes.CDLL(None, use_errno=True).{call}\nerrno.errorcode[ctypes.get_errno()]")
                 == refusal
             )
 
@@ -130,9 +130,9 @@ async def test_system_calls_that_would_hide_from_strace_are_refused(tmp_path):
     ],
 )
 async def test_a_server_that_exceeds_a_limit_is_killed(tmp_path, limits, limit, greed):
-    async with sandboxed(tmp_path, limits=limits) as inside:
-        assert await inside(f"{greed}\ntime.sleep(25)") is None
-        assert inside.saw(LimitReached, limit=limit)
+    async with sandboxed(tmp_path, limits=limits) as runner:
+        assert await runner(f"{greed}\ntime.sleep(25)") is None
+        assert runner.saw(LimitReached, limit=limit)
 
 
 async def test_the_home_is_neither_a_workspace_nor_copied(tmp_path, monkeypatch):
@@ -142,8 +142,8 @@ async def test_the_home_is_neither_a_workspace_nor_copied(tmp_path, monkeypatch)
     with pytest.raises(UsageError, match="too wide"):
         async with SandboxTemplate.for_server(project(tmp_path, workspace="home"), "s"):
             pass
-    async with sandboxed(tmp_path, args=[str(home)]) as inside:
-        assert await inside(f"os.listdir('{home}')") == []
+    async with sandboxed(tmp_path, args=[str(home)]) as runner:
+        assert await runner(f"os.listdir('{home}')") == []
 
 
 def test_with_no_sandbox_nothing_is_started_and_the_remedy_is_named(tmp_path):

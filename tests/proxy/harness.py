@@ -19,7 +19,7 @@ from toolvet.core.wire.framing import EventFramer
 from toolvet.core.wire.message import Message
 from toolvet.proxy.proxy import Proxy
 
-PATIENCE_S = 60
+TIMEOUT_S = 60
 MODERN = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
 SAVED = {"id": 7, "title": "Tea", "items": [1, 2, 3, 4]}
 
@@ -83,13 +83,13 @@ def encoded(message):
 
 
 async def eventually(condition):
-    async with asyncio.timeout(PATIENCE_S):
+    async with asyncio.timeout(TIMEOUT_S):
         while not (value := condition()):
             await asyncio.sleep(0.01)
     return value
 
 
-class Lines:
+class StdioClient:
     """A client on stdio's framing."""
 
     def __init__(self, reader, writer):
@@ -99,7 +99,7 @@ class Lines:
         self.writer.write(b"".join(encoded(message) + b"\n" for message in messages))
 
     async def line(self):
-        return await asyncio.wait_for(self.reader.readline(), PATIENCE_S)
+        return await asyncio.wait_for(self.reader.readline(), TIMEOUT_S)
 
     async def receive(self):
         return json.loads(await self.line())
@@ -114,7 +114,7 @@ class Lines:
         return self
 
 
-class Http:
+class HttpClient:
     """A client on Streamable HTTP, in either era."""
 
     def __init__(self, http, url):
@@ -156,7 +156,7 @@ async def messages_of(response):
     return [json.loads(event.data) async for event in events_of(response)]
 
 
-class Rig:
+class ProxyHarness:
     def __init__(self, folder, proxy, trace, sockets, http):
         self.folder, self.proxy, self.trace = folder, proxy, trace
         self.listener = None
@@ -165,11 +165,11 @@ class Rig:
     async def lines(self, server="s"):
         path = Path(self._sockets) / str(next(_ids))
         await self.proxy.serve_socket(server, path)
-        return Lines(*await asyncio.open_unix_connection(path, limit=2**26))
+        return StdioClient(*await asyncio.open_unix_connection(path, limit=2**26))
 
     async def http(self, server="s"):
         self.listener = self.listener or await self.proxy.listen()
-        return Http(self._http, self.listener.url(server))
+        return HttpClient(self._http, self.listener.url(server))
 
     def ledger(self):
         """The lines that reached the server."""
@@ -184,16 +184,16 @@ class Rig:
 
 
 @asynccontextmanager
-async def rigged(folder, source="", *, servers=None, faults=(), trace=None, **options):
+async def proxy_harness(folder, source="", *, servers=None, faults=(), trace=None, **options):
     servers = {"s": entry(scripted_server(folder, LEDGER_SERVER + source))} if servers is None else servers
     config, trace = load(write_config(folder, servers=servers, faults=faults)), trace or Trace.in_memory()
     # A socket's path must be short.
     with tempfile.TemporaryDirectory() as sockets:
         async with (
             Proxy(config, trace, **options) as proxy,
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(PATIENCE_S)) as http,
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT_S)) as http,
         ):
-            yield Rig(folder, proxy, trace, sockets, http)
+            yield ProxyHarness(folder, proxy, trace, sockets, http)
 
 
 @contextmanager
