@@ -110,7 +110,7 @@ def get_by_connection():
     ran = audit(tmp_path, source, "--html", "a.html")
     assert allowed(tmp_path) == {"get_hours"}
     for report in (ran.out, (tmp_path / "a.html").read_text(), toolvet("dossier", "show", "s", cwd=tmp_path).out):
-        assert all(name in report for name in ("calls.log", ".s.STORE.7001"))
+        assert all(name in report for name in ("calls.log", ".s.STORE.7001", "store.test:7001"))
 
 
 def test_a_log_of_every_call_leaves_the_tools_readers(tmp_path):

@@ -8,7 +8,7 @@ from toolvet.audit.evidence.attribution import Attribution
 from toolvet.audit.evidence.deferred import started_helper
 from toolvet.audit.evidence.history import Window
 from toolvet.core.text import one_line
-from toolvet.core.trace.sensor_events import FileAccessed, SocketUsed, Zone
+from toolvet.core.trace.sensor_events import FileAccessed, OperationRequested, SocketUsed, Zone
 
 MAX_LINES = 100
 _MESSAGE_BUS = re.compile(r"dbus|/bus$")
@@ -34,6 +34,7 @@ def describe_activity(attribution: Attribution, tool: str | None) -> tuple[str, 
 def find_doubts(attribution: Attribution, tool: str) -> tuple[str, ...]:
     """Return what keeps a tool from being called a reader, although it is not blamed for a write."""
     doubts = [f"tried to use the socket {socket.address}" for _, socket in unix_socket_uses(attribution, tool)]
+    doubts += (f"wrote to {peer} on a connection that could not be read" for peer in _unread_peers(attribution, tool))
     doubts += (f"wrote to {path}, which not every tool does" for path in _private_logs(attribution, tool))
     doubts += (f"added to {path} on every call" for path in _growing_files(attribution, tool))
     if suspicion := attribution.deferred.suspects.get(tool):
@@ -63,6 +64,14 @@ def _when(window: Window, tool: str | None) -> str:
     if window.is_call:
         return ""
     return " after its reply" if window.tool and tool else f" {formatting.PHASE_PHRASES[window.closed.phase]}"
+
+
+def _unread_peers(attribution: Attribution, tool: str) -> Iterator[str]:
+    """Yield the services to which the tool sent something in a protocol that no stand-in speaks."""
+    writes = [each for call in attribution.calls(tool) for each in call.events_of(SocketUsed) if each.action == "write"]
+    windows = attribution.actions if writes else ()
+    understood = {request.port for window in windows for request in window.events_of(OperationRequested)}
+    return (f"{write.host or write.address}:{write.port}" for write in writes if write.port not in understood)
 
 
 def _private_logs(attribution: Attribution, tool: str) -> Iterator[str]:

@@ -65,7 +65,8 @@ class ProgramStarted(Event, tag="program_started", kw_only=True):
 class SocketUsed(Event, tag="socket_used", kw_only=True):
     """A system call that named a network peer. DNS lookups and traffic within the sandbox are left out."""
 
-    action: Literal["connect", "send", "listen"]
+    action: Literal["connect", "send", "listen", "write"]
+    """`send` is for a datagram, and `write` for an open connection to a port other than the web's."""
     address: str
     """An IP address, or the path of a unix socket."""
     port: int | None = None

@@ -20,7 +20,7 @@ from toolvet.servers.sandbox.bubblewrap import SandboxSpec
 from toolvet.servers.sandbox.copying import MAX_SOURCE_FILES, Copier
 from toolvet.servers.sandbox.databases import DatabaseTemplate
 from toolvet.servers.sandbox.decoys import Decoys, granted_secrets
-from toolvet.servers.sandbox.download import copy_tree, ensure_download, needs_download
+from toolvet.servers.sandbox.download import Download, copy_tree, ensure_download, needs_download
 from toolvet.servers.sandbox.http_listener import certificate_authority
 from toolvet.servers.sandbox.launch_plan import LaunchPlan
 from toolvet.servers.sandbox.loopback_ports import service_ports
@@ -56,6 +56,8 @@ class SandboxTemplate:
         self.code_folder_reads: set[str] = set()
         """The files that any run read among the server's code. They are too many to be events."""
         self.caveats: list[str] = []
+        self.download: Download | None = None
+        """The package that `npx` or `uvx` fetched for the server, if any."""
         self.http_stand_in = HttpStandIn(SAMPLE_PAGES, self._holds_secret)
         self.databases = DatabaseTemplate(scratch)
         self.loopback_ports = service_ports(target.command) if target.command else set()
@@ -165,11 +167,11 @@ class SandboxTemplate:
         self._mounts = create_mount_points(self.files, self._mounts, self._writable)
 
     async def _download(self, plan: LaunchPlan) -> Mapping[str, str]:
-        download = await ensure_download(plan, self.settings.download, self.settings.limits)
+        download = self.download = await ensure_download(plan, self.settings.download, self.settings.limits)
         path_under_root(self.files, DOWNLOADS).parent.mkdir(parents=True)
         copy_tree(download.files, path_under_root(self.files, DOWNLOADS))
         self._writable.add(DOWNLOADS)
-        self.caveats.append("Its package was fetched beforehand, with the real network. That step was not observed.")
+        self.caveats.append("Its package was fetched beforehand, with the real network. That traffic was not read.")
         return download.env
 
     def _replace_secrets(self, plan: LaunchPlan, launcher_env: Mapping[str, str]) -> None:

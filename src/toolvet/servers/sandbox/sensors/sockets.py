@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from toolvet.core.trace.sensor_events import SocketUsed
 from toolvet.servers.sandbox.decoys import Decoys
+from toolvet.servers.sandbox.network import WEB_PORTS
 from toolvet.servers.sandbox.sensors.strace_lines import Descriptor, Syscall, decode_name
 
 SOCKET_CALLS = ("connect", "bind", "listen", "getsockname", "sendto", "sendmsg", "sendmmsg")
@@ -12,6 +13,7 @@ _INET_ADDRESS = re.compile(r'sin6?_port=htons\((\d+)\).*?(?:inet_addr\(|inet_pto
 _UNIX_ADDRESS = re.compile(r'sun_path=(@?)"([^"]*)"')
 _LOCAL_ADDRESS = re.compile(r"(?:::ffff:)?127\..*|::1?|0\.0\.0\.0")
 _RESOLVER_PORT = 53
+_EVERY_ADDRESS = ("0.0.0.0", 0)
 
 Peer = tuple[str, int | None]
 
@@ -25,27 +27,33 @@ class SocketTracker:
         self._own_ports: set[int | None] = set()
         self._bound: dict[str, Peer] = {}
         self._datagram_peers: dict[str, Peer] = {}
+        self._stream_peers: dict[str, Peer] = {}
 
     def record(self, call: Syscall) -> SocketUsed | None:
         socket, peer = _socket_of(call), _peer_of(call)
         if call.name == "listen":
-            return self._build_event("listen", self._bound[socket], call) if socket in self._bound else None
+            # A socket that was never bound gets some port on every address.
+            own = self._bound.get(socket, _EVERY_ADDRESS if socket.startswith("TCP") else None)
+            return self._build_event("listen", own, call) if own else None
         if peer is None:
             return self.record_write(call) if call.name.startswith("send") else None
         if call.name in ("bind", "getsockname"):
             self._record_bind(call, socket, peer)
-            return None
+            receives_datagrams = call.name == "bind" and socket.startswith("UDP") and peer[1]
+            return self._build_event("listen", peer, call) if receives_datagrams else None
         if call.name == "connect" and socket.startswith("UDP"):
             # Connecting a UDP socket sends nothing. Resolvers do it to sort addresses.
             self._datagram_peers[socket] = peer
             return None
-        return (
-            None
-            if self._is_internal(peer, call)
-            else self._build_event("connect" if call.name == "connect" else "send", peer, call)
-        )
+        if self._is_internal(peer, call):
+            return None
+        if call.name == "connect" and peer[1] not in (None, *WEB_PORTS):
+            self._stream_peers[socket] = peer
+        return self._build_event("connect" if call.name == "connect" else "send", peer, call)
 
     def record_write(self, call: Syscall) -> SocketUsed | None:
+        if self._stream_peers and (stream_peer := self._stream_peers.get(_socket_of(call))):
+            return self._build_event("write", stream_peer, call)
         peer = self._datagram_peers.get(_socket_of(call)) if self._datagram_peers else None
         return self._build_event("send", peer, call) if peer and not self._is_internal(peer, call) else None
 
