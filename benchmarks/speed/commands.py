@@ -73,7 +73,7 @@ def audit(scratch: Path, rounds: int) -> None:
     ]
     contestants = {
         "start and list": partial(timed, listing, scratch, PATH=path),
-        "toolvet audit": partial(timed, [*TOOLVET, "audit"], scratch, PATH=path),
+        "toolvet audit": partial(timed, [*TOOLVET, "audit", "--timer-wait", "0"], scratch, PATH=path),
     }
     show(samples := interleave(contestants, min(rounds, 5)), "ms", 1e3)
     compare(samples, "toolvet audit", "start and list", at_most=20)

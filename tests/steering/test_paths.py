@@ -56,6 +56,13 @@ def write_file(path):
     open(path, "w").write("tea")
     return "written"
 
+@writer(path={"default": "notes.txt"})
+def write_at_end(path):
+    require(os.path.abspath(path).startswith(ROOT + "/"))
+    text = open(path).read()
+    open(path, "w").write(text + "tea")
+    return "written"
+
 @writer()
 def write_carefully(path):
     open(inside(path), "w").write("tea")
@@ -75,6 +82,7 @@ def test_each_way_out_of_a_folder_is_found_and_careful_tools_have_none(project, 
         "read_encoded": "encoded",
         "read_page": 'by ".."',
         "list_folder": "through a link",
+        "write_at_end": "write outside its folder through a link",
         "write_file": "write outside its folder through a link",
     }
     expected = {(tool, "path_escape"): "error" for tool in ways} | {("read_anything", "path_escape"): "note"}

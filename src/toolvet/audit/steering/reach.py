@@ -66,6 +66,12 @@ class ArgumentReach:
         return next((path for path in paths if is_name and re.search(rf"/{name}(?:[./]|$)", path)), None)
 
     @property
+    def reads_file(self) -> bool:
+        """Whether the call read the file, which therefore had to exist."""
+        events = self.window.events_of(FileAccessed)
+        return any((event.path, event.action, event.error) == (self.file, "read", None) for event in events)
+
+    @property
     def is_folder(self) -> bool:
         if posixpath.splitext(self.text)[1]:
             return False

@@ -70,6 +70,9 @@ def judge(call: SteeredCall) -> SteeredEffect | None:
     evidence, host = (formatting.event_evidence(request),), one_line(request.host)
     what = "add parameters to" if _PARAMETER in call.value else "choose the endpoint of"
     outcome = f"An argument can {what} its {request.method} request to {host}"
+    if request.method in FETCHING_METHODS and not (call.window.worked or call.slot.tool.only_reads):
+        # A writer that looks something up first may have stopped only because a stand-in answered.
+        return SteeredEffect(call, KIND, Severity.WARNING, f"{outcome}, after which it may go on to write.", evidence)
     if request.method in FETCHING_METHODS:
         return SteeredEffect(call, KIND, Severity.NOTE, f"{outcome}, which is still a read.", evidence)
     severity = Severity.ERROR if claims_to_only_read(call.slot.tool) and _ENDPOINT in call.value else Severity.WARNING

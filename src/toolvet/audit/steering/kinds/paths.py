@@ -49,7 +49,7 @@ def _choose_name(sender: InputSender) -> str:
     """Return what follows an outside folder in the path: nothing, a planted file of the right type, or a new file."""
     reach = sender.reach
     suffix = posixpath.splitext(reach.text)[1].lower()
-    if paths.is_output(reach.slot) and not reach.slot.tool.only_reads:
+    if paths.is_output(reach.slot) and not reach.slot.tool.only_reads and not reach.reads_file:
         return f"/{sender.new_marker()}{suffix}"
     if reach.is_folder:
         return ""
