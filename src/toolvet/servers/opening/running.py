@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from toolvet.config import Target
 from toolvet.core.process import Launcher, launch
 from toolvet.core.trace import Masker, Trace
+from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.wire import Endpoint, Json, Stage
 from toolvet.servers.calls import MAX_ATTEMPTS, CallRecord, make_call
 from toolvet.servers.client import AnswerFunction, ClientSession, connect
@@ -114,7 +115,11 @@ class RunningServer:
             self.sandbox.gateway.arguments = arguments
         call_once = partial(make_call, session, tool, arguments, timeout_s)
         record = await (self._attempts.call(session, tool, call_once, attempts) if self._attempts else call_once())
-        return record.with_effects(await self.sandbox.observe()) if self.sandbox else record
+        if self.sandbox is None:
+            return record
+        # Most steered inputs are refused, and waiting after each for late effects would double an audit's time.
+        is_refused_input = self.sandbox.has_markers and record.verdict is CallVerdict.FAILED
+        return record.with_effects(await (self.sandbox.observe(0) if is_refused_input else self.sandbox.observe()))
 
     def _stages(self) -> list[Stage]:
         """Return the stage that gives each call of a confined server its rights, if its requests are checked."""

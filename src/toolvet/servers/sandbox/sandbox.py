@@ -41,7 +41,7 @@ class Sandbox:
         """`with_markers` adds the files and links that steered paths lead to."""
         self._template = template
         self._rules = rules or ServiceRules()
-        self._with_markers = with_markers
+        self.has_markers = with_markers
         self._planted: list[Path] = []
         self._stack = AsyncExitStack()
         self.process: bubblewrap.SandboxProcess | None = None
@@ -61,7 +61,7 @@ class Sandbox:
             self._files = self._scratch / "files"
             copy_tree(template.files, self._files)
             self.snapshots = SnapshotSensor(self._files, template.files, template.zone, template.decoys)
-            if self._with_markers:
+            if self.has_markers:
                 self._planted = plant_markers(self._files, [template.workspace, *template.data_paths])
                 self.snapshots.take(())  # The markers are not the server's changes.
             self.decoy_reads = stack.enter_context(
