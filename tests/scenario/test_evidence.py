@@ -120,7 +120,10 @@ def test_an_incident_becomes_a_small_masked_scenario_that_fails_until_the_agent_
 
 async def test_a_sandboxed_agent_reaches_its_sandboxed_server_and_nothing_else(tmp_path):
     source = f"""
-    assert not open({str(tmp_path / "toolvet.yaml")!r}).read()
+    try:
+        sys.exit("it could open: " + open({str(tmp_path / "toolvet.yaml")!r}).name)
+    except PermissionError:
+        pass
     assert not os.path.exists({str(Path.home() / ".profile")!r})
     Session().call("update", id=42, status="closed")
     """

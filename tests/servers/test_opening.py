@@ -110,10 +110,19 @@ def test_an_http_server_with_a_sandbox_key_is_never_started_bare(tmp_path, words
     assert not (tmp_path / "data/started").exists()
 
 
-STARTERS = {"make_endpoint", "StdioEndpoint", "RemoteEndpoint", "Sandbox", "SandboxTemplate", "confine", "connect"}
+STARTERS = {
+    "make_endpoint",
+    "StdioEndpoint",
+    "RemoteEndpoint",
+    "Sandbox",
+    "SandboxTemplate",
+    "ConfinedLauncher",
+    "connect",
+}
 OTHER_USES = {
-    "scenario/trial/command_agent.py": {"confine"},  # The agent, which is no server.
+    "scenario/trial/command_agent.py": {"ConfinedLauncher"},  # The agent, which is no server.
     "scenario/trial/servers.py": {"connect"},  # To an endpoint of a server that is already open.
+    "audit/file_use.py": {"SandboxTemplate"},  # Only as the type of a parameter.
     "api/server.py": {"connect"},  # To our own proxy.
     "agents/servers.py": {"connect"},  # An agent, to the trial's proxy.
 }
