@@ -53,3 +53,16 @@ def test_init_and_connector_name_the_variables_that_a_server_loses(write, projec
         assert "NODE_EXTRA_CA_CERTS" in ran.err
         assert "fake-profile" not in ran.out + ran.err
     assert (project / ".gitignore").read_text() == ".toolvet/\n"
+
+
+def test_the_entry_leads_the_proxy_to_the_packages_that_were_fetched(write, monkeypatch, tmp_path):
+    monkeypatch.setenv("TOOLVET_CACHE_DIR", str(tmp_path / "packages"))
+    connector = build_connector(load(write("servers: {s: {command: node}}")), "claude-code", ["s"])
+    assert connector.entries["s"]["env"]["TOOLVET_CACHE_DIR"] == str(tmp_path / "packages")
+
+
+def test_a_repository_with_worktrees_is_warned_that_an_entry_names_one_checkout(write):
+    config = load(write("servers: {s: {command: node}}"))
+    assert "several worktrees" not in " ".join(build_connector(config, "claude-code", ["s"]).notes)
+    (config.folder / ".git/worktrees").mkdir(parents=True)
+    assert "several worktrees" in " ".join(build_connector(config, "claude-code", ["s"]).notes)

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.sandbox.code_runner import confined
+from toolvet.servers.sandbox.confined.endpoint import add_refusals
 
 GIT = shutil.which("git")
 COMMIT = (
@@ -183,3 +184,52 @@ async def test_a_hook_that_is_installed_while_the_server_runs_is_noticed(tmp_pat
         assert runner.launcher.find_unprotected() is None
         hook.chmod(0o755)
         assert runner.launcher.find_unprotected() == hook
+
+
+@pytest.mark.parametrize("name", [".npmrc", ".vscode/settings.json"])
+@pytest.mark.parametrize("start", ["HEAD~", "HEAD~2"], ids=["replaced", "removed"])
+async def test_a_checkout_that_leaves_a_protected_file_behind_fails_the_call(tmp_path, work, name, start):
+    (file := work / name).parent.mkdir(exist_ok=True)
+    for text in ("theirs", "ours"):
+        file.write_text(text)
+        git(work, "add", name)
+        git(work, "commit", "-qm", text)
+    git(work, "branch", "other", start)
+    code = "subprocess.run(['git', 'checkout', '-q', 'other']).returncode"
+    async with confined(tmp_path, programs=[GIT]) as inside:
+        reply = add_refusals((await inside.session.call_tool("run", {"code": code})).message, inside.refused)
+    assert git(work, "branch", "--show-current") == "other" and file.read_text() == "ours"
+    assert reply.failed and f"refused to let git update {file}" in reply.text
+
+
+@pytest.mark.parametrize("given", ["main", "main/.git", "bare.git"])
+async def test_in_a_linked_worktree_the_hook_decides_and_cannot_be_changed(tmp_path, work, given):
+    is_bare = given == "bare.git"
+    git(tmp_path, "clone", "-q", *["--bare"] * is_bare, "work", "bare.git" if is_bare else "main")
+    shutil.rmtree(work)
+    git(git_folder := tmp_path / ("bare.git" if is_bare else "main/.git"), "worktree", "add", "-q", str(work))
+    write_script(git_folder / "hooks/pre-commit", "git diff --cached | grep -q SECRET && exit 1; exit 0")
+    async with confined(tmp_path, programs=[GIT], write=[tmp_path / given]) as inside:
+        assert await inside(COMMIT) == 0
+        await inside("open('notes.txt', 'w').write('SECRET')")
+        assert (await inside(COMMIT), inside.refused) == (1, [])
+        for name in ("hooks/pre-commit", "config"):
+            assert await inside(f"open('{git_folder / name}', 'a')") == "EROFS"
+    assert git(work, "rev-list", "--count", "HEAD") == "2"
+
+
+async def test_only_paths_that_the_server_cannot_see_are_offered_as_the_cause_of_a_failure(tmp_path, work):
+    (other := tmp_path / "other").mkdir()
+    arguments = {"n": 1, "paths": [str(other), str(work), str(tmp_path / "absent"), "/\0", "/" + "x" * 9000]}
+    async with confined(tmp_path) as inside:
+        assert inside.launcher.refuse_unseen_paths(arguments) == inside.refused
+        assert [refusal[:2] for refusal in inside.refused] == [("argument", str(other))]
+
+
+@pytest.mark.parametrize(("program", "is_reported"), [("npm exec thing", False), ("npm", False), ("node", True)])
+async def test_only_a_launcher_looks_for_its_settings_unreported(tmp_path, work, home, program, is_reported):
+    (home / ".npmrc").write_text("fund=false")
+    code = f"subprocess.run([{program!r}, os.path.expanduser('~/.npmrc')], executable='/bin/cat').returncode"
+    async with confined(tmp_path, programs=["/bin/cat"]) as inside:
+        assert await inside(code) == 1
+        assert [refusal.subject for refusal in inside.refused] == [str(home / ".npmrc")] * is_reported

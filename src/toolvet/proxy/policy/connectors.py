@@ -20,6 +20,7 @@ from toolvet.core.process import INHERITED_VARIABLES
 from toolvet.proxy.policy.state import PolicyState
 
 TOKEN_VARIABLE = "TOOLVET_TOKEN"
+_FOLDER_VARIABLES = ("TOOLVET_STATE_DIR", "XDG_STATE_HOME", "TOOLVET_CACHE_DIR", "XDG_CACHE_HOME")
 _IMPLICIT_VARIABLES = {"workspace", "project", "port", *INHERITED_VARIABLES}
 
 
@@ -54,6 +55,11 @@ def build_connector(
     else:
         entries = {name: _stdio_entry(config, host, name, identity, notes) for name in servers}
         notes += filter(None, [environment_note({name: config.server(name) for name in servers})])
+        if (config.folder / ".git").is_file() or (config.folder / ".git/worktrees").is_dir():
+            notes.append(
+                f"This repository has several worktrees, and these entries make the servers work in {config.folder} "
+                "from any of them. Keep the entries out of git, and audit, approve and connect each worktree by itself."
+            )
     for name, entry in entries.items():
         settings, filter_notes = kept_settings(config, host, name)
         entry.update(settings)
@@ -83,9 +89,7 @@ def _stdio_entry(config: Config, host: Host, name: str, identity: str | None, no
     script = Path(sys.executable).with_name("toolvet")
     program, *args = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "toolvet"]
     args += ["proxy", name, "-c", str(require_config_path(config)), *(["--identity", identity] if identity else [])]
-    env = {
-        key: str(Path(os.environ[key]).absolute()) for key in ("TOOLVET_STATE_DIR", "XDG_STATE_HOME") if os.getenv(key)
-    }
+    env = {key: str(Path(os.environ[key]).absolute()) for key in _FOLDER_VARIABLES if os.getenv(key)}
     needed = _required_variables(config, name)
     if host.id == "codex":
         return host.stdio_entry(program, args, env) | ({"env_vars": needed} if needed else {})

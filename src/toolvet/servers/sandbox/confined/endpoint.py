@@ -77,6 +77,8 @@ class ConfinedEndpoint:
             # What the server was refused while it started is not about its first call, unless it died of it.
             was_starting, self._has_replied = not self._has_replied, True
             refusals = [] if was_starting and not outcome.message.failed else launcher.refusals_since(started)
+            if outcome.message.failed and not refusals and message.method == "tools/call":
+                refusals = launcher.refuse_unseen_paths(message.params.get("arguments"))
             return Replied(add_refusals(outcome.message, refusals), outcome.delivery) if refusals else outcome
         refusals = launcher.refusals_since(started if self._has_replied else self._opened_at)
         if isinstance(outcome, Delivered) or not refusals:
@@ -85,17 +87,18 @@ class ConfinedEndpoint:
 
 
 def add_refusals(reply: Message, refusals: Sequence[Refusal]) -> Message:
-    """Return the reply with the refusals added to its error or its content. A refused hook makes it a failure."""
+    """Return the reply with the refusals added to its error or its content. Some refusals make it a failure."""
     if (error := reply.error) is not None:
         return Message.of(reply.body | {"error": error | {"message": f"{error.get('message')}\n{_describe(refusals)}"}})
     if not isinstance(content := reply.result.get("content"), list):
         return reply
     result = reply.result | {"content": [*content, {"type": "text", "text": _describe(refusals)}]}
-    return Message.of(reply.body | {"result": result | ({"isError": True} if any(r.hook for r in refusals) else {})})
+    failure = {"isError": True} if any(refusal.fails_call for refusal in refusals) else {}
+    return Message.of(reply.body | {"result": result | failure})
 
 
 def _describe(refusals: Sequence[Refusal]) -> str:
-    """Describe the refusals of hooks and the latest others, which are the likeliest cause of a failure."""
-    shown = sorted(refusals, key=lambda refusal: refusal.hook is not None)[-_MAX_REFUSALS_IN_A_REPLY:]
+    """Describe the refusals that fail the call and the latest others, which are the likeliest cause of a failure."""
+    shown = sorted(refusals, key=lambda refusal: refusal.fails_call)[-_MAX_REFUSALS_IN_A_REPLY:]
     more = [f"toolvet refused {len(refusals) - len(shown)} more, which its trace lists."] * (len(refusals) > len(shown))
     return "\n".join([*(f"toolvet {refusal}" for refusal in shown), *more])

@@ -36,6 +36,7 @@ class ConfinedFileSystem:
         self.hook_folders: list[Path] = []
         self.unreachable_hooks: list[Path] = []
         self.uses_git = False
+        self._git_folders: list[Path] = []
         given = [*[confinement.workspace] * confinement.has_workspace, *confinement.write]
         named = [path for path in plan.data_paths if confinement.allow_named_paths and not _within(path, given)]
         named = [path for path in named if not _within(path, confinement.read)]
@@ -58,6 +59,8 @@ class ConfinedFileSystem:
         self._watch.watch_folders(self.writable)
         self._watch.watch_paths(spelling for path in confinement.protected for spelling in self._spellings(path))
         found = self._survey()
+        tops = [*(path for path in found if path.name == ".git"), *filter(_is_git_folder, self.writable)]
+        self._git_folders = [folder for top in tops for folder in _with_submodules(top)]
         git_mounts = self._prepare_git([path.parent for path in found if path.name == ".git"])
         self._choose_protected(found)
         given = [*bind_mounts(self._readable), *bind_mounts(self.writable, "write")]
@@ -95,12 +98,12 @@ class ConfinedFileSystem:
         settings = git.UserGitSettings(next(iter(sorted(repositories)), confinement.workspace))
         self._readable += [path for path in settings.paths.values() if not _within(path, self.writable)]
         (settings_file := self._scratch / "gitconfig").write_bytes(settings.as_file())
-        for repository in repositories:
-            if _within(repository, self.writable) and (repository / ".git/HEAD").is_file():
+        for git_folder in self._git_folders:
+            if _within(git_folder, self.writable) and (git_folder / "HEAD").is_file():
                 with suppress(OSError):  # The folder must exist to be read-only. Otherwise the server could create it.
-                    (repository / ".git/hooks").mkdir()
+                    (git_folder / "hooks").mkdir()
         configured = [folder for repository in repositories if (folder := git.hooks_folder(repository))]
-        self.hook_folders = [*configured, *(folder / "hooks" for top in repositories for folder in _git_folders(top))]
+        self.hook_folders = [*configured, *(folder / "hooks" for folder in self._git_folders)]
         self._watch.watch_folders(self.hook_folders, for_hooks=True)
         return [Mount("read", places.HOME / ".gitconfig", settings_file), *self._unreachable_hook_mounts()]
 
@@ -124,12 +127,11 @@ class ConfinedFileSystem:
         private = [path for path in found if path.name not in (*CONTROL_NAMES, ".git")]
         shown, self.hidden = split_private_files(private, folder and folder / "tracked.json")
         self.hidden += [path for path in self.key_files if not _within(path, self.hidden)]
-        git_folders = [inner for path in found if path.name == ".git" for inner in _git_folders(path.parent)]
         wanted = [
             *self._confinement.protected,
             *shown,
             *(path for path in found if path.name in CONTROL_NAMES or (path.name == ".git" and path.is_file())),
-            *(inner / name for inner in git_folders for name in ("config", "hooks")),
+            *(inner / name for inner in self._git_folders for name in ("config", "hooks")),
             *(folder for folder in self.hook_folders if folder not in self.writable),
             *git.active_hooks(self.hook_folders),
         ]
@@ -206,9 +208,13 @@ def _within(path: Path, folders: Iterable[Path]) -> bool:
     return any(map(path.is_relative_to, folders))
 
 
-def _git_folders(repository: Path) -> list[Path]:
+def _is_git_folder(path: Path) -> bool:
+    """Say whether a folder is a `.git` or a bare repository, as a linked worktree needs one to be given."""
+    return (path / "HEAD").is_file() and (path / "objects").is_dir()
+
+
+def _with_submodules(top: Path) -> list[Path]:
     """Return a repository's .git folder and those of its submodules."""
-    top = repository / ".git"
     submodules = (head.parent for depth in range(1, 4) for head in top.glob(f"modules/{'*/' * depth}HEAD"))
     return [top, *(folder for folder in submodules if (folder / "objects").is_dir())] if top.is_dir() else []
 

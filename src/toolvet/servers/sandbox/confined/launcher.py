@@ -66,6 +66,20 @@ class ConfinedLauncher:
             return []
         return list(dict.fromkeys(refusal for when, refusal in self._refusals if when >= start))
 
+    def refuse_unseen_paths(self, arguments: object) -> list[Refusal]:
+        """Record and return a refusal for each argument that is a path which exists only outside the sandbox.
+
+        The supervisor does not see a server test whether a path exists, and many give up after that test.
+        """
+        values = arguments.values() if isinstance(arguments, dict) else ()
+        items = (item for value in values for item in (value if isinstance(value, list) else [value]))
+        paths = dict.fromkeys(item for item in items if isinstance(item, str) and item.startswith("/"))
+        supervision = self._supervision
+        refusals = [Refusal("argument", path) for path in paths if supervision and supervision.is_left_out(path)]
+        for refusal in refusals:
+            self._record(refusal)
+        return refusals
+
     def find_unprotected(self) -> Path | None:
         """Return a file that should be protected from the process and is not, because it was replaced or is new."""
         return self._watch.find_change() if self._watch else None

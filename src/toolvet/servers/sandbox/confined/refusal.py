@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from toolvet.core.text import one_line
 
 RefusalKind = Literal[
-    "connection", "program", "read", "write", "hidden", "protected",
+    "connection", "program", "read", "write", "hidden", "protected", "git_update", "argument",
     "key_file", "operation", "request", "reply", "key", "certificate", "unreachable",
 ]  # fmt: skip
 _REAPPROVE = "and approve the server again"
@@ -16,8 +16,18 @@ _WORDING: dict[RefusalKind, tuple[str, str]] = {
     "write": ("to change", f"To allow it, the user can add its folder to `sandbox.write` {_REAPPROVE}."),
     "hidden": (
         "access to",
-        "A file of that name may hold secrets, so it is hidden unless git tracks it. "
-        "If git needs it, the user can commit it or list it in .gitignore.",
+        "A file of that name may hold secrets, so it is hidden. If it holds none, the user can show it by running "
+        "`git add` on it as it is now. If it does and it stops git, the user can list it in .gitignore.",
+    ),
+    "git_update": (
+        "to let git update",
+        "Git may have done the rest of its work, so this file may not match the branch, and a commit could undo the "
+        "branch's version. Commit nothing until the user has looked at `git status` and updated the file.",
+    ),
+    "argument": (
+        "to show the server",
+        "That may be why the call failed. To allow it, the user can add its folder to `sandbox.read` or "
+        f"`sandbox.write` {_REAPPROVE}.",
     ),
     "protected": ("to change", "It controls what runs on this machine, so no confined server may change it."),
     "key_file": ("access to", "It holds the server's key, which toolvet keeps from the server."),
@@ -42,6 +52,11 @@ class Refusal(NamedTuple):
     hook: str | None = None
     """The path of the git hook that asked, if one did. The hook was killed."""
     detail: str = ""
+
+    @property
+    def fails_call(self) -> bool:
+        """Whether the call has failed, even if the server says that it worked."""
+        return self.hook is not None or self.kind == "git_update"
 
     def __str__(self) -> str:
         action, advice = _WORDING[self.kind]

@@ -53,18 +53,27 @@ class Supervision:
         """Handle all that the supervisor has sent. It sends a refusal before the refused call returns."""
         with suppress(OSError):
             while message := self._channel.recv(1 << 16):
-                intent, subject, hook = json.loads(message)
+                intent, subject, hook, program = json.loads(message)
                 if isinstance(subject, str):
-                    self._on_refusal(Refusal(self._kind_of(intent, Path(subject)), subject, hook))
+                    self._on_refusal(Refusal(self._kind_of(intent, Path(subject), program), subject, hook))
                     continue
                 peer = self._refused_peer(*subject)
                 self._channel.send(b"1" if peer else b"0")
                 if peer:
                     self._on_refusal(Refusal("connection", peer, hook))
 
-    def _kind_of(self, intent: str, path: Path) -> RefusalKind:
+    def is_left_out(self, path: str) -> bool:
+        """Say whether an absolute path exists outside the sandbox and not inside. One with a link cannot be told."""
+        root = f"/proc/{self._network.pid}/root"
+        is_plain = os.path.lexists(path) and os.path.realpath(path) == path.rstrip("/")
+        return is_plain and os.access(root, os.X_OK) and not os.path.lexists(root + path)
+
+    def _kind_of(self, intent: str, path: Path, program: str) -> RefusalKind:
         if intent == "run":
             return "program"
+        # When git cannot replace or remove a file of the working tree, it only warns, and switches the branch.
+        if intent == "write" and program == "git" and ".git" not in path.parts and self._is_mounted_apart(path):
+            return "git_update"
         if path in self._files.key_files:
             return "key_file"
         if any(map(path.is_relative_to, self._files.hidden)):
@@ -72,6 +81,10 @@ class Supervision:
         if intent == "write":
             return "protected" if any(map(path.is_relative_to, self._files.protected)) else "write"
         return "read"
+
+    def _is_mounted_apart(self, path: Path) -> bool:
+        """Say whether a file that git could not change lies in a writable folder, and so has a mount of its own."""
+        return bool(self._files.in_writable_folders([path]))
 
     def _refused_peer(self, address: str, port: int) -> str | None:
         """Return the peer as `HOST:PORT` if the connection is refused."""

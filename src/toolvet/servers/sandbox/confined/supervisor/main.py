@@ -1,7 +1,8 @@
 """Start the sandbox, and handle each stop of its threads.
 
 The arguments are a file of settings, the descriptor of a socket to toolvet, and the command. Each message to toolvet is
-`[INTENT, PATH, HOOK]`, or `["connect", [ADDRESS, PORT], HOOK]`, which toolvet answers with `1` if it refuses the peer.
+`[INTENT, PATH, HOOK, PROGRAM]`, or `["connect", [ADDRESS, PORT], HOOK, PROGRAM]`, which toolvet answers with `1` if it
+refuses the peer. `PROGRAM` is the name of the process that was refused a path, and is otherwise empty.
 """
 
 import errno
@@ -14,7 +15,7 @@ from contextlib import suppress
 
 from . import ptrace
 from .calls import CALLS, CallShape, Intent, intent_of, paths_of, peer_of
-from .rules import REFUSAL_ERRORS, SupervisorRules, is_program
+from .rules import REFUSAL_ERRORS, SupervisorRules, is_launcher_lookup, is_program
 
 _SHELLS = ("sh", "dash", "bash", "zsh")
 _JOB_CONTROL_SIGNALS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
@@ -151,15 +152,18 @@ class Supervisor:
             not thread.hook and (refused == "look" or (refused == "run" and self._rules.has_namesake(path)))
         ):
             return False
-        self._refuse(thread, refused, self._rules.outside_path(path))
+        program = _program_name(tid)
+        if not thread.hook and refused == "read" and is_launcher_lookup(program, path):
+            return False
+        self._refuse(thread, refused, self._rules.outside_path(path), program)
         return True
 
-    def _refuse(self, thread: TracedThread, intent: Intent, path: str) -> None:
-        self._send(thread, intent, path)
+    def _refuse(self, thread: TracedThread, intent: Intent, path: str, program: str = "") -> None:
+        self._send(thread, intent, path, program)
         self._kill_hook(thread)
 
-    def _send(self, thread: TracedThread, intent: Intent, subject: object) -> None:
-        self._channel.send(json.dumps([intent, subject, thread.hook and thread.hook.path]).encode())
+    def _send(self, thread: TracedThread, intent: Intent, subject: object, program: str = "") -> None:
+        self._channel.send(json.dumps([intent, subject, thread.hook and thread.hook.path, program]).encode())
 
     def _kill_hook(self, thread: TracedThread) -> None:
         """Kill every process of the thread's hook, the outermost first, so that none can see another fail and pass."""
@@ -168,6 +172,12 @@ class Supervisor:
             for tid in [tid for tid, other in self._threads.items() if other.hook is hook]:
                 with suppress(ProcessLookupError):
                     os.kill(tid, signal.SIGKILL)
+
+
+def _program_name(tid: int) -> str:
+    """Return the name that a thread's process gives itself. It can choose any, so the name grants nothing."""
+    with open(f"/proc/{tid}/cmdline", "rb") as file:
+        return os.path.basename(os.fsdecode(file.read(4096).partition(b"\0")[0]).partition(" exec ")[0]).strip()
 
 
 def _is_writable(tid: int, path: str) -> bool:

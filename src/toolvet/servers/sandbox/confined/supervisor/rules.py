@@ -17,6 +17,7 @@ _ROUTINE_LOOKUPS = re.compile(
     r"|magic|bash\.bashrc|(?:ssl|pki|gnutls|gcrypt|crypto-policies|selinux|perl|terminfo|gss|ldap)(?:/.*)?)"
     r"|.*/(?:__pycache__|\.config/git|\.terminfo)(?:/.*)?|.*/(?:\.gitconfig|openssl\.cnf)"
 )
+_LAUNCHER_SETTINGS = {"npm": (".npmrc", "npmrc"), "uv": ("uv.toml",), "uvx": ("uv.toml",)}
 
 
 class SupervisorRules(NamedTuple):
@@ -82,6 +83,11 @@ class SupervisorRules(NamedTuple):
     def has_namesake(self, path: str) -> bool:
         """Say whether an allowed program has this name, so that a search of PATH goes on to find that one."""
         return os.path.basename(path) in map(os.path.basename, self.programs)
+
+
+def is_launcher_lookup(program: str, path: str) -> bool:
+    """Say whether `npx` or `uvx` looks for its own settings, which it does not need for a package that it has."""
+    return os.path.basename(path) in _LAUNCHER_SETTINGS.get(program, ())
 
 
 def is_program(path: str) -> bool:
