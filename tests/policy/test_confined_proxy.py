@@ -35,6 +35,10 @@ def put(path, content):
         return str(file.write(str(content)))
 
 @tool()
+def size(path):
+    return str(os.path.getsize(path))
+
+@tool()
 def wipe():
     return "wiped"
 
@@ -98,6 +102,9 @@ def test_a_refusal_is_in_the_reply_and_in_the_trace_until_the_user_grants_the_pa
     (outside := tmp_path / "shared/a.txt").write_text("tea")
     with connect(project, record=tmp_path / "trace.jsonl") as server:
         assert f"toolvet refused to read {outside}" in server.call("read", {"path": str(outside)}).text
+        assert (
+            f"refused to show the server {outside.parent}." in server.call("size", {"path": str(outside.parent)}).text
+        )
         assert "toolvet" not in server.call("read", {"path": "absent"}).text.replace(str(tmp_path), "")
     notices = [event for event in read(tmp_path / "trace.jsonl") if isinstance(event, Notice)]
     assert [notice.topic for notice in notices if str(outside) in notice.text] == ["access_refused"]
