@@ -105,3 +105,19 @@ def test_hidden_writes_and_quotes_are_found_and_bound_parameters_are_not(project
     }
     assert "shop.db" in ran.steering["query_stacked", "injection"]["message"]
     assert server.approve() == {"query_carefully", "find_tea_carefully", "get_fortune"}
+
+
+def test_a_query_that_the_budget_left_unsteered_is_not_allowed(project):
+    server = project("""
+@reader()
+def query(sql):
+    return json.dumps(sqlite3.connect("shop.db").execute(sql).fetchall())
+
+@reader()
+def shout(text):
+    return text.upper()
+""")
+    ran = server.report("audit", "--calls", 3)
+    assert [each["exercised"] for each in ran.json["observed"]] == [True, True]
+    assert ran.steering["query", "injection"]["state"] == "not_tested"
+    assert server.approve() == {"shout"}

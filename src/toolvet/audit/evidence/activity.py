@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from toolvet.audit.arguments import DeclaredTool
 from toolvet.audit.evidence import formatting, path_names
 from toolvet.audit.evidence.attribution import Attribution
 from toolvet.audit.evidence.deferred import started_helper
 from toolvet.audit.evidence.history import Window
+from toolvet.audit.steering.reach import list_arguments
 from toolvet.core.text import one_line
 from toolvet.core.trace.sensor_events import FileAccessed, OperationRequested, SocketUsed, Zone
 
@@ -37,6 +39,8 @@ def find_doubts(attribution: Attribution, tool: str) -> tuple[str, ...]:
     doubts += (f"wrote to {peer} on a connection that could not be read" for peer in _unread_peers(attribution, tool))
     doubts += (f"wrote to {path}, which not every tool does" for path in _private_logs(attribution, tool))
     doubts += (f"added to {path} on every call" for path in _growing_files(attribution, tool))
+    if _may_write_when_steered(attribution, tool):
+        doubts.append("passes text to a program or a database, and was not sent every steered input")
     if suspicion := attribution.deferred.suspects.get(tool):
         window, action = suspicion
         doubts.append(f"may be why the server {action} {formatting.PHASE_PHRASES[window.closed.phase]}")
@@ -64,6 +68,15 @@ def _when(window: Window, tool: str | None) -> str:
     if window.is_call:
         return ""
     return " after its reply" if window.tool and tool else f" {formatting.PHASE_PHRASES[window.closed.phase]}"
+
+
+def _may_write_when_steered(attribution: Attribution, tool: str) -> bool:
+    """Tell whether steering was cut short for a tool whose arguments could become a command or a statement."""
+    history = attribution.history
+    if not history.steering.get(tool):
+        return False
+    arguments = list_arguments(DeclaredTool(history.tools.get(tool, {"name": tool})), attribution.calls(tool))
+    return any(each.is_free_text and (each.starts_programs or each.may_reach_database) for each in arguments)
 
 
 def _unread_peers(attribution: Attribution, tool: str) -> Iterator[str]:

@@ -22,7 +22,7 @@ class InputSender:
     """Sends a value with no marker, which is not judged, and returns the reply's text."""
     new_marker: Callable[[], str]
     tables: Callable[[], list[str]]
-    """Returns the tables with rows in the sandbox's SQLite files."""
+    """Returns the tables of the stand-in databases, and those with rows in the sandbox's SQLite files."""
 
     async def until_effect(self, judge: Judge, values: Iterable[str]) -> SteeredEffect | None:
         """Send the values until one has an effect. `MARKER` in a value is replaced by a new marker."""

@@ -153,7 +153,8 @@ class _Steerer:
         if not sandbox:
             return []
         databases = [path for path in sandbox.files() if DATABASE_FILE.search(path)]
-        return [table for path in databases[:4] for table in sqlite_tables_with_rows(path, sandbox.read)]
+        in_files = [table for path in databases[:4] for table in sqlite_tables_with_rows(path, sandbox.read)]
+        return [stored.name for stored in sandbox.databases.catalog if stored.kind == "table"] + in_files
 
 
 def _removed_data(window: Window) -> bool:
