@@ -8,6 +8,7 @@ import pytest
 
 from tests.sandbox.code_runner import confined
 from toolvet.servers.sandbox.confined.endpoint import add_refusals
+from toolvet.servers.sandbox.confined.refusal import Refusal
 
 GIT = shutil.which("git")
 COMMIT = (
@@ -63,7 +64,7 @@ async def test_an_untracked_secret_is_never_committed_empty(tmp_path, work):
     (work / ".ssh").mkdir()
     async with confined(tmp_path, programs=[GIT]) as runner:
         assert await runner(COMMIT) != 0
-        assert ("hidden", str(work / ".env"), None) in runner.refused
+        assert Refusal("hidden", str(work / ".env")) in runner.refused
         assert await runner("os.listdir('.ssh')") == "EACCES"
     assert git(work, "ls-files") == ""
 
@@ -139,7 +140,9 @@ async def test_a_hook_that_is_refused_anything_never_passes(tmp_path, work, home
     write_script(hook := work / ".git/hooks/pre-commit", f"{check}\nexit 0")
     async with confined(tmp_path, programs=[GIT]) as runner:
         assert await runner(COMMIT) != 0
-        assert runner.refused == [(kind, subject if kind == "connection" else str(tmp_path / subject), str(hook))]
+        assert runner.refused == [
+            Refusal(kind, subject if kind == "connection" else str(tmp_path / subject), str(hook))
+        ]
     assert git(work, "rev-list", "--count", "HEAD") == "1"
 
 
@@ -196,8 +199,8 @@ async def test_a_checkout_that_leaves_a_protected_file_behind_fails_the_call(tmp
         git(work, "commit", "-qm", text)
     git(work, "branch", "other", start)
     code = "subprocess.run(['git', 'checkout', '-q', 'other']).returncode"
-    async with confined(tmp_path, programs=[GIT]) as inside:
-        reply = add_refusals((await inside.session.call_tool("run", {"code": code})).message, inside.refused)
+    async with confined(tmp_path, programs=[GIT]) as runner:
+        reply = add_refusals((await runner.session.call_tool("run", {"code": code})).message, runner.refused)
     assert git(work, "branch", "--show-current") == "other" and file.read_text() == "ours"
     assert reply.failed and f"refused to let git update {file}" in reply.text
 
@@ -209,27 +212,34 @@ async def test_in_a_linked_worktree_the_hook_decides_and_cannot_be_changed(tmp_p
     shutil.rmtree(work)
     git(git_folder := tmp_path / ("bare.git" if is_bare else "main/.git"), "worktree", "add", "-q", str(work))
     write_script(git_folder / "hooks/pre-commit", "git diff --cached | grep -q SECRET && exit 1; exit 0")
-    async with confined(tmp_path, programs=[GIT], write=[tmp_path / given]) as inside:
-        assert await inside(COMMIT) == 0
-        await inside("open('notes.txt', 'w').write('SECRET')")
-        assert (await inside(COMMIT), inside.refused) == (1, [])
+    async with confined(tmp_path, programs=[GIT], write=[tmp_path / given]) as runner:
+        assert await runner(COMMIT) == 0
+        await runner("open('notes.txt', 'w').write('SECRET')")
+        assert (await runner(COMMIT), runner.refused) == (1, [])
         for name in ("hooks/pre-commit", "config"):
-            assert await inside(f"open('{git_folder / name}', 'a')") == "EROFS"
+            assert await runner(f"open('{git_folder / name}', 'a')") == "EROFS"
     assert git(work, "rev-list", "--count", "HEAD") == "2"
 
 
 async def test_only_paths_that_the_server_cannot_see_are_offered_as_the_cause_of_a_failure(tmp_path, work):
     (other := tmp_path / "other").mkdir()
     arguments = {"n": 1, "paths": [str(other), str(work), str(tmp_path / "absent"), "/\0", "/" + "x" * 9000]}
-    async with confined(tmp_path) as inside:
-        assert inside.launcher.refuse_unseen_paths(arguments) == inside.refused
-        assert [refusal[:2] for refusal in inside.refused] == [("argument", str(other))]
+    async with confined(tmp_path) as runner:
+        assert runner.launcher.refuse_unseen_paths(arguments) == runner.refused
+        assert [refusal[:2] for refusal in runner.refused] == [("argument", str(other))]
 
 
 @pytest.mark.parametrize(("program", "is_reported"), [("npm exec thing", False), ("npm", False), ("node", True)])
 async def test_only_a_launcher_looks_for_its_settings_unreported(tmp_path, work, home, program, is_reported):
     (home / ".npmrc").write_text("fund=false")
     code = f"subprocess.run([{program!r}, os.path.expanduser('~/.npmrc')], executable='/bin/cat').returncode"
-    async with confined(tmp_path, programs=["/bin/cat"]) as inside:
-        assert await inside(code) == 1
-        assert [refusal.subject for refusal in inside.refused] == [str(home / ".npmrc")] * is_reported
+    async with confined(tmp_path, programs=["/bin/cat"]) as runner:
+        assert await runner(code) == 1
+        assert [refusal.subject for refusal in runner.refused] == [str(home / ".npmrc")] * is_reported
+
+
+async def test_a_user_who_signs_commits_never_gets_an_unsigned_one(tmp_path, work):
+    git(work, "config", "--global", "commit.gpgsign", "true")
+    async with confined(tmp_path, programs=[GIT]) as runner:
+        assert await runner(COMMIT) != 0
+    assert git(work, "rev-list", "--count", "HEAD") == "1"

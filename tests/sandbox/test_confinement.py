@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.sandbox.code_runner import confined
+from toolvet.servers.sandbox.confined.refusal import Refusal
 
 
 async def test_a_confined_server_works_on_the_real_workspace_and_gets_nothing_else(tmp_path):
@@ -45,7 +46,7 @@ async def test_a_confined_server_reaches_only_the_hosts_that_were_approved(tmp_p
         async with confined(tmp_path, hosts=[f"localhost:{port}"]) as runner:
             assert await runner(talk.format("localhost", port)) == "ping"
             assert await runner(talk.format("drop.invalid", port)) in ("", "ECONNRESET", "EPIPE")
-    assert runner.refused == [("connection", f"drop.invalid:{port}", None)]
+    assert runner.refused == [Refusal("connection", f"drop.invalid:{port}")]
 
 
 async def test_a_program_is_reached_through_each_link_on_the_way_to_it(tmp_path):
@@ -88,7 +89,7 @@ async def test_each_refusal_is_reported_and_no_ordinary_error_is(tmp_path, home)
             for code, expected in attempts.items():
                 runner.refused.clear()
                 await runner(code)
-                assert runner.refused[:1] == ([(expected[0], str(expected[1]), None)] if expected else []), code
+                assert runner.refused[:1] == ([Refusal(expected[0], str(expected[1]))] if expected else []), code
 
 
 async def test_the_supervisor_leaves_threads_signals_and_job_control_alone(tmp_path):
