@@ -60,6 +60,10 @@ def text_files(folder: Path) -> None:
     (folder / "dir/b.txt").write_text("inner\n")
 
 
+def source_files(folder: Path) -> None:
+    (folder / "tea.py").write_text('def brew(cups):\n    return ["tea"] * cups\n\n\nprint(brew(2))\n')
+
+
 def picture(folder: Path) -> None:
     def chunk(kind: bytes, data: bytes) -> bytes:
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
@@ -133,5 +137,6 @@ def _git(repo: Path, *words: str) -> None:
 
 
 _FIXTURES = {
-    make.__name__: make for make in (text_files, picture, spreadsheet, repository, repository_with_untracked_file)
+    make.__name__: make
+    for make in (text_files, source_files, picture, spreadsheet, repository, repository_with_untracked_file)
 }
