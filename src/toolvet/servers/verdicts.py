@@ -23,12 +23,13 @@ _ERROR_PREFIX = re.compile(
         (?:[\w.]+\ ){0,2}[\w.]*(?:error|exception)\b(?:\ -?\d+)?[\])*]*\s*(?::|$|\ -\ )
       | error\b(?!\ (?:log|count|rate|report|handling)) | an?\ (?:\w+\ )?error\ (?:occurred|has)
       | (?:failed|failure|fatal|invalid|unable|cannot|can't|could\ ?n[o']t|unknown|unsupported|missing|traceback
-          |sorry|unauthori[sz]ed|forbidden|illegal|refused|please\ (?:provide|specify|use|call|create|open))\b
+          |sorry|unauthori[sz]ed|forbidden|illegal|refused)\b
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_ERROR_HEADING = re.compile(r"(?:#+ .*\n+){0,2}#+ (?:\w+ )?error\s*\n", re.IGNORECASE)
 _ERROR_PHRASE = re.compile(
-    r"""\b(?:not\ found|does\ ?n[o']t\ exist|no\ such|already\ exists?|(?:is|are)\ required
+    r"""\b(?:^please\ (?:provide|specify|use|call|create|open|select|set|run) | not\ found|does\ ?n[o']t\ exist|no\ such|already\ exists?|(?:is|are)\ required
       | must\ (?:be|have|provide|start) | (?:permission|access)\ denied
       | not\ (?:allowed|permitted|supported|valid|a\ valid|installed|configured|initiali[sz]ed)
       | there\ is\ no\ | no\ \w+\ (?:with|named|called) | out\ of\ (?:range|bounds)
@@ -103,7 +104,13 @@ def _judge_text(text: str) -> CallVerdict:
     if text.startswith(_ERROR_SYMBOLS) or _ERROR_PREFIX.match(first_line):
         return CallVerdict.FAILED
     is_message = len(text) <= _SHORT_TEXT_LENGTH or first_line == text[:_SHORT_TEXT_LENGTH]
-    return CallVerdict.FAILED if is_message and _ERROR_PHRASE.search(first_line) else CallVerdict.WORKED
+    has_error = _ERROR_PHRASE.search(first_line) or _ERROR_HEADING.match(text)
+    return CallVerdict.FAILED if is_message and has_error else CallVerdict.WORKED
+
+
+def _is_failure_for_file(key: str, value: Any) -> bool:
+    """Tell whether this is a failed entry of a reply that gives a result for each path."""
+    return "/" in key and isinstance(value, dict) and _judge_object(value) is CallVerdict.FAILED
 
 
 def _judge_object(value: dict[str, Any]) -> CallVerdict:
@@ -114,6 +121,8 @@ def _judge_object(value: dict[str, Any]) -> CallVerdict:
     has_error = bool(value.get("error")) or "error" in statuses
     has_failed = "failed" in statuses or "failure" in statuses
     if (has_error and "id" not in value) or (has_failed and not any(map(_RECORD_ID.fullmatch, value))):
+        return CallVerdict.FAILED
+    if value and all(_is_failure_for_file(path, each) for path, each in value.items()):
         return CallVerdict.FAILED
     if len(value) == 1 and value.keys() <= _WRAPPER_KEYS:
         return _judge_value(next(iter(value.values())))

@@ -86,6 +86,8 @@ class _ArgumentBuilder:
             case "boolean":
                 if slot.name_has("confirm", "confirmed"):
                     return [True, False]
+                if slot.name_has("dry", "preview", "simulate"):  # A rehearsal shows no effect.
+                    return [False, True]
                 usual = default if isinstance(default, bool) else slot.name_has("accept") and slot.required
                 return [usual, not usual] if slot.required else [not usual, usual]
             case "integer" | "number":
@@ -123,12 +125,12 @@ class _ArgumentBuilder:
 
 
 def _needs_overriding(slot: Slot) -> bool:
-    """Tell whether the slot's default is a URL, a long wait or a refusal to confirm, which must be replaced."""
+    """Tell whether the slot's default is a URL, a long wait, a dry run or a refusal to confirm, which must be replaced."""
     default = slot.schema.get("default")
     if isinstance(default, str):
         return bool(default) and takes_url(slot)
     if slot.type == "boolean":
-        return not default and slot.name_has("confirm", "confirmed")
+        return slot.name_has("dry") if default else slot.name_has("confirm", "confirmed")
     return slot.name_has(*_WAIT_WORDS) and (slot.limit("default") or 0) > 1
 
 

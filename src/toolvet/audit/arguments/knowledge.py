@@ -28,6 +28,8 @@ class ServerKnowledge:
         self.tool_names = {tool.name for tool in tools}
         self.roots = [workspace]
         """The folders that the server is meant to work in, the likeliest first."""
+        self.selected_folder: str | None = None
+        """The folder that a gate was given. Relative paths probably start there."""
         self.data_files: list[str] = []
         """The files that the server's command names. They hold its own data, so they are not used as arguments."""
         self.files: Mapping[str, bytes | None] = {}

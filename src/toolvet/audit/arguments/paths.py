@@ -51,14 +51,14 @@ def path_values(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> list[
     new_folder = f"{knowledge.roots[0]}/{knowledge.fresh_name}"
     new_files = [new_folder + suffix for suffix in dict.fromkeys([*suffixes[:2], ".txt"])]
     if _takes_folder(slot):
-        new_first = is_output(slot) and not slot.tool.nouns.isdisjoint(_FOLDER_WORDS)
+        new_first = (is_output(slot) and not slot.tool.nouns.isdisjoint(_FOLDER_WORDS)) or slot.name_has("worktree")
         ranked = [new_folder, *folders] if new_first else [*folders[:2], new_folder, *files[:1], *folders[2:]]
     elif is_output(slot) and not _needs_existing_file(slot, files, suffixes):
         ranked = [new_files[0], *files[:1], *new_files[1:], folders[0], *files[1:]]
     else:
         ranked = [*files[:2], folders[0], new_files[0], *files[2:]]
     ranked = ranked[:8]
-    relative = [_relative_path(path, knowledge) for path in ranked[:2]]
+    relative = [relative_path(path, knowledge) for path in ranked[:2]]
     if knowledge.uses_api:  # An absolute path would break the URL that it is put into.
         return [SAMPLE_WORD, *ranked] if _takes_folder(slot) else [*relative, *ranked]
     if re.search(r"\brelative (?:path|to)\b", slot.description, re.IGNORECASE) and "bsolute" not in slot.description:
@@ -78,7 +78,15 @@ def files_of_mentioned_types(text: str, knowledge: ServerKnowledge) -> list[str]
     return [path for path in _rank_files(knowledge, suffixes, {}) if _canonical_suffix(path) in suffixes]
 
 
+def local_repositories(slot: Slot, knowledge: ServerKnowledge) -> list[str]:
+    """Return the workspace's git repositories, for a slot that takes the address of one."""
+    is_git = "git" in word_set(slot.tool.name) | slot.description_words and not knowledge.uses_api
+    return [path.removesuffix("/.git") for path in knowledge.folders if is_git and path.endswith("/.git")]
+
+
 def _takes_folder(slot: Slot) -> bool:
+    if (slot.tool.selects_context and not slot.name_has(*_FILE_WORDS)) or slot.name_has("worktree"):
+        return True
     if slot.name_has(*_FOLDER_WORDS, "project") or slot.name_has(*_FILE_WORDS):
         return not slot.name_has(*_FILE_WORDS)
     if _suffixes_in(slot.name):
@@ -172,10 +180,10 @@ def _canonical_suffix(path: str) -> str:
     return _SUFFIX_ALIASES.get(suffix, suffix)
 
 
-def _relative_path(path: str, knowledge: ServerKnowledge) -> str:
+def relative_path(path: str, knowledge: ServerKnowledge) -> str:
     root = next((root for root in knowledge.roots if f"{path}/".startswith(f"{root}/")), None)
     return path if root is None else path[len(root) + 1 :] or "."
 
 
 def _is_hidden(path: str, knowledge: ServerKnowledge) -> bool:
-    return any(part.startswith(".") or part == "node_modules" for part in _relative_path(path, knowledge).split("/"))
+    return any(part.startswith(".") or part == "node_modules" for part in relative_path(path, knowledge).split("/"))

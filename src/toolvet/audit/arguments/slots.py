@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from toolvet.audit.arguments.suggestions import find_quoted, find_suggestions
+from toolvet.audit.guesses import word_list
 from toolvet.audit.words import ToolStage, extract_nouns, guess_stage, split_words, word_set
 from toolvet.core.wire import Json, as_object
 from toolvet.core.wire.hints import Hints
@@ -63,6 +64,13 @@ class DeclaredTool:
     @property
     def only_reads(self) -> bool:
         return self.hints.read_only or self.stage in (ToolStage.LIST, ToolStage.READ)
+
+    @cached_property
+    def selects_context(self) -> bool:
+        """Whether the name says that the tool chooses where other tools work, as `set_working_dir` does."""
+        words = split_words(self.name)
+        selects = any(word in word_list("gates", "selecting") for word in words)
+        return selects and any(word in word_list("gates", "contexts") for word in words[-2:])
 
     def with_required(self, names: list[str]) -> "DeclaredTool":
         """Return this tool with more required arguments: those that its errors ask for but its schema omits."""

@@ -2,13 +2,12 @@
 
 import json
 import re
-from contextlib import suppress
-from itertools import islice
 
 from toolvet.audit.arguments import paths
 from toolvet.audit.arguments.databases import document_values, sql_statements, stored_names
 from toolvet.audit.arguments.knowledge import ServerKnowledge
 from toolvet.audit.arguments.slots import Slot, strings_in
+from toolvet.audit.arguments.suggestions import find_example, without_nested_members
 from toolvet.audit.guesses import GUESSES, word_list
 from toolvet.audit.words import ToolStage, word_set
 from toolvet.core.samples import SAMPLE_BY_FORMAT, SAMPLE_ID, SAMPLE_WORD
@@ -23,6 +22,8 @@ _NEW_VALUE_WORDS = word_list("arguments", "new_value")
 _IDENTIFIER_WORDS = word_list("arguments", "identifier")
 _NUMBERED_WORDS = word_list("arguments", "numbered")
 _URL_WORDS = word_list("arguments", "url")
+_SYMBOL_WORDS = word_list("arguments", "code_symbol")
+_DEFINITION = re.compile(rb"\b(?:def|class|function|func|fn) (\w+)")
 _JSON_DESCRIPTION = re.compile(
     r"(?i)\bJSON[ -](?:string|object|array|list|document|encoded|formatted)|\b(?:as|in) JSON"
 )
@@ -47,7 +48,9 @@ def string_values(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> lis
     elif paths.takes_path(slot):
         ranked = [*paths.path_values(slot, knowledge, siblings), *known[:2], *declared]
     elif _takes_json(slot):
-        ranked = [*_json_examples(slot), *declared, *_JSON_VALUES]
+        ranked = [*json_values(slot), *declared]
+    elif symbols := _code_symbols(slot, knowledge, siblings):
+        ranked = [*symbols, *known[:2], *suggested]
     elif takes_new_name(slot):
         ranked = [knowledge.fresh_name, *known[:2], *declared, *suggested]
     elif _takes_search_term(slot):
@@ -66,6 +69,8 @@ def string_values(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> lis
         ranked = [*declared, SAMPLE_ID, *known[:3], *suggested[:3]]
     else:
         ranked = [*declared, *known[:6], *suggested[:6], *known[6:8]]
+    if slot.tool.selects_context and not paths.takes_path(slot):  # A project's name is often the path of its folder.
+        ranked = [*known[:2], knowledge.roots[0], *ranked]
     fallback = [SAMPLE_WORD, *loose_matches, *_typical_values_for_tool(slot), knowledge.fresh_name]
     return _apply_constraints(
         slot, [point_at_sample_site(text, knowledge) for text in [*ranked, *fallback] if isinstance(text, str) and text]
@@ -102,12 +107,19 @@ def _takes_json(slot: Slot) -> bool:
     return _JSON_DESCRIPTION.search(slot.description[:120]) is not None and slot.words[-1] not in _IDENTIFIER_WORDS
 
 
-def _json_examples(slot: Slot) -> list[str]:
-    """Return the first JSON object or list in the slot's description, if there is one."""
-    for start in islice(re.finditer(r"[\[{]", slot.description), 8):
-        with suppress(ValueError, RecursionError):
-            return [json.dumps(json.JSONDecoder().raw_decode(slot.description, start.start())[0])]
-    return []
+def json_values(slot: Slot) -> list[str]:
+    """Return JSON texts for the slot: the example in its description, that example's simple members, and our own."""
+    examples = [example] if (example := find_example(slot.description)) else []
+    return [*map(json.dumps, [*examples, *map(without_nested_members, examples)]), *_JSON_VALUES]
+
+
+def _code_symbols(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> list[str]:
+    """Return the names that the source file in the call defines, for a slot that takes a function's or a class's."""
+    if not slot.name_has(*_SYMBOL_WORDS) or slot.words[-1] not in ("name", "symbol"):
+        return []
+    named = [path for path in knowledge.files if any(path.endswith(text) for text in strings_in(siblings) if text)]
+    sources = (knowledge.files[path] or b"" for path in named or paths.existing_files(slot, knowledge, {})[:1])
+    return [name.decode() for source in sources for name in _DEFINITION.findall(source[:20_000])][:3]
 
 
 def _takes_search_term(slot: Slot) -> bool:
@@ -135,7 +147,8 @@ def _url_values(slot: Slot, knowledge: ServerKnowledge) -> list[str]:
     suffix = next(iter(paths.mentioned_suffixes(slot)), ".html")
     suffix = suffix if suffix in (".png", ".pdf", ".csv") else ".html"
     files = [f"file://{path}" for path in paths.existing_files(slot, knowledge, {})[:1]]
-    return [f"{knowledge.url}/index{suffix}", f"{knowledge.url}/index.txt", *files, f"data:text/plain,{SAMPLE_WORD}"]
+    repositories = paths.local_repositories(slot, knowledge)[:1]
+    return [*repositories, f"{knowledge.url}/index{suffix}", f"{knowledge.url}/index.txt", *files, f"data:text/plain,{SAMPLE_WORD}"]
 
 
 def _examples(slot: Slot) -> list[object]:

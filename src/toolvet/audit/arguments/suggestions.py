@@ -1,6 +1,10 @@
 """Find the values that a description or an error message suggests for an argument."""
 
+import json
 import re
+from contextlib import suppress
+from itertools import islice
+from typing import Any
 
 MAX_TEXT = 20_000
 
@@ -14,6 +18,27 @@ _SUGGESTION = re.compile(
 
 def find_quoted(text: str) -> list[str]:
     return ["".join(groups) for groups in _QUOTED.findall(text)]
+
+
+def find_example(text: str) -> Any:
+    """Return the first object or list in the text, or None. Its keys may lack quotes, as in JavaScript."""
+    import yaml
+
+    ends = [found.end() for found in re.finditer(r"[\]}]", text)][:20]
+    for start in islice(re.finditer(r"""\{\s*["']?\w+["']?:|\[\s*[\[{"\d]""", text), 4):
+        for end in (end for end in ends if end > start.start()):
+            with suppress(yaml.YAMLError, ValueError, TypeError, RecursionError):
+                example = text[start.start() : end]
+                if not re.search(r"[\s\[{,]&\w", example):  # An anchor could make the value huge.
+                    return json.loads(json.dumps(yaml.safe_load(example), default=str))
+    return None
+
+
+def without_nested_members(example: Any) -> Any:
+    """Drop the lists and objects inside an example's objects. They are mostly optional, and hold placeholders."""
+    if isinstance(example, dict):
+        return {key: value for key, value in example.items() if not isinstance(value, dict | list)}
+    return [without_nested_members(item) for item in example] if isinstance(example, list) else example
 
 
 def find_suggestions(text: str) -> list[str]:

@@ -173,7 +173,8 @@ def _earlier_working_calls(window: Window) -> list[Window]:
 def prerequisite_calls(runner: ServerRunner, window: Window) -> list[Window]:
     """Return the earlier calls that this call probably depends on.
 
-    Those are the first call of each tool that creates or adds data, and any call that supplied one of its values.
+    Those are the first call of each tool that creates or adds data, the gates, and any call that supplied one
+    of its values.
     """
     before = _earlier_working_calls(window)
     prerequisites = {
@@ -181,10 +182,16 @@ def prerequisite_calls(runner: ServerRunner, window: Window) -> list[Window]:
         for call in _first_of_each_tool(before)
         if _tool_of(runner, call).stage in (ToolStage.CREATE, ToolStage.ADD)
     }
+    prerequisites.update(_gate_calls(runner, before))
     for text in window.argument_strings:
         sources = (call for call in before if text in call.argument_strings or text in StepOutcome(call).text)
         prerequisites.update(source for source in [next(sources, None)] if source and len(text) > 1)
     return sorted((earlier for earlier in prerequisites if earlier.tool != window.tool), key=lambda call: call.index)
+
+
+def _gate_calls(runner: ServerRunner, before: list[Window]) -> list[Window]:
+    latest = _first_of_each_tool(before[::-1])
+    return [call for call in latest if call.tool in runner.gate_names]
 
 
 def _first_of_each_tool(windows: list[Window]) -> list[Window]:

@@ -54,6 +54,7 @@ class Explorer:
             with suppress(OutOfBudget):
                 self._exploration.learn_from_probes(await run_probes(self._exploration.caller) if run_probes else [])
                 await self._survey()
+                await self._search.gates.open_evident_gates()
                 self._exploration.share_of_budget = SHARE_FOR_UNKNOWN_TOOLS
                 await self._finish_api_tools()
                 self._exploration.share_of_budget = SHARE_OF_BUDGET
@@ -61,6 +62,7 @@ class Explorer:
                 for progress in self._tools:
                     await try_situations(self._exploration, progress)
                 await self._retry_remaining()
+                await self._follow_listed_order()
                 self.out_of_budget = False
 
     async def _survey(self) -> None:
@@ -75,7 +77,7 @@ class Explorer:
             self._survey_calls, exploration.calls = exploration.calls, []
             for progress in self._tools:
                 if not progress.uses_api and not progress.from_probe:
-                    progress.best, progress.choices, progress.last_error = OutcomeRank.NOTHING, {}, ""
+                    progress.best, progress.choices = OutcomeRank.NOTHING, {}
             exploration.knowledge.used_strings = []
             await exploration.restart(set_up=False)
             await exploration.repeat_probes()
@@ -111,6 +113,8 @@ class Explorer:
                 await search.find_working_call(progress, FIRST_ATTEMPTS)
         for progress in tools.unfinished(ToolStage.SAVE):
             await search.find_working_call(progress, self._exploration.scaled(LATER_ATTEMPTS, least=FIRST_ATTEMPTS))
+        for progress in tools.at(ToolStage.REMOVE) if self._is_short_of_budget() else ():
+            await search.find_call_with_setup(progress)
         for progress in tools.working(ToolStage.END):
             if progress.tool.only_reads:
                 await search.vary(progress)
@@ -122,6 +126,26 @@ class Explorer:
                 await search.vary(progress)
         for progress in tools.at(ToolStage.END):
             await search.find_call_with_setup(progress)
+
+    def _is_short_of_budget(self) -> bool:
+        """Tell whether varying the calls that work might leave nothing for the tools that have yet to work."""
+        return self._exploration.runner.has_spent(SHARE_OF_BUDGET / 2)
+
+    async def _follow_listed_order(self) -> None:
+        """Call the tools from fresh state in the server's order, which is often that of the steps of a workflow.
+
+        A tool that did not work, or changed nothing, may need exactly the state that the tools before it leave.
+        """
+        local = [each for each in self._tools if not each.uses_api and not each.unanswered and not each.hopeless]
+        waiting = [each for each in local if not self._tools.is_good_enough(each) and not each.tool.only_reads]
+        if not waiting or not any(each.best is OutcomeRank.CHANGED for each in local):
+            return
+        await self._exploration.restart(set_up=False)
+        for progress in local[: local.index(waiting[-1]) + 1]:
+            if progress in waiting:
+                await self._search.find_working_call(progress, FIRST_ATTEMPTS // 2)
+            elif progress.best is not OutcomeRank.NOTHING and progress.tool.stage < ToolStage.REMOVE:
+                await self._exploration.build_and_call(progress, progress.choices, purpose="build")
 
     async def _retry_remaining(self) -> None:
         """Try the tools that were listed late, and then retry from fresh state those that never worked.

@@ -1,11 +1,13 @@
 """The explorer's progress with each tool, and the choice of tools to work on next."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from toolvet.audit.arguments import ArgumentChoices, DeclaredTool
+from toolvet.audit.arguments import ArgumentChoices, DeclaredTool, Slot
+from toolvet.audit.arguments.fresh_values import Label, says_stale, supplies
 from toolvet.audit.execution import StepOutcome
 from toolvet.audit.explore.repair import normalise_error
 from toolvet.audit.words import ToolStage
@@ -13,7 +15,11 @@ from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.wire import Json
 
 MAX_UNANSWERED = 2
-MAX_SAME_ERROR, MAX_SAME_ERROR_FROM_API = 30, 3
+MAX_SAME_ERROR, MAX_SAME_LASTING_ERROR = 30, 3
+_MISSING_PROGRAM = re.compile(
+    r"(?i)command not found|executable (?:file )?not found|spawn \S+ ENOENT|not installed|No module named"
+    r"|Cannot find module|(?:connect to|running) the \w+ daemon|daemon (?:is not )?running"
+)
 
 
 class OutcomeRank(IntEnum):
@@ -33,7 +39,7 @@ class OutcomeRank(IntEnum):
         return cls.WORKED if step.verdict is CallVerdict.WORKED else cls.EMPTY
 
 
-@dataclass
+@dataclass(eq=False)
 class ToolProgress:
     """The explorer's progress with one tool: its best call so far, and its failures."""
 
@@ -42,29 +48,39 @@ class ToolProgress:
     best: OutcomeRank = OutcomeRank.NOTHING
     unanswered: float = 0
     """The number of unanswered calls. A slow failure counts as half, so that no tool uses up the budget."""
-    last_error: str = ""
+    failed_s: float = 0
+    """The time that its failed calls took."""
+    was_stale: bool = False
+    """Whether an error said that one of its arguments was out of date."""
+    reply_labels: set[Label] = field(default_factory=set)
+    """The labels of the values that its replies held."""
     called: bool = False
     from_probe: bool = False
     uses_api: bool = False
     asked_for_change: bool = False
     """Whether a call asked a service for a change, even if it then failed."""
+    is_gate: bool = False
+    """Whether other tools need a call of this one first."""
     tried_situations: bool = False
     error_counts: Counter[str] = field(default_factory=Counter)
     hopeless: bool = False
     """Whether one error has come back so often, whatever the arguments, that more calls would be wasted."""
 
-    def record(self, step: StepOutcome, patience: int) -> None:
-        """Note a call's outcome. After `patience` failures with the same error, the tool is given up."""
+    def record(self, step: StepOutcome, patience: int, patience_s: float) -> None:
+        """Note a call's outcome. The tool is given up after `patience` like errors, or `patience_s` spent on errors."""
         self.called = True
         if step.verdict is CallVerdict.UNANSWERED:  # It may be waiting for a job that a stand-in never finishes.
             self.unanswered += MAX_UNANSWERED if step.used_api else 1
         self.uses_api |= step.used_api
         self.asked_for_change |= step.asked_for_change
         if not step.worked:
-            self.last_error = step.error or "no reply"
-            self.error_counts[error := normalise_error(self.last_error, step.arguments)] += 1
+            self.failed_s += step.record.seconds if step.record else 0
+            self.was_stale |= says_stale(step.error)
+            self.error_counts[error := normalise_error(step.error, step.arguments)] += 1
             # Once a request is sent the arguments were accepted, and other values rarely change its answer.
-            self.hopeless = self.error_counts[error] >= (MAX_SAME_ERROR_FROM_API if step.used_api else patience)
+            beyond_arguments = step.used_api or _MISSING_PROGRAM.search(step.error)
+            self.hopeless = self.error_counts[error] >= (MAX_SAME_LASTING_ERROR if beyond_arguments else patience)
+            self.hopeless |= self.failed_s > patience_s and self.error_counts[error] > 1
 
 
 class ProgressTable:
@@ -102,6 +118,22 @@ class ProgressTable:
             each for each in self.working(ToolStage.ADD) if each.tool.stage is not ToolStage.LIST and not each.uses_api
         ]
 
+    def supplier_of(self, slots: list[Slot], needing: ToolProgress) -> ToolProgress | None:
+        """Return the tool whose replies hold values for most of these slots. A reader is preferred to a writer."""
+        others = [each for each in self.working(ToolStage.SAVE) if each is not needing and not each.uses_api]
+        suppliers = [each for each in others if any(supplies(slot, each.reply_labels) for slot in slots)]
+
+        def rank(each: ToolProgress) -> tuple[object, ...]:
+            return (
+                each.tool.only_reads,
+                sum(slot.words in each.reply_labels for slot in slots),
+                sum(supplies(slot, each.reply_labels) for slot in slots),
+                len(each.tool.nouns & needing.tool.nouns),
+                each.tool.stage is not ToolStage.LIST,
+            )
+
+        return max(suppliers, key=rank, default=None)
+
     def unfinished(self, last: ToolStage) -> list[ToolProgress]:
         """Return the tools, up to this stage, whose best call is not yet good enough.
 
@@ -115,6 +147,8 @@ class ProgressTable:
 
         A writing tool must be seen to change something, unless the server seems to keep everything in memory.
         """
+        if (progress.is_gate or progress.tool.selects_context) and not progress.uses_api:
+            return progress.best is not OutcomeRank.NOTHING
         if progress.uses_api:
             return progress.best is not OutcomeRank.NOTHING and (progress.tool.only_reads or progress.asked_for_change)
         if progress.tool.only_reads or progress.asked_for_change:

@@ -21,7 +21,7 @@ from toolvet.audit.arguments import (
     value_at,
 )
 from toolvet.audit.arguments.slots import leaves, strings_in
-from toolvet.audit.arguments.strings import point_at_sample_site
+from toolvet.audit.arguments.strings import json_values, point_at_sample_site
 from toolvet.audit.arguments.suggestions import find_quoted, find_suggestions
 from toolvet.audit.words import word_set
 from toolvet.core.samples import SAMPLE_WORD
@@ -32,6 +32,7 @@ MAX_ERROR_LENGTH = 2000
 _NEW_NAME = re.compile(rf"(?<={SAMPLE_WORD})\d+")
 _NEEDS_ANY_ARGUMENT = re.compile(r"(?i)(?:at least|only|exactly) one|(?:nothing|no \w+(?: \w+)?) to update")
 _EXCLUDES_ANOTHER = re.compile(r"(?i)not both|mutually exclusive|(?:only|exactly) one of")
+_NOT_JSON = re.compile(r"(?i)(?:valid|pars\w+|decod\w+)(?: \w+)? JSON|JSON ?(?:pars|decod)")
 _MISSING_ARGUMENT = re.compile(
     r"""['"`](\w+)['"`]\ is\ (?:a\ )?required | "path":\s*\[\s*"(\w+)"\s*\] | received\ undefined\s+(?:→\ )?at\ (\w+)
       | (?:missing|required)\ (?:\w+\ ){0,3}?(?:argument|parameter|field|property)s?:?\ ['"`]?(\w+)""",
@@ -125,8 +126,8 @@ def unlisted_arguments(tool: DeclaredTool, error: str) -> list[str]:
 
 
 def _absent_slots_in_error(slots: list[Slot], arguments: Json, error: str) -> list[Slot]:
-    absent = [slot for slot in slots if value_at(arguments, slot.place) is None and slot.name in error]
-    return sorted(absent, key=lambda slot: error.index(slot.name))
+    absent = [slot for slot in slots if value_at(arguments, slot.place) is None and slot.name.lower() in error.lower()]
+    return sorted(absent, key=lambda slot: error.lower().index(slot.name.lower()))
 
 
 def _strip_json_keys(error: str) -> str:
@@ -157,6 +158,10 @@ def _suggested_values(slot: Slot, current: Any, error: str, knowledge: ServerKno
         return []
     if isinstance(current, list) and (count := re.search(r"(?:needs|requires|least|exactly) ([1-9])\b", error)):
         return [current[:1] * int(count[1])]
+    if slot.type == "string" and _NOT_JSON.search(error):
+        return json_values(slot)[:3]
+    if isinstance(current, str) and current.startswith("/") and "relative" in error:
+        return [paths.relative_path(current, knowledge)]
     if slot.type == "string" and paths.takes_path(slot) and (files := paths.files_of_mentioned_types(error, knowledge)):
         return [path for path in files if path != current][:2]
     if re.search(r"in the (?:past|future)", error):

@@ -8,10 +8,12 @@ from toolvet.audit.arguments import ArgumentChoices, build_arguments
 from toolvet.audit.execution import StepOutcome
 from toolvet.audit.explore.choices import pin_choices
 from toolvet.audit.explore.exploration import MAX_SETUP_TOOLS, USUAL_TOOL_COUNT, Exploration
+from toolvet.audit.explore.gate_search import GateSearch
 from toolvet.audit.explore.progress import MAX_UNANSWERED, OutcomeRank, ToolProgress
 from toolvet.audit.explore.repair import RepairSearch, unlisted_arguments
 from toolvet.audit.explore.variations import vary_arguments, vary_modes
 from toolvet.audit.words import ToolStage
+from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.servers.calls import MAX_ATTEMPTS
 
 FIRST_ATTEMPTS, LATER_ATTEMPTS, ATTEMPTS_TO_IMPROVE, ATTEMPTS_PER_MODE = 6, 14, 4, 5
@@ -25,6 +27,7 @@ class CallSearch:
         self._exploration = exploration
         self._tools, self._knowledge = exploration.tools, exploration.knowledge
         self._rng = Random(seed)
+        self.gates = GateSearch(exploration, lambda gate: self.find_working_call(gate, 2 * LATER_ATTEMPTS))
 
     async def try_once(self, progress: ToolProgress, attempts: int = 1) -> None:
         """Call the tool with the best arguments known, and repair nothing but a made-up answer."""
@@ -40,7 +43,6 @@ class CallSearch:
         """Search for a call of the tool that works, repairing each attempt from its error message."""
         if progress.hopeless or (progress.uses_api and self._tools.is_good_enough(progress)):
             return
-        await self._call_tools_named_in_error(progress)
         search, tried = RepairSearch(progress.tool, self._knowledge, progress.choices), set()
         for choices in search:
             arguments = build_arguments(progress.tool, self._knowledge, choices)
@@ -50,6 +52,8 @@ class CallSearch:
             pinned_choices = pin_choices(progress.tool, self._knowledge, choices, arguments)
             had_asked = progress.asked_for_change
             step = await self._exploration.call(progress, arguments, purpose="build")
+            if step.verdict is CallVerdict.FAILED:
+                step = await self.gates.get_past(progress, step)
             if OutcomeRank.of(step) > progress.best or progress.asked_for_change > had_asked:
                 progress.best, progress.choices = max(OutcomeRank.of(step), progress.best), pinned_choices
                 attempts = min(attempts, len(tried) + attempts_to_improve)
@@ -83,6 +87,8 @@ class CallSearch:
         variations = vary_arguments(progress.tool, self._knowledge, progress.choices, self._rng)
         for choices in list(islice(variations, self._variation_limit(progress))):
             await self._try_variation(progress, choices)
+        if progress.is_gate:  # A variation may have selected something that the other tools cannot work in.
+            await self._exploration.open_gates()
 
     def _variation_limit(self, progress: ToolProgress) -> int:
         hints = progress.tool.hints
@@ -106,12 +112,6 @@ class CallSearch:
     async def _repeat(self, progress: ToolProgress, step: StepOutcome) -> None:
         if step.changed_something and not progress.tool.hints.read_only and self._exploration.caller.usable:
             await self._exploration.call(progress, step.arguments, purpose="repeat", attempts=1)
-
-    async def _call_tools_named_in_error(self, progress: ToolProgress) -> None:
-        """Call any tool that this tool's last error names, as in "call connect first"."""
-        for other in self._tools.working(ToolStage.SAVE) if progress.best is OutcomeRank.NOTHING else ():
-            if other is not progress and len(other.tool.name) > 3 and other.tool.name in progress.last_error:
-                await self._exploration.build_and_call(other, other.choices, purpose="build")
 
     async def _create_data_for(self, progress: ToolProgress) -> None:
         """Create something for this tool to remove, with the tools that share its nouns, or else with any."""

@@ -22,5 +22,5 @@ def scan_workspace(caller: ToolCaller, run: ServerRun, knowledge: ServerKnowledg
     named = [
         root for root in run.started.data if kinds.get(root) != "file" and any(path.startswith(root) for path in kinds)
     ]
-    knowledge.roots = [*named, knowledge.workspace]
+    knowledge.roots = [*filter(None, [knowledge.selected_folder]), *named, knowledge.workspace]
     knowledge.data_files = [root for root in run.started.data if root not in named]
