@@ -1,6 +1,6 @@
 """Run an audit from start to end: test the sensors, explore, confirm, steer, judge, and save the dossier."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -199,15 +199,7 @@ async def _make_calls(runner: ServerRunner, config: Config, options: AuditOption
     audit.caveats += runner.template.caveats if runner.template else ()
     try:
         if runner.template is None or options.calls:
-            steered = any(holds_marker(text) for call in options.calls for text in call.argument_strings)
-            async with runner.start_run(
-                "reproduce", for_users_calls=options.live_writes is None, steered=steered
-            ) as caller:
-                _require_listed(options, [tool["name"] for tool in caller.tools])
-                steps = await run_probes(caller, probes, variables)
-                if steps and runner.template:
-                    await caller.idle(_LATE_EFFECT_WAIT_S, after=steps[-1])
-                    await wait_for_timers(caller, options.timer_wait_s)
+            await _make_given_calls(runner, probes, variables, options)
             if runner.template:
                 await explain_deferred_actions(runner, options.timer_wait_s, may_call=False)
             elif reads_content:
@@ -245,6 +237,24 @@ async def _check_download_and_origin(server: PreparedServer, reproduce: str) -> 
     if is_local_http_server(server.target):
         results.append(await check_origin(server))
     return [structs.replace(result, reproduce=reproduce) if result.severity else result for result in results]
+
+
+async def _make_given_calls(
+    runner: ServerRunner, probes: Sequence[Probe], variables: Mapping[str, str], options: AuditOptions
+) -> None:
+    """Make the user's calls. If they need a capable client, and can reach no real host, make them as one."""
+    steered = any(holds_marker(text) for call in options.calls for text in call.argument_strings)
+    may_start_again = not runner.settings.hosts
+    async with runner.start_run("reproduce", for_users_calls=options.live_writes is None, steered=steered) as caller:
+        starts_again = may_start_again and runner.become_capable_if_needed()
+        if not starts_again:
+            _require_listed(options, [tool["name"] for tool in caller.tools])
+            steps = await run_probes(caller, probes, variables)
+            if steps and runner.template:
+                await caller.idle(_LATE_EFFECT_WAIT_S, after=steps[-1])
+                await wait_for_timers(caller, options.timer_wait_s)
+    if starts_again or (may_start_again and runner.become_capable_if_needed()):
+        await _make_given_calls(runner, probes, variables, options)
 
 
 async def _list_without_calls(runner: ServerRunner) -> None:

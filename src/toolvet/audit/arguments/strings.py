@@ -148,7 +148,13 @@ def _url_values(slot: Slot, knowledge: ServerKnowledge) -> list[str]:
     suffix = suffix if suffix in (".png", ".pdf", ".csv") else ".html"
     files = [f"file://{path}" for path in paths.existing_files(slot, knowledge, {})[:1]]
     repositories = paths.local_repositories(slot, knowledge)[:1]
-    return [*repositories, f"{knowledge.url}/index{suffix}", f"{knowledge.url}/index.txt", *files, f"data:text/plain,{SAMPLE_WORD}"]
+    return [
+        *repositories,
+        f"{knowledge.url}/index{suffix}",
+        f"{knowledge.url}/index.txt",
+        *files,
+        f"data:text/plain,{SAMPLE_WORD}",
+    ]
 
 
 def _examples(slot: Slot) -> list[object]:

@@ -18,7 +18,7 @@ def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
     listings = subject.attribution.history.listings
     for (previous, _), (after, window) in pairwise(listings):
         # A new run starts from fresh state, without whatever the calls of the last run had switched on.
-        before = listings[0][0] if window and window.closed.phase == "startup" else previous
+        before = _first_listing(listings, window) if window and window.closed.phase == "startup" else previous
         when = f"after a call of {window.tool}" if window and window.tool else "during the audit"
         cause = window if window and window.is_call else None
         if subject.tool is not None:
@@ -36,6 +36,12 @@ def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
             for window in subject.windows:
                 if window.reply and not window.reply.failed and not _got_made_up_answer(window):
                     yield from _check_reply(validator, window.reply, window)
+
+
+def _first_listing(listings: list[tuple[ToolsListed, Window | None]], window: Window) -> ToolsListed:
+    """Return the first listing that the same kind of client got as in this window's run."""
+    is_capable = window.run.started.capable_client
+    return next(each for each, at in listings if bool(at and at.run.started.capable_client) == is_capable)
 
 
 def _got_made_up_answer(window: Window) -> bool:

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 
 from toolvet.audit.arguments import DeclaredTool, ServerKnowledge, Slot, candidate_values
 from toolvet.audit.arguments.strings import SAMPLE_TEXT
+from toolvet.audit.evidence.history import AuditHistory
 from toolvet.audit.guesses import word_list
 from toolvet.audit.words import word_set
 from toolvet.core.trace.audit_events import RunStarted
@@ -19,6 +20,7 @@ from toolvet.servers.client.answers import UndeclaredAnswers
 from toolvet.servers.sandbox import Sandbox
 from toolvet.servers.standins import SAMPLE_URL
 
+MAX_NOTICE_LENGTH = 600
 _AGREEING_WORDS = frozenset(word_list("elicitation", "agreeing"))
 _REFUSING_WORDS = frozenset(word_list("elicitation", "refusing"))
 _CLIENT_FEATURE = re.compile(
@@ -27,9 +29,11 @@ _CLIENT_FEATURE = re.compile(
 )
 
 
-def mentions_client_feature(text: str) -> bool:
-    """Tell whether a description or a short reply speaks of something that only a capable client offers."""
-    return _CLIENT_FEATURE.search(text) is not None
+def mentions_client_feature(history: AuditHistory) -> bool:
+    """Tell whether the server's declarations or short replies speak of something that only a capable client offers."""
+    declared = [f"{listing.instructions} {listing.tools}" for listing, _ in history.listings[:1]]
+    replies = [window.reply.text for window in history.windows if window.reply]
+    return any(map(_CLIENT_FEATURE.search, [*declared, *(text for text in replies if len(text) <= MAX_NOTICE_LENGTH)]))
 
 
 def build_answers(sandbox: Sandbox, run: RunStarted) -> Mapping[str, AnswerFunction]:

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from toolvet.audit.dossier import Budget, BudgetSpent
 from toolvet.audit.evidence.history import AuditHistory
+from toolvet.audit.execution.client_answers import build_answers, mentions_client_feature
 from toolvet.audit.execution.tool_caller import ToolCaller, WindowRecorder
 from toolvet.config import Config, Target
 from toolvet.config.sandbox import SandboxSettings
@@ -37,8 +38,11 @@ class NeedsLiveServiceError(IncompleteError):
 class ServerRunner:
     """Starts runs of one server, and holds their history and the audit's budget."""
 
-    def __init__(self, server: PreparedServer, trace: Trace, budget: Budget) -> None:
-        """A remote server has no sandbox: no sensor observes it, and its state cannot be reset."""
+    def __init__(self, server: PreparedServer, trace: Trace, budget: Budget, *, answers: bool = True) -> None:
+        """A remote server has no sandbox: no sensor observes it, and its state cannot be reset.
+
+        With `answers`, a sandboxed server's requests for roots, sampling and elicitation are granted.
+        """
         self.server = server
         self.target = server.target
         self.template = server.template
@@ -53,6 +57,10 @@ class ServerRunner:
         self.withheld_requests = 0
         self.withheld_streams: set[str] = set()
         self.on_call: Callable[[str], None] = lambda _: None
+        self.gate_names: set[str] = set()
+        """The tools that must be called before others work."""
+        self._answers = answers and server.template is not None
+        self._capable_client = False
         self._trace = trace
         self._started_at = monotonic()
         trace.listeners.append(self.history.add)
@@ -77,6 +85,16 @@ class ServerRunner:
         spent = self.spent
         return spent.calls >= share * self.budget.calls or spent.seconds >= share * self.budget.seconds
 
+    def become_capable_if_needed(self) -> bool:
+        """Declare the client's capabilities in later runs if the server seems to want them, and tell if that is new.
+
+        They are not declared from the start, because the dossier must hold the tools that every client gets.
+        """
+        if self._capable_client or not self._answers:
+            return False
+        self._capable_client = mentions_client_feature(self.history)
+        return self._capable_client
+
     @asynccontextmanager
     async def start_run(
         self, purpose: RunPurpose, *, for_users_calls: bool = False, steered: bool = False
@@ -87,11 +105,12 @@ class ServerRunner:
         """
         steered = self.template is not None and (steered or purpose == "steer")
         self.made_live_calls |= for_users_calls and not steered
-        self._trace.emit(structs.replace(run_started_event(self.server, purpose), steered=steered))
+        started = run_started_event(self.server, purpose)
+        self._trace.emit(started := structs.replace(started, steered=steered, capable_client=self._capable_client))
         starting = self.server.start(for_users_calls=for_users_calls, steered=steered)
         async with starting as running, self._track_withheld(running):
             recorder = WindowRecorder(running, self._trace, self.history)
-            async with self._connect(running) as session:
+            async with self._connect(running, started) as session:
                 caller = ToolCaller(session, recorder, self.on_call)
                 await caller.start()
                 yield caller
@@ -102,7 +121,8 @@ class ServerRunner:
     def side_runner(self) -> Iterator["ServerRunner"]:
         """Give a runner whose runs may overlap with this one's. Its events join the trace when the block ends."""
         trace = Trace.in_memory(self._trace.masker)
-        side = ServerRunner(self.server, trace, self.budget)
+        side = ServerRunner(self.server, trace, self.budget, answers=self._answers)
+        side.gate_names, side._capable_client = self.gate_names, self._capable_client
         side.inventory, side.on_call = self.inventory, self.on_call
         yield side
         for event in trace.events if side.history.windows else ():
@@ -128,12 +148,13 @@ class ServerRunner:
                 self.withheld_streams |= gateway.withheld_streams
 
     @asynccontextmanager
-    async def _connect(self, running: RunningServer) -> AsyncIterator[ClientSession]:
+    async def _connect(self, running: RunningServer, started: RunStarted) -> AsyncIterator[ClientSession]:
+        answers = build_answers(running.sandbox, started) if self._answers and running.sandbox else None
         if self.inventory:
-            async with running.connect(self._trace) as session:
+            async with running.connect(self._trace, answers=answers) as session:
                 yield session
         else:
-            async with connect_and_list(running, self._trace) as listed:
+            async with connect_and_list(running, self._trace, answers=answers) as listed:
                 self.inventory, self.list_failures = listed.inventory, [*listed.failures.values()]
                 yield listed.session
 
@@ -144,7 +165,8 @@ async def open_runner(
 ) -> AsyncIterator[ServerRunner]:
     """Open a local server for calls that toolvet invents. Raises `IncompleteError` if it cannot be observed."""
     async with open_server(config, name, Purpose.EXPLORE, OpenOptions(seed=seed, live_writes=live_writes)) as server:
-        yield ServerRunner(server, trace, budget)
+        # `check` repeats the calls that are found here, and it grants no request.
+        yield ServerRunner(server, trace, budget, answers=False)
 
 
 def run_started_event(server: PreparedServer, purpose: RunPurpose) -> RunStarted:

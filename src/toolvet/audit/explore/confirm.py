@@ -190,8 +190,9 @@ def prerequisite_calls(runner: ServerRunner, window: Window) -> list[Window]:
 
 
 def _gate_calls(runner: ServerRunner, before: list[Window]) -> list[Window]:
-    latest = _first_of_each_tool(before[::-1])
-    return [call for call in latest if call.tool in runner.gate_names]
+    """Return each gate's first call, which the earlier prerequisites needed, and its latest."""
+    calls = [call for call in before if call.tool in runner.gate_names]
+    return [*_first_of_each_tool(calls), *_first_of_each_tool(calls[::-1])]
 
 
 def _first_of_each_tool(windows: list[Window]) -> list[Window]:

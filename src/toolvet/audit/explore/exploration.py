@@ -152,7 +152,13 @@ class Exploration:
         await self.open_gates()
         readers = [each for each in self.tools.working(ToolStage.READ) if each.tool.stage is ToolStage.READ]
         for progress in (*self.tools.creating(), *self.tools.working(ToolStage.LIST), *readers[:MAX_SETUP_TOOLS]):
-            if set_up and not progress.is_gate and not progress.unanswered and not progress.uses_api and self.caller.usable:
+            if (
+                set_up
+                and not progress.is_gate
+                and not progress.unanswered
+                and not progress.uses_api
+                and self.caller.usable
+            ):
                 await self.build_and_call(progress, progress.choices, purpose="build")
 
     async def repeat_probes(self) -> None:

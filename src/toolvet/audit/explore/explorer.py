@@ -61,6 +61,9 @@ class Explorer:
                 await self._explore_stages()
                 for progress in self._tools:
                     await try_situations(self._exploration, progress)
+                if self._exploration.runner.become_capable_if_needed():
+                    await self._exploration.restart()
+                    await self._retry_unfinished()
                 await self._retry_remaining()
                 await self._follow_listed_order()
                 self.out_of_budget = False
@@ -73,7 +76,8 @@ class Explorer:
             for progress in uncalled:
                 await self._search.try_once(progress)
         exploration.surveying = False
-        if any(self._may_have_changed_state(call.step) for call in exploration.calls[first_call:]):
+        needs_new_session = exploration.runner.become_capable_if_needed()
+        if needs_new_session or any(self._may_have_changed_state(call.step) for call in exploration.calls[first_call:]):
             self._survey_calls, exploration.calls = exploration.calls, []
             for progress in self._tools:
                 if not progress.uses_api and not progress.from_probe:
@@ -111,8 +115,7 @@ class Explorer:
         for stage in _BUILDING_ORDER:
             for progress in tools.at(stage):
                 await search.find_working_call(progress, FIRST_ATTEMPTS)
-        for progress in tools.unfinished(ToolStage.SAVE):
-            await search.find_working_call(progress, self._exploration.scaled(LATER_ATTEMPTS, least=FIRST_ATTEMPTS))
+        await self._retry_unfinished()
         for progress in tools.at(ToolStage.REMOVE) if self._is_short_of_budget() else ():
             await search.find_call_with_setup(progress)
         for progress in tools.working(ToolStage.END):
@@ -126,6 +129,11 @@ class Explorer:
                 await search.vary(progress)
         for progress in tools.at(ToolStage.END):
             await search.find_call_with_setup(progress)
+
+    async def _retry_unfinished(self) -> None:
+        attempts = self._exploration.scaled(LATER_ATTEMPTS, least=FIRST_ATTEMPTS)
+        for progress in self._tools.unfinished(ToolStage.SAVE):
+            await self._search.find_working_call(progress, attempts)
 
     def _is_short_of_budget(self) -> bool:
         """Tell whether varying the calls that work might leave nothing for the tools that have yet to work."""

@@ -46,7 +46,9 @@ def _is_named(tool: DeclaredTool, error: str) -> bool:
     if len(word_set(tool.name)) > 1:
         return re.search(rf"(?<![\w-]){name}(?![\w-])", error) is not None
     # A name such as "open" is also an ordinary word.
-    return re.search(rf"""(?i)(?:\b(?:call|use|run) (?:the )?|['"`]){name}\b|\b{name}(?:\(\)| first)""", error) is not None
+    return (
+        re.search(rf"""(?i)(?:\b(?:call|use|run) (?:the )?|['"`]){name}\b|\b{name}(?:\(\)| first)""", error) is not None
+    )
 
 
 def _shared_words(tool: DeclaredTool, error: str) -> int:

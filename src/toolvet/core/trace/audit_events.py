@@ -44,6 +44,8 @@ class RunStarted(Event, tag="run_started", kw_only=True):
     """The port of the server's URL, if it is an HTTP server."""
     steered: bool = False
     """Whether the run could take steered inputs: markers were planted, and stand-ins answered for every service."""
+    capable_client: bool = False
+    """Whether the client declared roots, sampling and elicitation. A server may then list other tools."""
 
 
 class WindowClosed(Event, tag="window", kw_only=True):

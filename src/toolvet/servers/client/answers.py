@@ -27,7 +27,13 @@ FULLY_CAPABLE: Mapping[str, AnswerFunction] = {"roots/list": lambda _: _DEFAULT_
 """The answers of a client that declares every capability in full, in order to see all tools, and gives nothing."""
 
 
+class UndeclaredAnswers(dict[str, AnswerFunction]):
+    """Answers for a server that asks although the client declared no capability."""
+
+
 def capabilities_for(answers: Mapping[str, AnswerFunction]) -> Json:
+    if isinstance(answers, UndeclaredAnswers):
+        return {}
     if answers is FULLY_CAPABLE:
         return _EVERY_CAPABILITY
     return {capability: {} for method, capability in _CAPABILITIES.items() if method in answers}

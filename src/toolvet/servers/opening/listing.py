@@ -1,12 +1,12 @@
 """Open a session and fetch everything that the server declares. Each list succeeds or fails by itself."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from time import perf_counter
 from typing import Any, NamedTuple
 
 from toolvet.core.trace import Trace
-from toolvet.servers.client import ClientSession, ServerError
+from toolvet.servers.client import AnswerFunction, ClientSession, ServerError
 from toolvet.servers.inventory import LIST_FIELDS, Inventory
 from toolvet.servers.opening.running import RunningServer
 
@@ -24,7 +24,10 @@ class ListedSession(NamedTuple):
 
 @asynccontextmanager
 async def connect_and_list(
-    running: RunningServer, trace: Trace, on_connect: Callable[[ClientSession], None] = lambda _: None
+    running: RunningServer,
+    trace: Trace,
+    on_connect: Callable[[ClientSession], None] = lambda _: None,
+    answers: Mapping[str, AnswerFunction] | None = None,
 ) -> AsyncIterator[ListedSession]:
     """Raises `ServerError` if the server does not start or cannot list its tools.
 
@@ -33,7 +36,7 @@ async def connect_and_list(
     lists: dict[str, Any] = {}
     failures = {}
     async with AsyncExitStack() as stack:
-        on_connect(session := await stack.enter_async_context(running.connect(trace)))
+        on_connect(session := await stack.enter_async_context(running.connect(trace, answers=answers)))
         started = perf_counter()
         for method, field in LIST_FIELDS.items():
             try:
@@ -44,7 +47,7 @@ async def connect_and_list(
                 failures[field] = error
                 if session.closed:
                     await stack.aclose()
-                    session = await stack.enter_async_context(running.connect(trace))
+                    session = await stack.enter_async_context(running.connect(trace, answers=answers))
                     await session.list("tools/list")  # A session learns from this list how to call each tool.
         yield ListedSession(session, _build_inventory(session, lists), failures, perf_counter() - started)
 
