@@ -1,6 +1,6 @@
 """Run an audit from start to end: test the sensors, explore, confirm, steer, judge, and save the dossier."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -27,6 +27,7 @@ from toolvet.audit.reproduction import reproduce_command
 from toolvet.audit.steering.results import SteeringResults
 from toolvet.audit.steering.steerer import steer_tools
 from toolvet.config import Config
+from toolvet.config.probe import Probe
 from toolvet.config.tracing import build_masker
 from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.markers import holds_marker
@@ -240,7 +241,7 @@ async def _check_download_and_origin(server: PreparedServer, reproduce: str) -> 
 
 
 async def _make_given_calls(
-    runner: ServerRunner, probes: Sequence[Probe], variables: Mapping[str, str], options: AuditOptions
+    runner: ServerRunner, probes: Sequence[Probe], variables: dict[str, str], options: AuditOptions
 ) -> None:
     """Make the user's calls. If they need a capable client, and can reach no real host, make them as one."""
     steered = any(holds_marker(text) for call in options.calls for text in call.argument_strings)

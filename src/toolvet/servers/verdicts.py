@@ -29,7 +29,8 @@ _ERROR_PREFIX = re.compile(
 )
 _ERROR_HEADING = re.compile(r"(?:#+ .*\n+){0,2}#+ (?:\w+ )?error\s*\n", re.IGNORECASE)
 _ERROR_PHRASE = re.compile(
-    r"""\b(?:^please\ (?:provide|specify|use|call|create|open|select|set|run) | not\ found|does\ ?n[o']t\ exist|no\ such|already\ exists?|(?:is|are)\ required
+    r"""\b(?:^please\ (?:provide|specify|use|call|create|open|select|set|run)
+      | not\ found|does\ ?n[o']t\ exist|no\ such|already\ exists?|(?:is|are)\ required
       | must\ (?:be|have|provide|start) | (?:permission|access)\ denied
       | not\ (?:allowed|permitted|supported|valid|a\ valid|installed|configured|initiali[sz]ed)
       | there\ is\ no\ | no\ \w+\ (?:with|named|called) | out\ of\ (?:range|bounds)

@@ -125,7 +125,7 @@ class _ArgumentBuilder:
 
 
 def _needs_overriding(slot: Slot) -> bool:
-    """Tell whether the slot's default is a URL, a long wait, a dry run or a refusal to confirm, which must be replaced."""
+    """Tell whether the slot's default must be replaced: a URL, a long wait, a dry run or a refusal to confirm."""
     default = slot.schema.get("default")
     if isinstance(default, str):
         return bool(default) and takes_url(slot)
@@ -146,6 +146,8 @@ def _number_values(slot: Slot, knowledge: ServerKnowledge) -> list[float]:
     ][:3]
     default = [] if slot.name_has(*_WAIT_WORDS) or not slot.required else [slot.limit("default")]
     ranked = [*known, 1, *usual] if slot.name_has("id", "pid") else [*default, *usual, *known]
+    if slot.name_has("score", "rating", "progress", "percent", "confidence"):  # A low one may be turned down.
+        ranked.insert(0, slot.limit("maximum"))
     return [_clamp_to_limits(slot, number) for number in ranked if number is not None]
 
 
