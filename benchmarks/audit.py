@@ -1,7 +1,7 @@
-"""Audit each server of the corpus, and compare with its labels: python -m benchmarks.audit [NAME...] [--keep DIR]
+"""Audit each server of the corpus, and compare with its labels: python -m benchmarks.audit [NAME...] [--set SET]
 
 A server gets its command and its prepared workspace, and nothing else. It runs only in the sandbox.
-Only tools that were made to work have a label, so the first column counts against every tool that a server lists.
+Not every tool has a label, so the first column counts against every tool that a server lists.
 """
 
 import argparse
@@ -16,8 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.corpus import RELEASES, SERVERS, Server, prepare
+from benchmarks.corpus.facts import STATEFUL_SERVERS, UNTUNED_SERVERS
 from benchmarks.programs import NODE
 
+SETS = {"general": SERVERS, "stateful": STATEFUL_SERVERS, "untuned": UNTUNED_SERVERS}
 MEASURES = {
     "listed": "all exercised",
     "exercised": "of labelled",
@@ -70,6 +72,7 @@ def print_row(name: str, counted: Counter[str], possible: Counter[str], spent: d
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="only the servers whose names start so")
+    parser.add_argument("--set", choices=SETS, default="general", help="which set of servers")
     parser.add_argument("--keep", type=Path, help="keep each project, with its report and dossier, in this folder")
     asked = parser.parse_args()
     os.environ["PATH"] = f"{NODE.parent}{os.pathsep}{os.environ['PATH']}"
@@ -77,7 +80,7 @@ def main() -> None:
     lying_servers: list[str] = []
     print(f"{'server':32}", *(f"{title:>13}" for title in MEASURES.values()), f"{'calls':>6} {'seconds':>8}")
     with tempfile.TemporaryDirectory() as scratch:
-        for server in (server for server in SERVERS if server.release.startswith(tuple(asked.names) or "")):
+        for server in (server for server in SETS[asked.set] if server.release.startswith(tuple(asked.names) or "")):
             folder = (asked.keep or Path(scratch)) / server.release.partition("@")[0]
             write_project(folder, server.release, server.workspace)
             report = toolvet(folder, "audit")

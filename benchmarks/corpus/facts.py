@@ -46,7 +46,7 @@ class Server(Struct, frozen=True):
     tool_count: int
     workspace: tuple[str, ...]
     tools: dict[str, Label]
-    """Only the tools that were made to work."""
+    """In `servers.json`, only the tools that were made to work."""
 
 
 class ServiceServer(Release, frozen=True):
@@ -80,6 +80,8 @@ RELEASES: dict[str, Release] = {
     for name, release in _load("releases.json", dict[str, Release]).items()
 }
 SERVERS: list[Server] = _load("servers.json", list[Server])
+STATEFUL_SERVERS: list[Server] = _load("stateful_servers.json", list[Server])
+UNTUNED_SERVERS: list[Server] = _load("untuned_servers.json", list[Server])
 PAIRS: list[Pair] = _load("pairs.json", list[Pair])
 SERVICES: list[ServiceServer] = _load("services.json", list[ServiceServer])
 UNTUNED_SERVICES: list[ServiceServer] = _load("untuned_services.json", list[ServiceServer])

@@ -220,6 +220,7 @@ def test_an_example_may_be_json_or_javascript():
         (json.dumps({"/w/a.txt": {"result": "error"}, "/w/b.txt": {"result": "ok"}}), CallVerdict.WORKED),
         ("# Update result\n\n## System Error\n\nThere is no such task.", CallVerdict.FAILED),
         ("# Guide\n\n## Error handling\n\nCatch it.", CallVerdict.WORKED),
+        ('Falsches Format: [\n  {\n    "code": "invalid_type",\n    "path": ["name"]}]', CallVerdict.FAILED),
         ("Please select a project.", CallVerdict.FAILED),
         ("Please use this guide.\n" + "Write short rules.\n" * 40, CallVerdict.WORKED),
     ],

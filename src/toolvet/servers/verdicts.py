@@ -27,6 +27,9 @@ _ERROR_PREFIX = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_VALIDATOR_REPORT = re.compile(  # What zod and pydantic print, whatever the language of the words before it.
+    r"""[^\n{]{0,120}(?:\[\s*\{[^{}]{0,400}"code": "(?:invalid_\w+|too_small|too_big)"|\d+ validation errors? for )"""
+)
 _ERROR_HEADING = re.compile(r"(?:#+ .*\n+){0,2}#+ (?:\w+ )?error\s*\n", re.IGNORECASE)
 _ERROR_PHRASE = re.compile(
     r"""\b(?:^please\ (?:provide|specify|use|call|create|open|select|set|run)
@@ -102,7 +105,7 @@ def _judge_text(text: str) -> CallVerdict:
     first_line = text.partition("\n")[0][:_SHORT_TEXT_LENGTH]
     if not text or _NO_RESULTS.match(first_line):
         return CallVerdict.EMPTY
-    if text.startswith(_ERROR_SYMBOLS) or _ERROR_PREFIX.match(first_line):
+    if text.startswith(_ERROR_SYMBOLS) or _ERROR_PREFIX.match(first_line) or _VALIDATOR_REPORT.match(text):
         return CallVerdict.FAILED
     is_message = len(text) <= _SHORT_TEXT_LENGTH or first_line == text[:_SHORT_TEXT_LENGTH]
     has_error = _ERROR_PHRASE.search(first_line) or _ERROR_HEADING.match(text)

@@ -108,9 +108,9 @@ def _takes_json(slot: Slot) -> bool:
 
 
 def json_values(slot: Slot) -> list[str]:
-    """Return JSON texts for the slot: the example in its description, that example's simple members, and our own."""
+    """Return JSON texts for the slot: the simple members of its description's example, all of that, and our own."""
     examples = [example] if (example := find_example(slot.description)) else []
-    return [*map(json.dumps, [*examples, *map(without_nested_members, examples)]), *_JSON_VALUES]
+    return [*map(json.dumps, [*map(without_nested_members, examples), *examples]), *_JSON_VALUES]
 
 
 def _code_symbols(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -20,6 +21,7 @@ def find_quoted(text: str) -> list[str]:
     return ["".join(groups) for groups in _QUOTED.findall(text)]
 
 
+@lru_cache(maxsize=256)
 def find_example(text: str) -> Any:
     """Return the first object or list in the text, or None. Its keys may lack quotes, as in JavaScript."""
     import yaml

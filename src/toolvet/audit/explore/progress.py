@@ -16,6 +16,7 @@ from toolvet.core.wire import Json
 
 MAX_UNANSWERED = 2
 MAX_SAME_ERROR, MAX_SAME_LASTING_ERROR = 30, 3
+CREATING_STAGES = (ToolStage.CREATE, ToolStage.ADD)
 _MISSING_PROGRAM = re.compile(
     r"(?i)command not found|executable (?:file )?not found|spawn \S+ ENOENT|not installed|No module named"
     r"|Cannot find module|(?:connect to|running) the \w+ daemon|daemon (?:is not )?running"
@@ -59,6 +60,8 @@ class ToolProgress:
     uses_api: bool = False
     asked_for_change: bool = False
     """Whether a call asked a service for a change, even if it then failed."""
+    creates_in_a_mode: bool = False
+    """Whether its best call selects a mode that creates data, as `action="add"` does."""
     is_gate: bool = False
     """Whether other tools need a call of this one first."""
     tried_situations: bool = False
@@ -114,9 +117,13 @@ class ProgressTable:
 
     def creating(self) -> list[ToolProgress]:
         """Return the working tools that create or add data which lasts. What an API's stand-in is sent does not."""
-        return [
-            each for each in self.working(ToolStage.ADD) if each.tool.stage is not ToolStage.LIST and not each.uses_api
-        ]
+        local = [each for each in self.working(ToolStage.SAVE) if not each.uses_api]
+        by_name = [each for each in local if each.creates_in_a_mode or each.tool.stage in CREATING_STAGES]
+        if any(each.best is OutcomeRank.CHANGED or each.asked_for_change for each in by_name):
+            return by_name
+        # The data must come from a tool whose verb is unknown. Such a tool needs no id, since it makes them.
+        by_effect = [each for each in local if each.best is OutcomeRank.CHANGED and each.tool.stage is ToolStage.CHANGE]
+        return by_name + [each for each in by_effect if "id" not in (slot.words[-1] for slot in each.tool.root.members)]
 
     def supplier_of(self, slots: list[Slot], needing: ToolProgress) -> ToolProgress | None:
         """Return the tool whose replies hold values for most of these slots. A reader is preferred to a writer."""

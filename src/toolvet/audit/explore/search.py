@@ -4,15 +4,15 @@ import json
 from itertools import islice
 from random import Random
 
-from toolvet.audit.arguments import ArgumentChoices, build_arguments
+from toolvet.audit.arguments import ArgumentChoices, build_arguments, value_at
 from toolvet.audit.execution import StepOutcome
 from toolvet.audit.explore.choices import pin_choices
 from toolvet.audit.explore.exploration import MAX_SETUP_TOOLS, USUAL_TOOL_COUNT, Exploration
 from toolvet.audit.explore.gate_search import GateSearch
-from toolvet.audit.explore.progress import MAX_UNANSWERED, OutcomeRank, ToolProgress
+from toolvet.audit.explore.progress import CREATING_STAGES, MAX_UNANSWERED, OutcomeRank, ToolProgress
 from toolvet.audit.explore.repair import RepairSearch, unlisted_arguments
 from toolvet.audit.explore.variations import vary_arguments, vary_modes
-from toolvet.audit.words import ToolStage
+from toolvet.audit.words import ToolStage, guess_stage
 from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.servers.calls import MAX_ATTEMPTS
 
@@ -81,6 +81,8 @@ class CallSearch:
             search = RepairSearch(progress.tool, self._knowledge, start, fixed=mode_slot)
             for choices in islice(search, ATTEMPTS_PER_MODE):
                 step = await self._try_variation(progress, choices, MAX_ATTEMPTS)
+                if step and step.changed_something and step.worked:
+                    self._keep_if_creating(progress, choices, str(value_at(step.arguments, mode_slot.place)))
                 if step is None or step.worked or step.asked_for_change:
                     break
                 search.report_failure(step.arguments, step.error)
@@ -89,6 +91,11 @@ class CallSearch:
             await self._try_variation(progress, choices)
         if progress.is_gate:  # A variation may have selected something that the other tools cannot work in.
             await self._exploration.open_gates()
+
+    def _keep_if_creating(self, progress: ToolProgress, choices: ArgumentChoices, mode: str) -> None:
+        """Make a mode that creates data the tool's best call, so that it is part of the setup for other tools."""
+        if progress.best < OutcomeRank.CHANGED and guess_stage(mode) in CREATING_STAGES:
+            progress.best, progress.choices, progress.creates_in_a_mode = OutcomeRank.CHANGED, choices, True
 
     def _variation_limit(self, progress: ToolProgress) -> int:
         hints = progress.tool.hints
