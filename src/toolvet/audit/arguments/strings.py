@@ -6,7 +6,7 @@ import re
 from toolvet.audit.arguments import paths
 from toolvet.audit.arguments.databases import document_values, sql_statements, stored_names
 from toolvet.audit.arguments.knowledge import ServerKnowledge
-from toolvet.audit.arguments.slots import Slot, strings_in
+from toolvet.audit.arguments.slots import Slot, leaves, strings_in, with_value
 from toolvet.audit.arguments.suggestions import find_example, without_nested_members
 from toolvet.audit.guesses import GUESSES, word_list
 from toolvet.audit.words import ToolStage, word_set
@@ -108,9 +108,14 @@ def _takes_json(slot: Slot) -> bool:
 
 
 def json_values(slot: Slot) -> list[str]:
-    """Return JSON texts for the slot: the simple members of its description's example, all of that, and our own."""
-    examples = [example] if (example := find_example(slot.description)) else []
-    return [*map(json.dumps, [*map(without_nested_members, examples), *examples]), *_JSON_VALUES]
+    """Return JSON texts for the slot: forms of the example in its description, and then our own."""
+    if not (example := find_example(slot.description)):
+        return _JSON_VALUES
+    simple = lengthened = without_nested_members(example)
+    for place, leaf in leaves(simple):  # An example's placeholders may be shorter than the server demands.
+        if isinstance(leaf, str):
+            lengthened = with_value(lengthened, place, f"{leaf} {SAMPLE_TEXT} {SAMPLE_TEXT}")
+    return [*map(json.dumps, [simple, lengthened, example]), *_JSON_VALUES]
 
 
 def _code_symbols(slot: Slot, knowledge: ServerKnowledge, siblings: Json) -> list[str]:
