@@ -146,9 +146,9 @@ def _number_values(slot: Slot, knowledge: ServerKnowledge) -> list[float]:
     ][:3]
     default = [] if slot.name_has(*_WAIT_WORDS) or not slot.required else [slot.limit("default")]
     ranked = [*known, 1, *usual] if slot.name_has("id", "pid") else [*default, *usual, *known]
-    if slot.name_has("score", "rating", "progress", "percent", "confidence"):  # A low one may be turned down.
-        ranked.insert(0, slot.limit("maximum"))
-    return [_clamp_to_limits(slot, number) for number in ranked if number is not None]
+    is_grade = slot.name_has("score", "rating", "progress", "percent", "confidence")  # A low one may be turned down.
+    highest = [slot.limit("maximum")] if is_grade else []
+    return [_clamp_to_limits(slot, number) for number in [*highest, *ranked] if number is not None]
 
 
 def _clamp_to_limits(slot: Slot, number: float) -> float:
