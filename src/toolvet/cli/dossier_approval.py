@@ -1,4 +1,4 @@
-"""The commands `toolvet dossier approve` and `toolvet dossier revoke`."""
+"""The commands `toolvet dossier approve`, `toolvet dossier allow` and `toolvet dossier revoke`."""
 
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,7 @@ from toolvet.audit.dossier import DossierStore
 from toolvet.cli.common import require_terminal, with_state
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import Config
+from toolvet.core.errors import UsageError
 from toolvet.core.process import login_name
 from toolvet.core.text import one_line, visible
 
@@ -46,6 +47,37 @@ def approve(config: Config, state: "PolicyState", name: str | None, yes: bool, a
         click.echo(f'Approved "{one_line(server)}". `toolvet connector` prints the entry for your host.')
         for warning in warnings:
             click.secho(visible(warning), fg="yellow")
+
+
+@click.command()
+@click.argument("server")
+@click.argument("operation")
+@click.option("--tool", metavar="NAME", help="The tool during whose calls the operation may be sent.")
+@click.option("--background", is_flag=True, help="Allow it at any time, also between calls.")
+@click.option("--host", metavar="HOST", help="The host that gets it. Needed if the server has several.")
+@with_state
+def allow(
+    config: Config,
+    state: "PolicyState",
+    server: str,
+    operation: str,
+    tool: str | None,
+    background: bool,
+    host: str | None,
+) -> None:
+    """Add an operation to a server's approval. Running proxies allow it from their next call on.
+
+    \b
+    Example:
+      toolvet dossier allow tracker "DELETE /issues/{id}" --tool remove_issue
+    """
+    from toolvet.proxy.policy.operation_grants import add_operation
+
+    if background == (tool is not None):
+        raise UsageError("say when the operation may be sent: pass either --tool NAME or --background.")
+    host = add_operation(state, server, operation, host, tool)
+    when = f'during calls of "{tool}", which count as writes' if tool else "at any time"
+    click.echo(visible(f'"{server}" may send {operation} to {host} {when}. Approving a dossier again undoes this.'))
 
 
 @click.command()

@@ -12,6 +12,7 @@ from toolvet.proxy.policy.state.approvals import ApprovalRequest
 from toolvet.report.screen import Screen
 from toolvet.report.service_text import describe_operations
 from toolvet.servers.needs import ResourceNeeds
+from toolvet.servers.request_grants import RequestGrants
 
 EFFECT_STYLES = {"allow": "green", "ask": "yellow", "deny": "bold red"}
 _WRITE_HEADINGS = {
@@ -42,10 +43,14 @@ def print_approval(screen: Screen, approval: ApprovalRequest) -> None:
         f"{approval.id}: {one_line(approval.identity)} asks to call {one_line(f'{approval.server}/{approval.tool}')}"
     )
     screen.line(pretty_json(approval.arguments), indent=2)
+    if approval.http_request:
+        screen.line("During this call, the server wants to send:")
+        screen.line(approval.http_request, indent=2)
     fields = {
         "State": approval.state + (f", by {approval.by}" if approval.by else ""),
         "Held because": approval.reason + (f' (rule "{approval.rule}")' if approval.rule else ""),
         "User's request": approval.request or "not known to the proxy",
+        **({"Operations": one_line(", ".join(approval.operations), 2000)} if approval.operations else {}),
         "Audit": approval.audit,
         "Can be undone": approval.undo,
         "Expires": format_time(approval.expires),
@@ -79,7 +84,9 @@ def print_proposal(screen: Screen, proposal: Proposal, confined: bool) -> None:
     rows = [
         (
             each.tool,
-            f"your {', '.join(each.kept)}" if each.kept else (each.effect, EFFECT_STYLES[each.effect]),
+            f"your {', '.join(each.kept)}"
+            if each.kept
+            else (each.effect + ", reads only" * each.reads_only, EFFECT_STYLES[each.effect]),
             each.evidence,
         )
         for each in proposal.effects
@@ -105,7 +112,8 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
     decision = explanation.decision
     by_rule = f' by rule "{decision.rule}"' if decision.rule else ""
     screen.line(
-        (decision.effect, EFFECT_STYLES[decision.effect]), by_rule + (f": {decision.reason}" if decision.reason else "")
+        (decision.effect + ", reads only" * decision.reads_only, EFFECT_STYLES[decision.effect]),
+        by_rule + (f": {decision.reason}" if decision.reason else ""),
     )
     labels = {True: "applies", False: "does not hold"}
     rows = [
@@ -128,10 +136,21 @@ def describe_grants(needs: ResourceNeeds) -> dict[str, str]:
     workspace = [needs.workspace or "the configuration's folder", "what its command names"] * needs.uses_folders
     roots = {root for path in needs.own_data if (root := own_data_root(Path(path)))}
     copies = [f"a private copy of ~/{root.relative_to(HOME)}" for root in sorted(roots)]
+    held = needs.requests.held_secrets if needs.requests else []
     return {
         "files": ", ".join([*workspace, *needs.writable, *(f"{path} (to read)" for path in needs.read), *copies])
         or "none",
         "programs": ", ".join(needs.programs) or "none",
         "hosts": (", ".join(needs.hosts) or "none") + " (not those that calls name)" * needs.hosts_from_arguments,
-        "secrets": ", ".join(needs.secrets) or "none",
+        "secrets": ", ".join(name + " (a decoy)" * (name in held) for name in needs.secrets) or "none",
+        **(_describe_requests(needs.requests) if needs.requests and needs.hosts else {}),
     }
+
+
+def _describe_requests(grants: RequestGrants) -> dict[str, str]:
+    rows = {
+        "requests": "reads, and during a tool's call the other operations that are listed for that tool",
+        "at any time": ", ".join(f"{each.operation} at {each.host}" for each in grants.background),
+        "real keys": "; ".join(dict.fromkeys(f"{key.position} at {key.host}" for key in grants.keys)),
+    }
+    return {name: one_line(text, 2000) for name, text in rows.items() if text}

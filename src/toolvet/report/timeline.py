@@ -9,6 +9,7 @@ from msgspec import Struct, json, to_builtins
 
 from toolvet.core.text import one_line
 from toolvet.core.trace import Header, MessageSent, Seal, Unanswered
+from toolvet.core.trace.request_events import OperationDecided
 from toolvet.core.wire import Event, Id, Message, MessageKind
 
 _COMMON_KEYS = ("type", "seq", "time", "server", "session", "call")
@@ -120,6 +121,12 @@ def _non_message_row(event: Event, tool: str | None) -> EventRow:
         text = "sealed; the trace continues in the next file" if event.continued else "sealed"
     elif isinstance(event, Unanswered):
         text = f"✖ {'not sent' if event.outcome == 'not_sent' else 'outcome unknown'} at the {event.at}: {event.detail}"
+    elif isinstance(event, OperationDecided):
+        is_problem = event.outcome != "sent" or event.dry_run
+        outcome = "sent, but only in a dry run" if event.dry_run else event.outcome
+        mark = "✖" if is_problem else "•"
+        text = f"{mark} {event.operation} at {event.host} ({event.effect}): {outcome}. {event.reason}"
+        return EventRow(event, kind, tool, text.removesuffix(". "), is_problem)
     else:
         fields = (f"{key}={_compact_json(value)}" for key, value in members.items() if key not in _COMMON_KEYS)
         text = f"• {kind} {' '.join(fields)}"

@@ -96,4 +96,5 @@ def _summary_row(dossier: Dossier) -> Json:
 
 
 command.add_command(dossier_approval.approve)
+command.add_command(dossier_approval.allow)
 command.add_command(dossier_approval.revoke)

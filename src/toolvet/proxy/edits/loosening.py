@@ -22,6 +22,7 @@ class Clause(NamedTuple):
     pattern: str
     conditions: tuple[object, ...]
     """The rule's `servers`, `identities` and `when`. Each narrows the clause unless it is None."""
+    reads_only: bool = False
 
     def includes(self, other: "Clause") -> bool:
         """Say whether this clause surely applies to every call to which `other` applies."""
@@ -65,13 +66,16 @@ def _clauses(rules: tuple[PolicyRule, ...]) -> list[Clause]:
         selected = [(selector, pattern) for selector in _SELECTORS for pattern in getattr(rule, selector) or ()]
         conditions = (rule.servers if selected else None, rule.identities, rule.when)
         selected = selected or [("servers", server) for server in rule.servers or ()]
-        clauses += [Clause(rule.effect, selector, pattern, conditions) for selector, pattern in selected]
+        clauses += [
+            Clause(rule.effect, selector, pattern, conditions, rule.reads_only) for selector, pattern in selected
+        ]
     return clauses
 
 
 def _loosened_rules(old: list[Clause], new: list[Clause]) -> Iterator[str]:
     for clause in new:
-        if clause.effect == "allow" and not any(each.effect == "allow" and each.includes(clause) for each in old):
+        wider = (each for each in old if each.effect == "allow" and each.reads_only <= clause.reads_only)
+        if clause.effect == "allow" and not any(each.includes(clause) for each in wider):
             yield f"a rule allows {clause}"
     for clause in old:
         strictness = _STRICTNESS[clause.effect]
@@ -79,6 +83,14 @@ def _loosened_rules(old: list[Clause], new: list[Clause]) -> Iterator[str]:
         # A call that no rule covers is denied, so losing a clause matters only if a milder one takes its place.
         if not is_kept and any(_STRICTNESS[each.effect] < strictness and each.may_overlap(clause) for each in new):
             yield f"no rule {'denies' if clause.effect == 'deny' else 'asks about'} {clause} any more"
+        limits = (each for each in new if each.reads_only or each.effect == "deny")
+        others = (each for each in new if not each.reads_only and each.effect != "deny")
+        if (
+            clause.reads_only
+            and not any(each.includes(clause) for each in limits)
+            and any(map(clause.may_overlap, others))
+        ):
+            yield f"no rule limits {clause} to reads any more"
 
 
 def _loosens(name: str, old: Any, new: Any) -> bool:
@@ -88,6 +100,8 @@ def _loosens(name: str, old: Any, new: Any) -> bool:
         return not set(old) <= set(new)
     if name == "unconfined":
         return not set(new) <= set(old)
+    if name == "unapproved_operations":
+        return bool(new == "ask")
     if name == "approvals":
         return bool(structs.replace(old, wait_s=new.wait_s) != new)
     if isinstance(old, Budgets | ReplySettings):

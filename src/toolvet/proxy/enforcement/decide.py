@@ -27,6 +27,10 @@ _IN_FLIGHT_DENIAL = deny(
     DecisionGround.SAFE_MODE, "the same write is still under way, and its outcome is not known yet"
 )
 _SECRET_PARAM_DENIAL = deny(DecisionGround.SECRET, "it holds a secret in a parameter other than its arguments")
+_STARTED_UNCHECKED_DENIAL = deny(
+    DecisionGround.DOSSIER,
+    "its rule lets it only read, and its server was started before that could be enforced. Restart the proxy",
+)
 _CHECKED_ELSEWHERE = frozenset({"name", "arguments", "requestState"})
 _STATE_PROBE_DECISION = PolicyDecision(
     "allow", DecisionGround.APPROVAL, "the state probe of a call that needs approval"
@@ -97,7 +101,10 @@ class CallDecider:
             denial = deny(DecisionGround.MESSAGE, problem)
         elif call.subject != "server_request" and (other_params := _other_params(request)):
             denial = _SECRET_PARAM_DENIAL if engine.masker.holds_secret(other_params) else None
-        return engine.assess(call, self._enforcement.current_task(context), tool, denial)
+        assessed = engine.assess(call, self._enforcement.current_task(context), tool, denial)
+        if assessed.reads_only and call.server in self._shared.started_unchecked:
+            assessed.decision = _STARTED_UNCHECKED_DENIAL
+        return assessed
 
     def _has_identical_write_in_flight(self, assessed: AssessedCall) -> bool:
         """Whether a write must wait for an identical one, whose outcome decides whether this one may pass.

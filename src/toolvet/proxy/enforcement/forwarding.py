@@ -1,12 +1,14 @@
 """Send an admitted call, and follow it through its `input_required` rounds."""
 
 from collections.abc import Awaitable
+from functools import partial
 
 from msgspec import structs
 
 from toolvet.core.trace.policy_events import DecisionGround
 from toolvet.core.wire import Cause, Context, Forward, Message, NotSent, Outcome, Replied, Unknown
 from toolvet.proxy.enforcement.decide import CallDecider
+from toolvet.proxy.enforcement.hold import hold_request
 from toolvet.proxy.enforcement.mcp_tasks import McpTaskHandler
 from toolvet.proxy.enforcement.reply_checks import ReplyChecker
 from toolvet.proxy.enforcement.session_enforcement import PendingMessage, SessionEnforcement
@@ -15,6 +17,7 @@ from toolvet.proxy.policy.assessed_call import AssessedCall
 from toolvet.proxy.policy.call import PolicyCall, deny
 
 _CANCELLED_DETAIL = "the caller stopped waiting"
+_NOTHING_LEFT = NotSent(Cause.UNREACHABLE, "it failed before any request that could change its service had left")
 
 
 class CallForwarder:
@@ -74,17 +77,24 @@ class CallForwarder:
         if assessed.decision.effect == "deny":
             engine.record_refusal(assessed, assessed.decision)
             return self._enforcement.refuse(request, context, assessed.decision, assessed)
+        context.reads_only = assessed.reads_only
+        if engine.settings.unapproved_operations == "ask":
+            pending = PendingMessage(request, context, forward)
+            context.ask_about_request = partial(hold_request, self._enforcement, pending, assessed)
         try:
             self._enforcement.record_decision(request, context, assessed.decision, assessed)
             outcome = await forward(request, context)
         except BaseException:
+            may_have_acted = context.was_sent and not context.changed_nothing
             engine.record_outcome(
-                assessed, (Unknown if context.was_sent else NotSent)(Cause.CANCELLED, _CANCELLED_DETAIL)
+                assessed, (Unknown if may_have_acted else NotSent)(Cause.CANCELLED, _CANCELLED_DETAIL)
             )
             raise
         if type(outcome) is not Replied:
             engine.record_outcome(assessed, outcome)
             return outcome
+        if context.changed_nothing:
+            engine.record_outcome(assessed, _NOTHING_LEFT)
         result = outcome.message.result
         if result.get("resultType", "complete") == "complete" and "task" not in result:
             return self._checker.finish(assessed, request, context, outcome)

@@ -47,8 +47,17 @@ class PolicyGuard(Guard):
     def serving_options(self, config: Config, server: str, caller: Caller) -> tuple[Config, OpenOptions]:
         shared, identity = self._shared, caller.identity or LOCAL_IDENTITY
         options = confinement.serving_options(
-            shared.engine, server, identity, shared.workspace, shared.edits, shared.emit_notice
+            shared.engine,
+            server,
+            identity,
+            shared.workspace,
+            shared.edits,
+            shared.emit_notice,
+            shared.trace,
+            shared.mode.is_dry_run,
         )
+        if not (options.approved and options.approved.oversight):
+            shared.started_unchecked.add(server)
         return shared.engine.policy.config, options
 
     def changes_launch(self, session: SessionInfo) -> bool:

@@ -1,18 +1,22 @@
 """Hold a call until a person has answered, or until `wait_s` is over. The request stays open after the wait."""
 
 import asyncio
+from collections.abc import Callable
 from time import monotonic
 
+from msgspec import structs
+
 from toolvet.core.trace.policy_events import ApprovalChanged, DecisionGround
-from toolvet.core.wire import Context, Message
+from toolvet.core.wire import Context, Message, UnapprovedRequest
 from toolvet.proxy.enforcement.session_enforcement import PendingMessage, SessionEnforcement
 from toolvet.proxy.policy.assessed_call import AssessedCall
-from toolvet.proxy.policy.call import PolicyDecision
+from toolvet.proxy.policy.call import PolicyDecision, digest_of
 from toolvet.proxy.policy.held_call import describe_held_call
 from toolvet.proxy.policy.state.approvals import MAX_PENDING, ApprovalRequest
 
 POLL_S = 0.05
 PROGRESS_INTERVAL_S = 2.0
+_TOO_MANY_REASON = f"its task has the limit of {MAX_PENDING} requests waiting"
 _DENIAL_REASONS = {
     "pending": "it needs a person's approval, and request {} has no answer yet. The same call can pass once it has one",
     "refused": "a person refused it (request {})",
@@ -31,22 +35,62 @@ async def hold_for_approval(
         binding, assessed.task.id, describe_held_call(assessed, shared.engine), settings.expires_s
     )
     if approval is None:
-        return PolicyDecision(
-            "deny", DecisionGround.APPROVAL, f"its task has the limit of {MAX_PENDING} requests waiting", decision.rule
-        )
+        return PolicyDecision("deny", DecisionGround.APPROVAL, _TOO_MANY_REASON, decision.rule)
     enforcement.record_decision(
         pending.message,
         context,
         PolicyDecision("ask", decision.ground, decision.reason, decision.rule, approval.id),
         assessed,
     )
+    return await _wait_for_answer(enforcement, pending, assessed, approval, is_new)
+
+
+async def hold_request(
+    enforcement: SessionEnforcement, pending: PendingMessage, assessed: AssessedCall, request: UnapprovedRequest
+) -> str | None:
+    """Hold a confined server's HTTP request for a person. Return None if it may leave, and otherwise the reason."""
+    engine, approvals, call = enforcement.shared.engine, enforcement.shared.state.approvals, assessed.call
+    held = structs.replace(
+        describe_held_call(assessed, engine),
+        rule=None,
+        reason="the server's approval does not cover this request",
+        operations=tuple(map(engine.masker.text, request.operations)),
+        http_request=engine.masker.text(request.text),
+    )
+    binding = digest_of([call.identity, assessed.task.id, call.digest, request.digest])
+    approval, is_new = approvals.request(binding, assessed.task.id, held, engine.settings.approvals.expires_s)
+    if approval is None:
+        return _TOO_MANY_REASON
+    answer = await _wait_for_answer(enforcement, pending, assessed, approval, is_new, request.is_awaited)
+    if answer.effect == "deny":
+        return answer.reason
+    if not request.is_awaited():
+        return "its call had ended"
+    if not approvals.use(approval.id, binding):
+        return _DENIAL_REASONS["used"].format(approval.id)
+    record_approval(pending.context, approvals.get(approval.id))
+    return None
+
+
+async def _wait_for_answer(
+    enforcement: SessionEnforcement,
+    pending: PendingMessage,
+    assessed: AssessedCall,
+    approval: ApprovalRequest,
+    is_new: bool,
+    is_awaited: Callable[[], bool] = lambda: True,
+) -> PolicyDecision:
+    shared, context, decision = enforcement.shared, pending.context, assessed.decision
+    approvals, settings = shared.state.approvals, shared.engine.settings.approvals
     record_approval(context, approval)
     if is_new:
         shared.notifier.notify_approval(approval)
         for approver in approvals.on_request:
             approver(approval)
     deadline, first_state, next_progress_at = monotonic() + settings.wait_s, approval.state, 0.0
-    while (approval := approvals.get(approval.id)).state == "pending" and (now := monotonic()) < deadline:
+    while (
+        (approval := approvals.get(approval.id)).state == "pending" and (now := monotonic()) < deadline and is_awaited()
+    ):
         if denial := shared.engine.check_access(
             enforcement.server, enforcement.current_task(context), enforcement.identity
         ):

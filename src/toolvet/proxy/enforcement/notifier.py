@@ -39,6 +39,7 @@ class ApprovalNotifier:
         text = (
             f"{one_line(approval.identity)} asks to call {one_line(f'{approval.server}/{approval.tool}')} "
             f"with {one_line(json.encode(approval.arguments).decode(), 1500)}\n"
+            f"{_describe_operations(approval)}"
             f"Audit: {approval.audit}. Can it be undone: {approval.undo}.\n"
             f"See the details with `toolvet approvals show {approval.id}{self._config_option}`, "
             "then `grant` or `refuse` it."
@@ -66,3 +67,9 @@ class ApprovalNotifier:
     async def _deliver(self, notification: Notification) -> None:
         for failure in await broadcast(notification, self._channels):
             self._warn(f"a notification could not be delivered: {self._masker.text(failure)}")
+
+
+def _describe_operations(approval: ApprovalRequest) -> str:
+    if approval.http_request:
+        return f"Its server wants to send a request that was not approved: {one_line(approval.http_request, 1500)}\n"
+    return f"Operations: {one_line(', '.join(approval.operations), 500)}.\n" if approval.operations else ""

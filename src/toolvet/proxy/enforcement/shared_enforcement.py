@@ -49,6 +49,8 @@ class SharedEnforcement:
         self.mode = mode
         self.notifier = ApprovalNotifier(trace.masker, warn)
         self.unfinished = UnfinishedCalls()
+        self.started_unchecked: set[str] = set()
+        """The servers that this proxy has started with no check on their requests."""
         self.engine: PolicyEngine
         self.jwt: JwtChecker | None = None
         self.config_file = WatchedFile(config.path) if watch and config.path else None

@@ -59,3 +59,5 @@ class AssessedCall(Struct):
     """The call's entry in the journal of writes, from its admission until its outcome is recorded."""
     outlived_its_proxy: bool = False
     """Whether this is a write that ran on as an MCP task after its proxy had ended, and so may count as unknown."""
+    reads_only: bool = False
+    """Whether its rule lets the server send only reads during it."""

@@ -80,6 +80,7 @@ class PolicyDecision(Struct, frozen=True):
     reason: str = ""
     rule: str | None = None
     approval: str | None = None
+    reads_only: bool = False
 
 
 def deny(ground: DecisionGround, reason: str, rule: str | None = None) -> PolicyDecision:

@@ -47,7 +47,7 @@ async def compensate(
 
     edits = EditGate(config, notify)
     engine = PolicyEngine(CompiledPolicy(edits.admit(config)), state, trace.masker)
-    options = confinement.serving_options(engine, write.server, identity, None, edits, notify)
+    options = confinement.serving_options(engine, write.server, identity, None, edits, notify, trace)
     async with (
         open_server(config, write.server, Purpose.SERVE, options) as server,
         server.start() as running,

@@ -3,10 +3,14 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from toolvet.config.reproduce import command_line
 from toolvet.core.errors import ToolvetError
+from toolvet.core.trace import Trace
 from toolvet.proxy.edits.gate import EditGate
 from toolvet.proxy.policy.engine import PolicyEngine
+from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
 from toolvet.servers.opening import ApprovedAccess, OpenOptions
+from toolvet.servers.request_grants import RequestGrants, RequestOversight
 
 
 def serving_options(
@@ -16,6 +20,8 @@ def serving_options(
     workspace: Path | None,
     edits: EditGate,
     notify: Callable[[str, str], None],
+    trace: Trace,
+    is_dry_run: bool = False,
 ) -> OpenOptions:
     """Return the server's approved access, and the variant that holds this identity's upstream credential.
 
@@ -31,7 +37,29 @@ def serving_options(
             package=approval.package,
             needs=approval.needs,
             unconfined=unconfined,
+            oversight=None if unconfined else _oversee(engine, approval, notify, trace, is_dry_run),
             notify=notify,
             while_protecting=edits.review.protecting,
         )
     return OpenOptions(variant=engine.policy.variant_of(name, identity), workspace=workspace, approved=approved)
+
+
+def _oversee(
+    engine: PolicyEngine, approval: DossierApproval, warn: Callable[[str, str], None], trace: Trace, is_dry_run: bool
+) -> RequestOversight | None:
+    if approval.needs.requests is None:
+        return None
+
+    def current_grants() -> RequestGrants | None:
+        current = engine.state.dossier_approvals.get(approval.server)
+        return None if current is None or current.revoked else current.needs.requests or approval.needs.requests
+
+    def allow_command(host: str, operation: str, tool: str | None) -> str:
+        scope = ("--tool", tool) if tool else ("--background",)
+        return command_line(
+            engine.policy.config, "dossier", "allow", approval.server, operation, "--host", host, *scope
+        )
+
+    return RequestOversight(
+        current_grants=current_grants, allow_command=allow_command, trace=trace, warn=warn, is_dry_run=is_dry_run
+    )

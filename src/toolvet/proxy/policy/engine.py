@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from toolvet.audit.dossier import Effect
 from toolvet.core.conditions import ConditionError
 from toolvet.core.schema import UnusableSchema
 from toolvet.core.text import one_line
@@ -25,6 +26,7 @@ from toolvet.proxy.policy.assessed_call import AssessedCall, PinnedTool
 from toolvet.proxy.policy.call import PolicyCall, PolicyDecision, deny, strictest
 from toolvet.proxy.policy.compiled import CallRules, CompiledPolicy
 from toolvet.proxy.policy.flow import FlowRules
+from toolvet.proxy.policy.reads_only import why_reads_only_fails
 from toolvet.proxy.policy.state import PolicyState
 from toolvet.proxy.policy.state.journal import Compensation, WriteState
 from toolvet.proxy.policy.state.storage import TaskMeter
@@ -94,9 +96,11 @@ class PolicyEngine:
             or rules.matching.decide(call)
         )
         assessed = AssessedCall(call, task, tool, rules.facts, _is_write(call, tool, rules), decision)
+        if decision.reads_only:
+            self._limit_to_reads(assessed)
         if decision.ground is DecisionGround.ERROR and self.masker.hides_part_of(call.arguments):
             assessed.decision = structs.replace(decision, reason=_UNQUOTED_ERROR)
-        if decision.effect == "deny" or call.subject == "server_request":
+        if assessed.decision.effect == "deny" or call.subject == "server_request":
             return assessed
         try:
             assessed.amounts = budgets.compute_amounts(call, assessed.is_write, rules, self.settings.budgets)
@@ -179,6 +183,19 @@ class PolicyEngine:
         """Return the call's arguments with secrets masked, so that they can be stored and shown."""
         masked: dict[str, object] = self.masker.without_secrets(assessed.call.arguments)
         return masked
+
+    def _limit_to_reads(self, assessed: AssessedCall) -> None:
+        """Mark a call as one that may only read, or deny it if that cannot be enforced."""
+        server, tool = assessed.call.server, assessed.tool
+        approval = self.state.dossier_approvals.get(server)
+        if problem := why_reads_only_fails(approval.needs if approval else None, server, self.settings):
+            reason = f"its rule lets it only read, which cannot be enforced because {problem}"
+            assessed.decision = deny(DecisionGround.DOSSIER, reason, assessed.decision.rule)
+            return
+        assessed.reads_only = True
+        # The rule limits only requests, so a tool that may change something else still counts as a writer.
+        if tool and tool.observation and tool.observation.effects == (Effect.NETWORK,):
+            assessed.is_write = tool_may_write(assessed.facts, appears_read_only=True)
 
     def _check_arguments(self, call: PolicyCall, tool: PinnedTool | None, rules: CallRules) -> PolicyDecision | None:
         try:

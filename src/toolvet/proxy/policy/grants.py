@@ -13,6 +13,7 @@ from toolvet.config.variables import expand, expand_home
 from toolvet.core.errors import UsageError
 from toolvet.core.places import absolute
 from toolvet.core.text import one_line
+from toolvet.proxy.policy.operation_grants import granted_requests
 from toolvet.servers.needs import ResourceNeeds
 
 
@@ -30,6 +31,7 @@ def granted_access(config: Config, dossier: Dossier) -> ResourceNeeds:
         writable=_paths(config, "write", settings.write),
         programs=tuple(sorted({*needs.programs, *(_find_program(config, name) for name in settings.programs)})),
         hosts=tuple(sorted({*needs.hosts, *settings.hosts})),
+        requests=granted_requests(dossier, settings),
     )
 
 

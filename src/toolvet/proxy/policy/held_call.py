@@ -35,6 +35,7 @@ def describe_held_call(assessed: AssessedCall, engine: PolicyEngine) -> HeldCall
         audit=describe_observation(assessed.tool.observation if assessed.tool else None),
         undo=_describe_undo(assessed),
         policy=engine.policy.version,
+        operations=_list_operations(assessed),
     )
 
 
@@ -72,6 +73,12 @@ def describe_observation(observation: Observation | None) -> str:
     if not observation.exercised:
         return "the audit never got it to work"
     return "seen only to read" if observation.sensed else "it worked, but no sensor saw its effects"
+
+
+def _list_operations(assessed: AssessedCall) -> tuple[str, ...]:
+    observation = assessed.tool.observation if assessed.tool else None
+    seen = observation.operations if observation else ()
+    return tuple(each.operation for each in seen if each.effect == "reads" or not assessed.reads_only)
 
 
 def _describe_undo(assessed: AssessedCall) -> str:

@@ -26,7 +26,9 @@ from toolvet.proxy.policy import policy_file
 from toolvet.proxy.policy.call import CallSubject
 from toolvet.proxy.policy.grants import granted_access
 from toolvet.proxy.policy.held_call import describe_observation
+from toolvet.proxy.policy.operation_grants import describe_limits
 from toolvet.proxy.policy.pins import named_declarations
+from toolvet.proxy.policy.reads_only import is_unfinished_reader, why_reads_only_fails
 from toolvet.proxy.policy.rules import covers
 from toolvet.proxy.policy.state import PolicyState
 from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
@@ -42,6 +44,7 @@ T = TypeVar("T")
 
 _GROUPS: dict[str, tuple[Effect, str | None]] = {
     "reads": ("allow", None),
+    "reads-only": ("allow", None),
     "acts": ("ask", "the audit saw it do more than read"),
     "silent": ("ask", "it does not declare that it only reads"),
     "declared-writes": ("ask", "the policy says that it writes"),
@@ -66,6 +69,7 @@ class ProposedEffect(NamedTuple):
     """The user's rules that already cover the tool, and apply instead of `effect`."""
     operations: tuple[str, ...] = ()
     """What the tool was seen to ask of services, writes first."""
+    reads_only: bool = False
 
 
 class Proposal(NamedTuple):
@@ -93,27 +97,36 @@ def propose(config: Config, dossier: Dossier) -> Proposal:
         previous = state.dossier_approvals.get(server)
     findings = [*dossier.findings, *recall_findings(config.data_folder, server)]
     steered = {finding.tool: finding for finding in findings if is_steering_finding(finding)}
+    access = granted_access(config, dossier)
+    # A rule that allows only reads limits requests, so it is not proposed for a server that changes the user's files.
+    can_limit = why_reads_only_fails(access, server, policy) is None and not access.write
     effects, groups = [], dict[str, list[str]]()
     for name, declaration in dict(named_declarations(inventory.tools)).items():
-        group, evidence = _classify_tool(dossier, name, declaration, policy.tool_settings(server, name), steered)
+        observation, settings = dossier.observation(name), policy.tool_settings(server, name)
+        group, evidence = _classify_tool(dossier, name, declaration, settings, steered)
+        if group == "untested" and can_limit and is_unfinished_reader(declaration, observation, settings):
+            group, evidence = "reads-only", "seen only to read, but never to its end"
         kept, effect = _covering_rules(policy, server, "tool", name), _GROUPS[group][0]
         was_read_only = previous and was_seen_only_reading(previous.observed.get(name))
         tightens = (
             effect == "deny"
             or group == "steerable"
-            or (effect == "ask" and was_read_only and not was_seen_only_reading(dossier.observation(name)))
+            or (effect == "ask" and was_read_only and not was_seen_only_reading(observation))
         )
         if not kept or (
             tightens and not any(rule.effect == effect and _is_unconditional(rule) for rule in kept.values())
         ):
             groups.setdefault(group, []).append(f"{glob.escape(server)}/{glob.escape(name)}")
             kept = {}
-        observation = dossier.observation(name)
         operations = tuple(each.operation for each in observation.operations) if observation else ()
-        effects.append(ProposedEffect(name, effect, evidence, tuple(kept), operations))
+        effects.append(ProposedEffect(name, effect, evidence, tuple(kept), operations, group == "reads-only"))
     rules = [
         PolicyRule(
-            id=_unused_rule_id(policy, f"{server}-{group}"), effect=effect, tools=tuple(groups[group]), reason=reason
+            id=_unused_rule_id(policy, f"{server}-{group}"),
+            effect=effect,
+            tools=tuple(groups[group]),
+            reads_only=group == "reads-only",
+            reason=reason,
         )
         for group, (effect, reason) in _GROUPS.items()
         if group in groups
@@ -122,8 +135,11 @@ def propose(config: Config, dossier: Dossier) -> Proposal:
         dossier,
         effects,
         [*rules, *_propose_content_rule(policy, server, inventory), *_propose_request_rules(policy, server)],
-        [*_collect_warnings(config, dossier)],
-        granted_access(config, dossier),
+        [
+            *_collect_warnings(config, dossier),
+            *(() if server in policy.unconfined else describe_limits(dossier, access)),
+        ],
+        access,
         is_new_policy=config.policy is None,
     )
 

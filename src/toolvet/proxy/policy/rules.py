@@ -23,17 +23,16 @@ class CompiledRule(NamedTuple):
 
     @classmethod
     def of(cls, rule_id: str, rule: PolicyRule, condition: Condition | None) -> "CompiledRule":
-        return cls(
-            PolicyDecision(rule.effect, DecisionGround.RULE, rule.reason or _DEFAULT_REASONS[rule.effect], rule_id),
-            condition,
-        )
+        reason = rule.reason or _DEFAULT_REASONS[rule.effect]
+        decision = PolicyDecision(rule.effect, DecisionGround.RULE, reason, rule_id, reads_only=rule.reads_only)
+        return cls(decision, condition)
 
 
 class MatchingRules:
     """All the rules that cover a call, strictest first."""
 
     def __init__(self, rules: Iterable[CompiledRule]) -> None:
-        self.all = sorted(rules, key=lambda rule: -STRICTNESS[rule.decision.effect])
+        self.all = sorted(rules, key=lambda rule: (-STRICTNESS[rule.decision.effect], not rule.decision.reads_only))
         self._has_conditions = any(rule.condition for rule in self.all)
 
     def decide(self, call: PolicyCall) -> PolicyDecision:

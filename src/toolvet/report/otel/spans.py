@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from toolvet.core.text import one_line
 from toolvet.core.trace import Connected, Exchange, FaultInjected, Header, join_exchanges
 from toolvet.core.trace.policy_events import PolicyDecided
+from toolvet.core.trace.request_events import OperationDecided
 from toolvet.core.wire import Event, Json, Message
 from toolvet.core.wire.revisions import META_VERSION
 
@@ -148,6 +149,9 @@ def _content_attributes(exchange: Exchange) -> Json:
 def _span_event(event: Event) -> Json | None:
     if isinstance(event, PolicyDecided):
         name, attrs = "toolvet.decision", {"effect": event.effect, "ground": event.ground, "rule": event.rule}
+    elif isinstance(event, OperationDecided):
+        name = "toolvet.operation"
+        attrs = {"host": event.host, "operation": event.operation, "effect": event.effect, "outcome": event.outcome}
     elif isinstance(event, FaultInjected):
         name, attrs = "toolvet.fault", {"kind": event.kind}
     else:

@@ -39,6 +39,10 @@ class HeldCall(Struct, frozen=True, kw_only=True):
     undo: str = ""
     """Whether the call can be undone, in words."""
     policy: str = ""
+    operations: tuple[str, ...] = ()
+    """What the call may ask of services, or what the held request asks."""
+    http_request: str | None = None
+    """The method, URL and body of the server's request, if that is what is held and not the call."""
 
 
 class ApprovalRequest(HeldCall, frozen=True, kw_only=True):

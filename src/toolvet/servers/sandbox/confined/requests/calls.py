@@ -121,14 +121,14 @@ class OpenCalls:
 
     def _settle(self, call: OpenCall, outcome: Outcome) -> Outcome:
         """Use what is known about the call's requests to say more exactly how it ended."""
-        if isinstance(outcome, Replied) and call.lost_change and call.changes and "content" in outcome.message.result:
-            # A writer that ignores a refusal must not tell the model that it has succeeded.
-            reply = outcome.message
-            outcome = Replied(Message.of(reply.body | {"result": reply.result | {"isError": True}}), outcome.delivery)
         if not self._changed_nothing(call):
             return outcome
         if isinstance(outcome, Unknown) and (outcome.cause is Cause.CLOSED or call.lost_change):
             return NotSent(outcome.cause, f"{outcome.detail}\nNo request that could change its service had left.")
+        if isinstance(outcome, Replied) and call.lost_change and call.changes and "content" in outcome.message.result:
+            # A writer that ignores a refusal must not tell the model that it has succeeded.
+            reply = outcome.message
+            outcome = Replied(Message.of(reply.body | {"result": reply.result | {"isError": True}}), outcome.delivery)
         call.context.changed_nothing = isinstance(outcome, Replied) and outcome.message.failed
         return outcome
 

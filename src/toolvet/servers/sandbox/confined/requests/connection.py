@@ -143,12 +143,15 @@ class _RelayedConnection:
             self._gate.on_refusal(refusal := Refusal("reply", self._address, detail=f"{one_line(str(error))}."))
             await self._answer(502, f"toolvet {refusal}")
             return
-        await self._client.send([reply.head])
+        events: list[h11.Event] = [reply.head]
         is_last = False
         while not is_last:
-            data, is_last = await service.receive_body()
+            data, is_last = await service.receive_body(waits=not events)  # The head does not wait for the body.
             for piece, ends in reply.feed(data, is_last):
-                await self._client.send(body_events(piece, ends))
+                await self._client.send([*events, *body_events(piece, ends)])
+                events = []
+            if events:
+                await self._client.send([events.pop()])
         if reply.body is not None:
             self._gate.recorder.add(verdict.request, reply.head, bytes(reply.body))
 
@@ -184,11 +187,9 @@ def _request_head(request: HttpRequest, service: ServiceConnection) -> h11.Reque
 async def _accept(client: socket.socket, tls: ssl.SSLContext | None) -> HttpStream:
     loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(CHUNK_BYTES)
     client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    own_socket = client.dup()
+    own_socket, protocol = client.dup(), asyncio.StreamReaderProtocol(reader)
     try:
-        transport, protocol = await loop.connect_accepted_socket(
-            lambda: asyncio.StreamReaderProtocol(reader), own_socket, ssl=tls
-        )
+        transport, _ = await loop.connect_accepted_socket(lambda: protocol, own_socket, ssl=tls)
     except BaseException:
         own_socket.close()
         raise
@@ -200,10 +201,9 @@ async def _relay_websocket(
 ) -> None:
     async def copy(source: HttpStream, sink: HttpStream, edit: Callable[[bytes], bytes]) -> None:
         with suppress(OSError):
-            sink.writer.write(edit(source.state.trailing_data[0]))
+            await sink.write(edit(source.state.trailing_data[0]))
             while data := await source.reader.read(CHUNK_BYTES):
-                sink.writer.write(edit(data))
-                await sink.writer.drain()
+                await sink.write(edit(data))
         sink.writer.close()
 
     await client.send([h11.InformationalResponse(status_code=101, headers=replies.redacted_headers(head, redaction))])

@@ -22,9 +22,9 @@ class HttpStream:
             self.state.receive_data(await self.reader.read(CHUNK_BYTES))
         return event
 
-    async def receive_body(self) -> tuple[bytes, bool]:
+    async def receive_body(self, waits: bool = True) -> tuple[bytes, bool]:
         """Return as much of a body as has arrived, and whether that is its end. Trailers are dropped."""
-        chunks, event = [], await self.receive()
+        chunks, event = [], await self.receive() if waits else self.state.next_event()
         while isinstance(event, h11.Data):
             chunks.append(event.data)
             event = self.state.next_event()
@@ -32,7 +32,12 @@ class HttpStream:
 
     async def send(self, events: Iterable[h11.Event]) -> None:
         """Send events in one write, and wait while the peer is behind, which keeps memory use flat."""
-        self.writer.write(b"".join(self.state.send(event) or b"" for event in events))
+        await self.write(b"".join(self.state.send(event) or b"" for event in events))
+
+    async def write(self, data: bytes) -> None:
+        if self.writer.is_closing():
+            raise ConnectionResetError
+        self.writer.write(data)
         await self.writer.drain()
 
     def start_next_exchange(self) -> bool:
