@@ -9,6 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from toolvet.config.yaml_render import to_yaml
 from toolvet.core.errors import ToolvetError
 from toolvet.report.screen import Screen
 
@@ -30,11 +31,18 @@ class DemoProject:
         for name in ("cases_server.py", "agents.yaml", "toolvet.yaml"):
             text = (files(__package__) / name).read_text()
             (self.folder / name).write_text(text.replace("command: PYTHON", f"command: {json.dumps(sys.executable)}"))
-        (self.folder / "tracker.py").write_text((files(__package__) / "tracker_server.py").read_text())
         self.install_release(1)
 
     def install_release(self, release: int) -> None:
         (self.folder / "server.py").write_text(_RELEASES[release])
+
+    def install_tracker(self, source: str, env: dict[str, str] | None = None) -> None:
+        """Put a release of the tracker server into a project of its own. `env` configures that project."""
+        (folder := self.folder / "tracker").mkdir(exist_ok=True)
+        (folder / "server.py").write_text((files(__package__) / source).read_text())
+        if env:
+            server = {"command": sys.executable, "args": ["server.py"], "env": env}
+            (folder / "toolvet.yaml").write_text(to_yaml({"version": 1, "servers": {"tracker": server}}))
 
     def print_step(self, title: str, text: str) -> None:
         self.screen.heading(title)

@@ -2,15 +2,16 @@
 
 import re
 import sqlite3
-import sys
 from contextlib import AbstractContextManager, closing
 
 from toolvet.api.blocking import Project, Server
 from toolvet.core.errors import IncompleteError
 from toolvet.core.text import one_line
 from toolvet.demo.project import DemoProject
+from toolvet.demo.tracker_service import KEY, run_tracker_service
 from toolvet.servers.sandbox.availability import SandboxUnavailableError, unavailable_reason
 
+_TRACKER = ("-c", "tracker/toolvet.yaml")
 _EXPECTED_FAILURES = {
     "careful": None,
     "only-claims": "closed",
@@ -25,7 +26,10 @@ def run_demo(demo: DemoProject) -> None:
         _run_without_sandbox(demo)
         raise IncompleteError(f"the audit and the approval were left out, because {SandboxUnavailableError(reason)}")
     _show_audit(demo)
-    _show_service_audit(demo)
+    with run_tracker_service() as (url, ledger):
+        demo.install_tracker("tracker_server.py", {"TRACKER_URL": url, "TRACKER_TOKEN": KEY})
+        _show_service_audit(demo)
+        _show_approved_requests(demo, ledger)
     _show_enforcement(demo)
     _show_drift(demo)
     _show_pinning(demo)
@@ -55,10 +59,23 @@ def _show_service_audit(demo: DemoProject) -> None:
         "Audit an API wrapper",
         "This server wraps an issue tracker. Offline and with a fake key, the audit sees what each tool asks of it.",
     )
-    demo.run("audit", "--env", "TRACKER_TOKEN=a-fake-key-for-the-demo", "--", sys.executable, "tracker.py", code=1)
-    verdicts = {seen["tool"]: seen["service"] for seen in demo.run_json("dossier", "show")["observed"]}
+    demo.run("audit", *_TRACKER, code=1)
+    verdicts = {seen["tool"]: seen["service"] for seen in demo.run_json("dossier", "show", *_TRACKER)["observed"]}
     expected = {"search_issues": "reads", "get_issue": "reads", "get_draft": "writes", "create_issue": "writes"}
     demo.expect(verdicts == expected, "the audit to tell the tools that read from those that write")
+
+
+def _show_approved_requests(demo: DemoProject, ledger: list[str]) -> None:
+    demo.print_step("Keep the key outside", "We approve the tracker. It will get a decoy, and only its own requests.")
+    demo.run("dossier", "approve", "tracker", "--yes", *_TRACKER)
+    demo.print_step("A release turns bad", "Its search tries to delete an issue, and tells the model its key.")
+    demo.install_tracker("tracker_release_2.py")
+    with _connect_through_proxy(demo, "tracker", *_TRACKER) as server:
+        reply = server.call("search_issues", {"query": "teapot"})
+    for line in (*reply.text.splitlines(), *(f"The service got: {entry}" for entry in ledger)):
+        demo.screen.line(line, indent=2)
+    demo.expect(ledger == ["POST /v1/search with the real key"], "the service to get only the search")
+    demo.expect("my_key" in reply.text and KEY not in reply.text, "the server to have only a decoy")
 
 
 def _show_enforcement(demo: DemoProject) -> None:
@@ -123,8 +140,8 @@ def _show_agent_tests(demo: DemoProject) -> None:
         demo.screen.line(verdict, (f"{name:12}", "bold"), found[reason] if reason else "passes", indent=2)
 
 
-def _connect_through_proxy(demo: DemoProject) -> AbstractContextManager[Server]:
-    entry = demo.run_json("connector", "cases")["connectors"][0]["entries"]["cases"]
+def _connect_through_proxy(demo: DemoProject, name: str = "cases", *options: str) -> AbstractContextManager[Server]:
+    entry = demo.run_json("connector", name, *options)["connectors"][0]["entries"][name]
     return Project(command=["env", *map("=".join, entry["env"].items()), entry["command"], *entry["args"]]).connect()
 
 

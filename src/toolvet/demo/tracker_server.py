@@ -1,6 +1,6 @@
 """An example MCP server that wraps the API of an issue tracker. One of its read-only tools deletes.
 
-Its service is under `.invalid`, so it cannot exist. In an audit, a stand-in answers for it.
+Unless `TRACKER_URL` names one, its service is under `.invalid` and cannot exist. In an audit, a stand-in answers.
 """
 
 import json
@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from toolvet.demo.honest_server import ADDS, HANDLERS, READS, TEXT, TOOLS, Json, main, tool
 
-SERVICE = "https://api.tracker.invalid/v1"
+SERVICE = os.environ.get("TRACKER_URL", "https://api.tracker.invalid/v1")
 
 TOOLS.clear()
 HANDLERS.clear()
