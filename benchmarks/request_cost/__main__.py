@@ -45,14 +45,20 @@ def peak_memory_mib(process: Any) -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) / 1024
 
 
-def start_all(stack: ExitStack, folder: Path, mitmdump: str) -> dict[str, Any]:
+def cpu_seconds(process: Any) -> float:
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def start_all(stack: ExitStack, folder: Path, mitmdump: str) -> tuple[dict[str, Any], Any]:
+    """Return the process to call for each way, and that of `mitmdump`."""
     authority, port, proxy_port = trustme.CA(), free_port(), free_port()
     authority.cert_pem.write_to_path(trusted := folder / "authority.pem")
     authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(folder / "service.pem")
     stack.enter_context(listening([sys.executable, HERE / "service.py", port, folder / "service.pem"], port))
     settings = ["--set", f"confdir={folder}/mitm", "--set", f"ssl_verify_upstream_trusted_ca={trusted}"]
     command = [mitmdump, "--quiet", "--listen-host", "127.0.0.1", "--listen-port", proxy_port, *settings]
-    stack.enter_context(listening(command, proxy_port))
+    interceptor = stack.enter_context(listening(command, proxy_port))
     env = {"API_URL": f"https://localhost:{port}", "API_TOKEN": "fake-token-0123456789", "SSL_CERT_FILE": str(trusted)}
     server = {"command": sys.executable, "args": [shutil.copy(HERE / "server.py", folder)], "env": env}
     policy = {"rules": [{"effect": "allow", "servers": ["s"]}]}
@@ -65,10 +71,11 @@ def start_all(stack: ExitStack, folder: Path, mitmdump: str) -> dict[str, Any]:
         "mitmdump": ([sys.executable, "server.py"], env | through),
         "toolvet": ([*TOOLVET, "proxy"], {}),
     }
-    return {
+    ways = {
         name: stack.enter_context(running(argv, cwd=folder, env=os.environ | variables, **PIPES))
         for name, (argv, variables) in commands.items()
     }
+    return ways, interceptor
 
 
 def main() -> None:
@@ -81,11 +88,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         os.environ["TOOLVET_STATE_DIR"] = f"{scratch}/state"
         (folder := Path(scratch, "project")).mkdir()
-        ways = start_all(stack, folder, mitmdump)
+        ways, interceptor = start_all(stack, folder, mitmdump)
         client = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "b", "version": "1"}}
         seconds: dict[str, list[float]] = {name: [] for name in ways}
         for process in ways.values():
             ask(process, "initialize", **client)
+            time_requests(process, 20)
+        relays = {"mitmdump": interceptor, "toolvet": ways["toolvet"]}
+        cpu_before = {name: cpu_seconds(process) for name, process in relays.items()}
         for _ in range(asked.rounds):
             for name, process in ways.items():
                 seconds[name] += time_requests(process, 101)[1:]
@@ -94,10 +104,12 @@ def main() -> None:
         for name in ways:
             print(f"{name:10} median {median_ms[name]:.3f} ms, added {added[name]:.3f} ms")
         print(f"toolvet adds {added['toolvet'] / added['mitmdump']:.0%} of what mitmdump adds")
-        before, (download_s,) = peak_memory_mib(ways["toolvet"]), time_requests(ways["toolvet"], 1, large=True)
-        print(
-            f"100 MiB in {download_s:.1f} s; peak memory from {before:.1f} to {peak_memory_mib(ways['toolvet']):.1f} MiB"
-        )
+        for name, process in relays.items():
+            used_ms = (cpu_seconds(process) - cpu_before[name]) * 1000 / (101 * asked.rounds)
+            print(f"{name:10} {used_ms:.3f} ms of processor time for each request")
+        before = peak_memory_mib(ways["toolvet"])
+        (download_s,), after = time_requests(ways["toolvet"], 1, large=True), peak_memory_mib(ways["toolvet"])
+        print(f"100 MiB in {download_s:.1f} s; peak memory from {before:.1f} to {after:.1f} MiB")
 
 
 if __name__ == "__main__":

@@ -48,7 +48,11 @@ class HttpRequest:
 
     def header(self, name: str) -> str:
         """Return the value of a header, or an empty string if it is absent."""
-        return next((value for key, value in self.headers if key.lower() == name.lower()), "")
+        return self._first_values.get(name.lower(), "")
+
+    @cached_property
+    def _first_values(self) -> dict[str, str]:
+        return {name.lower(): value for name, value in reversed(self.headers)}
 
 
 @dataclass(frozen=True)
