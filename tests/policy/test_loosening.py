@@ -70,3 +70,8 @@ def test_no_call_becomes_allowed_by_an_edit_that_is_not_called_loosening(kept, r
     calls = product("st", ["a", "ab", "b", "cb"])
     newly_allowed = [call for call in calls if is_allowed(new, *call) and not is_allowed(old, *call)]
     assert find_loosenings(old, new) or newly_allowed == []
+
+
+def test_a_change_names_the_servers_and_callers_that_it_is_about():
+    added = {"effect": "allow", "servers": ["s", "t"], "server_requests": ["sampling"], "identities": ["bot"]}
+    assert find_loosenings(policy(), policy(added)) == ["a rule allows server_requests sampling of s, t for bot"]

@@ -71,3 +71,11 @@ def absolute(path: str | Path, folder: Path) -> Path:
 def path_under_root(root: Path, path: Path) -> Path:
     """Map a path inside a sandbox to its location under `root`, which holds the sandbox's writable files."""
     return root / path.relative_to("/")
+
+
+def describe_for_user(sandbox_path: str) -> str:
+    """Name a path of the sandbox so that the user can find it: the sandbox's home and downloads exist only inside."""
+    path = Path(sandbox_path)
+    if path.is_relative_to(HOME):
+        return f"~/{path.relative_to(HOME)}"
+    return f"{path.name} in its own package" if path.is_relative_to(DOWNLOADS) else sandbox_path

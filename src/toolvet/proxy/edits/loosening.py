@@ -42,8 +42,11 @@ class Clause(NamedTuple):
         return self.selector == other.selector and (is_bare or mine.startswith(theirs) or theirs.startswith(mine))
 
     def __str__(self) -> str:
-        when = self.conditions[-1]
-        return one_line(f"{self.selector} {self.pattern}" + (f" when {when}" if when else ""), 300)
+        parts = [f"{self.selector} {self.pattern}"]
+        for word, value in zip(("of", "for", "when"), self.conditions, strict=True):
+            if value:
+                parts.append(f"{word} {', '.join(value) if isinstance(value, tuple) else value}")
+        return one_line(" ".join(parts), 300)
 
 
 def find_loosenings(old: Policy | None, new: Policy | None) -> list[str]:

@@ -16,6 +16,7 @@ from toolvet.audit.steering.results import is_steering_finding
 from toolvet.config import Config, resolve
 from toolvet.config.editing import require_config_path
 from toolvet.config.policy import Effect, Policy, PolicyRule, ServerRequest, ToolSettings
+from toolvet.core import places
 from toolvet.core.errors import UsageError
 from toolvet.core.results import Result, Severity
 from toolvet.core.text import one_line
@@ -279,8 +280,9 @@ def _collect_warnings(config: Config, dossier: Dossier) -> Iterator[str]:
         )
     if own_data := dossier.needs.own_data:
         yield (
-            f"The server keeps data in {one_line(own_data[-1])}. When confined, it works on a private copy that starts "
-            f"with the data it has, and is kept in {confined_data_folder(config, dossier.server)}."
+            f"The server keeps data in {one_line(places.describe_for_user(own_data[-1]))}. When confined, it works on "
+            "a private copy that starts with the data it has, and is kept in "
+            f"{confined_data_folder(config, dossier.server)}."
         )
     yield from dossier.caveats
 
