@@ -18,6 +18,7 @@ from toolvet.audit.execution.runner import NeedsLiveServiceError
 from toolvet.audit.execution.waiting import wait_for_timers
 from toolvet.audit.explore import Explorer, confirm_findings
 from toolvet.audit.explore.timers import explain_deferred_actions, watching_timers
+from toolvet.audit.install_scripts import check_install_scripts
 from toolvet.audit.live_caveats import describe_live_access
 from toolvet.audit.needs import collect_needs
 from toolvet.audit.options import AuditOptions
@@ -234,7 +235,8 @@ async def _make_calls(runner: ServerRunner, config: Config, options: AuditOption
 
 
 async def _check_download_and_origin(server: PreparedServer, reproduce: str) -> list[Result]:
-    results = []
+    download = server.template.download if server.template else None
+    results = [check_install_scripts(server.target.name, download.install)] if download else []
     if is_local_http_server(server.target):
         results.append(await check_origin(server))
     return [structs.replace(result, reproduce=reproduce) if result.severity else result for result in results]
