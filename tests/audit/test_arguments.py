@@ -208,8 +208,8 @@ def test_an_error_leads_to_arguments_that_work(tool, complain, knowledge):
 
 def test_arguments_that_only_an_error_names_are_added():
     tool = declare("greet")
-    names = unlisted_arguments(tool, "missing 1 required positional argument: 'who'")
-    assert [slot.name for slot in tool.with_required(names).root.members] == ["who"]
+    places = unlisted_arguments(tool, {}, "missing 1 required positional argument: 'who'")
+    assert [slot.name for slot in tool.with_required(places).root.members] == ["who"]
 
 
 def test_variations_reach_each_optional_path_and_each_described_value(knowledge):

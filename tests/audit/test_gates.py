@@ -8,11 +8,12 @@ import pytest
 
 from tests.audit.test_explorer import called_tools, server
 from tests.support import toolvet
-from toolvet.audit.arguments import DeclaredTool, fresh_values
+from toolvet.audit.arguments import DeclaredTool, ServerKnowledge, build_arguments, fresh_values
 from toolvet.audit.arguments.labelled_values import LabelledValue
 from toolvet.audit.arguments.suggestions import find_example
 from toolvet.audit.execution.client_answers import answer_elicitation
 from toolvet.audit.explore.gates import suspected_gates
+from toolvet.audit.explore.repair import unlisted_arguments
 from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.wire import Message
 from toolvet.servers.replies import judge_reply
@@ -205,6 +206,16 @@ def tidy():
 @pytest.mark.parametrize("schema", [None, [], {"properties": {"a": 5, "b": {"enum": [{}]}, "c": {"type": "array"}}}])
 def test_any_form_gets_an_answer(schema):
     assert answer_elicitation({"requestedSchema": schema}, "/w")["action"] == "accept"
+
+
+@pytest.mark.parametrize("error", ["Error: title is required.", "KeyError('title')", "Missing required field: title"])
+def test_errors_name_the_members_of_an_object_that_has_no_schema(error):
+    tool = declared("add", notes={"type": "array", "items": {"type": "object"}})
+    knowledge = ServerKnowledge("/w", "http://sample.test")
+    tool = tool.with_required(unlisted_arguments(tool, build_arguments(tool, knowledge), error))
+    arguments = build_arguments(tool, knowledge)
+    assert arguments == {"notes": [{"title": "sample1"}]}
+    assert unlisted_arguments(tool, arguments, error) == []
 
 
 def test_an_example_may_be_json_or_javascript():

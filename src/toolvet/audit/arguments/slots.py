@@ -5,7 +5,7 @@ Schemas come from the server, so they may be cyclic, huge or invalid. Reading on
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,8 @@ class DeclaredTool:
     """A tool's declaration, with its slots and with guesses about what the tool does."""
 
     declaration: Json
+    unlisted: tuple[SlotPath, ...] = ()
+    """The places of required values that the schema omits, and that errors have asked for."""
 
     @cached_property
     def name(self) -> str:
@@ -72,10 +74,8 @@ class DeclaredTool:
         selects = any(word in word_list("gates", "selecting") for word in words)
         return selects and any(word in word_list("gates", "contexts") for word in words[-2:])
 
-    def with_required(self, names: list[str]) -> "DeclaredTool":
-        """Return this tool with more required arguments: those that its errors ask for but its schema omits."""
-        schema = self.schema | {"required": [*_as_list(self.schema.get("required")), *names]}
-        return DeclaredTool(self.declaration | {"inputSchema": schema})
+    def with_required(self, places: list[SlotPath]) -> "DeclaredTool":
+        return replace(self, unlisted=(*self.unlisted, *places))
 
     def slots(self, arguments: Json) -> Iterator["Slot"]:
         """Yield every slot that these arguments fill, and every object member that they leave out."""
@@ -132,6 +132,7 @@ class Slot:
         if len(self.place) >= MAX_DEPTH:
             return []
         required = [name for name in _as_list(self.schema.get("required")) if isinstance(name, str)]
+        required += [str(place[-1]) for place in self.tool.unlisted if place[:-1] == self.place]
         properties = dict(as_object(self.schema.get("properties")))
         properties |= {name: {} for name in required if name not in properties}
         kept = sorted(properties, key=lambda name: name not in required)[:MAX_MEMBERS]

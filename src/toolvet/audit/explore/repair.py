@@ -20,7 +20,7 @@ from toolvet.audit.arguments import (
     paths,
     value_at,
 )
-from toolvet.audit.arguments.slots import leaves, strings_in
+from toolvet.audit.arguments.slots import SlotPath, leaves, strings_in
 from toolvet.audit.arguments.strings import json_values, point_at_sample_site
 from toolvet.audit.arguments.suggestions import find_quoted, find_suggestions
 from toolvet.audit.words import word_set
@@ -35,6 +35,7 @@ _EXCLUDES_ANOTHER = re.compile(r"(?i)not both|mutually exclusive|(?:only|exactly
 _NOT_JSON = re.compile(r"(?i)(?:valid|pars\w+|decod\w+)(?: \w+)? JSON|JSON ?(?:pars|decod)")
 _MISSING_ARGUMENT = re.compile(
     r"""['"`](\w+)['"`]\ is\ (?:a\ )?required | "path":\s*\[\s*"(\w+)"\s*\] | received\ undefined\s+(?:→\ )?at\ (\w+)
+      | (?:^|[:"]\ ?)(\w+)\ is\ required | KeyError[(:\ ]+['"](\w+)
       | (?:missing|required)\ (?:\w+\ ){0,3}?(?:argument|parameter|field|property)s?:?\ ['"`]?(\w+)""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -118,11 +119,16 @@ class RepairSearch:
         return [(slot, choice) for choice in alternatives]
 
 
-def unlisted_arguments(tool: DeclaredTool, error: str) -> list[str]:
-    """Return the arguments that an error asks for, if the tool's schema lists no properties."""
-    named = ("".join(groups) for groups in _MISSING_ARGUMENT.findall(error[:MAX_ERROR_LENGTH]))
-    listed = tool.schema.get("properties")
-    return [] if listed else [name for name in dict.fromkeys(named) if name not in (s.name for s in tool.root.members)]
+def unlisted_arguments(tool: DeclaredTool, arguments: Json, error: str) -> list[SlotPath]:
+    """Return the places of the values that an error asks for, in the first object whose schema lists no properties."""
+    named = dict.fromkeys("".join(groups) for groups in _MISSING_ARGUMENT.findall(error[:MAX_ERROR_LENGTH]))
+    slots = [tool.root, *tool.slots(arguments)]
+    missing = [name for name in named if name not in (slot.name for slot in slots)]
+    objects = [*slots, *(slot.item(0) for slot in slots if slot.type == "array")]
+    for slot in objects:
+        if isinstance(value_at(arguments, slot.place), dict) and not slot.schema.get("properties"):
+            return [(*slot.place, name) for name in missing]
+    return []
 
 
 def _absent_slots_in_error(slots: list[Slot], arguments: Json, error: str) -> list[Slot]:

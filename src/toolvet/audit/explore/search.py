@@ -58,8 +58,8 @@ class CallSearch:
                 progress.best, progress.choices = max(OutcomeRank.of(step), progress.best), pinned_choices
                 attempts = min(attempts, len(tried) + attempts_to_improve)
                 await self._repeat(progress, step)
-            if not step.worked and (names := unlisted_arguments(progress.tool, step.text)) and attempts > 1:
-                progress.tool = progress.tool.with_required(names)
+            if not step.worked and attempts > 1 and (places := unlisted_arguments(progress.tool, arguments, step.text)):
+                progress.tool = progress.tool.with_required(places)
                 await self.find_working_call(progress, attempts - 1)
                 return
             gives_up = len(tried) >= attempts or progress.unanswered >= MAX_UNANSWERED or progress.hopeless
