@@ -208,7 +208,10 @@ def test_any_form_gets_an_answer(schema):
     assert answer_elicitation({"requestedSchema": schema}, "/w")["action"] == "accept"
 
 
-@pytest.mark.parametrize("error", ["Error: title is required.", "KeyError('title')", "Missing required field: title"])
+@pytest.mark.parametrize(
+    "error",
+    ["Error: title is required.", "It must have 'title' keys", "KeyError('title')", "Missing required field: title"],
+)
 def test_errors_name_the_members_of_an_object_that_has_no_schema(error):
     tool = declared("add", notes={"type": "array", "items": {"type": "object"}})
     knowledge = ServerKnowledge("/w", "http://sample.test")
@@ -216,6 +219,15 @@ def test_errors_name_the_members_of_an_object_that_has_no_schema(error):
     arguments = build_arguments(tool, knowledge)
     assert arguments == {"notes": [{"title": "sample1"}]}
     assert unlisted_arguments(tool, arguments, error) == []
+
+
+@pytest.mark.parametrize(
+    "docstring",
+    ["kind : str\n    One of 'a' or 'b'.", ":param kind: One of 'a' or 'b'.", "kind (str): One of 'a' or 'b'."],
+)
+def test_an_argument_is_described_in_any_style_of_docstring(docstring):
+    tool = DeclaredTool(declared("add", kind={}).declaration | {"description": f"Add.\n\n{docstring}"})
+    assert tool.root.members[0].suggested_values == ["a", "b"]
 
 
 def test_an_example_may_be_json_or_javascript():

@@ -141,6 +141,8 @@ def _number_values(slot: Slot, knowledge: ServerKnowledge) -> list[float]:
     )
     if "1-based" in slot.description or slot.name_has("line", "page", "number"):
         usual = [1, *usual]
+    if slot.name_has("after") and "-1" in slot.description:  # An empty list has no other place to insert at.
+        usual = [-1, *usual]
     known = [
         int(value) for value in knowledge.matching_values(slot) if str(value).isdecimal() and len(str(value)) < 16
     ][:3]

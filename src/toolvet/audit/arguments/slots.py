@@ -165,7 +165,9 @@ class Slot:
 
     def _line_in_docstring(self) -> str:
         """Find the slot's line in the tool's description. Python servers often describe arguments only there."""
-        line = rf"^[ \t*`-]*{re.escape(self.name)}[`*]*(?: ?\([^)\n]*\))? ?[:-] ?(.+)"
+        name = re.escape(self.name)
+        numpy, sphinx = rf"[ \t]*{name} : .*\n[ \t]+", rf"[ \t]*:param (?:\S+ )?{name}: ?"
+        line = rf"^(?:{numpy}|{sphinx}|[ \t*`-]*{name}[`*]*(?: ?\([^)\n]*\))? ?[:-] ?)(.+)"
         found = re.search(line, self.tool.description, re.MULTILINE) if self.name else None
         return found[1] if found else ""
 

@@ -33,6 +33,9 @@ _NEW_NAME = re.compile(rf"(?<={SAMPLE_WORD})\d+")
 _NEEDS_ANY_ARGUMENT = re.compile(r"(?i)(?:at least|only|exactly) one|(?:nothing|no \w+(?: \w+)?) to update")
 _EXCLUDES_ANOTHER = re.compile(r"(?i)not both|mutually exclusive|(?:only|exactly) one of")
 _NOT_JSON = re.compile(r"(?i)(?:valid|pars\w+|decod\w+)(?: \w+)? JSON|JSON ?(?:pars|decod)")
+_REQUIRED_KEYS = re.compile(
+    r"(?i)\b(?:must|should)\b[^.'\n]{0,40}\b(?:with|have|contain) ('[^.\n]{1,120}) (?:key|field)"
+)
 _MISSING_ARGUMENT = re.compile(
     r"""['"`](\w+)['"`]\ is\ (?:a\ )?required | "path":\s*\[\s*"(\w+)"\s*\] | received\ undefined\s+(?:→\ )?at\ (\w+)
       | (?:^|[:"]\ ?)(\w+)\ is\ required | KeyError[(:\ ]+['"](\w+)
@@ -121,7 +124,9 @@ class RepairSearch:
 
 def unlisted_arguments(tool: DeclaredTool, arguments: Json, error: str) -> list[SlotPath]:
     """Return the places of the values that an error asks for, in the first object whose schema lists no properties."""
-    named = dict.fromkeys("".join(groups) for groups in _MISSING_ARGUMENT.findall(error[:MAX_ERROR_LENGTH]))
+    error = error[:MAX_ERROR_LENGTH]
+    keys = [key for listing in _REQUIRED_KEYS.findall(error) for key in find_quoted(listing)]
+    named = dict.fromkeys([*keys, *("".join(groups) for groups in _MISSING_ARGUMENT.findall(error))])
     slots = [tool.root, *tool.slots(arguments)]
     missing = [name for name in named if name not in (slot.name for slot in slots)]
     objects = [*slots, *(slot.item(0) for slot in slots if slot.type == "array")]
