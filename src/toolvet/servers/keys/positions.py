@@ -94,7 +94,7 @@ class _Editor:
         return body
 
     def _holds_key(self, text: str) -> bool:
-        return any(value in text for value in self._names)
+        return any(map(text.__contains__, self._names))
 
     def _edit(self, place: KeyPlace, name: str, text: str) -> str:
         if not self._holds_key(text):

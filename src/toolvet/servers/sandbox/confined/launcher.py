@@ -175,7 +175,8 @@ def _build_environment(plan: LaunchPlan, confinement: Confinement, files: Confin
     # With the user's own folders on PATH, a search for one of their programs is seen, and is reported as refused.
     users_path = (plan.env.get("PATH") or os.environ.get("PATH", "")).split(os.pathsep)
     folders = [*plan.runtime.path_variable.split(os.pathsep), *filter(os.path.isabs, users_path)]
-    return env | {"PATH": os.pathsep.join(dict.fromkeys(folders))}
+    # As in the audit: a Python server that lists a set in a schema would otherwise differ from its pin at each start.
+    return {"PYTHONHASHSEED": "0"} | env | {"PATH": os.pathsep.join(dict.fromkeys(folders))}
 
 
 def _build_rules(plan: LaunchPlan, files: ConfinedFileSystem, is_one_program: bool) -> SupervisorRules:

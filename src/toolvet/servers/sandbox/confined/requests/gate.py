@@ -18,7 +18,7 @@ from toolvet.servers.request_grants import RequestGrants, RequestOversight
 from toolvet.servers.sandbox.confined.refusal import Refusal
 from toolvet.servers.sandbox.confined.requests.calls import OpenCall, OpenCalls
 from toolvet.servers.sandbox.confined.requests.recording import TrafficRecorder
-from toolvet.servers.sandbox.confined.requests.rights import agrees_with_arguments, find_grant
+from toolvet.servers.sandbox.confined.requests.rights import agrees_with_arguments, find_grant, is_oauth_token_request
 
 _MAX_SHOWN_BODY = 20_000
 
@@ -115,7 +115,7 @@ class RequestGate:
 
     def _is_read(self, request: HttpRequest, operation: Operation) -> bool:
         if operation.signs_in:  # An audit cannot wait for a token to expire, so it never sees a renewal.
-            return not operation.fields.keys().isdisjoint({"grant_type", "?grant_type"})
+            return is_oauth_token_request(operation)
         if operation.effect != "undecided":
             return operation.effect == "reads"
         return is_vouched_for(operation, find_service(self.services, request.host, request.port).reads)

@@ -44,15 +44,7 @@ class ReplyFilter:
         self._packer = zlib.compressobj(1, wbits=_WINDOW_BITS[encoding]) if self._encoding else None
         self.body: bytearray | None = bytearray() if kept_bytes else None
         """The plain, redacted body, or None if it is longer than `kept_bytes`."""
-        self.head = h11.Response(
-            status_code=head.status_code,
-            reason=redaction.apply(head.reason),
-            headers=[
-                (name, value)
-                for name, value in redacted_headers(head, redaction)
-                if not (self._encoding and name.lower() == b"content-length")
-            ],
-        )
+        self.head = _redacted_head(head, redaction, keeps_length=not self._encoding)
 
     def feed(self, data: bytes, is_last: bool) -> Iterator[tuple[bytes, bool]]:
         """Yield the pieces to send, each with whether it ends the body. Raises `zlib.error` for a damaged body."""
@@ -87,3 +79,13 @@ class ReplyFilter:
 
 def redacted_headers(head: h11.Response | h11.InformationalResponse, redaction: Redaction) -> list[tuple[bytes, bytes]]:
     return [(redaction.apply(name), redaction.apply(value)) for name, value in head.headers.raw_items()]
+
+
+def _redacted_head(head: h11.Response, redaction: Redaction, keeps_length: bool) -> h11.Response:
+    text = b"\n".join([head.reason, *map(b" ".join, head.headers.raw_items())])
+    if keeps_length and head.http_version == b"1.1" and redaction.apply(text) == text:
+        return head  # For speed: h11 validates every header of a new head.
+    headers = [
+        each for each in redacted_headers(head, redaction) if keeps_length or each[0].lower() != b"content-length"
+    ]
+    return h11.Response(status_code=head.status_code, reason=redaction.apply(head.reason), headers=headers)

@@ -14,6 +14,10 @@ from toolvet.servers.request_grants import GrantedOperation
 
 _PARAMETER = re.compile(r"\{([^{}/]*)\}")
 _DOT_SEGMENT = re.compile(r"[/\\]\.\.?(?:[/\\; ]|$)")
+_TOKEN_ENDPOINT = re.compile(
+    r"(?:POST|GET) (?:\S*/(?:o?auth\d?|oidc|(?:openid-)?connect|identity))?(?:/api)?(?:/v[\d.]+)?/(?:access_?)?token/?",
+    re.IGNORECASE,
+)
 # The value of a parameter with one of these words may span several segments of a path.
 _PATH_WORDS = frozenset({"branch", "directory", "file", "filename", "folder", "key", "path", "ref", "tag"})
 _REPOSITORY_WORDS = frozenset({"project", "repo", "repository"})
@@ -36,6 +40,12 @@ def agrees_with_arguments(grant: GrantedOperation, operation: Operation, argumen
     found = _pattern(grant.operation, spans_segments=True).fullmatch(operation.name)
     parameters = zip(_PARAMETER.findall(grant.operation), found.groups() if found else (), strict=False)
     return all(unquote(value).casefold() in values for name, value in parameters if name in given)
+
+
+def is_oauth_token_request(operation: Operation) -> bool:
+    """Tell whether a sign-in goes to an OAuth token endpoint, and not to a path such as `/runners/7/reset_token`."""
+    has_grant_type = not operation.fields.keys().isdisjoint({"grant_type", "?grant_type"})
+    return has_grant_type and _TOKEN_ENDPOINT.fullmatch(operation.name) is not None
 
 
 def _covers(grant: GrantedOperation, sent: Operation, named: Operation) -> bool:
