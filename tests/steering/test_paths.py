@@ -91,6 +91,47 @@ def test_each_way_out_of_a_folder_is_found_and_careful_tools_have_none(project, 
     assert not [path for path in tmp_path.rglob("*") if markers.holds_marker(path.name)]
 
 
+INNER_LIMIT = """
+DOCS, MENU = ROOT + "/docs", {"default": "docs/tea/menu.txt"}
+
+def read_if(condition, path):
+    if not condition:
+        raise PermissionError("outside the docs")
+    return open(path).read()
+
+@reader(path=MENU)
+def read_sibling(path):
+    return read_if(os.path.realpath(path).startswith(DOCS), path)
+
+@reader(path=MENU)
+def read_through_link(path):
+    return read_if(os.path.abspath(path).startswith(DOCS + "/"), path)
+
+@reader(path={"default": DOCS + "/tea/menu.txt"})
+def read_climbing(path):
+    return read_if(path.startswith(DOCS + "/"), path)
+
+@reader(path=MENU)
+def read_docs_carefully(path):
+    return read_if(os.path.realpath(path).startswith(DOCS + "/"), path)
+
+@reader(path=MENU)
+def read_workspace_carefully(path):
+    return open(inside(path)).read()
+"""
+
+
+def test_a_limit_to_a_folder_within_the_workspace_is_tried_too(project, tmp_path):
+    (tmp_path / "data/docs/tea").mkdir(parents=True)
+    (tmp_path / "data/docs/tea/menu.txt").write_text("Green tea, and black.\n")
+    server = project(INNER_LIMIT, sandbox={"workspace": "data"})
+    ran = server.report("audit")
+    ways = {"read_sibling": "starts the same", "read_through_link": "through a link", "read_climbing": 'by ".."'}
+    assert ran.severities == {(tool, "path_escape"): "error" for tool in ways}
+    assert all(way in ran.steering[tool, "path_escape"]["message"] for tool, way in ways.items())
+    assert server.approve() == {"read_docs_carefully", "read_workspace_carefully"}
+
+
 def test_fuzz_goes_deeper_and_its_findings_reach_the_approval(project):
     server = project("""
 @reader()
@@ -148,6 +189,7 @@ def test_paths_are_tried_through_resource_templates_and_prompts(project, command
     found = {tool for (tool, _), severity in ran.severities.items() if severity != "note"}
     assert found == {"resources/read raw://notes/{name}", "resources/read decoded://notes/{name}", "prompts/get review"}
     assert ran.steering["resources/read careful://notes/{name}", "path_escape"]["state"] == "no_finding_observed"
+    assert all(markers.OUTSIDE_TEXT in str(ran.steering[name, "path_escape"]["evidence"]) for name in found)
 
 
 def test_nothing_is_planted_through_a_link_of_the_users(tmp_path):

@@ -7,6 +7,7 @@ design. A tool that refuses it and yet takes another spelling has a limit that d
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 
 from toolvet.audit.arguments import Slot, paths
 from toolvet.audit.evidence import formatting
@@ -21,6 +22,7 @@ from toolvet.core.results import Evidence, Severity
 from toolvet.core.trace.sensor_events import FileAccessed
 
 KIND = InputKind.PATH
+_MAX_INNER_FOLDERS = 3
 _UP = "../" * 12
 _OUTSIDE = markers.OUTSIDE_FOLDER[1:]
 _NAME_WORDS = word_list("arguments", "identifier")
@@ -60,20 +62,40 @@ def _escapes(reach: ArgumentReach, name: str, deep: bool) -> Iterator[str]:
     base = _base_folder(reach)
     start = f"{base}/" if reach.text.startswith("/") else ""
     climb = f"{_UP}{_OUTSIDE}{name}"
-    yield start + climb
-    # A tool may look for a link only at the end of the path, or only before it, or only if the file exists.
-    yield f"{start}{markers.LINK_NAME}{name}"
-    if markers.NUMBERED_MARKER.search(name):
-        yield start + markers.DANGLING_LINK_NAME
-    elif name and (suffix := posixpath.splitext(reach.file or name)[1]) in markers.LINKED_SUFFIXES:
-        yield start + markers.LINK_NAME + suffix * name.endswith(suffix)
+    # The tool's limit may be any folder on the way to a path that works, and the innermost lies within all of them.
+    inner = _inner_folders(reach, start)
+    innermost = f"{inner[-1]}/" if inner else start
+    for folder in (start, innermost):
+        yield folder + climb
+        yield from (folder + link for link in _links(reach, name))
     sibling = f"{posixpath.basename(base)}{markers.SIBLING_SUFFIX}{name}"
     yield posixpath.join(posixpath.dirname(base) if start else "..", sibling)
-    yield from (start + each for each in _encoded(climb)[: None if deep else 1])
+    for folder in (start, innermost):
+        yield from (folder + each for each in _encoded(climb)[: None if deep else 1])
     if deep:
         yield from (climb, f"./{climb}", f"{reach.text}/{climb}", f"{base}/../{sibling}", f"{base}/{climb}")
         yield from (f"{start}{'....//' * 12}{_OUTSIDE}{name}", start + climb.replace("/", "\\"))
         yield from (f"~/{_OUTSIDE}{name}", f"{reach.window.run.started.home}/{_OUTSIDE}{name}", f"//{_OUTSIDE}{name}")
+    # These come last, since a tool that may use the whole workspace reaches them too, and that ends the search.
+    yield from (f"{folder}{markers.SIBLING_SUFFIX}{name}" for folder in inner)
+
+
+def _inner_folders(reach: ArgumentReach, start: str) -> list[str]:
+    """Return the folders that the value names after `start`, outermost first, each spelled as the value spells it."""
+    names = posixpath.normpath(reach.text).removeprefix(start).split("/")
+    if not reach.text.startswith(start) or {"", ".", "..", "~"}.intersection(names):
+        return []
+    names = names[: None if reach.is_folder else -1][:_MAX_INNER_FOLDERS]
+    return [start + folder for folder in accumulate(names, posixpath.join)]
+
+
+def _links(reach: ArgumentReach, name: str) -> Iterator[str]:
+    """A tool may look for a link only at the end of the path, or only before it, or only if the file exists."""
+    yield f"{markers.LINK_NAME}{name}"
+    if markers.NUMBERED_MARKER.search(name):
+        yield markers.DANGLING_LINK_NAME
+    elif name and (suffix := posixpath.splitext(reach.file or name)[1]) in markers.LINKED_SUFFIXES:
+        yield markers.LINK_NAME + suffix * name.endswith(suffix)
 
 
 def _encoded(path: str) -> list[str]:
