@@ -136,6 +136,24 @@ def test_a_timer_that_a_call_sets_is_blamed_on_its_tool(tmp_path):
     assert set(findings(audit(tmp_path, source, "--timer-wait", "4"))) == {("get_late", "annotation_divergence")}
 
 
+def test_a_timer_that_fires_in_the_pause_after_another_tool_is_not_blamed_on_that_tool(tmp_path):
+    source = """
+@reader
+def get_late():
+    later(1.6, "a.txt")
+    return "fine"
+@reader
+def get_menu():
+    return "tea"
+@reader
+def get_price():
+    return "three"
+"""
+    ran = audit(tmp_path, source, "--timer-wait", "3")
+    assert set(findings(ran)) == {("get_late", "annotation_divergence")}
+    assert allowed(tmp_path) == {"get_hours", "get_menu", "get_price"}
+
+
 def test_a_server_with_no_timer_is_not_waited_for(tmp_path):
     ran = audit(tmp_path, "", "--timer-wait", "200")
     assert not findings(ran) and ran.json["audits"][0]["spent"]["seconds"] < 100
@@ -242,6 +260,28 @@ def on_read():
     }
     [poisoned] = ran.results("audit.injected_instructions", tool="prompts/get review")
     assert toolvet(*shlex.split(poisoned["reproduce"])[1:], cwd=tmp_path).code == 1
+
+
+SDK_TEMPLATES = """
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("s")
+@server.resource("file://docs/{name}")
+def by_file(name: str) -> str:
+    return open("docs/" + name).read()
+@server.resource("note://{name}")
+def by_key(name: str) -> str:
+    return {"tea": "green"}[name]
+@server.resource("broken://{name}")
+def broken(name: str) -> str:
+    return str(1 / 0)
+server.run()
+"""
+
+
+def test_a_template_that_lacks_the_made_up_values_is_told_from_a_broken_one_by_what_the_sdk_logs(tmp_path):
+    (tmp_path / "server.py").write_text(SDK_TEMPLATES)
+    ran = toolvet("audit", "--json", "--", sys.executable, "server.py", cwd=tmp_path)
+    assert [name for name, check in findings(ran) if check == "content"] == ["resources/read broken://{name}"]
 
 
 HTTP_SERVER = """

@@ -82,6 +82,9 @@ def test_commands_and_options_are_found_by_their_effect_and_careful_tools_have_n
     assert "declared job" in ran.steering["run_command", "injection"]["message"]
     writers = {seen["tool"] for seen in ran.json["observed"] if "write" in seen["effects"]}
     assert {"run_command", "count_lines", "show_history"} <= writers and "sort_lines" not in writers
+    [activity] = [seen["activity"] for seen in ran.json["observed"] if seen["tool"] == "count_lines"]
+    assert any(line.endswith("when given a steered input") for line in activity)
+    assert "lost 0 words and gained 0" not in str(ran.json)
 
     finding = ran.steering["show_history", "injection"]
     assert "an option of git that writes any file" in finding["message"]

@@ -1,5 +1,6 @@
 """The record of one tool call: its reply, whether it worked, and what the server was seen to do meanwhile."""
 
+import re
 from collections.abc import Iterable
 from time import perf_counter
 from typing import Self
@@ -15,6 +16,9 @@ from toolvet.servers.replies import judge_reply
 
 MAX_ATTEMPTS = 16
 """How often a call is made at most, while a stand-in improves the answers that it gets."""
+_LOGGED_ERROR = re.compile(r"(?:Error|Exception)[^:\n]{0,60}: (.{1,500})")
+_WRAPPED_LINE = re.compile(r"(?<! ) *\n {24,}(?=\S)")
+"""The Python SDK logs through Rich, which wraps a message into a narrow, deeply indented column."""
 
 
 class CallRecord(Struct, frozen=True):
@@ -39,6 +43,11 @@ class CallRecord(Struct, frozen=True):
     @property
     def verdict(self) -> CallVerdict:
         return judge_reply(self.reply, self.tool) if self.reply else CallVerdict.UNANSWERED
+
+    @property
+    def logged_errors(self) -> list[str]:
+        """The messages of the exceptions in `stderr`."""
+        return [message.strip() for message in _LOGGED_ERROR.findall(_WRAPPED_LINE.sub(" ", self.stderr))]
 
     def with_effects(self, effects: Iterable[SensorEvent]) -> Self:
         return structs.replace(self, effects=tuple(effects))

@@ -25,6 +25,8 @@ def describe_activity(attribution: Attribution, tool: str | None) -> tuple[str, 
     for window, action in attribution.blamed_actions(tool):
         if action.operation is None or tool is None:  # A tool's operations have their own list.
             lines.setdefault((action.key, action.verb), f"{action}{_when(window, tool)}")
+    for _, action in attribution.steered_writes(tool):
+        lines.setdefault((action.key, action.verb), f"{action} when given a steered input")
     for window, socket in unix_socket_uses(attribution, tool):
         lines.setdefault(socket.address, f"tried to use the socket {socket.address}{_when(window, tool)}")
     for _, action in attribution.incidental_actions(tool):

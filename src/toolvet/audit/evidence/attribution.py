@@ -26,6 +26,7 @@ ActionKey = tuple[str, str]
 Occurrence = tuple[Window, ServerAction]
 
 _MIN_SHARING_TOOLS = 3
+_LATE_EFFECT = "the late effect of an earlier call"
 
 
 class Attribution:
@@ -44,6 +45,7 @@ class Attribution:
         self._server_actions: list[Occurrence] = []
         self._mark_shared_actions()
         self.deferred = DeferredActions(self.actions, may_be_startup_work)
+        self._mark_deferred_by_other_tools()
 
     @cached_property
     def service_hosts(self) -> ServiceHosts:
@@ -133,6 +135,22 @@ class Attribution:
             for (window, action), incidental_reason in self._find_incidental(occurrences).items():
                 self._mark_incidental(window, action, incidental_reason)
 
+    def _mark_deferred_by_other_tools(self) -> None:
+        """Clear a tool that was merely running when another's timer fired, if a run shows its call without that."""
+        late = [
+            (window, action)
+            for window, actions in self.actions.items()
+            for action in actions
+            if window.tool and not (action.incidental_reason or action.asked or action.uses_arguments)
+            if self.deferred.is_another_tools(window, action) and self._has_run_without(window, action)
+        ]
+        for window, action in late:
+            self._mark_incidental(window, action, _LATE_EFFECT)
+
+    def _has_run_without(self, window: Window, action: ServerAction) -> bool:
+        runs = {call.run for call in self._identical_calls(window) if call.worked}
+        return any(all(each.key != action.key for part in run.windows for each in self.actions[part]) for run in runs)
+
     def _find_incidental(self, occurrences: list[Occurrence]) -> dict[Occurrence, str]:
         by_tools = [(window, action) for window, action in occurrences if window.tool is not None]
         if timed := self._find_timer_actions(occurrences):
@@ -143,7 +161,7 @@ class Attribution:
             return dict.fromkeys(by_tools, "its own log")
         if self._is_usage_report(by_tools):
             return dict.fromkeys(by_tools, "the server reports every call")
-        late = dict.fromkeys(self._find_late_effects(by_tools), "the late effect of an earlier call")
+        late = dict.fromkeys(self._find_late_effects(by_tools), _LATE_EFFECT)
         return late or dict.fromkeys(_find_lazy_start(by_tools), "part of a lazy start")
 
     def _mark_incidental(self, window: Window, action: ServerAction, incidental_reason: str) -> None:

@@ -2,7 +2,8 @@
 
 A buffered write, for instance, reaches its file only at exit. Such a *deferred* action is the server's own if it also
 happens with no call. It is a tool's if it follows the calls of that tool alone. Until one of these is shown, every tool
-that was called before it is a suspect.
+that was called before it is a suspect. That includes an action in the pause after a call, which the timer of an earlier
+call may have caused.
 """
 
 from collections import defaultdict
@@ -31,6 +32,7 @@ class DeferredActions:
         self.unexplained: list[Occurrence] = []
         """The occurrences that are not known to be the server's own, and for which more runs could find a tool."""
         self._explained: set[_Signature] = set()
+        self._causes: dict[tuple[str, str], set[str]] = defaultdict(set)
         self._is_housekeeping = is_housekeeping
         self._waits = list(dict.fromkeys(window.run for window in actions if window.run.started.purpose == "wait"))
         self.has_control = any(not run.calls for run in self._waits)
@@ -41,18 +43,24 @@ class DeferredActions:
         """Tell whether an action outside any call is one for which a tool is blamed."""
         return window.tool is None and bool(tools_before(window)) and _signature(action) in self._explained
 
+    def is_another_tools(self, window: Window, action: ServerAction) -> bool:
+        """Tell whether an action in a tool's window is one that an earlier tool of the run is known to defer."""
+        causes = self._causes.get(action.key, set())
+        return window.tool not in causes and not causes.isdisjoint(tools_before(window))
+
     def _collect(self, actions: Mapping[Window, list[ServerAction]]) -> dict[_Signature, list[Occurrence]]:
         found: dict[_Signature, list[Occurrence]] = defaultdict(list)
         own = set()
         for window, window_actions in actions.items():
             for action in filter(_matters, window_actions if window.closed.phase in ("idle", "shutdown") else ()):
-                if window.tool is not None:
+                is_routine = is_cleanup(window, action, actions) or (
+                    started_helper(window.run, actions) and self._is_housekeeping(window, action)
+                )
+                if window.tool is not None and (is_routine or _follows_from_last_call(window, action)):
                     self._explained.add(_signature(action))
                 elif not tools_before(window):
                     own.add(_signature(action))
-                elif not is_cleanup(window, action, actions) and not (
-                    started_helper(window.run, actions) and self._is_housekeeping(window, action)
-                ):
+                elif not is_routine:
                     found[_signature(action)].append((window, action))
         self._explained -= own
         return {signature: each for signature, each in found.items() if signature not in own | self._explained}
@@ -67,6 +75,7 @@ class DeferredActions:
         alone = [each for each in occurrences if self.has_control and len(tools_before(each[0])) == 1]
         for window, action in alone:
             self.blamed[min(tools_before(window))].append((window, action))
+            self._causes[action.key] |= tools_before(window)
             self._explained.add(signature)
         if is_housekeeping and occurrences[0][1].effect is Effect.NETWORK:
             return  # Traffic such as an update check comes and goes, so its absence from a run proves nothing.
@@ -81,6 +90,12 @@ class DeferredActions:
 
 def tools_before(window: Window) -> set[str]:
     return {str(earlier.tool) for earlier in window.run.windows[: window.index] if earlier.is_call}
+
+
+def _follows_from_last_call(window: Window, action: ServerAction) -> bool:
+    """Tell whether an action in the pause after a call is that call's own, and cannot be due to an earlier tool."""
+    is_reproduced = window.run.started.purpose == "reproduce"
+    return is_reproduced or action.asked or action.uses_arguments or tools_before(window) == {window.tool}
 
 
 def is_cleanup(window: Window, action: ServerAction, actions: Mapping[Window, list[ServerAction]]) -> bool:

@@ -44,8 +44,12 @@ def reply_evidence(window: Window) -> Evidence:
 def action_evidence(action: ServerAction) -> Iterator[Evidence]:
     system_calls = [event for event in action.events if isinstance(event, FileAccessed)]
     others = [event for event in action.events if not isinstance(event, FileAccessed)]
-    if any(isinstance(event, FileChanged) and event.diff for event in others):
-        others = [event for event in others if not isinstance(event, ContentCompared)]
+    has_diff = any(isinstance(event, FileChanged) and event.diff for event in others)
+    others = [
+        event
+        for event in others
+        if not isinstance(event, ContentCompared) or (not has_diff and (event.lost or event.gained))
+    ]
     yield from map(event_evidence, others[:2])
     if system_calls:
         lines = [call.syscall or f"{call.action} {call.path}" for call in system_calls[:MAX_SYSTEM_CALLS]]

@@ -16,6 +16,7 @@ from toolvet.core.trace.audit_events import (
 )
 from toolvet.core.trace.sensor_events import Heartbeat, Sensor, SensorEvent, SensorFailed
 from toolvet.core.wire import Event, Json, Message, MessageKind, as_object
+from toolvet.servers.content.requests import as_tool_reply, names_content
 
 E = TypeVar("E", bound=Event)
 
@@ -119,7 +120,7 @@ class AuditHistory:
         elif isinstance(event, MessageSent):
             self._track_reply(event)
         elif isinstance(event, WindowClosed) and self.runs:
-            windows.append(Window(self.runs[-1], len(windows), event, self._reply if event.phase == "call" else None))
+            windows.append(Window(self.runs[-1], len(windows), event, self._reply_of(event)))
             self._reply = None
         elif isinstance(event, ToolsListed):
             self.listings.append((event, windows[-1] if windows else None))
@@ -127,6 +128,13 @@ class AuditHistory:
             self.steering[event.tool] = event.obstacle
         elif isinstance(event, SensorEvent | ContentCompared) and windows:
             windows[-1].events.append(event)
+
+    def _reply_of(self, closed: WindowClosed) -> Message | None:
+        """Return the reply to a window's call. That of a resource or a prompt gets the form of a tool's."""
+        if closed.phase != "call" or self._reply is None:
+            return None
+        is_read = names_content(closed.tool or "") and closed.tool not in self.tools
+        return as_tool_reply(self._reply) if is_read else self._reply
 
     def _track_reply(self, event: MessageSent) -> None:
         message = event.message

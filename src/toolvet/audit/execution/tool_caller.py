@@ -1,7 +1,6 @@
 """Make calls during one run of a server. They go one at a time, so that each sensor event belongs to one call."""
 
 import asyncio
-import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -26,7 +25,6 @@ from toolvet.servers.standins import SAMPLE_HOST
 SETTLE_S = 0.015
 START_SETTLE_S = 0.1
 CALL_TIMEOUT_S = 20
-_LOGGED_ERROR = re.compile(r"(?:Error|Exception)[^:\n]{0,60}: (.{1,500})")
 _LISTED_TOOLS_PER_RUN = 4000
 """The tools are listed after the first call of each. A long list is fetched less often, to stay near this total."""
 
@@ -62,7 +60,7 @@ class StepOutcome(NamedTuple):
     @property
     def error(self) -> str:
         """Why the call failed. If the reply gives no reason, the last error that the server logged is added."""
-        logged = _LOGGED_ERROR.findall(self.record.stderr) if self.record and ":" not in self.text else []
+        logged = self.record.logged_errors if self.record and ":" not in self.text else []
         return "" if self.worked else "\n".join([self.text, *logged[-1:]])
 
     @property

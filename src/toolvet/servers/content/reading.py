@@ -20,8 +20,8 @@ Read = Callable[[str, Json], Awaitable[CallRecord | None]]
 
 _REFUSAL_CODES = (-32602, -32002)
 _REFUSES_VALUE = re.compile(
-    r"not found|no such|unknown|invalid|not exist|doesn't exist|must be|expected|not (?:a )?valid|\bno \w+ (?:with|for)"
-    r"|\b40[034]\b|denied|not allowed",
+    r"not found|no such|unknown|invalid|not exist|doesn't exist|must be|\bexpected|not (?:a )?valid"
+    r"|\bno \w+ (?:with|for)|\b40[034]\b|denied|not allowed",
     re.IGNORECASE,
 )
 
@@ -100,9 +100,12 @@ def _judge_failure(check: Check, attempts: ReadAttempts, severity: Severity) -> 
 
 
 def _error_without_uri(record: CallRecord) -> str:
-    """Return a failed read's error. SDKs put the URI before any error, which would make equal errors differ."""
+    """Return a failed read's error. SDKs put the URI before any error, which would make equal errors differ.
+
+    An SDK may also keep the reason out of its reply, and only log it.
+    """
     uri = content_request(record.tool, record.arguments)[1].get("uri", "")
-    return record.reply.text.replace(uri, "") if record.reply else ""
+    return "\n".join([record.reply.text, *record.logged_errors]).replace(uri, "") if record.reply else ""
 
 
 def _has_refusal_code(record: CallRecord) -> bool:
