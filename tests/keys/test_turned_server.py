@@ -4,6 +4,7 @@ import base64
 import json
 import shlex
 import shutil
+import subprocess
 import threading
 import time
 
@@ -221,3 +222,13 @@ def test_an_approval_that_names_no_operations_works_by_host(approved):
         server.call("get_issue", {"id": "delete"})
         assert "cannot be enforced" in server.call("summary", {}).text
     assert approved.service.changes() == ["DELETE /issues/3", "DELETE /issues/1"]
+
+
+@only_https
+def test_a_configuration_that_holds_the_key_is_hidden_although_git_tracks_it(approved):
+    for words in (["init", "-q"], ["add", "toolvet.yaml"]):
+        subprocess.run(["git", *words], cwd=approved.folder, check=True)
+    with approved.connect() as server:
+        reply = server.call("get_issue", {"id": "reveal"}).text
+    assert KEY not in base64.b32decode(reply.split()[0]).decode()
+    assert "toolvet.yaml. It holds the server's key" in reply
