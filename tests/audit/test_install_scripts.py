@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import NODE, TOOLVET, Ran, loopback_only
+from tests.support import NODE, TOOLVET, CommandResult, loopback_only
 from toolvet.audit.install_scripts import check_install_scripts
 from toolvet.core.places import HOME
 from toolvet.core.results import Severity, State
@@ -35,7 +35,7 @@ def audit_package(folder, scripts):
     env = os.environ | {"PATH": f"{Path(NODE).parent}:{os.environ['PATH']}", "TOOLVET_CACHE_DIR": str(folder / "cache")}
     command = loopback_only([*TOOLVET, "audit", "--json", "--download", "--", *server])
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-    [result] = Ran(done.returncode, done.stdout, done.stderr).results("audit.install_scripts")
+    [result] = CommandResult(done.returncode, done.stdout, done.stderr).results("audit.install_scripts")
     return result
 
 
