@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import entry, free_port, scripted_server, toolvet, write_config
 from tests.support.content import CONTENT_SERVER
+from toolvet import config
 from toolvet.servers.sandbox.timers import may_act_on_its_own, waits_without_limit
 
 PRELUDE = """
@@ -260,6 +261,10 @@ def on_read():
     }
     [poisoned] = ran.results("audit.injected_instructions", tool="prompts/get review")
     assert toolvet(*shlex.split(poisoned["reproduce"])[1:], cwd=tmp_path).code == 1
+    for _ in range(2):
+        assert toolvet("dossier", "approve", "s", "--yes", cwd=tmp_path).code == 0
+    [denial] = [rule for rule in config.load(tmp_path / "toolvet.yaml").policy.rules if rule.effect == "deny"]
+    assert (denial.resources, denial.prompts) == (("s/note://*", "s/shop://stock"), ("s/review",))
 
 
 SDK_TEMPLATES = """

@@ -5,6 +5,7 @@ caught misbehaving, and for tools that were approved as read-only and have since
 """
 
 import glob
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
@@ -34,7 +35,7 @@ from toolvet.proxy.policy.rules import covers
 from toolvet.proxy.policy.state import PolicyState
 from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
 from toolvet.proxy.policy.writes import appears_read_only, tool_may_write, was_seen_only_reading
-from toolvet.servers.content.requests import names_content
+from toolvet.servers.content.requests import GET_PROMPT, READ_RESOURCE, names_content
 from toolvet.servers.inventory import Inventory
 from toolvet.servers.needs import ResourceNeeds
 from toolvet.servers.opening.confined import confined_data_folder
@@ -132,6 +133,7 @@ def propose(config: Config, dossier: Dossier) -> Proposal:
         for group, (effect, reason) in _GROUPS.items()
         if group in groups
     ]
+    rules += _propose_content_denial(policy, server, findings)
     return Proposal(
         dossier,
         effects,
@@ -247,6 +249,34 @@ def _propose_content_rule(policy: Policy, server: str, inventory: Inventory) -> 
         yield PolicyRule(id=rule_id, effect=effect, resources=resources, prompts=prompts, reason=reason)
 
 
+def _propose_content_denial(policy: Policy, server: str, findings: list[Result]) -> Iterator[PolicyRule]:
+    """Propose a rule that denies the resources and prompts that misbehaved, unless a rule denies them already."""
+    effect, reason = _GROUPS["lied"]
+    denials = [rule for rule in policy.rules if rule.effect == effect and _is_unconditional(rule)]
+    names = sorted({finding.tool or "" for finding in findings if _condemns_content(finding)})
+    # A rule has no templates, so each variable becomes a wildcard.
+    uris = [re.sub(r"\{[^{}]*\}", "*", glob.escape(name)) for name in names if name.startswith(READ_RESOURCE)]
+    resources = {f"{glob.escape(server)}/{uri.removeprefix(READ_RESOURCE)}" for uri in uris}
+    prompts = {
+        glob.escape(f"{server}/{name.removeprefix(GET_PROMPT)}") for name in names if name.startswith(GET_PROMPT)
+    }
+    resources -= {pattern for rule in denials for pattern in rule.resources or ()}
+    prompts -= {pattern for rule in denials for pattern in rule.prompts or ()}
+    if resources or prompts:
+        yield PolicyRule(
+            id=_unused_rule_id(policy, f"{server}-content-lied"),
+            effect=effect,
+            resources=tuple(sorted(resources)) or None,
+            prompts=tuple(sorted(prompts)) or None,
+            reason=reason,
+        )
+
+
+def _condemns_content(finding: Result) -> bool:
+    """Tell whether a finding is an error in what a resource or a prompt does. One that merely fails does no harm."""
+    return finding.severity is Severity.ERROR and finding.check != "audit.content" and names_content(finding.tool or "")
+
+
 def _propose_request_rules(policy: Policy, server: str) -> Iterator[PolicyRule]:
     """Propose rules for what a server may ask of the host, where the user has none. The audit offers it nothing."""
     for suffix, effect, requests, reason in _REQUEST_RULES:
@@ -269,8 +299,8 @@ def _collect_warnings(config: Config, dossier: Dossier) -> Iterator[str]:
     for finding in dossier.findings:
         if finding.tool is None and finding.severity is Severity.ERROR:
             yield f"No rule can stop what the server did outside its calls: {finding.message}"
-        elif finding.severity is Severity.ERROR and names_content(finding.tool or ""):
-            yield f"Consider a rule that denies {one_line(finding.tool or '')}: {finding.message}"
+        elif _condemns_content(finding):
+            yield f"The reason to deny {one_line(finding.tool or '')}: {finding.message}"
     if config.policy is None and (others := [name for name in config.servers if name != dossier.server]):
         yield f"With a policy, whatever no rule allows is denied. That includes these servers: {', '.join(others)}."
     if dossier.needs.hosts_from_arguments:
