@@ -86,9 +86,10 @@ def test_the_proposal_allows_readers_asks_for_writers_and_offers_only_the_servic
     rulings = toolvet("dossier", "approve", "--yes", "--json", cwd=tmp_path).json["rulings"]
     assert {ruling["tool"]: ruling["effect"] for ruling in rulings} == {
         **dict.fromkeys(["search", "whoami", "quote"], "allow"),
-        **dict.fromkeys(["ask", "appraise", "close_issue", "preview"], "ask"),
-        "news": "deny",
+        **dict.fromkeys(["ask", "appraise", "close_issue"], "ask"),
+        **dict.fromkeys(["news", "preview"], "deny"),
     }
+    assert next(ruling for ruling in rulings if ruling["tool"] == "preview")["evidence"].startswith("A `file:` URL")
     hosts = toolvet("dossier", "show", "--json", cwd=tmp_path).json["needs"]["hosts"]
     assert hosts == ["accounts.tracker.example:8443", "api.tracker.example", "status.example"]
 
