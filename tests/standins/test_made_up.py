@@ -1,6 +1,7 @@
 """The answers that the stand-in makes up, and how it improves them. Each tool here is a function, with no process."""
 
 import json
+import xmlrpc.client
 from typing import Literal
 from xml.etree import ElementTree
 
@@ -221,3 +222,15 @@ def test_after_any_errors_the_answer_is_still_json(errors, body, situation):
         ask(service, "/items/1", "POST", body)
         service.correct(wording.format(name))
     assert len(json.dumps(ask(service, "/items"))) < 1_000_000
+
+
+def test_an_xml_rpc_client_can_read_its_answer_and_each_method_learns_alone(service):
+    def call(method):
+        body, headers = xmlrpc.client.dumps(("tea",), method).encode(), (("Content-Type", "text/xml"),)
+        reply = service.answer(
+            HttpRequest(method="POST", host="api.example", target="/rpc", headers=headers, body=body)
+        )
+        return xmlrpc.client.loads(reply.body)[0][0]
+
+    assert attempts_until_it_works(service, lambda: call("shop.version")["edition"]) == 2
+    assert call("shop.order")["name"] == "sample" and "edition" not in call("shop.order")

@@ -1,4 +1,4 @@
-"""Turn a shape into a JSON value, and a JSON value into XML."""
+"""Turn a shape into a JSON value, and a JSON value into XML or XML-RPC."""
 
 import re
 from enum import Enum
@@ -48,3 +48,22 @@ def to_xml(name: str, value: Any) -> str:
     else:
         content = str(value).lower() if isinstance(value, bool) else escape(str(value))
     return f"<{tag}>{content}</{tag}>"
+
+
+def to_xml_rpc(value: Any) -> str:
+    """Write a value as the response to an XML-RPC call."""
+    return f"<methodResponse><params><param>{_xml_rpc_value(value)}</param></params></methodResponse>"
+
+
+def _xml_rpc_value(value: Any) -> str:
+    """Write one value. `xmlrpc.client` would refuse a number beyond 32 bits, such as a time in milliseconds."""
+    if isinstance(value, dict):
+        members = (f"<member><name>{escape(key)}</name>{_xml_rpc_value(item)}</member>" for key, item in value.items())
+        tag, content = "struct", "".join(members)
+    elif isinstance(value, list):
+        tag, content = "array", f"<data>{''.join(map(_xml_rpc_value, value))}</data>"
+    elif value is None or isinstance(value, bool):
+        tag, content = "boolean", str(int(bool(value)))  # The protocol has no null.
+    else:
+        tag, content = {int: "int", float: "double"}.get(type(value), "string"), escape(str(value))
+    return f"<value><{tag}>{content}</{tag}></value>"

@@ -13,7 +13,7 @@ from toolvet.servers.operations.bodies import parse_body
 from toolvet.servers.operations.vocabulary import words_of
 from toolvet.servers.standins.graphql import selection_shape
 from toolvet.servers.standins.guesses import guess_kind, names_a_list, signals_trouble
-from toolvet.servers.standins.rendering import Situation, render, to_xml
+from toolvet.servers.standins.rendering import Situation, render, to_xml, to_xml_rpc
 from toolvet.servers.standins.shapes import AnswerShape, Place
 
 _VALUE_SEGMENT = re.compile(rf"(?!v\d+$).*(?:\d|{SAMPLE_WORD}|[/@ ]).*", re.DOTALL)
@@ -23,6 +23,7 @@ _FINISHED = ("completed", "succeeded", "success", "done", "finished", "COMPLETED
 _LIST_KEYS = ("items", "results", "values")
 _LISTING_WORDS = frozenset({"list", "search", "query", "find", "all"})
 _MAX_ECHO_BYTES = 20_000
+_XML_RPC_CALL = re.compile(rb"\s*(?:<\?xml[^>]*>\s*)?<methodCall>\s*<methodName>\s*([\w.:/-]+)")
 
 
 @dataclass(eq=False)
@@ -87,6 +88,8 @@ class Route:
         if self.record and fetches and situation in (Situation.BARE_LIST, Situation.EMPTY_LIST):
             shape = AnswerShape("list", members={0: self.record} if situation is Situation.BARE_LIST else {})
         value = render(shape, request.url.removesuffix(request.target), situation)
+        if _xml_rpc_method(request):
+            return HttpReply(to_xml_rpc(value).encode(errors="replace"), "text/xml", self.status)
         if self.encoding == "xml":
             action = _action(request)
             document = to_xml(f"{action}Response", {f"{action}Result": value} if action else value)
@@ -175,7 +178,13 @@ def _action(request: HttpRequest) -> str:
     """Return the name of the procedure that a request calls, if its path does not tell."""
     fields = request.query | _payload(request)
     named = fields.get("method") if "jsonrpc" in fields else fields.get("Action") or request.query.get("action")
+    named = _xml_rpc_method(request) or named
     return request.header("X-Amz-Target").rpartition(".")[2] or (named if isinstance(named, str) else "")
+
+
+def _xml_rpc_method(request: HttpRequest) -> str:
+    call = _XML_RPC_CALL.match(request.body)
+    return call[1].decode() if call else ""
 
 
 def _speaks_xml(request: HttpRequest) -> bool:
