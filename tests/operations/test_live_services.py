@@ -8,6 +8,7 @@ import trustme
 
 from tests.operations.wrappers import http_service, line_service, write_wrapper
 from tests.support import toolvet
+from toolvet import Project
 
 TICKETS = """
 @tool(annotations=READS, inputSchema=takes())
@@ -133,3 +134,12 @@ def test_a_server_that_cannot_start_without_unreadable_traffic_is_listed_and_not
         assert "--live-writes" in ran.json["incomplete"][0]
         toolvet("audit", "--live-writes", "--calls", 2, cwd=tmp_path)
         assert service.ledger
+
+
+@pytest.mark.parametrize("live_writes", [False, True])
+def test_the_python_api_lets_the_explorer_write_only_if_told_to(tmp_path, service, live_writes):
+    address = f"127.0.0.1:{service.port}"
+    source = '@tool(inputSchema=takes())\ndef wipe():\n    return api("DELETE", "/tickets")'
+    write_wrapper(tmp_path, source, {"TRACKER_URL": f"http://{address}"}, sandbox={"hosts": [address]})
+    Project(tmp_path / "toolvet.yaml").audit(live_writes=live_writes)
+    assert ("DELETE /tickets" in service.ledger) == live_writes

@@ -50,14 +50,16 @@ class AsyncProject:
         """Serve a server through the proxy, and yield the loopback URL at which any client can reach it."""
         return server.serve(self._config, self._config.name_one_server(name), how)
 
-    async def lock(self, *servers: str, explore: bool = False, samples: int = 1, seed: int = 0) -> Path:
+    async def lock(
+        self, *servers: str, explore: bool = False, samples: int = 1, seed: int = 0, live_writes: bool = False
+    ) -> Path:
         """Lock the contracts of the servers, and return the path of the lock.
 
         Raises `ToolvetError` if a server could not be locked. The other servers are still locked.
         """
         names, path = self._require_consent(servers), self._config.lock_path
         for locked in await checking.lock_servers(
-            self._config, names, path, samples=samples, explore_seed=seed if explore else None
+            self._config, names, path, samples=samples, explore_seed=seed if explore else None, live_writes=live_writes
         ):
             if locked.error:
                 raise locked.error
@@ -70,18 +72,18 @@ class AsyncProject:
             await checking.check_servers(self._config, self._require_consent(servers), file, options)
         )
 
-    async def audit(self, *servers: str, seed: int = 0) -> Report:
+    async def audit(self, *servers: str, seed: int = 0, live_writes: bool | None = None) -> Report:
         from toolvet.audit.auditor import audit_servers
 
         return self._make_publishable(
-            await audit_servers(self._config, servers or self.servers, AuditOptions(seed=seed))
+            await audit_servers(self._config, servers or self.servers, AuditOptions(seed=seed, live_writes=live_writes))
         )
 
-    async def fuzz(self, *servers: str, seed: int = 0) -> Report:
+    async def fuzz(self, *servers: str, seed: int = 0, live_writes: bool | None = None) -> Report:
         from toolvet.audit.fuzz import fuzz_servers
 
         return self._make_publishable(
-            await fuzz_servers(self._config, servers or self.servers, AuditOptions(seed=seed))
+            await fuzz_servers(self._config, servers or self.servers, AuditOptions(seed=seed, live_writes=live_writes))
         )
 
     async def run(self, *scenarios: str, trials: int | None = None, seed: int | None = None) -> Report:

@@ -85,7 +85,11 @@ class AsyncServer:
         no_effects_reason = effects.sensor_failure or "only the sandbox has sensors"
         shapes = build_pinned_tool(tool, declaration, locked, None).locked_replies
         message = self._require_reply(record.outcome).message
-        return Reply(tool, message, effects.labels, no_effects_reason, declaration.get("outputSchema"), shapes)
+        labels = effects.labels
+        if labels is not None and any(not operation.at_start for operation in effects.operations or ()):
+            # The lock has no label for a command on a connection that was open already, but it uses the network too.
+            labels = tuple(sorted({*labels, "network"}))
+        return Reply(tool, message, labels, no_effects_reason, declaration.get("outputSchema"), shapes)
 
     async def request(self, method: str, params: Mapping[str, Any] | None = None) -> Json:
         """Send a request with any method, such as `resources/read`, and return the whole JSON-RPC response."""
