@@ -1,5 +1,6 @@
 """Servers that are started by npx keep their data, and secrets that the user passed reach them in any position."""
 
+import venv
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,19 @@ def test_an_npx_server_keeps_the_data_that_it_had_in_the_users_cache(tmp_path, h
         with Project(config).connect(policy=True) as confined:
             assert confined.call("remember", {"text": word}).text == expected
     assert [file.read_text() for file in home.glob(".npm/_npx/*/node_modules/tea-server/memory.txt")] == [" had"]
+
+
+def test_a_python_server_can_write_in_every_package_of_its_distribution(tmp_path):
+    venv.create(tmp_path / "env", symlinks=True)
+    [site] = tmp_path.glob("env/lib/python*/site-packages")
+    for folder in ("tea_tools", "tea-1.0.dist-info"):
+        (site / folder).mkdir()
+    scripted_server(site / "tea_tools", KEEPER, "keeper.py")
+    (site / "tea.py").write_text("import tea_tools.keeper")
+    (site / "tea-1.0.dist-info/RECORD").write_text("tea.py,,\ntea_tools/keeper.py,,\n")
+    with Project(command=[str(tmp_path / "env/bin/python"), "-m", "tea"]).connect(sandbox=True) as server:
+        assert server.call("remember", {"text": "one"}).text == " one"
+    assert not (site / "tea_tools/memory.txt").exists()
 
 
 @pytest.mark.parametrize(

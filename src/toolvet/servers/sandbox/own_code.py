@@ -77,8 +77,12 @@ def _console_script_module(file: Path) -> list[str]:
 
 
 def _python_package(name: str, plan: LaunchPlan) -> Iterator[Path]:
-    """Yield the folder of an importable package. For an editable install, yield the source folder that holds it."""
+    """Yield the folders that were installed with a module. For an editable install, yield its source folder."""
     for prefix in plan.runtime.installed if name.isidentifier() else ():
         yield from prefix.glob(f"lib/python*/site-packages/{name}")
+        for record in prefix.glob("lib/python*/site-packages/*.dist-info/RECORD"):
+            text = "\n" + record.read_text(encoding="utf-8", errors="replace")
+            if f"\n{name}/" in text or f"\n{name}.py," in text:
+                yield from (record.parents[1] / folder for folder in set(re.findall(r"\n(?!__pycache__)(\w+)/", text)))
         if (prefix / name / "__init__.py").exists() or (prefix / f"{name}.py").exists() or prefix.name == name:
             yield prefix
