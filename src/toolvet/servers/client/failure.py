@@ -34,9 +34,14 @@ class ServerError(ToolvetError):
         self.advice = _EXITED_ADVICE if exited else _ADVICE.get(cause, "")
         summary = "refused the credentials" if cause is Cause.CREDENTIALS else _STAGE_FAILURES[stage]
         location = f"  {'url' if target.url else 'command'}: {target.description}" if target.description else ""
-        super().__init__(
-            "\n".join(filter(None, [f'server "{target.name}" {summary}: {detail}', location, self.advice]))
-        )
+        self._facts = (f'server "{target.name}" {summary}: {detail}', location)
+        super().__init__()
+        self.set_advice(self.advice)
+
+    def set_advice(self, advice: str) -> None:
+        """Say what to do about the error. A caller that knows more of the cause can replace the general advice."""
+        self.advice = advice
+        self.args = ("\n".join(filter(None, [*self._facts, advice])),)
 
 
 def explain_failure(outcome: Outcome) -> tuple[Cause, str]:

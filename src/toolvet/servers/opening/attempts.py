@@ -9,6 +9,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 
 from msgspec import structs
 
+from toolvet.core.text import one_line
 from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.wire import Cause
 from toolvet.servers.calls import CallRecord
@@ -17,6 +18,10 @@ from toolvet.servers.sandbox import Sandbox, SandboxTemplate
 from toolvet.servers.sandbox.loaded_code import locate_code
 
 MAX_STARTS = 8
+_MADE_UP_ADVICE = (
+    "A stand-in made up the answers of {hosts}, so the server itself may be healthy. "
+    "Give the stand-in real answers with `replies` or `openapi` under `services`."
+)
 
 
 class Attempts:
@@ -40,6 +45,8 @@ class Attempts:
                 except ServerError as error:
                     complaint = error.detail.replace("\n  stderr: ", "\n")
                     if not self._correct(complaint, "", starts_left > 0 and error.cause is not Cause.TIMEOUT):
+                        if error.cause is Cause.CLOSED and (hosts := self._service.answered_hosts):
+                            error.set_advice(_MADE_UP_ADVICE.format(hosts=one_line(", ".join(hosts))))
                         raise
             self._service.confirm()
             yield session

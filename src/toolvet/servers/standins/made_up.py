@@ -93,6 +93,11 @@ class MadeUpService:
                 change_kind(place, "list")
         return route
 
+    @property
+    def answered_hosts(self) -> list[str]:
+        """The hosts for which the present attempt got a made-up answer."""
+        return sorted({request.host for request in self._requests.values()})
+
     def begin_call(self, tool: str) -> None:
         """Start a call of a tool or, with an empty name, the server's start-up."""
         self._tool, self._failures, self._requests = tool, [], {}
