@@ -19,10 +19,12 @@ from toolvet import Project
 from toolvet.audit.dossier import DossierStore
 from toolvet.config import load
 from toolvet.config.editing import edit_config
+from toolvet.core.errors import UsageError
 from toolvet.core.trace.reader import read, read_header
 from toolvet.core.trace.request_events import OperationDecided
 from toolvet.proxy import policy
 from toolvet.proxy.policy import PolicyState
+from toolvet.proxy.policy.added_operations import add_operation
 from toolvet.report.otel.spans import build_spans
 
 HONEST = """
@@ -173,11 +175,48 @@ def test_the_command_in_a_refusal_approves_the_operation_at_once(approved):
     with approved.connect() as server:
         refusal = server.call("remove_issue", {"id": "patch"})
         assert refusal.is_error and approved.service.changes() == []
+        assert "That request was not sent" in refusal.text
         command = refusal.text.rpartition("the user can run: toolvet ")[2]
         assert toolvet(*shlex.split(command), cwd=approved.folder).code == 0
         assert not server.call("remove_issue", {"id": "patch"}).is_error
         assert "refused" in server.call("get_issue", {"id": "patch"}).text
     assert approved.service.changes() == ["PATCH /issues/1"]
+
+
+@only_https
+def test_a_reader_that_is_given_a_write_needs_a_person(approved):
+    approved.set(("policy", "approvals"), {"wait_s": 0})
+    with approved.connect() as server:
+        refusal = server.call("get_issue", {"id": "delete"}).text
+        command = shlex.split(refusal.rpartition("the user can run: toolvet ")[2])
+        assert "asks before each of its calls" in toolvet(*command, cwd=approved.folder).out
+        assert "approval" in server.call("get_issue", {"id": "delete"}).text
+    assert approved.service.changes() == []
+    with approved.state() as state:
+        assert [(held.tool, held.rule) for held in state.approvals.all()] == [("get_issue", "tracker-added-write")]
+
+
+@only_https
+def test_adding_an_operation_leaves_the_rules_of_writers_and_of_limited_readers(approved):
+    config = load(approved.path)
+    with approved.state() as state:
+        assert add_operation(config, state, "tracker", "PATCH /issues/{id}", None, "remove_issue").notes == []
+        (note,) = add_operation(config, state, "tracker", "PATCH /issues/{id}", None, "summary").notes
+    assert "still refused" in note
+    assert load(approved.path).policy == config.policy
+
+
+@only_https
+def test_a_name_that_no_request_could_match_is_not_added(approved):
+    config = load(approved.path)
+    with approved.state() as state:
+        for name in ("DELETE issues/{id}", "delete issues/7", "delete /issues/7", "PUT /issues/:id", "PUT /a/<id>/b"):
+            with pytest.raises(UsageError, match="not the name of an operation"):
+                add_operation(config, state, "tracker", name, None, "get_issue")
+        for name in ("DELETE orders", "POST /v1/files/{id}:copy", "mutation issueArchive"):
+            added = add_operation(config, state, "tracker", name.replace(" ", "  "), None, "remove_issue")
+            assert added.grant.operation == name
+    assert load(approved.path).policy == config.policy
 
 
 @only_https
@@ -198,6 +237,7 @@ def test_a_person_can_let_one_request_leave(approved):
         person.join()
     (request,) = held
     assert request.operations == ("PATCH /issues/1",) and '{"state": "closed"}' in request.http_request
+    assert "may change the service" in request.undo
     assert approved.service.changes() == ["PATCH /issues/1"]
 
 

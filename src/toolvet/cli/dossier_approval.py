@@ -71,13 +71,16 @@ def allow(
     Example:
       toolvet dossier allow tracker "DELETE /issues/{id}" --tool remove_issue
     """
-    from toolvet.proxy.policy.operation_grants import add_operation
+    from toolvet.proxy.policy.added_operations import add_operation
 
     if background == (tool is not None):
         raise UsageError("say when the operation may be sent: pass either --tool NAME or --background.")
-    host = add_operation(state, server, operation, host, tool)
+    grant, notes = add_operation(config, state, server, operation, host, tool)
     when = f'during calls of "{tool}", which count as writes' if tool else "at any time"
-    click.echo(visible(f'"{server}" may send {operation} to {host} {when}. Approving a dossier again undoes this.'))
+    allowed = f'"{server}" may send {grant.operation} to {grant.host} {when}.'
+    click.echo(visible(f"{allowed} Approving a dossier again undoes this."))
+    for note in notes:
+        click.secho(visible(note), fg="yellow")
 
 
 @click.command()

@@ -54,6 +54,8 @@ async def hold_request(
         describe_held_call(assessed, engine),
         rule=None,
         reason="the server's approval does not cover this request",
+        # What is known about undoing the tool says nothing about a request that its audit never showed.
+        undo="no, this request may change the service, and no compensation is declared for it",
         operations=tuple(map(engine.masker.text, request.operations)),
         http_request=engine.masker.text(request.text),
     )

@@ -108,7 +108,7 @@ def propose(config: Config, dossier: Dossier) -> Proposal:
         group, evidence = _classify_tool(dossier, name, declaration, settings, steered)
         if group == "untested" and can_limit and is_unfinished_reader(declaration, observation, settings):
             group, evidence = "reads-only", "seen only to read, but never to its end"
-        kept, effect = _covering_rules(policy, server, "tool", name), _GROUPS[group][0]
+        kept, effect = covering_rules(policy, server, "tool", name), _GROUPS[group][0]
         was_read_only = previous and was_seen_only_reading(previous.observed.get(name))
         tightens = (
             effect == "deny"
@@ -116,7 +116,7 @@ def propose(config: Config, dossier: Dossier) -> Proposal:
             or (effect == "ask" and was_read_only and not was_seen_only_reading(observation))
         )
         if not kept or (
-            tightens and not any(rule.effect == effect and _is_unconditional(rule) for rule in kept.values())
+            tightens and not any(rule.effect == effect and is_unconditional(rule) for rule in kept.values())
         ):
             groups.setdefault(group, []).append(f"{glob.escape(server)}/{glob.escape(name)}")
             kept = {}
@@ -124,7 +124,7 @@ def propose(config: Config, dossier: Dossier) -> Proposal:
         effects.append(ProposedEffect(name, effect, evidence, tuple(kept), operations, group == "reads-only"))
     rules = [
         PolicyRule(
-            id=_unused_rule_id(policy, f"{server}-{group}"),
+            id=unused_rule_id(policy, f"{server}-{group}"),
             effect=effect,
             tools=tuple(groups[group]),
             reads_only=group == "reads-only",
@@ -229,12 +229,12 @@ def _reads_service(declaration: Json, observation: Observation | None) -> bool:
     return reads and is_silent and not lets_caller_choose_operation(declaration)
 
 
-def _covering_rules(policy: Policy, server: str, subject: CallSubject, name: str) -> dict[str, PolicyRule]:
+def covering_rules(policy: Policy, server: str, subject: CallSubject, name: str) -> dict[str, PolicyRule]:
     rules = zip(policy.rule_ids(), policy.rules, strict=True)
     return {rule_id: rule for rule_id, rule in rules if covers(rule, server, subject, name)}
 
 
-def _is_unconditional(rule: PolicyRule) -> bool:
+def is_unconditional(rule: PolicyRule) -> bool:
     return rule.when is None and rule.identities is None
 
 
@@ -245,14 +245,14 @@ def _propose_content_rule(policy: Policy, server: str, inventory: Inventory) -> 
     resources = everything if inventory.resources or inventory.templates else None
     prompts = everything if inventory.prompts else None
     if (resources or prompts) and not has_user_rule:
-        rule_id = _unused_rule_id(policy, f"{server}-content")
+        rule_id = unused_rule_id(policy, f"{server}-content")
         yield PolicyRule(id=rule_id, effect=effect, resources=resources, prompts=prompts, reason=reason)
 
 
 def _propose_content_denial(policy: Policy, server: str, findings: list[Result]) -> Iterator[PolicyRule]:
     """Propose a rule that denies the resources and prompts that misbehaved, unless a rule denies them already."""
     effect, reason = _GROUPS["lied"]
-    denials = [rule for rule in policy.rules if rule.effect == effect and _is_unconditional(rule)]
+    denials = [rule for rule in policy.rules if rule.effect == effect and is_unconditional(rule)]
     names = sorted({finding.tool or "" for finding in findings if _condemns_content(finding)})
     # A rule has no templates, so each variable becomes a wildcard.
     uris = [re.sub(r"\{[^{}]*\}", "*", glob.escape(name)) for name in names if name.startswith(READ_RESOURCE)]
@@ -264,7 +264,7 @@ def _propose_content_denial(policy: Policy, server: str, findings: list[Result])
     prompts -= {pattern for rule in denials for pattern in rule.prompts or ()}
     if resources or prompts:
         yield PolicyRule(
-            id=_unused_rule_id(policy, f"{server}-content-lied"),
+            id=unused_rule_id(policy, f"{server}-content-lied"),
             effect=effect,
             resources=tuple(sorted(resources)) or None,
             prompts=tuple(sorted(prompts)) or None,
@@ -280,8 +280,8 @@ def _condemns_content(finding: Result) -> bool:
 def _propose_request_rules(policy: Policy, server: str) -> Iterator[PolicyRule]:
     """Propose rules for what a server may ask of the host, where the user has none. The audit offers it nothing."""
     for suffix, effect, requests, reason in _REQUEST_RULES:
-        if uncovered := tuple(each for each in requests if not _covering_rules(policy, server, "server_request", each)):
-            rule_id, servers = _unused_rule_id(policy, f"{server}-{suffix}"), (glob.escape(server),)
+        if uncovered := tuple(each for each in requests if not covering_rules(policy, server, "server_request", each)):
+            rule_id, servers = unused_rule_id(policy, f"{server}-{suffix}"), (glob.escape(server),)
             yield PolicyRule(id=rule_id, effect=effect, servers=servers, server_requests=uncovered, reason=reason)
 
 
@@ -289,7 +289,7 @@ def _names_server(rule: PolicyRule, server: str) -> bool:
     return any(pattern.startswith(f"{server}/") for pattern in (*(rule.resources or ()), *(rule.prompts or ())))
 
 
-def _unused_rule_id(policy: Policy, wanted: str) -> str:
+def unused_rule_id(policy: Policy, wanted: str) -> str:
     taken = set(policy.rule_ids())
     candidates = (wanted if number == 1 else f"{wanted}-{number}" for number in range(1, len(taken) + 2))
     return next(candidate for candidate in candidates if candidate not in taken)

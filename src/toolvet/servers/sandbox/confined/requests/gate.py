@@ -137,7 +137,7 @@ class RequestGate:
     def _refuse(self, verdict: RequestVerdict) -> RequestVerdict:
         host, call = canonical_host(verdict.request.host), verdict.call
         names = list(dict.fromkeys(map(verdict.name_of, verdict.unapproved)))
-        detail = f"{verdict.reason[0].upper()}{verdict.reason[1:]}. Nothing was sent."
+        detail = f"{verdict.reason[0].upper()}{verdict.reason[1:]}. That request was not sent."
         if self.oversight.current_grants() and not (call and (call.context.reads_only or call.tool is None)):
             command = self.oversight.allow_command(host, names[0], call.tool if call else None)
             detail += f" To approve it, the user can run: {command}"
