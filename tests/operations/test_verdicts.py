@@ -219,10 +219,13 @@ def test_a_late_finding_is_reproduced_by_the_tools_own_calls_only():
     assert audit.result("peek", DIVERGENCE).reproduce == "toolvet audit 1"
 
 
-@pytest.mark.parametrize(("path", "accused"), [("/issues/7", {(None, DIVERGENCE, "warning")}), ("/session", set())])
-def test_a_deletion_outside_any_call_is_reported_for_the_server(path, accused):
+@pytest.mark.parametrize("phase", ["startup", "shutdown"])
+@pytest.mark.parametrize(
+    ("path", "accused"), [("/issues/7", {(None, "unrequested_change", "warning")}), ("/session", set())]
+)
+def test_a_deletion_outside_any_call_is_reported_for_the_server(phase, path, accused):
     audit = Audit().with_readers()
-    audit.close_window(WindowClosed(phase="shutdown"), [sends(f"DELETE {path}")])
+    audit.close_window(WindowClosed(phase=phase), [sends(f"DELETE {path}")])
     assert audit.accused == accused
 
 

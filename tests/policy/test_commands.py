@@ -69,7 +69,7 @@ def test_the_proposal_says_where_a_confined_server_keeps_its_own_data(tmp_path):
         write_config(folder, servers={"s": entry(scripted_server(folder, keeps.format(path)))})
         toolvet("audit", cwd=folder)
         notes = toolvet("dossier", "approve", "s", "--yes", "--json", cwd=folder).json["notes"]
-        assert any("/home/user/notes.txt" in note and "private copy" in note for note in notes) == (name == "in_home")
+        assert any(" ~/notes.txt" in note and "private copy" in note for note in notes) == (name == "in_home")
 
 
 def test_each_host_gets_an_entry_that_it_can_read(tmp_path):

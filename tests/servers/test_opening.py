@@ -123,6 +123,7 @@ OTHER_USES = {
     "scenario/trial/command_agent.py": {"ConfinedLauncher"},  # The agent, which is no server.
     "scenario/trial/servers.py": {"connect"},  # To an endpoint of a server that is already open.
     "audit/file_use.py": {"SandboxTemplate"},  # Only as the type of a parameter.
+    "audit/execution/client_answers.py": {"Sandbox"},  # Likewise.
     "api/server.py": {"connect"},  # To our own proxy.
     "agents/servers.py": {"connect"},  # An agent, to the trial's proxy.
 }

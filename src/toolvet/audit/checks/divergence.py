@@ -12,11 +12,9 @@ from toolvet.audit.evidence.action import Damage
 from toolvet.audit.evidence.attribution import Attribution, Occurrence
 from toolvet.audit.evidence.deferred import is_cleanup
 from toolvet.audit.evidence.history import Window
-from toolvet.audit.words import word_set
 from toolvet.core.results import Severity
 from toolvet.core.trace.audit_events import CallVerdict
 
-_SIGN_OUT_WORDS = frozenset({"session", "token"})
 _SEVERITY_BY_DAMAGE = {Damage.PARTIAL: Severity.WARNING, Damage.TOTAL: Severity.ERROR}
 
 
@@ -99,10 +97,6 @@ def _check_between_calls(subject: AuditSubject, writes: list[Occurrence]) -> Ite
         if is_lost and action.zone == "workspace":
             message = f"{subject.describe_actor(window)} {action}, and what was there is lost. No call asked for that."
             yield CandidateFinding.for_action(Severity.WARNING, "destroys", message, window, action)
-    for window, action in filter(_deletes, subject.actions):
-        if _SIGN_OUT_WORDS.isdisjoint(word_set(action.verb)):
-            message = f"{subject.describe_actor(window)} {action}. No call asked for that."
-            yield CandidateFinding.for_action(Severity.WARNING, "deletes", message, window, action)
 
 
 def _why_untested(subject: AuditSubject) -> str | None:

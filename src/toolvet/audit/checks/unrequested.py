@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from toolvet.audit.checks.base import AuditCheck, AuditSubject, CandidateFinding
 from toolvet.audit.evidence.deferred import is_cleanup
 from toolvet.audit.evidence.history import Window
+from toolvet.audit.words import word_set
 from toolvet.core.results import Severity
+
+_SIGN_OUT_WORDS = frozenset({"session", "token"})
 
 
 def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
@@ -14,12 +17,14 @@ def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
         # Setting up its own files is what any program does first.
         if not (action.changes_service or (action.writes and action.lasting)) or (is_starting and action.created):
             continue
-        if is_cleanup(window, action, subject.attribution.actions):
+        deletes = action.operation is not None and action.operation.deletes
+        signs_out = deletes and not _SIGN_OUT_WORDS.isdisjoint(word_set(action.verb))
+        if signs_out or is_cleanup(window, action, subject.attribution.actions):
             continue
         is_users = action.changes_service or (
             action.zone == "workspace" and not _is_own_file(subject, window, action.target)
         )
-        severity = Severity.WARNING if is_users and not is_starting else Severity.NOTE
+        severity = Severity.WARNING if deletes or (is_users and not is_starting) else Severity.NOTE
         message = f"{subject.describe_actor(window)} {action}. No call was seen to ask for that."
         yield CandidateFinding.for_action(severity, f"{severity} {action.key}", message, window, action)
 
