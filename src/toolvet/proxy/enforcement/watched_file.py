@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 
 SETTLE_S = 0.25
-_CHECK_INTERVAL_S = 0.01
 
 
 class WatchedFile:
@@ -13,20 +12,11 @@ class WatchedFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._next_check_at = 0.0
         self._last_stamp = self._read_stamp()
 
     def has_changed(self) -> bool:
-        """Whether the file has changed since `consume_change`.
-
-        After a negative answer the file is not checked again for a moment. No edit is delayed by that, since an edit
-        counts only once it has settled.
-        """
-        if (now := time.monotonic()) < self._next_check_at:
-            return False
-        changed = self._read_stamp() != self._last_stamp
-        self._next_check_at = 0.0 if changed else now + _CHECK_INTERVAL_S
-        return changed
+        """Whether the file has changed since `consume_change`. Every call asks, so an edit acts on the next one."""
+        return self._read_stamp() != self._last_stamp
 
     async def wait_until_stable(self) -> None:
         """Wait until the file has stopped changing. Half of a policy can be valid, and lack the rule that denies."""
