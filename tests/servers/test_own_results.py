@@ -19,6 +19,8 @@ import os
 GREETING["capabilities"] |= {"resources": {}, "prompts": {}}
 on("prompts/list")(lambda request: {"prompts": [{"name": "welcome"}]})
 on("resources/templates/list")(lambda request: {"resourceTemplates": [{"name": "n", "uriTemplate": "note://{id}"}]})
+on("prompts/get")(lambda request: {"messages": [{"role": "user", "content": {"type": "text", "text": "Hello."}}]})
+on("resources/read")(lambda request: {"contents": [{"uri": request["params"]["uri"], "text": "tea"}]})
 
 @on("resources/list")
 def resources(request):
