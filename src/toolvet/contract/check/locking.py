@@ -96,6 +96,8 @@ def _build_entry(observation: ServerObservation, outcome: LockOutcome) -> Locked
         ]
         entry = replace(entry, content=(*entry.content, *kept))
         outcome.warnings.append(f"{one_line(unanswered[0])} got no reply, so it and later reads stay as they were")
+    if observation.list_failures and outcome.before:  # What is read, and with which values, comes from the lists.
+        entry = replace(entry, content=outcome.before.content)
     for key, failure in observation.list_failures.items():
         earlier = getattr(outcome.before, key, None)
         entry = replace(entry, **{key: earlier})
