@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from pathlib import Path
 
 HOME = Path("/home/user")
@@ -43,6 +42,8 @@ def is_private_name(name: str) -> bool:
 
 def contains_shared_folder(folder: Path) -> bool:
     """Whether the folder is, or contains, the user's home or a folder that all programs share."""
+    import tempfile
+
     home, real = Path.home().resolve(), folder.resolve()
     shared = (*TEMPORARY, Path(tempfile.gettempdir()).resolve(), home / ".local", home / ".config", Path("/run"))
     return any(protected.is_relative_to(real) for protected in (home, *shared))

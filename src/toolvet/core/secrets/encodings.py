@@ -9,7 +9,6 @@ import re
 from base64 import b32encode, b64encode, urlsafe_b64encode
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from html import escape
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
@@ -104,11 +103,15 @@ class ValueFinder:
 
 def build_clue_search(clues: list[bytes]) -> Callable[[bytes], list[tuple[int, int, int]]]:
     """Return a search for short strings. It runs on every message, so it uses the fastest kind of automaton."""
-    return BytesAhoCorasick(clues, implementation=Implementation.DFA).find_matches_as_indexes
+    # With a leftmost match kind, the library skips ahead with vector instructions where the clues are few.
+    search = BytesAhoCorasick(clues, matchkind=MatchKind.LeftmostLongest, implementation=Implementation.DFA)
+    return search.find_matches_as_indexes
 
 
 def encoded_forms(value: bytes) -> Iterator[bytes]:
     """Yield the value in each encoding that has only one spelling."""
+    from html import escape
+
     text = value.decode(errors="replace")
     yield from (json.dumps(text, ensure_ascii=ascii_only)[1:-1].encode() for ascii_only in (True, False))
     yield from (escape(text).encode(), escape(text, quote=False).encode(), value.replace(b" ", b"+"), b64encode(value))

@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING
 from toolvet.config import Target
 from toolvet.core.process import Launcher, launch
 from toolvet.core.trace import Masker, Trace
-from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.wire import Endpoint, Json, Stage
-from toolvet.servers.calls import MAX_ATTEMPTS, CallRecord, make_call
 from toolvet.servers.client import AnswerFunction, ClientSession, connect
 from toolvet.servers.live_access import LiveAccess, ServiceRules
 from toolvet.servers.opening.modes import RunMode
@@ -20,6 +18,7 @@ from toolvet.servers.transport import make_endpoint
 from toolvet.servers.transport.oauth import Credentials
 
 if TYPE_CHECKING:
+    from toolvet.servers.calls import CallRecord
     from toolvet.servers.opening.attempts import Attempts
     from toolvet.servers.sandbox import Sandbox, SandboxTemplate
 
@@ -105,12 +104,16 @@ class RunningServer:
         tool: str,
         arguments: Json,
         timeout_s: float | None = None,
-        attempts: int = MAX_ATTEMPTS,
-    ) -> CallRecord:
+        attempts: int | None = None,
+    ) -> "CallRecord":
         """Call a tool, and record it with what the sensors saw. Concurrent calls would mix their effects.
 
         A call that fails on an answer that a stand-in made up is made again with a better one, up to `attempts` times.
         """
+        from toolvet.core.trace.audit_events import CallVerdict
+        from toolvet.servers.calls import MAX_ATTEMPTS, make_call
+
+        attempts = MAX_ATTEMPTS if attempts is None else attempts
         if self.sandbox:
             self.sandbox.gateway.arguments = arguments
         call_once = partial(make_call, session, tool, arguments, timeout_s)
