@@ -15,6 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from toolvet.core.timeouts import wait_for
+
 GRACE_S = 2.0
 INHERITED_VARIABLES = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER")
 
@@ -117,7 +119,7 @@ class ProcessGroup:
             try:
                 _signal_groups(groups, signal.SIGTERM)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._exited.wait(), GRACE_S)
+                    await wait_for(self._exited.wait(), GRACE_S)
             finally:
                 _signal_groups(groups, signal.SIGKILL)
         await self._exited.wait()

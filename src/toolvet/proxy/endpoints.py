@@ -10,6 +10,7 @@ from msgspec import structs
 
 from toolvet.config import Config, ServerConfig, Target, resolve
 from toolvet.core.errors import ToolvetError, UsageError
+from toolvet.core.timeouts import wait_for
 from toolvet.core.trace import Masker
 from toolvet.core.wire import Delivered, Endpoint, Incoming, Message, Outcome
 from toolvet.proxy.guard import Guard
@@ -106,7 +107,7 @@ class Endpoints:
 
 async def _open_with_timeout(endpoint: Endpoint, incoming: Incoming, timeout_s: float) -> Endpoint:
     try:
-        await asyncio.wait_for(endpoint.open(incoming), timeout_s)
+        await wait_for(endpoint.open(incoming), timeout_s)
     except BaseException as error:
         await endpoint.close()
         if isinstance(error, TimeoutError):

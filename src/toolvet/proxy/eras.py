@@ -3,11 +3,11 @@
 The error keeps the server's code and data, so a client that knows both eras still falls back by itself.
 """
 
-import asyncio
 from collections.abc import Awaitable
 
 from msgspec import structs
 
+from toolvet.core.timeouts import wait_for
 from toolvet.core.wire import Cause, Context, Forward, Message, MessageKind, NotSent, Outcome, Replied
 from toolvet.core.wire import revisions as spec
 from toolvet.servers.client.failure import explain_failure
@@ -52,7 +52,7 @@ class ExplainEraMismatch:
         probe = Message.request(f"toolvet-{context.call}-era", "server/discover", {"_meta": meta})
         probe_context = structs.replace(context, call=f"{context.call}-era", headers=None, related=None)
         try:
-            legacy_only = _requires_handshake(await asyncio.wait_for(forward(probe, probe_context), _PROBE_TIMEOUT_S))
+            legacy_only = _requires_handshake(await wait_for(forward(probe, probe_context), _PROBE_TIMEOUT_S))
         except TimeoutError:
             legacy_only = False
         self._eras_agree = not legacy_only

@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from toolvet.core.errors import ToolvetError
+from toolvet.core.timeouts import wait_for
 from toolvet.core.trace import Connected, Notice, RecordStage, Trace
 from toolvet.core.wire import Cause, Context, Delivered, Endpoint, Forward, Message, NotSent, Outcome, Replied, chain
 from toolvet.proxy.stateless import RemapIds, supply_headers
@@ -121,7 +122,7 @@ class Upstream:
         revision = self.initialize_reply and _revision(Replied(self.initialize_reply))
         for message in list(self._setup_messages.values()):
             try:
-                outcome = await asyncio.wait_for(self._forward(message, self._new_context()), _RESTORE_TIMEOUT_S)
+                outcome = await wait_for(self._forward(message, self._new_context()), _RESTORE_TIMEOUT_S)
             except TimeoutError:
                 outcome = NotSent(Cause.TIMEOUT, f"no reply within {_RESTORE_TIMEOUT_S} s")
             if message.method == "initialize" and _revision(outcome) != revision:

@@ -8,6 +8,7 @@ from filelock import FileLock, Timeout
 
 from toolvet.contract.watch.history import HealthHistory
 from toolvet.core.notify import DeliveryError, NotificationChannel
+from toolvet.core.timeouts import wait_for
 
 FIRST_RETRY_S = 1.0
 MAX_RETRY_S = 300.0
@@ -49,7 +50,7 @@ class AlertSender:
             if final_attempt:
                 return
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._wakeup.wait(), None if all_sent else pause_s)
+                await wait_for(self._wakeup.wait(), None if all_sent else pause_s)
             pause_s = FIRST_RETRY_S if all_sent else min(2 * pause_s, MAX_RETRY_S)
 
     async def _send_undelivered(self) -> bool:

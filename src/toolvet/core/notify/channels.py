@@ -16,6 +16,7 @@ from toolvet.core import process
 from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.notify.notification import Notification
 from toolvet.core.text import one_line
+from toolvet.core.timeouts import wait_for
 
 TIMEOUT_S = 15.0
 
@@ -84,7 +85,7 @@ class CommandChannel:
         except OSError as error:
             raise DeliveryError(f"{self.name} did not start: {error.strerror}") from None
         try:
-            return await asyncio.wait_for(child.wait(), self._timeout_s)
+            return await wait_for(child.wait(), self._timeout_s)
         except TimeoutError:
             raise DeliveryError(f"{self.name} did not finish in {self._timeout_s:g} s") from None
         finally:

@@ -1,10 +1,10 @@
 """The part of enforcement that belongs to one client session."""
 
-import asyncio
 import os
 from typing import NamedTuple
 
 from toolvet.config import ServerConfig
+from toolvet.core.timeouts import wait_for
 from toolvet.core.trace.policy_events import DecisionGround, PolicyDecided, TaskDescribed
 from toolvet.core.wire import Cause, Context, Forward, Json, Message, NotSent, Outcome, Replied
 from toolvet.core.wire import revisions as spec
@@ -133,6 +133,6 @@ class SessionEnforcement:
             self.record_decision(request, own_context, decision)
         limit_s = self.timeout_s + _STARTUP_TIMEOUT_S * (self.link.initialize_reply is None)
         try:
-            return await asyncio.wait_for(forward(request, own_context), limit_s)
+            return await wait_for(forward(request, own_context), limit_s)
         except TimeoutError:
             return NotSent(Cause.TIMEOUT, f"no reply to {method} within {limit_s:g} s")

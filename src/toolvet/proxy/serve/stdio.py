@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from toolvet.core.errors import ToolvetError
+from toolvet.core.timeouts import wait_for
 from toolvet.core.wire import Delivered, Message, MessageKind, Outcome
 from toolvet.core.wire.framing import MAX_MESSAGE_BYTES, FrameTooLargeError, LineFramer, as_line
 from toolvet.proxy.serve.replies import DEFAULT_DELIVERY, drip, reply_for
@@ -131,7 +132,7 @@ class _ClientReader(asyncio.Protocol):
         finally:
             await self._close()
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.shield(output_closed), linger_s)
+            await wait_for(asyncio.shield(output_closed), linger_s)
 
     def connection_made(self, transport: asyncio.ReadTransport) -> None:  # type: ignore[override]
         self._transport = transport

@@ -16,6 +16,7 @@ from pathlib import Path
 from toolvet.config.sandbox import SandboxLimits
 from toolvet.core.places import HOME
 from toolvet.core.process import GRACE_S, ProcessGroup, Stdio, descendants
+from toolvet.core.timeouts import wait_for
 from toolvet.core.trace.sensor_events import LimitReached
 from toolvet.servers.sandbox import pidfd
 from toolvet.servers.sandbox.authorities import AUTHORITY_VARIABLES
@@ -100,7 +101,7 @@ class SandboxProcess(ProcessGroup):
 
     async def _wait_grace_period(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.wait(), GRACE_S)
+            await wait_for(self.wait(), GRACE_S)
 
     async def _enforce_limits(self, pid: int, spec: SandboxSpec) -> None:
         self.limit_reached = await wait_for_limit(pid, spec.scratch, spec.limits, has_time_limit=not spec.long_running)

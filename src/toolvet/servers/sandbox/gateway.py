@@ -5,7 +5,6 @@ Of what is meant for an allowed host, the run's `LiveAccess` says how much goes 
 Whatever happens to a connection is recorded as an event.
 """
 
-import asyncio
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,6 +15,7 @@ from msgspec.structs import replace
 
 from toolvet.config.services import find_service
 from toolvet.core.text import clip
+from toolvet.core.timeouts import wait_for
 from toolvet.core.trace.sensor_events import (
     AnsweredBy,
     HttpRequested,
@@ -188,6 +188,6 @@ class Gateway:
 async def _peek(client: socket.socket, timeout_s: float | None) -> bytes:
     """Return what the client has sent, without consuming it. The result is empty if it sent nothing in time."""
     with suppress(TimeoutError):
-        await asyncio.wait_for(wait_readable(client), timeout_s)
+        await wait_for(wait_readable(client), timeout_s)
         return client.recv(1 << 16, socket.MSG_PEEK)
     return b""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from toolvet.core.process import Command, Launcher, Stdio
+from toolvet.core.timeouts import wait_for
 from toolvet.core.wire import Cause, Delivered, Incoming, Message, MessageKind, NotSent, Outcome
 from toolvet.core.wire.framing import FrameTooLargeError, LineFramer, as_line
 from toolvet.servers.transport.duplex import DuplexEndpoint
@@ -80,7 +81,7 @@ class StdioEndpoint(DuplexEndpoint, asyncio.Protocol):
         try:
             self._stdin.close()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._server.process.wait(), EXIT_GRACE_S)
+                await wait_for(self._server.process.wait(), EXIT_GRACE_S)
         finally:
             self._stdout.close()
             await self._server.stop()

@@ -1,6 +1,5 @@
 """The authorization code flow with PKCE, in which the user logs in through a browser."""
 
-import asyncio
 from base64 import urlsafe_b64encode
 from collections.abc import Awaitable, Callable
 from hashlib import sha256
@@ -11,6 +10,7 @@ from yarl import URL
 from toolvet import __version__
 from toolvet.config import Target
 from toolvet.core.text import one_line
+from toolvet.core.timeouts import wait_for
 from toolvet.servers.transport.oauth.callback import LoginCallback, serve_callback
 from toolvet.servers.transport.oauth.credentials import AuthRefusal, CredentialsError
 from toolvet.servers.transport.oauth.discovery import Authority, discover
@@ -42,7 +42,7 @@ class BrowserLogin(StoredLogin):
     async def log_in_unprompted(self) -> OAuthGrant:
         """Log in although the server has not asked for a token. Some servers list their tools without one."""
         try:
-            return await asyncio.wait_for(self._authorize(None), self.token_timeout_s)
+            return await wait_for(self._authorize(None), self.token_timeout_s)
         except TimeoutError:
             raise CredentialsError(f"no token came within {self.token_timeout_s:g} s.") from None
 
