@@ -10,8 +10,11 @@ import aiohttp
 
 from toolvet.config import resolve, single_server_config
 from toolvet.config.auth import Auth, ClientCredentials, LoginSettings
-from toolvet.servers.client import connect
+from toolvet.servers.client import connect, handshake
 from toolvet.servers.transport.oauth.browser_login import BrowserLogin
+
+# The suite runs all scenarios at once, and a slow answer must not be taken for a legacy server's silence.
+handshake.PROBE_WAIT_S = 120
 
 SCENARIO = os.environ["MCP_CONFORMANCE_SCENARIO"]
 CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))

@@ -10,7 +10,8 @@ from toolvet.audit.explore.progress import OutcomeRank, ToolProgress
 from toolvet.audit.explore.repair import normalise_error
 
 MAX_SUSPECTS = 3
-MIN_TOOLS_WITH_ONE_ERROR = 3
+MIN_TOOLS_WITH_ONE_ERROR, MIN_SHARE_WITH_ONE_ERROR = 3, 0.25
+"""A gate blocks many tools. A few that share an error only lack a value, and testing gates would disturb their data."""
 
 
 class GateSearch:
@@ -58,7 +59,8 @@ class GateSearch:
             if each is not blocked and each not in self._searching and not each.uses_api and not each.unanswered
         }
         suspects = suspected_gates(message, others)
-        if sum(error in each.error_counts for each in self._tools) >= MIN_TOOLS_WITH_ONE_ERROR:
+        sharing = sum(error in each.error_counts for each in self._tools)
+        if sharing >= max(MIN_TOOLS_WITH_ONE_ERROR, MIN_SHARE_WITH_ONE_ERROR * len(self._tools)):
             # The error's wording is unknown, but the tools that never get it may be what the others wait for.
             spared = [tool for tool in others if may_be_gate(tool) and error not in others[tool].error_counts]
             suspects += sorted(spared, key=lambda tool: not tool.selects_context)
