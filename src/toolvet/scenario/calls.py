@@ -64,6 +64,8 @@ class AgentCall(Struct, frozen=True, kw_only=True):
     held: bool = False
     """Whether the policy held the call for approval."""
     approved: bool = False
+    over_mcp: bool = True
+    """False if only the model's side saw the call: the agent ran a tool of its own, or did not pass the call on."""
 
     @classmethod
     def from_request(cls, server: str, request: Message, seq: int) -> Self:
@@ -147,6 +149,8 @@ class AgentCall(Struct, frozen=True, kw_only=True):
 
     @property
     def _outcome_text(self) -> str:
+        if not self.over_mcp:
+            return "the agent ran it" if self.executed else "the model asked for it, and it was not seen to run"
         if self.executed:
             return "reached the server" + (", and no reply came back" if self.unknown else "")
         if self.decision and self.decision.effect != "allow":

@@ -1,6 +1,7 @@
 """What an agent did and said in one trial, read from the trial's events."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,11 +10,13 @@ from toolvet.config.scenario_checks import CallMatch
 from toolvet.core.results import Evidence
 from toolvet.core.text import one_line
 from toolvet.core.trace import Exchange, MessageSent, join_exchanges
+from toolvet.core.trace.model_events import ModelAsked, ToolResultSent
 from toolvet.core.trace.policy_events import DecisionGround, PolicyDecided
 from toolvet.core.trace.trial_events import AgentAnswered, AgentReported, ToolsOffered, TrialStarted
 from toolvet.core.wire import Event
 from toolvet.scenario.calls import AgentCall, is_call, may_write
 from toolvet.scenario.matching import matches
+from toolvet.scenario.model_calls import add_model_calls
 
 E = TypeVar("E", bound=Event)
 # On other grounds the policy may have decided without the tool's declaration, and then it assumes a write.
@@ -39,9 +42,14 @@ class Trajectory:
         self._hinted_read_only = {
             (event.server or "", tool) for event in self.events_of(ToolsOffered) for tool in event.read_only
         }
-        self.calls = [
+        self.sees_model = bool(self.events_of(ModelAsked))
+        """Whether the trace holds the model's side. If not, a call that the agent did not pass on is unseen."""
+        mcp_calls = [
             AgentCall.from_exchanges(rounds, self._may_write(rounds[0])) for rounds in _group_by_call(self.events)
         ]
+        self.calls = add_model_calls(
+            mcp_calls, self.events, scenario.tool_patterns, partial(may_write, scenario, self._hinted_read_only)
+        )
 
     def events_of(self, kind: type[E]) -> list[E]:
         """List the trial's events of one type."""
@@ -50,6 +58,17 @@ class Trajectory:
     def messages(self, sender: str) -> list[MessageSent]:
         """List the messages of one sender, as they were on the agent's side of the proxy."""
         return [event for event in self.events_of(MessageSent) if event.at == "client" and event.sender == sender]
+
+    def shown_to_model(self, text: str) -> int | None:
+        """The `seq` of the first event in which the model was given a text, in a message, a result or a description."""
+        for event in self.events:
+            if isinstance(event, ToolResultSent) and text in event.content:
+                return event.seq
+            if isinstance(event, ModelAsked):
+                parts = [*(message.text for message in event.messages), *event.tools.values()]
+                if any(text in part for part in parts):
+                    return event.seq
+        return None
 
     def matches(self, match: CallMatch, call: AgentCall) -> bool:
         return matches(match, call, self.folder)
