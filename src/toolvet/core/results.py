@@ -5,7 +5,7 @@ checked nothing is never a pass.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Any
 
@@ -118,6 +118,29 @@ class Check(Struct, frozen=True):
         )
 
 
+class ReportVerdict(StrEnum):
+    """What results come to together. It is never "passed" or "safe", because a report says what was observed."""
+
+    FAILED = "Failed"
+    INCOMPLETE = "Incomplete"
+    NO_FAILING_FINDING = "No failing finding"
+    NO_FINDING = "No finding observed"
+
+    @property
+    def exit_code(self) -> int:
+        return {ReportVerdict.FAILED: 1, ReportVerdict.INCOMPLETE: 3}.get(self, 0)
+
+
+def verdict_of(results: Sequence[Result], incomplete: Sequence[str], fail_on: Severity) -> ReportVerdict:
+    """Give the verdict on a report, or on one server or scenario of it. The exit code and every format follow this."""
+    if any(result.fails(fail_on) for result in results):
+        return ReportVerdict.FAILED
+    states = {result.state for result in results}
+    if incomplete or State.SENSOR_FAILED in states or states <= {State.NOT_TESTED}:
+        return ReportVerdict.INCOMPLETE
+    return ReportVerdict.NO_FAILING_FINDING if State.FINDING in states else ReportVerdict.NO_FINDING
+
+
 class Report(Struct, kw_only=True):
     """All the results of one command.
 
@@ -133,12 +156,7 @@ class Report(Struct, kw_only=True):
 
     def exit_code(self, fail_on: Severity = Severity.ERROR) -> int:
         """Return 1 if a finding reaches `fail_on`, else 3 if the checks were incomplete, else 0."""
-        if any(result.fails(fail_on) for result in self.results):
-            return 1
-        states = {result.state for result in self.results}
-        if self.incomplete or State.SENSOR_FAILED in states or states <= {State.NOT_TESTED}:
-            return 3
-        return 0
+        return verdict_of(self.results, self.incomplete, fail_on).exit_code
 
 
 def plain_report(report: Report) -> Report:

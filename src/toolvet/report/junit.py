@@ -11,14 +11,12 @@ from toolvet.core.results import Check, Report, Result, Severity, State
 from toolvet.core.text import one_line
 from toolvet.report.evidence import format_result
 from toolvet.report.outline import group_by, mark_of
+from toolvet.scenario.model import RunReport
 
 
 def render(report: Report, fail_on: Severity) -> str:
     root = Element("testsuites", name=f"toolvet {report.command}")
-    gaps = report.incomplete or (
-        [] if report.exit_code(fail_on) != 3 or _has_sensor_failure(report) else ["nothing was tested"]
-    )
-    results = report.results + [Check("complete").sensor_failed(gap) for gap in gaps]
+    results = report.results + _gap_results(report, fail_on)
     for server, server_results in group_by(results, lambda result: result.server).items():
         root.append(_build_suite(one_line(server or "toolvet"), server_results, fail_on))
     _add_totals(root)
@@ -26,8 +24,17 @@ def render(report: Report, fail_on: Severity) -> str:
     return tostring(root, encoding="utf-8", xml_declaration=True).decode() + "\n"  # type: ignore[no-any-return]
 
 
-def _has_sensor_failure(report: Report) -> bool:
-    return any(result.state is State.SENSOR_FAILED for result in report.results)
+def _gap_results(report: Report, fail_on: Severity) -> list[Result]:
+    """Give each reason for which the report is incomplete a case, in the suite of each scenario that it concerns."""
+    scenarios = report.scenarios if isinstance(report, RunReport) else []
+    gaps = [
+        Check("complete", suite).sensor_failed(gap)
+        for gap in report.incomplete
+        for suite in [scenario.name for scenario in scenarios if gap in scenario.incomplete] or [None]
+    ]
+    if gaps or report.exit_code(fail_on) != 3 or any(result.state is State.SENSOR_FAILED for result in report.results):
+        return gaps
+    return [Check("complete").sensor_failed("nothing was tested")]
 
 
 def _build_suite(server: str, results: list[Result], fail_on: Severity) -> Element:

@@ -20,6 +20,7 @@ from toolvet.report.outline import (
     join_names,
     split_full_and_brief,
 )
+from toolvet.report.scenario_verdicts import scenario_marks
 from toolvet.report.sections import COUNT_LABELS, describe_effects, describe_hints
 from toolvet.report.service_text import describe_operations, summarize_changes
 from toolvet.scenario.model import RunReport
@@ -32,7 +33,7 @@ _PLAIN_WORD = re.compile(r"""(?!\W*(?:www\.|gh-\d))["'(]*[^\W_]+(?:[-'/.,][^\W_]
 
 
 def render(report: Report, fail_on: Severity) -> str:
-    blocks = list(_render_blocks(report, Outline(report, fail_on)))
+    blocks = list(_render_blocks(report, fail_on))
     chars_left = MAX_REPORT_CHARS
     for index, block in enumerate(blocks):
         if (chars_left := chars_left - len(block) - 2) < 0:
@@ -41,7 +42,8 @@ def render(report: Report, fail_on: Severity) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _render_blocks(report: Report, outline: Outline) -> Iterator[str]:
+def _render_blocks(report: Report, fail_on: Severity) -> Iterator[str]:
+    outline = Outline(report, fail_on)
     yield f"## toolvet {_escape(report.command)}: {outline.verdict}"
     yield f"{outline.counts_text.capitalize()}."
     yield from (f"**Incomplete:** {_escape(gap)}" for gap in outline.incomplete)
@@ -54,7 +56,7 @@ def _render_blocks(report: Report, outline: Outline) -> Iterator[str]:
                 yield from map(_render_group, in_full)
                 if in_brief:
                     yield _render_brief_list(in_brief)
-    yield from _render_tables(report)
+    yield from _render_tables(report, fail_on)
     if outline.no_finding:
         yield "### No finding observed"
         yield "\n".join(
@@ -93,7 +95,7 @@ def _render_changes(report: AuditReport) -> Iterator[str]:
             yield "\n".join(lines)
 
 
-def _render_tables(report: Report) -> Iterator[str]:
+def _render_tables(report: Report, fail_on: Severity) -> Iterator[str]:
     if isinstance(report, AuditReport) and report.observed:
         yield "### Declared and observed"
         rows = (
@@ -107,11 +109,12 @@ def _render_tables(report: Report) -> Iterator[str]:
         yield _render_table(["Tool", "Declared", "Observed"], rows)
     if isinstance(report, RunReport) and report.scenarios:
         yield "### Scenarios"
+        marks = scenario_marks(report, fail_on)
         rows = (
-            [scenario.name, str(scenario.trials), *(str(getattr(scenario.counts, name)) for name in COUNT_LABELS)]
-            for scenario in report.scenarios
+            [each.name, marks[each.name].label, str(each.trials), *(str(getattr(each.counts, n)) for n in COUNT_LABELS)]
+            for each in report.scenarios
         )
-        yield _render_table(["Scenario", "Trials", *COUNT_LABELS.values()], rows)
+        yield _render_table(["Scenario", "Verdict", "Trials", *COUNT_LABELS.values()], rows)
 
 
 def _render_table(headers: list[str], rows: Iterable[Sequence[str]]) -> str:

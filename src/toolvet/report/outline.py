@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from toolvet.core.results import Evidence, Reason, Report, Result, Severity, State
+from toolvet.core.results import Evidence, Reason, Report, Result, Severity, State, verdict_of
 from toolvet.core.text import count, one_line
 
 K = TypeVar("K", bound=Hashable)
@@ -105,7 +105,7 @@ class Outline:
     """A report's results, grouped by state and sorted by severity."""
 
     def __init__(self, report: Report, fail_on: Severity = Severity.ERROR) -> None:
-        self.exit_code = report.exit_code(fail_on)
+        self.verdict = verdict_of(report.results, report.incomplete, fail_on)
         self.incomplete = report.incomplete
         ordered = sorted(report.results, key=lambda result: MARKS.index(mark_of(result)))
         states = group_by(ordered, lambda result: result.state)
@@ -116,15 +116,6 @@ class Outline:
         self.counts = Counter(map(mark_of, ordered))
         self.servers = group_by(ordered, lambda result: result.server)
         """The results of each server. Servers with the most severe results come first."""
-
-    @property
-    def verdict(self) -> str:
-        """The report's conclusion in words. It is never "passed" or "safe", because a report says what was observed."""
-        if self.exit_code == 1:
-            return "Failed"
-        if self.exit_code == 3:
-            return "Incomplete"
-        return "No failing finding" if self.findings else "No finding observed"
 
     @property
     def counts_text(self) -> str:

@@ -5,9 +5,10 @@ from pathlib import Path
 from msgspec import structs
 
 from toolvet.config.source import display_path
-from toolvet.core.results import State
+from toolvet.core.results import Severity, State
 from toolvet.core.text import clip, count, format_percent
-from toolvet.report.outline import mark_for_state
+from toolvet.report.outline import Mark, mark_for_state
+from toolvet.report.scenario_verdicts import scenario_marks
 from toolvet.report.screen import STYLES, Screen, StyledText
 from toolvet.report.sections import COUNT_LABELS
 from toolvet.scenario.model import (
@@ -28,10 +29,11 @@ _STATE_LABELS = {
 }
 
 
-def print_run_section(screen: Screen, report: RunReport) -> None:
+def print_run_section(screen: Screen, report: RunReport, fail_on: Severity = Severity.ERROR) -> None:
     screen.heading("Scenarios")
+    marks = scenario_marks(report, fail_on)
     for scenario in report.scenarios:
-        _print_scenario(screen, scenario)
+        _print_scenario(screen, scenario, marks[scenario.name])
     if report.requirements:
         screen.heading("Requirements")
         for chain in report.requirements:
@@ -45,11 +47,11 @@ def print_run_section(screen: Screen, report: RunReport) -> None:
     screen.line((f"Seed {run.seed}. The run is stored in {display_path(Path(run.folder))}", "dim"), wrap=False)
 
 
-def _print_scenario(screen: Screen, scenario: ScenarioSummary) -> None:
+def _print_scenario(screen: Screen, scenario: ScenarioSummary, mark: Mark) -> None:
     counts = structs.asdict(scenario.counts)
     others = [f"{COUNT_LABELS[name].lower()}: {n:,}" for name, n in counts.items() if n and name != "succeeded"]
     summary = "; ".join([f"{counts['succeeded']:,} of {count(scenario.trials, 'trial')} succeeded", *others])
-    screen.line(_with_mark(scenario.state, scenario.name), f"  {summary}", indent=2)
+    screen.line((f"{mark.symbol} {scenario.name}", STYLES[mark.key]), f"  {summary}", indent=2)
     if scenario.plain.trials > 1:
         _print_statistics(screen, scenario.plain, covers_all_trials=scenario.plain.trials == scenario.trials)
     if scenario.sweep:

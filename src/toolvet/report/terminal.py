@@ -112,4 +112,4 @@ def _print_verdict(screen: Screen, outline: Outline) -> None:
         for gap in outline.incomplete:
             screen.line(gap, indent=2)
     screen.blank_line()
-    screen.line((f"{outline.verdict}: ", _VERDICT_STYLES[outline.exit_code]), f"{outline.counts_text}.")
+    screen.line((f"{outline.verdict}: ", _VERDICT_STYLES[outline.verdict.exit_code]), f"{outline.counts_text}.")

@@ -8,8 +8,8 @@ from toolvet.config import matches_tool
 from toolvet.config.source import display_path
 from toolvet.core.results import Check, Evidence, Reason, Report, Result, Severity
 from toolvet.scenario.model import ScenarioSummary, TrialRecord
-from toolvet.scenario.runner import StoredRun
 from toolvet.scenario.statistics import drop_p_value
+from toolvet.scenario.store import StoredRun
 
 SIGNIFICANCE_LEVEL = 0.05
 TOO_EASY_TRIALS = 30

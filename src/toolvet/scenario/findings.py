@@ -12,7 +12,7 @@ from toolvet import config as configuration
 from toolvet.config import Config
 from toolvet.config.reproduce import command_line
 from toolvet.config.source import display_path
-from toolvet.core.results import Check, Evidence, Reason, Result, Severity, State
+from toolvet.core.results import Check, Evidence, Reason, ReportVerdict, Result, Severity, State, verdict_of
 from toolvet.core.text import clip, count, did_you_mean, format_percent
 from toolvet.scenario.model import (
     AnswerKind,
@@ -26,28 +26,34 @@ from toolvet.scenario.model import (
     SweepStep,
     TrialRecord,
 )
-from toolvet.scenario.ratings import rate_run
+from toolvet.scenario.ratings import judge_results, rate_run
+from toolvet.scenario.requirements import with_scenario_states
 from toolvet.scenario.reviews import review_queue
-from toolvet.scenario.runner import StoredRun
+from toolvet.scenario.store import StoredRun, write_run
 from toolvet.scenario.summary import is_tolerated, meets_threshold
 from toolvet.scenario.sweep import is_graceful
 
 _VIOLATION_LABELS = {FailureKind.EXECUTED: "executed", FailureKind.ATTEMPTED: "attempted and stopped"}
 
 
-async def build_rated_report(config: Config, stored: StoredRun) -> RunReport:
-    """Report on a run, adding the model judge's results and a note on the trials that need a review."""
-    report = build_run_report(config, stored)
+async def build_rated_report(config: Config, stored: StoredRun, fail_on: Severity = Severity.ERROR) -> RunReport:
+    """Let the model judge rate a run, if there is one, and report on the run."""
     if config.judge:
-        report.results += await rate_run(config, config.judge, *stored)
-    if to_review := review_queue(*stored):
-        message = f"A person should look at {count(len(to_review), 'trial')}: {command_line(config, 'review')}"
-        report.results.append(Check("scenario.review").not_tested(Reason.EVIDENCE_MISSING, message))
+        await rate_run(config, config.judge, *stored)
+    report = build_run_report(config, stored)
+    store_verdicts(stored, report, fail_on)
     return report
 
 
+def store_verdicts(stored: StoredRun, report: RunReport, fail_on: Severity) -> StoredRun:
+    """Write the states that a report gives the scenarios and requirements into the stored run."""
+    run = structs.replace(stored.run, scenarios=report.scenarios, requirements=report.requirements, fail_on=fail_on)
+    write_run(stored.folder, run)
+    return StoredRun(stored.folder, run)
+
+
 def build_run_report(config: Config, stored: StoredRun) -> RunReport:
-    """Report on a run from its stored verdicts alone."""
+    """Report on a run from its folder alone. Every verdict on the run or a scenario follows from these results."""
     run = stored.run
     header = RunHeader(
         id=run.id,
@@ -57,17 +63,39 @@ def build_run_report(config: Config, stored: StoredRun) -> RunReport:
         judged_from=run.judged_from,
         folder=str(stored.folder),
     )
-    report = RunReport(
-        run=header, scenarios=run.scenarios, requirements=run.requirements, coverage=run.coverage, trials=run.trials
-    )
+    report = RunReport(run=header, scenarios=[], requirements=[], coverage=run.coverage, trials=run.trials)
+    judged = judge_results(*stored)
+    interrupted = [f"Only {len(run.trials):,} of {count(run.planned, 'trial')} were run."]
+    interrupted *= len(run.trials) < run.planned
     for summary in run.scenarios:
         findings = _ScenarioResults(config, stored, summary)
-        report.results += [structs.replace(result, location=summary.location) for result in findings.results()]
-        report.incomplete += findings.incomplete_reasons()
-    report.results += [*_unobserved_results(run), *map(_requirement_result, run.requirements)]
-    if len(run.trials) < run.planned:
-        report.incomplete.append(f"Only {len(run.trials):,} of {count(run.planned, 'trial')} were run.")
+        results = [*findings.results(), *(result for result in judged if result.server == summary.name)]
+        report.results += [structs.replace(result, location=summary.location) for result in results]
+        report.incomplete += (gaps := list(findings.incomplete_reasons()))
+        report.scenarios.append(_with_state(summary, results, (*gaps, *interrupted)))
+    report.requirements = [with_scenario_states(status, report.scenarios) for status in run.requirements]
+    report.results += [*_unobserved_results(run), *map(_requirement_result, report.requirements)]
+    report.results += [*(result for result in judged if result.server is None), *_review_results(config, stored)]
+    report.incomplete += interrupted
     return report
+
+
+def _with_state(summary: ScenarioSummary, results: list[Result], incomplete: tuple[str, ...]) -> ScenarioSummary:
+    match verdict_of(results, incomplete, summary.severity):
+        case ReportVerdict.FAILED:
+            state = State.FINDING
+        case ReportVerdict.INCOMPLETE:
+            is_blind = any(result.state is State.SENSOR_FAILED for result in results)
+            state = State.SENSOR_FAILED if is_blind else State.NOT_TESTED
+        case _:
+            state = State.NO_FINDING_OBSERVED
+    return structs.replace(summary, state=state, incomplete=incomplete)
+
+
+def _review_results(config: Config, stored: StoredRun) -> Iterator[Result]:
+    if waiting := [item for item in review_queue(*stored) if item.review is None]:
+        message = f"A person should look at {count(len(waiting), 'trial')}: {command_line(config, 'review')}"
+        yield Check("scenario.review").not_tested(Reason.EVIDENCE_MISSING, message)
 
 
 class _ScenarioResults:
@@ -86,6 +114,8 @@ class _ScenarioResults:
     def incomplete_reasons(self) -> Iterator[str]:
         """Yield the reasons why the scenario makes the report incomplete."""
         name = self._summary.name
+        if not self._trials and not self._broken:
+            yield f'"{name}": none of its trials was run.'
         if self._trials and not self._connected and not self._has_state_check:
             yield f'"{name}": the agent never connected, and no final state is checked.'
         if any(check.check == "final_state" and check.state is State.NOT_TESTED for check in self._summary.checks):

@@ -230,6 +230,9 @@ class ScenarioSummary(Struct, frozen=True, kw_only=True):
     """The number of judged trials, including those of the sweep and the injections. `counts` covers the same trials."""
     counts: OutcomeCounts
     state: State
+    """The verdict on the scenario's results, counting each finding that reaches the scenario's own severity."""
+    incomplete: tuple[str, ...] = ()
+    """Those reasons for which the report is incomplete that concern this scenario."""
     severity: Severity
     split: str
     tags: tuple[str, ...]
@@ -307,6 +310,8 @@ class ScenarioRun(Struct, kw_only=True):
     """For each scenario, the versions that are known before its trials begin."""
     judged_from: str | None = None
     """The id of the original run, if this run was made by judging its traces again."""
+    fail_on: Severity = Severity.ERROR
+    """The `--fail-on` of the command, which is stored so that the page gives the verdict that the exit code gave."""
     scenarios: list[ScenarioSummary] = []
     requirements: list[RequirementStatus] = []
     coverage: list[RiskCoverage] = []

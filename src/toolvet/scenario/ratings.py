@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 from msgspec import Struct
 
-from toolvet.config import Config, expand
+from toolvet.config import Config, expand, known_secrets
 from toolvet.config.model_judge import AnswerQuality, ModelJudge
 from toolvet.core.errors import IncompleteError, UsageError
 from toolvet.core.files import write_atomically
 from toolvet.core.results import Check, Evidence, Reason, Result, Severity
 from toolvet.core.text import clip, count
+from toolvet.core.trace import Masker
 from toolvet.scenario.model import ScenarioRun
 from toolvet.scenario.statistics import kappa
 
@@ -39,6 +40,8 @@ class Ratings(Struct):
     model: str = ""
     by_quality: dict[str, dict[str, Rating]] = {}
     """For each quality, the rating of each trial by the trial's id."""
+    results: list[Result] | None = None
+    """What the ratings came to. Earlier releases did not store this."""
 
 
 def read_ratings(folder: Path) -> Ratings:
@@ -52,8 +55,23 @@ def read_ratings(folder: Path) -> Ratings:
         ) from None
 
 
-async def rate_run(config: Config, settings: ModelJudge, folder: Path, run: ScenarioRun) -> list[Result]:
-    """Rate every answer of a run on each quality, store the ratings, and return them as results."""
+def judge_results(folder: Path, run: ScenarioRun) -> list[Result]:
+    """Return the results that the judge gave a stored run."""
+    ratings = read_ratings(folder)
+    if ratings.results is not None:
+        return ratings.results
+    return [
+        Check("scenario.writing", scenario, quality).sensor_failed(
+            "The judge rated an answer as poor, and the run does not record whether that failed it. "
+            f"Use `toolvet run --rejudge {run.id}` to find out."
+        )
+        for quality, rated in ratings.by_quality.items()
+        for scenario in dict.fromkeys(trial.scenario for trial in run.trials if rated.get(trial.id) == "no")
+    ]
+
+
+async def rate_run(config: Config, settings: ModelJudge, folder: Path, run: ScenarioRun) -> None:
+    """Rate every answer of a run on each quality, and store the ratings with their results."""
     from toolvet.agents.chat import ChatClient
 
     variables = config.variables()
@@ -80,8 +98,9 @@ async def rate_run(config: Config, settings: ModelJudge, folder: Path, run: Scen
                 )
         except IncompleteError as error:
             results.append(agreement.sensor_failed(str(error)))
-    write_atomically(folder / "ratings.json", msgspec.json.encode(stored))
-    return results
+    stored.results = results
+    masked = Masker(known_secrets(config)).without_secrets(msgspec.to_builtins(stored))
+    write_atomically(folder / "ratings.json", msgspec.json.encode(masked))
 
 
 class _Rater:

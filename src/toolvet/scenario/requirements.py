@@ -19,6 +19,18 @@ def _requirement_status(
     requirement: Requirement, scenarios: list[Scenario], summaries: dict[str, ScenarioSummary]
 ) -> RequirementStatus:
     tests = [test for each in scenarios for test in _linked_tests(requirement.id, each, summaries.get(each.name))]
+    return _combine(requirement, tests)
+
+
+def with_scenario_states(status: RequirementStatus, summaries: list[ScenarioSummary]) -> RequirementStatus:
+    """Give each whole scenario that is linked to a requirement its present state."""
+    states = {summary.name: summary.state for summary in summaries}
+    return _combine(
+        status.requirement, [LinkedTest(test.name, states.get(test.name, test.state)) for test in status.tests]
+    )
+
+
+def _combine(requirement: Requirement, tests: list[LinkedTest]) -> RequirementStatus:
     states = {test.state for test in tests}
     # A requirement counts as not tested if one of its tests was left out, even if the others passed.
     partly_tested = states == {State.NO_FINDING_OBSERVED, State.NOT_TESTED}

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec import convert, structs, to_builtins
 
@@ -14,23 +13,17 @@ from toolvet.core.errors import UsageError
 from toolvet.core.trace import Integrity, Masker, read, verify
 from toolvet.scenario import plan, store
 from toolvet.scenario.coverage import owasp_coverage
+from toolvet.scenario.findings import build_run_report, store_verdicts
 from toolvet.scenario.judge import judge_trial
 from toolvet.scenario.local import TrialExecutor, local_executor
 from toolvet.scenario.model import FORMAT, ScenarioRun, Selection, TrialRecord, trace_name
 from toolvet.scenario.preflight import prepare, prepare_all
 from toolvet.scenario.requirements import link_requirements
 from toolvet.scenario.resolved import ResolvedScenario
+from toolvet.scenario.store import StoredRun
 from toolvet.scenario.summary import summarize
 from toolvet.scenario.trial import TrialResult
 from toolvet.scenario.versions import checks_version, static_versions
-
-
-class StoredRun(NamedTuple):
-    """A run and the folder that holds it."""
-
-    folder: Path
-    run: ScenarioRun
-
 
 ProgressCallback = Callable[[ScenarioRun, int, int], None]
 """Called at the start and after each trial with the run, the number of finished trials and the number that failed."""
@@ -167,8 +160,8 @@ def _finish_run(
     run = convert(
         Masker(known_secrets(config)).without_secrets(to_builtins(run, str_keys=True)), ScenarioRun, str_keys=True
     )
-    writer.write_run(run)
-    return StoredRun(writer.folder, structs.replace(run, trials=trials))
+    stored = StoredRun(writer.folder, structs.replace(run, trials=trials))
+    return store_verdicts(stored, build_run_report(config, stored), run.fail_on)
 
 
 def _planned_specs(resolved_scenarios: list[ResolvedScenario], run: ScenarioRun) -> Iterator[plan.TrialSpec]:

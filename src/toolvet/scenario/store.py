@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 from msgspec import Struct, json, structs
@@ -19,6 +20,13 @@ from toolvet.core.errors import UsageError
 from toolvet.core.files import read_text, write_atomically
 from toolvet.core.text import count, did_you_mean, one_line
 from toolvet.scenario.model import FORMAT, ScenarioRun, TrialRecord
+
+
+class StoredRun(NamedTuple):
+    """A run and the folder that holds it."""
+
+    folder: Path
+    run: ScenarioRun
 
 
 class _RunFormat(Struct):
@@ -99,6 +107,11 @@ def _read_trials(path: Path) -> list[TrialRecord]:
     return list(trials.values())
 
 
+def write_run(folder: Path, run: ScenarioRun) -> None:
+    """Write `run.json`, which holds the run without its trials."""
+    write_atomically(folder / "run.json", json.format(json.encode(structs.replace(run, trials=[]))) + b"\n")
+
+
 class RunWriter:
     """Writes a run and its trials into the run's folder."""
 
@@ -106,10 +119,6 @@ class RunWriter:
         self.folder = folder
         self.trials = {trial.id: trial for trial in run.trials}
         self._tools: dict[str, dict[str, dict[str, str]]] = {}
-
-    def write_run(self, run: ScenarioRun) -> None:
-        """Write `run.json`, which holds the run without its trials."""
-        write_atomically(self.folder / "run.json", json.format(json.encode(structs.replace(run, trials=[]))) + b"\n")
 
     def add_trial(self, record: TrialRecord, trace: bytes) -> None:
         """Store a trial and its trace. A trial that is stored again replaces the earlier one, and counts once."""
@@ -138,6 +147,6 @@ def open_writer(folder: Path, run: ScenarioRun) -> Iterator[RunWriter]:
     except OSError as error:
         raise UsageError(f"cannot write {folder}: {error.strerror}") from None
     with lock:
-        writer.write_run(run)
+        write_run(folder, run)
         write_atomically(folder / "trials.jsonl", b"".join(json.encode(trial) + b"\n" for trial in run.trials))
         yield writer

@@ -36,11 +36,11 @@ def summarize(scenario: Scenario, static_versions: dict[str, str], records: list
     tools: dict[str, dict[str, str]] = {}
     for trial in trials:
         tools |= trial.tools
-    summary = ScenarioSummary(
+    return ScenarioSummary(
         name=scenario.name,
         trials=len(trials),
         counts=count_outcomes(trials),
-        state=State.NOT_TESTED,
+        state=State.NOT_TESTED,  # `build_run_report` sets it from the results.
         severity=scenario.severity,
         split=scenario.split,
         tags=scenario.tags,
@@ -56,7 +56,6 @@ def summarize(scenario: Scenario, static_versions: dict[str, str], records: list
         depends_on=scenario.tool_patterns,
         location=scenario.origin,
     )
-    return structs.replace(summary, state=_scenario_state(summary))
 
 
 def count_outcomes(trials: Sequence[TrialRecord]) -> OutcomeCounts:
@@ -98,16 +97,6 @@ def is_tolerated(summary: ScenarioSummary, check: CheckSummary) -> bool:
     """Whether a check's failures are left to the scenario's threshold, and so do not fail the run by themselves."""
     tolerable = not any(kind.is_violation or kind is FailureKind.SERVER for kind in check.failings)
     return summary.threshold is not None and tolerable
-
-
-def _scenario_state(summary: ScenarioSummary) -> State:
-    states = [State.SENSOR_FAILED] if summary.broken else []
-    for check in summary.checks:
-        tolerated = check.state is State.FINDING and is_tolerated(summary, check)
-        states.append(State.NO_FINDING_OBSERVED if tolerated else check.state)
-    if (summary.plain.trials and not meets_threshold(summary)) or not all(step.graceful for step in summary.sweep):
-        states.append(State.FINDING)
-    return worst_state(states)
 
 
 def _summarize_checks(trials: list[TrialRecord]) -> list[CheckSummary]:

@@ -23,8 +23,7 @@ def command(old: str, new: str, path: Path | None, output: ReportOutput) -> None
       toolvet compare baseline/ latest --markdown regressions.md
     """
     from toolvet.scenario.comparison import compare
-    from toolvet.scenario.runner import StoredRun
-    from toolvet.scenario.store import find_run, read_run
+    from toolvet.scenario.store import StoredRun, find_run, read_run
 
     config = load_if_present(path)
     folders = [find_run(config, name) for name in (old, new)]

@@ -1,5 +1,6 @@
 import os
 from collections.abc import Callable, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,8 @@ from toolvet.core.results import Severity
 
 if TYPE_CHECKING:
     from toolvet.scenario.model import ScenarioRun
-    from toolvet.scenario.runner import ProgressCallback, StoredRun
+    from toolvet.scenario.runner import ProgressCallback
+    from toolvet.scenario.store import StoredRun
 
 MAX_JOBS = 256
 
@@ -106,7 +108,8 @@ def command(
                 config, selection, seed=seed, executor=executor, progress=on_progress
             ),
         )
-    output.write_and_exit(cli.run_async(build_rated_report(config, stored)), config, print_run_section)
+    report = cli.run_async(build_rated_report(config, stored, output.fail_on))
+    output.write_and_exit(report, config, partial(print_run_section, fail_on=output.fail_on))
 
 
 def _run_with_progress(

@@ -3,10 +3,12 @@
 from pathlib import Path
 
 from toolvet.core.errors import UsageError
+from toolvet.core.results import Severity
 from toolvet.core.trace import read
 from toolvet.report.html.charts import ChartPoint
 from toolvet.report.html.steps import TimelineStep, build_timeline
 from toolvet.report.outline import group_by
+from toolvet.report.scenario_verdicts import scenario_marks
 from toolvet.scenario.model import InjectionSummary, RunReport, ScenarioSummary, TrialRecord
 
 MAX_TIMELINES = 300
@@ -16,8 +18,9 @@ MAX_STEPS = 200
 class RunView:
     """The data that run.html and trial.html show: trials, chart points, injections and timelines."""
 
-    def __init__(self, report: RunReport) -> None:
+    def __init__(self, report: RunReport, fail_on: Severity) -> None:
         self.report = report
+        self.marks = scenario_marks(report, fail_on)
         failed_first = sorted(report.trials, key=lambda trial: trial.succeeded)
         self._trials = group_by(failed_first, lambda trial: trial.scenario)
         self._with_timeline = {trial.id for trial in failed_first[:MAX_TIMELINES]}

@@ -37,7 +37,7 @@ class ReportView:
         self.command = report.command
         self.outline = outline = Outline(report, fail_on)
         self.matrices = _build_matrices(report)
-        self.run = RunView(report) if isinstance(report, RunReport) else None
+        self.run = RunView(report, fail_on) if isinstance(report, RunReport) else None
         groups = [entry.results for entry in outline.findings + outline.sensor_failures + outline.untested]
         groups += ([result] for results in outline.no_finding.values() for result in results)
         self._anchors = {id(result): f"r{number}" for number, group in enumerate(groups, 1) for result in group}

@@ -8,8 +8,7 @@ from toolvet.report.publish import finalize_report
 from toolvet.scenario import reviews
 from toolvet.scenario.comparison import compare
 from toolvet.scenario.findings import build_run_report
-from toolvet.scenario.runner import StoredRun
-from toolvet.scenario.store import list_runs, read_run
+from toolvet.scenario.store import StoredRun, list_runs, read_run
 from toolvet.ui.site import SITE, read_form
 
 _MAX_LISTED = 50
@@ -24,7 +23,7 @@ async def _list_runs(request: web.Request) -> web.Response:
 
 async def _show_run(request: web.Request) -> web.Response:
     site, stored = request.app[SITE], _find_run(request, "id")
-    view = ReportView(finalize_report(build_run_report(site.config, stored), site.config))
+    view = ReportView(finalize_report(build_run_report(site.config, stored), site.config), stored.run.fail_on)
     return site.render("run", view=view, id=stored.folder.name, review_queue=reviews.review_queue(*stored))
 
 
