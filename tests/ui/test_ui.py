@@ -12,13 +12,12 @@ from playwright.sync_api import expect
 from tests.policy import bank
 from tests.scenario import project as scenarios
 from tests.support import CASES_SERVER, TOOLVET, entry, scripted_server, toolvet, write_config
-from tests.support.browser import chromium
+from tests.support.browser import click
 from toolvet import Project
 from toolvet.config import load
 from toolvet.core.trace import Notice, Trace
 
 HOSTILE = "<img src=x onerror=document.title=1><script>document.title=1</script>\u202e"
-expect.set_options(timeout=60_000)
 
 
 @contextmanager
@@ -30,19 +29,6 @@ def ui(folder, *options):
             process.terminate()
 
 
-@contextmanager
-def opened(folder, *options):
-    with ui(folder, *options) as address, chromium() as browser:
-        page = browser.new_page()
-        page.set_default_timeout(60_000)
-        page.goto(address)
-        yield page
-
-
-def click(page, name, role="button"):
-    page.get_by_role(role, name=name, exact=True).first.click()
-
-
 def status_of(url, method="GET", **headers):
     try:
         return urllib.request.urlopen(urllib.request.Request(url, method=method, headers=headers)).status
@@ -50,27 +36,28 @@ def status_of(url, method="GET", **headers):
         return error.code
 
 
-def test_a_tool_is_called_from_its_form_and_saved_as_a_probe(tmp_path):
+def test_a_tool_is_called_from_its_form_and_saved_as_a_probe(tmp_path, open_page):
     config = write_config(tmp_path, servers={"cases": entry(CASES_SERVER)})
-    with opened(tmp_path) as page:
-        click(page, "cases", "link")
-        click(page, "Connect")
-        click(page, "update", "link")
-        page.get_by_label("id integer").fill("42")
-        page.get_by_label("status string").select_option('"waiting"')
-        page.get_by_label("note string").fill("${HOME}")
-        click(page, "Call")
-        expect(page.locator("#reply")).to_contain_text('"status": "waiting"')
-        expect(page.get_by_text("Raw messages").locator("..")).to_contain_text("tools/call")
-        click(page, "Save this call as a probe")
-        expect(page.get_by_role("status")).to_be_visible()
+    page = open_page(tmp_path)
+    click(page, "cases", "link")
+    click(page, "Connect")
+    click(page, "update", "link")
+    page.get_by_label("id integer").fill("42")
+    page.get_by_label("status string").select_option('"waiting"')
+    page.get_by_label("note string").fill("${HOME}")
+    click(page, "Call")
+    expect(page.locator("#reply")).to_contain_text('"status": "waiting"')
+    expect(page.get_by_text("Raw messages").locator("..")).to_contain_text("tools/call")
+    click(page, "Save this call as a probe")
+    expect(page.get_by_role("status")).to_be_visible()
     [probe] = load(config).servers["cases"].probes
     assert (probe.tool, probe.arguments) == ("update", {"id": 42, "status": "waiting", "note": "$${HOME}"})
 
 
-def test_a_held_call_appears_without_a_reload_is_escaped_and_runs_exactly_once(tmp_path):
+def test_a_held_call_appears_without_a_reload_is_escaped_and_runs_exactly_once(tmp_path, open_page):
     project = Project(bank.write(tmp_path, bank.ASK, approvals={"wait_s": 100}))
-    with opened(tmp_path) as page, project.connect(policy=True, timeout_s=120) as server, ThreadPoolExecutor() as pool:
+    page = open_page(tmp_path)
+    with project.connect(policy=True, timeout_s=120) as server, ThreadPoolExecutor() as pool:
         click(page, "Approvals", "link")
         reply = pool.submit(server.call, "pay", to=HOSTILE)
         expect(page.locator("#live pre")).to_contain_text("</script>\\u202e")
@@ -85,75 +72,75 @@ def test_a_held_call_appears_without_a_reload_is_escaped_and_runs_exactly_once(t
     assert bank.ledger(tmp_path) == [["pay", {"to": HOSTILE, "amount": 1}]]
 
 
-def test_hostile_text_of_a_server_stays_text_and_its_dossier_can_be_approved(tmp_path):
+def test_hostile_text_of_a_server_stays_text_and_its_dossier_can_be_approved(tmp_path, open_page):
     source = f"tool(name={HOSTILE!r}, description={HOSTILE!r})(lambda: {HOSTILE!r})"
     write_config(tmp_path, servers={"odd": entry(scripted_server(tmp_path, source))})
     toolvet("audit", cwd=tmp_path)
-    with opened(tmp_path) as page:
-        steps = [
-            ("odd", "link"),
-            ("Connect", "button"),
-            ("Call", "button"),
-            ("Dossiers", "link"),
-            ("odd", "link"),
-            ("trace", "link"),
-        ]
-        for step in steps:
-            click(page, *step)
-            page.wait_for_load_state()
-            assert page.locator("img, main script").count() == 0 and page.title().endswith("toolvet")
-            assert step[0] == "Dossiers" or "<img src=x" in page.locator("main").inner_text()
-        page.go_back()
-        for summary, button in (("Decide", "Approve"), ("Approved", "Revoke")):
-            page.get_by_text(summary, exact=True).click()
-            click(page, button)
-        expect(page.get_by_text("Decide", exact=True)).to_be_visible()
+    page = open_page(tmp_path)
+    steps = [
+        ("odd", "link"),
+        ("Connect", "button"),
+        ("Call", "button"),
+        ("Dossiers", "link"),
+        ("odd", "link"),
+        ("trace", "link"),
+    ]
+    for step in steps:
+        click(page, *step)
+        page.wait_for_load_state()
+        assert page.locator("img, main script").count() == 0 and page.title().endswith("toolvet")
+        assert step[0] == "Dossiers" or "<img src=x" in page.locator("main").inner_text()
+    page.go_back()
+    for summary, button in (("Decide", "Approve"), ("Approved", "Revoke")):
+        page.get_by_text(summary, exact=True).click()
+        click(page, button)
+    expect(page.get_by_text("Decide", exact=True)).to_be_visible()
     assert load(tmp_path / "toolvet.yaml").policy.require_dossier == ("odd",)
 
 
-def test_a_trace_of_100_000_events_is_paged_and_searched(tmp_path):
+def test_a_trace_of_100_000_events_is_paged_and_searched(tmp_path, open_page):
     write_config(tmp_path, servers={"cases": entry(CASES_SERVER)})
     with Trace.to_file(tmp_path / ".toolvet/traces/long.jsonl", command="proxy") as trace:
         for number in range(100_000):
             trace.emit(Notice(topic="count", text=f"cup {number}."))
-    with opened(tmp_path) as page:
-        click(page, "Traces", "link")
-        click(page, "traces/long.jsonl", "link")
-        click(page, "Later →", "link")
-        expect(page.locator(".events details")).to_have_count(200)
-        page.get_by_label("Text").fill("cup 99999.")
-        click(page, "Filter")
-        expect(page.locator(".events details")).to_have_count(1)
+    page = open_page(tmp_path)
+    click(page, "Traces", "link")
+    click(page, "traces/long.jsonl", "link")
+    click(page, "Later →", "link")
+    expect(page.locator(".events details")).to_have_count(200)
+    page.get_by_label("Text").fill("cup 99999.")
+    click(page, "Filter")
+    expect(page.locator(".events details")).to_have_count(1)
 
 
-def test_runs_are_compared_and_reviewed_and_health_is_charted(tmp_path):
+def test_runs_are_compared_and_reviewed_and_health_is_charted(tmp_path, open_page):
     scenarios.write(tmp_path, scenarios.script({"say": HOSTILE}), final_state=[scenarios.CLOSED])
     for words in (["run"], ["run"], ["watch", "--once"]):
         toolvet(*words, cwd=tmp_path)
-    with opened(tmp_path) as page:
-        click(page, "Health", "link")
-        expect(page.get_by_role("img", name="Availability")).to_be_visible()
-        click(page, "Runs", "link")
-        click(page, "Compare with the one before", "link")
-        expect(page.locator("h1")).to_contain_text("compare")
-        page.go_back()
-        page.locator("article h3 a").first.click()
-        click(page, "Fail")
-        expect(page.get_by_text("(on the page)")).to_be_visible()
-        assert page.locator("img").count() == 0
+    page = open_page(tmp_path)
+    click(page, "Health", "link")
+    expect(page.get_by_role("img", name="Availability")).to_be_visible()
+    click(page, "Runs", "link")
+    click(page, "Compare with the one before", "link")
+    expect(page.locator("h1")).to_contain_text("compare")
+    page.go_back()
+    page.locator("article h3 a").first.click()
+    click(page, "Fail")
+    expect(page.get_by_text("(on the page)")).to_be_visible()
+    assert page.locator("img").count() == 0
 
 
-def test_read_only_is_enforced_on_the_servers_side(tmp_path):
+def test_read_only_is_enforced_on_the_servers_side(tmp_path, open_page):
     with Project(bank.write(tmp_path, bank.ASK)).connect(policy=True) as server:
         server.call("pay", to="ann")
-    with opened(tmp_path, "--read-only") as page:
-        base = page.url
-        click(page, "Approvals", "link")
-        page.get_by_role("button", name="Grant once").evaluate("button => button.disabled = false")
-        click(page, "Grant once")
-        expect(page.get_by_role("alert")).to_contain_text("read-only")
-        for action in ("connect?name=bank", "call?name=bank&tool=wipe", "approve", "probe", "suspend", "review"):
-            assert (status_of(base + action, "POST"), status_of(base + action)) == (403, 405)
+    page = open_page(tmp_path, read_only=True)
+    base = page.url
+    click(page, "Approvals", "link")
+    page.get_by_role("button", name="Grant once").evaluate("button => button.disabled = false")
+    click(page, "Grant once")
+    expect(page.get_by_role("alert")).to_contain_text("read-only")
+    for action in ("connect?name=bank", "call?name=bank&tool=wipe", "approve", "probe", "suspend", "review"):
+        assert (status_of(base + action, "POST"), status_of(base + action)) == (403, 405)
     assert toolvet("approvals", "list", "--json", cwd=tmp_path).json["approvals"][0]["state"] == "pending"
 
 

@@ -1,32 +1,38 @@
 """The HTTP server of the local page, which answers only requests that carry its token.
 
 The token is the first part of every path, because a cookie would also be sent to any other server on this machine.
-Every action that changes something is a POST, so `--read-only` only has to refuse those.
+Every action that changes something is a POST, so `--read-only` only has to refuse those. Each POST ends
+in a redirect, so reloading a page never repeats an action.
 """
 
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.resources import files
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from yarl import URL
 
 from toolvet.config import Config
-from toolvet.core.errors import ToolvetError, UsageError
+from toolvet.core.errors import UsageError
 from toolvet.proxy.policy import PolicyState
 from toolvet.report.html import read_stylesheet
 from toolvet.ui.pages import approvals, dossiers, health, inspector, runs, traces
-from toolvet.ui.site import SITE, Site
+from toolvet.ui.site import EXPECTED_ERRORS, SITE, VISIT, Site, Visit
+from toolvet.ui.submissions import PAGE_ID_FIELD, RETURN_FIELD, SUBMISSION_PARAMETER, Submission, read_form
 
 _SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
-    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "img-src data:; media-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
 _MAX_FORM_BYTES = 16 * 2**20
+_REFRESH_HEADER = "Toolvet-Refresh"
+"""The script sends it, with the id of its page, when it fetches that page again."""
 
 
 @asynccontextmanager
@@ -53,9 +59,10 @@ def _build_application(site: Site) -> web.Application:
     application = web.Application(middlewares=[_check_access], client_max_size=_MAX_FORM_BYTES)
     application[SITE] = site
     pages = (inspector, approvals, dossiers, traces, runs, health)
-    routes = [*(route for page in pages for route in page.ROUTES), web.get("/{name:style.css|live.js}", _serve_asset)]
-    for route in routes:
-        application.router.add_route(route.method, f"/{{token}}{route.path}", route.handler)
+    for route in (route for page in pages for route in page.ROUTES):
+        application.router.add_route(route.method, f"/{{token}}{route.path}", partial(_serve_page, route.handler))
+    application.router.add_get("/{token}/{name:style.css|live.js}", _serve_asset)
+    application.router.add_get("/{token}/alive", _confirm_alive)
     application.on_response_prepare.append(_add_headers)
     return application
 
@@ -71,12 +78,47 @@ async def _check_access(request: web.Request, handler: Handler) -> web.StreamRes
         "/".join(request.path.split("/")[:2]).encode(errors="replace"), site.base_path.encode()
     ):
         raise web.HTTPForbidden(text="Open the address that `toolvet ui` printed. It holds the token.")
+    return await handler(request)
+
+
+async def _serve_page(handler: Handler, request: web.Request) -> web.StreamResponse:
+    site = request.app[SITE]
+    visit = Visit(request.raw_path, site.submissions.get(request.query.get(SUBMISSION_PARAMETER, "")))
+    visit.page_id = request.headers.get(_REFRESH_HEADER, visit.page_id)
+    VISIT.set(visit)
+    site.follow_files(only_if_edited=_REFRESH_HEADER in request.headers)
     if request.method != "GET" and site.read_only:
         return site.render("error", 403, message="This page is read-only. Nothing was changed or called.")
     try:
+        if request.method == "POST":
+            visit.submission = Submission(request.raw_path, await read_form(request))
+            # A POST by a script has no page to return to, so its error is the response.
+            if page_id := (await request.post()).get(PAGE_ID_FIELD):
+                act = partial(_submit, handler, request, visit.submission)
+                raise web.HTTPSeeOther(await site.submissions.run_once(str(page_id), visit.submission, act))
         return await handler(request)
-    except ToolvetError as error:
+    except EXPECTED_ERRORS as error:
         return site.render("error", 400, message=str(error))
+
+
+async def _submit(handler: Handler, request: web.Request, submission: Submission) -> str:
+    """Act on a form, and return the next address. After an error, that is the page which holds the form."""
+    home = request.app[SITE].link()
+    address = str((await request.post()).get(RETURN_FIELD, ""))
+    address = address if address.startswith(home) else home
+    try:
+        await handler(request)
+    except web.HTTPSeeOther as redirect:
+        address, submission.form = str(redirect.location), {}
+    except EXPECTED_ERRORS as error:
+        submission.error = error
+    if submission.error or submission.notice:
+        return str(URL(address).update_query({SUBMISSION_PARAMETER: submission.id}))
+    return address
+
+
+async def _confirm_alive(_: web.Request) -> web.Response:
+    return web.Response(status=204)
 
 
 async def _serve_asset(request: web.Request) -> web.Response:
