@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,8 +13,10 @@ from toolvet.audit.arguments import DeclaredTool, ServerKnowledge, build_argumen
 from toolvet.audit.arguments.labelled_values import LabelledValue
 from toolvet.audit.arguments.suggestions import find_example
 from toolvet.audit.execution.client_answers import answer_elicitation
+from toolvet.audit.explore.gate_search import GateSearch
 from toolvet.audit.explore.gates import suspected_gates
-from toolvet.audit.explore.repair import unlisted_arguments
+from toolvet.audit.explore.progress import ToolProgress
+from toolvet.audit.explore.repair import normalise_error, unlisted_arguments
 from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.wire import Message
 from toolvet.servers.replies import judge_reply
@@ -59,6 +62,25 @@ def audit(folder, source):
 def test_an_error_points_at_a_gate_by_name_or_in_other_words(error, gate):
     suspects = suspected_gates(error, [declared(name) for name in NAMES.split()])
     assert (suspects[0].name if suspects else None) == gate
+
+
+@pytest.mark.parametrize(
+    ("failing", "working", "tested"), [(3, 1, ["open"]), (2, 1, []), (3, 30, []), (12, 30, ["open"])]
+)
+async def test_an_error_in_unknown_words_starts_a_search_only_if_many_tools_get_it(failing, working, tested):
+    blocked = [
+        ToolProgress(declared(f"edit_{number}"), error_counts=Counter([normalise_error("E17", {})]))
+        for number in range(failing)
+    ]
+    others = [ToolProgress(declared(name)) for name in ["open", *(f"get_{number}" for number in range(working))]]
+    searched = []
+
+    async def make_work(gate):
+        searched.append(gate.tool.name)
+
+    exploration = SimpleNamespace(tools=blocked + others, knowledge=ServerKnowledge("/w", "http://sample.test"))
+    await GateSearch(exploration, make_work).get_past(blocked[0], SimpleNamespace(error="E17", arguments={}))
+    assert searched == tested
 
 
 def test_a_gate_that_takes_any_name_is_given_a_folder_and_is_called_again_when_lost(tmp_path):
