@@ -11,12 +11,13 @@ from enum import StrEnum
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from toolvet.core.results import Report, Result, State
 from toolvet.core.trace.sensor_events import OperationEffect
 from toolvet.core.wire import Json
 from toolvet.servers.needs import ResourceNeeds
+from toolvet.servers.pinning.model import CodePin
 
 FORMAT = 1
 
@@ -147,6 +148,8 @@ class Dossier(Struct, frozen=True, kw_only=True):
     """The hosts of the server's own service that it contacted."""
     activity: tuple[str, ...] = ()
     """What the server changed, contacted and started outside its calls, in words."""
+    code: CodePin | UnsetType = UNSET
+    """The code that was audited. It is unset, not None, so that the digest of a dossier without it stays the same."""
     trace_sha256: str
 
     @property

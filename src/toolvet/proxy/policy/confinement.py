@@ -36,6 +36,7 @@ def serving_options(
         approved = ApprovedAccess(
             package=approval.package,
             needs=approval.needs,
+            code=approval.code,
             unconfined=unconfined,
             oversight=None if unconfined else _oversee(engine, approval, notify, trace, is_dry_run),
             notify=notify,

@@ -167,6 +167,7 @@ def approve(config: Config, state: PolicyState, proposal: Proposal, *, by: str |
         tools=inventory.tools,
         observed={observation.tool: observation for observation in dossier.observed},
         needs=proposal.access,
+        code=dossier.code or None,
     )
     state.dossier_approvals.put(approval)
     return approval

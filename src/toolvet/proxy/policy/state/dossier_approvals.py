@@ -8,6 +8,7 @@ from toolvet.core.text import one_line
 from toolvet.core.wire import Json
 from toolvet.proxy.policy.state.storage import Storage
 from toolvet.servers.needs import ResourceNeeds
+from toolvet.servers.pinning.model import CodePin
 
 
 class DossierApproval(Struct, frozen=True, kw_only=True):
@@ -28,6 +29,8 @@ class DossierApproval(Struct, frozen=True, kw_only=True):
     observed: dict[str, Observation] = {}
     needs: ResourceNeeds = ResourceNeeds()
     """All the access that the server gets when it is confined."""
+    code: CodePin | None = None
+    """The only code that may run. None for a remote server, and if the dossier is older than such pins."""
 
 
 class DossierApprovals:
