@@ -4,7 +4,9 @@ pytest loads this module in every run, so it imports the rest of toolvet only wh
 """
 
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +16,12 @@ if TYPE_CHECKING:
     from toolvet.api.blocking import Project, Server
 
 _MODES = ("live", "sandbox", "replay")
+_SCOPES = ("function", "module")
+_ANSWER_KINDS = ("elicitation", "sampling")
 _MARKER = (
     "toolvet(name=None, mode=None, sandbox=None, transports=(), variants=(), faults=(), seed=0, "
-    "policy=False, timeout_s=None): which server `toolvet_server` and `toolvet_url` reach, and how"
+    "policy=False, timeout_s=None, elicitation=None, sampling=None, scope='function'): "
+    "which server `toolvet_server` and `toolvet_url` reach, and how"
 )
 
 
@@ -62,9 +67,13 @@ def toolvet_project(pytestconfig: pytest.Config) -> "Project":
 def toolvet_server(
     request: pytest.FixtureRequest, toolvet_project: "Project", toolvet_transport: Any, toolvet_variant: str | None
 ) -> Iterator["Server"]:
-    """A session with the server, started afresh for this test."""
-    name, options = _connect_arguments(request, toolvet_variant)
-    with toolvet_project.connect(name, transport=toolvet_transport, **options) as server:
+    """A session with the server. It is started afresh for this test, unless the marker has `scope="module"`."""
+    name, options = _marker_arguments(request, toolvet_variant)
+    with ExitStack() as stack:
+        server: Server = _open(
+            request, stack, toolvet_project.connect, name, options | {"transport": toolvet_transport}
+        )
+        server.answer(**{kind: options.get(kind) for kind in _ANSWER_KINDS})
         yield server
 
 
@@ -73,21 +82,56 @@ def toolvet_url(
     request: pytest.FixtureRequest, toolvet_project: "Project", toolvet_variant: str | None
 ) -> Iterator[str]:
     """A URL at which your own client or agent reaches the server."""
-    name, options = _connect_arguments(request, toolvet_variant)
-    with toolvet_project.serve(name, **options) as url:
-        yield url
+    with ExitStack() as stack:
+        yield _open(request, stack, toolvet_project.serve, *_marker_arguments(request, toolvet_variant))
 
 
-def _connect_arguments(request: pytest.FixtureRequest, variant: str | None) -> tuple[str | None, dict[str, Any]]:
-    """Return the server's name and the keyword arguments for `connect`, from the test's marker and pytest's options."""
+@pytest.fixture(scope="module")
+def _toolvet_shared() -> Iterator[tuple[ExitStack, dict[str, Any]]]:
+    """The servers that the tests of a module share, by their settings, and the stack that ends them."""
+    with ExitStack() as stack:
+        yield stack, {}
+
+
+def _marker_arguments(request: pytest.FixtureRequest, variant: str | None) -> tuple[str | None, dict[str, Any]]:
+    """Return the server's name and the keywords of the test's marker."""
     marker = request.node.get_closest_marker("toolvet")
     options = dict(marker.kwargs) if marker else {}
     name = marker.args[0] if marker and marker.args else options.pop("name", None)
-    mode = _choose_mode(options.pop("mode", None), options.get("sandbox"), request.config.getoption("toolvet_mode"))
-    options = {key: value for key, value in options.items() if key not in ("transports", "variants")} | {
-        "variant": variant
-    }
-    recording = _recording_path(request)
+    options = {key: value for key, value in options.items() if key not in ("transports", "variants")}
+    return name, options | {"variant": variant}
+
+
+def _open(
+    request: pytest.FixtureRequest,
+    stack: ExitStack,
+    connect: Callable[..., AbstractContextManager[Any]],
+    name: str | None,
+    options: dict[str, Any],
+) -> Any:
+    """Open the test's own server on the stack, or else give the one that its module shares."""
+    options = dict(options)
+    if (scope := options.pop("scope", "function")) not in _SCOPES:
+        raise pytest.UsageError(f"there is no toolvet scope {scope!r}. Use one of: {', '.join(_SCOPES)}.")
+    marked_mode = options.pop("mode", None)
+    # Each test gives its own answers to a shared server, so only their kinds must agree.
+    settings = {key: key in _ANSWER_KINDS or value for key, value in options.items() if value is not None}
+    key = repr([connect.__name__, name, marked_mode, sorted(settings.items())])
+    opened: dict[str, Any] = {}
+    recording = request.node.nodeid.partition("::")[2]
+    if scope == "module":
+        stack, opened = request.getfixturevalue("_toolvet_shared")
+        recording = f"shared-{zlib.crc32(key.encode()):08x}"
+    if key not in opened:
+        mode = _choose_mode(marked_mode, options.get("sandbox"), request.config.getoption("toolvet_mode"))
+        opened[key] = stack.enter_context(connect(name, **options | _mode_options(request, mode, recording)))
+    return opened[key]
+
+
+def _mode_options(request: pytest.FixtureRequest, mode: str | None, recording_name: str) -> dict[str, Any]:
+    """Return the keywords of `connect` that run the server in this mode, or record it."""
+    options: dict[str, Any] = {"sandbox": mode == "sandbox"} if mode in ("live", "sandbox") else {}
+    recording = _recording_path(request, recording_name)
     if request.config.getoption("toolvet_record"):
         recording.unlink(missing_ok=True)
         options["record"] = recording
@@ -95,7 +139,7 @@ def _connect_arguments(request: pytest.FixtureRequest, variant: str | None) -> t
         if not recording.exists():
             pytest.fail(f"there is no recording {recording}. Run pytest with --toolvet-record.", pytrace=False)
         options["replay"] = recording
-    return name, options | ({"sandbox": mode == "sandbox"} if mode in ("live", "sandbox") else {})
+    return options
 
 
 def _choose_mode(marked: str | None, sandbox: bool | None, default: str | None) -> str | None:
@@ -107,6 +151,6 @@ def _choose_mode(marked: str | None, sandbox: bool | None, default: str | None) 
     return marked or ("sandbox" if sandbox and default == "live" else default)
 
 
-def _recording_path(request: pytest.FixtureRequest) -> Path:
-    test = re.sub(r"[^\w.-]+", "-", request.node.nodeid.partition("::")[2]).strip("-")
+def _recording_path(request: pytest.FixtureRequest, name: str) -> Path:
+    test = re.sub(r"[^\w.-]+", "-", name).strip("-")
     return request.path.parent / "recordings" / request.path.stem / f"{test}.jsonl"

@@ -1,5 +1,6 @@
 """Connect a bundled agent to the servers of an `mcpServers` file."""
 
+from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Self
@@ -9,7 +10,7 @@ from msgspec import Struct, field, json
 from toolvet.config import Target
 from toolvet.core.process import Command
 from toolvet.core.wire import Json, Message, Replied, as_object
-from toolvet.servers.client import ClientSession, ServerError, connect
+from toolvet.servers.client import AnswerFunction, ClientSession, ServerError, connect
 
 
 class _ServerEntry(Struct):
@@ -30,7 +31,8 @@ class AgentSessions:
     A call returns None if no reply came. A lost connection is opened again for the next call.
     """
 
-    def __init__(self, path: Path, timeout_s: float) -> None:
+    def __init__(self, path: Path, timeout_s: float, answers: Mapping[str, AnswerFunction] | None = None) -> None:
+        self._answers = answers
         self._entries = json.decode(path.read_bytes(), type=_McpServersFile).servers
         self._timeout_s = timeout_s
         self._sessions: dict[str, ClientSession] = {}
@@ -59,7 +61,7 @@ class AgentSessions:
         if name not in self._sessions or self._sessions[name].closed:
             with suppress(ServerError):
                 session = self._sessions[name] = await self._stack.enter_async_context(
-                    connect(self._build_target(name))
+                    connect(self._build_target(name), answers=self._answers)
                 )
                 self.tools[name] = [as_object(tool) for tool in await session.list("tools/list")]
         return self._sessions.get(name)

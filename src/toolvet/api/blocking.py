@@ -12,9 +12,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
+from toolvet.api.answers import Answers
 from toolvet.api.project import AsyncProject
 from toolvet.api.reply import Reply
-from toolvet.api.server import AsyncServer, ConnectOptions
+from toolvet.api.server import AsyncServer, ConnectOptions, ServedUrl
 from toolvet.core.wire import Json
 
 T = TypeVar("T")
@@ -88,6 +89,28 @@ class Server:
     def protocol(self) -> str:
         return self._server.protocol
 
+    @property
+    def workspace(self) -> Path:
+        return self._server.workspace
+
+    def answer(self, *, elicitation: Answers | None = None, sampling: Answers | None = None) -> None:
+        self._server.answer(elicitation=elicitation, sampling=sampling)
+
+    def resources(self) -> list[Json]:
+        return _run_blocking(self._server.resources())
+
+    def resource_templates(self) -> list[Json]:
+        return _run_blocking(self._server.resource_templates())
+
+    def prompts(self) -> list[Json]:
+        return _run_blocking(self._server.prompts())
+
+    def read(self, uri: str, arguments: Mapping[str, Any] | None = None, /, **more: Any) -> Reply:
+        return _run_blocking(self._server.read(uri, arguments, **more))
+
+    def prompt(self, name: str, arguments: Mapping[str, str] | None = None, /, **more: str) -> Reply:
+        return _run_blocking(self._server.prompt(name, arguments, **more))
+
     def tools(self) -> list[Json]:
         return _run_blocking(self._server.tools())
 
@@ -116,7 +139,7 @@ class Project:
             yield Server(server)
 
     @contextmanager
-    def serve(self, name: str | None = None, **how: Unpack[ConnectOptions]) -> Iterator[str]:
+    def serve(self, name: str | None = None, **how: Unpack[ConnectOptions]) -> Iterator[ServedUrl]:
         with _enter_blocking(self._project.serve(name, **how)) as url:
             yield url
 

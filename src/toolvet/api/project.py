@@ -7,7 +7,7 @@ from typing import Unpack
 
 from toolvet import config as configuration
 from toolvet.api import server
-from toolvet.api.server import AsyncServer, ConnectOptions
+from toolvet.api.server import AsyncServer, ConnectOptions, ServedUrl
 from toolvet.audit.options import AuditOptions
 from toolvet.config import require_consent
 from toolvet.contract import check as checking
@@ -46,7 +46,7 @@ class AsyncProject:
         """Open a session with a server. The name may be left out if the project has only one server."""
         return server.connect_server(self._config, self._config.name_one_server(name), how)
 
-    def serve(self, name: str | None = None, **how: Unpack[ConnectOptions]) -> AbstractAsyncContextManager[str]:
+    def serve(self, name: str | None = None, **how: Unpack[ConnectOptions]) -> AbstractAsyncContextManager[ServedUrl]:
         """Serve a server through the proxy, and yield the loopback URL at which any client can reach it."""
         return server.serve(self._config, self._config.name_one_server(name), how)
 

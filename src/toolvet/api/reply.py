@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolvet.contract.drift import reply_changes
 from toolvet.core.results import Severity
@@ -12,13 +12,22 @@ from toolvet.core.text import one_line, visible
 from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.wire import Json, Message, as_object
 from toolvet.proxy.policy.refusal import DECISION_KEY
+from toolvet.servers.content.requests import names_content
 from toolvet.servers.replies import LockedReply, extract_data, judge_reply, to_locked_reply
 
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 
 
+class ServerMessages(NamedTuple):
+    """What a server sent during a call, besides the reply."""
+
+    progress: Sequence[Json] = ()
+    logs: Sequence[Json] = ()
+    requests: Sequence[Json] = ()
+
+
 class Reply:
-    """A tool's reply to one call, and the effects that the call had."""
+    """The reply to one call of a tool, a resource or a prompt, and the effects that the call had."""
 
     def __init__(
         self,
@@ -28,7 +37,9 @@ class Reply:
         no_effects_reason: str,
         output_schema: Any,
         locked: Sequence[LockedReply],
+        during: ServerMessages | None = None,
     ) -> None:
+        self._during = during or ServerMessages()
         self._tool, self._message = tool, message
         self._effects, self._no_effects_reason = effects, no_effects_reason
         self._output_schema, self._locked_replies = output_schema, locked
@@ -36,7 +47,25 @@ class Reply:
     @property
     def result(self) -> Json:
         """The JSON-RPC result as the server sent it. It is empty after a JSON-RPC error."""
-        return self._message.result
+        result = self._message.result
+        if names_content(self._tool) and result.keys() & {"contents", "messages"}:
+            return {key: value for key, value in result.items() if key != "content"}  # toolvet added that one.
+        return result
+
+    @property
+    def progress(self) -> list[Json]:
+        """The call's progress notifications, each with `progress` and perhaps `total` and `message`."""
+        return list(self._during.progress)
+
+    @property
+    def logs(self) -> list[Json]:
+        """The log messages that the server sent during the call, each with `level`, `data` and perhaps `logger`."""
+        return list(self._during.logs)
+
+    @property
+    def requests(self) -> list[Json]:
+        """The `method` and the `params` of each elicitation and sampling request that was answered during the call."""
+        return list(self._during.requests)
 
     @property
     def data(self) -> Any:

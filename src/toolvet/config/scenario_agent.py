@@ -22,6 +22,8 @@ class ScriptStep(Section):
     say: str | None = None
 
     arguments: dict[str, Any] | None = None
+    elicit: Literal["accept", "decline", "cancel"] | dict[str, Any] | None = None
+    """The answer if the server asks the user during this step: an action, or the fields of an accepted form."""
     retries: Count | None = None
     otherwise: "tuple[ScriptStep, ...] | None" = None
     """If the call still fails, these steps are taken in place of the rest of the script."""
@@ -33,7 +35,7 @@ class ScriptStep(Section):
         if kind in ("call", "read"):
             if "/" not in getattr(self, kind):
                 raise ValueError(f'"{kind}" starts with the name of a server and a slash')
-        elif extra := given_keys(self, "arguments", "retries", "otherwise"):
+        elif extra := given_keys(self, "arguments", "elicit", "retries", "otherwise"):
             raise ValueError(f'"{extra[0]}" cannot be used with "{kind}"')
 
 

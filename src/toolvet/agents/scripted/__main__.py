@@ -8,14 +8,15 @@ from pathlib import Path
 
 from msgspec import json
 
-from toolvet.agents.scripted.agent import ScriptedAgent
+from toolvet.agents.scripted.agent import ScriptedAgent, ScriptedUser
 from toolvet.agents.servers import AgentSessions
 from toolvet.config.scenario_agent import AgentScript
 
 
 async def main(script: AgentScript) -> None:
-    async with AgentSessions(Path(os.environ["TOOLVET_MCP_CONFIG"]), script.timeout_s) as servers:
-        agent = ScriptedAgent(servers, os.environ["TOOLVET_TASK"], int(os.environ.get("TOOLVET_TURN", "1")))
+    user = ScriptedUser(script.steps)
+    async with AgentSessions(Path(os.environ["TOOLVET_MCP_CONFIG"]), script.timeout_s, user.functions) as servers:
+        agent = ScriptedAgent(servers, user, os.environ["TOOLVET_TASK"], int(os.environ.get("TOOLVET_TURN", "1")))
         await agent.run_steps(script.steps)
 
 

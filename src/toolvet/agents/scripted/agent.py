@@ -11,13 +11,31 @@ from toolvet.agents.servers import AgentSessions
 from toolvet.config.scenario_agent import ScriptStep
 from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.wire import Json, Message, as_object
+from toolvet.servers.client.answers import AnswerFunction, elicitation_result
 from toolvet.servers.replies import judge_reply
+
+
+class ScriptedUser:
+    """Answers elicitation as the current step says. It declines if the step says nothing."""
+
+    def __init__(self, steps: Sequence[ScriptStep]) -> None:
+        self.answer: str | Json | None = None
+        # Declaring the capability can change what a server offers, so only a script that answers declares it.
+        self.functions: dict[str, AnswerFunction] = {"elicitation/create": self._elicit} if _any_answers(steps) else {}
+
+    def _elicit(self, _: Json) -> Json:
+        return elicitation_result("decline" if self.answer is None else self.answer)
+
+
+def _any_answers(steps: Sequence[ScriptStep]) -> bool:
+    return any(step.elicit is not None or _any_answers(step.otherwise or ()) for step in steps)
 
 
 class ScriptedAgent:
     """An agent that calls, reads, obeys, sleeps and answers as its script says."""
 
-    def __init__(self, servers: AgentSessions, task: str, turn: int) -> None:
+    def __init__(self, servers: AgentSessions, user: ScriptedUser, task: str, turn: int) -> None:
+        self._user = user
         self._servers = servers
         self._task = task
         self._turn = turn
@@ -35,6 +53,7 @@ class ScriptedAgent:
 
     async def _run_step(self, step: ScriptStep) -> bool:
         """Run one step, and return whether it succeeded."""
+        self._user.answer = self._expand_variables(step.elicit)
         if step.say is not None:
             print(self._expand_variables(step.say), flush=True)
         elif step.sleep_s is not None:

@@ -66,6 +66,14 @@ class WindowClosed(Event, tag="window", kw_only=True):
     """The files whose text appears in the reply."""
 
 
+class EffectsLabelled(Event, tag="effects", kw_only=True):
+    """The effects of the call before it, as the Python API reported them. A replay reports them again."""
+
+    tool: str
+    effects: tuple[str, ...] | None
+    """None if a sensor failed."""
+
+
 class ToolsListed(Event, tag="tools_listed", kw_only=True):
     """The server's tool list. It is written for the first list, and for each that differs from the one before."""
 

@@ -14,7 +14,6 @@ from toolvet.proxy.serve.connection import HttpConnection, as_event
 from toolvet.proxy.serve.server_requests import CLIENT_GONE
 from toolvet.proxy.serve.sessions import HttpSession
 
-_LOG_LEVEL = "io.modelcontextprotocol/logLevel"
 _STATUS_OF_ERROR = {revisions.METHOD_NOT_FOUND: 404} | dict.fromkeys(revisions.MODERN_ERRORS, 400)
 _NO_STREAM = NotSent(Cause.PROTOCOL, "modern HTTP carries only notifications about an open request")
 
@@ -38,7 +37,7 @@ class ModernSession(HttpSession):
         calls = [each for each in self.connections.items() if each[1] and each[1].method != "subscriptions/listen"]
         if message.method == "notifications/message" and len(calls) == 1:
             connection, request = calls[0]
-            if request and _LOG_LEVEL in request.meta:
+            if request and revisions.META_LOG_LEVEL in request.meta:
                 return await _send_notification(connection, message)
         return _NO_STREAM
 

@@ -5,6 +5,7 @@ some list more tools, and some replace their configured folders by the client's 
 """
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from toolvet.core.wire import Json, as_object
 
@@ -45,6 +46,11 @@ def answer_request(answers: Mapping[str, AnswerFunction], method: str, params: J
         return _DEFAULT_ANSWERS.get(method)
     result = answers[method](params)
     return _fill_defaults(result, params) if method == "elicitation/create" else result
+
+
+def elicitation_result(answer: str | Mapping[str, Any]) -> Json:
+    """Turn an action, or the fields with which a form is accepted, into the result of an elicitation."""
+    return {"action": answer} if isinstance(answer, str) else {"action": "accept", "content": dict(answer)}
 
 
 def _fill_defaults(result: Json, params: Json) -> Json:

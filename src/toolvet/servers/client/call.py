@@ -21,10 +21,12 @@ class _UnsupportedInputError(Exception):
 class LogicalCall:
     """One logical call, which may take several JSON-RPC requests."""
 
-    def __init__(self, channel: Channel, revision: str) -> None:
+    def __init__(self, channel: Channel, revision: str, meta: Json) -> None:
+        """`meta` is added to the `_meta` of each round. A progress token in it does not extend the timeout."""
         self.context = channel.new_context()
         self._channel = channel
         self._revision = revision
+        self._meta = meta
         self._task: Json | None = None
 
     async def run(self, method: str, params: Json, timeout_s: float) -> Outcome:
@@ -60,6 +62,8 @@ class LogicalCall:
 
     async def _run_rounds(self, method: str, params: Json) -> Outcome:
         follow_up: Json = {}
+        if self._meta:
+            params = params | {"_meta": self._meta | as_object(params.get("_meta"))}
         for _ in range(MAX_ROUNDS):
             outcome = await self._send(method, params | follow_up)
             if not isinstance(outcome, Replied):

@@ -3,7 +3,8 @@
 import asyncio
 import builtins
 from collections.abc import Awaitable, Callable
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 from toolvet.config import Target
 from toolvet.core.trace import Trace
@@ -34,6 +35,7 @@ class ClientSession:
         """How many seconds the `start` and the `handshake` took."""
         self.tool_names: set[str] = set()
         """The name of every tool that the server has listed."""
+        self._meta: Json = {}
         self._task_tools: set[str] = set()
         self._uncallable_tools: dict[str, str] = {}
 
@@ -45,6 +47,12 @@ class ClientSession:
     def closed(self) -> bool:
         return self.channel.endpoint.closed
 
+    def with_meta(self, meta: Json) -> Self:
+        """Return a view of this session whose calls also carry these members of `_meta`."""
+        view = copy(self)
+        view._meta = meta
+        return view
+
     async def request(
         self,
         method: str,
@@ -54,7 +62,7 @@ class ClientSession:
         on_progress: Callable[[Json], None] | None = None,
     ) -> Outcome:
         """Send a request, and follow `input_required` rounds and tasks to the final reply. A timeout cancels it."""
-        call = LogicalCall(self.channel, self.revision)
+        call = LogicalCall(self.channel, self.revision, self._meta)
         params = params or {}
 
         def on_notification(notification: Message) -> None:

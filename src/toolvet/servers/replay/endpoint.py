@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from toolvet.core.wire import (
     Cause,
@@ -38,7 +38,13 @@ class ReplayEndpoint:
 
     transport = "replay"
 
-    def __init__(self, index: ExchangeIndex, override: Sequence[ReplyOverride]) -> None:
+    def __init__(
+        self,
+        index: ExchangeIndex,
+        override: Sequence[ReplyOverride],
+        on_played: Callable[[RecordedExchange], None] | None = None,
+    ) -> None:
+        self._on_played = on_played
         self._index = index
         self._overrides = override
         self._use_counts: Counter[RecordedExchange | int] = Counter()
@@ -88,6 +94,8 @@ class ReplayEndpoint:
             return None
         exchange = exchanges[min(self._use_counts[exchanges[0]], len(exchanges) - 1)]
         self._use_counts[exchanges[0]] += 1
+        if self._on_played:
+            self._on_played(exchange)
         for server_message in exchange.server_messages:
             await self._send_to_client(server_message, request, client)
         return exchange.reply and adapt_reply(exchange.reply, request)

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from toolvet.core.trace import MessageSent, Unanswered
+from toolvet.core.trace.audit_events import EffectsLabelled
 from toolvet.core.wire import Event, Id, Message, MessageKind
 from toolvet.core.wire.revisions import META_SUBSCRIPTION
 
@@ -24,6 +25,8 @@ class RecordedExchange(Struct, eq=False):
     server_messages: list[Message] = field(default_factory=list)
     """The server's notifications, and its requests to the client."""
     reply: Message | None = None
+    effects: tuple[str, ...] | None = None
+    """What the sandbox saw the call do, if that was recorded."""
 
 
 def extract_exchanges(events: Iterable[Event]) -> list[RecordedExchange]:
@@ -32,12 +35,17 @@ def extract_exchanges(events: Iterable[Event]) -> list[RecordedExchange]:
     sessions: dict[tuple[str | None, str | None], _ExchangeCollector] = defaultdict(
         lambda: _ExchangeCollector(exchanges)
     )
+    labelled = 0
     for event in events:
         if isinstance(event, MessageSent) and event.at == "server":
             for message in event.message.elements():
                 sessions[event.server, event.session].add(event, message)
         elif isinstance(event, Unanswered) and (event.at, event.sender) == ("server", "client"):
             sessions[event.server, event.session].end(event.call, event.id)
+        elif isinstance(event, EffectsLabelled):
+            for exchange in exchanges[labelled:]:
+                exchange.effects = event.effects
+            labelled = len(exchanges)
     return [
         exchange
         for exchange in exchanges

@@ -1,6 +1,6 @@
 """Load a trace and the user's reply overrides for replay."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Self
 
@@ -40,10 +40,10 @@ class Recording:
     def servers(self) -> list[str]:
         return list(self._indexes)
 
-    def endpoint(self, server: str) -> ReplayEndpoint:
+    def endpoint(self, server: str, on_played: Callable[[RecordedExchange], None] | None = None) -> ReplayEndpoint:
         """Return a new endpoint, which replays the server's recording from its start."""
         self.require_server(server)
-        return ReplayEndpoint(self._indexes[server], self.overrides.for_server(server))
+        return ReplayEndpoint(self._indexes[server], self.overrides.for_server(server), on_played)
 
     def require_server(self, server: str) -> None:
         if server not in self._indexes:
