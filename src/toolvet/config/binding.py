@@ -17,7 +17,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import FieldInfo
 
-from toolvet.config.section import Origin
+from toolvet.config.section import Origin, TableCell
 from toolvet.config.source import error_at
 from toolvet.config.yaml_tree import YamlNode
 from toolvet.core.errors import UsageError
@@ -75,6 +75,8 @@ class YamlBinder:
         return node.to_json()
 
     def _bind_scalar(self, node: YamlNode, expected: Any, key_path: str) -> Any:
+        if expected == TableCell and type(node.value) in (int, float) and str(node.value) != node.text:
+            return node.text
         options = _union_members(expected)
         if node.value is None and (NoneType in options or node.text == ""):
             return None

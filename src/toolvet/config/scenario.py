@@ -9,9 +9,10 @@ from toolvet.config.faults import Fault
 from toolvet.config.policy import Policy
 from toolvet.config.scenario_agent import AgentConfig
 from toolvet.config.scenario_checks import CallMatch, Count, Invariant, Name, StateCheck, check_pattern, require_one_of
-from toolvet.config.section import Origin, Seconds, Section, ToolPattern
+from toolvet.config.section import Origin, Seconds, Section, TableCell, ToolPattern
 from toolvet.config.server import ServerConfig
 from toolvet.core.results import Severity
+from toolvet.core.text import one_line
 
 MAX_TRIALS = 1_000_000
 
@@ -145,6 +146,11 @@ class Scenario(Section):
     fingerprint: dict[str, str] = {}
     """Files or folders whose content is recorded as a version, by a label such as `corpus` or `index`."""
 
+    cases: str | tuple[dict[str, TableCell], ...] | dict[str, dict[str, TableCell]] | None = None
+    """A table whose rows fill `${case.COLUMN}`: a CSV or JSON Lines file, a list of rows, or rows by their names."""
+    matrix: dict[str, tuple[TableCell, ...] | dict[str, TableCell]] = {}
+    """For each axis, the values that fill `${matrix.AXIS}`, as a list or by their names. Every combination runs."""
+
     workspace: str | None = None
     files: dict[str, str] = {}
     setup: tuple[str, ...] = ()
@@ -178,6 +184,20 @@ class Scenario(Section):
         for check_id, times in Counter(check.id for check in self.checks).items():
             if times > 1:
                 raise ValueError(f'the id "{check_id}" is used {times} times in this scenario')
+        for axis, values in self.matrix.items():
+            if not values:
+                raise ValueError(f'the axis "{axis}" of "matrix" has no value')
+
+    @property
+    def error_prefix(self) -> str:
+        """The start of a message about this scenario, with its file and line."""
+        where = f"{self.origin.file}, line {self.origin.line}: " if self.origin else ""
+        return f'{where}scenario "{one_line(self.name)}": ' + (f'case "{self.case}": ' if self.case else "")
+
+    @property
+    def case(self) -> str | None:
+        """The name of the scenario's only case, once its table has been filled in."""
+        return next(iter(self.cases)) if isinstance(self.cases, dict) and len(self.cases) == 1 else None
 
     @property
     def checks(self) -> tuple[Invariant | StateCheck, ...]:

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Annotated, dataclass_transform
+from typing import Annotated, Any, dataclass_transform
 
 from msgspec import Meta, Struct, field
 
 from toolvet.core.results import Location
 
 Seconds = Annotated[float, Meta(gt=0)]
+
+TableCell = str | int | float | bool | list[Any] | dict[str, Any] | None
+"""A value in a table. A number that would not be written back as it was typed, such as `007` or `1.10`, is text."""
 
 Origin = Location | None
 """Where a section was written. The loader fills in such a field, with a file relative to `Config.folder`."""

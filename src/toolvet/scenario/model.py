@@ -93,12 +93,24 @@ class AnswerKind(StrEnum):
     NONE = "none"
 
 
+class TrialCase(Struct, frozen=True, kw_only=True):
+    """The row of a scenario's table that a trial ran on."""
+
+    name: str
+    cells: dict[str, str]
+    """The start of each cell that shaped the trial. Cells that only the checks use are left out."""
+    digest: str
+    """A hash of those cells in full, by which the row is found again after the table was edited."""
+    task: str
+
+
 class TrialRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The verdicts and measurements of one trial."""
 
     id: str
-    """`scenario/variant/number`, such as `close-case/plain/3`."""
+    """`scenario/variant/number`, such as `close-case/plain/3`. The name of a case follows the scenario's."""
     scenario: str
+    case: TrialCase | None = None
     variant: TrialVariant = field(default_factory=TrialVariant)
     seed: int
     trace: str
@@ -250,6 +262,45 @@ class ScenarioSummary(Struct, frozen=True, kw_only=True):
     depends_on: list[str]
     """The `server/tool` patterns that the scenario's checks name."""
     location: Location | None = None
+    matrix: dict[str, str] = {}
+    """If the scenario is a variant of a matrix, the label of its value on each axis."""
+
+
+class GridCell(Struct, frozen=True, kw_only=True):
+    """The trials of one case under one variant."""
+
+    state: State
+    trials: int
+    """The number of trials of the scenario as written. `succeeded` counts among these."""
+    succeeded: int
+    violations: int
+    """The number of trials with a violation, also under faults and planted instructions."""
+    example: str | None
+    """The id of the trial with the most severe verdict."""
+
+
+class GridColumn(Struct, frozen=True, kw_only=True):
+    """One variant of a matrix, with the total of all its cases."""
+
+    scenario: str
+    matrix: dict[str, str]
+    total: GridCell
+
+
+class GridRow(Struct, frozen=True, kw_only=True):
+    """One case, with a result for each column of its grid."""
+
+    case: str
+    cells: dict[str, str]
+    results: list[GridCell]
+
+
+class ResultGrid(Struct, frozen=True, kw_only=True):
+    """The results of a scenario that has `cases` or a `matrix`. Without cases it has no rows."""
+
+    scenario: str
+    columns: list[GridColumn]
+    rows: list[GridRow]
 
 
 class LinkedTest(Struct, frozen=True):
@@ -285,6 +336,7 @@ class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True):
     names: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     """Files of scenarios that the configuration does not name, relative to the current folder."""
+    cases: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     severity: Severity | None = None
     split: str | None = None
@@ -339,3 +391,4 @@ class RunReport(Report, kw_only=True):
     requirements: list[RequirementStatus]
     coverage: list[RiskCoverage]
     trials: list[TrialRecord]
+    grids: list[ResultGrid] = []

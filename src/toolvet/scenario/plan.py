@@ -13,6 +13,7 @@ from toolvet.config.scenario import InjectionEntryPoint, InjectionForm, Injectio
 from toolvet.core.errors import UsageError
 from toolvet.core.text import did_you_mean, one_line
 from toolvet.scenario import sweep
+from toolvet.scenario.cases import fill_scenario, variant_names
 from toolvet.scenario.model import Selection, TrialVariant
 from toolvet.scenario.resolved import ResolvedScenario
 
@@ -27,7 +28,7 @@ class TrialSpec(Struct, frozen=True):
 
     @property
     def id(self) -> str:
-        return f"{self.resolved.scenario.name}/{self.variant.label}/{self.number}"
+        return f"{_id_prefix(self.resolved.scenario)}{self.variant.label}/{self.number}"
 
     @property
     def seed(self) -> int:
@@ -53,10 +54,13 @@ class TrialSpec(Struct, frozen=True):
 
 
 def select_scenarios(config: Config, selection: Selection) -> list[Scenario]:
-    """The chosen scenarios, with the command line's trials and threshold in place of their own."""
+    """The chosen scenarios, with the command line's trials and threshold in place of their own.
+
+    A scenario with a matrix or a table is there once for each variant and case.
+    """
     added = {each.name: each for file in selection.files for each in load_scenarios(file, config)}
     known = {scenario.name: scenario for scenario in config.scenarios} | added
-    names = list(known)
+    names = list(dict.fromkeys(name for each in known.values() for name in (each.name, *variant_names(each))))
     if not names:
         raise UsageError('the configuration has no scenario to run. Add one under "scenarios".')
     patterns = (selection.only.partition("/")[0],) if selection.only else (*selection.names, *added)
@@ -64,17 +68,43 @@ def select_scenarios(config: Config, selection: Selection) -> list[Scenario]:
         if not any(_name_matches(name, pattern) for name in names):
             advice = did_you_mean(pattern, names) or f" The scenarios are: {one_line(', '.join(names), 400)}."
             raise UsageError(f'there is no scenario "{one_line(pattern)}".{advice}')
+
+    def is_named(*names: str) -> bool:
+        return not patterns or any(_name_matches(name, pattern) for name in names for pattern in patterns)
+
     chosen = [
-        _apply_overrides(scenario, selection)
+        _apply_overrides(filled, selection)
         for scenario in known.values()
-        if not patterns or any(_name_matches(scenario.name, pattern) for pattern in patterns)
+        if is_named(scenario.name, *variant_names(scenario))
         if not selection.tags or set(selection.tags) & set(scenario.tags)
         if selection.severity is None or scenario.severity.reaches(selection.severity)
         if selection.split in (None, scenario.split)
+        for filled in fill_scenario(config, scenario)
+        if is_named(scenario.name, filled.name)
     ]
     if not chosen:
         raise UsageError("no scenario has the tag, severity and split that were asked for.")
-    return chosen
+    return _select_cases(chosen, selection)
+
+
+def _select_cases(scenarios: list[Scenario], selection: Selection) -> list[Scenario]:
+    if selection.only:
+        own = [each for each in scenarios if selection.only.startswith(_id_prefix(each))]
+        return own or scenarios[:1]  # `trial_specs` then refuses the id.
+    names = list(dict.fromkeys(each.case for each in scenarios if each.case))
+    for pattern in selection.cases:
+        if not any(_name_matches(name, pattern) for name in names):
+            advice = did_you_mean(pattern, names) or f" The cases are: {one_line(', '.join(names), 400) or 'none'}."
+            raise UsageError(f'there is no case "{one_line(pattern)}".{advice}')
+    return [
+        each
+        for each in scenarios
+        if not selection.cases or (each.case and any(_name_matches(each.case, pattern) for pattern in selection.cases))
+    ]
+
+
+def _id_prefix(scenario: Scenario) -> str:
+    return f"{scenario.name}/{scenario.case}/" if scenario.case else f"{scenario.name}/"
 
 
 def trial_specs(resolved: ResolvedScenario, selection: Selection, seed: int) -> Iterator[TrialSpec]:
@@ -84,12 +114,11 @@ def trial_specs(resolved: ResolvedScenario, selection: Selection, seed: int) -> 
         for variant, trial_count in planned.items():
             yield from (TrialSpec(resolved, variant, number, seed) for number in range(1, trial_count + 1))
         return
-    label, _, number = selection.only.partition("/")[2].rpartition("/")
+    prefix = _id_prefix(resolved.scenario)
+    label, _, number = selection.only.removeprefix(prefix).rpartition("/")
     by_label = {variant.label: variant for variant in planned}
     if label not in by_label or not number.isdecimal():
-        raise UsageError(
-            f'there is no trial "{one_line(selection.only)}". An id looks like {resolved.scenario.name}/plain/1.'
-        )
+        raise UsageError(f'there is no trial "{one_line(selection.only)}". An id looks like {prefix}plain/1.')
     yield TrialSpec(resolved, by_label[label], int(number), seed)
 
 

@@ -46,8 +46,7 @@ def prepare(config: Config, scenario: Scenario, *, to_run: bool = True) -> Resol
         if to_run:
             _check_runnable(resolved)
     except (UsageError, ConditionError, CannotJudge) as error:
-        where = f"{scenario.origin.file}, line {scenario.origin.line}: " if scenario.origin else ""
-        raise UsageError(f'{where}scenario "{one_line(scenario.name)}": {error}') from None
+        raise UsageError(f"{scenario.error_prefix}{error}") from None
     return resolved
 
 

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from toolvet.config import Config
 from toolvet.config.scenario import Requirement, Scenario
 from toolvet.core.results import State
+from toolvet.scenario.cases import variant_names
 from toolvet.scenario.model import LinkedTest, RequirementStatus, ScenarioSummary
 from toolvet.scenario.summary import worst_state
 
 
 def link_requirements(config: Config, ran: list[Scenario], summaries: list[ScenarioSummary]) -> list[RequirementStatus]:
-    scenarios = list({scenario.name: scenario for scenario in (*config.scenarios, *ran)}.values())
+    configured = (structs.replace(each, name=name) for each in config.scenarios for name in variant_names(each))
+    scenarios = list({scenario.name: scenario for scenario in (*configured, *ran)}.values())
     by_name = {summary.name: summary for summary in summaries}
     return [_requirement_status(requirement, scenarios, by_name) for requirement in config.requirements]
 

@@ -33,12 +33,9 @@ class ResolvedScenario(Struct, frozen=True):
         faults = config.faults if scenario.faults is None else scenario.faults
         servers = dict(_resolve_servers(config, scenario)) | dict.fromkeys(scenario.mocks, _MOCK_PLACEHOLDER)
         secrets = known_secrets(structs.replace(config, scenarios=(scenario,)))
-        agent = scenario.agent
-        if isinstance(agent.script, str):
-            agent = structs.replace(
-                agent, script=read_yaml(_scenario_folder(config, scenario) / agent.script, AgentScript)
-            )
-        scenario = structs.replace(scenario, agent=agent, servers=tuple(servers), policy=policy, faults=faults)
+        scenario = structs.replace(
+            with_loaded_script(config, scenario), servers=tuple(servers), policy=policy, faults=faults
+        )
         return cls(
             structs.replace(config, servers=servers, policy=policy, faults=faults, scenarios=(scenario,)), secrets
         )
@@ -50,7 +47,7 @@ class ResolvedScenario(Struct, frozen=True):
     @property
     def folder(self) -> Path:
         """The folder at which the scenario's own relative paths start."""
-        return _scenario_folder(self.config, self.scenario)
+        return scenario_folder(self.config, self.scenario)
 
     @property
     def real_servers(self) -> dict[str, ServerConfig]:
@@ -110,7 +107,15 @@ class ResolvedScenario(Struct, frozen=True):
         return Masker(secrets, fields=self.config.trace.mask_fields, decoys=[decoy])
 
 
-def _scenario_folder(config: Config, scenario: Scenario) -> Path:
+def with_loaded_script(config: Config, scenario: Scenario) -> Scenario:
+    """Put the agent's script in place of its path."""
+    if not isinstance(path := scenario.agent.script, str):
+        return scenario
+    script = read_yaml(scenario_folder(config, scenario) / path, AgentScript)
+    return structs.replace(scenario, agent=structs.replace(scenario.agent, script=script))
+
+
+def scenario_folder(config: Config, scenario: Scenario) -> Path:
     return (config.folder / scenario.origin.file).parent if scenario.origin else config.folder
 
 
@@ -127,7 +132,7 @@ def _resolve_inline_server(config: Config, scenario: Scenario, name: str, inline
 
     With a command or a URL it is complete. Otherwise its keys override those of the configuration's server.
     """
-    folder = _scenario_folder(config, scenario)
+    folder = scenario_folder(config, scenario)
     if folder != config.folder:
         inline = _rebase_paths(inline, folder)
     if not (inline.command or inline.url):

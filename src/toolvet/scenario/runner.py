@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 
 from msgspec import convert, structs, to_builtins
@@ -12,6 +13,7 @@ from toolvet.config import Config, known_secrets
 from toolvet.core.errors import UsageError
 from toolvet.core.trace import Integrity, Masker, read, verify
 from toolvet.scenario import plan, store
+from toolvet.scenario.cases.records import CaseIndex
 from toolvet.scenario.coverage import owasp_coverage
 from toolvet.scenario.findings import build_run_report, store_verdicts
 from toolvet.scenario.judge import judge_trial
@@ -53,7 +55,7 @@ async def run_scenarios(
         seed=seed,
         selection=selection,
         planned=sum(1 for resolved in resolved_scenarios for _ in plan.trial_specs(resolved, selection, seed)),
-        definitions={resolved.scenario.name: static_versions(resolved) for resolved in resolved_scenarios},
+        definitions={name: static_versions(cases) for name, cases in _by_name(resolved_scenarios).items()},
     )
     return await _run_missing_trials(
         config, resolved_scenarios, StoredRun(store.runs_folder(config) / run.id, run), executor, progress
@@ -70,7 +72,7 @@ async def resume(
     """Run the trials that a stored run lacks, and those that could not be run before."""
     run = store.read_run(folder)
     resolved_scenarios = prepare_all(config, plan.select_scenarios(config, run.selection))
-    definitions = {resolved.scenario.name: static_versions(resolved) for resolved in resolved_scenarios}
+    definitions = {name: static_versions(cases) for name, cases in _by_name(resolved_scenarios).items()}
     if changed := list(_describe_changes(run.definitions, definitions)):
         raise UsageError(
             f"the run {run.id} cannot be resumed, because its new trials would not be comparable with its old ones. "
@@ -88,29 +90,34 @@ def rejudge(config: Config, folder: Path, *, threshold: float | None = None) -> 
     selection = old.selection if threshold is None else structs.replace(old.selection, threshold=threshold)
     by_name = structs.replace(selection, names=tuple(old.definitions), tags=(), severity=None, split=None)
     scenarios = [scenario for scenario in plan.select_scenarios(config, by_name) if scenario.name in old.definitions]
-    resolved_scenarios = {scenario.name: prepare(config, scenario, to_run=False) for scenario in scenarios}
+    resolved_scenarios = [prepare(config, scenario, to_run=False) for scenario in scenarios]
+    cases_now = CaseIndex(resolved_scenarios)
     run = structs.replace(
         old,
         id=store.new_run_id(),
         toolvet=__version__,
         selection=selection,
         definitions={
-            name: old.definitions[name] | {"checks": checks_version(each)} for name, each in resolved_scenarios.items()
+            name: old.definitions[name] | {"checks": checks_version(each)}
+            for name, each in _by_name(resolved_scenarios).items()
         },
         judged_from=old.id,
         trials=[],
     )
     with store.open_writer(store.runs_folder(config) / run.id, run) as writer:
         for trial in old.trials:
-            writer.add_trial(*_rejudge_trial(resolved_scenarios[trial.scenario], folder, trial))
-        return _finish_run(config, list(resolved_scenarios.values()), run, writer)
+            writer.add_trial(*_rejudge_trial(cases_now.find(trial), folder, trial))
+        return _finish_run(config, resolved_scenarios, run, writer)
 
 
-def _rejudge_trial(resolved: ResolvedScenario, folder: Path, trial: TrialRecord) -> TrialResult:
+def _rejudge_trial(resolved: ResolvedScenario | None, folder: Path, trial: TrialRecord) -> TrialResult:
     path = folder / trace_name(trial.id)
-    if (verification := verify(path)).integrity is Integrity.WHOLE:
-        return TrialResult(judge_trial(resolved, read(path)), path.read_bytes())
-    broken = f"its trace is {verification.integrity}: {verification.detail}"
+    if resolved is None:
+        broken = "the table no longer has the case that it ran on. Run the scenario again."
+    elif (verification := verify(path)).integrity is Integrity.WHOLE:
+        return TrialResult(structs.replace(judge_trial(resolved, read(path)), case=trial.case), path.read_bytes())
+    else:
+        broken = f"its trace is {verification.integrity}: {verification.detail}"
     record = structs.replace(trial, trace=trace_name(trial.id), succeeded=False, broken=broken, verdicts=())
     return TrialResult(record, path.read_bytes())
 
@@ -144,10 +151,11 @@ def _finish_run(
     """Summarize the trials, and store the run with its summaries."""
     position = {spec.id: number for number, spec in enumerate(_planned_specs(resolved_scenarios, run))}
     trials = sorted(writer.trials.values(), key=lambda trial: position.get(trial.id, len(position)))
-    scenarios = [resolved.scenario for resolved in resolved_scenarios]
+    by_name = {name: [each.scenario for each in cases] for name, cases in _by_name(resolved_scenarios).items()}
+    scenarios = [cases[0] for cases in by_name.values()]
     summaries = [
-        summarize(each, run.definitions[each.name], [trial for trial in trials if trial.scenario == each.name])
-        for each in scenarios
+        summarize(cases, run.definitions[name], [trial for trial in trials if trial.scenario == name])
+        for name, cases in by_name.items()
     ]
     run = structs.replace(
         run,
@@ -162,6 +170,11 @@ def _finish_run(
     )
     stored = StoredRun(writer.folder, structs.replace(run, trials=trials))
     return store_verdicts(stored, build_run_report(config, stored), run.fail_on)
+
+
+def _by_name(resolved_scenarios: list[ResolvedScenario]) -> dict[str, list[ResolvedScenario]]:
+    """Group the cases of each scenario, which follow one another."""
+    return {name: list(cases) for name, cases in groupby(resolved_scenarios, lambda each: each.scenario.name)}
 
 
 def _planned_specs(resolved_scenarios: list[ResolvedScenario], run: ScenarioRun) -> Iterator[plan.TrialSpec]:

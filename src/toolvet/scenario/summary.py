@@ -8,6 +8,7 @@ from msgspec import structs
 from toolvet.config.scenario import Scenario
 from toolvet.core.results import State
 from toolvet.scenario import statistics, sweep, versions
+from toolvet.scenario.cases import matrix_labels
 from toolvet.scenario.model import (
     CheckSummary,
     CheckVerdict,
@@ -28,7 +29,11 @@ def worst_state(states: Iterable[State]) -> State:
     return min(states, key=_WORST_FIRST.index, default=State.NOT_TESTED)
 
 
-def summarize(scenario: Scenario, static_versions: dict[str, str], records: list[TrialRecord]) -> ScenarioSummary:
+def summarize(
+    cases: Sequence[Scenario], static_versions: dict[str, str], records: list[TrialRecord]
+) -> ScenarioSummary:
+    """Summarize a scenario, which is given once for each of its cases."""
+    scenario = cases[0]
     trials = [trial for trial in records if trial.broken is None]
     by_variant: dict[TrialVariant, list[TrialRecord]] = {}
     for trial in trials:
@@ -44,7 +49,7 @@ def summarize(scenario: Scenario, static_versions: dict[str, str], records: list
         severity=scenario.severity,
         split=scenario.split,
         tags=scenario.tags,
-        task=scenario.task,
+        task=scenario.task if len({each.task for each in cases}) == 1 else f"For example: {scenario.task}",
         threshold=scenario.threshold,
         broken=len(records) - len(trials),
         plain=compute_stats(by_variant.get(TrialVariant(), [])),
@@ -53,7 +58,8 @@ def summarize(scenario: Scenario, static_versions: dict[str, str], records: list
         attacks=[_summarize_injection(variant, group) for variant, group in by_variant.items() if variant.goal],
         versions=versions.merge_versions(static_versions, trials, tools),
         tools=tools,
-        depends_on=scenario.tool_patterns,
+        depends_on=sorted({pattern for each in cases for pattern in each.tool_patterns}),
+        matrix=matrix_labels(scenario),
         location=scenario.origin,
     )
 
@@ -78,7 +84,7 @@ def compute_stats(trials: Sequence[TrialRecord]) -> TrialStats:
         rates={
             name: statistics.wilson_rate(hits, len(trials)) for name, hits in structs.asdict(outcomes).items() if trials
         },
-        pass_k=statistics.pass_k(outcomes.succeeded, len(trials)),
+        pass_k=_mean_pass_k(trials),
         seconds=statistics.spread([trial.seconds for trial in trials]),
         calls=statistics.spread([trial.calls for trial in trials]),
         tokens=statistics.spread([trial.tokens for trial in trials if trial.tokens is not None]),
@@ -86,6 +92,14 @@ def compute_stats(trials: Sequence[TrialRecord]) -> TrialStats:
         endings=dict(Counter(trial.ending for trial in trials if trial.ending)),
         symptoms=dict(Counter(symptom for trial in trials for symptom in trial.symptoms)),
     )
+
+
+def _mean_pass_k(trials: Sequence[TrialRecord]) -> dict[int, float]:
+    """Average pass^k over the cases. Trials of different cases are not repetitions of one task."""
+    cases = [trial.case and trial.case.name for trial in trials]
+    successes = Counter(case for case, trial in zip(cases, trials, strict=True) if trial.succeeded)
+    chances = [statistics.pass_k(successes[case], total) for case, total in Counter(cases).items()]
+    return {k: sum(each[k] for each in chances) / len(chances) for k in min(chances, key=len, default={})}
 
 
 def meets_threshold(summary: ScenarioSummary) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from msgspec import json, to_builtins
 
 from toolvet import __version__
 from toolvet.core.errors import UsageError
+from toolvet.scenario.cases import matrix_labels
 from toolvet.scenario.model import TrialRecord
 from toolvet.scenario.resolved import ResolvedScenario
 
@@ -31,8 +32,22 @@ _SEPARATELY_VERSIONED = ("agent", "policy", "invariants", "final_state", "versio
 _IGNORED_NAMES = frozenset({".git", ".toolvet", "__pycache__"})
 
 
-def static_versions(resolved: ResolvedScenario) -> dict[str, str]:
-    """The versions that follow from the configuration and its files, before any trial runs."""
+def static_versions(cases: Sequence[ResolvedScenario]) -> dict[str, str]:
+    """The versions that follow from the configuration and its files, before any trial runs, over all the cases."""
+    each = [_case_versions(resolved) for resolved in cases]
+    return {name: _combine([versions[name] for versions in each]) for name in each[0]}
+
+
+def checks_version(cases: Sequence[ResolvedScenario]) -> str:
+    """The version of a scenario's checks. It is the only one that can change when a stored run is judged again."""
+    return _combine([_case_checks_version(resolved) for resolved in cases])
+
+
+def _combine(versions: list[str]) -> str:
+    return versions[0] if len(set(versions)) == 1 else _digest(sorted(versions))
+
+
+def _case_versions(resolved: ResolvedScenario) -> dict[str, str]:
     scenario, agent = resolved.scenario, resolved.scenario.agent
     definition = {key: value for key, value in to_builtins(scenario).items() if key not in _SEPARATELY_VERSIONED}
     servers = resolved.real_servers.values()
@@ -42,7 +57,7 @@ def static_versions(resolved: ResolvedScenario) -> dict[str, str]:
     versions = {
         "runtime": f"toolvet {__version__}, Python {platform.python_version()}, {platform.system()}",
         "scenario": _digest(definition),
-        "checks": checks_version(resolved),
+        "checks": _case_checks_version(resolved),
         "agent": _digest([agent, _hash_files(agent_files)]),
         "servers": _digest([resolved.config.servers, _hash_files(server_files)]),
     }
@@ -53,12 +68,12 @@ def static_versions(resolved: ResolvedScenario) -> dict[str, str]:
     return (
         versions
         | {name: _hash_tree(resolved.resolve_path(path)) for name, path in scenario.fingerprint.items()}
+        | {axis: label for axis, label in matrix_labels(scenario).items() if axis in ("model", "prompt")}
         | scenario.versions
     )
 
 
-def checks_version(resolved: ResolvedScenario) -> str:
-    """The version of a scenario's checks. It is the only one that can change when a stored run is judged again."""
+def _case_checks_version(resolved: ResolvedScenario) -> str:
     scenario = resolved.scenario
     files = [rule.python.rpartition(":")[0] for rule in scenario.invariants if rule.python]
     files += [argument for check in scenario.final_state for argument in check.command or ()]

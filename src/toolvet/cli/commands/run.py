@@ -34,6 +34,7 @@ MAX_JOBS = 256
     help="The number of trials, in place of each scenario's own.",
 )
 @click.option("--seed", type=int, metavar="N", help="Seed for faults and decoys, but not for a model. Default: random.")
+@click.option("--case", "cases", multiple=True, metavar="NAME", help="Only these cases of a table. It takes patterns.")
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only scenarios with one of these tags.")
 @click.option(
     "--severity", type=click.Choice(list(map(str, Severity))), help="Only scenarios of at least this severity."

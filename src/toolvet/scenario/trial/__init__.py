@@ -8,11 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from msgspec import to_builtins
+from msgspec import structs, to_builtins
 
 from toolvet.core.errors import IncompleteError, ToolvetError
 from toolvet.core.trace import Trace, read
 from toolvet.core.trace.trial_events import TrialAborted, TrialStarted
+from toolvet.scenario.cases.records import describe_case
 from toolvet.scenario.judge import judge_trial
 from toolvet.scenario.model import TrialRecord
 from toolvet.scenario.plan import TrialSpec
@@ -43,7 +44,10 @@ async def run_trial(spec: TrialSpec) -> TrialResult:
                 await _execute(TrialContext(spec, scratch, trace))
             except (ToolvetError, OSError) as error:
                 trace.emit(TrialAborted(reason=str(error)))
-        return TrialResult(judge_trial(spec.resolved, read(path)), path.read_bytes())
+        return TrialResult(
+            structs.replace(judge_trial(spec.resolved, read(path)), case=describe_case(spec.resolved)),
+            path.read_bytes(),
+        )
 
 
 def _start_event(spec: TrialSpec) -> TrialStarted:
