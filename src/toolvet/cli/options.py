@@ -10,6 +10,7 @@ from msgspec import structs
 
 from toolvet import config as configuration
 from toolvet.config import Config
+from toolvet.config.loading import find_in_repository
 from toolvet.core.errors import UsageError
 from toolvet.core.text import one_line
 from toolvet.core.wire.revisions import REVISIONS
@@ -21,6 +22,7 @@ config_option = click.option(
 )
 
 _TRAILING_COMMAND = "toolvet.trailing_command"
+_FINDS_CONFIG = "toolvet.finds_config"
 _NEEDS_NO_SERVER = "toolvet.needs_no_server"
 _OPTIONS = (
     config_option,
@@ -92,6 +94,11 @@ def needs_no_server(ctx: click.Context, _: click.Parameter, value: Any) -> Any:
     return value
 
 
+def finds_config(ctx: click.Context, _: click.Parameter, value: bool) -> None:
+    """A click callback for an option that, when given, also looks for the file of `-c` in the folders above."""
+    ctx.meta[_FINDS_CONFIG] = value
+
+
 def select_servers(config: Config, names: Sequence[str]) -> list[str]:
     """Return the names after checking that those servers exist, or the names of all servers if none is given."""
     for name in names:
@@ -119,6 +126,8 @@ def _build_config(path: Path | None, url: str | None, command: list[str] | None,
                 "--header, --env and --transport go with --url or -- COMMAND. In a file, set them as the server's keys."
             )
         may_be_empty = click.get_current_context().meta.get(_NEEDS_NO_SERVER, False)
+        if path and click.get_current_context().meta.get(_FINDS_CONFIG):
+            path = find_in_repository(path)
         return configuration.load_or_find(path, may_be_empty=may_be_empty)
     if path:
         raise UsageError("name either a file with -c, or one server with --url or -- COMMAND.")

@@ -40,7 +40,7 @@ def read_config(path: Path, draft: str | None = None) -> Config:
     imported = reader.read_servers(imports, folder, folder)
     return Config(
         path=path,
-        sources=tuple(imports),
+        sources=(*imports, *imported.originals),
         folder=folder,
         servers=imported.servers | dict(_merge_servers(path, root, config_file, imported)),
         skipped={name: reason for name, reason in imported.skipped.items() if name not in config_file.servers},

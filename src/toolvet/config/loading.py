@@ -35,7 +35,8 @@ def load(path: Path | str) -> Config:
         raise UsageError(
             f"{display_path(path)} lists no servers under mcpServers, servers, mcp, context_servers or mcp_servers."
         )
-    return Config(path=path, sources=(path,), folder=folder, servers=imported.servers, skipped=imported.skipped)
+    sources = (path, *imported.originals)
+    return Config(path=path, sources=sources, folder=folder, servers=imported.servers, skipped=imported.skipped)
 
 
 def _is_toolvet_format(path: Path) -> bool:
@@ -55,6 +56,13 @@ def _is_toolvet_format(path: Path) -> bool:
 def load_or_find(path: Path | str | None, *, may_be_empty: bool = False) -> Config:
     """Load the named file or, if none is named, what `find` finds in the current folder."""
     return load(path) if path else find(Path.cwd(), may_be_empty=may_be_empty)
+
+
+def find_in_repository(path: Path) -> Path:
+    """Look for a relative path from the current folder, and then from each above it up to the repository's top."""
+    folders = [Path.cwd(), *Path.cwd().parents]
+    top = next((index for index, folder in enumerate(folders) if (folder / ".git").exists()), 0)
+    return next((folder / path for folder in folders[: top + 1] if os.path.lexists(folder / path)), path)
 
 
 def load_if_present(path: Path | None) -> Config:
@@ -86,7 +94,7 @@ def find(folder: Path | str, *, may_be_empty: bool = False) -> Config:
         )
     return Config(
         path=paths[0],
-        sources=tuple(paths),
+        sources=(*paths, *imported.originals),
         folder=folder,
         servers=imported.servers,
         skipped=imported.skipped,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from toolvet.cli import run_async
-from toolvet.cli.options import ServerCommand, select_server, select_servers, with_config
+from toolvet.cli.options import ServerCommand, finds_config, select_server, select_servers, with_config
 from toolvet.cli.serving import ServeOptions, with_serve_options
 from toolvet.config import Config, require_consent
 from toolvet.core.errors import UsageError
@@ -30,6 +30,13 @@ if TYPE_CHECKING:
 @click.option("--identity", metavar="NAME", help="Who is calling, for the policy and the trace.")
 @click.option("--task-id", metavar="ID", help="The task that budgets and flow rules belong to.")
 @click.option("--dry-run", is_flag=True, help="Record the policy's decisions, and enforce none.")
+@click.option(
+    "--find-config",
+    is_flag=True,
+    expose_value=False,
+    callback=finds_config,
+    help="Look for the file of -c in the folders above too, up to the top of the repository.",
+)
 @with_serve_options
 @with_config
 def command(

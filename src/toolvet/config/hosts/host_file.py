@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolvet.config.hosts import plugins, syntax
+from toolvet.config.hosts.connecting import local_values
+from toolvet.config.hosts.connecting.originals import CONNECTION_KEYS, Originals, starts_proxy
 from toolvet.config.hosts.supported import HOSTS, UNKNOWN_HOST, Host
 from toolvet.config.source import MAX_HOST_FILE_BYTES, absolute_path, error_at, read_source
 
@@ -27,12 +29,17 @@ _COMMENT_PREFIXES = ("//", "_", "$", "#", "comment")
 
 
 class ListedEntry(NamedTuple):
-    """One server's entry as a host's file has it."""
+    """One server's entry as a host's file has it, or had it before a connector replaced it."""
 
     name: str
     value: Any
     host: Host
     line: int
+    path: Path
+    """The file that the line is in."""
+    keys: syntax.Keys
+    unusable: str | None = None
+    """Why there is no original, if the entry is a connector without one."""
 
 
 def read_host_file(path: Path, project: Path) -> list["HostFile"]:
@@ -50,6 +57,7 @@ class HostFile:
         text = read_source(path, MAX_HOST_FILE_BYTES)
         self.document = syntax.parse(path, text)
         self._text = syntax.blank_comments(path, text)
+        self.originals = Originals.read(path)
 
     @cached_property
     def is_in_plugin(self) -> bool:
@@ -62,7 +70,7 @@ class HostFile:
         inputs = self._value_at(("inputs",)) or self._value_at(("mcp", "inputs"))
         declared = [each for each in inputs if isinstance(each, dict)] if isinstance(inputs, list) else []
         defaults = {str(each.get("id")): each.get("default") for each in declared}
-        if "${user_config." in self._text:
+        if any("${user_config." in text for text in (self._text, *(each.text for each in self.originals.pieces))):
             defaults.update(plugins.setting_defaults(self.document, self.project))
         return {
             name: value if isinstance(value, str) else json.dumps(value)
@@ -78,8 +86,22 @@ class HostFile:
             for name, value in entries.items():
                 if isinstance(value, dict) or not (value is None or name.lower().startswith(_COMMENT_PREFIXES)):
                     line = syntax.find_key_line(self._text, (*root, name))
-                    by_name[name] = ListedEntry(name.replace("/", "-"), value, host, line)
-        return list(by_name.values())
+                    keys = ("server", "mcp_config") if root == ("server",) else (*root, name)
+                    by_name[name] = ListedEntry(name.replace("/", "-"), value, host, line, self.path, keys)
+        return [self._original_of(entry) for entry in by_name.values()]
+
+    def _original_of(self, entry: ListedEntry) -> ListedEntry:
+        """Return the entry that a connector has replaced, with the connector's timeouts and switches."""
+        pieces = self.originals.behind(entry.keys, entry.value)
+        if not pieces:
+            missing = f"it starts toolvet's proxy, and its original is not in {self.originals.path.name}"
+            return entry._replace(unusable=missing) if starts_proxy(entry.value) else entry
+        if pieces[0].heading.kind == "added":
+            return entry._replace(unusable="it leads to toolvet's proxy, for a server that toolvet.yaml defines")
+        original = local_values.reveal_entry(self.originals.parse(pieces), self.project)
+        value = {key: member for key, member in original.items() if key in CONNECTION_KEYS}
+        value |= {key: member for key, member in entry.value.items() if key not in CONNECTION_KEYS}
+        return entry._replace(value=value, line=pieces[0].line, path=self.originals.path)
 
     def _entry_maps(self) -> list[tuple[tuple[str, ...], Host, dict[str, Any]]]:
         """Return each place that maps names to servers: its keys, the host that those suggest, and the mapping."""
@@ -89,7 +111,7 @@ class HostFile:
             maps.insert(0, (("mcp",), HOSTS["opencode"], opencode_entries))
         if isinstance(bundled := self._value_at(("server", "mcp_config")), dict):
             maps.append((("server",), UNKNOWN_HOST, {str(self.document.get("name", "server")): bundled}))
-        if maps or plugins.is_manifest(self.path) or self.path.suffix.lower() == ".toml" or self._is_host_settings():
+        if maps or plugins.is_manifest(self.path) or syntax.is_toml(self.path) or self._is_host_settings():
             return maps
         return [((), UNKNOWN_HOST, _only_entries(self.document))]
 
@@ -125,10 +147,7 @@ class HostFile:
         return None
 
     def _value_at(self, keys: tuple[str, ...]) -> Any:
-        value: Any = self.document
-        for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+        return syntax.value_at(self.document, keys)
 
 
 def _only_entries(members: Any) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from toolvet.config.hosts import reader
+from toolvet.config.hosts.connecting.originals import SUFFIX
 from toolvet.config.hosts.host_file import ListedEntry
 from toolvet.config.hosts.supported import UNKNOWN_HOST, Host
 from toolvet.config.model import Config
@@ -49,7 +50,8 @@ def kept_settings(config: Config, host: Host, name: str) -> tuple[dict[str, Any]
 
 def _read_entries(config: Config, host: Host) -> Iterator[ListedEntry]:
     """Yield the entries of the imported files, and then those of the host's own files."""
-    for path in dict.fromkeys([*config.sources, *host.project_paths(config.folder), *host.user_paths()]):
+    imports = (path for path in config.sources if path.suffix != SUFFIX)
+    for path in dict.fromkeys([*imports, *host.project_paths(config.folder), *host.user_paths()]):
         with suppress(UsageError):  # The host's own files are optional, and imported ones were read before.
             for file in reader.read_files([path], config.folder):
                 yield from file.entries()

@@ -26,15 +26,20 @@ class HostServers(Struct):
     servers: dict[str, ServerConfig] = {}
     skipped: dict[str, str] = {}
     """For each entry that toolvet cannot use, the reason."""
+    names: dict[tuple[Path, str], str] = {}
+    """For each file and entry, the name that its server was given."""
+    originals: list[Path] = []
+    """The files that hold the originals of connectors."""
 
-    def add(self, name: str, server: ServerConfig, host: Host) -> None:
+    def add(self, name: str, server: ServerConfig, host: Host) -> str:
         """Add a server unless an identical one has its name. If a different one has, append the host to the name."""
         unique_name, number = name, 1
         while unique_name in self.servers:
             if structs.replace(self.servers[unique_name], origin=server.origin) == server:
-                return
+                return unique_name
             unique_name, number = f"{name}-{host.id}{'' if number == 1 else number}", number + 1
         self.servers[unique_name] = server
+        return unique_name
 
 
 def project_files(folder: Path) -> list[Path]:
@@ -60,6 +65,7 @@ def read_servers(paths: Iterable[Path], folder: Path, project: Path) -> HostServ
     """
     host_servers = HostServers()
     for file in read_files(paths, project):
+        host_servers.originals += [file.originals.path] * bool(file.originals.pieces)
         for entry in file.entries():
             _add_entry(host_servers, file, entry, folder)
     return host_servers
@@ -74,17 +80,29 @@ def read_files(paths: Iterable[Path], project: Path) -> list[HostFile]:
     return list(files.values())
 
 
+def is_in_use(entry: ListedEntry) -> bool:
+    """Return whether the host starts or reaches a server by this entry, and the proxy could take its place."""
+    try:
+        parsed = parse_entry(entry.value)
+    except (UnusableEntryError, ValueError):
+        return False
+    return bool(parsed.command or parsed.url or parsed.http_url or parsed.server_url)
+
+
 def _add_entry(host_servers: HostServers, file: HostFile, entry: ListedEntry, folder: Path) -> None:
-    origin = Location(os.path.relpath(file.path, folder), entry.line)
+    origin = Location(os.path.relpath(entry.path, folder), entry.line)
     project = os.path.relpath(file.project, folder)
     translator = VariableTranslator(entry.host, project, file.project.name, file.input_defaults, file.is_in_plugin)
     try:
         check_server_name(entry.name)
+        if entry.unusable:
+            raise UnusableEntryError(entry.unusable)
         server = parse_entry(entry.value).to_server(translator).normalize()
     except UnusableEntryError as reason:
         host_servers.skipped[entry.name] = f"{reason} ({origin.file}, line {origin.line})"
     except ValueError as error:
         message = str(error).replace("`$.", "`")
-        raise error_at(file.path, entry.line, f'server "{one_line(entry.name)}": {message}') from None
+        raise error_at(entry.path, entry.line, f'server "{one_line(entry.name)}": {message}') from None
     else:
-        host_servers.add(entry.name, structs.replace(server, origin=origin), entry.host)
+        name = host_servers.add(entry.name, structs.replace(server, origin=origin), entry.host)
+        host_servers.names[file.path, entry.name] = name

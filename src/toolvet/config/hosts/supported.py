@@ -59,8 +59,8 @@ class Host(NamedTuple):
         if self.id != "codex":
             return json.dumps({self.root_key: entries}, indent=2, ensure_ascii=False) + "\n"
         return "\n".join(
-            f"[{self.root_key}.{_to_toml(name)}]\n"
-            + "".join(f"{key} = {_to_toml(value)}\n" for key, value in entry.items())
+            f"[{self.root_key}.{to_toml(name)}]\n"
+            + "".join(f"{key} = {to_toml(value)}\n" for key, value in entry.items())
             for name, entry in entries.items()
         )
 
@@ -77,11 +77,11 @@ class Host(NamedTuple):
         return [Path.home() / name for name in self.user_files]
 
 
-def _to_toml(value: Any) -> str:
+def to_toml(value: Any) -> str:
     import json
 
     if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{_to_toml(key)} = {_to_toml(member)}" for key, member in value.items()) + " }"
+        return "{ " + ", ".join(f"{to_toml(key)} = {to_toml(member)}" for key, member in value.items()) + " }"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 

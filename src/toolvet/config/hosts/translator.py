@@ -52,6 +52,8 @@ class VariableTranslator(NamedTuple):
 
     def _translate_braced(self, inside: str, notations: frozenset[str]) -> str | None:
         source, _, name = inside.partition(":")
+        if source == "toolvet" and name.isidentifier():  # A secret of an original that is not on this machine.
+            return f"${{{name}}}"
         if source in ROOT_VARIABLES and "braces" in notations and (self.is_in_plugin or source not in os.environ):
             return self.project_path
         if inside.startswith("user_config.") and "braces" in notations:

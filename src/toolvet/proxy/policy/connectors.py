@@ -14,13 +14,13 @@ from toolvet.config.editing import require_config_path
 from toolvet.config.hosts.environment import environment_note
 from toolvet.config.hosts.kept_settings import kept_settings
 from toolvet.config.hosts.supported import HOSTS, Host
-from toolvet.config.variables import find_references
+from toolvet.config.variables import VariableReference, find_references
 from toolvet.core.errors import UsageError
 from toolvet.core.process import INHERITED_VARIABLES
 from toolvet.proxy.policy.state import PolicyState
 
 TOKEN_VARIABLE = "TOOLVET_TOKEN"
-_FOLDER_VARIABLES = ("TOOLVET_STATE_DIR", "XDG_STATE_HOME", "TOOLVET_CACHE_DIR", "XDG_CACHE_HOME")
+FOLDER_VARIABLES = ("TOOLVET_STATE_DIR", "XDG_STATE_HOME", "TOOLVET_CACHE_DIR", "XDG_CACHE_HOME")
 _IMPLICIT_VARIABLES = {"workspace", "project", "port", *INHERITED_VARIABLES}
 
 
@@ -47,18 +47,14 @@ def build_connector(
     if url and host.url_key is None:
         raise UsageError(f"{host.title} takes only servers that it starts itself. Leave out --url.")
     if url:
-        with PolicyState.of(config) as state:
-            needs_token = state.tokens.ever_issued() or bool(config.policy and config.policy.jwt)
-        entries = {
-            name: _http_entry(host, f"{url.rstrip('/')}/{quote(name)}/mcp", needs_token, notes) for name in servers
-        }
+        entries = http_entries(config, host, servers, url, notes)
     else:
-        entries = {name: _stdio_entry(config, host, name, identity, notes) for name in servers}
+        entries = {name: stdio_entry(config, host, name, identity, notes) for name in servers}
         notes += filter(None, [environment_note({name: config.server(name) for name in servers})])
         if (config.folder / ".git").is_file() or (config.folder / ".git/worktrees").is_dir():
             notes.append(
                 f"This repository has several worktrees, and these entries make the servers work in {config.folder} "
-                "from any of them. Keep the entries out of git, and audit, approve and connect each worktree by itself."
+                "from any of them. `toolvet connector --write` makes entries that work in each."
             )
     for name, entry in entries.items():
         settings, filter_notes = kept_settings(config, host, name)
@@ -68,7 +64,7 @@ def build_connector(
     return Connector(host.id, host.title, file, entries, host.render(entries), list(dict.fromkeys(notes)))
 
 
-def connector_warnings(config: Config, servers: Sequence[str]) -> Iterator[str]:
+def connector_warnings(config: Config, servers: Sequence[str], *, is_pasted: bool = True) -> Iterator[str]:
     """Yield the warnings about these servers that apply to every host."""
     with PolicyState.of(config) as state:
         for name in servers:
@@ -77,19 +73,37 @@ def connector_warnings(config: Config, servers: Sequence[str]) -> Iterator[str]:
                 yield f'there is no policy, so the proxy only relays and records "{name}".'
             elif approval is None or approval.revoked:
                 yield f'no dossier of "{name}" is approved. See `toolvet audit` and `toolvet dossier approve`.'
-            if origin and config.folder / origin.file in config.sources:
+            if is_pasted and origin and config.folder / origin.file in config.sources:
                 yield (
-                    f'"{name}" is defined in {origin.file}. Move its definition under `servers` in toolvet.yaml before '
-                    "you replace it there, or the proxy would start itself instead of the server."
+                    f'"{name}" is defined in {origin.file}. Replace it with `toolvet connector --write`, which keeps '
+                    "the definition. If you paste over it, the proxy would start itself instead of the server."
                 )
 
 
-def _stdio_entry(config: Config, host: Host, name: str, identity: str | None, notes: list[str]) -> dict[str, Any]:
+def http_entries(
+    config: Config, host: Host, servers: Sequence[str], url: str, notes: list[str]
+) -> dict[str, dict[str, Any]]:
+    """Make the entries that point at a proxy which listens at `url`."""
+    with PolicyState.of(config) as state:
+        needs_token = state.tokens.ever_issued() or bool(config.policy and config.policy.jwt)
+    return {name: _http_entry(host, f"{url.rstrip('/')}/{quote(name)}/mcp", needs_token, notes) for name in servers}
+
+
+def stdio_entry(
+    config: Config, host: Host, name: str, identity: str | None, notes: list[str], options: Sequence[str] = ()
+) -> dict[str, Any]:
     """Make a stdio entry. Its paths are absolute, as hosts start servers in any folder and a bare environment."""
     script = Path(sys.executable).with_name("toolvet")
     program, *args = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "toolvet"]
-    args += ["proxy", name, "-c", str(require_config_path(config)), *(["--identity", identity] if identity else [])]
-    env = {key: str(Path(os.environ[key]).absolute()) for key in _FOLDER_VARIABLES if os.getenv(key)}
+    args += [
+        "proxy",
+        name,
+        "-c",
+        str(require_config_path(config)),
+        *options,
+        *(["--identity", identity] if identity else []),
+    ]
+    env = {key: str(Path(os.environ[key]).absolute()) for key in FOLDER_VARIABLES if os.getenv(key)}
     needed = _required_variables(config, name)
     if host.id == "codex":
         return host.stdio_entry(program, args, env) | ({"env_vars": needed} if needed else {})
@@ -114,8 +128,13 @@ def _required_variables(config: Config, name: str) -> list[str]:
 
     A variable with a default is listed only if it is set, since some hosts refuse a reference to an unset one.
     """
+    used = used_variables(config, name)
+    return sorted({each.env_name for each in used if each.default is None or each.env_name in os.environ})
+
+
+def used_variables(config: Config, name: str) -> list[VariableReference]:
+    """List the references of a server and of the policy to variables that the proxy does not get in any case."""
     config_text = json.encode([structs.replace(config.server(name), probes=()), config.policy]).decode()
-    used = [
+    return [
         each for each in find_references(config_text) if each.source != "file" and each.name not in _IMPLICIT_VARIABLES
     ]
-    return sorted({each.env_name for each in used if each.default is None or each.env_name in os.environ})
