@@ -15,8 +15,8 @@ from jinja2 import PackageLoader
 from toolvet.config import Config, find, load
 from toolvet.core.errors import ToolvetError
 from toolvet.core.process import login_name
-from toolvet.proxy.enforcement.watched_file import WatchedFile
 from toolvet.proxy.policy import PolicyState
+from toolvet.proxy.watched_file import WatchedFile
 from toolvet.report import policy_text
 from toolvet.report.html import jinja_environment
 from toolvet.ui import display

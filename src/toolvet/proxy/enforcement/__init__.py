@@ -2,6 +2,7 @@
 
 guard.py                identifies the caller, and chooses how the server is started
 added_policy.py         waits for a policy, if the proxy started without one
+base_guard.py           enforces the base policy alone, if the project has no policy or this is a dry run
 stages.py               puts the parts together for one session, and says which handles which method
 client_messages.py      checks and routes every message from the client
 decide.py               decides a call, and holds it if it needs approval
@@ -23,6 +24,7 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from toolvet.config import Config
+from toolvet.config.base_policy import base_policy_paths
 from toolvet.core.errors import UsageError
 from toolvet.core.text import visible
 from toolvet.core.trace import Notice, Trace
@@ -34,6 +36,7 @@ from toolvet.proxy.serve import Caller
 
 if TYPE_CHECKING:
     from toolvet.proxy.enforcement.guard import PolicyGuard
+    from toolvet.proxy.enforcement.shared_enforcement import SharedEnforcement
     from toolvet.proxy.policy import PolicyState
 
 
@@ -54,7 +57,7 @@ async def enforce(
     workspace: Path | None = None,
     warn: Callable[[str], None] = _warn_on_stderr,
 ) -> AsyncIterator[Guard]:
-    """Open the guard for a `Proxy`. It lets everything through for as long as the configuration has no policy.
+    """Open the guard for a `Proxy`. Only the base policy applies for as long as the configuration has no policy.
 
     `request` is what the user asked for. If the caller passes its own `state`, as a trial does, the configuration file
     is not watched for edits and no dossier is required: a trial must run on a machine where nothing was approved.
@@ -73,29 +76,45 @@ async def enforce(
         config = structs.replace(config, policy=structs.replace(config.policy, require_dossier=()))
     exits = AsyncExitStack()
 
-    def open_guard(config: Config) -> "PolicyGuard":
-        from toolvet.proxy.enforcement.guard import PolicyGuard
+    def open_shared(config: Config, used_state: "PolicyState", mode: EnforcementMode) -> "SharedEnforcement":
+        from toolvet.proxy.enforcement.base_guard import refuse_repeating_faults
         from toolvet.proxy.enforcement.shared_enforcement import SharedEnforcement
-        from toolvet.proxy.policy import PolicyState
 
-        used_state = real_state = state or exits.enter_context(PolicyState.of(config))
-        mode = EnforcementMode()
-        if dry_run:
-            mode = DryRunMode()
-            scratch = Path(exits.enter_context(TemporaryDirectory(prefix="toolvet-dry-run-")))
-            used_state = exits.enter_context(PolicyState.for_trial(config, scratch))
-            warn("dry run: decisions are recorded, and every call goes through")
         shared = SharedEnforcement(
             config, trace, used_state, edits, workspace=workspace, mode=mode, watch=state is None, warn=warn
         )
         exits.push_async_callback(shared.notifier.close)
+        if state is None:
+            refuse_repeating_faults(config, shared.engine.policy.base)
         shared.start(config.servers if servers is None else servers, caller or Caller(), request or None)
-        return PolicyGuard(shared, real_state.tokens, caller)
+        return shared
+
+    def open_base_guard() -> Guard:
+        if not base_policy_paths():
+            return Guard(caller)
+        from toolvet.proxy.enforcement.base_guard import BasePolicyGuard
+        from toolvet.proxy.policy import PolicyState
+
+        used_state = state or exits.enter_context(PolicyState.of(config))
+        return BasePolicyGuard(open_shared(structs.replace(config, policy=None), used_state, EnforcementMode()), caller)
+
+    def open_guard(config: Config) -> "PolicyGuard":
+        from toolvet.proxy.enforcement.guard import PolicyGuard
+        from toolvet.proxy.policy import PolicyState
+
+        real_state = state or exits.enter_context(PolicyState.of(config))
+        if not dry_run:
+            return PolicyGuard(open_shared(config, real_state, EnforcementMode()), real_state.tokens, caller)
+        scratch = Path(exits.enter_context(TemporaryDirectory(prefix="toolvet-dry-run-")))
+        used_state, base = exits.enter_context(PolicyState.for_trial(config, scratch)), open_base_guard()
+        exception = " unless the base policy stops it" * bool(base_policy_paths())
+        warn(f"dry run: decisions are recorded, and every call goes through{exception}")
+        return PolicyGuard(open_shared(config, used_state, DryRunMode()), real_state.tokens, caller, base)
 
     async with exits:
         if config.policy is not None:
             yield open_guard(config)
         elif config.path and state is None:
-            yield AddedPolicyGuard(config, config.path, caller, open_guard, notify)
+            yield AddedPolicyGuard(config, config.path, open_base_guard(), open_guard, notify)
         else:
-            yield Guard(caller)
+            yield open_base_guard()

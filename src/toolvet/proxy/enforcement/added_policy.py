@@ -10,9 +10,9 @@ from msgspec import structs
 from toolvet.config import Config, load
 from toolvet.core.errors import UsageError
 from toolvet.core.wire import Context, Forward, Message, Outcome, chain
-from toolvet.proxy.enforcement.watched_file import WatchedFile
 from toolvet.proxy.guard import Guard, SessionInfo, Stages
 from toolvet.proxy.serve import Caller
+from toolvet.proxy.watched_file import WatchedFile
 from toolvet.servers.opening import OpenOptions
 
 if TYPE_CHECKING:
@@ -20,17 +20,18 @@ if TYPE_CHECKING:
 
 
 class AddedPolicyGuard(Guard):
-    """Lets everything through until the file at `path` has a policy, and from then on defers to that policy's guard."""
+    """Uses the stages of `meanwhile` until the file at `path` has a policy, and then defers to that policy's guard."""
 
     def __init__(
         self,
         config: Config,
         path: Path,
-        caller: Caller | None,
+        meanwhile: Guard,
         open_guard: Callable[[Config], "PolicyGuard"],
         notify: Callable[[str, str], None],
     ) -> None:
-        super().__init__(caller)
+        super().__init__(meanwhile.caller)
+        self.meanwhile = meanwhile
         self.config_file = WatchedFile(path)
         self.policy_guard: PolicyGuard | None = None
         self._config = config
@@ -77,22 +78,23 @@ class _SessionWithoutPolicy:
     def __init__(self, guard: AddedPolicyGuard, session: SessionInfo) -> None:
         self._guard = guard
         self._session = session
+        self._earlier_stages = guard.meanwhile.stages(session)
         self._stages: Stages | None = None
 
     def relay(self, to_server: bool, message: Message, context: Context, forward: Forward) -> Awaitable[Outcome]:
-        if self._stages:
-            return chain(self._stages.to_server if to_server else self._stages.to_client, forward)(message, context)
         # Only a client's message starts enforcement: a server cannot be restarted from inside its own message.
-        if to_server and (self._guard.policy_guard or self._guard.config_file.has_changed()):
+        if self._stages is None and to_server and (self._guard.policy_guard or self._guard.config_file.has_changed()):
             return self._start_enforcing(message, context, forward)
-        return forward(message, context)
+        return self._pass_on(to_server, message, context, forward)
+
+    def _pass_on(self, to_server: bool, message: Message, context: Context, forward: Forward) -> Awaitable[Outcome]:
+        stages = self._stages or self._earlier_stages
+        return chain(stages.to_server if to_server else stages.to_client, forward)(message, context)
 
     async def _start_enforcing(self, message: Message, context: Context, forward: Forward) -> Outcome:
         guard = await self._guard.look_for_policy()
-        if guard is None:
-            return await forward(message, context)
-        if self._stages is None:
+        if guard and self._stages is None:
             self._stages = guard.stages(self._session)
             if guard.changes_launch(self._session):
                 await self._session.stop_server()
-        return await self.relay(True, message, context, forward)
+        return await self._pass_on(True, message, context, forward)

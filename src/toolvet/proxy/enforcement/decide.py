@@ -166,6 +166,8 @@ class CallDecider:
             call = engine.policy.derive_call(assessed.facts.state_probe, assessed.call)
         except ConditionError as error:
             raise _StateProbeError(error) from None
+        if (base := engine.policy.decide_by_base(call)).effect != "allow":
+            raise _StateProbeError(f"{call.name}: {base.reason}")
         tool = self._tool_list.get_cached(call.name) or await self._tool_list.look_up(call.name, pending)
         if isinstance(tool, PolicyDecision):
             raise _StateProbeError(f"{call.name}: {tool.reason}")

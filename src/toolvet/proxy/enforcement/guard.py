@@ -20,10 +20,14 @@ if TYPE_CHECKING:
 class PolicyGuard(Guard):
     """Identifies callers, chooses how each server is started, and gives each session its enforcement stages."""
 
-    def __init__(self, shared: SharedEnforcement, tokens: IssuedTokens, caller: Caller | None) -> None:
+    def __init__(
+        self, shared: SharedEnforcement, tokens: IssuedTokens, caller: Caller | None, base: Guard | None = None
+    ) -> None:
+        """`base` enforces the base policy during a dry run, which itself enforces nothing."""
         super().__init__(caller)
         self._shared = shared
         self._tokens = tokens
+        self._base = base or Guard()
         self._has_authenticated = False
 
     @property
@@ -67,7 +71,8 @@ class PolicyGuard(Guard):
         return bool(approval or shared.engine.policy.variant_of(session.server, identity))
 
     def stages(self, link: SessionInfo) -> Stages:
-        return build_stages(self._shared, link)
+        own, base = build_stages(self._shared, link), self._base.stages(link)
+        return Stages([*own.to_server, *base.to_server], [*base.to_client, *own.to_client])
 
     def routes(self) -> "list[RouteDef]":
         from toolvet.proxy.enforcement.control import ControlRoutes

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import structs
 
 from toolvet.config import Config, known_secrets, load
+from toolvet.config.base_policy import base_policy_paths
 from toolvet.core.errors import UsageError
 from toolvet.core.text import one_line
 from toolvet.core.trace import Notice, Trace
@@ -15,15 +16,15 @@ from toolvet.proxy.edits.gate import EditGate
 from toolvet.proxy.enforcement.modes import EnforcementMode
 from toolvet.proxy.enforcement.notifier import ApprovalNotifier
 from toolvet.proxy.enforcement.unfinished import UnfinishedCalls
-from toolvet.proxy.enforcement.watched_file import WatchedFile
 from toolvet.proxy.policy import PolicyState, build_hand_over
 from toolvet.proxy.policy.call import LOCAL_IDENTITY
 from toolvet.proxy.policy.compiled import CompiledPolicy
 from toolvet.proxy.policy.engine import PolicyEngine
 from toolvet.proxy.policy.identities import JwtChecker
-from toolvet.proxy.policy.pins import Pins, locked_servers
+from toolvet.proxy.policy.pins import NoPins, Pins, locked_servers
 from toolvet.proxy.policy.state.tasks import Task
 from toolvet.proxy.serve import Caller
+from toolvet.proxy.watched_file import WatchedFile
 
 
 class SharedEnforcement:
@@ -53,12 +54,15 @@ class SharedEnforcement:
         """The servers that this proxy has started with no check on their requests."""
         self.engine: PolicyEngine
         self.jwt: JwtChecker | None = None
-        self.config_file = WatchedFile(config.path) if watch and config.path else None
+        own_file = [config.path] if config.path and config.policy is not None else []
+        watched = [*own_file, *base_policy_paths()]
+        self.config_file = WatchedFile(*watched) if watch and watched else None
+        self._own_file = next(iter(own_file), None)
         self._warn = warn
         self._launch_caller = Caller()
         self._request: str | None = None
         self._lock_file = WatchedFile(config.lock_path)
-        self._locked = locked_servers(config)
+        self._locked = {} if config.policy is None else locked_servers(config)
         self._pins: dict[tuple[str, str | None], Pins] = {}
         self._load_policy(config)
 
@@ -82,13 +86,17 @@ class SharedEnforcement:
         request = self._request if self._request and caller == self._launch_caller else None
         if caller.task:
             return tasks.find(caller.task) or tasks.open(identity, request, caller.task)
-        return tasks.standing_task(identity, request, self.engine.settings.task_idle_s)
+        return tasks.standing_task(identity, request, self.engine.policy.task_idle_s)
 
     def pins(self, server: str, identity: str) -> Pins:
         """Return a server's pins. Each upstream credential has its own, since a server may show each another list."""
+        key = server, self.engine.policy.variant_of(server, identity)
+        if self.engine.policy.is_base_only:
+            if key not in self._pins:
+                self._pins[key] = NoPins(self.config, server, self.trace.masker, None, None)
+            return self._pins[key]
         if self._lock_file.consume_change():
             self._reload_lock()
-        key = server, self.engine.policy.variant_of(server, identity)
         sources = self._locked.get(server), self.state.dossier_approvals.get(server)
         if (pins := self._pins.get(key)) is None or (pins.locked, pins.approval) != sources:
             pins = self._pins[key] = Pins(self.config, server, self.trace.masker, *sources, self.workspace)
@@ -101,7 +109,7 @@ class SharedEnforcement:
         await config_file.wait_until_stable()
         if config_file.consume_change():
             try:
-                self._load_policy(structs.replace(self.config, policy=self.edits.admit(load(config_file.path)).policy))
+                self._load_policy(self._read_edited(self._own_file) if self._own_file else self.config)
             except UsageError as error:
                 self.emit_notice("policy_kept", f"policy {self.engine.policy.version} stays in force: {error}")
 
@@ -114,6 +122,11 @@ class SharedEnforcement:
         context.record(event)
         what = f'the tool "{one_line(event.name)}"' if event.name else "the instructions"
         self._warn(f'{self.mode.withheld_verb} {what} of "{context.server}": {event.reason}')
+
+    def _read_edited(self, path: Path) -> Config:
+        if (policy := self.edits.admit(load(path)).policy) is None:
+            raise UsageError("the configuration has no `policy` any more.")
+        return structs.replace(self.config, policy=policy)
 
     def _load_policy(self, config: Config) -> None:
         policy = CompiledPolicy(config, self.workspace)

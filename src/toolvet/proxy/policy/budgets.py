@@ -2,30 +2,33 @@
 
 from decimal import Decimal
 
-from toolvet.config.policy import Budgets
+from toolvet.config.base_policy import ID_PREFIX
 from toolvet.core.conditions import ConditionError
 from toolvet.core.text import count, one_line
 from toolvet.core.trace.policy_events import DecisionGround
 from toolvet.core.wire import Message
 from toolvet.proxy.policy.assessed_call import AssessedCall
-from toolvet.proxy.policy.call import PolicyCall, PolicyDecision, deny
-from toolvet.proxy.policy.compiled import CallRules
+from toolvet.proxy.policy.call import PolicyDecision, deny
+from toolvet.proxy.policy.compiled import CallRules, CompiledPolicy
 from toolvet.proxy.policy.state import PolicyState
 from toolvet.proxy.policy.state.storage import TaskMeter
 
 BYTES_PER_TOKEN = 4
 WRITES = "writes"
+_BASE_WRITES = ID_PREFIX + WRITES
 SUM_PREFIX = "sums."
 _REPEATS_PREFIX = "repeats."
 
 
-def compute_amounts(call: PolicyCall, writes: bool, rules: CallRules, budgets: Budgets) -> dict[str, Decimal]:
+def compute_amounts(assessed: AssessedCall, rules: CallRules, policy: CompiledPolicy) -> dict[str, Decimal]:
     """Return what a call adds to each of its task's totals.
 
     Raises `ConditionError` if an amount cannot be evaluated, or is negative and so would give budget back.
     """
-    amounts = {WRITES: Decimal(1)} if writes else {}
-    if budgets.repeats is not None:
+    call, amounts = assessed.call, {WRITES: Decimal(1)} if assessed.is_write else {}
+    if policy.base_writes is not None and (assessed.is_write or _only_project_calls_it_a_read(assessed)):
+        amounts[_BASE_WRITES] = Decimal(1)
+    if policy.budgets.repeats is not None:
         amounts[_REPEATS_PREFIX + call.digest] = Decimal(1)
     for sum_budget, expression in rules.sums:
         value = expression.evaluate(call.variables())
@@ -37,9 +40,11 @@ def compute_amounts(call: PolicyCall, writes: bool, rules: CallRules, budgets: B
     return amounts
 
 
-def check(assessed: AssessedCall, budgets: Budgets, meter: TaskMeter, state: PolicyState) -> PolicyDecision | None:
+def check(
+    assessed: AssessedCall, policy: CompiledPolicy, meter: TaskMeter, state: PolicyState
+) -> PolicyDecision | None:
     """Return a denial if the call would exceed a budget of its task. The caller must hold the state's lock."""
-    calls, tokens, first_call_at, _ = meter
+    budgets, (calls, tokens, first_call_at, _) = policy.budgets, meter
     if budgets.calls is not None and calls >= budgets.calls:
         return _budget_denial("calls", count(budgets.calls, "call"))
     if budgets.seconds is not None and first_call_at and state.storage.clock() - first_call_at > budgets.seconds:
@@ -47,7 +52,7 @@ def check(assessed: AssessedCall, budgets: Budgets, meter: TaskMeter, state: Pol
     if budgets.result_tokens is not None and tokens >= budgets.result_tokens:
         return _budget_denial("result_tokens", f"{budgets.result_tokens:,} tokens of results")
     for item, amount in assessed.amounts.items() if assessed.amounts else ():
-        limit = _find_limit(item, budgets)
+        limit = _find_limit(item, policy)
         if limit is not None and state.tasks.spent(assessed.task.id, item) + amount > Decimal(str(limit)):
             return _total_denial(item, limit)
     return None
@@ -58,7 +63,14 @@ def estimate_tokens(reply: Message) -> int:
     return -(-len(reply.raw) // BYTES_PER_TOKEN)
 
 
-def _find_limit(item: str, budgets: Budgets) -> float | None:
+def _only_project_calls_it_a_read(assessed: AssessedCall) -> bool:
+    return bool(assessed.facts.read_only) and not (assessed.tool and assessed.tool.appears_read_only)
+
+
+def _find_limit(item: str, policy: CompiledPolicy) -> float | None:
+    budgets = policy.budgets
+    if item == _BASE_WRITES:
+        return policy.base_writes
     if item == WRITES:
         return budgets.writes
     if item.startswith(_REPEATS_PREFIX):
@@ -67,7 +79,7 @@ def _find_limit(item: str, budgets: Budgets) -> float | None:
 
 
 def _total_denial(item: str, limit: float) -> PolicyDecision:
-    if item == WRITES:
+    if item in (WRITES, _BASE_WRITES):
         return _budget_denial(item, count(int(limit), "write"))
     if item.startswith(_REPEATS_PREFIX):
         return _budget_denial("repeats", count(int(limit), "identical call"))

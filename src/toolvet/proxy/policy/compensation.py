@@ -1,7 +1,7 @@
 """Undo a write by sending the compensation that the user declared for it.
 
-A person asks for it, so the rules do not apply. A compensation is sent at most once, only to a tool that agrees with
-its pins, and only with arguments that fit the tool's schema.
+A person asks for it, so no rule applies but the base policy's denials. A compensation is sent at most once, only to a
+tool that agrees with its pins, and only with arguments that fit the tool's schema.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from toolvet.core.wire import Json, NotSent, Outcome
 from toolvet.proxy.edits.gate import EditGate
 from toolvet.proxy.policy import confinement
 from toolvet.proxy.policy.assessed_call import PinnedTool
+from toolvet.proxy.policy.call import PolicyCall
 from toolvet.proxy.policy.compiled import CompiledPolicy
 from toolvet.proxy.policy.engine import PolicyEngine
 from toolvet.proxy.policy.pins import Pins, locked_servers
@@ -47,6 +48,9 @@ async def compensate(
 
     edits = EditGate(config, notify)
     engine = PolicyEngine(CompiledPolicy(edits.admit(config)), state, trace.masker)
+    base = engine.policy.decide_by_base(PolicyCall(write.server, "tool", undo.tool, undo.arguments, identity))
+    if base.effect == "deny":
+        raise ToolvetError(f'{write.server}/{undo.tool} was not called: {base.reason} (rule "{base.rule}").')
     options = confinement.serving_options(engine, write.server, identity, None, edits, notify, trace)
     async with (
         open_server(config, write.server, Purpose.SERVE, options) as server,

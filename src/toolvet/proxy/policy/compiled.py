@@ -5,21 +5,40 @@ under two hundred.
 """
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import structs, to_builtins
 
 from toolvet.config import Config, expand, matches_tool
-from toolvet.config.policy import CALL_VARIABLES, DERIVED_CALL_VARIABLES, DerivedCall, Policy, SumBudget, ToolSettings
+from toolvet.config.base_policy import load_base_policy, strictest_budgets
+from toolvet.config.policy import (
+    CALL_VARIABLES,
+    DERIVED_CALL_VARIABLES,
+    Budgets,
+    DerivedCall,
+    Policy,
+    PolicyRule,
+    SumBudget,
+    ToolSettings,
+)
 from toolvet.config.variables import expand_home
 from toolvet.core.conditions import Condition, ConditionError, Expression
 from toolvet.core.errors import UsageError
 from toolvet.core.text import one_line
 from toolvet.core.trace.policy_events import DecisionGround
 from toolvet.core.wire import Json
-from toolvet.proxy.policy.call import CallSubject, PolicyCall, deny, digest_of
-from toolvet.proxy.policy.rules import CompiledRule, MatchingRules, covers, covers_identity, uri_patterns
+from toolvet.proxy.policy.call import CallSubject, PolicyCall, PolicyDecision, deny, digest_of
+from toolvet.proxy.policy.rules import (
+    ALLOW_ALL,
+    CompiledRule,
+    MatchingRules,
+    RulesUnderBasePolicy,
+    covers,
+    covers_identity,
+    uri_patterns,
+)
 from toolvet.proxy.policy.uri_templates import example_uri
 
 _MAX_CACHED_CALLS = 10_000
@@ -35,21 +54,36 @@ class CallRules(NamedTuple):
 
 
 class CompiledPolicy:
-    """One version of a policy, compiled. Creating it raises `UsageError` if it uses a variable that is not set."""
+    """One version of a project's policy and of the base policy, compiled.
+
+    Creating it raises `UsageError` if either uses a variable that is not set.
+    """
 
     def __init__(self, config: Config, workspace: Path | None = None) -> None:
-        if config.policy is None:
+        self.base = base = load_base_policy()
+        if config.policy is None and base is None:
             raise UsageError("this configuration has no `policy`. Write one, or run `toolvet dossier approve`.")
         self.config = config
-        self.settings: Policy = config.policy
+        self.is_base_only = config.policy is None
+        """Whether the project has no policy, so that a call passes unless the base policy names it."""
+        self.settings = config.policy or Policy()
+        self.budgets, self.task_idle_s = self.settings.budgets, self.settings.task_idle_s
+        if base and config.policy is None:
+            self.settings = Policy(approvals=next(reversed(base.files.values())).approvals)
+            self.task_idle_s = base.task_idle_s
+        if base and base.budgets != Budgets():
+            # The base policy's writes are counted apart, since the project can say that a tool only reads.
+            self.budgets = strictest_budgets([self.budgets, structs.replace(base.budgets, writes=None)])
+            self.task_idle_s = max(self.task_idle_s, base.task_idle_s)
+        self.base_writes = base.budgets.writes if base else None
         self.variables = config.variables(workspace)
         self._call_rules: dict[tuple[str, CallSubject, str, str], CallRules] = {}
         self._conditions: dict[tuple[str, str, tuple[str, ...]], Condition] = {}
-        sources = [rule.when for rule in self.settings.rules] + [
-            sum_budget.of for sum_budget in self.settings.budgets.sums
-        ]
+        sources = [rule.when for rule in (*self.settings.rules, *(base.rules if base else ()))]
+        sources += [sum_budget.of for sum_budget in self.budgets.sums]
         expanded = [self._compile(source, "", CALL_VARIABLES).source for source in sources if source is not None]
-        self.version = digest_of([self.versioned_settings(), expanded])[:16]
+        base_settings = [base.rules, base.budgets] if base else []
+        self.version = digest_of([self.versioned_settings(), expanded, *base_settings])[:16]
 
     def versioned_settings(self) -> Json:
         """Return the policy's settings that affect decisions. Its version is a hash over them."""
@@ -66,7 +100,7 @@ class CompiledPolicy:
             self.settings.tool_settings(server, name) if subject == "tool" else ToolSettings(),
             [],
         )
-        for sum_budget in self.settings.budgets.sums:
+        for sum_budget in self.budgets.sums:
             if subject == "tool" and matches_tool(sum_budget.tools, server, name):
                 rules.sums.append((sum_budget, self._compile(sum_budget.of, server, CALL_VARIABLES)))
         # The rules for a URI are never cached, because a symlink in it can change between reads.
@@ -81,6 +115,10 @@ class CompiledPolicy:
         )
         examples = (example_uri(template, pattern) for pattern in ("*", *patterns))
         return any(self.rules_for(server, "resource", uri, identity).matching.may_pass for uri in examples if uri)
+
+    def decide_by_base(self, call: PolicyCall) -> PolicyDecision:
+        """Decide a call that the project's rules do not judge, such as a state probe, by the base policy alone."""
+        return self._under_base_policy(ALLOW_ALL, call.server, call.subject, call.name, call.identity).decide(call)
 
     def variant_of(self, server: str, identity: str) -> str | None:
         """Return the server's variant that holds this identity's upstream credential, if there is one."""
@@ -97,8 +135,21 @@ class CompiledPolicy:
         return PolicyCall(call.server, "tool", derived.tool, to_builtins(arguments), call.identity)
 
     def _match_rules(self, server: str, subject: CallSubject, name: str, identity: str) -> MatchingRules:
+        rules, key = zip(self.settings.rule_ids(), self.settings.rules, strict=True), (server, subject, name, identity)
+        return self._under_base_policy(ALLOW_ALL if self.is_base_only else self._select(rules, *key), *key)
+
+    def _under_base_policy(
+        self, project: MatchingRules, server: str, subject: CallSubject, name: str, identity: str
+    ) -> MatchingRules:
+        rules = [(rule.id or "", rule) for rule in self.base.rules] if self.base else []
+        base = self._select(rules, server, subject, name, identity)
+        return RulesUnderBasePolicy(project, base) if base.all else project
+
+    def _select(
+        self, rules: Iterable[tuple[str, PolicyRule]], server: str, subject: CallSubject, name: str, identity: str
+    ) -> MatchingRules:
         matching = []
-        for rule_id, rule in zip(self.settings.rule_ids(), self.settings.rules, strict=True):
+        for rule_id, rule in rules:
             try:
                 if covers_identity(rule, identity) and covers(rule, server, subject, name):
                     condition = None if rule.when is None else self._compile(rule.when, server, CALL_VARIABLES)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from toolvet.audit.dossier import Effect
+from toolvet.config.base_policy import is_base_rule
 from toolvet.core.conditions import ConditionError
 from toolvet.core.schema import UnusableSchema
 from toolvet.core.text import one_line
@@ -75,6 +76,8 @@ class PolicyEngine:
 
     def check_dossier_approval(self, server: str) -> PolicyDecision | None:
         """Return a denial if the server lacks a required dossier approval, or if its approval was revoked."""
+        if self.policy.is_base_only:
+            return None
         approval = self.state.dossier_approvals.get(server)
         if approval is None:
             required = server in self.settings.require_dossier
@@ -103,12 +106,14 @@ class PolicyEngine:
         if assessed.decision.effect == "deny" or call.subject == "server_request":
             return assessed
         try:
-            assessed.amounts = budgets.compute_amounts(call, assessed.is_write, rules, self.settings.budgets)
+            assessed.amounts = budgets.compute_amounts(assessed, rules, self.policy)
         except ConditionError as error:
             detail = "" if self.masker.hides_part_of(call.arguments) else f": {error}"
             assessed.decision = deny(DecisionGround.ERROR, f"its cost could not be worked out{detail}", "budgets.sums")
         if self._flow and (flow_decision := self._flow.check(assessed, self.state.tasks.flow_record(task.id))):
-            assessed.decision = strictest([flow_decision, assessed.decision])
+            # Of two asks the base policy's must be the one on record, since the project has no say in its grant.
+            decisions = [flow_decision, assessed.decision]
+            assessed.decision = strictest(sorted(decisions, key=lambda each: not is_base_rule(each.rule)))
         return assessed
 
     def is_write(self, call: PolicyCall, tool: PinnedTool | None) -> bool:
@@ -123,11 +128,12 @@ class PolicyEngine:
         state = self.state
         if assessed.is_write:
             self._report_safe_mode(assessed.task, safe_mode.record_orphaned_writes(state, assessed.task.id))
-        if denial := budgets.check(assessed, self.settings.budgets, meter, state):
+        if denial := budgets.check(assessed, self.policy, meter, state):
             self._report_safe_mode(assessed.task, safe_mode.enter(state, assessed.task.id, "budget", denial.reason))
             advice = safe_mode.how_to_resume(assessed.task.id, "budget", self.policy)
             return structs.replace(denial, reason=f"{denial.reason}. {advice}")
-        return safe_mode.check(state, assessed, self.policy) if assessed.is_write else None
+        stops_writes = assessed.is_write and not self.policy.is_base_only
+        return safe_mode.check(state, assessed, self.policy) if stops_writes else None
 
     def admit(self, assessed: AssessedCall, grant: ApprovalGrant | None = None) -> PolicyDecision | None:
         """Charge a call to its task and use its grant. Returns None if the call may be sent, and a denial if not."""
@@ -174,7 +180,7 @@ class PolicyEngine:
 
     def record_reply(self, assessed: AssessedCall, reply: Message) -> None:
         """Record a reply that is about to reach the client, for the token budget and the flow rules."""
-        if self.settings.budgets.result_tokens is not None:
+        if self.policy.budgets.result_tokens is not None:
             self.state.tasks.add_usage(assessed.task, tokens=budgets.estimate_tokens(reply))
         if self._flow:
             self._flow.record_reply(assessed.call, reply, self.state.tasks.flow_record(assessed.task.id))
@@ -198,6 +204,8 @@ class PolicyEngine:
             assessed.is_write = tool_may_write(assessed.facts, appears_read_only=True)
 
     def _check_arguments(self, call: PolicyCall, tool: PinnedTool | None, rules: CallRules) -> PolicyDecision | None:
+        if self.policy.is_base_only:
+            return None
         try:
             if tool and (
                 problem := tool.argument_validator.find_problem(call.arguments, bool(rules.facts.extra_arguments))
@@ -240,7 +248,7 @@ class PolicyEngine:
         return None
 
     def _report_safe_mode(self, task: Task, entered: bool) -> None:
-        if entered:
+        if entered and not self.policy.is_base_only:
             self._on_safe_mode(self.state.tasks.get(task.id))
 
 

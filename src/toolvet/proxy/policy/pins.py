@@ -121,6 +121,17 @@ class Pins:
         return fingerprint(_with_whole_numbers(self._make_portable(value)))
 
 
+class NoPins(Pins):
+    """Accepts whatever a server declares, for a project that has no policy of its own."""
+
+    @property
+    def is_empty(self) -> bool:
+        return False
+
+    def instructions_mismatch(self, text: object) -> str | None:
+        return None
+
+
 def _tools_that_no_audit_sees(locked: LockedServer | None, approval: DossierApproval) -> list[Json]:
     """List the tools that only a capable client gets. The lock alone pins those, but it cannot alter approved ones."""
     if locked is None:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from msgspec import structs
+
 from toolvet.config import matches_tool
 from toolvet.config.policy import PolicyRule
 from toolvet.core.conditions import Condition, ConditionError
@@ -55,6 +57,32 @@ class MatchingRules:
         """Whether some arguments could be allowed or held. Items for which none could are left out of lists."""
         always_denied = any(decision.effect == "deny" and condition is None for decision, condition in self.all)
         return not always_denied and any(decision.effect != "deny" for decision, _ in self.all)
+
+
+ALLOW_ALL = MatchingRules([CompiledRule(PolicyDecision("allow", DecisionGround.DEFAULT), None)])
+
+
+class RulesUnderBasePolicy(MatchingRules):
+    """A project's rules together with the base policy's.
+
+    They are not one list, since a rule that asks lets a call through that no other rule allows.
+    """
+
+    def __init__(self, project: MatchingRules, base: MatchingRules) -> None:
+        super().__init__([*base.all, *(() if project is ALLOW_ALL else project.all)])
+        self._project = project
+        self._base = MatchingRules([*base.all, *ALLOW_ALL.all])
+
+    def decide(self, call: PolicyCall) -> PolicyDecision:
+        if (base := self._base.decide(call)).effect == "deny":
+            return base
+        if (own := self._project.decide(call)).effect == "deny" or base.effect == "allow":
+            return own
+        return structs.replace(base, reads_only=base.reads_only or own.reads_only)
+
+    @property
+    def may_pass(self) -> bool:
+        return self._base.may_pass and self._project.may_pass
 
 
 def covers(rule: PolicyRule, server: str, subject: CallSubject, name: str) -> bool:

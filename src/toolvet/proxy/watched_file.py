@@ -8,10 +8,11 @@ SETTLE_S = 0.25
 
 
 class WatchedFile:
-    """Detects changes to a file by its change time, size and inode."""
+    """Detects changes to a file, and to the `others` that are read with it, by change time, size and inode."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *others: Path) -> None:
         self.path = path
+        self._paths = path, *others
         self._last_stamp = self._read_stamp()
 
     def has_changed(self) -> bool:
@@ -20,7 +21,7 @@ class WatchedFile:
 
     async def wait_until_stable(self) -> None:
         """Wait until the file has stopped changing. Half of a policy can be valid, and lack the rule that denies."""
-        while (stamp := self._read_stamp()) and time.time() - stamp[0] / 1e9 < SETTLE_S:
+        while time.time() - max(stamp := self._read_stamp())[0] / 1e9 < SETTLE_S:
             await asyncio.sleep(SETTLE_S)
             if self._read_stamp() == stamp:
                 return
@@ -30,9 +31,13 @@ class WatchedFile:
         before, self._last_stamp = self._last_stamp, self._read_stamp()
         return before != self._last_stamp
 
-    def _read_stamp(self) -> tuple[int, int, int] | None:
-        try:
-            status = self.path.stat()
-        except OSError:
-            return None
-        return status.st_ctime_ns, status.st_size, status.st_ino
+    def _read_stamp(self) -> list[tuple[int, int, int]]:
+        return list(map(_stamp_of, self._paths))
+
+
+def _stamp_of(path: Path) -> tuple[int, int, int]:
+    try:
+        status = path.stat()
+    except OSError:
+        return 0, 0, 0
+    return status.st_ctime_ns, status.st_size, status.st_ino
