@@ -67,7 +67,7 @@ def test_a_held_call_appears_without_a_reload_is_escaped_and_runs_exactly_once(t
         assert not reply.result().is_error
         assert status_of(action, "POST") == 400
         click(page, "Suspend")
-        expect(page.get_by_text("everything is suspended")).to_be_visible()
+        expect(page.get_by_text("Everything is suspended")).to_be_visible()
         assert "suspended" in server.call("pay", to="ann").text
     assert bank.ledger(tmp_path) == [["pay", {"to": HOSTILE, "amount": 1}]]
 

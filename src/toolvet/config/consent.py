@@ -27,14 +27,7 @@ _LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/|$)")
 
 def require_consent(config: Config, names: Iterable[str]) -> None:
     """Raise `UsageError` unless the user consents to these servers. Call it before they run outside a sandbox."""
-    if not config.discovered:
-        return
-    servers = {name: config.server(name) for name in names}
-    pending = {
-        name: each
-        for name, each in servers.items()
-        if _needs_consent(each) and not _consent_path(config, each).exists()
-    }
+    pending = {name: config.server(name) for name in names if lacks_consent(config, name)}
     if not pending:
         return
     descriptions = "\n".join(_describe_server(name, server) for name, server in pending.items())
@@ -42,6 +35,14 @@ def require_consent(config: Config, names: Iterable[str]) -> None:
     for name, server in pending.items():
         record = {"format": FORMAT, "folder": str(config.folder), "server": name}
         write_atomically(_consent_path(config, server), msgspec.json.encode(record), private=True)
+
+
+def lacks_consent(config: Config, name: str) -> bool:
+    """Whether `require_consent` would ask about this server."""
+    if not config.discovered:
+        return False
+    server = config.server(name)
+    return _needs_consent(server) and not _consent_path(config, server).exists()
 
 
 def _needs_consent(server: ServerConfig) -> bool:

@@ -10,6 +10,7 @@ import msgspec
 
 from toolvet.config.loading import load
 from toolvet.config.model import Config
+from toolvet.config.probe import Probe
 from toolvet.config.source import display_path
 from toolvet.config.yaml_render import to_yaml
 from toolvet.core.errors import UsageError
@@ -25,10 +26,20 @@ def require_config_path(config: Config) -> Path:
     return config.path
 
 
-def add_probe(config: Config, server: str, tool: str, arguments: dict[str, Any]) -> None:
-    """Append a probe to a server in `toolvet.yaml`. The caller must have escaped each `${` in the arguments."""
+def add_probe(
+    config: Config, server: str, name: str, arguments: dict[str, Any], *, kind: str = "tool", fails: bool = False
+) -> None:
+    """Append a probe to a server in `toolvet.yaml`, unless the server has one that makes the same call.
+
+    `kind` is `tool`, `resource` or `prompt`. The caller must have escaped each `${` in the arguments.
+    """
+    if not name:
+        raise UsageError(f"a probe must name its {kind}.")
+    entry: dict[str, Any] = {kind: name, "arguments": arguments} | ({"fails": True} if fails else {})
     with edit_config(config) as draft:
-        draft.append(("servers", server, "probes"), [{"tool": tool, "arguments": arguments}])
+        if _call_of(Probe(**entry)) in map(_call_of, draft.before.server(server).probes):
+            raise UsageError("this call is a probe already, so nothing was added.")
+        draft.append(("servers", server, "probes"), [entry])
 
 
 @contextmanager
@@ -106,6 +117,11 @@ class ConfigDraft:
 
         # A block scalar at the very end of a file gains a line break as soon as any line follows it.
         return parse_yaml(self._path, text if text.endswith(("\n", "\r")) else f"{text}\n").as_typed()
+
+
+def _call_of(probe: Probe) -> bytes:
+    """Encode a probe's call for comparison. Python's own would take 1 and true for the same."""
+    return msgspec.json.encode([probe.tool, probe.arguments], order="sorted")
 
 
 def _with_value(old: Any, keys: Sequence[str], value: Any, *, is_append: bool) -> Any:

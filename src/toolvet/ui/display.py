@@ -28,7 +28,7 @@ def format_age(moment: Time) -> str:
 def as_sentence(message: object) -> str:
     """Capitalize a message that was written to follow "error: ". One that starts with a name is left as it is."""
     text = str(message)
-    return text[0].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+    return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
 
 
 def exact_text(text: str) -> Markup:

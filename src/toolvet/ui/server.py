@@ -38,21 +38,19 @@ _REFRESH_HEADER = "Toolvet-Refresh"
 @asynccontextmanager
 async def serve(config: Config, port: int = 0, read_only: bool = False) -> AsyncIterator[str]:
     """Serve the page on loopback, and yield its URL, which includes the token."""
-    with PolicyState.of(config) as state:
-        site = Site(config, state, f"/{secrets.token_urlsafe(24)}", read_only)
-        runner = web.AppRunner(_build_application(site), access_log=None, shutdown_timeout=1)
-        await runner.setup()
+    site = Site(config, PolicyState.of(config), f"/{secrets.token_urlsafe(24)}", read_only)
+    runner = web.AppRunner(_build_application(site), access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
         try:
-            try:
-                await web.TCPSite(runner, "127.0.0.1", port).start()
-            except OSError as error:
-                raise UsageError(
-                    f"cannot listen on port {port}: {error.strerror}. Choose another with --port."
-                ) from None
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}{site.base_path}/"
-        finally:
-            await runner.cleanup()
-            await site.connections.close()
+            await web.TCPSite(runner, "127.0.0.1", port).start()
+        except OSError as error:
+            raise UsageError(f"cannot listen on port {port}: {error.strerror}. Choose another with --port.") from None
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}{site.base_path}/"
+    finally:
+        await runner.cleanup()
+        await site.connections.close()
+        site.state.close()
 
 
 def _build_application(site: Site) -> web.Application:

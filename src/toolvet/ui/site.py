@@ -76,7 +76,11 @@ class Site:
         """Load the configuration again, or raise. Call it before an action that must not use an outdated one."""
         if self.config.path is not None:
             self._config_files = [WatchedFile(path) for path in (self.config.path, *self.config.sources)]
-            self.config = find(self.config.folder) if self.config.discovered else load(self.config.path)
+            config = find(self.config.folder) if self.config.discovered else load(self.config.path)
+            if config.path != self.config.path:  # Each file has a state of its own, as after `toolvet init`.
+                self.state, old_state = PolicyState.of(config), self.state
+                old_state.close()
+            self.config = config
         self.config_error = ""
 
     def follow_files(self, *, only_if_edited: bool) -> None:

@@ -42,7 +42,8 @@ async def hold_for_approval(
         PolicyDecision("ask", decision.ground, decision.reason, decision.rule, approval.id),
         assessed,
     )
-    return await _wait_for_answer(enforcement, pending, assessed, approval, is_new)
+    with shared.state.waiting.mark(approval.id):
+        return await _wait_for_answer(enforcement, pending, assessed, approval, is_new)
 
 
 async def hold_request(
@@ -63,7 +64,8 @@ async def hold_request(
     approval, is_new = approvals.request(binding, assessed.task.id, held, engine.settings.approvals.expires_s)
     if approval is None:
         return _TOO_MANY_REASON
-    answer = await _wait_for_answer(enforcement, pending, assessed, approval, is_new, request.is_awaited)
+    with enforcement.shared.state.waiting.mark(approval.id):
+        answer = await _wait_for_answer(enforcement, pending, assessed, approval, is_new, request.is_awaited)
     if answer.effect == "deny":
         return answer.reason
     if not request.is_awaited():

@@ -1,38 +1,65 @@
-"""The Approvals tab: held calls, tasks that wait for a person, and the stop switch."""
+"""The Approvals tab: held calls, grants that can be taken back, tasks that wait for a person, and the stop switch."""
 
 from aiohttp import web
 
 from toolvet.core.errors import UsageError
-from toolvet.proxy.policy import build_hand_over, resume_task
-from toolvet.ui.site import SITE, read_form
+from toolvet.proxy.policy import HandOver, build_hand_over, resume_task
+from toolvet.proxy.policy.state.approvals import ApprovalRequest
+from toolvet.ui.site import SITE, Site
+from toolvet.ui.submissions import read_form
 
-_MAX_ANSWERED = 20
+_MAX_EARLIER = 20
 
 
 async def _list_approvals(request: web.Request) -> web.Response:
     site = request.app[SITE]
     state, approvals = site.state, site.state.approvals.all()
-    suspended = {each.name for each in state.suspensions.all() if each.scope == "task"}
     return site.render(
         "approvals",
-        pending=[each for each in approvals if each.state == "pending"],
-        answered=[each for each in reversed(approvals) if each.state != "pending"][:_MAX_ANSWERED],
-        tasks=[
-            build_hand_over(state, task.id)
-            for task in state.tasks.all()
-            if not task.closed and (task.safe_mode or task.id in suspended)
-        ],
-        suspensions=state.suspensions.all(),
+        pending=[(each, state.waiting.is_awaited(each.id)) for each in approvals if each.state == "pending"],
+        granted=[each for each in approvals if each.state == "granted"],
+        earlier=[each for each in reversed(approvals) if each.state not in ("pending", "granted")][:_MAX_EARLIER],
+        tasks=_find_stopped_tasks(site),
+        unknown_writes=_list_unknown_writes,
+        suspensions=[each for each in state.suspensions.all() if each.scope != "task"],
         servers=list(site.config.servers),
         has_policy=site.config.policy is not None,
     )
 
 
-async def _answer_approval(request: web.Request) -> web.Response:
+def _find_stopped_tasks(site: Site) -> list[HandOver]:
+    """Building a hand-over is what notices a write whose proxy has ended, so each task with an open write gets one."""
+    state, stopped = site.state, []
+    suspended = {each.name for each in state.suspensions.all() if each.scope == "task"}
+    for task in state.tasks.all():
+        if not task.closed and state.tasks.needs_a_person(task.id):
+            with site.skip_damaged(f"Task {task.id}"):
+                hand_over = build_hand_over(state, task.id)
+                if task.id in suspended or state.tasks.get(task.id).safe_mode:
+                    stopped.append(hand_over)
+    return stopped
+
+
+def _list_unknown_writes(task: HandOver) -> str:
+    return ",".join(str(write.id) for write in task.unknown if write.state == "unknown") or "none"
+
+
+async def _grant(request: web.Request) -> web.Response:
+    site, approval_id = request.app[SITE], request.query.get("id", "")
+    is_awaited = site.state.waiting.is_awaited(site.state.approvals.get(approval_id).id)
+    approval = site.state.approvals.grant(approval_id, site.user_label)
+    note = "" if is_awaited else " No call was waiting, so nothing has run. The agent must make the call again."
+    site.redirect("approvals", notice=f"Granted {_describe(approval)}.{note}")
+
+
+async def _refuse(request: web.Request) -> web.Response:
     site = request.app[SITE]
-    answer = site.state.approvals.grant if request.match_info["answer"] == "grant" else site.state.approvals.refuse
-    answer(request.query.get("id", ""), site.user_label)
-    site.redirect("approvals")
+    approval = site.state.approvals.refuse(request.query.get("id", ""), site.user_label)
+    site.redirect("approvals", notice=f"Refused {_describe(approval)}.")
+
+
+def _describe(approval: ApprovalRequest) -> str:
+    return f"{approval.server}/{approval.tool} (request {approval.id})"
 
 
 async def _suspend(request: web.Request) -> web.Response:
@@ -47,16 +74,21 @@ async def _suspend(request: web.Request) -> web.Response:
 
 async def _resume(request: web.Request) -> web.Response:
     site, scope, name = request.app[SITE], request.query.get("scope"), request.query.get("name", "")
-    if scope == "task":
-        resume_task(site.state, name, fresh_budget="fresh" in request.query)
-    else:
+    if scope != "task":
         site.state.suspensions.resume("server" if scope == "server" else "everything", name)
-    site.redirect("approvals")
+        site.redirect("approvals", notice=f"Resumed {name or 'everything'}.")
+    with site.state.storage.lock:
+        # Resuming marks the unknown writes as reviewed, which is true only of those that the person has seen.
+        if request.query.get("seen") not in (None, _list_unknown_writes(build_hand_over(site.state, name))):
+            raise UsageError("the task's writes have changed since you saw them, so it was not resumed. Look again.")
+        resume_task(site.state, name, fresh_budget="fresh" in request.query)
+    site.redirect("approvals", notice=f"Resumed task {name}.")
 
 
 ROUTES = [
     web.get("/approvals", _list_approvals),
-    web.post("/{answer:grant|refuse}", _answer_approval),
+    web.post("/grant", _grant),
+    web.post("/refuse", _refuse),
     web.post("/suspend", _suspend),
     web.post("/resume", _resume),
 ]

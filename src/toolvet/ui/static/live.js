@@ -6,33 +6,44 @@ const SETTLE_MS = 700;
 
 // Each live child's HTML as the server sent it, before the user opened or typed anything in it.
 const sentHtml = new WeakMap();
-let settledAt = Number(sessionStorage.getItem("submitted")) + SETTLE_MS;
+const movedAt = new WeakMap();
+const arrivedAt = Number(sessionStorage.getItem("submitted"));
 let isDead = false;
 
-const isBlocked = () => isDead || Date.now() < settledAt;
+const actionButtons = () => [...document.querySelectorAll("form[method=post] button:not([type=button])")];
+const buttonPositions = () => new Map(actionButtons().map((button) => [button, button.getBoundingClientRect().top]));
+const isBlocked = (button) => isDead || Date.now() < (movedAt.get(button) ?? arrivedAt) + SETTLE_MS;
 
 function markButtons() {
-  for (const button of document.querySelectorAll("form[method=post] button")) {
-    button.ariaDisabled = isBlocked() ? "true" : null;
-  }
-  if (Date.now() < settledAt) setTimeout(markButtons, settledAt - Date.now());
+  for (const button of actionButtons()) button.ariaDisabled = isBlocked(button) ? "true" : null;
+  if (!isDead && actionButtons().some((button) => button.ariaDisabled)) setTimeout(markButtons, 50);
 }
 
-// Children that did not change stay in place, with their focus and their input.
+function rememberHtml(root) {
+  for (const child of root.querySelectorAll(":is([data-live], [data-live-part]) > *")) sentHtml.set(child, child.outerHTML);
+}
+
+// Children that did not change stay in place, with their focus and their input. A [data-live-part] always stays, and
+// its own children are updated.
 function update(live, fresh) {
-  const unused = [...live.children];
+  const unused = new Set(live.children);
   const wanted = [...fresh.children].map((child) => {
-    const index = unused.findIndex((old) => sentHtml.get(old) === child.outerHTML);
-    sentHtml.set(child, child.outerHTML);
-    return index < 0 ? child : unused.splice(index, 1)[0];
+    const isPart = child.hasAttribute("data-live-part");
+    const kept = [...unused].find((old) => (isPart ? old.id === child.id : sentHtml.get(old) === child.outerHTML));
+    if (kept && isPart) update(kept, child);
+    unused.delete(kept);
+    return kept ?? child;
   });
   for (const child of unused) child.remove();
   wanted.forEach((child, index) => live.children[index] === child || live.insertBefore(child, live.children[index]));
 }
 
-function buttonPositions() {
-  const buttons = [...document.querySelectorAll("form[method=post] button")];
-  return new Map(buttons.map((button) => [button, button.getBoundingClientRect().top]));
+function updateRegion(live, page) {
+  const fresh = page.getElementById(live.id);
+  if (fresh) live.toggleAttribute("data-live", fresh.hasAttribute("data-live"));
+  // A page that lacks the region is an error page, whose message takes the region's place.
+  if (!fresh) page.getElementById("dead")?.remove();
+  update(live, fresh ?? page.querySelector("main") ?? page.body);
 }
 
 // Returns null if toolvet does not answer, or if another one with another token has taken its port.
@@ -52,15 +63,15 @@ async function refresh() {
   const before = buttonPositions();
   isDead = !page;
   if (page && regions.length) {
-    // A page that lacks the region is an error page, whose message takes the region's place.
-    for (const live of regions) update(live, page.getElementById(live.id) ?? page.querySelector("main") ?? page.body);
+    rememberHtml(page);
+    for (const live of regions) updateRegion(live, page);
     document.body.dataset.title = page.title;
   }
   document.title = isDead ? "Disconnected · toolvet" : document.body.dataset.title;
   document.getElementById("dead").hidden = !isDead;
   for (const live of regions) live.hidden = isDead;
   // A click that was meant for one button must not land on another that has taken its place.
-  if ([...buttonPositions()].some(([button, top]) => before.get(button) !== top)) settledAt = Date.now() + SETTLE_MS;
+  for (const [button, top] of buttonPositions()) if (before.get(button) !== top) movedAt.set(button, Date.now());
   markButtons();
   setTimeout(refresh, REFRESH_MS);
 }
@@ -70,7 +81,7 @@ addEventListener("click", (event) => event.detail > 1 && event.target.closest("b
 
 addEventListener("submit", (event) => {
   if (event.target.getAttribute("method") !== "post") return;
-  if (isBlocked()) event.preventDefault();
+  if (isBlocked(event.submitter)) event.preventDefault();
   else sessionStorage.setItem("submitted", Date.now());
 });
 
@@ -79,7 +90,7 @@ addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 addEventListener("DOMContentLoaded", () => {
   document.body.dataset.title = document.title;
-  for (const child of document.querySelectorAll("[data-live] > *")) sentHtml.set(child, child.outerHTML);
+  rememberHtml(document);
   markButtons();
   setTimeout(refresh, REFRESH_MS);
 });

@@ -21,6 +21,7 @@ from toolvet.proxy.policy.state.storage import Storage
 from toolvet.proxy.policy.state.suspensions import Suspensions
 from toolvet.proxy.policy.state.tasks import Tasks
 from toolvet.proxy.policy.state.tokens import IssuedTokens
+from toolvet.proxy.policy.state.waiting import WaitingCalls
 
 
 class PolicyState:
@@ -35,6 +36,7 @@ class PolicyState:
         self.suspensions = Suspensions(self.storage)
         self.tasks = Tasks(self.storage)
         self.tokens = IssuedTokens(self.storage)
+        self.waiting = WaitingCalls(self.storage)
 
     @classmethod
     def of(cls, config: Config) -> Self:

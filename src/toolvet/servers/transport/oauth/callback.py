@@ -29,7 +29,7 @@ class LoginCallback:
         if self.query.done() or not (state.isascii() and compare_digest(state, self.state)):
             return web.Response(status=400, text="This request does not belong to a pending toolvet login.")
         self.query.set_result(dict(request.query))
-        return web.Response(text="toolvet received the login's result. Close this page and return to the terminal.")
+        return web.Response(text="toolvet received the login's result. You can close this page.")
 
 
 @asynccontextmanager
