@@ -4,13 +4,13 @@ The client declares only the capabilities that it was given answers for, because
 some list more tools, and some replace their configured folders by the client's roots.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from toolvet.core.wire import Json, as_object
 
-AnswerFunction = Callable[[Json], Json]
-"""A function that takes the parameters of a server's request and returns the result."""
+AnswerFunction = Callable[[Json], Json | Awaitable[Json]]
+"""A function that takes the parameters of a server's request and returns the result, at once or later."""
 
 _CAPABILITIES = {"roots/list": "roots", "sampling/createMessage": "sampling", "elicitation/create": "elicitation"}
 _DEFAULT_ANSWERS: dict[str, Json] = {
@@ -40,11 +40,12 @@ def capabilities_for(answers: Mapping[str, AnswerFunction]) -> Json:
     return {capability: {} for method, capability in _CAPABILITIES.items() if method in answers}
 
 
-def answer_request(answers: Mapping[str, AnswerFunction], method: str, params: Json) -> Json | None:
+async def answer_request(answers: Mapping[str, AnswerFunction], method: str, params: Json) -> Json | None:
     """Return the result for a server's request, or None if the client does not support its method."""
     if method not in answers:
         return _DEFAULT_ANSWERS.get(method)
-    result = answers[method](params)
+    answer = answers[method](params)
+    result = await answer if isinstance(answer, Awaitable) else answer
     return _fill_defaults(result, params) if method == "elicitation/create" else result
 
 

@@ -5,7 +5,6 @@ import asyncio
 from toolvet.core.text import one_line
 from toolvet.core.wire import Cause, Json, Message, NotSent, Outcome, Replied, Unknown, as_object
 from toolvet.core.wire import revisions as spec
-from toolvet.servers.client.answers import answer_request
 from toolvet.servers.client.channel import Channel
 
 MAX_ROUNDS = 32
@@ -37,11 +36,17 @@ class LogicalCall:
 
         def restart_timeout(message: Message) -> None:
             is_progress = token is not None and message.method == "notifications/progress"
-            if is_progress and message.params.get("progressToken") == token and not timeout.expired():
+            if (
+                is_progress
+                and message.params.get("progressToken") == token
+                and timeout.when()
+                and not timeout.expired()
+            ):
                 timeout.reschedule(min(now() + timeout_s, started + limit_s))
 
         try:
             async with timeout:
+                self._channel.call_timeouts.add(timeout)
                 with self._channel.listening(restart_timeout):
                     outcome = await self._run_rounds(method, params)
         except TimeoutError:
@@ -51,6 +56,7 @@ class LogicalCall:
                 Cause.PROTOCOL, f"the server asks for {one_line(str(error))}, which this client does not offer"
             )
         finally:
+            self._channel.call_timeouts.discard(timeout)
             if self._task is not None:
                 await self._send("tasks/cancel", self._task, _CANCEL_TIMEOUT_S)
         return outcome
@@ -73,19 +79,19 @@ class LogicalCall:
                 return _not_sent_to_unknown(await self._follow_task(outcome.message))
             if result.get("resultType") != "input_required":
                 return outcome
-            follow_up = {"inputResponses": self._answer_input_requests(result)} if result.get("inputRequests") else {}
+            follow_up = await self._answer_input_requests(result) if result.get("inputRequests") else {}
             if "requestState" in result:
                 follow_up["requestState"] = result["requestState"]
         return Unknown(Cause.LIMIT, f"the server still asks for input after the limit of {MAX_ROUNDS} rounds")
 
-    def _answer_input_requests(self, result: Json) -> Json:
+    async def _answer_input_requests(self, result: Json) -> Json:
         responses = {}
         for key, request in as_object(result.get("inputRequests")).items():
             method = str(as_object(request).get("method"))
-            responses[key] = answer_request(self._channel.answers, method, as_object(as_object(request).get("params")))
+            responses[key] = await self._channel.answer(method, as_object(as_object(request).get("params")))
             if responses[key] is None:
                 raise _UnsupportedInputError(method)
-        return responses
+        return {"inputResponses": responses}
 
     async def _follow_task(self, created: Message) -> Outcome:
         self._task = task = {"taskId": as_object(created.result.get("task", created.result)).get("taskId")}
@@ -113,7 +119,7 @@ class LogicalCall:
                 case "cancelled":
                     return Unknown(Cause.CANCELLED, "the server cancelled the task")
                 case "input_required":
-                    await self._send("tasks/update", task | {"inputResponses": self._answer_input_requests(state)})
+                    await self._send("tasks/update", task | await self._answer_input_requests(state))
             await asyncio.sleep(_poll_interval_s(state))
 
 

@@ -48,6 +48,8 @@ class Channel:
         self.listeners: list[Callable[[Message], None]] = []
         """Each listener is called with every notification from the server."""
         self.last_unexpected: Message | None = None
+        self.call_timeouts: set[asyncio.Timeout] = set()
+        """The timeouts of the calls in progress. They stand still while the client works out an answer."""
         self._server = server
         self._trace = trace
         self._request_ids = count(1)
@@ -99,12 +101,24 @@ class Channel:
         stderr_tail = getattr(self.endpoint, "stderr_tail", str)
         return Unknown(Cause.TIMEOUT, detail + stderr_tail())
 
+    async def answer(self, method: str, params: Json) -> Json | None:
+        """Answer a server's request. The time that a person takes for that does not count against the server."""
+        now = asyncio.get_running_loop().time
+        left_s = {each: when - now() for each in self.call_timeouts if (when := each.when()) and not each.expired()}
+        for timeout in left_s:
+            timeout.reschedule(None)
+        try:
+            return await answer_request(self.answers, method, params)
+        finally:
+            for timeout in left_s.keys() & self.call_timeouts:
+                timeout.reschedule(now() + left_s[timeout])
+
     async def receive(self, message: Message) -> Outcome:
         return await self._to_client(message, self.new_context())
 
     async def _respond(self, message: Message, _: Context) -> Outcome:
         if message.kind is MessageKind.REQUEST:
-            result = answer_request(self.answers, message.method or "", message.params)
+            result = await self.answer(message.method or "", message.params)
             if result is None:
                 return Replied(message.error_reply(spec.METHOD_NOT_FOUND, "This client does not offer that."))
             return Replied(message.reply(result))
