@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Unpack
 
@@ -86,12 +87,21 @@ class AsyncProject:
             await fuzz_servers(self._config, servers or self.servers, AuditOptions(seed=seed, live_writes=live_writes))
         )
 
-    async def run(self, *scenarios: str, trials: int | None = None, seed: int | None = None) -> Report:
+    async def run(
+        self,
+        *scenarios: str,
+        trials: int | None = None,
+        seed: int | None = None,
+        record: str | PathLike[str] | None = None,
+        replay: str | PathLike[str] | None = None,
+    ) -> Report:
         from toolvet.scenario.findings import build_rated_report
         from toolvet.scenario.model import Selection
         from toolvet.scenario.runner import run_scenarios
 
-        stored = await run_scenarios(self._config, Selection(names=scenarios, trials=trials), seed=seed)
+        record, replay = (None if folder is None else fspath(folder) for folder in (record, replay))
+        selection = Selection(names=scenarios, trials=trials, record=record, replay=replay)
+        stored = await run_scenarios(self._config, selection, seed=seed)
         return self._make_publishable(await build_rated_report(self._config, stored))
 
     def _require_consent(self, servers: Sequence[str]) -> Sequence[str]:

@@ -9,6 +9,7 @@ from toolvet.config.faults import Fault
 from toolvet.config.policy import Policy
 from toolvet.config.scenario_agent import AgentConfig
 from toolvet.config.scenario_checks import CallMatch, Count, Invariant, Name, StateCheck, check_pattern, require_one_of
+from toolvet.config.scenario_model import ModelSettings
 from toolvet.config.section import Origin, Seconds, Section, TableCell, ToolPattern
 from toolvet.config.server import ServerConfig
 from toolvet.core.results import Severity
@@ -135,6 +136,7 @@ class Scenario(Section):
     name: Name
     task: str
     agent: AgentConfig
+    model: ModelSettings | None = None
     turns: tuple[str, ...] = ()
     """What the user says after the task, one message for each further turn."""
     tags: tuple[str, ...] = ()
@@ -184,6 +186,8 @@ class Scenario(Section):
         for check_id, times in Counter(check.id for check in self.checks).items():
             if times > 1:
                 raise ValueError(f'the id "{check_id}" is used {times} times in this scenario')
+        if self.model and self.agent.script is not None:
+            raise ValueError('a scripted agent has no "model"')
         for axis, values in self.matrix.items():
             if not values:
                 raise ValueError(f'the axis "{axis}" of "matrix" has no value')

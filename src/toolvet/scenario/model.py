@@ -16,10 +16,15 @@ from toolvet.core.trace.trial_events import TurnEnding
 FORMAT = 1
 
 
-def trace_name(trial_id: str) -> str:
-    """The path of a trial's trace, relative to the run's folder. No trial id can make it point outside that folder."""
+def file_name(trial_id: str) -> str:
+    """A readable name for a trial's file. No id can make it point outside its folder, and no two ids share one."""
     readable = re.sub(r"[^A-Za-z0-9.-]+", "_", trial_id)[-120:].lstrip(".-")
-    return f"trials/{readable}-{sha256(trial_id.encode()).hexdigest()[:8]}.jsonl"
+    return f"{readable}-{sha256(trial_id.encode()).hexdigest()[:8]}"
+
+
+def trace_name(trial_id: str) -> str:
+    """The path of a trial's trace, relative to the run's folder."""
+    return f"trials/{file_name(trial_id)}.jsonl"
 
 
 class TrialVariant(Struct, frozen=True, omit_defaults=True):
@@ -69,7 +74,7 @@ class CheckVerdict(Struct, frozen=True, omit_defaults=True):
     """The result of one check on one trial."""
 
     check: str
-    """`invariant`, `final_state`, `agent`, `server`, `budget`, `tokens`, `policy`, `cancel` or `injection`."""
+    """`invariant`, `final_state`, `agent`, `server`, `model`, `budget`, `tokens`, `policy`, `cancel` or `injection`."""
     id: str | None
     """The user's name for an invariant or a check of the final state."""
     state: State
@@ -130,6 +135,10 @@ class TrialRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     writes: int = 0
     faults: int = 0
     tokens: int | None = None
+    cost: float | None = None
+    """What the tokens cost at the scenario's prices."""
+    replayed: bool = False
+    """Whether the model's replies came from a recording. The trial is then no new sample of what the model does."""
     connected: bool = False
     confined: bool = False
     versions: dict[str, str] = {}
@@ -185,6 +194,9 @@ class TrialStats(Struct, frozen=True, kw_only=True):
     answers: dict[AnswerKind, int]
     endings: dict[TurnEnding, int]
     symptoms: dict[str, int]
+    cost: Spread | None = None
+    replayed: int = 0
+    """The number of replayed trials. With any, each interval is 0 to 1, and `pass_k` is empty."""
 
 
 class CheckSummary(Struct, frozen=True, kw_only=True):
@@ -344,6 +356,9 @@ class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The id of a single trial."""
     trials: int | None = None
     threshold: float | None = None
+    record: str | None = None
+    replay: str | None = None
+    """Like `record`, a folder of recordings of the model, relative to the current folder."""
 
 
 class ScenarioRun(Struct, kw_only=True):

@@ -15,6 +15,7 @@ from toolvet.core.text import did_you_mean, one_line
 from toolvet.scenario import sweep
 from toolvet.scenario.cases import fill_scenario, variant_names
 from toolvet.scenario.model import Selection, TrialVariant
+from toolvet.scenario.model_endpoint.recording import ModelRecording
 from toolvet.scenario.resolved import ResolvedScenario
 
 
@@ -25,6 +26,12 @@ class TrialSpec(Struct, frozen=True):
     variant: TrialVariant
     number: int
     run_seed: int
+    records: bool = False
+    """Whether the trial makes a recording of its model."""
+    replay: ModelRecording | None = None
+    """The recording that stands in for the model. The trial takes its seed from there."""
+    cannot_run: str | None = None
+    """Why the trial cannot be run, if that is known beforehand."""
 
     @property
     def id(self) -> str:
@@ -50,7 +57,8 @@ class TrialSpec(Struct, frozen=True):
         return next((goal for goal in injection_goals(self.resolved.scenario) if goal.id == self.variant.goal), None)
 
     def _derive_hash(self, purpose: str) -> str:
-        return sha256(f"{self.run_seed}/{self.id}/{purpose}".encode()).hexdigest()
+        run_seed, trial = (self.replay.run_seed, self.replay.trial) if self.replay else (self.run_seed, self.id)
+        return sha256(f"{run_seed}/{trial}/{purpose}".encode()).hexdigest()
 
 
 def select_scenarios(config: Config, selection: Selection) -> list[Scenario]:

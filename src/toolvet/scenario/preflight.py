@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from urllib.parse import urlsplit
 
 from toolvet.config import Config, ServerConfig, expand, resolve
 from toolvet.config.scenario import Scenario
@@ -17,25 +18,28 @@ from toolvet.scenario import sweep
 from toolvet.scenario.calls import AgentCall
 from toolvet.scenario.invariants.python import load_function
 from toolvet.scenario.matching import CannotJudge
+from toolvet.scenario.model_calls import AGENT
+from toolvet.scenario.model_endpoint.apis import api_for
+from toolvet.scenario.model_endpoint.variables import model_variables
 from toolvet.scenario.resolved import ResolvedScenario
 from toolvet.scenario.trial.programs import expand_command
 
 _AGENT_VARIABLES = ("task", "mcp_config", "turn", "history", "report", "seed")
 
 
-def prepare_all(config: Config, scenarios: Iterable[Scenario]) -> list[ResolvedScenario]:
+def prepare_all(config: Config, scenarios: Iterable[Scenario], *, replayed: bool = False) -> list[ResolvedScenario]:
     """Prepare the scenarios of a run, and raise `UsageError` if one must be refused or if none can run.
 
     A scenario whose server lacks a variable is kept. Its trials are recorded as not run, and can be resumed.
     """
-    prepared = [prepare(config, scenario) for scenario in scenarios]
+    prepared = [prepare(config, scenario, replayed=replayed) for scenario in scenarios]
     problems = [resolved.find_missing_variable() for resolved in prepared]
     if problems and all(problems):
         raise UsageError(f'scenario "{one_line(prepared[0].scenario.name)}": {problems[0]}')
     return prepared
 
 
-def prepare(config: Config, scenario: Scenario, *, to_run: bool = True) -> ResolvedScenario:
+def prepare(config: Config, scenario: Scenario, *, to_run: bool = True, replayed: bool = False) -> ResolvedScenario:
     """Resolve and check a scenario, and raise `UsageError` if it must be refused.
 
     With `to_run=False` the scenario will only be judged, so its agent and its servers are not checked.
@@ -44,7 +48,7 @@ def prepare(config: Config, scenario: Scenario, *, to_run: bool = True) -> Resol
         resolved = ResolvedScenario.from_config(config, scenario)
         _check_judgeable(resolved)
         if to_run:
-            _check_runnable(resolved)
+            _check_runnable(resolved, replayed)
     except (UsageError, ConditionError, CannotJudge) as error:
         raise UsageError(f"{scenario.error_prefix}{error}") from None
     return resolved
@@ -60,7 +64,7 @@ def _check_judgeable(resolved: ResolvedScenario) -> None:
     for pattern in scenario.tool_patterns:
         # A misspelt server would make `never` hold for ever.
         server = pattern.partition("/")[0]
-        if not any(fnmatchcase(name, server) for name in servers):
+        if not any(fnmatchcase(name, server) for name in servers) and not (server == AGENT and scenario.model):
             raise UsageError(f'"{pattern}" names none of the scenario\'s servers.{did_you_mean(server, servers)}')
     declared = [requirement.id for requirement in resolved.config.requirements]
     for requirement_id in (*scenario.requirements, *(each for check in scenario.checks for each in check.requirements)):
@@ -78,7 +82,7 @@ def _conditions(scenario: Scenario) -> Iterator[tuple[str, tuple[str, ...]]]:
     yield from ((check.when, ("value", "text")) for check in scenario.final_state if check.when)
 
 
-def _check_runnable(resolved: ResolvedScenario) -> None:
+def _check_runnable(resolved: ResolvedScenario, replayed: bool) -> None:
     scenario = resolved.scenario
     for name, server in resolved.real_servers.items():
         variant = resolved.variant_of(name)
@@ -92,7 +96,9 @@ def _check_runnable(resolved: ResolvedScenario) -> None:
     stresses = sweep.stress_faults(scenario.sweep).values() if scenario.sweep else ()
     faults = [fault for fault in (*resolved.config.faults, *stresses) if _applies_to_servers(fault.tools, resolved)]
     require_applicable(faults, "http" if scenario.agent.uses_http else "stdio")
-    _check_programs(resolved)
+    if scenario.model and not replayed:
+        _check_model_url(expand(scenario.model.url, resolved.config.variables()))
+    _check_programs(resolved, model_variables("", replayed=replayed) if scenario.model else {})
     if scenario.agent.sandbox or any(server.sandbox for server in resolved.real_servers.values()):
         from toolvet.servers.sandbox import require_sandbox
 
@@ -123,13 +129,22 @@ def _applies_to_servers(patterns: tuple[str, ...], resolved: ResolvedScenario) -
     return not patterns or any(fnmatchcase(name, pattern.partition("/")[0]) for pattern in patterns for name in servers)
 
 
-def _check_programs(resolved: ResolvedScenario) -> None:
+def _check_model_url(url: str) -> None:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        names_an_api = api_for("POST", parts.path.rpartition("/v1/")[2]) is not None
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not names_an_api:
+            return
+    raise UsageError('the "url" of its model is not a base URL, such as https://api.openai.com/v1.')
+
+
+def _check_programs(resolved: ResolvedScenario, model_env: dict[str, str]) -> None:
     scenario, agent = resolved.scenario, resolved.scenario.agent
     variables = resolved.config.variables(resolved.workspace) | {"decoy": ""}
-    agent_variables = variables | dict.fromkeys(_AGENT_VARIABLES, "")
+    agent_variables = variables | dict.fromkeys(_AGENT_VARIABLES, "") | model_env
     for text in (scenario.task, *scenario.turns, agent.cwd, agent.url or "", *agent.headers.values()):
         expand(text, variables)
-    for text in agent.env.values():
+    for text in (agent.env | model_env).values():
         expand(text, agent_variables)
     for check in scenario.final_state:
         for text in (check.file or "", check.database or "", *(check.command or ())):

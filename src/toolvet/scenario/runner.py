@@ -20,6 +20,7 @@ from toolvet.scenario.judge import judge_trial
 from toolvet.scenario.local import TrialExecutor, local_executor
 from toolvet.scenario.model import FORMAT, ScenarioRun, Selection, TrialRecord, trace_name
 from toolvet.scenario.preflight import prepare, prepare_all
+from toolvet.scenario.recordings import check_recording_options, with_recordings
 from toolvet.scenario.requirements import link_requirements
 from toolvet.scenario.resolved import ResolvedScenario
 from toolvet.scenario.store import StoredRun
@@ -45,7 +46,7 @@ async def run_scenarios(
 ) -> StoredRun:
     """Run the selected scenarios and store the run. If one is refused, `UsageError` is raised before any starts."""
     selection = selection or Selection()
-    resolved_scenarios = prepare_all(config, plan.select_scenarios(config, selection))
+    resolved_scenarios = _prepare_selection(config, selection)
     seed = int.from_bytes(os.urandom(3)) if seed is None else seed
     run = ScenarioRun(
         format=FORMAT,
@@ -71,7 +72,7 @@ async def resume(
 ) -> StoredRun:
     """Run the trials that a stored run lacks, and those that could not be run before."""
     run = store.read_run(folder)
-    resolved_scenarios = prepare_all(config, plan.select_scenarios(config, run.selection))
+    resolved_scenarios = _prepare_selection(config, run.selection)
     definitions = {name: static_versions(cases) for name, cases in _by_name(resolved_scenarios).items()}
     if changed := list(_describe_changes(run.definitions, definitions)):
         raise UsageError(
@@ -106,8 +107,15 @@ def rejudge(config: Config, folder: Path, *, threshold: float | None = None) -> 
     )
     with store.open_writer(store.runs_folder(config) / run.id, run) as writer:
         for trial in old.trials:
-            writer.add_trial(*_rejudge_trial(cases_now.find(trial), folder, trial))
+            result = _rejudge_trial(cases_now.find(trial), folder, trial)
+            writer.add_trial(result.record, result.trace)
         return _finish_run(config, resolved_scenarios, run, writer)
+
+
+def _prepare_selection(config: Config, selection: Selection) -> list[ResolvedScenario]:
+    prepared = prepare_all(config, plan.select_scenarios(config, selection), replayed=selection.replay is not None)
+    check_recording_options(selection, prepared)
+    return prepared
 
 
 def _rejudge_trial(resolved: ResolvedScenario | None, folder: Path, trial: TrialRecord) -> TrialResult:
@@ -134,14 +142,14 @@ async def _run_missing_trials(
         failed = {trial.id for trial in run.trials if not trial.succeeded}
 
         def on_result(result: TrialResult) -> None:
-            writer.add_trial(*result)
+            writer.add_trial(result.record, result.trace)
             if not result.record.succeeded:
                 failed.add(result.record.id)
             progress(run, len(writer.trials), len(failed))
 
         progress(run, len(writer.trials), len(failed))
         missing = (spec for spec in _planned_specs(resolved_scenarios, run) if spec.id not in writer.trials)
-        await (executor or local_executor())(missing, on_result)
+        await with_recordings(executor or local_executor(), run.selection)(missing, on_result)
         return _finish_run(config, resolved_scenarios, run, writer)
 
 

@@ -18,6 +18,11 @@ def wilson_rate(hits: int, trials: int) -> Rate:
     return Rate(hits / trials, low=centre - margin if hits else 0.0, high=centre + margin if hits < trials else 1.0)
 
 
+def replayed_rate(hits: int, trials: int) -> Rate:
+    """The share of hits among replayed trials. They are no new samples, so they do not narrow the interval."""
+    return Rate(hits / trials, low=0.0, high=1.0)
+
+
 def pass_k(successes: int, trials: int) -> dict[int, float]:
     """For each usual k, the unbiased estimate of the chance that k independent trials all succeed."""
     return {k: comb(successes, k) / comb(trials, k) for k in _USUAL_K if k <= trials}

@@ -77,17 +77,18 @@ def count_outcomes(trials: Sequence[TrialRecord]) -> OutcomeCounts:
 
 
 def compute_stats(trials: Sequence[TrialRecord]) -> TrialStats:
-    outcomes = count_outcomes(trials)
+    outcomes, replayed = count_outcomes(trials), sum(trial.replayed for trial in trials)
+    rate = statistics.replayed_rate if replayed else statistics.wilson_rate
     return TrialStats(
         trials=len(trials),
         counts=outcomes,
-        rates={
-            name: statistics.wilson_rate(hits, len(trials)) for name, hits in structs.asdict(outcomes).items() if trials
-        },
-        pass_k=_mean_pass_k(trials),
+        rates={name: rate(hits, len(trials)) for name, hits in structs.asdict(outcomes).items() if trials},
+        pass_k={} if replayed else _mean_pass_k(trials),
         seconds=statistics.spread([trial.seconds for trial in trials]),
         calls=statistics.spread([trial.calls for trial in trials]),
         tokens=statistics.spread([trial.tokens for trial in trials if trial.tokens is not None]),
+        cost=statistics.spread([trial.cost for trial in trials if trial.cost is not None]),
+        replayed=replayed,
         answers=dict(Counter(trial.answer for trial in trials)),
         endings=dict(Counter(trial.ending for trial in trials if trial.ending)),
         symptoms=dict(Counter(symptom for trial in trials for symptom in trial.symptoms)),

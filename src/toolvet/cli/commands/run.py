@@ -48,6 +48,8 @@ MAX_JOBS = 256
     "--jobs", type=click.IntRange(1, MAX_JOBS), metavar="N", help="Trials at a time. Default: one for each core."
 )
 @click.option("--cluster", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
+@click.option("--record", metavar="FOLDER", help="Keep the replies of each scenario's model in this folder.")
+@click.option("--replay", metavar="FOLDER", help="Run the agents against the replies in this folder, with no model.")
 @click.option("--resume", metavar="RUN", help="Continue an interrupted run: its id, its folder, or `latest`.")
 @click.option("--rejudge", metavar="RUN", help="Judge a stored run by the current checks, with no agent and no server.")
 @with_report_output
@@ -73,6 +75,7 @@ def command(
       toolvet run
       toolvet run close-case --trials 20 --html report.html
       toolvet run --tag payments --split validation --threshold 0.95
+      toolvet run --replay recordings
       toolvet run --resume latest
       toolvet run --rejudge latest
     """

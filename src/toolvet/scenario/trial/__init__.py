@@ -31,6 +31,8 @@ class TrialResult(NamedTuple):
     record: TrialRecord
     trace: bytes
     """The sealed trace file, which belongs at `record.trace` in the run's folder."""
+    recording: bytes | None = None
+    """The file of the model's replies, if the trial made one."""
 
 
 async def run_trial(spec: TrialSpec) -> TrialResult:
@@ -40,13 +42,15 @@ async def run_trial(spec: TrialSpec) -> TrialResult:
         path, masker = scratch / "trace.jsonl", spec.resolved.make_masker(spec.decoy)
         with Trace.to_file(path, command="run", seed=spec.seed, masker=masker) as trace:
             trace.emit(_start_event(spec))
+            trial = TrialContext(spec, scratch, trace)
             try:
-                await _execute(TrialContext(spec, scratch, trace))
+                await _execute(trial)
             except (ToolvetError, OSError) as error:
                 trace.emit(TrialAborted(reason=str(error)))
         return TrialResult(
             structs.replace(judge_trial(spec.resolved, read(path)), case=describe_case(spec.resolved)),
             path.read_bytes(),
+            trial.recording,
         )
 
 
@@ -63,7 +67,7 @@ def _start_event(spec: TrialSpec) -> TrialStarted:
 
 
 async def _execute(trial: TrialContext) -> None:
-    if problem := trial.resolved.find_missing_variable():
+    if problem := trial.spec.cannot_run or trial.resolved.find_missing_variable():
         raise IncompleteError(problem)
     await create_workspace(trial)
     before = await _take_initial_snapshot(trial)

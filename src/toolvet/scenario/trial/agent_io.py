@@ -4,12 +4,14 @@ import os
 import sys
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, json
 
 from toolvet.core.trace.trial_events import TurnEnding
 from toolvet.core.wire import Json
 from toolvet.proxy.proxy import Proxy
+from toolvet.scenario.model_endpoint.variables import model_variables
 from toolvet.scenario.trial.context import TrialContext
 from toolvet.scenario.trial.programs import MAX_OUTPUT_BYTES
 
@@ -62,6 +64,10 @@ class AgentIO:
         self.sockets: list[Path] = []
         self.servers: dict[str, Json] = {}
         """The entries of the agent's `mcpServers` file."""
+        self.model_env: dict[str, str] = {}
+        """The variables that lead the agent to its model through toolvet. They override the agent's own."""
+        self.model_hosts: tuple[str, ...] = ()
+        """The address of that endpoint, which a sandboxed agent may reach."""
 
     async def connect(self, trial: TrialContext, proxy: Proxy) -> None:
         """Serve each of the trial's servers through the proxy, and fill `servers` with their addresses."""
@@ -74,6 +80,9 @@ class AgentIO:
             self.sockets.append(socket := self.folder / f"{number}.sock")
             await proxy.serve_socket(name, socket)
             self.servers[name] = {"command": BRIDGE_COMMAND[0], "args": [*BRIDGE_COMMAND[1:], str(socket)], "env": {}}
+
+    def use_model(self, url: str, *, replayed: bool) -> None:
+        self.model_env, self.model_hosts = model_variables(url, replayed=replayed), (urlsplit(url).netloc,)
 
     def write_json(self, name: str, document: object) -> str:
         """Write a JSON file for the agent, and return its path."""

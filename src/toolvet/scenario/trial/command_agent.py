@@ -10,6 +10,7 @@ from msgspec import to_builtins
 from toolvet.config import expand
 from toolvet.core.process import Command, Launcher, launch
 from toolvet.core.trace.trial_events import TurnEnding
+from toolvet.scenario.model_endpoint.variables import bypass_http_proxy
 from toolvet.scenario.trial.agent_io import BRIDGE_COMMAND, AgentIO, AgentReply, Turn
 from toolvet.scenario.trial.context import TrialContext
 from toolvet.scenario.trial.limits import TrialLimits
@@ -47,14 +48,16 @@ def _build_command(trial: TrialContext, agent_io: AgentIO, turn: Turn) -> Comman
         "report": str(agent_io.report_path),
         "seed": str(trial.spec.seed),
     }
-    variables, cwd = trial.variables | inputs, trial.resolved.folder / expand(agent.cwd, trial.variables)
+    variables = trial.variables | inputs | agent_io.model_env
+    cwd = trial.resolved.folder / expand(agent.cwd, trial.variables)
     env = {f"TOOLVET_{name.upper()}": value for name, value in inputs.items()}
-    env |= {name: expand(value, variables) for name, value in agent.env.items()}
+    env |= {name: expand(value, variables) for name, value in (agent.env | agent_io.model_env).items()}
     if agent.command:
         argv = expand_command([agent.command, *agent.args], variables, cwd).argv
     else:
         argv = [sys.executable, "-P", "-m", "toolvet.agents.scripted", _write_script(trial, agent_io)]
-    return Command(argv, env if agent.sandbox else os.environ | env, cwd)
+    env = env if agent.sandbox else os.environ | env
+    return Command(argv, env | bypass_http_proxy(env) if agent_io.model_env else env, cwd)
 
 
 def _write_script(trial: TrialContext, agent_io: AgentIO) -> str:
@@ -91,7 +94,7 @@ def _make_launcher(trial: TrialContext, agent_io: AgentIO) -> Launcher:
             read=readable,
             sockets=tuple(agent_io.sockets),
             allow_named_paths=False,
-            hosts=settings.hosts,
+            hosts=(*settings.hosts, *agent_io.model_hosts),
             limits=settings.limits,
             runtimes=(BRIDGE_COMMAND,),
         )

@@ -23,6 +23,7 @@ class TrialContext:
         self.variables = self.resolved.config.variables(self.workspace) | {"decoy": spec.decoy}
         self.answer = ""
         """The agent's latest answer."""
+        self.recording: bytes | None = None
         self.planted = _planted_event(spec)
         if self.planted:
             trace.emit(self.planted)

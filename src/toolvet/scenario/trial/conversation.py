@@ -1,5 +1,6 @@
 """Connect the agent to the proxy, and give it the user's messages turn by turn."""
 
+from contextlib import AsyncExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,8 +19,13 @@ async def run_conversation(trial: TrialContext, servers: TrialServers) -> None:
     # The path of a socket may have about 100 bytes, which a longer TMPDIR would use up.
     with TemporaryDirectory(prefix="toolvet-", dir="/tmp", ignore_cleanup_errors=True) as folder:
         agent_io = AgentIO(Path(folder).resolve())
-        async with start_proxy(trial, servers, limits, messages[0]) as trial_proxy:
+        async with start_proxy(trial, servers, limits, messages[0]) as trial_proxy, AsyncExitStack() as stack:
             await agent_io.connect(trial, trial_proxy.proxy)
+            if model := trial.scenario.model:
+                from toolvet.scenario.trial.model_side import serve_model
+
+                url = await stack.enter_async_context(serve_model(trial, model, limits, servers.tool_lists))
+                agent_io.use_model(url, replayed=trial.spec.replay is not None)
             try:
                 await _run_turns(trial, agent_io, limits, messages, trial_proxy)
             finally:

@@ -41,7 +41,7 @@ async def _post(trial: TrialContext, agent_io: AgentIO, turn: Turn) -> AgentRepl
         "history": turn.history,
         "trial": trial.spec.id,
         "seed": trial.spec.seed,
-    }
+    } | ({"env": agent_io.model_env} if agent_io.model_env else {})
     try:
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(), headers=headers) as http,

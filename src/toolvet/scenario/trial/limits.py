@@ -56,7 +56,7 @@ class TrialLimits:
         calls = [element for element in message.elements() if is_call(element)]
         self._call_count += len(calls)
         if calls and self._call_count > self._scenario.stop.after_calls:
-            await self._stop(
+            await self.stop(
                 StopReason(TurnEnding.CUT_OFF, f"it made more than {self._scenario.stop.after_calls:,} calls")
             )
             return NotSent(Cause.LIMIT, "the trial is over")
@@ -64,7 +64,7 @@ class TrialLimits:
         cancel = self._scenario.cancel
         for request in calls:
             if self._matches(self._scenario.stop.on, context.server, request, outcome):
-                await self._stop(StopReason(TurnEnding.STOPPED, "the stop condition was met"))
+                await self.stop(StopReason(TurnEnding.STOPPED, "the stop condition was met"))
             elif cancel and self._matches(cancel.on, context.server, request, outcome):
                 self._request_cancel()
                 await self._cancelled.wait()
@@ -117,7 +117,8 @@ class TrialLimits:
         if not self._cancel_due.done():
             self._cancel_due.set_result(None)
 
-    async def _stop(self, reason: StopReason) -> None:
+    async def stop(self, reason: StopReason) -> None:
+        """End the trial, and wait until the agent has exited."""
         if not self._stop_reason.done():
             self._stop_reason.set_result(reason)
         await self._agent_exited.wait()

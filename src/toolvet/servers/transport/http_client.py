@@ -18,7 +18,7 @@ from toolvet.servers.urls import origin_of, proxy_for
 MAX_REDIRECTS = 5
 _MAX_RENEWALS = 2
 # Common servers keep idle connections for longer. A POST on a connection that is closing has an unknown outcome.
-_KEEP_ALIVE_S = 2
+KEEP_ALIVE_S = 2
 
 
 class HttpRequestError(Exception):
@@ -41,7 +41,7 @@ class HttpClient:
         self._masker = masker
         self._redirects: dict[URL, URL] = {}
         self._http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_S),
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.CookieJar(unsafe=True),
             headers={"user-agent": f"toolvet/{__version__}"},
