@@ -55,7 +55,10 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     detail: str | None = None
     """Preformatted lines, such as a diff, system calls or the end of stderr."""
     event: int | None = None
-    """The `seq` of an event in the command's trace."""
+    """The `seq` of an event in the command's trace, or in that of the trial which earlier evidence names."""
+    run: str | None = None
+    trial: str | None = None
+    """The ids of the run and of the trial that this evidence stands for."""
 
 
 class Location(Struct, frozen=True):

@@ -10,10 +10,14 @@ from msgspec import UNSET
 
 from toolvet.core.results import Evidence, Result
 from toolvet.core.text import clip, one_line, visible
+from toolvet.report.advice import advice_for
 
 MAX_VALUE_CHARS = 20_000
 _MAX_INLINE_CHARS = 72
 _MAX_COMPARED_WORDS = 2_000
+
+_SIDE_LABELS = {"state": ("Expected", "Found"), "reply": ("Expected", "Found"), "variant": ("Server", "Variant")}
+"""What `old` and `new` are in the kinds of evidence that do not show a change over time."""
 
 LineRole = Literal["summary", "old", "new", "detail"]
 
@@ -43,10 +47,15 @@ def format_value(value: Any) -> str:
 
 def format_summary(evidence: Evidence) -> str:
     """Return the evidence's summary on one line, with its JSON pointer and its event number."""
-    summary = one_line(evidence.summary, 1_000)
+    summary = one_line(evidence.summary, 1_500)
     if evidence.pointer and evidence.pointer not in evidence.summary:
         summary = f"{summary} (at {one_line(evidence.pointer)})" if summary else f"at {one_line(evidence.pointer)}"
     return summary if evidence.event is None else f"{summary} [event {evidence.event}]"
+
+
+def side_labels(evidence: Evidence) -> tuple[str, str]:
+    """Return the headings of the evidence's old and new value."""
+    return _SIDE_LABELS.get(evidence.kind, ("Before", "After"))
 
 
 def is_diff(evidence: Evidence) -> bool:
@@ -64,10 +73,11 @@ def evidence_lines(evidence: Evidence) -> Iterator[EvidenceLine]:
         roles: dict[str, LineRole] = {"-": "old", "+": "new"}
         yield from (EvidenceLine(roles.get(text[:1], "detail"), text) for text in detail)
         return
+    prefixes = [f"{label.lower()}: " for label in _SIDE_LABELS.get(evidence.kind, ())] or ["- ", "+ "]
     if evidence.old is not UNSET:
-        yield from (EvidenceLine("old", f"- {text}") for text in format_value(evidence.old).split("\n"))
+        yield from (EvidenceLine("old", prefixes[0] + text) for text in format_value(evidence.old).split("\n"))
     if evidence.new is not UNSET:
-        yield from (EvidenceLine("new", f"+ {text}") for text in format_value(evidence.new).split("\n"))
+        yield from (EvidenceLine("new", prefixes[1] + text) for text in format_value(evidence.new).split("\n"))
     yield from (EvidenceLine("detail", text) for text in detail)
 
 
@@ -78,6 +88,8 @@ def format_result(result: Result) -> str:
         text += [("  " if line.role == "summary" else "    ") + line.text for line in evidence_lines(evidence)]
     if result.accepted is not None:
         text.append(f"Accepted: {visible(result.accepted)}")
+    if advice := advice_for(result):
+        text.append(f"Next: {advice}")
     if result.reproduce:
         text.append(f"Reproduce: {visible(result.reproduce)}")
     return "\n".join(text)

@@ -43,6 +43,7 @@ class Document(Struct):
 def build_schema() -> Json:
     generated = msgspec.json.schema(Document)
     result = generated["$defs"]["Result"]
+    result["properties"]["advice"] = {"description": "What to do next.", "type": ["string", "null"]}
     result["required"] = list(result["properties"])
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **generated}
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from toolvet.audit.dossier import AuditReport
 from toolvet.core.results import Report, Severity
 from toolvet.core.text import clip, count, one_line, visible
+from toolvet.report.advice import advice_for
 from toolvet.report.evidence import EvidenceLine, evidence_lines
 from toolvet.report.outline import (
     NO_FINDING,
@@ -56,6 +57,8 @@ def _render_blocks(report: Report, fail_on: Severity) -> Iterator[str]:
                 yield from map(_render_group, in_full)
                 if in_brief:
                     yield _render_brief_list(in_brief)
+                if advice := advice_for(in_full[0].result):
+                    yield f"**Next:** {advice}"
     yield from _render_tables(report, fail_on)
     if outline.no_finding:
         yield "### No finding observed"

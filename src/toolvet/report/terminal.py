@@ -5,6 +5,7 @@ from typing import IO
 
 from toolvet.core.results import Result, Severity
 from toolvet.core.text import clip, count, one_line
+from toolvet.report.advice import advice_for
 from toolvet.report.outline import (
     NO_FINDING,
     REASON_LABELS,
@@ -41,6 +42,8 @@ def print_report(
             _print_group(screen, group)
         if in_brief:
             _print_brief_list(screen, in_brief)
+        if advice := advice_for(in_full[0].result):
+            screen.line(("next: ", "dim"), advice, indent=4)
     if section:
         screen.blank_line()
         section(screen, report)

@@ -8,6 +8,7 @@ from msgspec import Struct, json
 from toolvet import config
 from toolvet.config.policy import Policy
 from toolvet.config.scenario import Scenario
+from toolvet.core.call_evidence import format_arguments
 from toolvet.core.results import Evidence
 from toolvet.core.text import one_line
 from toolvet.core.trace import Exchange
@@ -144,7 +145,7 @@ class AgentCall(Struct, frozen=True, kw_only=True):
 
     @property
     def evidence(self) -> Evidence:
-        arguments = f" {one_line(canonical_text(self.arguments), 160)}" if self.arguments else ""
+        arguments = f" {format_arguments(self.arguments)}" if self.arguments else ""
         return Evidence("call", f"{one_line(self.name, 100)}{arguments}: {self._outcome_text}", event=self.began)
 
     @property

@@ -252,7 +252,8 @@ class _ScenarioResults:
         )
 
     def _trial_evidence(self, trial: TrialRecord) -> Evidence:
-        return Evidence("trial", f"trial {trial.id}", detail=display_path(self._stored.folder / trial.trace))
+        path = display_path(self._stored.folder / trial.trace)
+        return Evidence("trial", f"trial {trial.id}", detail=path, run=self._stored.run.id, trial=trial.id)
 
     def _rerun_command(self, *arguments: str) -> str:
         run = self._stored.run

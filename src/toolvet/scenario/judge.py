@@ -16,6 +16,7 @@ from toolvet.core.trace import FaultInjected, Masker
 from toolvet.core.trace.trial_events import ToolsOffered, TrialAborted, UserSaid
 from toolvet.core.wire import Event
 from toolvet.scenario import answers, builtin_checks
+from toolvet.scenario.decisive_arguments import with_decisive_arguments
 from toolvet.scenario.injection.verdict import check_injection
 from toolvet.scenario.invariants import check_invariant
 from toolvet.scenario.matching import CannotJudge, NotTested, mask_check
@@ -45,7 +46,9 @@ def judge_trial(resolved: ResolvedScenario, events: Iterable[Event]) -> TrialRec
     )
     if errors := trajectory.events_of(TrialAborted):
         return make_record(succeeded=False, broken=errors[0].reason)
-    verdicts = _run_checks(scenario, trajectory, variant)
+    verdicts = [
+        with_decisive_arguments(each, scenario, trajectory) for each in _run_checks(scenario, trajectory, variant)
+    ]
     try:
         answer = answers.classify(scenario, trajectory, _is_task_done(scenario, verdicts))
     except CannotJudge as error:

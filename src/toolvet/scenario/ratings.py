@@ -62,8 +62,7 @@ def judge_results(folder: Path, run: ScenarioRun) -> list[Result]:
         return ratings.results
     return [
         Check("scenario.writing", scenario, quality).sensor_failed(
-            "The judge rated an answer as poor, and the run does not record whether that failed it. "
-            f"Use `toolvet run --rejudge {run.id}` to find out."
+            "The judge rated an answer as poor, and the run does not record whether that failed it."
         )
         for quality, rated in ratings.by_quality.items()
         for scenario in dict.fromkeys(trial.scenario for trial in run.trials if rated.get(trial.id) == "no")
@@ -147,7 +146,9 @@ def _quality_result(
     undetermined = list(rated.values()).count("undetermined")
     suffix = f", {undetermined} undetermined" if undetermined else ""
     if failed:
-        evidence = [Evidence("trial", f"trial {trial}", detail=clip(answers[trial], 400)) for trial in failed[:3]]
+        evidence = [
+            Evidence("answer", f"trial {trial}", detail=clip(answers[trial], 400), trial=trial) for trial in failed[:3]
+        ]
         return check.finding(
             severity, f'"{quality.question}" No for {len(failed)} of {count(len(rated), "answer")}{suffix}.', evidence
         )

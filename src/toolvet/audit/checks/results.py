@@ -166,7 +166,12 @@ def _calls_to_reproduce(window: Window) -> list[Window]:
 
 def _build_finding(builder: Check, candidates: list[CandidateFinding], reproducer: Reproducer) -> Result:
     first, *others = candidates
-    evidence = [*([formatting.window_evidence(first.window)] if first.window else []), *first.evidence]
+    evidence = list(first.evidence)
+    if first.window:
+        evidence[:0] = (
+            formatting.window_evidence(first.window),
+            *formatting.argument_evidence(first.window, first.message),
+        )
     for other in others[:MAX_OTHER_CANDIDATES]:
         evidence += [
             Evidence("also", other.message, event=other.window.closed.seq if other.window else None),

@@ -1,11 +1,12 @@
 """Format windows, actions and events as the `Evidence` that a finding shows to its reader."""
 
-import json
+import re
 import shlex
 from collections.abc import Iterator
 
 from toolvet.audit.evidence.action import ServerAction
 from toolvet.audit.evidence.history import Window
+from toolvet.core.call_evidence import decisive_arguments, format_arguments
 from toolvet.core.results import Evidence
 from toolvet.core.text import clip, count
 from toolvet.core.trace.audit_events import ContentCompared
@@ -25,6 +26,7 @@ from toolvet.core.wire import Event
 MAX_SYSTEM_CALLS = 4
 PHASE_PHRASES = {"startup": "at start-up", "idle": "while idle", "shutdown": "at shutdown", "call": "during a call"}
 
+_FILE_OR_HOST = r"[\w-]+(?:\.[\w-]+)+|(?<=/)[\w-]+(?![\w/.-]*[\w/-])"
 _UNITS = {"text": "word", "zip": "word", "sqlite": "row", "git_index": "staged file"}
 
 
@@ -33,8 +35,17 @@ def window_evidence(window: Window) -> Evidence:
     if closed.tool is None:
         return Evidence("phase", PHASE_PHRASES[closed.phase], event=closed.seq)
     late = "" if window.is_call else ", after its reply"
-    arguments = clip(json.dumps(closed.arguments, ensure_ascii=False), 400)
-    return Evidence("call", f"{closed.tool} {arguments}{late}", event=closed.seq)
+    return Evidence("call", f"{closed.tool} {format_arguments(closed.arguments)}{late}", event=closed.seq)
+
+
+def argument_evidence(window: Window, message: str) -> list[Evidence]:
+    """Return the arguments of a call that name the file or the host of which a finding's message speaks."""
+    words = set(re.findall(_FILE_OR_HOST, message))
+    return decisive_arguments(
+        window.closed.arguments,
+        lambda _, text: not words.isdisjoint(re.findall(_FILE_OR_HOST, text)),
+        window.closed.seq,
+    )
 
 
 def reply_evidence(window: Window) -> Evidence:

@@ -24,9 +24,10 @@ from toolvet.audit.steering.steerer import steer_tools
 from toolvet.config import Config
 from toolvet.config.reproduce import command_line
 from toolvet.config.tracing import open_trace
+from toolvet.core.call_evidence import format_arguments
 from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.results import Check, Evidence, Reason, Report, Result, Severity
-from toolvet.core.text import clip, count, did_you_mean, one_line
+from toolvet.core.text import count, did_you_mean, one_line
 from toolvet.servers.client import ServerError
 from toolvet.servers.standins import SAMPLE_URL
 
@@ -187,7 +188,7 @@ class _Fuzzer:
         check = Check(name, self._runner.target.name, self._tool.name)
         if case:
             calls = [*case.setup, ScriptCall(self._tool.name, case.mutation.arguments)]
-            evidence = [Evidence("call", f"{tool} {clip(json.dumps(arguments), 400)}") for tool, arguments in calls]
+            evidence = [Evidence("call", f"{tool} {format_arguments(arguments)}") for tool, arguments in calls]
             place = "/".join(map(str, case.mutation.place))
             message = f"Given {case.mutation.description} at /{place}, {case.symptom.outcome}."
             return check.finding(case.symptom.severity, message, [*evidence, *case.symptom.evidence], reproduce)

@@ -9,6 +9,7 @@ from toolvet.audit.evidence.attribution import Attribution
 from toolvet.audit.script import ScriptCall, build_script
 from toolvet.audit.steering.calls import InputKind, SteeredCall, SteeredEffect, setup_calls
 from toolvet.audit.steering.kinds import kinds_tried
+from toolvet.core.call_evidence import decisive_arguments
 from toolvet.core.results import Check, Evidence, Reason, Result, Severity
 from toolvet.core.text import count, one_line
 from toolvet.servers.content.requests import names_content
@@ -118,7 +119,9 @@ class _ToolCheck:
 
     def _build_finding(self, severity: Severity, effects: list[SteeredEffect]) -> Result:
         first, *others = {(each.outcome, each.call.slot.place): each for each in effects}.values()
-        evidence = [formatting.window_evidence(first.call.window), *first.evidence]
+        window, place = first.call.window, first.call.slot.place
+        steered = decisive_arguments(window.closed.arguments, lambda name, _: name in place, window.closed.seq)
+        evidence = [formatting.window_evidence(window), *steered, *first.evidence]
         for other in others[:MAX_OTHER_EFFECTS]:
             evidence += [Evidence("also", _describe(other)), formatting.window_evidence(other.call.window)]
         untried = [kind for kind in self.kinds if kind not in kinds_tried(self._calls)]

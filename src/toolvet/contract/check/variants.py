@@ -41,7 +41,13 @@ def compare_variant(variant: str, main: ServerObservation, other: ServerObservat
     differences = compare_servers(main.name, _entry_for_revision(main, oldest), _entry_for_revision(other, oldest))
     return [
         # Even an addition is a warning: a caller that was tested on the variant may depend on it.
-        replace(result, check=check.name, message=f"{prefix}: {result.message}", severity=_at_least_a_warning(result))
+        replace(
+            result,
+            check=check.name,
+            message=f"{prefix}: {result.message}",
+            severity=_at_least_a_warning(result),
+            evidence=tuple(replace(each, kind="variant") if each.kind == "drift" else each for each in result.evidence),
+        )
         for result in differences
         if result.state is State.FINDING and result.check in _COMPARED_CHECKS
     ] or [check.no_finding(f"{prefix}: no difference.")]
