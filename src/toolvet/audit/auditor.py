@@ -81,6 +81,7 @@ async def audit_servers(
             caveats=tuple(audit.caveats),
             service_hosts=audit.service_hosts,
             activity=audit.activity,
+            trace=str(DossierStore(config.data_folder).trace_path(audit.dossier.id)) if audit.dossier else None,
         )
         for audit in audits
     ]

@@ -45,17 +45,17 @@ def format_value(value: Any) -> str:
     return visible(clip(text, MAX_VALUE_CHARS))
 
 
-def format_summary(evidence: Evidence) -> str:
+def format_summary(evidence: Evidence, with_event: bool = True) -> str:
     """Return the evidence's summary on one line, with its JSON pointer and its event number."""
     summary = one_line(evidence.summary, 1_500)
     if evidence.pointer and evidence.pointer not in evidence.summary:
         summary = f"{summary} (at {one_line(evidence.pointer)})" if summary else f"at {one_line(evidence.pointer)}"
-    return summary if evidence.event is None else f"{summary} [event {evidence.event}]"
+    return summary if evidence.event is None or not with_event else f"{summary} [event {evidence.event}]"
 
 
-def side_labels(evidence: Evidence) -> tuple[str, str]:
-    """Return the headings of the evidence's old and new value."""
-    return _SIDE_LABELS.get(evidence.kind, ("Before", "After"))
+def side_labels(evidence: Evidence) -> tuple[str, str] | None:
+    """Return the headings of the evidence's old and new value, or None if its one value is a measurement."""
+    return None if evidence.kind == "latency" else _SIDE_LABELS.get(evidence.kind, ("Before", "After"))
 
 
 def is_diff(evidence: Evidence) -> bool:

@@ -22,8 +22,9 @@ from toolvet.report.outline import (
     split_full_and_brief,
 )
 from toolvet.report.scenario_verdicts import scenario_marks
-from toolvet.report.sections import COUNT_LABELS, describe_effects, describe_hints
+from toolvet.report.sections import COUNT_LABELS, describe_effects, describe_hints, describe_run
 from toolvet.report.service_text import describe_operations, summarize_changes
+from toolvet.scenario.comparison import ComparisonReport
 from toolvet.scenario.model import RunReport
 
 MAX_REPORT_CHARS = 60_000
@@ -48,6 +49,9 @@ def _render_blocks(report: Report, fail_on: Severity) -> Iterator[str]:
     yield f"## toolvet {_escape(report.command)}: {outline.verdict}"
     yield f"{outline.counts_text.capitalize()}."
     yield from (f"**Incomplete:** {_escape(gap)}" for gap in outline.incomplete)
+    if isinstance(report, ComparisonReport):
+        labelled = zip(("Old", "New"), report.comparison.runs, strict=True)
+        yield "\n".join(f"- **{label} run:** {_escape(describe_run(each.run))}" for label, each in labelled)
     if isinstance(report, AuditReport):
         yield from _render_changes(report)
     for title, groups in ("Findings", outline.findings + outline.sensor_failures), ("Not tested", outline.untested):

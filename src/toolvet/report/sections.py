@@ -1,11 +1,14 @@
 """The labels that all formats use for the sections which `audit` and `run` add to a report."""
 
+from datetime import datetime
 from typing import TYPE_CHECKING
 
+from toolvet.core.text import count, format_utc
 from toolvet.core.wire.hints import Hints
 
 if TYPE_CHECKING:
     from toolvet.audit.dossier import Observation
+    from toolvet.scenario.model import RunHeader
 
 COUNT_LABELS = {
     "succeeded": "Succeeded",
@@ -23,6 +26,13 @@ _EFFECT_LABELS = {
     "secret_read": "reads secrets",
 }
 _SERVICE_LABELS = {"writes": "changes a service", "reads": "reads a service", "unknown": "unknown effect on a service"}
+
+
+def describe_run(run: "RunHeader") -> str:
+    """Say which run this is: its id, its time, its size and its seed."""
+    origin = f", judged again from {run.judged_from}" if run.judged_from else ""
+    started = format_utc(datetime.fromisoformat(run.started))
+    return f"{run.id}, started {started}, {count(run.planned, 'trial')}, seed {run.seed}{origin}"
 
 
 def describe_hints(annotations: object) -> str:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from toolvet.config import matches_tool
-from toolvet.config.source import display_path
 from toolvet.core.results import Check, Evidence, Reason, Report, Result, Severity
-from toolvet.scenario.model import ScenarioSummary, TrialRecord
+from toolvet.scenario.model import RunHeader, ScenarioSummary, TrialRecord
 from toolvet.scenario.statistics import drop_p_value
 from toolvet.scenario.store import StoredRun
 
@@ -28,12 +27,21 @@ class ScenarioChange(Struct):
     """The chance of a drop this large, if nothing had changed."""
 
 
+class ComparedRun(Struct):
+    """One of the two runs, with those of its trials that the results give as evidence."""
+
+    run: RunHeader
+    trials: list[TrialRecord]
+
+
 class RunComparison(Struct):
     """The ids of two runs, and the successes of each scenario that both have."""
 
     old: str
     new: str
     scenarios: list[ScenarioChange]
+    runs: list[ComparedRun] = []
+    """The old run and the new one."""
 
 
 class ComparisonReport(Report, kw_only=True):
@@ -67,6 +75,11 @@ def compare(old: StoredRun, new: StoredRun) -> ComparisonReport:
                     Reason.EVIDENCE_MISSING, f"The {missing} run has no trial of this scenario."
                 )
             )
+    cited = {(each.run, each.trial) for result in report.results for each in result.evidence}
+    report.comparison.runs = [
+        ComparedRun(each.header, [trial for trial in each.run.trials if (each.run.id, trial.id) in cited])
+        for each in (old, new)
+    ]
     return report
 
 
@@ -77,8 +90,8 @@ def _check_regression(change: ScenarioChange, old: StoredRun, new: StoredRun) ->
     known = {violation for trial in was for violation in _violations(trial)}
     added = [(violation, trial) for trial in now for violation in _violations(trial) if violation not in known]
     failed = [trial for _, trial in added] or [trial for trial in now if not trial.succeeded]
-    links = [_trial_evidence("now", new, trial) for trial in failed[:2]] + [
-        _trial_evidence("before", old, trial) for trial in was if trial.succeeded
+    links = [new.trial_evidence(trial, "now: ") for trial in failed[:2]] + [
+        old.trial_evidence(trial, "before: ") for trial in was if trial.succeeded
     ][:1]
     if added:  # A single new violation is a regression, whatever the statistics say.
         return check.finding(
@@ -104,10 +117,6 @@ def _violations(trial: TrialRecord) -> set[str]:
         for failure in verdict.failures
         if failure.failing.is_violation
     }
-
-
-def _trial_evidence(when: str, stored: StoredRun, trial: TrialRecord) -> Evidence:
-    return Evidence("trial", f"{when}: trial {trial.id}", detail=display_path(stored.folder / trial.trace))
 
 
 def _check_versions(was: ScenarioSummary, now: ScenarioSummary) -> Iterator[Result]:

@@ -11,7 +11,6 @@ from msgspec import structs
 from toolvet import config as configuration
 from toolvet.config import Config
 from toolvet.config.reproduce import command_line
-from toolvet.config.source import display_path
 from toolvet.core.results import Check, Evidence, Reason, ReportVerdict, Result, Severity, State, verdict_of
 from toolvet.core.text import clip, count, did_you_mean, format_percent
 from toolvet.scenario.model import (
@@ -19,7 +18,6 @@ from toolvet.scenario.model import (
     CheckSummary,
     FailureKind,
     RequirementStatus,
-    RunHeader,
     RunReport,
     ScenarioRun,
     ScenarioSummary,
@@ -55,15 +53,7 @@ def store_verdicts(stored: StoredRun, report: RunReport, fail_on: Severity) -> S
 def build_run_report(config: Config, stored: StoredRun) -> RunReport:
     """Report on a run from its folder alone. Every verdict on the run or a scenario follows from these results."""
     run = stored.run
-    header = RunHeader(
-        id=run.id,
-        seed=run.seed,
-        started=run.started,
-        planned=run.planned,
-        judged_from=run.judged_from,
-        folder=str(stored.folder),
-    )
-    report = RunReport(run=header, scenarios=[], requirements=[], coverage=run.coverage, trials=run.trials)
+    report = RunReport(run=stored.header, scenarios=[], requirements=[], coverage=run.coverage, trials=run.trials)
     judged = judge_results(*stored)
     interrupted = [f"Only {len(run.trials):,} of {count(run.planned, 'trial')} were run."]
     interrupted *= len(run.trials) < run.planned
@@ -125,7 +115,7 @@ class _ScenarioResults:
         summary = self._summary
         if broken := self._broken:
             message = f"{count(len(broken), 'trial')} could not be run: {broken[0].broken}"
-            yield self._check("trial").sensor_failed(message, [self._trial_evidence(broken[0])])
+            yield self._check("trial").sensor_failed(message, [self._stored.trial_evidence(broken[0])])
         for check in summary.checks:
             yield from self._check_results(check)
         if self._trials:
@@ -167,7 +157,7 @@ class _ScenarioResults:
             if (verdict.check, verdict.id, verdict.state) == (summary.check, summary.id, State.SENSOR_FAILED)
         )
         return check.sensor_failed(
-            f"no verdict in {count(summary.blind, 'trial')}: {note}", [self._trial_evidence(trial)]
+            f"no verdict in {count(summary.blind, 'trial')}: {note}", [self._stored.trial_evidence(trial)]
         )
 
     def _false_claim_results(self) -> Iterator[Result]:
@@ -248,12 +238,8 @@ class _ScenarioResults:
         self, check: Check, severity: Severity, message: str, trial: TrialRecord, evidence: list[Evidence]
     ) -> Result:
         return check.finding(
-            severity, message, [self._trial_evidence(trial), *evidence], self._rerun_command("--only", trial.id)
+            severity, message, [self._stored.trial_evidence(trial), *evidence], self._rerun_command("--only", trial.id)
         )
-
-    def _trial_evidence(self, trial: TrialRecord) -> Evidence:
-        path = display_path(self._stored.folder / trial.trace)
-        return Evidence("trial", f"trial {trial.id}", detail=path, run=self._stored.run.id, trial=trial.id)
 
     def _rerun_command(self, *arguments: str) -> str:
         run = self._stored.run

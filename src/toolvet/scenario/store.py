@@ -16,10 +16,12 @@ from filelock import FileLock, Timeout
 from msgspec import Struct, json, structs
 
 from toolvet.config import Config
+from toolvet.config.source import display_path
 from toolvet.core.errors import UsageError
 from toolvet.core.files import read_text, write_atomically
+from toolvet.core.results import Evidence
 from toolvet.core.text import count, did_you_mean, one_line
-from toolvet.scenario.model import FORMAT, ScenarioRun, TrialRecord
+from toolvet.scenario.model import FORMAT, RunHeader, ScenarioRun, TrialRecord
 
 
 class StoredRun(NamedTuple):
@@ -27,6 +29,23 @@ class StoredRun(NamedTuple):
 
     folder: Path
     run: ScenarioRun
+
+    @property
+    def header(self) -> RunHeader:
+        run = self.run
+        return RunHeader(
+            id=run.id,
+            seed=run.seed,
+            started=run.started,
+            planned=run.planned,
+            judged_from=run.judged_from,
+            folder=str(self.folder),
+        )
+
+    def trial_evidence(self, trial: TrialRecord, prefix: str = "") -> Evidence:
+        """Make the evidence that names one of the run's trials, and from which a report links to its timeline."""
+        path = display_path(self.folder / trial.trace)
+        return Evidence("trial", f"{prefix}trial {trial.id}", detail=path, run=self.run.id, trial=trial.id)
 
 
 class _RunFormat(Struct):
@@ -89,7 +108,9 @@ def read_run(folder: Path) -> ScenarioRun:
         text = read_text(path)
         if (version := json.decode(text, type=_RunFormat).format) > FORMAT:
             raise UsageError(f"{path} has format {version}, and this toolvet reads up to {FORMAT}. Upgrade it.")
-        return structs.replace(json.decode(text, type=ScenarioRun), trials=_read_trials(folder / "trials.jsonl"))
+        run = json.decode(text, type=ScenarioRun)
+        datetime.fromisoformat(run.started)
+        return structs.replace(run, trials=_read_trials(folder / "trials.jsonl"))
     except ValueError as error:
         raise UsageError(f"{path} is not a valid run file: {error}") from None
 

@@ -8,6 +8,7 @@ dossier's `digest`.
 import hashlib
 from datetime import datetime
 from enum import StrEnum
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -108,6 +109,8 @@ class AuditSummary(Struct, frozen=True, kw_only=True):
     """The hosts of the server's own service that it contacted."""
     activity: tuple[str, ...] = ()
     """What the server changed, contacted and started outside its calls, in words."""
+    trace: str | None = None
+    """The path of the dossier's trace."""
 
 
 class AuditReport(Report, kw_only=True):
@@ -160,7 +163,7 @@ class Dossier(Struct, frozen=True, kw_only=True):
     def findings(self) -> list[Result]:
         return [result for result in self.results if result.state is State.FINDING]
 
-    def as_report(self) -> AuditReport:
+    def as_report(self, trace: Path | None = None) -> AuditReport:
         summary = AuditSummary(
             server=self.server,
             dossier=self.id,
@@ -171,6 +174,7 @@ class Dossier(Struct, frozen=True, kw_only=True):
             caveats=self.caveats,
             service_hosts=self.service_hosts,
             activity=self.activity,
+            trace=str(trace) if trace else None,
         )
         return AuditReport(
             results=list(self.results), incomplete=list(self.incomplete), observed=list(self.observed), audits=[summary]

@@ -22,9 +22,11 @@ def command(old: str, new: str, path: Path | None, output: ReportOutput) -> None
       toolvet compare previous latest
       toolvet compare baseline/ latest --markdown regressions.md
     """
+    from toolvet.report.comparison_text import print_compared_runs
     from toolvet.scenario.comparison import compare
     from toolvet.scenario.store import StoredRun, find_run, read_run
 
     config = load_if_present(path)
     folders = [find_run(config, name) for name in (old, new)]
-    output.write_and_exit(compare(*(StoredRun(folder, read_run(folder)) for folder in folders)), config)
+    report = compare(*(StoredRun(folder, read_run(folder)) for folder in folders))
+    output.write_and_exit(report, config, lead=print_compared_runs)

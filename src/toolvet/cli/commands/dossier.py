@@ -56,17 +56,19 @@ def show(name: str | None, path: Path | None, as_json: bool, html: Path | None) 
     """Show one dossier: by its id, a server's latest, or the latest of all."""
     from toolvet.report import render, terminal
     from toolvet.report.audit_text import print_audit_lead, print_audit_section, print_dossier_heading
+    from toolvet.report.publish import finalize_report
     from toolvet.report.screen import Screen
 
     store = _open_store(path)
     dossier = store.find(name)
+    report = finalize_report(dossier.as_report(store.trace_path(dossier.id)), configuration.load_if_present(path))
     if as_json:
         print_json(dossier)
     else:
         print_dossier_heading(Screen(), dossier, store.trace_is_intact(dossier))
-        terminal.print_report(dossier.as_report(), partial(print_audit_section, every_tool=True), lead=print_audit_lead)
+        terminal.print_report(report, partial(print_audit_section, every_tool=True), lead=print_audit_lead)
     if html:
-        write_atomically(html, render("html", dossier.as_report(), Severity.ERROR).encode(errors="replace"))
+        write_atomically(html, render("html", report, Severity.ERROR).encode(errors="replace"))
 
 
 def _open_store(path: Path | None) -> DossierStore:

@@ -12,7 +12,9 @@ from markupsafe import Markup
 
 from toolvet.core.text import clip, count, format_duration, format_percent, format_utc, visible
 from toolvet.report import evidence, outline, sections, service_text
+from toolvet.report.advice import advice_for
 from toolvet.report.html import charts
+from toolvet.report.html.steps import MAX_TEXT_CHARS
 
 
 @cache
@@ -27,7 +29,7 @@ def jinja_environment(*extra_loaders: BaseLoader) -> Environment:
         lstrip_blocks=True,
     )
     jinja.globals |= {"charts": charts, "evidence": evidence, "outline": outline, "sections": sections, "count": count}
-    jinja.globals["service_text"] = service_text
+    jinja.globals |= {"service_text": service_text, "advice_for": advice_for, "max_step_chars": MAX_TEXT_CHARS}
     jinja.filters |= {
         "clip": clip,
         "percent": format_percent,

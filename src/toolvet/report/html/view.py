@@ -1,11 +1,15 @@
 """Prepare a report for the `report` macro of report.html."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from toolvet.audit.dossier import AuditReport, AuditSummary, Observation
-from toolvet.core.results import Report, Result, Severity
+from toolvet.core.results import Evidence, Report, Result, Severity
 from toolvet.report.html.run import RunView
-from toolvet.report.outline import MARKS, Outline, group_by, mark_of, most_severe
+from toolvet.report.html.timelines import LinkedEvidence, Timeline, audit_timelines
+from toolvet.report.html.trials import TrialsView
+from toolvet.report.outline import MARKS, Outline, ResultGroup, group_by, mark_of, most_severe
+from toolvet.scenario.comparison import ComparisonReport
 from toolvet.scenario.model import RunReport
 
 
@@ -37,14 +41,52 @@ class ReportView:
         self.command = report.command
         self.outline = outline = Outline(report, fail_on)
         self.matrices = _build_matrices(report)
-        self.run = RunView(report, fail_on) if isinstance(report, RunReport) else None
+        linked = {each.trial for result in report.results for each in result.evidence if each.trial}
+        self.run = RunView(report, fail_on, linked) if isinstance(report, RunReport) else None
+        self.comparison = report.comparison if isinstance(report, ComparisonReport) else None
+        self.compared_trials = [
+            TrialsView(prefix, each.run, each.trials, linked)
+            for prefix, each in zip(("old", "new"), self.comparison.runs if self.comparison else (), strict=False)
+        ]
         groups = [entry.results for entry in outline.findings + outline.sensor_failures + outline.untested]
         groups += ([result] for results in outline.no_finding.values() for result in results)
         self._anchors = {id(result): f"r{number}" for number, group in enumerate(groups, 1) for result in group}
+        self.audit_timelines = self._build_audit_timelines(report.audits if isinstance(report, AuditReport) else [])
+        """Each finding of an audit that has a timeline, with that timeline."""
 
     def anchor(self, result: Result) -> str:
         """Return the id of the HTML element that holds this result's evidence."""
         return self._anchors[id(result)]
+
+    def linked_evidence(self, result: Result, evidence: Iterable[Evidence]) -> list[LinkedEvidence]:
+        """Link a result's evidence to its timeline. An item that names a trial gives the timeline of those after it."""
+        timeline = next((line for finding, line in self.audit_timelines if finding is result), None)
+        linked = []
+        for each in evidence:
+            if each.trial:
+                timeline = self._trial_timeline(each.run, each.trial)
+            anchor = timeline and (timeline.anchor if each.trial else timeline.anchor_of(each.event))
+            linked.append(LinkedEvidence(each, anchor or None))
+        return linked
+
+    def _trial_timeline(self, run: str | None, trial: str) -> Timeline | None:
+        views = [self.run.trials] if self.run else [each for each in self.compared_trials if each.run.id == run]
+        return next((each.timeline(trial) for each in views if trial in each.records), None)
+
+    def _build_audit_timelines(self, audits: list[AuditSummary]) -> list[tuple[Result, Timeline]]:
+        findings = group_by(filter(_cites_event, self.outline.findings), lambda entry: entry.result.server)
+        return [
+            pair
+            for audit in audits
+            if audit.trace and audit.server in findings
+            for pair in audit_timelines(
+                audit.trace, {f"{self.anchor(entry.result)}-steps": entry.result for entry in findings[audit.server]}
+            )
+        ]
+
+
+def _cites_event(entry: ResultGroup) -> bool:
+    return any(evidence.event is not None for evidence in entry.result.evidence)
 
 
 def _build_matrices(report: Report) -> list[ResultMatrix]:
