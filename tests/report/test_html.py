@@ -21,7 +21,7 @@ class Page(HTMLParser):
 
     @property
     def structure(self):
-        return [(tag, list(attributes)) for tag, attributes in self.elements if tag != "mark"]
+        return [(tag, attributes.keys() - {"tabindex"}) for tag, attributes in self.elements if tag != "mark"]
 
     def values(self, attribute):
         return [attributes[attribute] for _, attributes in self.elements if attribute in attributes]

@@ -5,6 +5,7 @@ from threading import Thread
 import pytest
 
 from tests.support.browser import chromium
+from tests.ui.evidence import audited_project, runs_project  # noqa: F401 (they are fixtures)
 from toolvet.config import find
 from toolvet.ui import serve
 

@@ -1,0 +1,116 @@
+"""The HTML reports of real runs and a real audit, in Chromium and in Firefox."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.report.samples import drifted
+from tests.support.browser import check_screen, press
+from tests.support.firefox import evaluate_in_firefox
+from tests.ui.evidence import run_ids
+from toolvet.report import render
+
+PHONE = {"width": 390, "height": 800}
+LAYOUT = """(async () => {
+    const firstFinding = document.querySelector("#findings article").getBoundingClientRect().top;
+    const links = [...new Set([...document.links].map(link => link.getAttribute("href")))];
+    const unseen = [];
+    for (const link of links) {
+        location.hash = link;
+        await new Promise(requestAnimationFrame);
+        if (!document.querySelector(":target")?.checkVisibility()) unseen.push(link);
+    }
+    for (const details of document.querySelectorAll("details")) details.open = true;
+    const root = document.documentElement, styled = getComputedStyle(document.body).margin == "0px";
+    return {firstFinding, links: links.length, unseen, styled, overflow: root.scrollWidth - root.clientWidth};
+})()"""
+
+
+@pytest.fixture(scope="module")
+def reports(runs_project, audited_project, tmp_path_factory):
+    check = tmp_path_factory.mktemp("check") / "check.html"
+    check.write_text(render("html", drifted()))
+    files = [runs_project / "run.html", runs_project / "compare.html", audited_project / "audit.html", check]
+    return {file.stem: file for file in files}
+
+
+@pytest.fixture
+def open_report(browser_context, reports):
+    with browser_context.new_page() as page:
+
+        def open_report(name):
+            page.goto(reports[name].as_uri())
+            return page
+
+        yield open_report
+
+
+def finding(page, *texts):
+    cards = page.locator("#findings article")
+    for text in texts:
+        cards = cards.filter(has_text=text)
+    return cards
+
+
+def assert_readable(layout):
+    assert layout["styled"] and layout["firstFinding"] < PHONE["height"] / 2 + 100
+    assert layout["links"] > 2 and layout["unseen"] == [] and layout["overflow"] == 0
+
+
+@pytest.mark.parametrize("name", ["run", "compare", "audit", "check"])
+def test_on_a_phone_the_findings_start_on_the_first_screen_and_every_link_shows_its_target(open_report, name):
+    page = open_report(name)
+    check_screen(page, f"report-{name}")
+    page.set_viewport_size(PHONE)
+    assert_readable(page.evaluate(LAYOUT))
+    errors = page.locator("#findings article.error")
+    assert errors.count() == errors.filter(has_text="Next:").count() > 0
+
+
+def test_they_read_as_well_in_firefox(reports):
+    layouts = evaluate_in_firefox(reports.values(), LAYOUT, [PHONE["width"], 1200])
+    assert len(layouts) == 8
+    for layout in layouts.values():
+        assert_readable(layout)
+
+
+def test_a_final_state_is_labelled_expected_and_found_and_drift_before_and_after(open_report, runs_project):
+    sides = finding(open_report("run"), "wrong/closed").locator(".sides > div")
+    expect(sides).to_have_text(['Expected "closed"', 'Found "waiting"'], use_inner_text=True)
+    assert 'expected: "closed"\n      │ found: "waiting"' in (runs_project / "run.txt").read_text()
+    expect(finding(open_report("check"), "cases/export").locator(".side")).to_have_text(["Before", "After"])
+
+
+def test_a_violation_shows_the_argument_that_mattered_and_links_to_its_step(open_report):
+    page = open_report("run")
+    card = finding(page, "wrong/no-waiting")
+    expect(card.locator(".argument")).to_have_text("the argument that mattered: status waiting", use_inner_text=True)
+    press(card.get_by_role("link", name="Step"))
+    step = page.locator("li.cited:target")
+    expect(step).to_be_in_viewport()
+    expect(step).to_contain_text('"status": "waiting"')
+    press(step.get_by_text("All of this step"))
+    assert step.locator("pre").inner_text().count("Much has been said.") >= 60
+
+
+def test_the_judges_finding_links_to_the_trial_that_it_rated(open_report):
+    page = open_report("run")
+    press(finding(page, "scenario.writing").get_by_role("link", name="Timeline"))
+    expect(page.locator(":target li.agent")).to_contain_text("Done.")
+
+
+def test_a_finding_of_an_audit_links_to_the_call_and_its_effect(open_report):
+    page = open_report("audit")
+    finding(page, "tracker/tidy").get_by_role("link", name="Step").first.click()
+    expect(page.locator("#timelines li:target")).to_contain_text("tidy {}")
+    expect(page.locator("#timelines li:target ~ li.cited").first).to_contain_text("DELETE")
+
+
+def test_a_comparison_names_its_runs_and_links_to_a_trial_of_each(open_report, runs_project):
+    page, (old, new) = open_report("compare"), run_ids(runs_project)
+    expect(page.locator(".runs > div")).to_contain_text([f"Old run{old}, started", f"New run{new}, started"])
+    for when, status in (("before", "closed"), ("now", "waiting")):
+        finding(page, "scenario.regression").locator("li", has_text=f"{when}: trial").get_by_role("link").first.click()
+        expect(page.locator(":target li.call")).to_contain_text(f'"status": "{status}"')
+    for name in ("compare.txt", "compare.md"):
+        text = (runs_project / name).read_text()
+        assert text.index(old) < text.index(new) < text.index("scenario.regression")
