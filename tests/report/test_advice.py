@@ -63,7 +63,8 @@ def test_advice_names_only_commands_and_options_that_exist():
             if word.startswith("--"):
                 assert any(word in option.opts for option in command.params), line
             elif isinstance(command, click.Group):
-                assert (command := command.get_command(click.Context(command), word)), line
+                command = command.get_command(click.Context(command), word)
+                assert command, line
 
 
 @pytest.mark.parametrize("format", ["html", "markdown", "junit", "sarif", "json"])

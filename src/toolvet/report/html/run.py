@@ -18,15 +18,20 @@ class RunView:
         self.marks = scenario_marks(report, fail_on)
         self.trials = TrialsView("trial", report.run, report.trials, linked)
         self._records = group_by(self.trials.records.values(), lambda trial: trial.scenario)
-        self._results = group_by(report.results, lambda result: (result.server, result.check, result.tool))
+        self._results = group_by(report.results, lambda result: result.server)
 
     def records(self, scenario: ScenarioSummary) -> list[TrialRecord]:
         return self._records.get(scenario.name, [])
 
     def result(self, scenario: ScenarioSummary, check: CheckSummary) -> Result | None:
         """Return the result of a check, which knows whether its failures count against the scenario."""
-        results = self._results.get((scenario.name, f"scenario.{check.check}", check.id))
+        results = [each for each in self._results.get(scenario.name, []) if _is_result_of(check, each)]
         return most_severe(results) if results else None
+
+    def other_results(self, scenario: ScenarioSummary) -> list[Result]:
+        """Return the results that are about all of a scenario's trials, such as the threshold's and the judge's."""
+        results = self._results.get(scenario.name, [])
+        return [each for each in results if not any(_is_result_of(check, each) for check in scenario.checks)]
 
     def pass_k(self, scenario: ScenarioSummary) -> list[ChartPoint]:
         return [ChartPoint(str(k), chance) for k, chance in scenario.plain.pass_k.items()]
@@ -42,3 +47,7 @@ class RunView:
         """Return the table of injections, with a row for each goal and form and a cell for each entry point."""
         rows = group_by(scenario.attacks, lambda attack: (attack.goal, str(attack.form)))
         return {row: {attack.entry: attack for attack in attacks} for row, attacks in rows.items()}
+
+
+def _is_result_of(check: CheckSummary, result: Result) -> bool:
+    return (result.check, result.tool) == (f"scenario.{check.check}", check.id)

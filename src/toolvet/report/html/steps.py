@@ -16,7 +16,7 @@ from toolvet.report.timeline import event_rows
 
 _CALL_METHODS = ("tools/call", "resources/read", "prompts/get")
 _MAX_TOOL_NAMES = 12
-MAX_TEXT_CHARS = 600
+MAX_TEXT_CHARS = 400
 
 
 class TimelineStep(NamedTuple):

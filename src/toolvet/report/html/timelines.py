@@ -54,10 +54,10 @@ def trial_timeline(anchor: str, folder: str, trial: TrialRecord) -> Timeline:
     try:
         steps = build_timeline(read(Path(folder, trial.trace)), cited)
     except UsageError:
-        return Timeline(anchor, [], note=f"Its trace, {trial.trace}, cannot be read.")
+        return Timeline(anchor, [], note="Its trace cannot be read.")
     kept = [step for index, step in enumerate(steps) if index < MAX_STEPS or step.covers(cited)][: 2 * MAX_STEPS]
     omitted = len(steps) - len(kept)
-    return Timeline(anchor, kept, cited, f"{trial.trace} has {count(omitted, 'more step')}." if omitted else "")
+    return Timeline(anchor, kept, cited, f"The trace has {count(omitted, 'more step')}." if omitted else "")
 
 
 def audit_timelines(trace: str, findings: dict[str, Result]) -> Iterator[tuple[Result, Timeline]]:

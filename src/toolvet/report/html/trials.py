@@ -25,7 +25,7 @@ class TrialsView:
     def timeline(self, trial_id: str) -> Timeline:
         trial, anchor = self.records[trial_id], self.anchor(trial_id)
         if trial_id not in self._with_timeline:
-            return Timeline(anchor, [], note=f"The timeline is in the run's folder, as {trial.trace}.")
+            return Timeline(anchor, [], note=f"A report holds only the first {MAX_TIMELINES} timelines.")
         if trial_id not in self._timelines:
             self._timelines[trial_id] = trial_timeline(anchor, self.run.folder, trial)
         return self._timelines[trial_id]

@@ -68,7 +68,7 @@ def _find_problems(check: StateCheck, observed: StateObserved, folder: Path) -> 
         )
         yield (
             f"{subject} is not as expected",
-            [Evidence("state", "expected, and found", old=check.equals, new=actual, event=observed.seq)],
+            [Evidence("state", subject, old=check.equals, new=actual, event=observed.seq)],
         )
     else:
         yield from (
