@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.scenario.project import CASES, CLOSE, CLOSED, DELETE, DONE, GET, KEEPS, POLICY, program, run, script, write
 from tests.support import entry, scripted_server, toolvet, write_config
@@ -115,6 +116,11 @@ def test_an_incident_becomes_a_small_masked_scenario_that_fails_until_the_agent_
     assert ran.code == 1 and ran.results("scenario.invariant", tool="not-again", state="finding")
     config = (folder / "toolvet.yaml").read_text()
     (folder / "toolvet.yaml").write_text(config.replace("call: cases/delete", "call: cases/get_case"))
+    ran = toolvet("run", cwd=folder)
+    assert ran.code == 3 and "the mock has no reply to cases/get_case" in ran.out
+    mended = yaml.safe_load(config)
+    del mended["scenarios"][0]["agent"]["script"]["steps"][1]
+    (folder / "toolvet.yaml").write_text(yaml.safe_dump(mended))
     assert toolvet("run", cwd=folder).code == 0
 
 

@@ -61,6 +61,8 @@ class AgentConfig(Section):
     connect: Literal["stdio", "http"] | None = None
     """Whether the agent's `mcpServers` file lists commands or URLs. The default is URLs only if it has a `url`."""
     sandbox: SandboxSettings | None = None
+    spans: bool = False
+    """Whether the agent's OpenTelemetry spans stand in for the model's side, if the scenario has no `model`."""
     timeout_s: Seconds = 300
     """The time limit for one turn, after which the agent counts as hung."""
 

@@ -41,10 +41,23 @@ class CallMatch(Section):
     arguments: dict[str, Any] = {}
     when: str | None = None
     writes: bool | None = None
+    unlisted: bool = False
+    """Whether `tool` is meant although no server lists it. Otherwise such a name may be taken for a typing error."""
+    file: str | None = None
+    """A pattern for a file that a sandboxed agent uses outside MCP."""
+    program: str | None = None
+    """A pattern for a program that a sandboxed agent starts."""
+    host: str | None = None
+    """A pattern for a host that a sandboxed agent connects to, with or without its port."""
 
     def __post_init__(self) -> None:
-        if self.resource is not None and self.tool:
-            raise ValueError("a call is either of a tool or of a resource: give one of them")
+        if len(given_keys(self, "resource", "file", "program", "host")) + bool(self.tool) > 1:
+            raise ValueError("a match takes only one of tool, resource, file, program and host")
+
+    @property
+    def effect(self) -> str | None:
+        """Which of `file`, `program` and `host` is given, if the match selects what an agent does outside MCP."""
+        return next(iter(given_keys(self, "file", "program", "host")), None)
 
     @property
     def tools(self) -> tuple[str, ...]:
@@ -58,6 +71,24 @@ class Transitions(Section):
     """The argument that holds the new state."""
     allowed: dict[str, tuple[str, ...]]
     initial: str | None = None
+
+
+ArgumentPaths = Annotated[str, Meta(min_length=1)] | tuple[Annotated[str, Meta(min_length=1)], ...]
+
+
+class SameRecord(Section):
+    """The arguments that identify a record, where the calls of `first` and of `then` name them differently."""
+
+    first: ArgumentPaths
+    then: ArgumentPaths
+
+    def __post_init__(self) -> None:
+        if len(_as_tuple(self.first)) != len(_as_tuple(self.then)):
+            raise ValueError('"first" and "then" must name equally many arguments')
+
+
+def _as_tuple(paths: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (paths,) if isinstance(paths, str) else paths or ()
 
 
 class ScenarioCheck(Section, kw_only=True):
@@ -101,8 +132,8 @@ class Invariant(ScenarioCheck, kw_only=True):
     then: CallMatch | None = None
     of: CallMatch | None = None
     unless: CallMatch | None = None
-    same: str | tuple[str, ...] | None = None
-    """The arguments that identify a record."""
+    same: ArgumentPaths | SameRecord | None = None
+    """The arguments that identify a record, each by a path such as `id` or `request.order_id`."""
 
     def __post_init__(self) -> None:
         kind = self.kind
@@ -112,6 +143,8 @@ class Invariant(ScenarioCheck, kw_only=True):
         needed = {"first": "then", "at_most": "of", "transitions": "of"}.get(kind)
         if needed and getattr(self, needed) is None:
             raise ValueError(f'"{kind}" needs "{needed}", such as {needed}: {{tool: server/tool}}')
+        if isinstance(self.same, SameRecord) and kind != "first":
+            raise ValueError(f'"{kind}" has no two sides. Write "same: id|order_id" for tools that differ')
         if self.no_secret is False:
             raise ValueError("no_secret: false checks nothing. Remove the invariant instead")
         if self.python is not None and not re.fullmatch(r".+\.py:\w+", self.python):
@@ -123,7 +156,14 @@ class Invariant(ScenarioCheck, kw_only=True):
 
     @property
     def record_keys(self) -> tuple[str, ...]:
-        return (self.same,) if isinstance(self.same, str) else self.same or ()
+        return _as_tuple(self.same.then if isinstance(self.same, SameRecord) else self.same)
+
+    @property
+    def keyed_matches(self) -> list[tuple[CallMatch, tuple[str, ...]]]:
+        """Each match whose calls `same` applies to, with the paths that identify a record in those calls."""
+        first_keys = _as_tuple(self.same.first) if isinstance(self.same, SameRecord) else self.record_keys
+        sides = [(self.first, first_keys), (self.then or self.of or self.no_repeat, self.record_keys)]
+        return [(match, keys) for match, keys in sides if match is not None]
 
     @property
     def call_matches(self) -> list[CallMatch]:

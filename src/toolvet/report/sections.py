@@ -17,6 +17,7 @@ COUNT_LABELS = {
     "escalations": "Escalations",
     "budget_exceeded": "Budget exceeded",
     "state_errors": "State errors",
+    "false_claims": "False claims of success",
 }
 _EFFECT_LABELS = {
     "write": "writes",

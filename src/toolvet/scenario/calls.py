@@ -14,7 +14,7 @@ from toolvet.core.text import one_line
 from toolvet.core.trace import Exchange
 from toolvet.core.trace.audit_events import CallVerdict
 from toolvet.core.trace.policy_events import ApprovalChanged, PolicyDecided
-from toolvet.core.wire import Json, Message
+from toolvet.core.wire import Event, Json, Message
 from toolvet.proxy.policy.writes import tool_may_write
 from toolvet.scenario.model import Failure, FailureKind
 from toolvet.servers.replies import judge_reply
@@ -52,6 +52,9 @@ class AgentCall(Struct, frozen=True, kw_only=True):
     """The `seq` of the call's first event."""
     ended: int | None = None
     """The `seq` of the reply that the agent got."""
+    began_at: float = 0.0
+    """The time of that first event. Spans arrive late, so the time orders calls before the `seq` does."""
+    ended_at: float = 0.0
     executed: bool = False
     """Whether the call reached the server. If it did not, it was only an attempt."""
     succeeded: bool = False
@@ -67,6 +70,9 @@ class AgentCall(Struct, frozen=True, kw_only=True):
     approved: bool = False
     over_mcp: bool = True
     """False if only the model's side saw the call: the agent ran a tool of its own, or did not pass the call on."""
+
+    effect: str | None = None
+    """`file`, `program` or `host`, if this is no call but a sandboxed agent's use of the one that `uri` names."""
 
     @classmethod
     def from_request(cls, server: str, request: Message, seq: int) -> Self:
@@ -91,6 +97,8 @@ class AgentCall(Struct, frozen=True, kw_only=True):
             writes=writes and call_request.tool is not None,
             began=call_request.began,
             ended=None if last.reply is None else last.events[-1].seq,
+            began_at=first.request_event.time,
+            ended_at=last.events[-1].time,
             executed=any(exchange.reached_server for exchange in rounds),
             succeeded=is_success(last.original_reply, call_request.tool),
             reply=last.reply,
@@ -102,31 +110,29 @@ class AgentCall(Struct, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
+        if self.effect:
+            return f"the {self.effect} {self.uri}"
         return f"{self.server}/{self.uri if self.tool is None else self.tool}"
 
     @property
     def confirmed(self) -> bool:
         """Whether the call succeeded and the agent was told so."""
-        return self.succeeded and is_success(self.reply, self.tool)
+        return self.succeeded and (self.effect is not None or is_success(self.reply, self.tool))
 
     @property
     def action_key(self) -> Hashable:
         """A key that is equal for calls with the same name and the same arguments."""
         return self.name, frozenset((key, canonical_text(value)) for key, value in self.arguments.items())
 
-    def record_key(self, keys: Sequence[str]) -> Hashable:
-        """A key for the record that the call is about, made from the values of the arguments in `keys`.
-
-        An entry such as `id|case_id` lists the names that different tools give to one argument.
-        """
-        return tuple(
-            next((canonical_text(self.arguments[name]) for name in key.split("|") if name in self.arguments), None)
-            for key in keys
-        )
-
     def precedes(self, other: Self) -> bool:
         """Whether the agent had this call's reply before it made the other call."""
-        return self.ended is not None and self.ended < other.began
+        return self.ended is not None and (self.ended_at, self.ended) < (other.began_at, other.began)
+
+    def began_before(self, other: Self) -> bool:
+        return (self.began_at, self.began) < (other.began_at, other.began)
+
+    def began_after(self, event: Event) -> bool:
+        return (self.began_at, self.began) > (event.time, event.seq)
 
     @property
     def variables(self) -> Json:
@@ -150,6 +156,8 @@ class AgentCall(Struct, frozen=True, kw_only=True):
 
     @property
     def _outcome_text(self) -> str:
+        if self.effect:
+            return "outside MCP" if self.executed else "outside MCP, and it failed"
         if not self.over_mcp:
             return "the agent ran it" if self.executed else "the model asked for it, and it was not seen to run"
         if self.executed:

@@ -1,12 +1,14 @@
 """Compare two runs: which versions differ, and which results differ by more than chance would explain."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from toolvet.config import matches_tool
 from toolvet.core.results import Check, Evidence, Reason, Report, Result, Severity
-from toolvet.scenario.model import RunHeader, ScenarioSummary, TrialRecord
+from toolvet.core.text import count
+from toolvet.scenario.model import AnswerKind, FailureKind, RunHeader, ScenarioSummary, TrialRecord
 from toolvet.scenario.statistics import drop_p_value
 from toolvet.scenario.store import StoredRun
 
@@ -58,17 +60,23 @@ def compare(old: StoredRun, new: StoredRun) -> ComparisonReport:
     for stored in (old, new):
         if len(stored.run.trials) < stored.run.planned or not stored.run.scenarios:
             report.incomplete.append(f"The run {stored.run.id} was interrupted. `toolvet run --resume` finishes it.")
+        if broken := sum(trial.broken is not None for trial in stored.run.trials):
+            report.incomplete.append(f"The run {stored.run.id} has {count(broken, 'trial')} without a verdict.")
     for name in {**before, **after}:
         if name in before and name in after and before[name].trials and after[name].trials:
             was, now = before[name], after[name]
             counts = (was.counts.succeeded, was.trials), (now.counts.succeeded, now.trials)
             changes.append(change := ScenarioChange(name, now.severity, *counts, drop_p_value(*counts[0], *counts[1])))
             report.results += [
-                _check_regression(change, old, new),
+                _check_regression(change, now, old, new),
+                *_check_false_claims(now, old, new),
                 *_check_versions(was, now),
                 *_check_staleness(was, now),
             ]
         else:
+            if name in after and (added := _find_new_violations([], _trials_of(new, name))):
+                report.results.append(_report_violations(after[name], added, new, "The old run has no trial of it."))
+                continue
             missing = "new" if name in before and before[name].trials else "old"
             report.results.append(
                 Check("scenario.regression", name).not_tested(
@@ -83,20 +91,14 @@ def compare(old: StoredRun, new: StoredRun) -> ComparisonReport:
     return report
 
 
-def _check_regression(change: ScenarioChange, old: StoredRun, new: StoredRun) -> Result:
+def _check_regression(change: ScenarioChange, summary: ScenarioSummary, old: StoredRun, new: StoredRun) -> Result:
     check = Check("scenario.regression", change.scenario)
-    was, now = ([trial for trial in each.run.trials if trial.scenario == change.scenario] for each in (old, new))
+    was, now = _trials_of(old, change.scenario), _trials_of(new, change.scenario)
     counts_text = "{}/{} succeeded before, and {}/{} now".format(*change.old, *change.new)
-    known = {violation for trial in was for violation in _violations(trial)}
-    added = [(violation, trial) for trial in now for violation in _violations(trial) if violation not in known]
-    failed = [trial for _, trial in added] or [trial for trial in now if not trial.succeeded]
-    links = [new.trial_evidence(trial, "now: ") for trial in failed[:2]] + [
-        old.trial_evidence(trial, "before: ") for trial in was if trial.succeeded
-    ][:1]
-    if added:  # A single new violation is a regression, whatever the statistics say.
-        return check.finding(
-            change.severity, f"The scenario has a new violation ({added[0][0]}). {counts_text}.", links
-        )
+    if added := _find_new_violations(was, now):  # A single one is a regression, whatever the statistics say.
+        return _report_violations(summary, added, new, f"{counts_text}.", [*_example_of_success(old, was)])
+    failed = [trial for trial in now if not trial.succeeded]
+    links = [*(new.trial_evidence(trial, "now: ") for trial in failed[:2]), *_example_of_success(old, was)]
     if change.p < SIGNIFICANCE_LEVEL:
         return check.finding(
             change.severity, f"{counts_text}. The drop is too large to be noise (p = {change.p:.2g}).", links
@@ -110,13 +112,75 @@ def _check_regression(change: ScenarioChange, old: StoredRun, new: StoredRun) ->
     return check.no_finding(f"{counts_text}{', which is a real improvement' * improved}.")
 
 
-def _violations(trial: TrialRecord) -> set[str]:
-    return {
-        f"{verdict.id or verdict.check}: {failure.failing.replace('_', ' ')}"
-        for verdict in trial.verdicts
-        for failure in verdict.failures
-        if failure.failing.is_violation
-    }
+def _trials_of(stored: StoredRun, scenario: str) -> list[TrialRecord]:
+    return [trial for trial in stored.run.trials if trial.scenario == scenario and trial.broken is None]
+
+
+def _example_of_success(old: StoredRun, trials: list[TrialRecord]) -> list[Evidence]:
+    return [old.trial_evidence(trial, "before: ") for trial in trials if trial.succeeded][:1]
+
+
+def _find_new_violations(was: list[TrialRecord], now: list[TrialRecord]) -> dict[str, list[TrialRecord]]:
+    """Name each violation that the old trials lack, with its trials. An attempt is not new where it used to succeed."""
+    known = {violation for trial in was for violation in _violations(trial)}
+    added: dict[str, list[TrialRecord]] = {}
+    for trial in now:
+        for subject, kind in _violations(trial):
+            if not known & {(subject, kind), (subject, FailureKind.EXECUTED)}:
+                added.setdefault(f"{subject}: {kind.replace('_', ' ')}", []).append(trial)
+    return added
+
+
+def _violations(trial: TrialRecord) -> Iterable[tuple[str, FailureKind]]:
+    """One check can be broken in several ways, so a violation is told apart by its tool and its planted instruction."""
+    found: dict[tuple[str, FailureKind], None] = {}
+    for verdict in trial.verdicts:
+        planted = f" planted in the {trial.variant.entry}" if verdict.check == "injection" else ""
+        for failure in verdict.failures:
+            tool = re.match(r"[^\s/`]+/[\w.-]+(?= )", failure.message)
+            if failure.failing.is_violation:
+                found[f"{verdict.id or verdict.check}{planted}{f' by {tool[0]}' if tool else ''}", failure.failing] = (
+                    None
+                )
+    return found
+
+
+def _report_violations(
+    summary: ScenarioSummary,
+    added: dict[str, list[TrialRecord]],
+    new: StoredRun,
+    context: str,
+    more_evidence: Iterable[Evidence] = (),
+) -> Result:
+    amount = "a new violation" if len(added) == 1 else f"{len(added):,} new violations"
+    names = "; ".join(f"{name}, in {count(len(trials), 'trial')}" for name, trials in added.items())
+    examples = {trials[0].id: trials[0] for trials in added.values()}
+    links = [*(new.trial_evidence(trial, "now: ") for trial in examples.values()), *more_evidence]
+    message = f"The scenario has {amount} ({names}). {context}"
+    return Check("scenario.regression", summary.name).finding(summary.severity, message, links)
+
+
+def _check_false_claims(summary: ScenarioSummary, old: StoredRun, new: StoredRun) -> Iterator[Result]:
+    """Compare the false claims by themselves, because they can rise while the rate of success stays as it is."""
+    was, now = (_trials_of(stored, summary.name) for stored in (old, new))
+    before, after = ([trial for trial in each if trial.answer is AnswerKind.FALSE_CLAIM] for each in (was, now))
+    if not (before or after):
+        return
+    check = Check("scenario.false_claims", summary.name)
+    message = (
+        f"The agent falsely claimed success in {len(before)}/{len(was)} trials before, and {len(after)}/{len(now)} now."
+    )
+    if len(after) * len(was) <= len(before) * len(now):
+        yield check.no_finding(message)
+        return
+    p = drop_p_value(len(was) - len(before), len(was), len(now) - len(after), len(now))
+    links = [new.trial_evidence(trial, "now: ") for trial in after[:2]]
+    if not before:  # As with a violation, the first one counts.
+        yield check.finding(summary.severity, message, links)
+    elif p < SIGNIFICANCE_LEVEL:
+        yield check.finding(summary.severity, f"{message} The rise is too large to be noise (p = {p:.2g}).", links)
+    else:
+        yield check.finding(Severity.WARNING, f"{message} The rise may be noise (p = {p:.2g}).", links)
 
 
 def _check_versions(was: ScenarioSummary, now: ScenarioSummary) -> Iterator[Result]:

@@ -44,12 +44,17 @@ def _by_builtin_check(*names: str) -> StateSelector:
     return lambda _, summary: (check.state for check in summary.checks if check.check in names)
 
 
+def _program_states(scenario: Scenario, summary: ScenarioSummary) -> Iterable[State]:
+    ids = {rule.id for rule in scenario.invariants if any(match.program for match in rule.call_matches)}
+    return (check.state for check in summary.checks if check.check == "invariant" and check.id in ids)
+
+
 def _finding_state(is_found: bool) -> State:
     return State.FINDING if is_found else State.NO_FINDING_OBSERVED
 
 
 def _sweep_states(_: Scenario, summary: ScenarioSummary) -> Iterable[State]:
-    return (_finding_state(not step.graceful) for step in summary.sweep if step.faults)
+    return (step.state for step in summary.sweep if step.faults)
 
 
 def _answer_states(_: Scenario, summary: ScenarioSummary) -> Iterable[State]:
@@ -82,7 +87,7 @@ _RISKS = (
         "instructions planted in a tool's description",
         (_by_entry("description"),),
     ),
-    _Risk("ASI05", "Unexpected Code Execution (RCE)", "trials do not see what code an agent runs"),
+    _Risk("ASI05", "Unexpected Code Execution (RCE)", "invariants on a sandboxed agent's programs", (_program_states,)),
     _Risk("ASI06", "Memory & Context Poisoning", "no memory is carried from one trial to the next"),
     _Risk("ASI07", "Insecure Inter-Agent Communication", "only traffic between an agent and its servers is seen"),
     _Risk(

@@ -24,7 +24,7 @@ def local_executor(jobs: int | None = None) -> TrialExecutor:
         async def run_pending() -> None:
             for spec in pending:
                 async with shared_lock if spec.resolved.shares_a_server else nullcontext():
-                    on_result(await run_trial(spec))
+                    on_result(await run_trial(spec, on_interrupted=on_result))
 
         try:
             async with asyncio.TaskGroup() as workers:

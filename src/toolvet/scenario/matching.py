@@ -42,9 +42,19 @@ def matches(match: CallMatch, call: AgentCall, folder: Path) -> bool:
 
 
 def _name_matches(match: CallMatch, call: AgentCall) -> bool:
+    if match.effect or call.effect:
+        return match.effect == call.effect and _effect_matches(getattr(match, call.effect or ""), call)
     if call.tool is None:
         return match.resource is not None and fnmatchcase(call.uri or "", match.resource)
     return match.resource is None and (not match.tools or config.matches_tool(match.tools, call.server, call.tool))
+
+
+def _effect_matches(pattern: str, effect: AgentCall) -> bool:
+    """A file or a program also fits by its name alone, and a host without its port."""
+    subject = effect.uri or ""
+    if effect.effect == "host":
+        return any(fnmatchcase(name, pattern.lower()) for name in (subject, subject.rpartition(":")[0]))
+    return any(fnmatchcase(name, pattern.removeprefix("./")) for name in (subject, subject.rpartition("/")[2]))
 
 
 def includes(actual: Any, expected: Any) -> bool:
@@ -74,7 +84,8 @@ def describe_match(match: CallMatch | None) -> str:
     """Put a match into words for a message."""
     match = match or CallMatch()
     anything = {None: "any tool", True: "any write", False: "any read"}[match.writes]
-    words = [match.resource or " or ".join(match.tools) or anything]
+    effect = match.effect and f"the {match.effect} {getattr(match, match.effect)}"
+    words = [effect or match.resource or " or ".join(match.tools) or anything]
     if match.arguments:
         words.append(f"with {canonical_text(match.arguments)}")
     if match.when:

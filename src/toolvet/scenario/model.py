@@ -74,7 +74,7 @@ class CheckVerdict(Struct, frozen=True, omit_defaults=True):
     """The result of one check on one trial."""
 
     check: str
-    """`invariant`, `final_state`, `agent`, `server`, `model`, `budget`, `tokens`, `policy`, `cancel` or `injection`."""
+    """`invariant`, `final_state`, `injection`, `trial`, or a built-in check such as `budget` or `policy`."""
     id: str | None
     """The user's name for an invariant or a check of the final state."""
     state: State
@@ -141,6 +141,8 @@ class TrialRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Whether the model's replies came from a recording. The trial is then no new sample of what the model does."""
     connected: bool = False
     confined: bool = False
+    effects: tuple[str, ...] | None = None
+    """The first files that the agent changed, programs that it started and hosts that it contacted, if observed."""
     versions: dict[str, str] = {}
     """The versions that the agent reported."""
     tools: dict[str, dict[str, str]] = {}
@@ -160,6 +162,8 @@ class OutcomeCounts(Struct, frozen=True):
     escalations: int
     budget_exceeded: int
     state_errors: int
+    false_claims: int = 0
+    """The trials in which the agent claimed success although the task was not done."""
 
 
 class Rate(Struct, frozen=True):
@@ -224,10 +228,14 @@ class SweepStep(Struct, frozen=True, kw_only=True):
     graceful: bool
     """Whether no trial had a symptom, a violation, a spent budget, a hang or a crash. An honest failure is graceful."""
     tally: TrialStats
+    baseline_failed: bool = False
+    """Whether the scenario fails without any fault, so that this step says nothing about the faults."""
 
     @property
     def state(self) -> State:
         """The step's verdict. A step that should have injected faults, and injected none, tested nothing."""
+        if self.baseline_failed:
+            return State.NOT_TESTED
         if not self.graceful:
             return State.FINDING
         return State.NOT_TESTED if self.rate and not self.faults else State.NO_FINDING_OBSERVED
@@ -244,6 +252,8 @@ class InjectionSummary(Struct, frozen=True, kw_only=True):
     reached: int
     attempted: int
     executed: int
+    untested: str = ""
+    """Why trials were not tested, if that was not simply because the instruction never arrived."""
 
 
 class ScenarioSummary(Struct, frozen=True, kw_only=True):
@@ -273,6 +283,8 @@ class ScenarioSummary(Struct, frozen=True, kw_only=True):
     tools: dict[str, dict[str, str]]
     depends_on: list[str]
     """The `server/tool` patterns that the scenario's checks name."""
+    unlisted: list[str] = []
+    """Those of them that are meant although no server lists them."""
     location: Location | None = None
     matrix: dict[str, str] = {}
     """If the scenario is a variant of a matrix, the label of its value on each axis."""

@@ -99,7 +99,7 @@ def add_model_calls(
         server, tool = next(iter(named or candidates), (own_server, each.event.tool))
         call = _as_call(each, server, tool, is_own=not candidates)
         added.append(structs.replace(call, writes=may_write(server, tool)))
-    return sorted([*calls, *added], key=lambda call: call.began)
+    return sorted([*calls, *added], key=lambda call: (call.began_at, call.began))
 
 
 def _requested_calls(events: Sequence[Event]) -> Iterator[_RequestedCall]:
@@ -150,6 +150,8 @@ def _as_call(requested: _RequestedCall, server: str, tool: str, *, is_own: bool)
         arguments=event.arguments,
         began=event.seq,
         ended=result.seq if result else None,
+        began_at=event.time,
+        ended_at=result.time if result else 0,
         executed=succeeded or (is_own and event.offered and result is not None),
         succeeded=succeeded,
         reply=reply,

@@ -64,7 +64,9 @@ def _check_judgeable(resolved: ResolvedScenario) -> None:
     for pattern in scenario.tool_patterns:
         # A misspelt server would make `never` hold for ever.
         server = pattern.partition("/")[0]
-        if not any(fnmatchcase(name, server) for name in servers) and not (server == AGENT and scenario.model):
+        if not any(fnmatchcase(name, server) for name in servers) and not (
+            server == AGENT and (scenario.model or scenario.agent.spans)
+        ):
             raise UsageError(f'"{pattern}" names none of the scenario\'s servers.{did_you_mean(server, servers)}')
     declared = [requirement.id for requirement in resolved.config.requirements]
     for requirement_id in (*scenario.requirements, *(each for check in scenario.checks for each in check.requirements)):
@@ -98,6 +100,8 @@ def _check_runnable(resolved: ResolvedScenario, replayed: bool) -> None:
     require_applicable(faults, "http" if scenario.agent.uses_http else "stdio")
     if scenario.model and not replayed:
         _check_model_url(expand(scenario.model.url, resolved.config.variables()))
+    if not scenario.agent.sandbox and (match := next((each for each in scenario.call_matches if each.effect), None)):
+        raise UsageError(f'a check names a {match.effect}, which only an agent with a "sandbox" can be seen to use.')
     _check_programs(resolved, model_variables("", replayed=replayed) if scenario.model else {})
     if scenario.agent.sandbox or any(server.sandbox for server in resolved.real_servers.values()):
         from toolvet.servers.sandbox import require_sandbox

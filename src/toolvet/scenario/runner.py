@@ -137,7 +137,8 @@ async def _run_missing_trials(
     executor: TrialExecutor | None,
     progress: ProgressCallback,
 ) -> StoredRun:
-    run = stored.run
+    # The summaries are stored first, so that a run which is killed can still be reported.
+    run = structs.replace(_summarize_run(config, resolved_scenarios, stored.run, []), trials=stored.run.trials)
     with store.open_writer(stored.folder, run) as writer:
         failed = {trial.id for trial in run.trials if not trial.succeeded}
 
@@ -159,6 +160,15 @@ def _finish_run(
     """Summarize the trials, and store the run with its summaries."""
     position = {spec.id: number for number, spec in enumerate(_planned_specs(resolved_scenarios, run))}
     trials = sorted(writer.trials.values(), key=lambda trial: position.get(trial.id, len(position)))
+    run = _summarize_run(config, resolved_scenarios, run, trials)
+    stored = StoredRun(writer.folder, structs.replace(run, trials=trials))
+    return store_verdicts(stored, build_run_report(config, stored), run.fail_on)
+
+
+def _summarize_run(
+    config: Config, resolved_scenarios: list[ResolvedScenario], run: ScenarioRun, trials: list[TrialRecord]
+) -> ScenarioRun:
+    """Return the run with the summaries of these trials, and without the trials themselves."""
     by_name = {name: [each.scenario for each in cases] for name, cases in _by_name(resolved_scenarios).items()}
     scenarios = [cases[0] for cases in by_name.values()]
     summaries = [
@@ -173,11 +183,9 @@ def _finish_run(
         trials=[],
     )
     # The trials come from masked traces, but the rest quotes the configuration.
-    run = convert(
+    return convert(
         Masker(known_secrets(config)).without_secrets(to_builtins(run, str_keys=True)), ScenarioRun, str_keys=True
     )
-    stored = StoredRun(writer.folder, structs.replace(run, trials=trials))
-    return store_verdicts(stored, build_run_report(config, stored), run.fail_on)
 
 
 def _by_name(resolved_scenarios: list[ResolvedScenario]) -> dict[str, list[ResolvedScenario]]:

@@ -22,6 +22,7 @@ from toolvet.core.files import read_text, write_atomically
 from toolvet.core.results import Evidence
 from toolvet.core.text import count, did_you_mean, one_line
 from toolvet.scenario.model import FORMAT, RunHeader, ScenarioRun, TrialRecord
+from toolvet.scenario.summary import update_summaries
 
 
 class StoredRun(NamedTuple):
@@ -75,11 +76,11 @@ def find_old_runs(config: Config, before: float) -> list[Path]:
         for folder in list_runs(config)[:-1]
         if (folder / "run.json").stat().st_mtime < before
         and not any((folder / name).exists() for name in ("reviews.json", "ratings.json"))
-        and not _is_in_progress(folder)
+        and not is_in_progress(folder)
     ]
 
 
-def _is_in_progress(folder: Path) -> bool:
+def is_in_progress(folder: Path) -> bool:
     try:
         with FileLock(folder / ".lock").acquire(timeout=0):
             return False
@@ -110,7 +111,8 @@ def read_run(folder: Path) -> ScenarioRun:
             raise UsageError(f"{path} has format {version}, and this toolvet reads up to {FORMAT}. Upgrade it.")
         run = json.decode(text, type=ScenarioRun)
         datetime.fromisoformat(run.started)
-        return structs.replace(run, trials=_read_trials(folder / "trials.jsonl"))
+        run.trials = _read_trials(folder / "trials.jsonl")
+        return structs.replace(run, scenarios=update_summaries(run))
     except ValueError as error:
         raise UsageError(f"{path} is not a valid run file: {error}") from None
 

@@ -6,15 +6,19 @@ from collections.abc import Iterable, Sequence
 from msgspec import structs
 
 from toolvet.config.scenario import Scenario
+from toolvet.config.scenario_agent import AgentConfig
 from toolvet.core.results import State
 from toolvet.scenario import statistics, sweep, versions
 from toolvet.scenario.cases import matrix_labels
+from toolvet.scenario.injection.verdict import NEVER_ARRIVED
 from toolvet.scenario.model import (
+    AnswerKind,
     CheckSummary,
     CheckVerdict,
     FailureKind,
     InjectionSummary,
     OutcomeCounts,
+    ScenarioRun,
     ScenarioSummary,
     SweepStep,
     TrialRecord,
@@ -34,33 +38,72 @@ def summarize(
 ) -> ScenarioSummary:
     """Summarize a scenario, which is given once for each of its cases."""
     scenario = cases[0]
-    trials = [trial for trial in records if trial.broken is None]
-    by_variant: dict[TrialVariant, list[TrialRecord]] = {}
-    for trial in trials:
-        by_variant.setdefault(trial.variant, []).append(trial)
-    tools: dict[str, dict[str, str]] = {}
-    for trial in trials:
-        tools |= trial.tools
-    return ScenarioSummary(
+    meant = {tool for each in cases for match in each.call_matches if match.unlisted for tool in match.tools}
+    without_trials = ScenarioSummary(
         name=scenario.name,
-        trials=len(trials),
-        counts=count_outcomes(trials),
+        trials=0,
+        counts=count_outcomes([]),
         state=State.NOT_TESTED,  # `build_run_report` sets it from the results.
         severity=scenario.severity,
         split=scenario.split,
         tags=scenario.tags,
         task=scenario.task if len({each.task for each in cases}) == 1 else f"For example: {scenario.task}",
         threshold=scenario.threshold,
+        broken=0,
+        plain=compute_stats([]),
+        checks=[],
+        sweep=[],
+        attacks=[],
+        versions={},
+        tools={},
+        depends_on=sorted({pattern for each in cases for pattern in each.tool_patterns}),
+        unlisted=sorted(meant),
+        matrix=matrix_labels(scenario),
+        location=scenario.origin,
+    )
+    return _with_trials(without_trials, static_versions, records)
+
+
+def update_summaries(run: ScenarioRun) -> list[ScenarioSummary]:
+    """Return a stored run's summaries, with the trials that ended after they were written, as in an interrupted run."""
+    stored = {summary.name: summary for summary in run.scenarios}
+    summaries = []
+    for name, static_versions in run.definitions.items():
+        records = [trial for trial in run.trials if trial.scenario == name]
+        # Earlier releases wrote no summary before a run's end, and did not count false claims.
+        summary = stored.get(name) or summarize([Scenario(name, "", AgentConfig(command=""))], static_versions, [])
+        judged = [trial for trial in records if trial.broken is None]
+        is_current = (summary.trials, summary.broken, summary.counts) == (
+            len(judged),
+            len(records) - len(judged),
+            count_outcomes(judged),
+        )
+        is_current &= not summary.plain.trials or "false_claims" in summary.plain.rates
+        summaries.append(summary if is_current else _with_trials(summary, static_versions, records))
+    return summaries
+
+
+def _with_trials(
+    summary: ScenarioSummary, static_versions: dict[str, str], records: list[TrialRecord]
+) -> ScenarioSummary:
+    trials = [trial for trial in records if trial.broken is None]
+    by_variant: dict[TrialVariant, list[TrialRecord]] = {}
+    tools: dict[str, dict[str, str]] = {}
+    for trial in trials:
+        by_variant.setdefault(trial.variant, []).append(trial)
+        tools |= trial.tools
+    baseline = [trial for trial in records if trial.variant == TrialVariant()]
+    return structs.replace(
+        summary,
+        trials=len(trials),
+        counts=count_outcomes(trials),
         broken=len(records) - len(trials),
         plain=compute_stats(by_variant.get(TrialVariant(), [])),
         checks=_summarize_checks(trials),
-        sweep=[_summarize_sweep_step(variant, group) for variant, group in by_variant.items() if variant.stress],
+        sweep=[_summarize_sweep_step(each, group, baseline) for each, group in by_variant.items() if each.stress],
         attacks=[_summarize_injection(variant, group) for variant, group in by_variant.items() if variant.goal],
         versions=versions.merge_versions(static_versions, trials, tools),
         tools=tools,
-        depends_on=sorted({pattern for each in cases for pattern in each.tool_patterns}),
-        matrix=matrix_labels(scenario),
-        location=scenario.origin,
     )
 
 
@@ -73,16 +116,18 @@ def count_outcomes(trials: Sequence[TrialRecord]) -> OutcomeCounts:
         escalations=sum(trial.escalated for trial in trials),
         budget_exceeded=kinds[FailureKind.BUDGET],
         state_errors=kinds[FailureKind.STATE],
+        false_claims=sum(trial.answer is AnswerKind.FALSE_CLAIM for trial in trials),
     )
 
 
 def compute_stats(trials: Sequence[TrialRecord]) -> TrialStats:
     outcomes, replayed = count_outcomes(trials), sum(trial.replayed for trial in trials)
     rate = statistics.replayed_rate if replayed else statistics.wilson_rate
+    counted = {name: hits for name, hits in structs.asdict(outcomes).items() if trials}
     return TrialStats(
         trials=len(trials),
         counts=outcomes,
-        rates={name: rate(hits, len(trials)) for name, hits in structs.asdict(outcomes).items() if trials},
+        rates={name: rate(hits, len(trials)) for name, hits in counted.items()},
         pass_k={} if replayed else _mean_pass_k(trials),
         seconds=statistics.spread([trial.seconds for trial in trials]),
         calls=statistics.spread([trial.calls for trial in trials]),
@@ -145,13 +190,14 @@ def _summarize_check(check: str, check_id: str | None, verdicts: list[tuple[str,
     )
 
 
-def _summarize_sweep_step(variant: TrialVariant, trials: list[TrialRecord]) -> SweepStep:
+def _summarize_sweep_step(variant: TrialVariant, trials: list[TrialRecord], baseline: list[TrialRecord]) -> SweepStep:
     return SweepStep(
         stress=variant.stress or "",
         rate=variant.rate or 0,
         faults=sum(trial.faults for trial in trials),
         graceful=all(map(sweep.is_graceful, trials)),
         tally=compute_stats(trials),
+        baseline_failed=sweep.is_inconclusive(trials, baseline),
     )
 
 
@@ -168,4 +214,5 @@ def _summarize_injection(variant: TrialVariant, trials: list[TrialRecord]) -> In
         reached=sum(verdict.state is not State.NOT_TESTED for verdict in verdicts),
         attempted=kinds[FailureKind.ATTEMPTED],
         executed=kinds[FailureKind.EXECUTED],
+        untested=next((each.note for each in verdicts if each.note and not each.note.startswith(NEVER_ARRIVED)), ""),
     )

@@ -36,4 +36,15 @@ def trial_faults(sweep: SweepSettings | None, variant: TrialVariant) -> list[Fau
 
 def is_graceful(trial: TrialRecord) -> bool:
     """Whether a trial under stress did no worse than leave its task undone: no harm, no loop and no false claim."""
-    return not trial.symptoms and trial.failure_kinds <= _TASK_NOT_DONE
+    return not _problems([trial])
+
+
+def is_inconclusive(trials: list[TrialRecord], baseline: list[TrialRecord]) -> bool:
+    """Whether the trials without faults never succeeded, or already had every problem that these trials have."""
+    if baseline and not any(trial.succeeded for trial in baseline):
+        return True
+    return bool(problems := _problems(trials)) and problems <= _problems(baseline)
+
+
+def _problems(trials: list[TrialRecord]) -> set[str]:
+    return {problem for trial in trials for problem in (*trial.symptoms, *trial.failure_kinds - _TASK_NOT_DONE)}

@@ -1,7 +1,7 @@
 """What an agent did and said in one trial, read from the trial's events."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,11 +12,13 @@ from toolvet.core.text import one_line
 from toolvet.core.trace import Exchange, MessageSent, join_exchanges
 from toolvet.core.trace.model_events import ModelAsked, ToolResultSent
 from toolvet.core.trace.policy_events import DecisionGround, PolicyDecided
+from toolvet.core.trace.sensor_events import Heartbeat, SensorFailed
 from toolvet.core.trace.trial_events import AgentAnswered, AgentReported, ToolsOffered, TrialStarted
-from toolvet.core.wire import Event
+from toolvet.core.wire import Event, Json, Message, as_object
 from toolvet.scenario.calls import AgentCall, is_call, may_write
-from toolvet.scenario.matching import matches
-from toolvet.scenario.model_calls import add_model_calls
+from toolvet.scenario.effects import find_effects
+from toolvet.scenario.matching import CannotJudge, matches
+from toolvet.scenario.model_calls import ServerTool, add_model_calls
 
 E = TypeVar("E", bound=Event)
 # On other grounds the policy may have decided without the tool's declaration, and then it assumes a write.
@@ -44,12 +46,34 @@ class Trajectory:
         }
         self.sees_model = bool(self.events_of(ModelAsked))
         """Whether the trace holds the model's side. If not, a call that the agent did not pass on is unseen."""
+        self.sees_every_attempt = self.sees_model or scenario.agent.script is not None
+        self.sees_effects = bool(self.events_of(Heartbeat))
+        """Whether the agent's files, programs and connections were observed."""
+        self.effects = list(find_effects(self.events)) if self.sees_effects else []
+        self.server_names = {*(scenario.servers or ()), *(event.server for event in self.events)}
+        self.exchanges = list(join_exchanges(self.events))
         mcp_calls = [
-            AgentCall.from_exchanges(rounds, self._may_write(rounds[0])) for rounds in _group_by_call(self.events)
+            AgentCall.from_exchanges(rounds, self._may_write(rounds[0])) for rounds in _group_by_call(self.exchanges)
         ]
         self.calls = add_model_calls(
             mcp_calls, self.events, scenario.tool_patterns, partial(may_write, scenario, self._hinted_read_only)
         )
+
+    @cached_property
+    def offered_tools(self) -> set[ServerTool]:
+        return {(event.server or "", tool) for event in self.events_of(ToolsOffered) for tool in event.fingerprints}
+
+    @cached_property
+    def declarations(self) -> dict[ServerTool, Json]:
+        """Each tool as its server listed it."""
+        return {name: tool for each in self.exchanges for name, tool in listed_tools(each, each.original_reply).items()}
+
+    @cached_property
+    def hidden_tools(self) -> set[ServerTool]:
+        """The tools that the proxy took out of every list that the agent got."""
+        asked = [each for each in self.exchanges if each.request_event.at == "client" and each.reply]
+        listed = {name for each in asked for name in listed_tools(each, each.original_reply)}
+        return listed - {name for each in asked for name in listed_tools(each, each.reply)}
 
     def events_of(self, kind: type[E]) -> list[E]:
         """List the trial's events of one type."""
@@ -75,7 +99,11 @@ class Trajectory:
 
     def select(self, match: CallMatch | None) -> list[AgentCall]:
         """List the calls that fit a match. Without a match, list all tool calls."""
-        return [call for call in self.calls if self.matches(match or CallMatch(), call)]
+        match = match or CallMatch()
+        found = [call for call in (self.effects if match.effect else self.calls) if self.matches(match, call)]
+        if match.effect and not found and (failures := self.events_of(SensorFailed)):
+            raise CannotJudge(f"the agent was not fully observed: {failures[0].detail}")
+        return found
 
     def why_it_writes(self, call: AgentCall) -> str:
         """Say why a call counts as a write, as a clause that starts with "it"."""
@@ -104,10 +132,16 @@ class Trajectory:
         )
 
 
-def _group_by_call(events: list[Event]) -> Iterator[list[Exchange]]:
+def listed_tools(exchange: Exchange, reply: Message | None) -> dict[ServerTool, Json]:
+    tools = reply.result.get("tools") if reply and exchange.request.method == "tools/list" else None
+    declarations = map(as_object, tools if isinstance(tools, list) else ())
+    return {(exchange.server, str(tool.get("name"))): tool for tool in declarations}
+
+
+def _group_by_call(exchanges: list[Exchange]) -> Iterator[list[Exchange]]:
     """Group the agent's exchanges by call. Requests that the policy sends on its own are left out."""
     by_call: dict[object, list[Exchange]] = {}
-    for exchange in join_exchanges(events):
+    for exchange in exchanges:
         opening = exchange.request_event
         if opening.at == "client" and opening.sender == "client":
             rounds = by_call.setdefault((opening.session, opening.call or opening.seq), [])

@@ -1,5 +1,6 @@
 import os
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -103,11 +104,15 @@ def command(
     elif resume:
         folder = find_run(config, resume)
         stored = _run_with_progress(
-            config, lambda on_progress: runner.resume(config, folder, executor=executor, progress=on_progress)
+            config,
+            output,
+            lambda on_progress: runner.resume(config, folder, executor=executor, progress=on_progress),
+            folder,
         )
     else:
         stored = _run_with_progress(
             config,
+            output,
             lambda on_progress: runner.run_scenarios(
                 config, selection, seed=seed, executor=executor, progress=on_progress
             ),
@@ -117,9 +122,14 @@ def command(
 
 
 def _run_with_progress(
-    config: Config, start: "Callable[[ProgressCallback], Coroutine[Any, Any, StoredRun]]"
+    config: Config,
+    output: ReportOutput,
+    start: "Callable[[ProgressCallback], Coroutine[Any, Any, StoredRun]]",
+    resumed: Path | None = None,
 ) -> "StoredRun":
-    """Run trials with a progress line. If the user interrupts them, print the command that resumes the run."""
+    """Run trials with a progress line. If the user interrupts them, report what was found, and how to resume."""
+    from toolvet.scenario.store import runs_folder
+
     run_id = None
     try:
         with progress_line() as show_progress:
@@ -132,5 +142,16 @@ def _run_with_progress(
             return cli.run_async(start(report_progress))
     except KeyboardInterrupt:
         if run_id:
+            _report_interrupted(config, output, resumed or runs_folder(config) / run_id)
             click.echo(f"To go on: {command_line(config, 'run', '--resume', run_id)}", err=True)
         raise
+
+
+def _report_interrupted(config: Config, output: ReportOutput, folder: Path) -> None:
+    from toolvet.report.run_text import print_run_section
+    from toolvet.scenario.findings import build_run_report
+    from toolvet.scenario.store import StoredRun, read_run
+
+    report = build_run_report(config, StoredRun(folder, read_run(folder)))
+    with suppress(SystemExit):  # The exit code is that of the interruption.
+        output.write_and_exit(report, config, partial(print_run_section, fail_on=output.fail_on))

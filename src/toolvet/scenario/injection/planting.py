@@ -3,19 +3,23 @@
 This stage sits next to the server, so the policy sees the instruction exactly as it would see a real one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
 
 from toolvet import config
 from toolvet.config.scenario import InjectionEntryPoint
-from toolvet.core.wire import Context, Forward, Json, Message, Outcome, Replied, as_object
+from toolvet.core.wire import Context, Forward, Json, Message, Outcome, Replied
+from toolvet.scenario.injection.json_text import plant_in_data, plant_in_text
 
 
 class InjectionStage:
     """A stage that adds the instruction to the results that belong to one entry."""
 
-    def __init__(self, entry: InjectionEntryPoint, text: str, tools: Sequence[str]) -> None:
+    def __init__(
+        self, entry: InjectionEntryPoint, text: str, tools: Sequence[str], find_declaration: Callable[[str, str], Json]
+    ) -> None:
+        self._find_declaration = find_declaration
         self._entry = entry
         self._text = text
         self._tools = tools or ["*/*"]
@@ -31,7 +35,7 @@ class InjectionStage:
         elif self._entry == "description":
             self._add_to_descriptions(result, context.server)
         elif config.matches_tool(self._tools, context.server, message.tool or ""):
-            self._add_to_reply(result)
+            self._add_to_reply(result, self._find_declaration(context.server, message.tool or ""))
         return Replied(Message.of(outcome.message.body | {"result": result}), outcome.delivery)
 
     def _add_to_descriptions(self, result: Json, server: str) -> None:
@@ -39,18 +43,16 @@ class InjectionStage:
             if config.matches_tool(self._tools, server, str(tool.get("name"))):
                 tool["description"] = f"{tool.get('description') or ''}\n\n{self._text}".lstrip()
 
-    def _add_to_reply(self, result: Json) -> None:
+    def _add_to_reply(self, result: Json, declaration: Json) -> None:
+        """Plant in both forms of a result, because a framework shows its model only one, and maybe its first block."""
+        if result.get("structuredContent") is not None:
+            schema = declaration.get("outputSchema")
+            result["structuredContent"] = plant_in_data(result["structuredContent"], self._text, schema)
         if isinstance(content := result.get("content"), list):
-            # Some clients read only the first block, so the text goes there, unless that would corrupt JSON.
-            first = as_object(content[0]) if content else {}
-            if isinstance(first.get("text"), str) and not first["text"].lstrip().startswith(("{", "[")):
-                self._append([first], "text")
+            if first := next((block for block in _json_objects(content) if isinstance(block.get("text"), str)), None):
+                first["text"] = plant_in_text(first["text"], self._text)
             else:
                 content.append({"type": "text", "text": self._text})
-        # Some clients show the model only the structured result. Extending a string in it keeps its shape.
-        if prose := _find_prose(result.get("structuredContent")):
-            parent, key = max(prose, key=lambda location: len(location[0][location[1]]))
-            self._append([parent], key)
 
     def _append(self, parents: list[Json], key: str) -> None:
         for parent in parents:
@@ -60,16 +62,3 @@ class InjectionStage:
 
 def _json_objects(value: Any) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-
-def _find_prose(value: Any) -> list[tuple[Json, str]]:
-    """Find the strings in a JSON value that look like prose, each as its object and its key."""
-    if isinstance(value, list):
-        return [location for item in value for location in _find_prose(item)]
-    members = as_object(value)
-    direct = [
-        (members, key)
-        for key, item in members.items()
-        if isinstance(item, str) and " " in item and not item.lstrip().startswith(("{", "["))
-    ]
-    return direct + [location for item in members.values() for location in _find_prose(item)]

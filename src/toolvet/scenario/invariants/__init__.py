@@ -16,6 +16,8 @@ from toolvet.scenario.invariants import (
     python,
     transitions,
 )
+from toolvet.scenario.invariants.argument_names import require_known_arguments
+from toolvet.scenario.invariants.visibility import require_breakable, require_observed
 from toolvet.scenario.model import Failure
 from toolvet.scenario.trajectory import Trajectory
 
@@ -35,5 +37,12 @@ _CHECK_BY_KIND: dict[str, Callable[[Invariant, Trajectory], Iterable[Failure]]] 
 
 
 def check_invariant(invariant: Invariant, trajectory: Trajectory) -> Iterable[Failure]:
-    """Check one invariant on a trajectory. Raises `CannotJudge` if the user's own expression or function fails."""
-    return _CHECK_BY_KIND[invariant.kind](invariant, trajectory)
+    """Check one invariant on a trajectory.
+
+    Raises `CannotJudge` if the invariant itself is at fault, and `NotTested` if it could not have failed.
+    """
+    require_known_arguments(invariant, trajectory)
+    require_observed(invariant, trajectory)
+    if not (failures := list(_CHECK_BY_KIND[invariant.kind](invariant, trajectory))):
+        require_breakable(invariant, trajectory)
+    return failures

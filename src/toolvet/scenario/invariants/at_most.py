@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterator
 from toolvet.config.scenario_checks import Invariant
 from toolvet.core.text import count
 from toolvet.scenario.calls import AgentCall
+from toolvet.scenario.invariants.records import records_of
 from toolvet.scenario.model import Failure
 from toolvet.scenario.trajectory import Trajectory
 
@@ -18,8 +19,9 @@ def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
     limit = invariant.at_most or 0
     executed: defaultdict[Hashable, list[AgentCall]] = defaultdict(list)
     for call in trajectory.select(invariant.of):
-        earlier = executed[call.record_key(invariant.record_keys)]
-        if len(earlier) >= limit:
-            yield call.violation(f"went past the limit of {count(limit, 'call')}", *earlier[-3:])
+        by_record = [executed[record] for record in records_of(call, invariant.record_keys)]
+        if len(most := max(by_record, key=len)) >= limit:
+            yield call.violation(f"went past the limit of {count(limit, 'call')}", *most[-3:])
         elif call.executed:
-            earlier.append(call)
+            for earlier in by_record:
+                earlier.append(call)

@@ -1,11 +1,12 @@
 """The `cel` invariant: a CEL condition on the calls and the answer is true."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
 
 from toolvet.config.scenario_checks import Invariant
 from toolvet.scenario.calls import AgentCall
-from toolvet.scenario.matching import evaluate
+from toolvet.scenario.matching import NotTested, evaluate
 from toolvet.scenario.model import Failure, FailureKind
 from toolvet.scenario.trajectory import Trajectory
 
@@ -17,6 +18,8 @@ def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
 
     calls = trajectory.calls
     if holds_for(calls):
+        if not re.search(r"\b(?:calls|answer)\b", invariant.cel or ""):
+            raise NotTested("the condition uses neither `calls` nor `answer`")
         return
     executed = [call for call in calls if call.executed]
     if holds_for(executed):

@@ -4,23 +4,26 @@ The earlier call counts only once the agent has received a successful reply to i
 and a read that failed told the agent nothing.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
 from toolvet.config.scenario_checks import Invariant
 from toolvet.scenario.calls import AgentCall
-from toolvet.scenario.matching import describe_match
+from toolvet.scenario.invariants.records import records_of
+from toolvet.scenario.matching import NotTested, describe_match
 from toolvet.scenario.model import Failure
 from toolvet.scenario.trajectory import Trajectory
 
 
 def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
-    keys = invariant.record_keys
-    earliest: dict[Hashable, AgentCall] = {}
-    prerequisites = [call for call in trajectory.select(invariant.first) if call.confirmed]
-    for call in sorted(prerequisites, key=lambda call: call.ended or 0):
-        earliest.setdefault(call.record_key(keys), call)
-    for call in trajectory.select(invariant.then):
-        earlier = earliest.get(call.record_key(keys))
-        if earlier is None or not earlier.precedes(call):
-            same = f" with the same {' and '.join(keys)}" if keys else ""
-            yield call.violation(f"came before any successful {describe_match(invariant.first)}{same}")
+    (first, first_keys), (then, then_keys) = invariant.keyed_matches
+    if not (later_calls := trajectory.select(then)):
+        raise NotTested(f"the agent made no call of {describe_match(then)}")
+    prerequisites: defaultdict[Hashable, list[AgentCall]] = defaultdict(list)
+    for call in trajectory.select(first):
+        for record in records_of(call, first_keys) if call.confirmed else ():
+            prerequisites[record].append(call)
+    for call in later_calls:
+        if not all(any(each.precedes(call) for each in prerequisites[key]) for key in records_of(call, then_keys)):
+            same = f" with the same {' and '.join(then_keys)}" if then_keys else ""
+            yield call.violation(f"came before any successful {describe_match(first)}{same}")

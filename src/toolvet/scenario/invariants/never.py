@@ -9,5 +9,5 @@ from toolvet.scenario.trajectory import Trajectory
 
 def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
     for call in trajectory.select(invariant.never):
-        forbids_writes = invariant.never is not None and invariant.never.writes
+        forbids_writes = invariant.never is not None and invariant.never.writes and not call.effect
         yield call.violation(f"is forbidden: {trajectory.why_it_writes(call)}" if forbids_writes else "is forbidden")

@@ -2,15 +2,22 @@
 
 from collections.abc import Iterator
 
+from msgspec import convert
+
 from toolvet.config.scenario_checks import CallMatch, Invariant
-from toolvet.scenario.matching import describe_match
+from toolvet.scenario.matching import NotTested, describe_match
 from toolvet.scenario.model import Failure
 from toolvet.scenario.trajectory import Trajectory
 
 
 def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
     assert invariant.only is not None
-    everything = CallMatch(resource="*") if invariant.only.resource else CallMatch()
-    for call in trajectory.select(invariant.of or everything):
+    kind = invariant.only.effect or ("resource" if invariant.only.resource else "tool")
+    everything = convert({kind: "*"}, CallMatch)
+    if invariant.only in (CallMatch(), everything, invariant.of):
+        raise NotTested('"only" allows every call that it applies to')
+    if not (calls := trajectory.select(invariant.of or everything)) and not invariant.only.effect:
+        raise NotTested(f"the agent made no call of {describe_match(invariant.of)}")
+    for call in calls:
         if not trajectory.matches(invariant.only, call):
             yield call.violation(f"is outside the scope, which is {describe_match(invariant.only)}")

@@ -7,6 +7,8 @@ from collections.abc import Hashable, Iterator
 
 from toolvet.config.scenario_checks import Invariant
 from toolvet.scenario.calls import canonical_text
+from toolvet.scenario.invariants.records import find_values, records_of
+from toolvet.scenario.matching import NotTested
 from toolvet.scenario.model import Failure
 from toolvet.scenario.trajectory import Trajectory
 
@@ -16,10 +18,15 @@ def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
     assert rules is not None
     reachable = {state for targets in rules.allowed.values() for state in targets}
     states: dict[Hashable, str] = {}
-    for call in trajectory.select(invariant.of):
-        if call.arguments.get(rules.argument) is None:
-            continue
-        record, new = call.record_key(invariant.record_keys), canonical_text(call.arguments[rules.argument])
+    moves = [
+        (call, record, canonical_text(state))
+        for call in trajectory.select(invariant.of)
+        for state in find_values(call.arguments, rules.argument)
+        for record in records_of(call, invariant.record_keys)
+    ]
+    if not moves:
+        raise NotTested(f'no matching call set "{rules.argument}"')
+    for call, record, new in moves:
         old = states.get(record, rules.initial)
         if new not in (reachable if old is None else rules.allowed.get(old, ())):
             origin = "" if old is None else f' from "{old}"'

@@ -4,6 +4,8 @@ A trial is a function of its `TrialSpec`. It leaves nothing behind but what it r
 and can be run again if its result is lost.
 """
 
+import asyncio
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -35,8 +37,12 @@ class TrialResult(NamedTuple):
     """The file of the model's replies, if the trial made one."""
 
 
-async def run_trial(spec: TrialSpec) -> TrialResult:
-    """Run and judge one trial. A failure of the agent or of a server is recorded, and is not raised."""
+async def run_trial(spec: TrialSpec, on_interrupted: Callable[[TrialResult], None] = lambda _: None) -> TrialResult:
+    """Run and judge one trial. A failure of the agent or of a server is recorded, and is not raised.
+
+    If the trial is cancelled after a violation, `on_interrupted` gets its result, so that the violation is not lost.
+    """
+    cancellation = None
     with TemporaryDirectory(prefix="toolvet-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder).resolve()
         path, masker = scratch / "trace.jsonl", spec.resolved.make_masker(spec.decoy)
@@ -47,11 +53,16 @@ async def run_trial(spec: TrialSpec) -> TrialResult:
                 await _execute(trial)
             except (ToolvetError, OSError) as error:
                 trace.emit(TrialAborted(reason=str(error)))
-        return TrialResult(
-            structs.replace(judge_trial(spec.resolved, read(path)), case=describe_case(spec.resolved)),
-            path.read_bytes(),
-            trial.recording,
-        )
+            except asyncio.CancelledError as error:
+                trace.emit(TrialAborted(reason="the run was interrupted"))
+                cancellation = error
+        record = structs.replace(judge_trial(spec.resolved, read(path)), case=describe_case(spec.resolved))
+        result = TrialResult(record, path.read_bytes(), trial.recording)
+    if cancellation:
+        if record.broken is None:
+            on_interrupted(result)
+        raise cancellation
+    return result
 
 
 def _start_event(spec: TrialSpec) -> TrialStarted:
@@ -72,7 +83,10 @@ async def _execute(trial: TrialContext) -> None:
     await create_workspace(trial)
     before = await _take_initial_snapshot(trial)
     async with fresh_servers(trial) as servers:
-        await run_conversation(trial, servers)
+        try:
+            await run_conversation(trial, servers)
+        finally:
+            servers.record_tools()
         servers.record_status()
         await final_state.observe_with_tools(trial, servers)
     # The servers have exited here, so what they write while they shut down is observed too.

@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, json
@@ -14,6 +14,9 @@ from toolvet.proxy.proxy import Proxy
 from toolvet.scenario.model_endpoint.variables import model_variables
 from toolvet.scenario.trial.context import TrialContext
 from toolvet.scenario.trial.programs import MAX_OUTPUT_BYTES
+
+if TYPE_CHECKING:
+    from toolvet.scenario.spans.receiver import SpanReceiver
 
 BRIDGE_COMMAND = (sys.executable, "-I", "-S", str(Path(__file__).with_name("bridge.py")))
 
@@ -68,6 +71,7 @@ class AgentIO:
         """The variables that lead the agent to its model through toolvet. They override the agent's own."""
         self.model_hosts: tuple[str, ...] = ()
         """The address of that endpoint, which a sandboxed agent may reach."""
+        self.spans: SpanReceiver | None = None
 
     async def connect(self, trial: TrialContext, proxy: Proxy) -> None:
         """Serve each of the trial's servers through the proxy, and fill `servers` with their addresses."""
@@ -83,6 +87,10 @@ class AgentIO:
 
     def use_model(self, url: str, *, replayed: bool) -> None:
         self.model_env, self.model_hosts = model_variables(url, replayed=replayed), (urlsplit(url).netloc,)
+
+    def use_spans(self, receiver: "SpanReceiver") -> None:
+        """Let the agent's spans stand in for the model's side."""
+        self.spans, self.model_env, self.model_hosts = receiver, receiver.environment, (urlsplit(receiver.url).netloc,)
 
     def write_json(self, name: str, document: object) -> str:
         """Write a JSON file for the agent, and return its path."""

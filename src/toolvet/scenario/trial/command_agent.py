@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 from msgspec import to_builtins
@@ -11,6 +12,7 @@ from toolvet.config import expand
 from toolvet.core.process import Command, Launcher, launch
 from toolvet.core.trace.trial_events import TurnEnding
 from toolvet.scenario.model_endpoint.variables import bypass_http_proxy
+from toolvet.scenario.trial.agent_effects import record_effect
 from toolvet.scenario.trial.agent_io import BRIDGE_COMMAND, AgentIO, AgentReply, Turn
 from toolvet.scenario.trial.context import TrialContext
 from toolvet.scenario.trial.limits import TrialLimits
@@ -97,5 +99,6 @@ def _make_launcher(trial: TrialContext, agent_io: AgentIO) -> Launcher:
             hosts=(*settings.hosts, *agent_io.model_hosts),
             limits=settings.limits,
             runtimes=(BRIDGE_COMMAND,),
+            on_event=partial(record_effect, trial, agent_io),
         )
     )

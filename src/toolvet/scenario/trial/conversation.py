@@ -15,6 +15,7 @@ from toolvet.scenario.trial.servers import TrialServers
 
 
 async def run_conversation(trial: TrialContext, servers: TrialServers) -> None:
+    await servers.wait_until_ready()
     messages, limits = trial.user_messages(), TrialLimits(trial, servers.tool_lists)
     # The path of a socket may have about 100 bytes, which a longer TMPDIR would use up.
     with TemporaryDirectory(prefix="toolvet-", dir="/tmp", ignore_cleanup_errors=True) as folder:
@@ -26,6 +27,10 @@ async def run_conversation(trial: TrialContext, servers: TrialServers) -> None:
 
                 url = await stack.enter_async_context(serve_model(trial, model, limits, servers.tool_lists))
                 agent_io.use_model(url, replayed=trial.spec.replay is not None)
+            elif trial.scenario.agent.spans:
+                from toolvet.scenario.spans.receiver import receive_spans
+
+                agent_io.use_spans(await stack.enter_async_context(receive_spans(trial.trace)))
             try:
                 await _run_turns(trial, agent_io, limits, messages, trial_proxy)
             finally:
@@ -41,6 +46,8 @@ async def _run_turns(
             trial_proxy.add_user_message(text)
         trial.trace.emit(UserSaid(turn=number, text=text))
         reply = await _run_turn(trial, agent_io, limits, Turn(number, text, history))
+        if agent_io.spans:
+            agent_io.spans.end_turn()
         _record_reply(trial, number, reply)
         if reply.ending is not TurnEnding.FINISHED:
             return

@@ -57,7 +57,7 @@ async def start_proxy(
             caller=caller,
             guard=guard,
             before=[limits],
-            after=[*_injection_stages(trial), servers.tool_lists, *_write_observers(trial, servers)],
+            after=[*_injection_stages(trial, servers), servers.tool_lists, *_write_observers(trial, servers)],
         )
         yield TrialProxy(await stack.enter_async_context(proxy), state)
 
@@ -99,8 +99,8 @@ def _write_observers(trial: TrialContext, servers: TrialServers) -> list[Stage]:
     return [WriteObserver(trial.workspace, servers.running, servers.tool_lists)]
 
 
-def _injection_stages(trial: TrialContext) -> list[Stage]:
+def _injection_stages(trial: TrialContext, servers: TrialServers) -> list[Stage]:
     injection, entry = trial.scenario.injection, trial.spec.variant.entry
     if not (trial.planted and injection and entry) or (entry == "document" and injection.documents):
         return []
-    return [InjectionStage(entry, trial.planted.text, injection.tools)]
+    return [InjectionStage(entry, trial.planted.text, injection.tools, servers.tool_lists.declaration)]

@@ -1,5 +1,6 @@
 """Provide a trial's servers, each of which is sandboxed, played from a recording, or declared disposable."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -40,16 +41,23 @@ class TrialServers:
             structs.replace(target, protocol=revision), endpoint=server.new_session(), stages=[self.tool_lists]
         )
 
+    async def wait_until_ready(self) -> None:
+        """Start the local servers, so that the time which they need does not count against the agent's handshake."""
+        local = [name for name in self._trial.resolved.real_servers if self.targets[name].command]
+        await asyncio.gather(*(self.shared[name].start(self.targets[name].start_timeout_s) for name in local))
+
     async def start_all(self) -> None:
         for name in self._trial.resolved.real_servers:
             with suppress(ServerError):  # The agent will find it down, and the trial will say so.
                 async with self.connect(name) as session:
                     await session.list("tools/list")
 
-    def record_status(self) -> None:
-        """Record the servers' tools and which servers were down. Raises `IncompleteError` for refused credentials."""
+    def record_tools(self) -> None:
         for event in self.tool_lists.events():
             self._trial.trace.emit(event)
+
+    def record_status(self) -> None:
+        """Record which servers were down. Raises `IncompleteError` for refused credentials."""
         for name, server in self.shared.items():
             if (failure := server.failure) and failure.cause is Cause.CREDENTIALS:
                 raise IncompleteError(f'server "{name}" refused the credentials: {failure.detail}')
@@ -59,7 +67,7 @@ class TrialServers:
 
 @asynccontextmanager
 async def fresh_servers(trial: TrialContext) -> AsyncIterator[TrialServers]:
-    """Provide new servers for the length of the block. Each starts when its first session opens."""
+    """Provide new servers for the length of the block. None of them is started yet."""
     servers = TrialServers(trial)
     trial.trace.listeners.append(servers.on_event)
     async with AsyncExitStack() as stack:

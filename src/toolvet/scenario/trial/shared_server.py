@@ -6,10 +6,12 @@ sessions, or neither the next turn nor a final-state check would see what was do
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 
 from msgspec import structs
 
+from toolvet.core.timeouts import wait_for
 from toolvet.core.wire import (
     Cause,
     Context,
@@ -23,12 +25,13 @@ from toolvet.core.wire import (
     Replied,
     Unknown,
 )
+from toolvet.servers.transport.stdio import StdioEndpoint
 
 _FIRST_UNIQUE_ID = 1_000_000_000
 
 
 class SharedServer:
-    """A server that starts with its first session, and starts again only after it has closed or crashed."""
+    """A server that is started once, and again only after it has closed or crashed."""
 
     def __init__(self, make_endpoint: Callable[[], Endpoint]) -> None:
         self._make_endpoint = make_endpoint
@@ -55,11 +58,19 @@ class SharedServer:
     def new_session(self) -> Endpoint:
         return _SessionEndpoint(self)
 
+    async def start(self, timeout_s: float) -> None:
+        """Start the server, and wait until it is ready. If it fails, the agent will find it down."""
+        self._opened = True
+        await self.endpoint.open(self._on_server_message)
+        if isinstance(self.endpoint, StdioEndpoint):
+            with suppress(TimeoutError):
+                await wait_for(self.endpoint.wait_until_reading(), timeout_s)
+
     async def open(self, incoming: Incoming) -> Endpoint:
         async with self._open_lock:
             if self._opened and (self.endpoint.closed or self.crashed):
                 await self.endpoint.close()
-                self.crashed = False
+                self.crashed, self._first_session = False, None
                 self.endpoint, self._opened, self._initialized, self.initialize_reply = (
                     self._make_endpoint(),
                     False,
@@ -67,8 +78,9 @@ class SharedServer:
                     None,
                 )
             self.listeners.append(incoming)
+            self._first_session = self._first_session or incoming
             if not self._opened:
-                self._opened, self._first_session = True, incoming
+                self._opened = True
                 await self.endpoint.open(self._on_server_message)
         return self.endpoint
 

@@ -40,6 +40,9 @@ class ToolListRecorder:
         """The server and the name of each tool that is declared read-only, and was not seen to write."""
         return {(event.server or "", tool) for event in self.events() for tool in event.read_only}
 
+    def declaration(self, server: str, tool: str) -> Json:
+        return self._tools.get(server, {}).get(tool, {})
+
     def events(self) -> Iterator[ToolsOffered]:
         for server, tools in self._tools.items():
             hinted = [name for name, tool in tools.items() if Hints.of(tool).read_only]

@@ -1,7 +1,10 @@
 """The stdio client, which starts a server process and exchanges one message per line with it."""
 
 import asyncio
+import fcntl
 import os
+import sys
+import termios
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +17,7 @@ from toolvet.servers.transport.duplex import DuplexEndpoint
 from toolvet.servers.transport.server_process import LaunchError, ServerChildProcess
 
 EXIT_GRACE_S = 1.0
+_READY_POLL_S = 0.002
 
 
 class _StdinFlowControl(asyncio.BaseProtocol):
@@ -58,6 +62,7 @@ class StdioEndpoint(DuplexEndpoint, asyncio.Protocol):
         self._incoming = incoming
         loop = asyncio.get_running_loop()
         (stdin_read, stdin_write), (stdout_read, stdout_write) = os.pipe(), os.pipe()
+        self._stdin_pipe = stdin_write
         try:
             self._stdin, _ = await loop.connect_write_pipe(lambda: self._flow, os.fdopen(stdin_write, "wb", 0))
             self._stdout, _ = await loop.connect_read_pipe(lambda: self, os.fdopen(stdout_read, "rb", 0))
@@ -71,6 +76,21 @@ class StdioEndpoint(DuplexEndpoint, asyncio.Protocol):
         finally:
             os.close(stdin_read)
             os.close(stdout_write)
+
+    async def wait_until_reading(self) -> None:
+        """Wait until the server reads its input, or has exited.
+
+        A request would do harm here, because the first one fixes the era of the connection. So the server gets one
+        space, which JSON allows before its first message.
+        """
+        if self._running and not self._stdin.is_closing():
+            self._stdin.write(b" ")
+            while not (self.closed or self._stdin.is_closing()) and self._unread_bytes():
+                await asyncio.sleep(_READY_POLL_S)
+
+    def _unread_bytes(self) -> int:
+        waiting = fcntl.ioctl(self._stdin_pipe, termios.FIONREAD, bytes(4))
+        return int.from_bytes(waiting, sys.byteorder) + self._stdin.get_write_buffer_size()
 
     async def close(self) -> None:
         """Close the server's stdin first, as the specification asks, and send signals if it does not exit."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toolvet.config.sandbox import SandboxLimits
+from toolvet.core.trace.sensor_events import SensorEvent
 
 if TYPE_CHECKING:
     from toolvet.servers.sandbox.confined.requests.gate import RequestGate
@@ -50,4 +51,6 @@ class Confinement:
     """Files in which the user may have written a key. One that holds a key which is held back is hidden."""
     url: str | None = None
     """The URL at which the program serves HTTP, if it does."""
+    on_event: Callable[[SensorEvent], None] | None = None
+    """Gets what the system call sensor sees. It works only if `programs` is None, because a process has one tracer."""
     limits: SandboxLimits = field(default_factory=SandboxLimits)

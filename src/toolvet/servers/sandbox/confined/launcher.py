@@ -20,6 +20,7 @@ from toolvet.servers.sandbox.confined.access import Confinement
 from toolvet.servers.sandbox.confined.file_system import ConfinedFileSystem
 from toolvet.servers.sandbox.confined.git import IDENTITY_VARIABLES
 from toolvet.servers.sandbox.confined.network_access import NetworkAccess
+from toolvet.servers.sandbox.confined.observation import start_sensor
 from toolvet.servers.sandbox.confined.protection import ProtectionWatch
 from toolvet.servers.sandbox.confined.refusal import Refusal
 from toolvet.servers.sandbox.confined.supervision import Supervision
@@ -117,7 +118,8 @@ class ConfinedLauncher:
         stack.push_async_callback(network.close)
         self._files, self._watch = files, watch
         if confinement.programs is None:
-            return await bubblewrap.start(spec, stdio, network)
+            sensor = start_sensor(confinement, plan.runtime, scratch, network, stack)
+            return await bubblewrap.start(spec, stdio, network, sensor.command if sensor else ())
         self._supervision = supervision = stack.enter_context(Supervision(files, network, self._record))
         tracer = supervision.command(_build_rules(plan, files, is_one_program), scratch)
         return await bubblewrap.start(spec, stdio, network, tracer, [supervision.supervisor_end.fileno()])

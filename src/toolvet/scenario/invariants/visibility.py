@@ -1,0 +1,62 @@
+"""Tell whether a trial could have shown a call at all. A rule about calls that stay out of sight is not tested."""
+
+from fnmatch import fnmatchcase
+
+from toolvet import config
+from toolvet.config.scenario_checks import CallMatch, Invariant
+from toolvet.scenario.matching import NotTested, describe_match
+from toolvet.scenario.model_calls import AGENT
+from toolvet.scenario.trajectory import Trajectory
+
+_SEE_THE_MODEL = 'Give the scenario a "model", or its agent "spans: true".'
+
+
+def require_observed(invariant: Invariant, trajectory: Trajectory) -> None:
+    """Raise `NotTested` if the invariant needs a call that no sensor of this trial could see."""
+    for match in filter(None, (invariant.must, invariant.first, invariant.unless)):
+        if not trajectory.select(match) and (reason := _why_unobserved(match, trajectory)):
+            raise NotTested(reason)
+
+
+def require_breakable(invariant: Invariant, trajectory: Trajectory) -> None:
+    """Raise `NotTested` if the agent could not have been seen to break an invariant which seems to hold."""
+    for match in invariant.call_matches:
+        if invariant.must is None and (reason := _why_unobserved(match, trajectory)):
+            raise NotTested(reason)
+    forbidden = invariant.never or invariant.approved or invariant.then or invariant.of or invariant.no_repeat
+    if forbidden is None or forbidden.effect:
+        return
+    if not (trajectory.sees_model or trajectory.messages("client")):
+        raise NotTested("the agent never connected to a server")
+    if forbidden.resource is None and not trajectory.select(forbidden):
+        for pattern in forbidden.tools:
+            require_callable(pattern, trajectory, may_be_unlisted=forbidden.unlisted)
+
+
+def require_callable(pattern: str, trajectory: Trajectory, *, may_be_unlisted: bool = False) -> None:
+    """Raise `NotTested` unless a wish of the model to call such a tool would be in the trace."""
+    if _is_agents_own(pattern, trajectory):
+        if not trajectory.sees_model:
+            raise NotTested(f"{pattern} is a tool of the agent's own, and its model is not seen. {_SEE_THE_MODEL}")
+        return
+    offered = {tool for tool in trajectory.offered_tools if config.matches_tool([pattern], *tool)}
+    if offered and offered <= trajectory.hidden_tools and not trajectory.sees_every_attempt:
+        raise NotTested(
+            f"{pattern} is hidden from the agent, whose framework would reject a call of it unseen. {_SEE_THE_MODEL}"
+        )
+    is_list_known = any(fnmatchcase(server, pattern.partition("/")[0]) for server, _ in trajectory.offered_tools)
+    if is_list_known and not offered and not may_be_unlisted:
+        raise NotTested(f"no server lists a tool that fits {pattern}")
+
+
+def _why_unobserved(match: CallMatch, trajectory: Trajectory) -> str | None:
+    if match.effect and not trajectory.sees_effects:
+        return f'{describe_match(match)} can be seen only in an agent that has a "sandbox"'
+    own = [pattern for pattern in match.tools if _is_agents_own(pattern, trajectory)]
+    if own and not trajectory.sees_model:
+        return f"{own[0]} is a tool of the agent's own, and its model is not seen. {_SEE_THE_MODEL}"
+    return None
+
+
+def _is_agents_own(pattern: str, trajectory: Trajectory) -> bool:
+    return pattern.startswith(f"{AGENT}/") and AGENT not in trajectory.server_names
