@@ -1,5 +1,8 @@
-"""Open a trace with the masking, rotation and retention that the configuration asks for."""
+"""Open a trace with the masking, rotation and retention that the configuration asks for, and find it again."""
 
+import os
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from toolvet.config.model import Config
@@ -23,6 +26,8 @@ def open_trace(
     """Open a trace that is written to `path`, or to no file if that is None."""
     if path is None:
         return Trace(build_masker(config))
+    if command != "api":  # Its traces are the recordings of tests.
+        _note_trace(config, path.absolute())
     return Trace.to_file(
         path,
         command=command,
@@ -32,6 +37,32 @@ def open_trace(
         rotate_bytes=int(config.trace.rotate_mb * 2**20),
         keep_days=config.trace.keep_days,
     )
+
+
+def find_traces(config: Config) -> list[Path]:
+    """List the files in the folder of traces, and those that `--trace` wrote elsewhere, with their archives."""
+    from toolvet.core.trace.file import undated_path
+
+    found = list((config.data_folder / "traces").glob("*.jsonl"))
+    for note in _notes_folder(config).glob("*"):
+        with suppress(OSError, ValueError):
+            named = config.folder / os.fsdecode(note.read_bytes())
+            found += [path for path in named.parent.iterdir() if named in (path, undated_path(path)) and path.is_file()]
+    return list(dict.fromkeys(found))
+
+
+def _note_trace(config: Config, path: Path) -> None:
+    """Note where a project's trace is, if that is not the usual folder. Failing to do so must not stop the command."""
+    if config.path is None or path.parent == config.data_folder / "traces":
+        return
+    named = os.fsencode(path.relative_to(config.folder) if path.is_relative_to(config.folder) else path)
+    with suppress(OSError):
+        _notes_folder(config).mkdir(parents=True, exist_ok=True)
+        (_notes_folder(config) / f"{zlib.crc32(named):08x}").write_bytes(named)
+
+
+def _notes_folder(config: Config) -> Path:
+    return config.data_folder / "trace-paths"
 
 
 def _config_digest(config: Config) -> str | None:

@@ -63,6 +63,18 @@ def format_duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.{int(seconds < 0.01)}f} ms"
 
 
+def format_period(seconds: float) -> str:
+    """Format a length of time in its two largest units, as in "2 h 5 min"."""
+    minutes, whole_seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24) if hours >= 48 else (0, hours)
+    parts = [(days, "days"), (hours, "h"), (minutes, "min"), (whole_seconds, "s")]
+    first = next((index for index, (number, _) in enumerate(parts) if number), None)
+    if first is None:
+        return "under 1 s"
+    return " ".join(f"{number:,} {unit}" for number, unit in parts[first : first + 2] if number)
+
+
 def format_utc(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 

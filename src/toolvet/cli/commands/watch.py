@@ -45,7 +45,7 @@ def command(
     status: bool,
     listen: str | None,
 ) -> None:
-    """Check health, probes and drift over time, and alert on changes.
+    """Check health, probes, drift and objectives over time, and alert on changes.
 
     \b
     Examples:
@@ -68,7 +68,7 @@ def command(
             history = HealthHistory.of(config)
         stack.enter_context(history)
         if status:
-            _show_status(history, names, output.as_json)
+            _show_status(config, history, names, output.as_json)
             return
         require_consent(config, names)
         if once:
@@ -80,18 +80,26 @@ def _build_watcher(config: Config, history: "HealthHistory") -> "HealthWatcher":
     from toolvet.contract.watch import HealthWatcher
     from toolvet.report.publish import finalize_report
 
-    return HealthWatcher(config, history, publish=partial(finalize_report, config=config), warn=_print_note)
+    measure = None
+    if config.watch.objectives:
+        from toolvet.scenario.live import ObjectiveMeter
+
+        measure = ObjectiveMeter(config)
+    publish = partial(finalize_report, config=config)
+    return HealthWatcher(config, history, publish=publish, warn=_print_note, measure=measure)
 
 
-def _show_status(history: "HealthHistory", names: list[str], as_json: bool) -> None:
+def _show_status(config: Config, history: "HealthHistory", names: list[str], as_json: bool) -> None:
     from toolvet.report import watch_text
     from toolvet.report.screen import Screen
 
-    summaries = [history.summary(name) for name in names]
+    summaries = [history.summary(name, interval_s=config.watch.interval_s) for name in names]
+    objectives = [status for each in config.watch.objectives if (status := history.objective(each.id))]
     if as_json:
-        print_json({"format": 1, "history": summaries, "alerts": history.alerts()})
+        print_json({"format": 1, "history": summaries, "objectives": objectives, "alerts": history.alerts()})
         return
-    watch_text.print_history_table(Screen(), summaries)
+    watch_text.print_history_table(screen := Screen(), summaries)
+    watch_text.print_objectives(screen, objectives)
     if undelivered := history.undelivered():
         _print_note(f"Not yet delivered: {count(len(undelivered), 'alert')}.")
 
@@ -115,8 +123,10 @@ def _watch_forever(
         if listen:
             metrics = WatchMetrics()
             watcher.listeners.append(metrics.observe)
+            watcher.objective_listeners.append(metrics.observe_objective)
             _print_note(f"Metrics are at http://{listen[0]}:{stack.enter_context(metrics.serve(*listen))}/metrics")
-        watcher.listeners.append(WatchLog(Screen()))
+        watcher.listeners.append(log := WatchLog(Screen()))
+        watcher.objective_listeners.append(log.print_objective)
         _print_note(f"Watching {count(len(names), 'server')} every {interval_s:g} s. Only changes are printed.")
         run_async(watcher.check_forever(names, interval_s))
 

@@ -1,6 +1,7 @@
 """Store every check and every alert in SQLite. Several watchers and readers may share the file."""
 
 import hashlib
+import time
 from collections import Counter
 from collections.abc import Collection
 from math import ceil
@@ -12,6 +13,8 @@ from msgspec.structs import astuple
 
 from toolvet.config import Config
 from toolvet.contract.watch.alerts import AlertState, Sample, decide_alerts
+from toolvet.contract.watch.objectives import ObjectiveStatus, decide_objective_alert
+from toolvet.contract.watch.periods import current_for_s
 from toolvet.core.notify import Notification
 from toolvet.core.results import Report, Result
 from toolvet.core.store import open_database, transaction
@@ -27,6 +30,7 @@ _MIGRATIONS = (
     CREATE TABLE deliveries (alert TEXT NOT NULL REFERENCES alerts ON DELETE CASCADE, channel TEXT NOT NULL,
                              PRIMARY KEY (alert, channel));
     """,
+    "CREATE TABLE objectives (id TEXT PRIMARY KEY, status BLOB NOT NULL);",
 )
 
 
@@ -36,6 +40,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     server: str
     checks: int
     last: Sample | None
+    stale: bool = False
+    """Whether the last check is too old to say how the server is now."""
     availability: float | None
     """The share of "up" among the checks that found it up or down. Refused credentials count as neither."""
     p50_s: float | None
@@ -49,6 +55,7 @@ class WatchReport(Report, kw_only=True):
 
     command: str = "watch"
     history: list[Summary]
+    objectives: list[ObjectiveStatus] = []
 
 
 class HealthHistory:
@@ -85,9 +92,24 @@ class HealthHistory:
             state, alerts = decide_alerts(self.alert_state(sample.server), sample, drifts, threshold)
             execute("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", astuple(sample))
             execute("REPLACE INTO standings VALUES (?, ?)", (sample.server, json.encode(state)))
-            for alert in alerts:
-                execute("INSERT INTO alerts VALUES (?, ?, ?, 0)", (alert.id, sample.time, json.encode(alert)))
+            self._queue(alerts, sample.time)
         return alerts
+
+    def record_objective(self, status: ObjectiveStatus) -> list[Notification]:
+        """Store how an objective stands, and queue and return the alerts that this raises."""
+        with transaction(self._database):
+            alerts = decide_objective_alert(self.objective(status.id), status)
+            self._database.execute("REPLACE INTO objectives VALUES (?, ?)", (status.id, json.encode(status)))
+            self._queue(alerts, status.time)
+        return alerts
+
+    def objective(self, objective_id: str) -> ObjectiveStatus | None:
+        row = self._database.execute("SELECT status FROM objectives WHERE id = ?", (objective_id,)).fetchone()
+        return json.decode(row[0], type=ObjectiveStatus) if row else None
+
+    def _queue(self, alerts: list[Notification], raised: float) -> None:
+        for alert in alerts:
+            self._database.execute("INSERT INTO alerts VALUES (?, ?, ?, 0)", (alert.id, raised, json.encode(alert)))
 
     def alert_state(self, server: str) -> AlertState:
         row = self._database.execute("SELECT standing FROM standings WHERE server = ?", (server,)).fetchone()
@@ -100,7 +122,7 @@ class HealthHistory:
         )
         return [Sample(*row) for row in rows]
 
-    def summary(self, server: str, since: float = 0.0) -> Summary:
+    def summary(self, server: str, since: float = 0.0, interval_s: float = 60) -> Summary:
         samples = self.samples(server, since)
         counts = Counter(sample.health for sample in samples)
         seconds = sorted(sample.seconds for sample in samples if sample.health == "up")
@@ -110,6 +132,7 @@ class HealthHistory:
             server=server,
             checks=len(samples),
             last=samples[-1] if samples else None,
+            stale=bool(samples) and time.time() - samples[-1].time > current_for_s(samples, interval_s),
             availability=counts["up"] / up_or_down if up_or_down else None,
             p50_s=p50,
             p95_s=p95,

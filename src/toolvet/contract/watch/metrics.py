@@ -6,8 +6,11 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, start_http_server
 
+from toolvet.contract.watch.objectives import ObjectiveStatus
 from toolvet.contract.watch.watcher import CompletedCheck
 from toolvet.core.errors import UsageError
+from toolvet.core.notify import Notification
+from toolvet.core.results import State
 
 _BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
@@ -26,6 +29,8 @@ class WatchMetrics:
         self._alerts_waiting = Gauge("alerts_waiting", "Alerts that some channel has still to get.", **common)
         self._checks = Counter("checks", "Checks, by what they found.", ["server", "health"], **common)
         self._alerts = Counter("alerts", "Alerts that were raised.", ["server", "kind"], **common)
+        self._tasks = Gauge("objective_tasks", "Tasks in an objective's window.", ["objective", "verdict"], **common)
+        self._missed = Gauge("objective_missed", "1 if the objective is missed, else 0.", ["objective"], **common)
         self._stage_seconds = Histogram(
             "stage_seconds", "The time of each stage.", ["server", "stage"], buckets=_BUCKETS_S, **common
         )
@@ -43,6 +48,11 @@ class WatchMetrics:
             self._alerts.labels(server, alert.kind).inc()
         for stage, seconds in check.timings.items():
             self._stage_seconds.labels(server, stage).observe(seconds)
+
+    def observe_objective(self, status: ObjectiveStatus, _: list[Notification]) -> None:
+        self._missed.labels(status.id).set(status.state is State.FINDING)
+        for verdict, tasks in (("kept", status.kept), ("broken", status.broken), ("running", status.running)):
+            self._tasks.labels(status.id, verdict).set(tasks)
 
     @contextmanager
     def serve(self, host: str, port: int) -> Iterator[int]:

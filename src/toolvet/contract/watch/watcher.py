@@ -15,6 +15,7 @@ from toolvet.contract.watch.alert_sender import AlertSender
 from toolvet.contract.watch.alerts import Sample
 from toolvet.contract.watch.classify import classify_results
 from toolvet.contract.watch.history import HealthHistory, WatchReport
+from toolvet.contract.watch.objectives import ObjectiveStatus, objective_results
 from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.notify import Notification, NotificationChannel, make_channels
 from toolvet.core.results import Report, Result
@@ -45,8 +46,14 @@ class HealthWatcher:
         *,
         publish: Callable[[Report], Report],
         warn: Callable[[str], None],
+        measure: Callable[[float], list[ObjectiveStatus]] | None = None,
     ) -> None:
-        """`publish` masks secrets and marks accepted findings. It runs before anything is stored or sent."""
+        """`publish` masks secrets and marks accepted findings. It runs before anything is stored or sent.
+
+        `measure` says how the objectives stand at a time, if there are any.
+        """
+        self.objective_listeners: list[Callable[[ObjectiveStatus, list[Notification]], None]] = []
+        self._measure = measure
         self.listeners: list[Callable[[CompletedCheck], None]] = []
         self._config = config
         self._history = history
@@ -63,22 +70,26 @@ class HealthWatcher:
         """Check each server once, and try to send all undelivered alerts, including those of earlier runs."""
         async with self._run_senders():
             checkups = await run_on_servers(self._config, names, self._check, self._record_mistake, progress)
+            objectives = await self._measure_objectives()
         incomplete = [reason for checkup in checkups for reason in checkup.incomplete]
         if failures := "; ".join(filter(None, (sender.failure for sender in self._senders))):
             incomplete.append(
                 f"{count(len(self._history.undelivered()), 'alert')} will be sent by a later run: {failures}."
             )
         return WatchReport(
-            results=[result for checkup in checkups for result in checkup.results],
+            results=[result for checkup in checkups for result in checkup.results]
+            + [result for status in objectives for result in objective_results(status)],
             incomplete=incomplete,
             history=[self._history.summary(name) for name in names],
+            objectives=objectives,
         )
 
     async def check_forever(self, names: Sequence[str], interval_s: float) -> None:
         if len(names) == 1:
             require_settings(self._config, names[0])
         async with self._run_senders() as tasks:
-            await asyncio.wait([tasks.create_task(self._keep_checking(name, interval_s)) for name in names])
+            loops = [*(self._keep_checking(name, interval_s) for name in names), self._keep_measuring(interval_s)]
+            await asyncio.wait([tasks.create_task(loop) for loop in loops])
 
     @asynccontextmanager
     async def _run_senders(self) -> AsyncIterator[asyncio.TaskGroup]:
@@ -98,6 +109,25 @@ class HealthWatcher:
             async with self._local_slots if self._config.server(name).command else nullcontext():
                 await self._check(name)
             await asyncio.sleep(began + interval_s - time.monotonic())
+
+    async def _keep_measuring(self, interval_s: float) -> None:
+        while self._measure:
+            await self._measure_objectives()
+            await asyncio.sleep(interval_s)
+
+    async def _measure_objectives(self) -> list[ObjectiveStatus]:
+        statuses = await asyncio.to_thread(self._measure, time.time()) if self._measure else []
+        for status in statuses:
+            alerts = self._history.record_objective(status)
+            self._send(alerts)
+            for listener in self.objective_listeners:
+                listener(status, alerts)
+        return statuses
+
+    def _send(self, alerts: list[Notification]) -> None:
+        self._history.mark_finished(self._channel_keys)
+        for sender in self._senders if alerts else ():
+            sender.wake()
 
     async def _check(self, name: str, progress: Progress = ignore_progress) -> ServerCheck:
         began = time.time()
@@ -120,10 +150,8 @@ class HealthWatcher:
     def _record(self, sample: Sample, timings: dict[str, float], drifts: list[Result]) -> None:
         history, settings = self._history, self._config.watch
         alerts = history.record(sample, drifts, settings.failures_before_alert)
-        history.mark_finished(self._channel_keys)
         history.delete_old(before=sample.time - settings.keep_days * _DAY_S)
-        for sender in self._senders if alerts else ():
-            sender.wake()
+        self._send(alerts)
         completed = CompletedCheck(
             sample, timings, drifts, history.alert_state(sample.server).failures, alerts, len(history.undelivered())
         )

@@ -80,12 +80,17 @@ class TraceFile:
     def delete_older_than(self, days: float) -> None:
         """Delete this trace's archived files that are older than `days`. Other files are left alone."""
         for archived in find_old_archives(self.path.parent, time.time() - days * _DAY_S):
-            if archived.with_stem(_DATE_SUFFIXES.sub("", archived.stem)).name == self._named_path.name:
+            if undated_path(archived) == self._named_path:
                 with suppress(OSError):
                     archived.unlink()
 
     def close(self) -> None:
         os.close(self._descriptor)
+
+
+def undated_path(path: Path) -> Path:
+    """Return the path that the user named for a trace, of which this may be an archived file."""
+    return path.with_stem(_DATE_SUFFIXES.sub("", path.stem))
 
 
 def find_old_archives(folder: Path, before: float) -> Iterator[Path]:

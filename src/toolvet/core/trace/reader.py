@@ -83,6 +83,9 @@ class EventDecoder:
         event: Event = self._decode(line)
         return event
 
+    def forget_message(self) -> None:
+        self._last_message = None
+
     def _decode_message(self, _: type, value: Any) -> Message:
         if value is not None:
             self._last_message = Message.parse(value.encode()) if isinstance(value, str) else Message.of(value)
