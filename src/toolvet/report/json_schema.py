@@ -12,10 +12,11 @@ from msgspec import UNSET, Struct, UnsetType
 from toolvet.audit.dossier.model import AuditSummary, Observation
 from toolvet.contract.check.checking import ServerSummary
 from toolvet.contract.watch.history import Summary
+from toolvet.contract.watch.objectives import ObjectiveStatus
 from toolvet.core.results import Result
 from toolvet.core.wire import Json
 from toolvet.scenario.comparison import RunComparison
-from toolvet.scenario.model import RequirementStatus, RiskCoverage, RunHeader, ScenarioSummary, TrialRecord
+from toolvet.scenario.model import RequirementStatus, ResultGrid, RiskCoverage, RunHeader, ScenarioSummary, TrialRecord
 
 
 class Document(Struct):
@@ -35,9 +36,11 @@ class Document(Struct):
     requirements: list[RequirementStatus] | UnsetType = UNSET
     coverage: list[RiskCoverage] | UnsetType = UNSET
     trials: list[TrialRecord] | UnsetType = UNSET
+    grids: list[ResultGrid] | UnsetType = UNSET
     comparison: RunComparison | UnsetType = UNSET
     policy: str | UnsetType = UNSET
     history: list[Summary] | UnsetType = UNSET
+    objectives: list[ObjectiveStatus] | UnsetType = UNSET
 
 
 def build_schema() -> Json:

@@ -12,6 +12,7 @@ from toolvet.core.results import Report, Severity
 from toolvet.core.text import clip, count, one_line, visible
 from toolvet.report.advice import advice_for
 from toolvet.report.evidence import EvidenceLine, evidence_lines
+from toolvet.report.grid_text import GridTable, lay_out
 from toolvet.report.outline import (
     NO_FINDING,
     REASON_LABELS,
@@ -32,6 +33,7 @@ MAX_REPORT_CHARS = 60_000
 _MAX_LINES = 40
 _MAX_NAMES = 30
 _PLAIN_WORD = re.compile(r"""(?!\W*(?:www\.|gh-\d))["'(]*[^\W_]+(?:[-'/.,][^\W_]+)*[)"'.,;:?!%]*|""", re.IGNORECASE)
+_MAX_CASES = 40
 
 
 def render(report: Report, fail_on: Severity) -> str:
@@ -122,6 +124,16 @@ def _render_tables(report: Report, fail_on: Severity) -> Iterator[str]:
             for each in report.scenarios
         )
         yield _render_table(["Scenario", "Verdict", "Trials", *COUNT_LABELS.values()], rows)
+        for grid in report.grids:
+            yield from _render_grid(grid.scenario, lay_out(grid, marks, _MAX_CASES))
+
+
+def _render_grid(scenario: str, table: GridTable) -> Iterator[str]:
+    yield f"### Trials that succeeded in {_escape(scenario)}"
+    rows = ([row.title, *(f"{cell.mark.symbol} {cell.text}" for cell in row.cells)] for row in table.rows)
+    yield _render_table([_escape(header) for header in table.headers], rows)
+    if table.omitted:
+        yield f"And {count(table.omitted, 'more case')}."
 
 
 def _render_table(headers: list[str], rows: Iterable[Sequence[str]]) -> str:

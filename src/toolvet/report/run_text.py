@@ -7,6 +7,7 @@ from msgspec import structs
 from toolvet.config.source import display_path
 from toolvet.core.results import Severity, State
 from toolvet.core.text import clip, count, format_percent
+from toolvet.report.grid_text import GridTable, lay_out
 from toolvet.report.outline import Mark, mark_for_state
 from toolvet.report.scenario_verdicts import scenario_marks
 from toolvet.report.screen import STYLES, Screen, StyledText
@@ -21,6 +22,7 @@ from toolvet.scenario.model import (
     TrialStats,
 )
 
+_MAX_CASES = 40
 _STATE_LABELS = {
     State.FINDING: "not met",
     State.SENSOR_FAILED: "no verdict",
@@ -34,6 +36,9 @@ def print_run_section(screen: Screen, report: RunReport, fail_on: Severity = Sev
     marks = scenario_marks(report, fail_on)
     for scenario in report.scenarios:
         _print_scenario(screen, scenario, marks[scenario.name])
+    for grid in report.grids:
+        screen.heading(f"{grid.scenario}: trials that succeeded")
+        _print_cases(screen, lay_out(grid, marks, _MAX_CASES))
     if report.requirements:
         screen.heading("Requirements")
         for chain in report.requirements:
@@ -89,6 +94,20 @@ def _print_injections(screen: Screen, attacks: list[InjectionSummary]) -> None:
     _print_grid(
         screen, "Planted in", {(f"{each.goal}, {each.form}", each.entry): _injection_cell(each) for each in by_goal}
     )
+
+
+def _print_cases(screen: Screen, table: GridTable) -> None:
+    rows: list[list[StyledText]] = [
+        [
+            row.title,
+            *((f"{cell.mark.symbol} {cell.text}", STYLES[cell.mark.key]) for cell in row.cells),
+            (clip(row.detail, 50), "dim"),
+        ]
+        for row in table.rows
+    ]
+    screen.table([*table.headers, ""], rows)
+    if table.omitted:
+        screen.note_omitted(count(table.omitted, "more case"), indent=2)
 
 
 def _print_grid(screen: Screen, title: str, cells: dict[tuple[str, str], StyledText]) -> None:

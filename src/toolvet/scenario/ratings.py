@@ -76,6 +76,7 @@ async def rate_run(config: Config, settings: ModelJudge, folder: Path, run: Scen
     variables = config.variables()
     url, model, key = (expand(text, variables) for text in (settings.url, settings.model, settings.api_key or ""))
     rater, stored, results = _Rater(ChatClient(url, model, key, settings.timeout_s)), Ratings(model=model), []
+    case_tasks = {trial.id: trial.case.task for trial in run.trials if trial.case}
     for quality in settings.qualities:
         agreement = Check("scenario.judge_agreement", None, quality.id)
         try:
@@ -89,7 +90,10 @@ async def rate_run(config: Config, settings: ModelJudge, folder: Path, run: Scen
                     for trial in run.trials
                     if trial.scenario == summary.name and trial.answer_text
                 }
-                rated = {trial: await rater.rate(quality, summary.task, answer) for trial, answer in answers.items()}
+                rated = {
+                    trial: await rater.rate(quality, case_tasks.get(trial, summary.task), answer)
+                    for trial, answer in answers.items()
+                }
                 stored.by_quality.setdefault(quality.id, {}).update(rated)
                 check = Check("scenario.writing", summary.name, quality.id)
                 results.append(

@@ -3,11 +3,14 @@
 from collections.abc import Collection
 
 from toolvet.core.results import Result, Severity
+from toolvet.report.grid_text import lay_out
 from toolvet.report.html.charts import ChartPoint
 from toolvet.report.html.trials import TrialsView
 from toolvet.report.outline import group_by, most_severe
 from toolvet.report.scenario_verdicts import scenario_marks
 from toolvet.scenario.model import CheckSummary, InjectionSummary, RunReport, ScenarioSummary, TrialRecord
+
+MAX_CASES = 1_000
 
 
 class RunView:
@@ -16,6 +19,7 @@ class RunView:
     def __init__(self, report: RunReport, fail_on: Severity, linked: Collection[str]) -> None:
         self.report = report
         self.marks = scenario_marks(report, fail_on)
+        self.grids = {grid.scenario: lay_out(grid, self.marks, MAX_CASES) for grid in report.grids}
         self.trials = TrialsView("trial", report.run, report.trials, linked)
         self._records = group_by(self.trials.records.values(), lambda trial: trial.scenario)
         self._results = group_by(report.results, lambda result: result.server)
