@@ -238,7 +238,8 @@ async def _start_proxy(
     policy_starts_it = config.policy is not None and server.mode is RunMode.BARE
     endpoints = {} if policy_starts_it else {name: partial(running.endpoint, trace.masker)}
     workspace = server.workspace if server.mode is RunMode.OBSERVED else None
-    guard = await stack.enter_async_context(enforce(config, trace, servers=[name], workspace=workspace))
+    enforcing = enforce(config, trace, servers=[name], workspace=workspace)
+    guard = await stack.enter_async_context(enforcing) if config.policy else None
     proxy = Proxy(config, trace, servers=[name], seed=seed, endpoints=endpoints, guard=guard)
     return await stack.enter_async_context(proxy), running, trace
 

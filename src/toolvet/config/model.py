@@ -3,6 +3,7 @@
 from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import Path
+from urllib.parse import quote
 
 from msgspec import field
 
@@ -74,6 +75,14 @@ class Config(CommonSections, kw_only=True):
     @property
     def lock_path(self) -> Path:
         return self.folder / "toolvet.lock"
+
+    @property
+    def approvals_folder(self) -> Path:
+        """The folder that holds the signed approvals."""
+        return self.folder / f"{self.path.stem if self.path else 'toolvet'}.approvals"
+
+    def signed_approval_path(self, server: str) -> Path:
+        return self.approvals_folder / f"{quote(server, safe='')}.signed"
 
     def server(self, name: str) -> ServerConfig:
         if name in self.servers:

@@ -100,3 +100,5 @@ def _summary_row(dossier: Dossier) -> Json:
 command.add_command(dossier_approval.approve)
 command.add_command(dossier_approval.allow)
 command.add_command(dossier_approval.revoke)
+command.add_command(dossier_approval.sign)
+command.add_command(dossier_approval.status)

@@ -97,6 +97,8 @@ def _loosened_rules(old: list[Clause], new: list[Clause]) -> Iterator[str]:
 
 
 def _loosens(name: str, old: Any, new: Any) -> bool:
+    if name == "tools":  # Of several patterns that match a tool, the last wins.
+        return list(old.items()) != list(new.items())
     if old == new or name in ("rules", "examples", "refusal"):
         return False
     if name == "require_dossier":

@@ -15,7 +15,7 @@ shared_enforcement.py   holds what the sessions of one proxy share
 """
 
 import sys
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,6 +25,7 @@ from msgspec import structs
 
 from toolvet.config import Config
 from toolvet.config.base_policy import base_policy_paths
+from toolvet.config.policy import Policy
 from toolvet.core.errors import UsageError
 from toolvet.core.text import visible
 from toolvet.core.trace import Notice, Trace
@@ -33,6 +34,7 @@ from toolvet.proxy.enforcement.added_policy import AddedPolicyGuard
 from toolvet.proxy.enforcement.modes import DryRunMode, EnforcementMode
 from toolvet.proxy.guard import Guard
 from toolvet.proxy.serve import Caller
+from toolvet.proxy.sharing.trust import was_signed
 
 if TYPE_CHECKING:
     from toolvet.proxy.enforcement.guard import PolicyGuard
@@ -49,7 +51,7 @@ async def enforce(
     config: Config,
     trace: Trace,
     *,
-    servers: Iterable[str] | None = None,
+    servers: Collection[str] | None = None,
     caller: Caller | None = None,
     dry_run: bool = False,
     request: str | None = None,
@@ -70,6 +72,8 @@ async def enforce(
     edits = EditGate(config, notify)
     if state is None:
         config = edits.admit(config)
+        if config.policy is None and any(was_signed(config, name) for name in servers or config.servers):
+            config = structs.replace(config, policy=Policy())  # Deleting the policy must not free a signed server.
     if config.policy is None and dry_run:
         raise UsageError("a dry run needs a `policy` to try.")
     if config.policy and state:

@@ -133,6 +133,7 @@ class SharedEnforcement:
         jwt = JwtChecker(policy.settings.jwt, config.folder, policy.variables) if policy.settings.jwt else None
         self.notifier.configure(policy)
         self.trace.masker.add(*known_secrets(config))
+        self.state.dossier_approvals.judge_by(config)
         self.engine, self.jwt = PolicyEngine(policy, self.state, self.trace.masker, self._on_safe_mode), jwt
         self.trace.emit(PolicyLoaded(policy=policy.version, settings=policy.versioned_settings()))
 

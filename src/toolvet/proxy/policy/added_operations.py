@@ -46,6 +46,11 @@ def add_operation(
                 f'no approval holds "{one_line(server)}" to its operations, so there is none to add to. '
                 "Run `toolvet audit` and `toolvet dossier approve`."
             )
+        if approval.is_signed:
+            raise UsageError(
+                f'you run "{one_line(server)}" on the signed approval of {approval.by}. Ask them to add the operation, '
+                "or audit and approve the server yourself."
+            )
         grant, notes = _build_grant(operation, _choose_host(approval.needs.hosts, host)), []
         if tool is None:
             grants = structs.replace(grants, background=_with(grants.background, grant))

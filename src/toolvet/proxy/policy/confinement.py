@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from toolvet.config import Config
 from toolvet.config.reproduce import command_line
 from toolvet.core.errors import ToolvetError
 from toolvet.core.trace import Trace
 from toolvet.proxy.edits.gate import EditGate
 from toolvet.proxy.policy.engine import PolicyEngine
 from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
+from toolvet.proxy.sharing.trust import has_sandbox, read_trust
 from toolvet.servers.opening import ApprovedAccess, OpenOptions
 from toolvet.servers.request_grants import RequestGrants, RequestOversight
 
@@ -32,7 +34,7 @@ def serving_options(
     edits.require_confirmed(engine.policy.config, name)
     approved = None
     if approval := engine.state.dossier_approvals.get(name):
-        unconfined = name in engine.settings.unconfined
+        unconfined = name in engine.settings.unconfined or _runs_without_sandbox(engine.policy.config, name)
         approved = ApprovedAccess(
             package=approval.package,
             needs=approval.needs,
@@ -43,6 +45,18 @@ def serving_options(
             while_protecting=edits.review.protecting,
         )
     return OpenOptions(variant=engine.policy.variant_of(name, identity), workspace=workspace, approved=approved)
+
+
+def _runs_without_sandbox(config: Config, name: str) -> bool:
+    """Whether this system cannot confine a local server. Raises `ToolvetError` unless the user has agreed to that."""
+    if has_sandbox() or config.server(name).command is None:
+        return False
+    if not read_trust().runs_without_sandbox:
+        raise ToolvetError(
+            f'server "{name}" is blocked by toolvet policy: it must run confined, and this system has no sandbox. '
+            "To run approved servers with your own rights instead, run `toolvet trust no-sandbox`."
+        )
+    return True
 
 
 def _oversee(

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from msgspec import json, structs
 
 from toolvet.config import Config
+from toolvet.config.base_policy import PATH_VARIABLE
 from toolvet.config.editing import require_config_path
 from toolvet.config.hosts.environment import environment_note
 from toolvet.config.hosts.kept_settings import kept_settings
@@ -20,7 +21,7 @@ from toolvet.core.process import INHERITED_VARIABLES
 from toolvet.proxy.policy.state import PolicyState
 
 TOKEN_VARIABLE = "TOOLVET_TOKEN"
-FOLDER_VARIABLES = ("TOOLVET_STATE_DIR", "XDG_STATE_HOME", "TOOLVET_CACHE_DIR", "XDG_CACHE_HOME")
+FOLDER_VARIABLES = ("TOOLVET_STATE_DIR", "XDG_STATE_HOME", "TOOLVET_CACHE_DIR", "XDG_CACHE_HOME", PATH_VARIABLE)
 _IMPLICIT_VARIABLES = {"workspace", "project", "port", *INHERITED_VARIABLES}
 
 
@@ -71,6 +72,8 @@ def connector_warnings(config: Config, servers: Sequence[str], *, is_pasted: boo
             approval, origin = state.dossier_approvals.get(name), config.server(name).origin
             if config.policy is None:
                 yield f'there is no policy, so the proxy only relays and records "{name}".'
+            elif refusal := state.dossier_approvals.why_refused(name):
+                yield f'"{name}" is refused: {refusal}.'
             elif approval is None or approval.revoked:
                 yield f'no dossier of "{name}" is approved. See `toolvet audit` and `toolvet dossier approve`.'
             if is_pasted and origin and config.folder / origin.file in config.sources:

@@ -33,6 +33,7 @@ from toolvet.proxy.policy.state.journal import Compensation, WriteState
 from toolvet.proxy.policy.state.storage import TaskMeter
 from toolvet.proxy.policy.state.tasks import Task
 from toolvet.proxy.policy.writes import tool_may_write
+from toolvet.proxy.sharing.trust import has_sandbox
 from toolvet.servers.replies import extract_data
 
 _SECRET_DENIAL = deny(DecisionGround.SECRET, "it holds a secret")
@@ -78,6 +79,8 @@ class PolicyEngine:
         """Return a denial if the server lacks a required dossier approval, or if its approval was revoked."""
         if self.policy.is_base_only:
             return None
+        if refusal := self.state.dossier_approvals.why_refused(server):
+            return deny(DecisionGround.DOSSIER, refusal)
         approval = self.state.dossier_approvals.get(server)
         if approval is None:
             required = server in self.settings.require_dossier
@@ -194,7 +197,9 @@ class PolicyEngine:
         """Mark a call as one that may only read, or deny it if that cannot be enforced."""
         server, tool = assessed.call.server, assessed.tool
         approval = self.state.dossier_approvals.get(server)
-        if problem := why_reads_only_fails(approval.needs if approval else None, server, self.settings):
+        if problem := why_reads_only_fails(
+            approval.needs if approval and has_sandbox() else None, server, self.settings
+        ):
             reason = f"its rule lets it only read, which cannot be enforced because {problem}"
             assessed.decision = deny(DecisionGround.DOSSIER, reason, assessed.decision.rule)
             return

@@ -22,20 +22,20 @@ def granted_access(config: Config, dossier: Dossier) -> ResourceNeeds:
     needs, settings = dossier.needs, config.server(dossier.server).sandbox or SandboxSettings()
     if not dossier.sandboxed:
         return needs
-    named_workspace = _paths(config, "workspace", filter(None, [settings.workspace]))
+    named_workspace = grantable_paths(config, "workspace", filter(None, [settings.workspace]))
     return structs.replace(
         needs,
         workspace=next(iter(named_workspace), needs.workspace),
         uses_folders=settings.folders != "none" and (needs.uses_folders or bool(named_workspace)),
-        read=_paths(config, "read", settings.read),
-        writable=_paths(config, "write", settings.write),
+        read=grantable_paths(config, "read", settings.read),
+        writable=grantable_paths(config, "write", settings.write),
         programs=tuple(sorted({*needs.programs, *(_find_program(config, name) for name in settings.programs)})),
         hosts=tuple(sorted({*needs.hosts, *settings.hosts})),
         requests=granted_requests(dossier, settings),
     )
 
 
-def _paths(config: Config, key: str, names: Iterable[str]) -> tuple[str, ...]:
+def grantable_paths(config: Config, key: str, names: Iterable[str]) -> tuple[str, ...]:
     return tuple(str(require_grantable(_expand_path(config, name), f"sandbox.{key}")) for name in names)
 
 

@@ -19,7 +19,7 @@ from toolvet.core.text import one_line
 from toolvet.core.trace import Masker
 from toolvet.core.wire import Json, as_object
 from toolvet.proxy.policy.assessed_call import PinnedTool
-from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
+from toolvet.proxy.policy.state.dossier_approvals import DeclarationPins, DossierApproval
 from toolvet.servers.inventory import fingerprint
 
 _DOSSIER = "the approved dossier"
@@ -29,7 +29,7 @@ class _Pin(NamedTuple):
     """The fingerprints that each tool may have, by name, and the words that name where they came from."""
 
     source: str
-    tools: dict[str, set[str]]
+    tools: dict[str, list[str]]
 
 
 class Pins:
@@ -52,23 +52,23 @@ class Pins:
         self.lock_command = command_line(config, "lock", server)
         """The command that brings the lock up to date."""
         self._pins: list[_Pin] = []
-        self._instructions: dict[str, str | None] = {}
+        self._instructions: dict[str, str] = {}
+        """The fingerprint of the instructions, by the source of the pin."""
         self._verified: dict[str, PinnedTool] = {}
         if locked and locked.tools is not None:
             self.pin("the lock", [*locked.tools.values(), *locked.capable_tools.values()])
-            self._instructions["the lock"] = locked.instructions
-        if approval:
-            self.pin(_DOSSIER, [*approval.tools, *_tools_that_no_audit_sees(locked, approval)])
-            self._instructions[_DOSSIER] = approval.instructions
+            self._instructions["the lock"] = self._fingerprint(locked.instructions)
+        self.approved = approval and (approval.pins or self._pins_of(approval))
+        if self.approved:
+            self._pins.append(_Pin(_DOSSIER, self.approved.tools))
+            self._instructions[_DOSSIER] = self.approved.instructions
 
     @property
     def is_empty(self) -> bool:
         return not self._pins
 
     def pin(self, source: str, declarations: Iterable[Any]) -> None:
-        self._pins.append(pin := _Pin(source, {}))
-        for name, declaration in named_declarations(declarations):
-            pin.tools.setdefault(name, set()).add(self._fingerprint(without_output_wrapper(declaration)))
+        self._pins.append(_Pin(source, self._fingerprint_tools(declarations)))
 
     def check(self, declarations: Iterable[Any]) -> dict[str, PinnedTool | str]:
         """Map each name to its tool, or to the reason why the tool is withheld.
@@ -84,12 +84,8 @@ class Pins:
     def instructions_mismatch(self, text: object) -> str | None:
         """Say why the instructions must be withheld, or return None. With no pin, the first ones become the pin."""
         if not self._instructions:
-            self._instructions["those first seen"] = text if isinstance(text, str) else None
-        differing = (
-            source
-            for source, pinned in self._instructions.items()
-            if self._fingerprint(text) != self._fingerprint(pinned)
-        )
+            self._instructions["those first seen"] = self._fingerprint(text if isinstance(text, str) else None)
+        differing = (source for source, pinned in self._instructions.items() if self._fingerprint(text) != pinned)
         return next((f"they differ from {source}" for source in differing), None) if text else None
 
     def version_mismatch(self, server_info: object) -> str | None:
@@ -116,6 +112,16 @@ class Pins:
                 )
         self._verified[name] = build_pinned_tool(name, declaration, self.locked, self.approval)
         return self._verified[name]
+
+    def _pins_of(self, approval: DossierApproval) -> DeclarationPins:
+        tools = self._fingerprint_tools([*approval.tools, *_tools_that_no_audit_sees(self.locked, approval)])
+        return DeclarationPins(tools, self._fingerprint(approval.instructions))
+
+    def _fingerprint_tools(self, declarations: Iterable[Any]) -> dict[str, list[str]]:
+        tools: dict[str, list[str]] = {}
+        for name, declaration in named_declarations(declarations):
+            tools.setdefault(name, []).append(self._fingerprint(without_output_wrapper(declaration)))
+        return tools
 
     def _fingerprint(self, value: Any) -> str:
         return fingerprint(_with_whole_numbers(self._make_portable(value)))

@@ -173,8 +173,8 @@ def approve(config: Config, state: PolicyState, proposal: Proposal, *, by: str |
     return approval
 
 
-def revoke(state: PolicyState, server: str) -> DossierApproval:
-    return state.dossier_approvals.revoke(server)
+def revoke(state: PolicyState, server: str, *, by: str | None = None) -> DossierApproval:
+    return state.dossier_approvals.revoke(server, by)
 
 
 def _require_approvable(config: Config, dossier: Dossier) -> None:

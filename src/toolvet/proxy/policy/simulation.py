@@ -63,7 +63,7 @@ class PolicySimulation:
 
     def declarations(self, server: str) -> list[Json] | None:
         """Return the server's tool declarations, or None if its tools are not known."""
-        if approval := self.engine.state.dossier_approvals.get(server):
+        if (approval := self.engine.state.dossier_approvals.get(server)) and not approval.is_signed:
             return [declaration for _, declaration in named_declarations(approval.tools)]
         if (locked := self.locked.get(server)) and locked.tools is not None:
             return list(locked.tools.values())

@@ -6,7 +6,7 @@ there, the placeholder stands for an environment variable.
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from toolvet.config import secrets
 from toolvet.config.hosts import syntax
 from toolvet.config.hosts.connecting.originals import CONNECTION_KEYS
 from toolvet.config.variables import keyed_strings
-from toolvet.core.files import private_key, state_folder, write_atomically
+from toolvet.core.files import private_key, read_text, state_folder, write_atomically
 
 _PLACEHOLDER = re.compile(r"\$\{toolvet:(project|home|secret:(\w+):([0-9a-f]{16}))\}")
 _REFERENCE = re.compile(r"\$\{|\{(?:env|file):|^\$[A-Za-z_]\w*$")
@@ -105,6 +105,32 @@ def secret_variables(entry: Any) -> set[str]:
     return {found[2] for _, text in keyed_strings(entry) for found in _PLACEHOLDER.finditer(text) if found[2]}
 
 
+def with_secret_variables(entry: Any, name: str, sources: Iterable[Path]) -> Any:
+    """Return a loaded server's entry as a colleague has it, with a variable for each secret that only we have."""
+    variables: dict[str, list[str]] = {}
+    for found in (found for path in sources if path.is_file() for found in _PLACEHOLDER.finditer(read_text(path))):
+        if found[2] and (kept := _load(found[3])):
+            variables.setdefault(kept.value, []).append(found[2])
+
+    def replace(value: Any, key: str) -> Any:
+        if isinstance(value, dict):
+            return {each: replace(member, each) for each, member in value.items()}
+        if isinstance(value, list | tuple):
+            return [replace(item, key) for item in value]
+        for secret in sorted(variables, key=len, reverse=True) if isinstance(value, str) else ():
+            if value == secret or len(secret) >= _UNMISTAKABLE_LENGTH or value.endswith((f" {secret}", f"={secret}")):
+                # Several servers may have the same secret, each under a variable of its own.
+                own = max(variables[secret], key=lambda each: (each == key, each.startswith(_as_variable(name))))
+                value = value.replace(secret, f"${{{own}}}")
+        return value
+
+    return replace(entry, "")
+
+
+def _as_variable(text: str) -> str:
+    return re.sub(r"[^A-Z0-9]", "_", text.upper())
+
+
 def _find_secrets(name: str, entry: dict[str, Any]) -> Iterator[tuple[str | None, str, str, str]]:
     """Yield each secret with the key and the string that hold it, and a name for its variable."""
     strings = list(keyed_strings({key: value for key, value in entry.items() if key in CONNECTION_KEYS}))
@@ -123,9 +149,7 @@ def _find_secrets(name: str, entry: dict[str, Any]) -> Iterator[tuple[str | None
             (each for each in found if not _REFERENCE.search(each)), key=lambda each: (-len(each), each)
         ):
             is_variable = key.isupper() and text == secret
-            variable = re.sub(
-                r"[^A-Z0-9]", "_", (key if is_variable else f"{name}_{'secret' if is_word else key}").upper()
-            )
+            variable = _as_variable(key if is_variable else f"{name}_{'secret' if is_word else key}")
             variable = "_" * variable[0].isdigit() + variable
             while variables.setdefault(variable, secret) != secret:
                 variable += "_2"

@@ -1,23 +1,20 @@
 """The stored state of one configuration: its tasks, grants, tokens and approved dossiers.
 
 The state lives in the user's private folder, keyed by the configuration's real path, so a clone of a project brings
-none with it.
+none with it. Only an approval can come from elsewhere: see `proxy.sharing`.
 """
 
-import hashlib
-import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
 from toolvet.config import Config
-from toolvet.core.files import state_folder
 from toolvet.proxy.policy.state.approvals import ApprovalRequests
 from toolvet.proxy.policy.state.dossier_approvals import DossierApprovals
 from toolvet.proxy.policy.state.journal import WriteJournal
 from toolvet.proxy.policy.state.mcp_tasks import StoredMcpTasks
-from toolvet.proxy.policy.state.storage import Storage
+from toolvet.proxy.policy.state.storage import Storage, storage_folder
 from toolvet.proxy.policy.state.suspensions import Suspensions
 from toolvet.proxy.policy.state.tasks import Tasks
 from toolvet.proxy.policy.state.tokens import IssuedTokens
@@ -40,13 +37,19 @@ class PolicyState:
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        return cls(_folder_of(config))
+        from toolvet.proxy.sharing.in_force import ApprovalsInForce
+
+        state = cls(_folder_of(config))
+        state.dossier_approvals = ApprovalsInForce(config, state.storage)
+        return state
 
     @classmethod
     def for_trial(cls, config: Config, folder: Path, clock: Callable[[], float] = time.time) -> Self:
         """Create a fresh state in this folder, and copy only the approved dossiers from the real one."""
-        state = cls(folder, clock)
-        if _folder_of(config).exists():
+        from toolvet.proxy.sharing.worktrees import find_checkout
+
+        state, checkout = cls(folder, clock), find_checkout(config.folder.resolve())
+        if _folder_of(config).exists() or config.approvals_folder.exists() or (checkout and checkout.is_linked):
             with cls.of(config) as real:
                 for approval in real.dossier_approvals.all():
                     state.dossier_approvals.put(approval)
@@ -54,6 +57,7 @@ class PolicyState:
 
     def close(self) -> None:
         self.journal.close()
+        self.dossier_approvals.close()
         self.storage.close()
 
     def __enter__(self) -> Self:
@@ -64,5 +68,4 @@ class PolicyState:
 
 
 def _folder_of(config: Config) -> Path:
-    real_path = os.fsencode((config.path or config.folder).resolve())
-    return state_folder() / "policy" / hashlib.sha256(real_path).hexdigest()[:24]
+    return storage_folder((config.path or config.folder).resolve())

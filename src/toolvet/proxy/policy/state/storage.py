@@ -7,6 +7,7 @@ orders all changes to both files.
 """
 
 import fcntl
+import hashlib
 import mmap
 import os
 import struct
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from toolvet.core.errors import UsageError
+from toolvet.core.files import state_folder
 from toolvet.core.store import open_database, transaction
 from toolvet.proxy.policy.state.schema import MIGRATIONS
 
@@ -28,6 +30,11 @@ _METER = struct.Struct("<qqdd")
 _EPOCH = struct.Struct("<Q")
 _GROW_BYTES = 64 * 1024
 _MAX_CACHED = 10_000
+
+
+def storage_folder(real_path: Path) -> Path:
+    """Return the folder for the state of the configuration at this resolved path."""
+    return state_folder() / "policy" / hashlib.sha256(os.fsencode(real_path)).hexdigest()[:24]
 
 
 class StateLock:
