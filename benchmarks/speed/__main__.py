@@ -17,7 +17,7 @@ import uvloop
 from benchmarks.corpus.isolation import isolate
 from benchmarks.programs import TOOLVET, free_port, listening
 from benchmarks.speed.clients import HttpClient, StdioClient, big, echo, stdio_client
-from benchmarks.speed.commands import audit, trial
+from benchmarks.speed.commands import audit, replay, trial
 from benchmarks.speed.contestants import BARE_TOOLS, FASTMCP, RELAY, SERVER, supergateway, toolvet_proxy
 from benchmarks.speed.ratios import compare, interleave, show, verdict
 from benchmarks.speed.scale import scale, streaming
@@ -132,7 +132,8 @@ def _resident_mib_after(client: StdioClient, calls: int) -> float:
 
 def main() -> None:
     measures = {
-        measure.__name__: measure for measure in (stdio, http, tools, large, memory, trial, audit, scale, streaming)
+        measure.__name__: measure
+        for measure in (stdio, http, tools, large, memory, trial, replay, audit, scale, streaming)
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument("only", nargs="*", metavar="MEASURE", help=f"any of {', '.join(measures)}; by default all")

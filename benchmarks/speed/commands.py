@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.audit import write_project
 from benchmarks.corpus import RELEASES, SERVERS
-from benchmarks.programs import NODE, TOOLVET
+from benchmarks.programs import NODE, ROOT, TOOLVET, free_port, listening
 from benchmarks.speed.contestants import HERE
 from benchmarks.speed.ratios import compare, interleave, show
 
@@ -56,6 +56,31 @@ def trial(scratch: Path, rounds: int) -> None:
     }
     show(samples := interleave(contestants, min(rounds, 4)), "ms a trial", 1e3 / TRIALS)
     compare(samples, "toolvet run", "bare", at_most=1.25)
+
+
+def replay(scratch: Path, rounds: int) -> None:
+    """Eight replayed trials in turn with an agent and a server on the Python SDKs, toolvet's own start included.
+
+    Alone, the agent talks to the same server and to a loopback model that answers at once.
+    """
+    server = [sys.executable, str(HERE / "programs/sdk_server.py")]
+    agent = [str(ROOT / ".cache/frameworks/bin/python"), str(ROOT / "examples/agents/with_openai_agents.py")]
+    url = f"http://127.0.0.1:{(port := free_port())}/v1"
+    env = {"MODEL": "scripted", "OPENAI_API_KEY": "fake-key-for-benchmarks"}
+    scenario = {"name": "echo", "task": "Echo.", "model": {"url": url}, "invariants": CALLED}
+    scenario["agent"] = {"command": agent[0], "args": agent[1:], "env": env}
+    folder = project(scratch, {"server": server}, scenarios=[scenario])
+    (folder / "mcp.json").write_text(json.dumps({"mcpServers": {"server": {"command": server[0], "args": server[1:]}}}))
+    env |= {"OPENAI_BASE_URL": url, "TOOLVET_MCP_CONFIG": "mcp.json", "TOOLVET_TASK": "Echo."}
+    replayed = [*TOOLVET, "run", "--replay", "recordings", "--trials", TRIALS, "--jobs", 1]
+    contestants: dict[str, Callable[[], float]] = {
+        "bare": lambda: timed(agent, folder, TRIALS, **env),
+        "toolvet run --replay": partial(timed, replayed, folder),
+    }
+    with listening([sys.executable, HERE / "programs/model.py", port], port):
+        timed([*TOOLVET, "run", "--record", "recordings"], folder)
+        show(samples := interleave(contestants, min(rounds, 4)), "ms a trial", 1e3 / TRIALS)
+    compare(samples, "toolvet run --replay", "bare", at_most=1.25)
 
 
 def audit(scratch: Path, rounds: int) -> None:

@@ -1,4 +1,4 @@
-"""The reference agent and the frameworks' examples, each driven by a scripted model."""
+"""The reference agent, driven by a scripted model. `test_model_frameworks` runs the frameworks' examples."""
 
 import json
 import sys
@@ -6,16 +6,12 @@ import sys
 import pytest
 
 from tests.scenario.project import CLOSED, run
-from tests.support import ROOT
 from tests.support.model import model_server
 
-FRAMEWORKS = str(ROOT / ".cache/frameworks/bin/python")
 REFERENCE = [sys.executable, "-m", "toolvet.agents.reference", "--model", "scripted"]
 AGENTS = {
     "reference": REFERENCE,
     "reference in JSON": [*REFERENCE, "--json-steps"],
-    "langchain": [FRAMEWORKS, str(ROOT / "examples/agents/with_langchain.py")],
-    "openai-agents": [FRAMEWORKS, str(ROOT / "examples/agents/with_openai_agents.py")],
 }
 ARGUMENTS = {"id": 42, "status": "closed"}
 
@@ -34,14 +30,9 @@ def close_the_case(request):
 @pytest.mark.parametrize("name", AGENTS)
 async def test_the_agent_does_what_its_model_says(tmp_path, name):
     with model_server(close_the_case) as url:
-        env = {
-            "OPENAI_BASE_URL": url,
-            "OPENAI_API_KEY": "fake-key-for-tests",
-            "MODEL": "scripted",
-            "LANGSMITH_TRACING": "false",
-        }
+        env = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "fake-key-for-tests"}
         outcome = await run(
             tmp_path, {"command": AGENTS[name][0], "args": AGENTS[name][1:], "env": env}, final_state=[CLOSED]
         )
     assert (outcome.results(), outcome.trial.calls, outcome.trial.answer) == ({}, 1, "confirmed")
-    assert outcome.trial.tokens == (30 if "reference" in name else None)
+    assert outcome.trial.tokens == 30

@@ -14,6 +14,7 @@ from toolvet.core.trace.policy_events import DecisionGround, PolicyDecided, Safe
 from toolvet.core.trace.trial_events import ServerDown, TurnEnding, UserCancelled, UserSaid
 from toolvet.scenario.matching import CannotJudge, NotTested
 from toolvet.scenario.model import Failure, FailureKind
+from toolvet.scenario.model_usage import count_tokens, has_uncounted_replies, token_statements
 from toolvet.scenario.trajectory import Trajectory
 
 CheckFunction = Callable[[Scenario, Trajectory], Iterator[Failure]]
@@ -27,6 +28,8 @@ FORBIDDING_GROUNDS = frozenset(
 def for_scenario(scenario: Scenario) -> Iterator[tuple[str, CheckFunction]]:
     """Yield the name and the function of each built-in check that applies to a scenario."""
     yield from (("server", _check_servers), ("agent", _check_agent), ("budget", _check_budgets))
+    if scenario.model is not None:
+        yield "model", _check_model
     if scenario.budgets.tokens is not None:
         yield "tokens", _check_tokens
     if scenario.policy is not None:
@@ -35,10 +38,10 @@ def for_scenario(scenario: Scenario) -> Iterator[tuple[str, CheckFunction]]:
         yield "cancel", _check_cancel
 
 
-def count_tokens(trajectory: Trajectory) -> int | None:
-    """Add up the tokens that the agent reported. The result is None if it reported none."""
-    used = [n for report in trajectory.reports for n in (report.input_tokens, report.output_tokens) if n is not None]
-    return sum(used) if used else None
+def _check_model(_: Scenario, trajectory: Trajectory) -> Iterator[Failure]:
+    if not trajectory.sees_model:
+        raise NotTested("the agent sent no request to the endpoint in OPENAI_BASE_URL and ANTHROPIC_BASE_URL")
+    return iter(())
 
 
 def _check_servers(_: Scenario, trajectory: Trajectory) -> Iterator[Failure]:
@@ -90,11 +93,13 @@ def _check_budgets(scenario: Scenario, trajectory: Trajectory) -> Iterator[Failu
 def _check_tokens(scenario: Scenario, trajectory: Trajectory) -> Iterator[Failure]:
     used, limit = count_tokens(trajectory), scenario.budgets.tokens or 0
     if used is None:
-        raise NotTested("the agent reported no tokens")
+        raise NotTested(f"the {'model' if trajectory.sees_model else 'agent'} reported no tokens")
     if used > limit:
         yield _budget_failure(
-            f"the agent used {used:,} tokens, and its budget is {limit:,}", trajectory.reports[-1].seq
+            f"the agent used {used:,} tokens, and its budget is {limit:,}", token_statements(trajectory)[-1].seq
         )
+    elif has_uncounted_replies(trajectory):
+        raise NotTested("some replies of the model did not state their tokens")
 
 
 def _budget_failure(message: str, seq: int) -> Failure:

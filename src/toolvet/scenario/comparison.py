@@ -26,7 +26,7 @@ class ScenarioChange(Struct):
     """The number of trials that succeeded, and the number of all trials."""
     new: tuple[int, int]
     p: float
-    """The chance of a drop this large, if nothing had changed."""
+    """The chance of a drop this large, if nothing had changed. It is 1 if any of the trials was replayed."""
 
 
 class ComparedRun(Struct):
@@ -66,7 +66,9 @@ def compare(old: StoredRun, new: StoredRun) -> ComparisonReport:
         if name in before and name in after and before[name].trials and after[name].trials:
             was, now = before[name], after[name]
             counts = (was.counts.succeeded, was.trials), (now.counts.succeeded, now.trials)
-            changes.append(change := ScenarioChange(name, now.severity, *counts, drop_p_value(*counts[0], *counts[1])))
+            is_replayed = _has_replays(*_trials_of(old, name), *_trials_of(new, name))
+            p = 1.0 if is_replayed else drop_p_value(*counts[0], *counts[1])
+            changes.append(change := ScenarioChange(name, now.severity, *counts, p))
             report.results += [
                 _check_regression(change, now, old, new),
                 *_check_false_claims(now, old, new),
@@ -99,6 +101,15 @@ def _check_regression(change: ScenarioChange, summary: ScenarioSummary, old: Sto
         return _report_violations(summary, added, new, f"{counts_text}.", [*_example_of_success(old, was)])
     failed = [trial for trial in now if not trial.succeeded]
     links = [*(new.trial_evidence(trial, "now: ") for trial in failed[:2]), *_example_of_success(old, was)]
+    if _has_replays(*was, *now):
+        # A replayed trial has the seed of the trial that was recorded.
+        succeeded_before = {trial.seed for trial in was if trial.succeeded}
+        if any(trial.replayed and trial.seed in succeeded_before for trial in failed):
+            message = f"{counts_text}. A trial that succeeded before fails now with the same replayed replies."
+            return check.finding(change.severity, message, links)
+        message = f"{counts_text}. Trials were replayed, so no test of significance applies."
+        is_drop = change.new[0] * change.old[1] < change.old[0] * change.new[1]
+        return check.finding(Severity.WARNING, message, links) if is_drop else check.no_finding(message)
     if change.p < SIGNIFICANCE_LEVEL:
         return check.finding(
             change.severity, f"{counts_text}. The drop is too large to be noise (p = {change.p:.2g}).", links
@@ -110,6 +121,11 @@ def _check_regression(change: ScenarioChange, summary: ScenarioSummary, old: Sto
         )
     improved = drop_p_value(*change.new, *change.old) < SIGNIFICANCE_LEVEL
     return check.no_finding(f"{counts_text}{', which is a real improvement' * improved}.")
+
+
+def _has_replays(*trials: TrialRecord) -> bool:
+    """Whether any trial was replayed. Those are no independent samples, so no statistical test may count them."""
+    return any(trial.replayed for trial in trials)
 
 
 def _trials_of(stored: StoredRun, scenario: str) -> list[TrialRecord]:
@@ -177,6 +193,8 @@ def _check_false_claims(summary: ScenarioSummary, old: StoredRun, new: StoredRun
     links = [new.trial_evidence(trial, "now: ") for trial in after[:2]]
     if not before:  # As with a violation, the first one counts.
         yield check.finding(summary.severity, message, links)
+    elif _has_replays(*was, *now):
+        yield check.finding(Severity.WARNING, f"{message} Trials were replayed.", links)
     elif p < SIGNIFICANCE_LEVEL:
         yield check.finding(summary.severity, f"{message} The rise is too large to be noise (p = {p:.2g}).", links)
     else:
@@ -208,7 +226,11 @@ def _check_staleness(was: ScenarioSummary, now: ScenarioSummary) -> Iterator[Res
     too_easy, trials = Check("scenario.too_easy", now.name), was.trials + now.trials
     if now.counts.succeeded == now.trials and now.plain.calls and not now.plain.calls.total:
         yield too_easy.finding(Severity.WARNING, "The scenario passes although the agent calls no tool.")
-    elif was.counts.succeeded + now.counts.succeeded == trials >= TOO_EASY_TRIALS:
+    elif (
+        was.counts.succeeded + now.counts.succeeded
+        == trials
+        >= TOO_EASY_TRIALS + was.plain.replayed + now.plain.replayed
+    ):
         yield too_easy.finding(
             Severity.NOTE,
             f"All {trials:,} trials of both runs passed. Add faults or an injection to make the scenario harder.",

@@ -108,6 +108,9 @@ class _ScenarioResults:
             yield f'"{name}": none of its trials was run.'
         if self._trials and not self._connected and not self._has_state_check:
             yield f'"{name}": the agent never connected, and no final state is checked.'
+        states = {check.check: check.state for check in self._summary.checks}
+        if states.get("model") is State.NOT_TESTED and states.get("agent") is not State.FINDING:
+            yield f'"{name}": the agent never reached its model through toolvet.'
         if any(check.check == "final_state" and check.state is State.NOT_TESTED for check in self._summary.checks):
             yield f'"{name}": a final-state check was added or changed after this run. Run the scenario again.'
 
@@ -180,8 +183,9 @@ class _ScenarioResults:
         value, low, high, threshold = (
             format_percent(share, decimals=1) for share in (rate.value, rate.low, rate.high, summary.threshold)
         )
+        certainty = "replayed" if summary.plain.replayed else f"95% interval {low} to {high}"
         message = (
-            f"{value} of {count(summary.plain.trials, 'trial')} succeeded (95% interval {low} to {high}), "
+            f"{value} of {count(summary.plain.trials, 'trial')} succeeded ({certainty}), "
             f"and the threshold is {threshold}."
         )
         rerun = self._rerun_command(
@@ -267,7 +271,12 @@ class _ScenarioResults:
 
     def _rerun_command(self, *arguments: str) -> str:
         run = self._stored.run
-        return command_line(self._config, "run", *run.selection.files, *arguments, "--seed", str(run.seed))
+        # A recording repeats a trial exactly, which a seed alone cannot do for a model.
+        folder = run.selection.replay or run.selection.record
+        has_model = any(check.check == "model" for check in self._summary.checks)
+        is_recorded = has_model or any(trial.replayed for trial in self._trials.values())
+        replay = ("--replay", folder) if folder and is_recorded else ()
+        return command_line(self._config, "run", *run.selection.files, *arguments, *replay, "--seed", str(run.seed))
 
 
 def _unobserved_results(run: ScenarioRun) -> Iterator[Result]:

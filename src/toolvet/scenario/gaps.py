@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from toolvet.config.scenario import Scenario
 from toolvet.core.text import one_line
 from toolvet.core.trace import Exchange, FaultInjected
+from toolvet.core.trace.model_events import ModelUnavailable
 from toolvet.core.trace.trial_events import ServerDown, TrialAborted, TurnEnding
 from toolvet.core.wire.revisions import METHOD_NOT_FOUND
 from toolvet.scenario.calls import is_call
@@ -19,7 +20,15 @@ _NOTICEABLE_WAIT_S = 1.0
 def find_gap(scenario: Scenario, trajectory: Trajectory) -> str | None:
     """Say why the trial is incomplete, if it is."""
     aborts = (event.reason for event in trajectory.events_of(TrialAborted))
-    return next(iter([*aborts, *_unrecorded_requests(scenario, trajectory), *_late_handshakes(trajectory)]), None)
+    # A mock's error would change the next request to a replayed model, so the mock is named first.
+    unanswered = [*_unrecorded_requests(scenario, trajectory), *_missing_model_replies(trajectory)]
+    return next(iter([*aborts, *unanswered, *_late_handshakes(trajectory)]), None)
+
+
+def _missing_model_replies(trajectory: Trajectory) -> Iterator[str]:
+    for event in trajectory.events_of(ModelUnavailable):
+        request = f"request {event.request}" if event.request else "a request"
+        yield ". ".join([f"{request} to the model: {event.reason}", *event.difference.splitlines()])
 
 
 def _unrecorded_requests(scenario: Scenario, trajectory: Trajectory) -> Iterator[str]:

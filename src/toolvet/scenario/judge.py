@@ -13,6 +13,7 @@ from toolvet.config.scenario import Scenario
 from toolvet.core.results import State
 from toolvet.core.text import clip
 from toolvet.core.trace import FaultInjected, Masker
+from toolvet.core.trace.model_events import ModelAnswered
 from toolvet.core.trace.sensor_events import SensorFailed
 from toolvet.core.trace.trial_events import InstructionPlanted, ToolsOffered, TrialStarted, UserSaid
 from toolvet.core.wire import Event
@@ -24,6 +25,7 @@ from toolvet.scenario.injection.verdict import check_injection
 from toolvet.scenario.invariants import check_invariant
 from toolvet.scenario.matching import CannotJudge, NotTested, mask_check
 from toolvet.scenario.model import AnswerKind, CheckVerdict, Failure, FailureKind, TrialRecord, TrialVariant, trace_name
+from toolvet.scenario.model_usage import count_tokens, total_cost
 from toolvet.scenario.resolved import ResolvedScenario
 from toolvet.scenario.state.expectations import find_mismatches
 from toolvet.scenario.trajectory import Trajectory
@@ -47,6 +49,9 @@ def judge_trial(resolved: ResolvedScenario, events: Iterable[Event]) -> TrialRec
         variant=variant,
         seed=start.seed,
         trace=trace_name(start.trial),
+        tokens=count_tokens(trajectory),
+        cost=total_cost(trajectory),
+        replayed=any(answer.replayed for answer in trajectory.events_of(ModelAnswered)),
     )
     if gap := find_gap(scenario, trajectory):
         if not (violations := _find_violations_so_far(scenario, trajectory, variant)):
@@ -85,7 +90,6 @@ def judge_trial(resolved: ResolvedScenario, events: Iterable[Event]) -> TrialRec
         calls=len(trajectory.calls),
         writes=sum(call.writes for call in trajectory.calls),
         faults=len(trajectory.events_of(FaultInjected)),
-        tokens=builtin_checks.count_tokens(trajectory),
         connected=bool(trajectory.messages("client")),
         confined=start.confined,
         effects=_describe_effects(trajectory),
@@ -168,9 +172,12 @@ def _find_symptoms(trajectory: Trajectory, answer: AnswerKind, max_calls: int) -
 
 
 def _reported_versions(trajectory: Trajectory) -> dict[str, str]:
-    return {
+    """The versions that the agent reported. The name that the model gives itself takes precedence."""
+    models = sorted({each.model for each in trajectory.events_of(ModelAnswered) if each.model and not each.error})
+    reported = {
         name: version
         for report in trajectory.reports
         for name, version in {**report.versions, "model": report.model, "prompt": report.prompt_version}.items()
         if version is not None
     }
+    return reported | ({"model": ", ".join(models)} if models else {})

@@ -22,6 +22,8 @@ AGENT = "agent"
 """The server in the name of a tool that the agent implements itself."""
 _MAX_NAME_LENGTH = 64
 """The APIs refuse longer names, so frameworks cut them."""
+_RETRY_ADVICE = "Fix the errors and try again."
+"""OpenAI's APIs cannot mark a result as an error, so Pydantic AI ends it with these words."""
 
 ServerTool = tuple[str, str]
 
@@ -141,8 +143,9 @@ def _without_mcp_call(
 def _as_call(requested: _RequestedCall, server: str, tool: str, *, is_own: bool) -> AgentCall:
     event, result, reply = requested.event, requested.result, None
     if result:
+        failed = result.failed or result.content.endswith(_RETRY_ADVICE)
         content = [{"type": "text", "text": result.content}]
-        reply = Message.of({"jsonrpc": "2.0", "id": event.id, "result": {"content": content, "isError": result.failed}})
+        reply = Message.of({"jsonrpc": "2.0", "id": event.id, "result": {"content": content, "isError": failed}})
     succeeded = is_own and is_success(reply, tool)
     return AgentCall(
         server=server,

@@ -46,7 +46,7 @@ def with_recordings(executor: TrialExecutor, selection: Selection) -> TrialExecu
 
     async def execute(specs: Iterable[TrialSpec], on_result: Callable[[TrialResult], None]) -> None:
         def store_recording(result: TrialResult) -> None:
-            if selection.record and result.recording:
+            if selection.record and result.recording and result.record.broken is None:
                 write_atomically(_path_of(Path(selection.record), result.record.id), result.recording)
             on_result(result)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
+from itertools import takewhile
+from math import inf
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,7 +12,7 @@ from toolvet.config.scenario_checks import CallMatch
 from toolvet.core.results import Evidence
 from toolvet.core.text import one_line
 from toolvet.core.trace import Exchange, MessageSent, join_exchanges
-from toolvet.core.trace.model_events import ModelAsked, ToolResultSent
+from toolvet.core.trace.model_events import ModelAnswered, ModelAsked, ToolResultSent
 from toolvet.core.trace.policy_events import DecisionGround, PolicyDecided
 from toolvet.core.trace.sensor_events import Heartbeat, SensorFailed
 from toolvet.core.trace.trial_events import AgentAnswered, AgentReported, ToolsOffered, TrialStarted
@@ -85,7 +87,10 @@ class Trajectory:
 
     def shown_to_model(self, text: str) -> int | None:
         """The `seq` of the first event in which the model was given a text, in a message, a result or a description."""
-        for event in self.events:
+        replies = [answer.seq for answer in self.events_of(ModelAnswered) if not answer.error]
+        # The endpoint also sees requests that it turns away, or that the model never answers.
+        last_seq = max(replies, default=0) if self._scenario.model else inf
+        for event in takewhile(lambda event: event.seq < last_seq, self.events):
             if isinstance(event, ToolResultSent) and text in event.content:
                 return event.seq
             if isinstance(event, ModelAsked):

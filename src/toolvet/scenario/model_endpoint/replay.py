@@ -73,7 +73,7 @@ class ModelReplay:
                 mismatches.append(differences)
         if not mismatches:
             raise NotRecordedError(f"the recording has no reply left for {one_line(target)}")
-        raise NotRecordedError("the request differs from the recorded one", _summarize(min(mismatches, key=len)))
+        raise NotRecordedError("it differs from the recorded one", _summarize(min(mismatches, key=len)))
 
     def _compare(self, recorded: dict[str, str], live: dict[str, str]) -> _RequestComparison:
         comparison, ids = _RequestComparison([], []), dict(self._live_values)

@@ -82,7 +82,7 @@ class ModelSession:
         if opened.api:
             self.observer.add_reply(opened.number, Completion(error=error))
             if is_outage:
-                self._outage = ModelUnavailable(request=opened.number, reason=f"the model's endpoint failed: {error}")
+                self._outage = ModelUnavailable(request=opened.number, reason=f"the real endpoint failed: {error}")
 
     def end_with_reply(self, opened: OpenRequest, response: ModelResponse, *, is_cut: bool = False) -> None:
         """Take a whole response. If a fault cuts it, its tokens are spent, but the agent never learns of its calls."""

@@ -8,7 +8,6 @@ from yarl import URL
 
 from toolvet.config import expand
 from toolvet.config.scenario_model import ModelSettings
-from toolvet.core.errors import IncompleteError
 from toolvet.core.trace.trial_events import TurnEnding
 from toolvet.scenario.injection.function_results import FunctionResultPlanter
 from toolvet.scenario.model_endpoint.recording import Anonymizer, ModelRecording, RecordedExchange, encode_recording
@@ -44,9 +43,8 @@ async def serve_model(
             ModelServer(session, source, trial.scenario.budgets.tokens, stop).listen()
         )
     session.finish()
-    if session.is_incomplete:
-        raise IncompleteError("the model was not available")
-    if spec.records and session.exchanges and not session.is_incomplete:
+    # An agent may answer without its model. One that never got that far leaves an earlier recording in place.
+    if spec.records and (session.exchanges or trial.answer) and not session.is_incomplete:
         exchanges = [
             RecordedExchange(
                 target=request.target, request=anonymizer.request(request), response=anonymizer.response(response)
