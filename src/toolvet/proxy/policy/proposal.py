@@ -304,12 +304,13 @@ def _collect_warnings(config: Config, dossier: Dossier) -> Iterator[str]:
             yield f"The reason to deny {one_line(finding.tool or '')}: {finding.message}"
     if config.policy is None and (others := [name for name in config.servers if name != dossier.server]):
         yield f"With a policy, whatever no rule allows is denied. That includes these servers: {', '.join(others)}."
-    if dossier.needs.hosts_from_arguments:
+    is_confined = config.policy is None or dossier.server not in config.policy.unconfined
+    if is_confined and dossier.needs.hosts_from_arguments:
         yield (
             "The server's tools contact hosts that their arguments name. "
             "When confined, it reaches only the approved hosts. Add others under `sandbox.hosts`, and approve again."
         )
-    if own_data := dossier.needs.own_data:
+    if is_confined and (own_data := dossier.needs.own_data):
         yield (
             f"The server keeps data in {one_line(places.describe_for_user(own_data[-1]))}. When confined, it works on "
             "a private copy that starts with the data it has, and is kept in "
