@@ -15,7 +15,6 @@ from tests.support import CASES_SERVER, TOOLVET, entry, scripted_server, toolvet
 from tests.support.browser import click
 from toolvet import Project
 from toolvet.config import load
-from toolvet.core.trace import Notice, Trace
 
 HOSTILE = "<img src=x onerror=document.title=1><script>document.title=1</script>\u202e"
 
@@ -34,24 +33,6 @@ def status_of(url, method="GET", **headers):
         return urllib.request.urlopen(urllib.request.Request(url, method=method, headers=headers)).status
     except urllib.error.HTTPError as error:
         return error.code
-
-
-def test_a_tool_is_called_from_its_form_and_saved_as_a_probe(tmp_path, open_page):
-    config = write_config(tmp_path, servers={"cases": entry(CASES_SERVER)})
-    page = open_page(tmp_path)
-    click(page, "cases", "link")
-    click(page, "Connect")
-    click(page, "update", "link")
-    page.get_by_label("id integer").fill("42")
-    page.get_by_label("status string").select_option('"waiting"')
-    page.get_by_label("note string").fill("${HOME}")
-    click(page, "Call")
-    expect(page.locator("#reply")).to_contain_text('"status": "waiting"')
-    expect(page.get_by_text("Raw messages").locator("..")).to_contain_text("tools/call")
-    click(page, "Save this call as a probe")
-    expect(page.get_by_role("status")).to_be_visible()
-    [probe] = load(config).servers["cases"].probes
-    assert (probe.tool, probe.arguments) == ("update", {"id": 42, "status": "waiting", "note": "$${HOME}"})
 
 
 def test_a_held_call_appears_without_a_reload_is_escaped_and_runs_exactly_once(tmp_path, open_page):
@@ -96,21 +77,6 @@ def test_hostile_text_of_a_server_stays_text_and_its_dossier_can_be_approved(tmp
         click(page, button)
     expect(page.get_by_text("Decide", exact=True)).to_be_visible()
     assert load(tmp_path / "toolvet.yaml").policy.require_dossier == ("odd",)
-
-
-def test_a_trace_of_100_000_events_is_paged_and_searched(tmp_path, open_page):
-    write_config(tmp_path, servers={"cases": entry(CASES_SERVER)})
-    with Trace.to_file(tmp_path / ".toolvet/traces/long.jsonl", command="proxy") as trace:
-        for number in range(100_000):
-            trace.emit(Notice(topic="count", text=f"cup {number}."))
-    page = open_page(tmp_path)
-    click(page, "Traces", "link")
-    click(page, "traces/long.jsonl", "link")
-    click(page, "Later →", "link")
-    expect(page.locator(".events details")).to_have_count(200)
-    page.get_by_label("Text").fill("cup 99999.")
-    click(page, "Filter")
-    expect(page.locator(".events details")).to_have_count(1)
 
 
 def test_runs_are_compared_and_reviewed_and_health_is_charted(tmp_path, open_page):

@@ -45,15 +45,18 @@ def describe_reply(body: Any) -> ReplyView:
 
 
 def _result_parts(result: Json) -> Iterator[ReplyPart]:
-    yield from map(_content_part, _as_list(result.get("content")))
+    structured = result.get("structuredContent")
+    as_text = None if structured is None else _json_part("", structured)
+    content = [*map(_content_part, _as_list(result.get("content")))]
+    yield from (part for part in content if part != as_text)
     yield from map(_resource_part, _as_list(result.get("contents")))
     if "messages" in result and isinstance(description := result.get("description"), str):
         yield ReplyPart("text", "Description", description)
     for message in map(as_object, _as_list(result.get("messages"))):
         for part in map(_content_part, _as_list(message.get("content"))):
             yield part._replace(label=_join(message.get("role"), part.label))
-    if result.get("structuredContent") is not None:
-        yield _json_part("Structured data", result["structuredContent"])
+    if as_text:
+        yield as_text._replace(label="Structured data" + ", also sent as text" * (as_text in content))
 
 
 def _content_part(block: Any) -> ReplyPart:

@@ -19,9 +19,16 @@ from toolvet.config import Config
 from toolvet.core.errors import UsageError
 from toolvet.proxy.policy import PolicyState
 from toolvet.report.html import read_stylesheet
-from toolvet.ui.pages import approvals, dossiers, health, inspector, runs, traces
+from toolvet.ui.pages import approvals, dossiers, health, inspector, runs, servers, traces
 from toolvet.ui.site import EXPECTED_ERRORS, SITE, VISIT, Site, Visit
-from toolvet.ui.submissions import PAGE_ID_FIELD, RETURN_FIELD, SUBMISSION_PARAMETER, Submission, read_form
+from toolvet.ui.submissions import (
+    PAGE_ID_FIELD,
+    RETURN_FIELD,
+    SUBMISSION_PARAMETER,
+    Submission,
+    comes_from_page,
+    read_form,
+)
 
 _SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
@@ -56,10 +63,10 @@ async def serve(config: Config, port: int = 0, read_only: bool = False) -> Async
 def _build_application(site: Site) -> web.Application:
     application = web.Application(middlewares=[_check_access], client_max_size=_MAX_FORM_BYTES)
     application[SITE] = site
-    pages = (inspector, approvals, dossiers, traces, runs, health)
+    pages = (servers, inspector, approvals, dossiers, traces, runs, health)
     for route in (route for page in pages for route in page.ROUTES):
         application.router.add_route(route.method, f"/{{token}}{route.path}", partial(_serve_page, route.handler))
-    application.router.add_get("/{token}/{name:style.css|live.js}", _serve_asset)
+    application.router.add_get("/{token}/{name:style.css|live.js|forms.js}", _serve_asset)
     application.router.add_get("/{token}/alive", _confirm_alive)
     application.on_response_prepare.append(_add_headers)
     return application
@@ -89,11 +96,12 @@ async def _serve_page(handler: Handler, request: web.Request) -> web.StreamRespo
         return site.render("error", 403, message="This page is read-only. Nothing was changed or called.")
     try:
         if request.method == "POST":
-            visit.submission = Submission(request.raw_path, await read_form(request))
-            # A POST by a script has no page to return to, so its error is the response.
-            if page_id := (await request.post()).get(PAGE_ID_FIELD):
-                act = partial(_submit, handler, request, visit.submission)
-                raise web.HTTPSeeOther(await site.submissions.run_once(str(page_id), visit.submission, act))
+            submission = visit.submission = Submission(request.raw_path, await read_form(request))
+            page_id = str((await request.post()).get(PAGE_ID_FIELD, visit.page_id))
+            address = await site.submissions.run_once(
+                page_id, submission, partial(_submit, handler, request, submission)
+            )
+            raise web.HTTPSeeOther(address)
         return await handler(request)
     except EXPECTED_ERRORS as error:
         return site.render("error", 400, message=str(error))
@@ -109,6 +117,8 @@ async def _submit(handler: Handler, request: web.Request, submission: Submission
     except web.HTTPSeeOther as redirect:
         address, submission.form = str(redirect.location), {}
     except EXPECTED_ERRORS as error:
+        if not await comes_from_page(request):  # A script has no page to return to, so its error is the response.
+            raise
         submission.error = error
     if submission.error or submission.notice:
         return str(URL(address).update_query({SUBMISSION_PARAMETER: submission.id}))

@@ -84,6 +84,11 @@ async def read_form(request: web.Request) -> dict[str, str]:
     }
 
 
+async def comes_from_page(request: web.Request) -> bool:
+    """Whether a form of the page sent this POST, and not a script."""
+    return PAGE_ID_FIELD in await request.post()
+
+
 def _normalize(action: str) -> tuple[str, dict[str, str]]:
     url = URL(action)
     return url.path, dict(url.query)
