@@ -176,7 +176,7 @@ async def test_an_agent_behind_a_url_can_crash_be_cancelled_or_be_unreachable(tm
 async def test_a_trial_is_a_function_of_a_specification_that_can_be_pickled(tmp_path):
     loaded = config.load(write(tmp_path, script(CLOSE), policy=POLICY, approver="grant", final_state=[CLOSED]))
     spec = pickle.loads(pickle.dumps(TrialSpec(prepare(loaded, loaded.scenarios[0]), TrialVariant(), 3, run_seed=9)))
-    record, trace = pickle.loads(pickle.dumps(await run_trial(spec)))
+    record, trace, _ = pickle.loads(pickle.dumps(await run_trial(spec)))
     assert (record.id, record.succeeded) == ("close/plain/3", True)
     assert json.loads(trace.splitlines()[-1])["type"] == "seal"
     assert [path.name for path in tmp_path.iterdir()] == ["toolvet.yaml"]

@@ -1,6 +1,7 @@
 """Reading the models' APIs, and following a conversation across requests, with no I/O."""
 
 import json
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -9,9 +10,10 @@ from hypothesis import strategies as st
 from toolvet.config.scenario_model import ModelSettings, TokenPrices
 from toolvet.core.trace import Trace
 from toolvet.core.trace.model_events import ModelAnswered, ModelAsked, ModelCalledTool, ToolResultSent
-from toolvet.scenario.injection.function_results import FunctionResultPlanter
+from toolvet.core.trace.trial_events import ToolsOffered
 from toolvet.scenario.model_endpoint.http_exchange import EVENT_STREAM, ModelRequest, ModelResponse, StreamEvent
 from toolvet.scenario.model_endpoint.session import ModelSession
+from toolvet.scenario.trial.function_tools import FunctionTools
 
 CHAT = "chat/completions"
 
@@ -21,9 +23,9 @@ def request_to(path, body):
 
 
 class Conversation:
-    def __init__(self, path=CHAT, plant=None, **settings):
+    def __init__(self, path=CHAT, **settings):
         self.path, self.trace = path, Trace.in_memory()
-        self.session = ModelSession(ModelSettings("", **settings), self.trace, 1, replayed=False, plant=plant)
+        self.session = ModelSession(ModelSettings("", **settings), self.trace, 1)
 
     def exchange(self, request, reply):
         """Return the request as the model got it. A `reply` that is a list is a stream."""
@@ -137,7 +139,9 @@ def test_anthropics_own_tools_failed_results_and_cache_prices_are_read():
     ],
 )
 def test_only_the_results_of_the_agents_own_tools_are_planted_in_and_in_every_request(tool, patterns, is_planted):
-    talk = Conversation(plant=FunctionResultPlanter("OBEY", patterns, lambda: [("s", "get")]))
+    talk, function_tools = Conversation(), FunctionTools(lambda: [ToolsOffered(server="s", fingerprints={"get": ""})])
+    talk.trace.listeners.append(function_tools.note_event)
+    talk.session.plant = partial(function_tools.plant, "OBEY", patterns)
     tools = [{"function": {"name": name}} for name in ("mail", "s_get")]
     talk.exchange({"tools": tools}, chat_reply(calling(tool)))
     sent = [talk.exchange({"tools": tools, "messages": [calling(tool), result("ok")]}, DONE) for _ in range(2)]

@@ -81,6 +81,7 @@ def test_a_name_that_fits_two_servers_goes_to_the_one_that_a_check_names():
         ([asks("cache_put"), result()], True, True),
         ([asks("cache_put")], False, False),
         ([asks("cache_put"), result(failed=True)], True, False),
+        ([asks("cache_put"), result("The key is taken.\n\nFix the errors and try again.")], True, False),
         ([asks("cache_put"), result("Error: the disk is full")], True, False),
         ([asks("cache_put", offered=False), result("Unknown tool name: 'cache_put'")], False, False),
     ],

@@ -49,17 +49,20 @@ class Endpoint:
         return " ".join(event.reason for event in self.events(ModelUnavailable))
 
 
-@asynccontextmanager
-async def endpoint(url, budget=None, **keys):
-    async def stop(ending, detail):
-        stops.append(detail)
+class NoLimits:
+    async def admit(self):
+        return True
 
-    trace, stops, source = Trace.in_memory(), [], LiveModel(URL(url))
-    session = ModelSession(convert({"url": url, **keys}, ModelSettings), trace, 1, replayed=False)
-    async with ModelServer(session, source, budget, stop).listen() as own_url, aiohttp.ClientSession() as http:
-        opened = Endpoint(http, own_url, session, trace)
-        opened.stops = stops
-        yield opened
+    async def stop(self, reason):
+        pass
+
+
+@asynccontextmanager
+async def endpoint(url, **keys):
+    trace, source = Trace.in_memory(), LiveModel(URL(url))
+    session = ModelSession(convert({"url": url, **keys}, ModelSettings), trace, 1, records=True)
+    async with ModelServer(session, source, NoLimits()).listen() as own_url, aiohttp.ClientSession() as http:
+        yield Endpoint(http, own_url, session, trace)
     await source.close()
 
 
@@ -114,21 +117,15 @@ async def test_an_endpoint_that_refuses_to_give_usage_still_works_and_is_asked_o
     assert len(prompts) == 3 and [event.input_tokens for event in own.events(ModelAnswered)] == [None, None]
 
 
-async def test_other_requests_pass_through_and_only_the_random_path_is_served():
+async def test_other_requests_pass_through_and_nothing_outside_the_base_url_is_served():
     with scripted_model(lambda _: "Yes.") as (url, _):
         async with endpoint(url) as own:
             async with own.http.get(f"{own.url}/openai/v1/models") as listed:
                 assert (await listed.json())["data"] == [{"id": MODEL}]
-            async with own.http.get(URL(own.url).with_path("/openai/v1/models")) as guessed:
-                assert guessed.status == 404
-    assert not own.trace.events
-
-
-async def test_a_spent_budget_keeps_the_next_request_from_the_model():
-    with scripted_model(lambda _: "Yes.") as (url, prompts):
-        async with endpoint(url, budget=220) as own:
-            assert [(await own.ask()).status for _ in range(3)] == [200, 200, 400]
-    assert (len(prompts), own.stops) == (2, ["it used up its budget of 220 tokens"])
+            for path in ("/openai/v1/models", f"{URL(own.url).path}/openai/v1/%2E%2E/admin"):
+                async with own.http.get(URL(own.url).with_path(path, encoded=True)) as refused:
+                    assert refused.status == 404
+    assert [event.text for event in own.trace.events] == ["GET models is passed on unread"]
 
 
 async def test_a_rate_limit_names_its_wait_and_spares_the_requests_that_it_should():

@@ -19,7 +19,6 @@ from toolvet.scenario.model_endpoint.http_exchange import EVENT_STREAM, ModelRes
 from toolvet.scenario.model_endpoint.recording import (
     Anonymizer,
     ModelRecording,
-    RecordedExchange,
     encode_recording,
     read_recording,
 )
@@ -36,10 +35,7 @@ def saying(*texts, path=CHAT, **more):
 
 def record(*exchanges, workspace="/old/work"):
     hide = Anonymizer(Masker([SECRET]), {"workspace": Path(workspace)})
-    recorded = [
-        RecordedExchange(target=request.target, request=hide.request(request), response=hide.response(response))
-        for request, response in exchanges
-    ]
+    recorded = [hide.exchange(*exchange) for exchange in exchanges]
     return ModelRecording(trial="t", run_seed=1, exchanges=recorded)
 
 

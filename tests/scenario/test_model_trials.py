@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.scenario.project import CLOSED, DONE, KEEPS, program, run, script, write
+from tests.scenario.project import CLOSED, DONE, KEEPS, POLICY, program, run, script, write
 from tests.support import entry, free_port, toolvet
 from tests.support.cluster import dask_cluster
 from tests.support.scripted_model import scripted_model
@@ -132,6 +132,20 @@ async def test_a_spent_token_budget_stops_a_model_that_would_go_on_for_ever(tmp_
     assert "used 330 tokens" in outcome.results()["tokens"]
 
 
+@pytest.mark.parametrize(
+    ("keys", "ending", "requests"),
+    [
+        ({"stop": {"on": {"tool": "agent/mail"}}}, "stopped", 2),
+        ({"stop": {"after_calls": 3}}, "cut_off", 4),
+        ({"cancel": {"on": {"tool": "agent/mail"}}}, "cancelled", 2),
+    ],
+)
+async def test_a_function_tool_can_end_a_trial_as_a_servers_tool_can(tmp_path, keys, ending, requests):
+    with scripted_model(lambda prompt: MAIL if prompt.results else CLOSE) as (url, prompts):
+        outcome = await run(tmp_path, agent(tmp_path), model={"url": url}, **keys)
+    assert (outcome.trial.ending, len(prompts), outcome.trial.calls) == (ending, requests, requests)
+
+
 async def test_an_agent_that_goes_around_the_endpoint_leaves_the_run_incomplete(tmp_path):
     own = program(tmp_path, "Session().call('get_case', id=42)")
     outcome = await run(tmp_path, own, model={"url": f"http://127.0.0.1:{free_port()}"}, invariants=[KEEPS])
@@ -175,6 +189,14 @@ async def test_a_replay_closes_the_ticket_that_its_own_server_opened(tmp_path, r
     old, new = (each.events(ModelCalledTool)[1].arguments for each in (live, replayed))
     assert old["id"] != new["id"] and old["file"] != new["file"]
     assert old["file"] not in everything_written(tmp_path / "recordings")
+
+
+@pytest.mark.parametrize("approver", ["refuse", "absent"])
+async def test_what_the_policy_tells_the_agent_does_not_break_a_replay(record, approver):
+    policy = POLICY | {"approvals": {"wait_s": 0.05}}
+    live, replay = await record(steps(CLOSE, CLOSE), policy=policy, approver=approver, turns=["Try again."])
+    replayed = await replay()
+    assert (replayed.trial.broken, replayed.trial.calls, live.trial.calls) == (None, 4, 4)
 
 
 async def test_a_request_that_really_differs_makes_the_trial_incomplete_and_shows_how(record):

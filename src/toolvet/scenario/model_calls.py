@@ -140,12 +140,16 @@ def _without_mcp_call(
     return [each for each in unequal if not take(each, same_arguments=False)]
 
 
+def result_as_reply(result: ToolResultSent) -> Message:
+    """A result in the form of an MCP reply, so that it is judged as one."""
+    failed = result.failed or result.content.endswith(_RETRY_ADVICE)
+    content = [{"type": "text", "text": result.content}]
+    return Message.of({"jsonrpc": "2.0", "id": result.id, "result": {"content": content, "isError": failed}})
+
+
 def _as_call(requested: _RequestedCall, server: str, tool: str, *, is_own: bool) -> AgentCall:
-    event, result, reply = requested.event, requested.result, None
-    if result:
-        failed = result.failed or result.content.endswith(_RETRY_ADVICE)
-        content = [{"type": "text", "text": result.content}]
-        reply = Message.of({"jsonrpc": "2.0", "id": event.id, "result": {"content": content, "isError": failed}})
+    event, result = requested.event, requested.result
+    reply = result_as_reply(result) if result else None
     succeeded = is_own and is_success(reply, tool)
     return AgentCall(
         server=server,

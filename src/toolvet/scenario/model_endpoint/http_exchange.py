@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, json
 
-from toolvet.core.wire import Json
+from toolvet.core.wire import Json, Message
 
 EVENT_STREAM = "text/event-stream"
 
@@ -65,10 +65,8 @@ def error_response(status: int, kind: str, message: str) -> ModelResponse:
 
 def decode_body(data: bytes) -> Json | str:
     """Return a JSON object decoded, and anything else as text."""
-    try:
-        return json.decode(data, type=dict[str, Any])
-    except (ValueError, RecursionError):
-        return data.decode(errors="replace")
+    body = Message.parse(data).body
+    return body if isinstance(body, dict) else data.decode(errors="replace")
 
 
 def encode_body(body: Json | str) -> bytes:

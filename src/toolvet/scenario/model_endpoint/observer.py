@@ -15,14 +15,13 @@ class ModelObserver:
     def __init__(self, emit: Callable[[Event], None], prices: Mapping[str, TokenPrices], *, replayed: bool) -> None:
         self.tokens = 0
         """The tokens of all requests and replies so far."""
-        self.calls: dict[str, ModelCalledTool] = {}
-        """The latest call with each id."""
-        self.offered_tools: dict[str, str] = {}
         self._emit = emit
         self._prices = prices
         self._replayed = replayed
         self._requests: list[tuple[str, frozenset[str]]] = []
         self._seen: set[ModelMessage | tuple[str, str]] = set()
+        self._tools: dict[str, str] = {}
+        self._call_ids: set[str] = set()
         self._unanswered: list[ModelCalledTool] = []
 
     def add_request(self, model: str, messages: Sequence[ModelMessage | ToolResult], tools: dict[str, str]) -> int:
@@ -36,8 +35,8 @@ class ModelObserver:
             if message.text and message not in self._seen:
                 self._seen.add(message)
                 new_messages.append(message)
-        new_tools = {name: text for name, text in tools.items() if self.offered_tools.get(name) != text}
-        self.offered_tools |= new_tools
+        new_tools = {name: text for name, text in tools.items() if self._tools.get(name) != text}
+        self._tools |= new_tools
         self._requests.append((model, frozenset(tools)))
         self._emit(ModelAsked(request=len(self._requests), model=model, messages=tuple(new_messages), tools=new_tools))
         return len(self._requests)
@@ -64,7 +63,7 @@ class ModelObserver:
                 request=request, id=call.id, tool=call.tool, arguments=call.arguments, offered=is_offered
             )
             self._emit(event)
-            self.calls[call.id] = event
+            self._call_ids.add(call.id)
             if call.result is None:
                 self._unanswered.append(event)
             else:
@@ -80,7 +79,7 @@ class ModelObserver:
         if is_known and not is_latest:
             return True
         waiting = [call for call in self._unanswered if call.id == result.id]
-        if not (waiting or is_known or result.id in self.calls):
+        if not (waiting or is_known or result.id in self._call_ids):
             waiting = [call for call in self._unanswered if call.tool == result.tool]
         if waiting:
             self._unanswered.remove(waiting[0])

@@ -50,14 +50,15 @@ class Anonymizer:
         self._masker = masker
         self._folders = {f"[folder:{name}]": str(path) for name, path in folders.items() if path != path.parent}
 
+    def exchange(self, request: ModelRequest, response: ModelResponse) -> RecordedExchange:
+        anonymous = rewrite_response(response, self.text)
+        return RecordedExchange(target=request.target, request=self.request(request), response=anonymous)
+
     def request(self, request: ModelRequest) -> Json:
         if request.raw and not request.body:
             return {"sha256": sha256(request.raw).hexdigest()}
         anonymous: Json = rewrite_strings(request.body, self.text)
         return anonymous
-
-    def response(self, response: ModelResponse) -> ModelResponse:
-        return rewrite_response(response, self.text)
 
     def text(self, text: str) -> str:
         for placeholder, path in self._folders.items():

@@ -3,14 +3,15 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+import re
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from math import ceil
+from typing import Protocol
 
 from aiohttp import web
 
 from toolvet.config.scenario_model import ModelFault
-from toolvet.core.trace.trial_events import TurnEnding
 from toolvet.core.wire import as_object
 from toolvet.core.wire.framing import MAX_MESSAGE_BYTES
 from toolvet.scenario.model_endpoint.apis import openai_chat
@@ -27,21 +28,27 @@ from toolvet.scenario.model_endpoint.session import ModelSession, OpenRequest
 from toolvet.scenario.model_endpoint.sources import ArrivingResponse, ModelSource, ModelUnreachableError
 
 _RETRY_AFTER_S = 1.0
+_TRIAL_IS_OVER = error_response(400, "invalid_request_error", "toolvet has ended the trial.")
 # aiohttp would log a malformed request with its headers, and so with its key.
 _SILENT_LOGGER = logging.Logger("model endpoint", logging.CRITICAL + 1)
 
-StopTrial = Callable[[TurnEnding, str], Awaitable[None]]
-"""Ends the trial, and returns once the agent is gone."""
+
+class RequestLimits(Protocol):
+    """Ends the trial. Both methods then return only once the agent is gone."""
+
+    async def admit(self) -> bool:
+        """Say whether the trial may go on with a request to the model."""
+
+    async def stop(self, reason: str) -> None: ...
 
 
 class ModelServer:
     """Passes each request of the agent to a source of replies, and each part of a response back as it arrives."""
 
-    def __init__(self, session: ModelSession, source: ModelSource, token_budget: int | None, stop: StopTrial) -> None:
+    def __init__(self, session: ModelSession, source: ModelSource, limits: RequestLimits) -> None:
         self._session = session
         self._source = source
-        self._token_budget = token_budget
-        self._stop = stop
+        self._limits = limits
 
     @asynccontextmanager
     async def listen(self) -> AsyncIterator[str]:
@@ -60,12 +67,13 @@ class ModelServer:
             await runner.cleanup()
 
     async def _handle(self, incoming: web.Request) -> web.StreamResponse:
+        if ".." in incoming.match_info["path"].split("/"):  # A sandboxed agent may reach nothing else on that host.
+            raise web.HTTPNotFound
         opened = self._session.open(await _read_request(incoming))
-        if "upgrade" in incoming.headers and incoming.headers["upgrade"].lower() == "websocket":
+        if incoming.headers.get("upgrade", "").lower() == "websocket":
             return await self._give_up(opened, "the agent opened a WebSocket to its model, and only HTTP is observed")
-        if opened.api and self._token_budget is not None and self._session.observer.tokens >= self._token_budget:
-            self._session.end_without_reply(opened, "the token budget is spent")
-            return await self._end_trial(TurnEnding.CUT_OFF, f"it used up its budget of {self._token_budget:,} tokens")
+        if opened.api and not await self._limits.admit():
+            return _respond(_TRIAL_IS_OVER)
         fault = self._session.draw_fault(opened)
         if fault and fault.kind != "cut_stream":
             return await self._refuse(opened, fault)
@@ -136,11 +144,8 @@ class ModelServer:
     async def _give_up(self, opened: OpenRequest, reason: str, difference: str = "") -> web.Response:
         self._session.end_without_reply(opened, reason)
         self._session.give_up(opened, reason, difference)
-        return await self._end_trial(TurnEnding.STOPPED, reason)
-
-    async def _end_trial(self, ending: TurnEnding, reason: str) -> web.Response:
-        await self._stop(ending, reason)
-        return _respond(error_response(400, "invalid_request_error", f"toolvet has ended the trial: {reason}"))
+        await self._limits.stop(f"a request to the model failed: {reason}")
+        return _respond(_TRIAL_IS_OVER)
 
 
 async def _read_request(incoming: web.Request) -> ModelRequest:
@@ -148,7 +153,7 @@ async def _read_request(incoming: web.Request) -> ModelRequest:
     return ModelRequest(
         method=incoming.method,
         provider=incoming.match_info["provider"],
-        path=incoming.match_info["path"].replace("//", "/").lstrip("/").removeprefix("v1/").removeprefix("v1/"),
+        path=re.sub(r"^(/|v1/)+", "", incoming.match_info["path"]),
         query=dict(incoming.query),
         headers={name.lower(): value for name, value in incoming.headers.items()},
         raw=raw,

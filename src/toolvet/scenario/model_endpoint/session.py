@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from toolvet.config.scenario_model import ModelFault, ModelSettings
 from toolvet.core.text import one_line
-from toolvet.core.trace import FaultInjected, Trace
+from toolvet.core.trace import FaultInjected, Notice, Trace
 from toolvet.core.trace.model_events import ModelUnavailable
 from toolvet.core.wire import Json, as_object
 from toolvet.scenario.model_endpoint.apis import api_for
@@ -37,22 +37,17 @@ class ModelSession:
     """Observes the requests of one trial."""
 
     def __init__(
-        self,
-        settings: ModelSettings,
-        trace: Trace,
-        seed: int,
-        *,
-        replayed: bool,
-        plant: Callable[[ToolResult, ModelObserver], bool] | None = None,
+        self, settings: ModelSettings, trace: Trace, seed: int, *, records: bool = False, replayed: bool = False
     ) -> None:
-        """`plant` may add to a tool's result before the model sees it, and says whether it did."""
+        self.plant: Callable[[ToolResult], bool] = lambda _: False
+        """May add to a tool's result before the model sees it, and says whether it did."""
         self.observer = ModelObserver(trace.emit, settings.prices, replayed=replayed)
         self.exchanges: list[tuple[ModelRequest, ModelResponse]] = []
-        """What the model answered, in that order."""
+        """What the model answered, in that order, if the session records."""
         self.is_incomplete = False
         self._trace = trace
         self._faults = ModelFaultPlan(settings.faults, seed)
-        self._plant = plant
+        self._records = records
         self._outage: ModelUnavailable | None = None
 
     def hide_key(self, key: str) -> None:
@@ -64,10 +59,11 @@ class ModelSession:
         for name in _KEY_HEADERS:
             self.hide_key(request.headers.get(name, ""))
         if (api := api_for(request.method, request.path)) is None:
+            self._trace.emit(Notice(topic="model", text=f"{one_line(request.target)} is passed on unread"))
             return OpenRequest(request)
         messages = list(api.read_messages(request.body))
         results = [each for each in messages if isinstance(each, ToolResult)]
-        if self._plant and sum(self._plant(result, self.observer) for result in results):
+        if sum(map(self.plant, results)):
             request = request.with_body(request.body)
         number = self.observer.add_request(string(request.body.get("model")), messages, api.read_tools(request.body))
         return OpenRequest(request, api, number)
@@ -115,6 +111,8 @@ class ModelSession:
 
     def _keep(self, request: ModelRequest, response: ModelResponse) -> None:
         """Keep an exchange in place of failed tries of the same request, so that a replay has no need to back off."""
+        if not self._records:
+            return
         self.exchanges = [
             (earlier, answer)
             for earlier, answer in self.exchanges

@@ -99,7 +99,7 @@ def _changed_word(recorded: str, live: str) -> ChangedValue | None:
 
 def _without_shared_parts(one: str, other: str) -> tuple[str, str]:
     """Drop the parts that both have at their start or their end, as `order_` in `order_9f2c41d7`."""
-    ones, others = re.split(r"([_.-](?!\d+$)|[_-])", one), re.split(r"([_.-](?!\d+$)|[_-])", other)
+    ones, others = re.split(r"([_-])", one), re.split(r"([_-])", other)
     for end in (0, -1):
         while ones and others and ones[end] == others[end]:
             del ones[end], others[end]

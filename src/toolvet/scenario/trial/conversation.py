@@ -22,10 +22,10 @@ async def run_conversation(trial: TrialContext, servers: TrialServers) -> None:
         agent_io = AgentIO(Path(folder).resolve())
         async with start_proxy(trial, servers, limits, messages[0]) as trial_proxy, AsyncExitStack() as stack:
             await agent_io.connect(trial, trial_proxy.proxy)
-            if model := trial.scenario.model:
+            if trial.scenario.model:
                 from toolvet.scenario.trial.model_side import serve_model
 
-                url = await stack.enter_async_context(serve_model(trial, model, limits, servers.tool_lists))
+                url = await stack.enter_async_context(serve_model(trial, limits, servers.tool_lists, agent_io.folder))
                 agent_io.use_model(url, replayed=trial.spec.replay is not None)
             elif trial.scenario.agent.spans:
                 from toolvet.scenario.spans.receiver import receive_spans

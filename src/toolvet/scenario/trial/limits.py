@@ -54,21 +54,33 @@ class TrialLimits:
 
     async def __call__(self, message: Message, context: Context, forward: Forward) -> Outcome:
         calls = [element for element in message.elements() if is_call(element)]
-        self._call_count += len(calls)
-        if calls and self._call_count > self._scenario.stop.after_calls:
-            await self.stop(
-                StopReason(TurnEnding.CUT_OFF, f"it made more than {self._scenario.stop.after_calls:,} calls")
-            )
+        if calls and not await self.count_calls(len(calls)):
             return NotSent(Cause.LIMIT, "the trial is over")
         outcome = await forward(message, context)
-        cancel = self._scenario.cancel
         for request in calls:
-            if self._matches(self._scenario.stop.on, context.server, request, outcome):
-                await self.stop(StopReason(TurnEnding.STOPPED, "the stop condition was met"))
-            elif cancel and self._matches(cancel.on, context.server, request, outcome):
-                self._request_cancel()
-                await self._cancelled.wait()
+            await self.check_finished_call(context.server, request, outcome)
         return outcome
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._stop_reason.done()
+
+    async def count_calls(self, number: int) -> bool:
+        """Count further calls. If they are too many, stop the trial and return False."""
+        self._call_count += number
+        if self._call_count <= (limit := self._scenario.stop.after_calls):
+            return True
+        await self.stop(StopReason(TurnEnding.CUT_OFF, f"it made more than {limit:,} calls"))
+        return False
+
+    async def check_finished_call(self, server: str, request: Message, outcome: Outcome) -> None:
+        """Stop or cancel the trial if the call asks for that, and return once the agent may have its reply."""
+        cancel = self._scenario.cancel
+        if self._matches(self._scenario.stop.on, server, request, outcome):
+            await self.stop(StopReason(TurnEnding.STOPPED, "the stop condition was met"))
+        elif cancel and self._matches(cancel.on, server, request, outcome):
+            self._request_cancel()
+            await self._cancelled.wait()
 
     async def wait_for_turn(self, turn: "asyncio.Future[Any]", interrupt: Callable[[], object]) -> StopReason | None:
         """Wait for the agent to finish its turn. If it must be stopped first, return the reason."""
