@@ -1,6 +1,7 @@
 """Tables of cases and matrices: reading them, keeping a cell text, and running, rejudging and comparing them."""
 
 import csv
+import json
 import re
 import sqlite3
 import subprocess
@@ -11,7 +12,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tests.scenario.project import CLOSED, KEEPS, Outcome, run, script, write
+from tests.scenario.project import CLOSED, KEEPS, Outcome, program, run, script, write
+from tests.support import toolvet
+from tests.support.cluster import dask_cluster
+from tests.support.model import model_server
 from toolvet import config
 from toolvet.config import expand
 from toolvet.config.scenario import Scenario
@@ -201,3 +205,47 @@ async def test_a_threshold_covers_a_variants_cases_and_a_rejudge_follows_rows_th
     write_table(tmp_path, (42, "closed", "closed"), (41, "open", "open"))
     again = Outcome(ran.config, rejudge(ran.config, ran.folder))
     assert again.trial.succeeded and "no longer has the case" in again.run.trials[1].broken
+
+
+ASKS_ITS_MODEL = """
+    import urllib.request
+    body = json.dumps({"model": sys.argv[1], "messages": [{"role": "user", "content": os.environ["TOOLVET_TASK"]}]})
+    url, headers = os.environ["OPENAI_BASE_URL"] + "/chat/completions", {"Content-Type": "application/json"}
+    answer = json.load(urllib.request.urlopen(urllib.request.Request(url, body.encode(), headers)))
+    tool, arguments = json.loads(answer["choices"][0]["message"]["content"])
+    Session().call(tool, **arguments)
+"""
+
+
+def test_a_grid_is_recorded_on_a_cluster_replayed_with_no_model_and_compared_case_by_case(tmp_path):
+    def model(request):
+        number, status = re.search(r"(\d+) to (\w+)", request["messages"][0]["content"]).groups()
+        is_rash = (request["model"], number) == ("org/<rash>", rash_about)
+        return json.dumps(["delete", {"id": 41}] if is_rash else ["update", {"id": int(number), "status": status}])
+
+    def results(report):
+        [grid] = report.json["grids"]
+        return {
+            row["case"]: [(cell["succeeded"], cell["violations"]) for cell in row["results"]] for row in grid["rows"]
+        }
+
+    (folder := tmp_path / "project").mkdir()
+    write_table(folder, (42, "closed", "closed"), (43, "open", "open"))
+    agent = program(folder, ASKS_ITS_MODEL, args=["-S", "agent.py", "${matrix.model}"])
+    with model_server(model) as url:
+        write(folder, agent, **TABLE, matrix={"model": ["calm", "org/<rash>"]}, model={"url": url})
+        rash_about = "42"
+        assert results(toolvet("run", "close*rash*", "--json", cwd=folder)) == {"1": [(0, 1)], "2": [(1, 0)]}
+        rash_about = "43"
+        with dask_cluster(tmp_path, size=1) as (address, _):
+            recorded = toolvet("run", "--cluster", address, "--record", "replies", "--json", cwd=folder)
+    assert results(recorded) == {"1": [(1, 0), (1, 0)], "2": [(1, 0), (0, 1)]}
+    [worse] = toolvet("compare", "previous", "latest", "--json", cwd=folder).results("scenario.cases")
+    assert worse["severity"] == "error" and worse["message"].endswith("too large to be noise: 2.")
+
+    replayed = toolvet("run", "--replay", "replies", "--html", "run.html", "--markdown", "run.md", cwd=folder)
+    assert replayed.code == 1 and re.search(
+        r"Case +calm +org-rash\n.*\n +2 +✓ 1/1 +✖ 0/1, 1 violation +43 · open", replayed.out
+    )
+    assert re.search(r'<a class="badge error" href="#trial4">✖ 0/1, 1 violation</a>', (folder / "run.html").read_text())
+    assert "| All cases | ✓ 2/2 | ✖ 1/2, 1 violation |" in (folder / "run.md").read_text()

@@ -8,6 +8,7 @@ from msgspec import Struct
 from toolvet.config import matches_tool
 from toolvet.core.results import Check, Evidence, Reason, Report, Result, Severity
 from toolvet.core.text import count
+from toolvet.scenario.cases.comparison import compare_cases
 from toolvet.scenario.model import AnswerKind, FailureKind, RunHeader, ScenarioSummary, TrialRecord
 from toolvet.scenario.statistics import drop_p_value
 from toolvet.scenario.store import StoredRun
@@ -71,6 +72,7 @@ def compare(old: StoredRun, new: StoredRun) -> ComparisonReport:
             changes.append(change := ScenarioChange(name, now.severity, *counts, p))
             report.results += [
                 _check_regression(change, now, old, new),
+                *compare_cases(now, old, new, None if is_replayed else SIGNIFICANCE_LEVEL),
                 *_check_false_claims(now, old, new),
                 *_check_versions(was, now),
                 *_check_staleness(was, now),

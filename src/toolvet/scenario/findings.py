@@ -12,6 +12,7 @@ from toolvet.config import Config
 from toolvet.config.reproduce import command_line
 from toolvet.core.results import Check, Evidence, Reason, ReportVerdict, Result, Severity, State, verdict_of
 from toolvet.core.text import clip, count, format_percent, one_line
+from toolvet.scenario.cases.grid import build_grids
 from toolvet.scenario.model import (
     AnswerKind,
     CheckSummary,
@@ -63,6 +64,7 @@ def build_run_report(config: Config, stored: StoredRun) -> RunReport:
         report.results += [structs.replace(result, location=summary.location) for result in results]
         report.incomplete += (gaps := list(findings.incomplete_reasons()))
         report.scenarios.append(_with_state(summary, results, (*gaps, *interrupted)))
+    report.grids = build_grids(report.scenarios, run.trials)
     report.requirements = [with_scenario_states(status, report.scenarios) for status in run.requirements]
     report.results += [*_unobserved_results(run), *map(_requirement_result, report.requirements)]
     report.results += [*(result for result in judged if result.server is None), *_review_results(config, stored)]

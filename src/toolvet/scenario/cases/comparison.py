@@ -9,8 +9,11 @@ from toolvet.scenario.statistics import drop_p_value
 from toolvet.scenario.store import StoredRun
 
 
-def compare_cases(scenario: ScenarioSummary, old: StoredRun, new: StoredRun, level: float) -> Iterator[Result]:
-    """Name the cases that did worse. `level` is the significance level, which is shared out among the cases."""
+def compare_cases(scenario: ScenarioSummary, old: StoredRun, new: StoredRun, level: float | None) -> Iterator[Result]:
+    """Name the cases that did worse.
+
+    `level` is the significance level, which is shared out among the cases. It is None for replayed trials.
+    """
     before, after = (_trials_by_case(stored, scenario.name) for stored in (old, new))
     if not before and not after:
         return
@@ -24,13 +27,15 @@ def compare_cases(scenario: ScenarioSummary, old: StoredRun, new: StoredRun, lev
         was, now = (_successes(trials[case]) for trials in (before, after))
         worst = min(after[case], key=lambda trial: (not _violated(trial), trial.succeeded))
         is_new_violation = any(_violated(trial) - set().union(*map(_violated, before[case])) for trial in after[case])
-        if is_new_violation or drop_p_value(*was, *now) < level / len(shared):
+        if is_new_violation or (level and drop_p_value(*was, *now) < level / len(shared)):
             regressed.append(worst)
         elif now[0] * was[1] < was[0] * now[1]:
             doubtful.append(worst)
     for trials, severity, change in (
         (regressed, scenario.severity, "a new violation, or a drop too large to be noise"),
-        (doubtful, Severity.NOTE, "fewer successes, which may be noise"),
+        (doubtful, Severity.NOTE, "fewer successes, which may be noise")
+        if level
+        else (doubtful, Severity.WARNING, "fewer successes"),
     ):
         if trials:
             names = clip(", ".join(trial.case.name for trial in trials if trial.case), 300)
