@@ -71,7 +71,8 @@ def test_a_table_reads_alike_however_a_spreadsheet_saved_it(tmp_path, text):
         ("t.csv", b"order_id;notes\n1;a\n", 'line 1: there is no column "note". Did you mean "notes"'),
         ("t.csv", b"order_id,note,Note\n1,a,b\n", 'two columns called "Note"'),
         ("t.csv", "order_id,note\n1,Café\n".encode("cp1252"), "line 2: this is not UTF-8"),
-        ("t.csv", b"", 'no column "order_id"'),
+        ("t.csv", b"", "is empty"),
+        ("t.csv", b"order_id,note\n1,a\nTotal,\n", "line 3: this looks like a row of totals"),
         ("t.jsonl", b'{"order_id": 1, "note": "a"}\n\n{"order_id": 2}\n', 'line 3: there is no column "note"'),
         ("t.jsonl", b"[1]\n", "line 1: each line must be one JSON object"),
         ("t.xlsx", b"PK", "is a workbook"),
@@ -141,6 +142,7 @@ def test_a_cell_is_refused_where_it_could_not_stay_text_or_would_check_nothing(s
         ({"cases": [{"id": 1}]}, "uses no column"),
         ({"task": "${case.id}", "cases": []}, "has no case"),
         ({"task": "${case.idd}", "cases": [{"id": 1}]}, 'case "1": there is no column "idd". Did you mean "id"'),
+        ({"task": "${case.n}", "cases": [{"id": "", "n": "kg"}, {"id": "a", "n": 1}]}, 'row 1 has no "id"'),
         ({"matrix": {"model": ["a", "b"]}}, "would all be alike"),
         ({"task": "${matrix.modle}", "matrix": {"model": ["a"]}}, 'Did you mean "model"'),
         ({"task": "${matrix.a}${matrix.b}", "matrix": {"a": [*range(400)], "b": [*range(400)]}}, "160,000 comb"),
@@ -248,4 +250,4 @@ def test_a_grid_is_recorded_on_a_cluster_replayed_with_no_model_and_compared_cas
         r"Case +calm +org-rash\n.*\n +2 +✓ 1/1 +✖ 0/1, 1 violation +43 · open", replayed.out
     )
     assert re.search(r'<a class="badge error" href="#trial4">✖ 0/1, 1 violation</a>', (folder / "run.html").read_text())
-    assert "| All cases | ✓ 2/2 | ✖ 1/2, 1 violation |" in (folder / "run.md").read_text()
+    assert "| All cases | 2/2 | `✖` 1/2, 1 violation |" in (folder / "run.md").read_text()

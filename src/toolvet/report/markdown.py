@@ -130,7 +130,13 @@ def _render_tables(report: Report, fail_on: Severity) -> Iterator[str]:
 
 def _render_grid(scenario: str, table: GridTable) -> Iterator[str]:
     yield f"### Trials that succeeded in {_escape(scenario)}"
-    rows = ([row.title, *(f"{cell.mark.symbol} {cell.text}" for cell in row.cells)] for row in table.rows)
+    rows = (
+        [
+            row.title,
+            *(cell.text if cell.mark.key == "clear" else f"{cell.mark.symbol} {cell.text}" for cell in row.cells),
+        ]
+        for row in table.rows
+    )
     yield _render_table([_escape(header) for header in table.headers], rows)
     if table.omitted:
         yield f"And {count(table.omitted, 'more case')}."

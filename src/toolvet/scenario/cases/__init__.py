@@ -109,6 +109,8 @@ def _load_cases(config: Config, scenario: Scenario, columns: set[str]) -> dict[s
     if not rows:
         raise ValueError("its table has no case")
     names = list(table) if isinstance(table, dict) else [cell_text(row.get("id")) for row in rows]
+    if any(names) and "" in names:
+        raise ValueError(f'row {names.index("") + 1} has no "id", and others have one. Give it one, or remove it')
     return dict(zip(_labels(names), rows, strict=True))
 
 

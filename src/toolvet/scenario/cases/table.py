@@ -21,6 +21,7 @@ from toolvet.core.text import count, did_you_mean, one_line
 MAX_TABLE_BYTES = 64 * 2**20
 _DELIMITERS = ",;\t|"
 _MAX_ROWS_ABOVE_HEADER = 50
+_TOTAL = re.compile(r"(?i)(?:grand |sub)?total:?|sum:?")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 Row = dict[str, Any]
@@ -37,6 +38,8 @@ def read_table(path: Path, columns: Collection[str]) -> list[Row]:
     if path.suffix.lower() in _WORKBOOK_SUFFIXES:
         raise UsageError(f'{path.name} is a workbook. Save its sheet as "CSV UTF-8", and name that file.')
     text = read_source(path, MAX_TABLE_BYTES)
+    if not text.strip():
+        raise UsageError(f"{path.name} is empty.")
     is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
     return list(_read_json_lines(path, text, columns) if is_json else _read_csv(path, text, columns))
 
@@ -77,7 +80,10 @@ def _read_csv(path: Path, text: str, columns: Collection[str]) -> Iterator[Row]:
         for line, cells in rows:  # noqa: B007 (an error names the line)
             if any(cells) and cells != header:
                 _check_width(cells, header, columns, delimiter)
-                yield make_row(zip_longest(header, cells[: len(header)], fillvalue=""), columns)
+                row = make_row(zip_longest(header, cells[: len(header)], fillvalue=""), columns)
+                if _TOTAL.fullmatch(cells[0]) and not all(row[column] for column in columns):
+                    raise ValueError("this looks like a row of totals, which is no case. Remove it")
+                yield row
     except csv.Error as error:
         raise error_at(path, line, f"the quotes of a row after this one do not pair up ({error})") from None
     except ValueError as error:
