@@ -11,6 +11,7 @@ from random import Random
 import pytest
 
 from tests.scenario.test_model_apis import CHAT, request_to
+from tests.support import ROOT
 from tests.support.scripted_model import reply_to
 from toolvet.core.errors import UsageError
 from toolvet.core.trace import Masker
@@ -152,6 +153,28 @@ def test_a_stream_that_cuts_a_secret_or_an_id_stores_no_secret_and_replays_with_
     assert arguments_in(record(exchange).exchanges[0].response)[0]["password"] == placeholder
     response = replay(exchange, secrets={placeholder: SECRET}).answer(saying(B, path=path))
     assert arguments_in(response) == [{"id": B, "password": SECRET}, {"path": "/new/work/a", "id": B}]
+
+
+@pytest.mark.parametrize("path", [CHAT, "responses", "messages"])
+def test_a_masked_field_is_not_stored_and_no_tool_gets_its_placeholder(path):
+    hide = Anonymizer(Masker(fields=["email"]), {})
+    reply = reply_to(path, {}, [("get", {"email": "ann@example.com"})])[0]
+    request = request_to(path, {"messages": [reply]})
+    recording = ModelRecording(trial="t", run_seed=1, exchanges=[hide.exchange(request, ModelResponse(body=reply))])
+    assert b"ann@" not in encode_recording(recording)
+    with pytest.raises(NotRecordedError, match="mask_fields"):
+        ModelReplay(recording, hide).answer(request)
+
+
+def test_a_recording_of_format_1_from_llama_cpp_replays_in_all_three_apis():
+    recording = read_recording(ROOT / "tests/formats/model-recording-1.json")
+    player, replies = ModelReplay(recording, Anonymizer(Masker(), {})), []
+    for exchange in recording.exchanges:
+        api = api_for(*(target := exchange.target.split()))
+        response = player.answer(request_to(target[1], exchange.request))
+        replies.append(api.read_reply(response.body or api.join_stream([event.data for event in response.events])))
+    assert [reply.usage[:2] for reply in replies] == [(33, 5)] * 5
+    assert [reply.text.split()[-1] for reply in replies] == ["assistant", "chatbot", "a", "ready", "SmolLM"]
 
 
 def test_a_file_holds_each_message_once_and_reads_back_whole(tmp_path):

@@ -4,8 +4,6 @@ They are the same for every API. An agent sends its whole conversation with each
 part that is new.
 """
 
-from typing import Literal
-
 from msgspec import Struct
 
 from toolvet.core.wire import Event, Json
@@ -14,7 +12,8 @@ from toolvet.core.wire import Event, Json
 class ModelMessage(Struct, frozen=True):
     """One message to the model, as plain text."""
 
-    role: Literal["system", "user", "assistant"]
+    role: str
+    """`system`, `user` or `assistant`, unless the configuration masks every field of this name."""
     text: str
 
 

@@ -51,13 +51,13 @@ class Anonymizer:
         self._folders = {f"[folder:{name}]": str(path) for name, path in folders.items() if path != path.parent}
 
     def exchange(self, request: ModelRequest, response: ModelResponse) -> RecordedExchange:
-        anonymous = rewrite_response(response, self.text)
+        anonymous = rewrite_response(structs.replace(response, body=self._mask_inputs(response.body)), self.text)
         return RecordedExchange(target=request.target, request=self.request(request), response=anonymous)
 
     def request(self, request: ModelRequest) -> Json:
         if request.raw and not request.body:
             return {"sha256": sha256(request.raw).hexdigest()}
-        anonymous: Json = rewrite_strings(request.body, self.text)
+        anonymous: Json = rewrite_strings(self._mask_inputs(request.body), self.text)
         return anonymous
 
     def text(self, text: str) -> str:
@@ -71,6 +71,16 @@ class Anonymizer:
         for placeholder, path in self._folders.items():
             text = text.replace(placeholder, path)
         return text
+
+    def _mask_inputs(self, value: Any) -> Any:
+        """Mask the arguments of Anthropic's calls, which are objects where the other APIs have JSON in a text."""
+        if isinstance(value, list):
+            return [self._mask_inputs(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if "id" in value and isinstance(value.get("input"), dict):
+            return value | {"input": self._masker.value({"arguments": value["input"]}).popitem()[1]}
+        return {key: self._mask_inputs(item) for key, item in value.items()}
 
 
 def encode_recording(recording: ModelRecording) -> bytes:

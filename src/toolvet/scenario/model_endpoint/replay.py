@@ -17,6 +17,7 @@ from toolvet.scenario.model_endpoint.recording import Anonymizer, ModelRecording
 from toolvet.scenario.model_endpoint.varying_values import ChangedValue, TextComparer
 
 _UNSEEN_BY_MODEL = frozenset({"metadata", "user", "safety_identifier", "prompt_cache_key", "stream_options"})
+_MASKED_FIELD = "[masked:"
 _MAX_DIFFERENCES_SHOWN = 3
 _CONTEXT_CHARACTERS = 40
 
@@ -105,6 +106,8 @@ class ModelReplay:
         pattern = re.compile(rf"(?!(?<=\d)\d)(?:{'|'.join(words) or '(?!)'})(?!(?<=\d)\d)")
 
         def adapt_text(text: str) -> str:
+            if _MASKED_FIELD in text:
+                raise NotRecordedError('its recorded reply lacks a value that "trace.mask_fields" keeps out of files')
             return self._anonymizer.restore_folders(pattern.sub(lambda found: values[found[0]], text))
 
         return rewrite_response(response, adapt_text)
