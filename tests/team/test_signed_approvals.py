@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from datetime import timedelta
@@ -10,7 +11,7 @@ import pytest
 from msgspec import structs
 
 from tests.proxy.harness import call
-from tests.support import toolvet, write_config
+from tests.support import ROOT, toolvet, write_config
 from tests.team.people import Person, git
 from toolvet import Project
 from toolvet.core.errors import ToolvetError
@@ -121,6 +122,38 @@ def test_a_running_proxy_is_confined_and_follows_trust_and_revocation(signer, co
         signer.run("dossier", "revoke", "s")
         colleague.signed_file.write_bytes(signer.signed_file.read_bytes())
         assert "was revoked by security at" in server.call("read").text
+
+
+def test_a_signed_edit_that_is_pulled_while_the_server_runs_needs_no_confirmation(signer, colleague, key):
+    def pull_by_rename():
+        (colleague.project / "toolvet.yaml").unlink()
+        colleague.pull(signer)
+
+    with signer.editing() as document:
+        document["servers"]["s"]["env"] = {"LEVEL": "debug"}
+        document["policy"]["rules"].append({"effect": "allow", "tools": ["s/new"]})
+    signer.run("dossier", "sign", "s", key, "--yes")
+    with colleague.logged_in():
+        with connect(colleague) as server:
+            assert server.call("read").text == "tea"
+            pull_by_rename()
+        with connect(colleague) as server:
+            assert server.call("read").text == "tea"
+            assert "No edit waits" in colleague.run("policy", "confirm").out
+            with signer.editing() as document:
+                document["policy"]["rules"].append({"effect": "allow", "tools": ["unsigned/*"]})
+            pull_by_rename()
+            assert server.call("read").text == "tea"
+    assert "a rule allows tools unsigned/*" in colleague.run("policy", "confirm", code=2).out
+
+
+def test_a_signed_file_and_a_record_of_trust_of_format_1_still_hold(tmp_path):
+    shutil.copytree(ROOT / "tests/formats/signed-1", tmp_path, dirs_exist_ok=True)
+    person = Person(tmp_path / "home", tmp_path / "project")
+    assert person.run("dossier", "status").out.startswith(f"tracker: {HOLDS} 2025-06-01 00:00 UTC")
+    with person.state() as (_, state):
+        requests = state.dossier_approvals.get("tracker").needs.requests
+    assert (requests.tools["create_ticket"][0].operation, requests.held_secrets) == ("POST /tickets", ["TRACKER_TOKEN"])
 
 
 def test_a_clone_alone_brings_no_authority(signer, colleague, key, make_key):

@@ -26,6 +26,11 @@ class EditGate:
     def admit(self, config: Config) -> Config:
         """Return a configuration that was just read, with the earlier policy if its own needs confirmation."""
         reviewed = self.review.review(config)
+        if reviewed.unconfirmed and config.approvals_folder.exists():
+            from toolvet.proxy.sharing.signed_edits import confirm_signed_edits
+
+            confirm_signed_edits(config, self.review)
+            reviewed = self.review.review(config)
         self._loosenings = reviewed.loosenings
         self._changed_servers.update(reviewed.changed_servers)
         if reviewed.unconfirmed:

@@ -102,6 +102,16 @@ class EditReview:
             is_as_shown = len({ConfirmedConfig.of(each).servers.get(server) for each in (after, self._config)}) == 1
             self.confirm(after, [name for name in edits.changed_servers if not (name == server and is_as_shown)])
 
+    def confirm_vouched(self, config: Config, servers: Sequence[str], rules: Sequence[PolicyRule]) -> None:
+        """Confirm the entries of these servers and the adding of these rules, unless the policy has other edits too."""
+        edits, old, new = self._compare(config), self._read(), ConfirmedConfig.of(config)
+        vouched = old.policy and structs.replace(old.policy, rules=(*old.policy.rules, *rules))
+        if new.notifications != old.notifications or (edits.loosenings and find_loosenings(vouched, new.policy)):
+            return
+        others = [name for name in edits.changed_servers if name not in servers]
+        if edits.loosenings or others != edits.changed_servers:
+            self.confirm(config, others)
+
     def is_confirmed(self, config: Config, server: str) -> bool:
         return self._read().servers.get(server) == ConfirmedConfig.of(config).servers.get(server)
 

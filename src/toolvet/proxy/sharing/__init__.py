@@ -10,5 +10,6 @@ receiving.py      checks a signed decision, and turns it back into an approval
 worktrees.py      finds the checkouts of one repository
 own_decisions.py  shares a user's own decisions between those checkouts
 in_force.py       chooses between the user's own decision and the signed one
+signed_edits.py   confirms the edits of a configuration that a trusted signature covers
 status.py         says who decided what, and when
 """

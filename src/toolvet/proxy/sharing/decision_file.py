@@ -8,6 +8,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from toolvet.config.policy import Policy
+from toolvet.config.yaml_render import to_yaml
+from toolvet.core.errors import UsageError
 from toolvet.core.files import read_text, write_atomically
 from toolvet.core.text import one_line
 from toolvet.core.wire import Json
@@ -17,6 +19,7 @@ from toolvet.servers.pinning.model import CodePin
 
 FORMAT = 1
 MAX_BYTES = 8 * 2**20
+_SIGNATURE_BYTES = 8192
 _HEADING = "# toolvet wrote this, and any edit breaks its signature. `toolvet dossier status` says whether it holds.\n"
 
 
@@ -88,16 +91,23 @@ def read_signed_file(path: Path) -> SignedFile:
 
 
 def write_signed_file(path: Path, decision: SignedDecision, key_file: Path) -> None:
-    import yaml
-
     document = msgspec.json.decode(msgspec.json.encode(decision))
     if isinstance(decision, SignedApproval):
         document["policy"] = {key: value for key, value in document["policy"].items() if value != {}}
-    text = _HEADING + yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=110)
+    text = _HEADING + to_yaml(document)
+    if len(text.encode()) > MAX_BYTES - _SIGNATURE_BYTES or not _reads_back(text, document):
+        raise UsageError("it is too large for a signed file, or holds a name or a number that YAML cannot carry.")
     content = text + signatures.sign(text.encode(), key_file)
     if path.is_symlink():  # A commit must not choose which of the signer's files is overwritten.
         path.unlink()
     write_atomically(path, content.encode())
+
+
+def _reads_back(text: str, document: Json) -> bool:
+    try:
+        return bool(msgspec.yaml.decode(text) == document)
+    except msgspec.DecodeError:
+        return False
 
 
 def without_defaults(record: Struct) -> Json:
