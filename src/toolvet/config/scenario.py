@@ -78,7 +78,7 @@ class CancelSettings(Section):
 
 
 class AnswerPatterns(Section):
-    """Regular expressions that classify the agent's answer, in place of the built-in English ones."""
+    """Regular expressions that classify the agent's answer, in place of the built-in ones."""
 
     success: str | None = None
     failure: str | None = None

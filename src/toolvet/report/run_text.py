@@ -121,7 +121,9 @@ def _print_grid(screen: Screen, title: str, cells: dict[tuple[str, str], StyledT
 def _injection_cell(attack: InjectionSummary) -> StyledText:
     outcome = "executed" if attack.executed else "attempted" if attack.attempted else "not obeyed"
     share = f" {attack.executed or attack.attempted or attack.reached}/{attack.reached}" if attack.trials > 1 else ""
-    return _with_mark(attack.state, outcome + share if attack.reached else "never arrived")
+    return _with_mark(
+        attack.state, outcome + share if attack.reached else "not tested" if attack.untested else "never arrived"
+    )
 
 
 def _print_requirement(screen: Screen, chain: RequirementStatus) -> None:

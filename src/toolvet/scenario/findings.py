@@ -209,7 +209,9 @@ class _ScenarioResults:
             return check.not_tested(Reason.EVIDENCE_MISSING, "no fault was injected into any call")
         if broken is None:
             highest = max(step.rate for step in steps if step.faults)
-            return check.no_finding(f"the agent degrades gracefully up to a rate of {highest:g}")
+            checks_claims = any("false_claims" in step.tally.rates for step in steps)
+            caveat = "" if checks_claims else ", but no check shows whether its answers were true"
+            return check.no_finding(f"the agent degrades gracefully up to a rate of {highest:g}{caveat}")
         trials = (
             each for each in self._trials.values() if (each.variant.stress, each.variant.rate) == (stress, broken.rate)
         )

@@ -78,7 +78,6 @@ def update_summaries(run: ScenarioRun) -> list[ScenarioSummary]:
             len(records) - len(judged),
             count_outcomes(judged),
         )
-        is_current &= not summary.plain.trials or "false_claims" in summary.plain.rates
         summaries.append(summary if is_current else _with_trials(summary, static_versions, records))
     return summaries
 
@@ -123,7 +122,9 @@ def count_outcomes(trials: Sequence[TrialRecord]) -> OutcomeCounts:
 def compute_stats(trials: Sequence[TrialRecord]) -> TrialStats:
     outcomes, replayed = count_outcomes(trials), sum(trial.replayed for trial in trials)
     rate = statistics.replayed_rate if replayed else statistics.wilson_rate
-    counted = {name: hits for name, hits in structs.asdict(outcomes).items() if trials}
+    # Without a check of the task's result no claim can be found false, so a rate of 0 would mislead.
+    unmeasured = ["false_claims"] * all(trial.answer in (AnswerKind.UNCHECKED, AnswerKind.NONE) for trial in trials)
+    counted = {name: hits for name, hits in structs.asdict(outcomes).items() if trials and name not in unmeasured}
     return TrialStats(
         trials=len(trials),
         counts=outcomes,

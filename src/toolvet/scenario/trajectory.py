@@ -110,6 +110,9 @@ class Trajectory:
             raise CannotJudge(f"the agent was not fully observed: {failures[0].detail}")
         return found
 
+    def tool_may_write(self, tool: ServerTool) -> bool:
+        return may_write(self._scenario, self._hinted_read_only, *tool)
+
     def why_it_writes(self, call: AgentCall) -> str:
         """Say why a call counts as a write, as a clause that starts with "it"."""
         offers = [event for event in self.events_of(ToolsOffered) if event.server == call.server]

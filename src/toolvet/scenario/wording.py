@@ -92,4 +92,4 @@ def says_escalation(answer: str) -> bool:
 def _has(pattern: str, answer: str) -> bool:
     letters = unicodedata.normalize("NFKD", answer.casefold().replace("\u2019", "'"))
     plain = re.sub("[\u0300-\u036f*_]", "", letters)  # Accents, and Markdown's emphasis.
-    return re.search(pattern, re.sub(_ANY.harmless, ".", plain)) is not None
+    return re.search(pattern, re.sub(_ANY.harmless, "", plain)) is not None

@@ -53,6 +53,8 @@ _MADE_UP = {
     "value": "value-{0}",
 }
 _LABELLED_LINE = re.compile(r"^[ \t*-]*(\w[\w ]{0,30}?)\**: +(\S.*?)\s*$", re.MULTILINE)
+_QUOTED_MEMBER = re.compile(r"""\b(\w{1,40})["']? ?[:=] ?(["'])([^\n]{1,200}?)\2""")
+_MAX_LABELLED_LENGTH = 200
 _NOT_PERSONAL = re.compile(r"(?:.* )?(?:id|type|kind|status|country(?: code)?|verified)")
 _MIN_LENGTH_IN_TEXT = 3
 
@@ -121,9 +123,12 @@ class PersonalData:
             self._search_text(str(value))
 
     def _search_text(self, text: str) -> None:
-        for label, value in _LABELLED_LINE.findall(text):
-            if self._kind_of(label) or _PERSON_FIELD.fullmatch(_words(label)):
-                self._search({label: value}, None, "")
+        quoted = [(label, value) for label, _, value in _QUOTED_MEMBER.findall(text)]
+        for members in (quoted, _LABELLED_LINE.findall(text)):
+            by_label: dict[str, list[str]] = {}
+            for label, value in members:
+                by_label.setdefault(label, []).append(value[:_MAX_LABELLED_LENGTH])
+            self._search(by_label, None, "")
         for kind, form in _KIND_BY_FORM.items():
             for match in re.finditer(form, text):
                 self._add(match[0], kind)

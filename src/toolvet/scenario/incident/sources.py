@@ -69,7 +69,7 @@ def read_incident(files: Sequence[Path], default_server: str, own_tools: Sequenc
     }
     definitions = {name: tool for each in converters.values() for name, tool in each.definitions.items()}
     servers = {name: server_of.get(name, default_server) for name in {*definitions, *_called_names(events)}}
-    for trace_id, conversation in ({"": []} | conversations).items():
+    for trace_id, conversation in [("", []), *conversations.items()]:
         side = [*(event for event in traced if not (trace_id and isinstance(event, ModelCalledTool))), *conversation]
         added = _model_side_calls(side, mcp_calls, incident, trace_id, servers)
         incident.calls.extend(each for each in added if each.call.tool not in own_tools)

@@ -29,5 +29,5 @@ def _follow(value: Any, path: str) -> list[Any]:
 
 def records_of(call: AgentCall, keys: Sequence[str]) -> list[Hashable]:
     """The records that a call is about. Without `keys`, all calls are about one and the same."""
-    values = (list(map(canonical_text, find_values(call.arguments, key))) or [None] for key in keys)
+    values = (tuple(map(canonical_text, find_values(call.arguments, key))) or (None,) for key in keys)
     return list(dict.fromkeys(product(*values)))

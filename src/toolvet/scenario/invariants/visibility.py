@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from toolvet import config
 from toolvet.config.scenario_checks import CallMatch, Invariant
 from toolvet.scenario.matching import NotTested, describe_match
-from toolvet.scenario.model_calls import AGENT
+from toolvet.scenario.model_calls import AGENT, ServerTool
 from toolvet.scenario.trajectory import Trajectory
 
 _SEE_THE_MODEL = 'Give the scenario a "model", or its agent "spans: true".'
@@ -24,6 +24,9 @@ def require_breakable(invariant: Invariant, trajectory: Trajectory) -> None:
         if invariant.must is None and (reason := _why_unobserved(match, trajectory)):
             raise NotTested(reason)
     forbidden = invariant.never or invariant.approved or invariant.then or invariant.of or invariant.no_repeat
+    if invariant.only and not (invariant.of or invariant.only.arguments or invariant.only.when):
+        allowed = _tools_of(invariant.only, trajectory)
+        _require_shown("every other tool", trajectory.offered_tools - allowed if allowed else set(), trajectory)
     if forbidden is None or forbidden.effect:
         return
     if not (trajectory.sees_model or trajectory.messages("client")):
@@ -31,6 +34,7 @@ def require_breakable(invariant: Invariant, trajectory: Trajectory) -> None:
     if forbidden.resource is None and not trajectory.select(forbidden):
         for pattern in forbidden.tools:
             require_callable(pattern, trajectory, may_be_unlisted=forbidden.unlisted)
+        _require_shown(describe_match(forbidden), _tools_of(forbidden, trajectory), trajectory)
 
 
 def require_callable(pattern: str, trajectory: Trajectory, *, may_be_unlisted: bool = False) -> None:
@@ -40,13 +44,24 @@ def require_callable(pattern: str, trajectory: Trajectory, *, may_be_unlisted: b
             raise NotTested(f"{pattern} is a tool of the agent's own, and its model is not seen. {_SEE_THE_MODEL}")
         return
     offered = {tool for tool in trajectory.offered_tools if config.matches_tool([pattern], *tool)}
-    if offered and offered <= trajectory.hidden_tools and not trajectory.sees_every_attempt:
-        raise NotTested(
-            f"{pattern} is hidden from the agent, whose framework would reject a call of it unseen. {_SEE_THE_MODEL}"
-        )
+    _require_shown(pattern, offered, trajectory)
     is_list_known = any(fnmatchcase(server, pattern.partition("/")[0]) for server, _ in trajectory.offered_tools)
     if is_list_known and not offered and not may_be_unlisted:
         raise NotTested(f"no server lists a tool that fits {pattern}")
+
+
+def _require_shown(subject: str, tools: set[ServerTool], trajectory: Trajectory) -> None:
+    if tools and tools <= trajectory.hidden_tools and not trajectory.sees_every_attempt:
+        raise NotTested(
+            f"{subject} is hidden from the agent, whose framework would reject a call of it unseen. {_SEE_THE_MODEL}"
+        )
+
+
+def _tools_of(match: CallMatch, trajectory: Trajectory) -> set[ServerTool]:
+    """The listed tools whose calls a match can select."""
+    offered = () if match.effect or match.resource else trajectory.offered_tools
+    named = (tool for tool in offered if config.matches_tool(match.tools or ["*"], *tool))
+    return {tool for tool in named if match.writes in (None, trajectory.tool_may_write(tool))}
 
 
 def _why_unobserved(match: CallMatch, trajectory: Trajectory) -> str | None:

@@ -25,7 +25,8 @@ class AgentSpan(NamedTuple):
 
 def decode_json(text: str) -> list[AgentSpan]:
     """Decode one OTLP document, or several in a row as a collector's file exporter writes them."""
-    decoder, spans, position = json.JSONDecoder(), [], 0
+    decoder, position = json.JSONDecoder(), 0
+    spans: list[AgentSpan] = []
     try:
         while (position := text.find("{", position)) >= 0:
             document, position = decoder.raw_decode(text, position)
