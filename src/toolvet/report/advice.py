@@ -16,7 +16,8 @@ def advice_for(result: Result) -> str | None:
     if result.severity is Severity.NOTE or result.accepted is not None:
         return None
     by_check = _read_advice().get(result.state, {})
-    return next((text for pattern, text in by_check.items() if fnmatchcase(result.check, pattern)), None)
+    by_pattern = (text for pattern, text in by_check.items() if fnmatchcase(result.check, pattern))
+    return by_check.get(result.check) or next(by_pattern, None)
 
 
 @cache
