@@ -48,6 +48,16 @@ def refund(id):
 def wipe():
     arrived("wipe")
     return "wiped"
+
+def in_either_era(method, **hints):
+    def handle(request, legacy=METHODS[method]):
+        is_modern = "io.modelcontextprotocol/protocolVersion" in request.get("params", {}).get("_meta", {})
+        return legacy(request) | ({"resultType": "complete", **hints} if is_modern else {})
+
+    METHODS[method] = handle
+
+in_either_era("tools/call")
+in_either_era("tools/list", ttlMs=60000, cacheScope="private")
 """
 READ = {"id": "read", "effect": "allow", "tools": ["bank/balance", "bank/read"]}
 ASK = {"id": "pay", "effect": "ask", "tools": ["bank/pay"]}

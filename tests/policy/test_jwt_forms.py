@@ -46,8 +46,9 @@ def checker(tmp_path):
         ({"alg": "none"}, None),
     ],
 )
-def test_a_header_may_hold_anything_that_is_not_critical(checker, header, identity):
-    assert checker.identify(signed(header)) == identity
+async def test_a_header_may_hold_anything_that_is_not_critical(checker, header, identity):
+    verified = await checker.verify(signed(header))
+    assert (verified and verified.identity) == identity
 
 
 def test_a_key_set_with_no_usable_key_is_an_error(tmp_path):

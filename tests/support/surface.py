@@ -10,6 +10,8 @@ from tests.support import ROOT
 from toolvet import pytest_plugin
 from toolvet.api.server import ConnectOptions
 from toolvet.cli import main
+from toolvet.proxy.guard import METADATA_PATH
+from toolvet.proxy.serve.listener import HEALTH_PATH
 
 
 def commands(group=main, path=()):
@@ -53,7 +55,9 @@ def surface():
             for word in (*each.opts, *each.secondary_opts)
         ]
         found.update(" ".join(["command", *path, *option]) for option in [[], *([word] for word in options)])
-    control = (ROOT / "src/toolvet/proxy/enforcement/control.py").read_text()
+    folder = ROOT / "src/toolvet/proxy/enforcement"
+    control = (folder / "control.py").read_text() + (folder / "approver_routes.py").read_text()
+    found |= {f"route GET {HEALTH_PATH}", f"route GET {METADATA_PATH}/{{server}}/mcp"}
     return found | {f"route {verb} {path}" for verb, path in re.findall(r'\("([A-Z]+)", "(/[^"]+)"', control)}
 
 

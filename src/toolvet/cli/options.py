@@ -23,6 +23,7 @@ config_option = click.option(
 
 _TRAILING_COMMAND = "toolvet.trailing_command"
 _FINDS_CONFIG = "toolvet.finds_config"
+_OVERRIDES = "toolvet.overrides"
 _NEEDS_NO_SERVER = "toolvet.needs_no_server"
 _OPTIONS = (
     config_option,
@@ -78,7 +79,7 @@ def with_config(callback: Callback) -> Callback:
     ) -> None:
         server_keys = _drop_empty(headers=parse_headers(headers), env=_parse_env(env), transport=transport)
         config = _build_config(path, url, click.get_current_context().meta.get(_TRAILING_COMMAND), server_keys)
-        overrides = _drop_empty(protocol=protocol, timeout_s=timeout)
+        overrides = click.get_current_context().meta[_OVERRIDES] = _drop_empty(protocol=protocol, timeout_s=timeout)
         servers = {name: server.with_overrides(overrides) for name, server in config.servers.items()}
         callback(config=structs.replace(config, servers=servers), **others)
 
@@ -86,6 +87,11 @@ def with_config(callback: Callback) -> Callback:
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+def server_overrides() -> dict[str, Any]:
+    """Return the keys that `with_config` has set for every server."""
+    return dict(click.get_current_context().meta[_OVERRIDES])
 
 
 def needs_no_server(ctx: click.Context, _: click.Parameter, value: Any) -> Any:

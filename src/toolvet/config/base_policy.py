@@ -23,7 +23,7 @@ class BasePolicySection(Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        applied, defaults = ("rules", "budgets", "approvals", "task_idle_s"), Policy()
+        applied, defaults = ("rules", "budgets", "approvals", "ask_in_host", "task_idle_s"), Policy()
         for key, value in structs.asdict(self).items():
             if key not in applied and value != getattr(defaults, key):
                 raise ValueError(f'a base policy cannot have "{key}". Its keys are {", ".join(applied)}')

@@ -17,8 +17,10 @@ Name = Annotated[str, Meta(min_length=1)]
 Patterns = Annotated[tuple[Name, ...], Meta(min_length=1)]
 ToolPatterns = Annotated[tuple[ToolPattern, ...], Meta(min_length=1)]
 
-CALL_VARIABLES = ("args", "server", "tool", "name", "identity")
+CALL_VARIABLES = ("args", "server", "tool", "name", "identity", "claims")
 """The variables that a rule's `when` and a sum's `of` can use."""
+APPROVER_VARIABLES = ("identity", "claims")
+"""The variables that `approvers_when` can use."""
 DERIVED_CALL_VARIABLES = ("args", "result")
 """The variables that the arguments of a `state_probe` or a `compensation` can use."""
 
@@ -126,7 +128,7 @@ class Budgets(Section):
 
 
 class ApprovalSettings(Section):
-    """How long a held call waits for approval, when its request expires, and who is notified."""
+    """How long a held call waits for approval, when its request expires, who is notified and who may answer."""
 
     wait_s: Annotated[float, Meta(ge=0)] = 20
     """How long a call is held. Many hosts give up on a call after 60 seconds, and the tool needs the rest."""
@@ -134,6 +136,20 @@ class ApprovalSettings(Section):
     webhooks: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
     """A command that receives each approval request and each hand-over as JSON on its standard input."""
+    approvers: tuple[Name, ...] = ()
+    """Patterns for the identities that may grant. By default the user of this machine may, and nobody over HTTP."""
+    approvers_when: str | None = None
+    """A condition on `identity` and `claims` that makes further callers approvers."""
+    self_approval: bool | None = None
+    """Whether someone may grant their own call. By default they may only if no approvers are named."""
+    task_grant_s: Annotated[float, Meta(ge=0, le=1e9)] = 86_400
+    """The longest that a grant for the rest of a task lasts. With 0, every grant is for one call."""
+
+    def __post_init__(self) -> None:
+        if self.approvers_when is not None:
+            if "${" in self.approvers_when:
+                raise ValueError("`approvers_when` cannot hold a ${variable}")
+            _check_expression(self.approvers_when, APPROVER_VARIABLES)
 
 
 class ReplySettings(Section):
@@ -150,8 +166,14 @@ class JwtSettings(Section):
     issuer: Name
     audience: Name
     keys: Name
-    """A file with the issuer's public keys: a JWK set, or one key in PEM."""
+    """The issuer's public keys: the URL of a JWK set, or a file with such a set or with one key in PEM."""
     identity_claim: Name = "sub"
+    keys_refresh_s: Annotated[float, Meta(ge=1)] = 300
+    """How often keys at a URL are fetched, and so how soon a withdrawn key stops working."""
+    scopes: tuple[Annotated[str, Meta(pattern=r"^[!#-\[\]-~]+$", description="one scope, with no space")], ...] = ()
+    """The scopes that a host is told to ask for. A token must have them all."""
+    public_url: Name | None = None
+    """The address at which hosts reach the proxy. A token may name it, or the server's URL, as its audience."""
 
 
 class IdentitySettings(Section):
@@ -169,6 +191,7 @@ class PolicyExample(Section, kw_only=True):
     prompt: Name | None = None
     arguments: dict[str, Any] = {}
     identity: Name | None = None
+    claims: dict[str, Any] = {}
     expect: Effect
     rule: Name | None = None
 
@@ -200,6 +223,8 @@ class Policy(Section):
     """Whether a confined server's request that its approval does not cover is refused, or held for a person."""
     refusal: Literal["result", "error"] = "result"
     examples: tuple[PolicyExample, ...] = ()
+    ask_in_host: bool = False
+    """Whether the person at the host is asked about a held call, if the host offers elicitation."""
 
     def __post_init__(self) -> None:
         _check_unique("rules", self.rule_ids())

@@ -5,12 +5,14 @@ from collections.abc import Coroutine, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from toolvet.config import Config
-from toolvet.core.wire import Context, Message, Stage
+from toolvet.core.wire import Context, Json, Message, Outcome, Stage
 from toolvet.proxy.serve import Caller
 from toolvet.servers.opening import OpenOptions
 
 if TYPE_CHECKING:
-    from aiohttp.web import RouteDef
+    from aiohttp.web import Request, RouteDef
+
+METADATA_PATH = "/.well-known/oauth-protected-resource"
 
 
 class SessionInfo(Protocol):
@@ -33,8 +35,12 @@ class SessionInfo(Protocol):
     def initialize_reply(self) -> Message | None:
         """The latest reply to `initialize`. After a reconnect, it is the new upstream's reply."""
 
-    async def notify_client(self, notification: Message, about: Context | None = None) -> None:
-        """Send the proxy's own notification to the client, on the stream of the open request that it is `about`."""
+    @property
+    def client_capabilities(self) -> Json:
+        """What a legacy client has offered in its handshake, before the policy withheld any of it."""
+
+    async def send_to_client(self, message: Message, about: Context | None = None) -> Outcome:
+        """Send the proxy's own message to the client, on the stream of the open request that it is `about`."""
 
     def run_until_closed(self, work: Coroutine[None, None, object]) -> "asyncio.Task[object]":
         """Start a task that is cancelled when the session ends."""
@@ -66,9 +72,13 @@ class Guard:
         """Whether `identify` rejects unknown callers. Only then may the proxy listen beyond loopback."""
         return False
 
-    async def identify(self, authorization: str | None) -> Caller:
+    async def identify(self, request: "Request") -> Caller:
         """Return the caller for an HTTP request's `Authorization` header, or raise `RequestRefused`."""
         return self.caller
+
+    async def describe_resource(self, request: "Request", path: str) -> Json | None:
+        """Return the metadata that tells a host where to log in for this path, or None if there is no such place."""
+        return None
 
     def serving_options(self, config: Config, server: str, caller: Caller) -> tuple[Config, OpenOptions]:
         """Return the configuration in force, and the options with which a server is opened for this caller.

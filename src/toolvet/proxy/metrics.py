@@ -82,7 +82,7 @@ class ProxyMetrics:
             self._restarts.labels(event.server).inc()
 
     async def _serve(self, request: web.Request) -> web.Response:
-        await self._guard.identify(request.headers.get("Authorization"))
+        await self._guard.identify(request)
         sessions = Tally(session.server for session in self._open_sessions)
         for server in {*sessions, *self._in_flight_counts}:
             self._sessions.labels(server).set(sessions[server])

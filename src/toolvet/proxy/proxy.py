@@ -20,6 +20,8 @@ from toolvet.proxy.serve.local import LocalEndpoint
 from toolvet.proxy.session import ProxySession
 
 if TYPE_CHECKING:
+    from aiohttp.web import Request
+
     from toolvet.proxy.serve.listener import HttpListener
 
 
@@ -85,6 +87,7 @@ class Proxy:
         self, host: str = "127.0.0.1", port: int = 0, *, allowed_hosts: Iterable[str] = (), idle_s: float | None = None
     ) -> "HttpListener":
         """Begin to serve both HTTP transports, the metrics and the guard's routes."""
+        from toolvet.proxy.login_metadata import metadata_route
         from toolvet.proxy.metrics import ProxyMetrics
         from toolvet.proxy.serve.listener import HttpListener
 
@@ -95,7 +98,7 @@ class Proxy:
             )
         metrics = ProxyMetrics(self._guard, self._trace, self.sessions)
         self._before.insert(0, metrics)
-        routes = [metrics.route(), *self._guard.routes()]
+        routes = [metrics.route(), metadata_route(self._guard, self.servers), *self._guard.routes()]
         listener = HttpListener(self, host, routes=routes, allowed_hosts=allowed_hosts, idle_s=idle_s)
         self._exit_stack.push_async_callback(listener.close)
         await listener.start(port)
@@ -105,8 +108,8 @@ class Proxy:
         """Return an endpoint through which a client in this process can use the proxy."""
         return LocalEndpoint(self, server, self._caller)
 
-    async def identify(self, authorization: str | None) -> Caller:
-        return await self._guard.identify(authorization)
+    async def identify(self, request: "Request") -> Caller:
+        return await self._guard.identify(request)
 
     def open_session(self, server: str, caller: Caller, client: Incoming, *, shared: bool = False) -> ProxySession:
         session = ProxySession(

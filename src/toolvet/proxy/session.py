@@ -17,11 +17,13 @@ from toolvet.core.wire import (
     Endpoint,
     Id,
     Incoming,
+    Json,
     Message,
     MessageKind,
     Outcome,
     Replied,
     Unknown,
+    as_object,
     chain,
 )
 from toolvet.proxy.call_ids import CallIds
@@ -54,6 +56,9 @@ class ProxySession:
         self.server = server
         self.caller = caller
         self.session = os.urandom(4).hex()
+        self.client_capabilities: Json = {}
+        self._claims: Json | None = None
+        """The claims of the latest request. They also apply to what the server asks on its own."""
         self._client = client
         self._emit = trace.emit
         self._on_close = on_close
@@ -90,8 +95,12 @@ class ProxySession:
         related: Incoming | None = None,
         headers: Mapping[str, str] | None = None,
         on_interruption: Callable[[], Awaitable[None]] | None = None,
+        claims: Json | None = None,
     ) -> Outcome:
         """Pass a client's message through the chain, and return its outcome."""
+        self._claims = claims
+        if message.method == "initialize":
+            self.client_capabilities = as_object(message.params.get("capabilities"))
         context = self._new_context(self._call_ids.assign(message))
         context.headers, context.on_interruption, context.to_caller = headers, on_interruption, related
         context.related = partial(self._from_server, call=context.call, related=related)
@@ -115,10 +124,10 @@ class ProxySession:
     async def stop_server(self) -> None:
         await self.upstream.stop()
 
-    async def notify_client(self, notification: Message, about: Context | None = None) -> None:
+    async def send_to_client(self, message: Message, about: Context | None = None) -> Outcome:
         context = self._new_context(about.call if about else None)
         context.related = about.to_caller if about else None
-        await self._from_proxy(notification, context)
+        return await self._from_proxy(message, context)
 
     def run_until_closed(self, work: Coroutine[None, None, object]) -> asyncio.Task[object]:
         self._background.add(task := asyncio.create_task(work))
@@ -141,6 +150,7 @@ class ProxySession:
             emit=self._emit,
             identity=self.caller.identity,
             task=self.caller.task,
+            claims=self._claims,
         )
 
     def _cancel(self, cancellation: Message) -> bool:

@@ -37,6 +37,10 @@ def compact_json(value: object) -> str:
     return pretty_json(value, None)
 
 
+def describe_state(approval: ApprovalRequest) -> str:
+    return approval.state + " for the task" * (approval.for_task and approval.state == "granted")
+
+
 def print_approval(screen: Screen, approval: ApprovalRequest) -> None:
     """Print a held call. Its arguments are never clipped, because the approver is responsible for all of them."""
     screen.heading(
@@ -47,7 +51,7 @@ def print_approval(screen: Screen, approval: ApprovalRequest) -> None:
         screen.line("During this call, the server wants to send:")
         screen.line(approval.http_request, indent=2)
     fields = {
-        "State": approval.state + (f", by {approval.by}" if approval.by else ""),
+        "State": describe_state(approval) + (f", by {approval.by}" if approval.by else ""),
         "Held because": approval.reason + (f' (rule "{approval.rule}")' if approval.rule else ""),
         "User's request": approval.request or "not known to the proxy",
         **({"Operations": one_line(", ".join(approval.operations), 2000)} if approval.operations else {}),

@@ -13,6 +13,15 @@ def is_local_url(url: URL) -> bool:
     return is_loopback(host) or host.rstrip(".").endswith(".localhost")
 
 
+def is_secure_url(address: str) -> bool:
+    """Whether nobody on the network can read or change what is sent to this address: it is https, or local."""
+    try:
+        url = URL(address)
+    except ValueError:
+        return False
+    return bool(url.host) and (url.scheme == "https" or (url.scheme == "http" and is_local_url(url)))
+
+
 def proxy_for(url: URL) -> str | None:
     return None if is_local_url(url) or proxy_bypass(url.host or "") else getproxies().get(url.scheme)
 

@@ -67,11 +67,18 @@ async def _fetch_inventories(config: Config, names: list[str]) -> "dict[str, Inv
 @click.argument("words", nargs=-1, required=True, metavar="SERVER/NAME")
 @args_option
 @click.option("--identity", default="local", metavar="NAME", help="The caller's identity. Default: local.")
+@click.option("--claims", metavar="JSON", help="The claims of the caller's JWT, as a JSON object.")
 @click.option("--kind", type=click.Choice(["tool", "resource", "prompt"]), default="tool", help="Default: tool.")
 @config_option
 @json_option
 def explain(
-    words: tuple[str, ...], args: str | None, identity: str, kind: "CallSubject", path: Path | None, as_json: bool
+    words: tuple[str, ...],
+    args: str | None,
+    identity: str,
+    claims: str | None,
+    kind: "CallSubject",
+    path: Path | None,
+    as_json: bool,
 ) -> None:
     """Show which rule decides a call, and why. The call is treated as the first of a new task."""
     from toolvet.proxy.policy.call import PolicyCall
@@ -89,6 +96,7 @@ def explain(
         name or server,
         parse_json_object(args, "--args"),
         identity,
+        parse_json_object(claims, "--claims"),
     )
     with simulate(config) as simulation:
         explanation = simulation.explain(call)

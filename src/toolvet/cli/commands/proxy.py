@@ -1,12 +1,20 @@
 import os
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from toolvet.cli import run_async
-from toolvet.cli.options import ServerCommand, finds_config, select_server, select_servers, with_config
+from toolvet.cli.collector_options import with_collector_options
+from toolvet.cli.options import (
+    ServerCommand,
+    finds_config,
+    select_server,
+    select_servers,
+    server_overrides,
+    with_config,
+)
 from toolvet.cli.serving import ServeOptions, with_serve_options
 from toolvet.config import Config, require_consent
 from toolvet.core.errors import UsageError
@@ -16,6 +24,7 @@ if TYPE_CHECKING:
     from toolvet.core.trace import Trace
     from toolvet.proxy.guard import Guard
     from toolvet.proxy.serve import Caller
+    from toolvet.report.otel.live import Collector
 
 
 @click.command(cls=ServerCommand)
@@ -38,6 +47,7 @@ if TYPE_CHECKING:
     help="Look for the file of -c in the folders above too, up to the top of the repository.",
 )
 @with_serve_options
+@with_collector_options
 @with_config
 def command(
     config: Config,
@@ -47,6 +57,7 @@ def command(
     task_id: str | None,
     dry_run: bool,
     serving: ServeOptions,
+    collector: "Collector | None",
 ) -> None:
     """Relay between a client and its servers, to record, enforce the policy and inject faults.
 
@@ -66,11 +77,8 @@ def command(
     names = select_servers(config, servers) if serving.address else [select_server(config, next(iter(servers), None))]
     require_consent(config, names)
     with open_trace(config, names, trace_path, serving.seed) as trace:
-        run_async(
-            _serve(
-                config, names, trace, _build_guard(config, names, trace, Caller(identity, task_id), dry_run), serving
-            )
-        )
+        guard = _build_guard(config, names, trace, Caller(identity, task_id), dry_run)
+        run_async(_serve(config, names, trace, guard, serving, collector))
 
 
 def _build_guard(
@@ -87,15 +95,35 @@ async def _serve(
     trace: "Trace",
     guard_context: "AbstractAsyncContextManager[Guard]",
     serving: ServeOptions,
+    collector: "Collector | None",
 ) -> None:
+    from toolvet.core.trace import Notice
+    from toolvet.proxy.definitions import DefinitionWatcher
     from toolvet.proxy.proxy import Proxy
 
-    async with guard_context as guard:
+    def notify(topic: str, text: str) -> None:
+        trace.emit(Notice(topic=topic, text=text))
+        _warn(trace.masker.text(text))
+
+    async with _stream_spans(trace, collector), guard_context as guard:
         proxy = Proxy(
             config, trace, servers=names, seed=serving.seed, chaos=serving.chaos, guard=guard, show_stderr=True
         )
         for mistake in proxy.mistakes:
-            click.echo(f"toolvet: calls to one server will fail: {visible(str(mistake))}", err=True)
+            _warn(f"calls to one server will fail: {mistake}")
         if serving.address:
             click.echo(f"toolvet: recording to {trace.path}", err=True)
-        await serving.serve(proxy, has_faults=bool(config.faults))
+        definitions = DefinitionWatcher(config, names, notify, server_overrides())
+        await serving.serve(proxy, has_faults=bool(config.faults), definitions=definitions)
+
+
+def _stream_spans(trace: "Trace", collector: "Collector | None") -> AbstractAsyncContextManager[None]:
+    if collector is None:
+        return nullcontext()
+    from toolvet.report.otel.live import SpanStream
+
+    return SpanStream(trace, collector, _warn).running()
+
+
+def _warn(text: str) -> None:
+    click.echo(f"toolvet: {visible(text)}", err=True)

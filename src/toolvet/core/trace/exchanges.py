@@ -46,7 +46,7 @@ _RequestKey = tuple[str | None, str | None, Party, Id | None]
 
 def join_exchanges(events: Iterable[Event]) -> Iterator[Exchange]:
     """Yield exchanges in the order of their requests, in constant memory. One that stays open very long comes late."""
-    joiner = _ExchangeJoiner()
+    joiner = ExchangeJoiner()
     for event in events:
         joiner.add(event)
         if len(joiner.held) > 2 * _HELD_EXCHANGES:
@@ -54,7 +54,9 @@ def join_exchanges(events: Iterable[Event]) -> Iterator[Exchange]:
     yield from joiner.held
 
 
-class _ExchangeJoiner:
+class ExchangeJoiner:
+    """Adds each event to the exchange that it belongs to."""
+
     def __init__(self) -> None:
         self.held: list[Exchange] = []
         self._by_id: dict[_RequestKey, Exchange] = {}
@@ -77,11 +79,23 @@ class _ExchangeJoiner:
     def release_old(self) -> list[Exchange]:
         old, recent = self.held[:-_HELD_EXCHANGES], self.held[-_HELD_EXCHANGES:]
         still_open = [exchange for exchange in old if exchange.ended is None][-_HELD_EXCHANGES // 2 :]
-        self.held, self._by_id, self._by_call = [], {}, {}
-        for exchange in still_open + recent:
-            self._hold(exchange)
+        self._hold_only(still_open + recent)
         kept = set(map(id, still_open))
         return [exchange for exchange in old if id(exchange) not in kept]
+
+    def take_ended(self) -> list[Exchange]:
+        """Remove and return the exchanges whose callers have their outcome. Later events of those are not joined."""
+        if ended := [exchange for exchange in self.held if exchange.ended is not None]:
+            self._hold_only([exchange for exchange in self.held if exchange.ended is None][-2 * _HELD_EXCHANGES :])
+        return ended
+
+    def exchange_of(self, event: Event) -> Exchange | None:
+        return self._by_call.get((event.session, event.call))
+
+    def _hold_only(self, exchanges: list[Exchange]) -> None:
+        self.held, self._by_id, self._by_call = [], {}, {}
+        for exchange in exchanges:
+            self._hold(exchange)
 
     def _hold(self, exchange: Exchange) -> None:
         first = exchange.request_event
@@ -117,11 +131,11 @@ class _ExchangeJoiner:
 
     def _find(self, event: Event, caller: Party, request_id: Id | None) -> Exchange | None:
         # Look up by call id first: clients of the stateless era may use one id at the same time.
-        exchange = self._by_call.get((event.session, event.call))
+        exchange = self.exchange_of(event)
         if exchange and exchange.request.id == request_id and exchange.request_event.sender == caller:
             return exchange
         return self._by_id.get((event.server, event.session, caller, request_id))
 
     def _attach(self, event: Event) -> None:
-        if exchange := self._by_call.get((event.session, event.call)):
+        if exchange := self.exchange_of(event):
             exchange.events.append(event)

@@ -51,6 +51,8 @@ class PolicyDecided(Event, tag="decision", kw_only=True):
     approval: str | None = None
     dry_run: bool = False
     """Whether the call was passed on regardless of the decision."""
+    claims: Json | None = None
+    """Those claims of the caller's JWT that the policy's conditions name."""
 
 
 class ApprovalChanged(Event, tag="approval", kw_only=True):
@@ -60,6 +62,8 @@ class ApprovalChanged(Event, tag="approval", kw_only=True):
     state: Literal["pending", "granted", "refused", "used", "expired"]
     tool: str | None = None
     by: str | None = None
+    for_task: bool = False
+    """Whether the grant is for this tool for the rest of the task, and not for one call."""
 
 
 class Withheld(Event, tag="withheld", kw_only=True):

@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple, Protocol
 
 from msgspec import Meta, Struct
 
-from toolvet.core.wire.message import Message
+from toolvet.core.wire.message import Json, Message
 from toolvet.core.wire.outcome import Outcome
 
 
@@ -47,6 +47,10 @@ class Context(Struct, kw_only=True):
     emit: Callable[[Event], None]
     identity: str | None = None
     task: str | None = None
+    claims: Json | None = None
+    """The claims of the caller's JWT, if it sent one."""
+    offers_forms: bool = False
+    """Whether this modern request says that its client can show a form, even if the server is not told so."""
     headers: Mapping[str, str] | None = None
     """The caller's `mcp-*` and `last-event-id` headers in lower case, if it came over HTTP."""
     related: "Incoming | None" = None

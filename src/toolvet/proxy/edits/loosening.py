@@ -107,6 +107,8 @@ def _loosens(name: str, old: Any, new: Any) -> bool:
         return not set(new) <= set(old)
     if name == "unapproved_operations":
         return bool(new == "ask")
+    if name == "ask_in_host":
+        return bool(new)
     if name == "approvals":
         return bool(structs.replace(old, wait_s=new.wait_s) != new)
     if isinstance(old, Budgets | ReplySettings):

@@ -6,6 +6,7 @@ base_guard.py           enforces the base policy alone, if the project has no po
 stages.py               puts the parts together for one session, and says which handles which method
 client_messages.py      checks and routes every message from the client
 decide.py               decides a call, and holds it if it needs approval
+asking_in_host.py       asks the person at the host about a held call
 forwarding.py           sends an admitted call
 reply_checks.py         checks its replies
 server_messages.py      checks every message from a server that answers no open request

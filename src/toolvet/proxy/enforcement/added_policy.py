@@ -9,13 +9,15 @@ from msgspec import structs
 
 from toolvet.config import Config, load
 from toolvet.core.errors import UsageError
-from toolvet.core.wire import Context, Forward, Message, Outcome, chain
+from toolvet.core.wire import Context, Forward, Json, Message, Outcome, chain
 from toolvet.proxy.guard import Guard, SessionInfo, Stages
 from toolvet.proxy.serve import Caller
 from toolvet.proxy.watched_file import WatchedFile
 from toolvet.servers.opening import OpenOptions
 
 if TYPE_CHECKING:
+    from aiohttp.web import Request
+
     from toolvet.proxy.enforcement.guard import PolicyGuard
 
 
@@ -58,9 +60,13 @@ class AddedPolicyGuard(Guard):
     def authenticates(self) -> bool:
         return self.policy_guard is not None and self.policy_guard.authenticates
 
-    async def identify(self, authorization: str | None) -> Caller:
+    async def identify(self, request: "Request") -> Caller:
         guard = await self.look_for_policy()
-        return await guard.identify(authorization) if guard else self.caller
+        return await guard.identify(request) if guard else self.caller
+
+    async def describe_resource(self, request: "Request", path: str) -> Json | None:
+        guard = await self.look_for_policy()
+        return await guard.describe_resource(request, path) if guard else None
 
     def serving_options(self, config: Config, server: str, caller: Caller) -> tuple[Config, OpenOptions]:
         return (self.policy_guard or Guard()).serving_options(config, server, caller)

@@ -18,6 +18,7 @@ from toolvet.core.wire import revisions as spec
 from toolvet.proxy.enforcement.capabilities import CapabilityFilter
 from toolvet.proxy.enforcement.session_enforcement import SessionEnforcement
 from toolvet.proxy.policy.call import deny
+from toolvet.proxy.policy.host_question import is_question_id, offers_forms
 from toolvet.proxy.policy.messages import find_ambiguity, find_header_mismatch, to_single_line
 
 _BAD_REQUEST = Delivery(status=400)
@@ -52,8 +53,10 @@ class ClientMessageStage:
             return self._refuse_malformed(message, context, problem, spec.HEADER_MISMATCH)
         message = to_single_line(message)
         if message.kind is not MessageKind.REQUEST:
-            return forward(message, context)
+            return _drop() if is_question_id(message.id) else forward(message, context)
         if "_meta" in message.params or message.method == "initialize":
+            if self._shared.engine.policy.asks_in_host and spec.is_modern(message):
+                context.offers_forms = context.offers_forms or offers_forms(message.meta.get(spec.META_CAPABILITIES))
             message = self._capabilities.apply(message)
         return self._handlers.get(message.method, self._default_handler)(message, context, forward)
 
@@ -79,3 +82,8 @@ class ClientMessageStage:
                 message.error_reply(spec.PARSE_ERROR if message.body is None else code, problem), _BAD_REQUEST
             )
         return Delivered(_BAD_REQUEST)
+
+
+async def _drop() -> Outcome:
+    """Keep the server from getting a late answer to a question of ours."""
+    return Delivered()

@@ -54,7 +54,7 @@ class ControlRoutes:
         return web.Response(status=status, body=body, content_type="application/json")
 
     async def _open(self, request: web.Request) -> dict[str, str]:
-        body = await _read_body(request, _OpenTaskBody)
+        body = await read_body(request, _OpenTaskBody)
         task = self._state.tasks.open(body.identity, body.request and self._masker.text(body.request))
         _, secret = self._tokens.issue(task.identity, task=task.id, lifetime_s=body.expires_s)
         return {"task": task.id, "token": secret}
@@ -63,7 +63,7 @@ class ControlRoutes:
         return build_hand_over(self._state, self._task_id(request))
 
     async def _add_request(self, request: web.Request) -> object:
-        task_id, body = self._task_id(request), await _read_body(request, _AddRequestBody)
+        task_id, body = self._task_id(request), await read_body(request, _AddRequestBody)
         self._state.tasks.add_request(task_id, self._masker.text(body.request))
         return await self._show(request)
 
@@ -77,7 +77,7 @@ class ControlRoutes:
         return task.id
 
 
-async def _read_body(request: web.Request, kind: type[T]) -> T:
+async def read_body(request: web.Request, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(await request.read(), type=kind)
     except (ValueError, RecursionError) as error:

@@ -11,13 +11,13 @@ from msgspec import structs
 from toolvet.core.conditions import ConditionError
 from toolvet.core.trace.policy_events import DecisionGround
 from toolvet.core.wire import Context, Json, Message, Replied
-from toolvet.proxy.enforcement.hold import POLL_S, hold_for_approval, record_approval
+from toolvet.proxy.enforcement.hold import POLL_S, allowed_by, hold_for_approval, record_approval
 from toolvet.proxy.enforcement.session_enforcement import PendingMessage, SessionEnforcement
 from toolvet.proxy.enforcement.tool_list import ToolListCache
 from toolvet.proxy.policy.assessed_call import AssessedCall, PinnedTool
 from toolvet.proxy.policy.call import PolicyCall, PolicyDecision, deny
 from toolvet.proxy.policy.engine import ApprovalGrant
-from toolvet.proxy.policy.held_call import grant_binding
+from toolvet.proxy.policy.held_call import grant_binding, task_grant_binding
 from toolvet.proxy.policy.messages import find_header_mismatch
 
 _GRANT_VOID_REASON = (
@@ -70,7 +70,11 @@ class CallDecider:
         """Assess and admit a server's own request, holding it if it needs approval."""
         request = pending.message
         call = PolicyCall.from_server_request(
-            request.method or "", request.params, self._enforcement.server, self._enforcement.identity
+            request.method or "",
+            request.params,
+            self._enforcement.server,
+            self._enforcement.identity,
+            pending.context.claims,
         )
         return await self.wait_and_admit(await self.assess_fresh(call, pending), pending)
 
@@ -134,13 +138,19 @@ class CallDecider:
         try:
             if assessed.call.subject != "server_request" and (denial := self._shared.engine.check_limits(assessed)):
                 return structs.replace(assessed, decision=denial)
+            if self._admit_by_task_grant(assessed, pending):
+                return assessed
             binding = await self._compute_binding(assessed, pending)
             answer = await hold_for_approval(self._enforcement, pending, assessed, binding)
             if answer.effect == "deny" or answer.approval is None:
                 return structs.replace(assessed, decision=answer)
             assessed = await self.assess_fresh(assessed.call, pending)
-            if assessed.decision.effect == "deny":
+            if assessed.decision.effect == "deny" or self._admit_by_task_grant(assessed, pending):
                 return assessed
+            if approvals.get(answer.approval).for_task:  # It was taken back, or does not cover the call any more.
+                return structs.replace(
+                    assessed, decision=deny(DecisionGround.APPROVAL, _GRANT_VOID_REASON, answer.rule)
+                )
             if is_void := await self._compute_binding(assessed, pending) != binding:
                 approvals.expire(answer.approval)
                 assessed.decision = PolicyDecision(
@@ -154,6 +164,16 @@ class CallDecider:
         if assessed.decision.effect == "allow" or is_void:
             record_approval(pending.context, approvals.get(answer.approval))
         return assessed
+
+    def _admit_by_task_grant(self, assessed: AssessedCall, pending: PendingMessage) -> bool:
+        """Admit a call if its tool was granted for the rest of the task, and return whether there was such a grant."""
+        binding = task_grant_binding(assessed, self._shared.engine)
+        if binding is None or (grant := self._shared.state.approvals.find_task_grant(binding)) is None:
+            return False
+        assessed.decision = allowed_by(grant, assessed.decision.rule)
+        record_approval(pending.context, grant)
+        self.admit(assessed, ApprovalGrant(grant.id, binding))
+        return True
 
     async def _compute_binding(self, assessed: AssessedCall, pending: PendingMessage) -> str:
         probed_state = await self._run_state_probe(assessed, pending) if assessed.facts.state_probe else None

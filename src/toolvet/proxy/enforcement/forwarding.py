@@ -7,6 +7,7 @@ from msgspec import structs
 
 from toolvet.core.trace.policy_events import DecisionGround
 from toolvet.core.wire import Cause, Context, Forward, Message, NotSent, Outcome, Replied, Unknown
+from toolvet.proxy.enforcement.asking_in_host import InputRequired
 from toolvet.proxy.enforcement.decide import CallDecider
 from toolvet.proxy.enforcement.hold import hold_request
 from toolvet.proxy.enforcement.mcp_tasks import McpTaskHandler
@@ -34,7 +35,9 @@ class CallForwarder:
 
     def handle_call(self, request: Message, context: Context, forward: Forward) -> Awaitable[Outcome]:
         """Decide a call, and send or refuse it. An allowed read is sent without waiting for anything."""
-        call = PolicyCall.from_client_request(request, self._enforcement.server, self._enforcement.identity)
+        call = PolicyCall.from_client_request(
+            request, self._enforcement.server, self._enforcement.identity, context.claims
+        )
         assessed = self._decider.assess_cached(call, request, context)
         if assessed and assessed.decision.effect == "allow" and not assessed.is_write and not _is_later_round(request):
             return self._send_or_refuse(self._decider.admit(assessed), request, context, forward)
@@ -42,12 +45,15 @@ class CallForwarder:
 
     async def _wait_and_send(self, call: PolicyCall, assessed: AssessedCall | None, pending: PendingMessage) -> Outcome:
         """Handle a call that may have to wait: for the tool list, an identical write or an approval."""
+        pending = pending._replace(message=self._enforcement.host_questions.take_answer(*pending[:2], call))
         try:
             assessed = assessed or await self._decider.assess_fresh(call, pending)
             if assessed.decision.effect != "deny":
                 assessed = self._continue_earlier_call(assessed, pending) or await self._decider.wait_and_admit(
                     assessed, pending
                 )
+        except InputRequired as question:
+            return question.reply
         except ToolListError as error:
             self._enforcement.record_decision(pending.message, pending.context, deny(DecisionGround.PIN, str(error)))
             return NotSent(error.cause, str(error))

@@ -42,8 +42,7 @@ async def hold_for_approval(
         PolicyDecision("ask", decision.ground, decision.reason, decision.rule, approval.id),
         assessed,
     )
-    with shared.state.waiting.mark(approval.id):
-        return await _wait_for_answer(enforcement, pending, assessed, approval, is_new)
+    return await _wait_for_answer(enforcement, pending, assessed, approval, is_new)
 
 
 async def hold_request(
@@ -59,13 +58,14 @@ async def hold_request(
         undo="no, this request may change the service, and no compensation is declared for it",
         operations=tuple(map(engine.masker.text, request.operations)),
         http_request=engine.masker.text(request.text),
+        task_grant_s=0,
+        task_binding=None,
     )
     binding = digest_of([call.identity, assessed.task.id, call.digest, request.digest])
     approval, is_new = approvals.request(binding, assessed.task.id, held, engine.settings.approvals.expires_s)
     if approval is None:
         return _TOO_MANY_REASON
-    with enforcement.shared.state.waiting.mark(approval.id):
-        answer = await _wait_for_answer(enforcement, pending, assessed, approval, is_new, request.is_awaited)
+    answer = await _wait_for_answer(enforcement, pending, assessed, approval, is_new, request.is_awaited)
     if answer.effect == "deny":
         return answer.reason
     if not request.is_awaited():
@@ -91,28 +91,40 @@ async def _wait_for_answer(
         shared.notifier.notify_approval(approval)
         for approver in approvals.on_request:
             approver(approval)
-    deadline, first_state, next_progress_at = monotonic() + settings.wait_s, approval.state, 0.0
-    while (
-        (approval := approvals.get(approval.id)).state == "pending" and (now := monotonic()) < deadline and is_awaited()
-    ):
-        if denial := shared.engine.check_access(
-            enforcement.server, enforcement.current_task(context), enforcement.identity
-        ):
-            return denial
-        if now >= next_progress_at and assessed.call.subject != "server_request":
-            next_progress_at = now + PROGRESS_INTERVAL_S
-            await _report_progress(enforcement, pending, approval.id, deadline - now)
-        await asyncio.sleep(POLL_S)
-    if approval.state != first_state:
-        record_approval(context, approval)
+    if approval.http_request is None:
+        enforcement.host_questions.ask_in_reply(pending.message, context, assessed.call, approval)
+    first_state, began, next_progress_at = approval.state, monotonic(), 0.0
+    with shared.state.waiting.mark(approval.id), enforcement.host_questions.asking(*pending[:2], approval) as question:
+        while (approval := approvals.get(approval.id)).state == "pending" and is_awaited():
+            # A person who has the question in front of them may take until the request expires.
+            if (waited_s := monotonic() - began) >= settings.wait_s and (question is None or question.done()):
+                break
+            if denial := shared.engine.check_access(
+                enforcement.server, enforcement.current_task(context), enforcement.identity
+            ):
+                return denial
+            if task_grant := approvals.find_task_grant(approval.task_binding):
+                if task_grant.id != approval.id:
+                    approvals.expire(approval.id)
+                return allowed_by(task_grant, decision.rule)
+            if waited_s >= next_progress_at and assessed.call.subject != "server_request":
+                next_progress_at = waited_s + PROGRESS_INTERVAL_S
+                longest_s = max(settings.wait_s, settings.expires_s if question else 0)
+                await _report_progress(enforcement, pending, approval.id, longest_s - waited_s)
+            await asyncio.sleep(POLL_S)
+    if approval.state != first_state and not (approval.for_task and approval.state == "granted"):
+        record_approval(context, approval)  # A grant for the task is recorded with each call that it admits.
     if approval.state == "granted":
-        return PolicyDecision(
-            "allow", DecisionGround.APPROVAL, f"granted by {approval.by or 'a person'}", decision.rule, approval.id
-        )
+        return allowed_by(approval, decision.rule)
     approvals.mark_refusal_delivered(approval.id)
     return PolicyDecision(
         "deny", DecisionGround.APPROVAL, _DENIAL_REASONS[approval.state].format(approval.id), decision.rule, approval.id
     )
+
+
+def allowed_by(grant: ApprovalRequest, rule: str | None) -> PolicyDecision:
+    reason = f"granted{' for the rest of the task' * grant.for_task} by {grant.by or 'a person'}"
+    return PolicyDecision("allow", DecisionGround.APPROVAL, reason, rule, grant.id)
 
 
 async def _report_progress(
@@ -123,9 +135,13 @@ async def _report_progress(
         # Progress must always increase, and the server's own may begin at 0, so ours counts up towards 0.
         text = f"Waiting for a person to approve request {approval_id}"
         params = {"progressToken": token, "progress": -seconds_left, "message": text}
-        await enforcement.link.notify_client(Message.notification("notifications/progress", params), pending.context)
+        await enforcement.link.send_to_client(Message.notification("notifications/progress", params), pending.context)
 
 
 def record_approval(context: Context, approval: ApprovalRequest) -> None:
     """Record an approval's current state in the trace."""
-    context.record(ApprovalChanged(approval=approval.id, state=approval.state, tool=approval.tool, by=approval.by))
+    context.record(
+        ApprovalChanged(
+            approval=approval.id, state=approval.state, tool=approval.tool, by=approval.by, for_task=approval.for_task
+        )
+    )

@@ -72,7 +72,7 @@ class ListChangeAnnouncer:
                 known = current
                 for kind in sorted(kinds):
                     notification = Message.notification(f"notifications/{kind}/list_changed", params or None)
-                    await self._enforcement.link.notify_client(notification, context)
+                    await self._enforcement.link.send_to_client(notification, context)
 
     def _snapshot(self) -> object:
         """Return a value that changes with anything that decides what the client may see."""

@@ -9,6 +9,7 @@ from toolvet.proxy.enforcement.session_enforcement import PendingMessage, Sessio
 from toolvet.proxy.policy import replies, safe_mode
 from toolvet.proxy.policy.assessed_call import AssessedCall
 from toolvet.proxy.policy.call import PolicyDecision, deny, digest_of
+from toolvet.proxy.policy.host_question import uses_question_id
 
 
 class ReplyChecker:
@@ -40,6 +41,10 @@ class ReplyChecker:
 
         `admitted` collects the requests that passed, since an MCP task repeats its open requests in every poll.
         """
+        if uses_question_id(result):
+            denial = deny(DecisionGround.MESSAGE, "its server used an id that is kept for toolvet's own questions")
+            self._enforcement.record_decision(pending.message, pending.context, denial)
+            return denial
         for key, input_request in as_object(result.get("inputRequests")).items():
             if (digest := digest_of([key, input_request])) in admitted:
                 continue

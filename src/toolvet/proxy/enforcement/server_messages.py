@@ -7,6 +7,7 @@ from toolvet.proxy.enforcement.mcp_tasks import McpTaskHandler, carries_task_sta
 from toolvet.proxy.enforcement.session_enforcement import PendingMessage, SessionEnforcement
 from toolvet.proxy.enforcement.tool_list import ToolListCache
 from toolvet.proxy.policy.call import deny
+from toolvet.proxy.policy.host_question import is_question_id
 from toolvet.proxy.policy.messages import find_ambiguity, to_single_line
 
 # A server's `tasks/` requests follow up on one that a rule allowed.
@@ -60,4 +61,6 @@ def _find_problem(message: Message) -> str | None:
     """Say why a server's message must not reach the client, or return None."""
     if message.kind is MessageKind.RESPONSE:
         return "a reply that matches no open request, and so cannot be checked"
+    if is_question_id(message.id) or is_question_id(message.params.get("requestId")):
+        return "it uses an id that is kept for toolvet's own questions"
     return find_ambiguity(message)

@@ -8,10 +8,12 @@ from toolvet.core.timeouts import wait_for
 from toolvet.core.trace.policy_events import DecisionGround, PolicyDecided, TaskDescribed
 from toolvet.core.wire import Cause, Context, Forward, Json, Message, NotSent, Outcome, Replied
 from toolvet.core.wire import revisions as spec
+from toolvet.proxy.enforcement.asking_in_host import HostQuestions
 from toolvet.proxy.enforcement.shared_enforcement import SharedEnforcement
 from toolvet.proxy.guard import SessionInfo
 from toolvet.proxy.policy.assessed_call import AssessedCall
 from toolvet.proxy.policy.call import LOCAL_IDENTITY, CallSubject, PolicyDecision, deny
+from toolvet.proxy.policy.host_question import label_server_questions
 from toolvet.proxy.policy.messages import to_single_line
 from toolvet.proxy.policy.refusal import build_refusal
 from toolvet.proxy.policy.replies import with_private_cache_scope, without_secrets
@@ -38,6 +40,7 @@ class SessionEnforcement:
         self.server = link.server
         self.identity = link.caller.identity or LOCAL_IDENTITY
         self.timeout_s = shared.config.servers.get(link.server, ServerConfig()).timeout_s
+        self.host_questions = HostQuestions(self)
         self._recorded_task: Task | None = None
 
     def current_task(self, context: Context) -> Task:
@@ -64,6 +67,8 @@ class SessionEnforcement:
         engine = self.shared.engine
         if "cacheScope" in message.result:
             message = with_private_cache_scope(message)
+        if engine.policy.asks_in_host:
+            message = label_server_questions(message, self.server)
         return (
             without_secrets(message, engine.masker) if engine.settings.replies.mask_secrets else to_single_line(message)
         )
@@ -90,6 +95,7 @@ class SessionEnforcement:
                 task=context.task,
                 writes=assessed.is_write if assessed else False,
                 dry_run=self.shared.mode.is_dry_run,
+                claims=self.shared.engine.policy.named_claims(context.claims) if context.claims else None,
             )
         )
 

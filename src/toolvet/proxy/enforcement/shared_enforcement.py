@@ -1,6 +1,7 @@
 """The part of enforcement that all sessions of one proxy share."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -48,6 +49,8 @@ class SharedEnforcement:
         self.edits = edits
         self.workspace = workspace
         self.mode = mode
+        self.is_trial = not watch
+        """In a trial the scenario answers requests, so the agent that stands in for the host is not asked."""
         self.notifier = ApprovalNotifier(trace.masker, warn)
         self.unfinished = UnfinishedCalls()
         self.started_unchecked: set[str] = set()
@@ -130,7 +133,9 @@ class SharedEnforcement:
 
     def _load_policy(self, config: Config) -> None:
         policy = CompiledPolicy(config, self.workspace)
-        jwt = JwtChecker(policy.settings.jwt, config.folder, policy.variables) if policy.settings.jwt else None
+        jwt, warn = None, partial(self.emit_notice, "keys_unavailable")
+        if policy.settings.jwt:
+            jwt = JwtChecker(policy.settings.jwt, config.folder, policy.variables, warn, self.jwt)
         self.notifier.configure(policy)
         self.trace.masker.add(*known_secrets(config))
         self.state.dossier_approvals.judge_by(config)

@@ -35,21 +35,27 @@ class PolicyCall(Struct, frozen=True, dict=True):
     name: str
     arguments: Json
     identity: str = LOCAL_IDENTITY
+    claims: Json | None = None
 
     @classmethod
-    def from_client_request(cls, request: Message, server: str, identity: str) -> "PolicyCall":
+    def from_client_request(
+        cls, request: Message, server: str, identity: str, claims: Json | None = None
+    ) -> "PolicyCall":
         """Make the call for a client's request."""
         params = request.params
         if (subject_and_key := _SUBJECT_AND_NAME_KEY.get(request.method)) is None:
-            return cls(server, "method", request.method or "", _without_meta(params), identity)
+            return cls(server, "method", request.method or "", _without_meta(params), identity, claims)
         subject, name_key = subject_and_key
-        return cls(server, subject, str(params.get(name_key)), {} if name_key == "uri" else request.arguments, identity)
+        arguments = {} if name_key == "uri" else request.arguments
+        return cls(server, subject, str(params.get(name_key)), arguments, identity, claims)
 
     @classmethod
-    def from_server_request(cls, method: str, params: Json, server: str, identity: str) -> "PolicyCall":
+    def from_server_request(
+        cls, method: str, params: Json, server: str, identity: str, claims: Json | None = None
+    ) -> "PolicyCall":
         """Make the call for a server's own request. A method that the protocol does not define can match no rule."""
         name = SERVER_REQUESTS.get(method, f"{method} (unknown)")
-        return cls(server, "server_request", name, _without_meta(params), identity)
+        return cls(server, "server_request", name, _without_meta(params), identity, claims)
 
     @property
     def label(self) -> str:
@@ -69,6 +75,7 @@ class PolicyCall(Struct, frozen=True, dict=True):
             "tool": tool,
             "name": self.name,
             "identity": self.identity,
+            "claims": self.claims or {},
         }
 
 

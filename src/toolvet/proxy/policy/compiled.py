@@ -82,6 +82,8 @@ class CompiledPolicy:
         sources = [rule.when for rule in (*self.settings.rules, *(base.rules if base else ()))]
         sources += [sum_budget.of for sum_budget in self.budgets.sums]
         expanded = [self._compile(source, "", CALL_VARIABLES).source for source in sources if source is not None]
+        self._claim_conditions = " ".join(source for source in expanded if "claims" in source)
+        self.asks_in_host = any(each.ask_in_host for each in (self.settings, *(base.files.values() if base else ())))
         base_settings = [base.rules, base.budgets] if base else []
         self.version = digest_of([self.versioned_settings(), expanded, *base_settings])[:16]
 
@@ -120,6 +122,10 @@ class CompiledPolicy:
         """Decide a call that the project's rules do not judge, such as a state probe, by the base policy alone."""
         return self._under_base_policy(ALLOW_ALL, call.server, call.subject, call.name, call.identity).decide(call)
 
+    def named_claims(self, claims: Json) -> Json | None:
+        """Return the claims that a decision can depend on. The others may be personal, and are not recorded."""
+        return {name: value for name, value in claims.items() if name in self._claim_conditions} or None
+
     def variant_of(self, server: str, identity: str) -> str | None:
         """Return the server's variant that holds this identity's upstream credential, if there is one."""
         settings = self.settings.identities.get(identity)
@@ -132,7 +138,7 @@ class CompiledPolicy:
             name: self._compile(source, call.server, DERIVED_CALL_VARIABLES).evaluate(values)
             for name, source in derived.arguments.items()
         }
-        return PolicyCall(call.server, "tool", derived.tool, to_builtins(arguments), call.identity)
+        return PolicyCall(call.server, "tool", derived.tool, to_builtins(arguments), call.identity, call.claims)
 
     def _match_rules(self, server: str, subject: CallSubject, name: str, identity: str) -> MatchingRules:
         rules, key = zip(self.settings.rule_ids(), self.settings.rules, strict=True), (server, subject, name, identity)

@@ -1,94 +1,109 @@
 """Check a JWT: its signature by one of the issuer's public keys, its issuer, its audience and its expiry."""
 
-import json
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolvet.config import expand
 from toolvet.config.policy import JwtSettings
 from toolvet.core.errors import UsageError
-from toolvet.core.files import read_text
+from toolvet.core.wire import Json
+from toolvet.proxy.policy.key_sets import KeyFile, RemoteKeySet
 
 LEEWAY_S = 5
 _MAX_PART_BYTES = 32 * 1024
 """The limit for a token's header, which may hold a chain of certificates, and for its signature."""
 # No HMAC: whoever knows a public key could sign with it.
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519"]
+_MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
+
+
+class VerifiedToken(NamedTuple):
+    identity: str
+    claims: Json
+
+    @property
+    def scopes(self) -> list[Any]:
+        """The scopes, from `scope` as RFC 9068 has it, or from `scp` as some issuers do."""
+        scopes = self.claims.get("scope", self.claims.get("scp"))
+        return scopes.split() if isinstance(scopes, str) else scopes if isinstance(scopes, list) else []
 
 
 class JwtChecker:
-    """Verifies JWTs. It rereads the key file when that changes, so keys can be rotated while a proxy runs."""
+    """Verifies JWTs. The keys that an `earlier` checker has fetched are kept, if they come from the same URL."""
 
-    def __init__(self, settings: JwtSettings, folder: Path, variables: dict[str, str]) -> None:
-        self._issuer, self._audience, path = (
+    def __init__(
+        self,
+        settings: JwtSettings,
+        folder: Path,
+        variables: dict[str, str],
+        warn: Callable[[str], None] = lambda _: None,
+        earlier: "JwtChecker | None" = None,
+    ) -> None:
+        self.issuer, self._audience, source = (
             expand(text, variables, may_be_empty=False) for text in (settings.issuer, settings.audience, settings.keys)
         )
+        self.scopes = settings.scopes
+        self.public_url = settings.public_url and _require_secure(
+            expand(settings.public_url, variables, may_be_empty=False).rstrip("/"), "public_url"
+        )
         self._identity_claim = settings.identity_claim
-        self._path = folder / path
-        self._text = read_text(self._path)
-        self._keys = _read_keys(self._text, self._path)
+        self._keys: KeyFile | RemoteKeySet
+        if "://" not in source:
+            self._keys = KeyFile(folder / source)
+        elif earlier and getattr(earlier._keys, "source", None) == (source, settings.keys_refresh_s):
+            self._keys = earlier._keys
+        else:
+            self._keys = RemoteKeySet(_require_secure(source, "keys"), settings.keys_refresh_s, warn)
 
-    def identify(self, token: str) -> str | None:
-        """Return the identity that a token names, or None if the token is not valid."""
-        from joserfc import jws, jwt
+    async def verify(self, token: str, path: str = "") -> VerifiedToken | None:
+        """Return who a token names, or None if it is not valid at this path. Raises `KeysUnavailableError`."""
+        from joserfc import jws
         from joserfc.errors import JoseError
 
-        required_claims = jwt.JWTClaimsRegistry(
-            leeway=LEEWAY_S,
-            iss={"essential": True, "value": self._issuer},
-            aud={"essential": True, "value": self._audience},
-            exp={"essential": True},
-        )
         # RFC 7515, section 4: a header member that is not understood is ignored, unless `crit` names it.
         registry = jws.JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
         registry.max_header_length = registry.max_signature_length = _MAX_PART_BYTES
-        for key in self._current_keys():
-            try:
-                claims = jwt.decode(token, key, registry=registry).claims
-                required_claims.validate(claims)
-            except (JoseError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
-                continue
-            name = claims.get(self._identity_claim)
-            return name if isinstance(name, str) and name and claims["iss"] == self._issuer else None
+        try:
+            parsed = jws.extract_compact(token.encode(), registry=registry)
+            registry.get_alg(parsed.protected["alg"])
+            verified = self._check_claims(parsed.payload, path)
+        except (JoseError, *_MALFORMED):
+            return None
+
+        def is_signed_by(keys: list[Any]) -> bool:
+            for key in sorted(keys, key=lambda key: key.kid != parsed.protected.get("kid")):
+                with suppress(JoseError, *_MALFORMED):
+                    if jws.validate_compact(parsed, key, registry=registry):
+                        return True
+            return False
+
+        # The claims were checked first, so that a token which is void anyway causes no fetch.
+        if verified and (is_signed_by(await self._keys.current()) or is_signed_by(await self._keys.newest())):
+            return verified
         return None
 
-    def _current_keys(self) -> list[Any]:
-        try:
-            if (text := read_text(self._path)) != self._text:
-                self._keys, self._text = _read_keys(text, self._path), text
-        except UsageError:
-            return []
-        return self._keys
+    def _check_claims(self, payload: bytes, path: str) -> VerifiedToken | None:
+        from joserfc import jwt
+        from msgspec import json
+
+        # An issuer that obeys RFC 8707 puts the address that the host asked for into the audience.
+        own_urls = [self.public_url, self.public_url + path] if self.public_url else []
+        claims = json.decode(payload, type=dict[str, Any])
+        jwt.JWTClaimsRegistry(
+            leeway=LEEWAY_S,
+            iss={"essential": True, "value": self.issuer},
+            aud={"essential": True, "values": [self._audience, *own_urls]},
+            exp={"essential": True},
+        ).validate(claims)
+        name = claims.get(self._identity_claim)
+        return VerifiedToken(name, claims) if isinstance(name, str) and name and claims["iss"] == self.issuer else None
 
 
-def _import_usable_keys(members: list[Any]) -> list[Any]:
-    """Import a set's keys, and skip those that are not understood (RFC 7517, section 5) unless no other is left."""
-    from joserfc import jwk
-    from joserfc.errors import JoseError
+def _require_secure(address: str, key: str) -> str:
+    from toolvet.servers.urls import is_secure_url
 
-    keys = []
-    for member in members:
-        with suppress(JoseError, ValueError, TypeError, KeyError):
-            keys.append(jwk.import_key(member))
-    if members and not keys:
-        raise ValueError("no key is usable")
-    return keys
-
-
-def _read_keys(text: str, path: Path) -> list[Any]:
-    from cryptography.hazmat.primitives.asymmetric import ec, rsa
-    from cryptography.hazmat.primitives.serialization import load_pem_public_key
-    from joserfc import jwk
-    from joserfc.errors import JoseError
-
-    try:
-        if not text.lstrip().startswith("-----"):
-            document = json.loads(text)
-            return _import_usable_keys(document.get("keys", [document]))
-        public = load_pem_public_key(text.encode())
-        if isinstance(public, rsa.RSAPublicKey):
-            return [jwk.RSAKey.import_key(text)]
-        return [(jwk.ECKey if isinstance(public, ec.EllipticCurvePublicKey) else jwk.OKPKey).import_key(text)]
-    except (JoseError, ValueError, TypeError, KeyError, AttributeError):
-        raise UsageError(f"{path} holds neither a JWK set nor a public key in PEM. Check `policy.jwt.keys`.") from None
+    if not is_secure_url(address):
+        raise UsageError(f"`policy.jwt.{key}` must be an https:// address, or an http:// address on this machine.")
+    return address

@@ -233,7 +233,7 @@ def _run_example(simulation: PolicySimulation, example: PolicyExample) -> Result
     subject, label = next((subject, label) for subject, label in subjects.items() if label)
     server, _, name = label.partition("/")
     decision = simulation.explain(
-        PolicyCall(server, subject, name, example.arguments, example.identity or LOCAL_IDENTITY)
+        PolicyCall(server, subject, name, example.arguments, example.identity or LOCAL_IDENTITY, example.claims)
     ).decision
     check = Check("policy.example", server, name)
     actual = decision.effect + (f' by rule "{decision.rule}"' if decision.rule else "")

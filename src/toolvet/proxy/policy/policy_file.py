@@ -9,7 +9,7 @@ from toolvet.config.editing import edit_config
 from toolvet.config.policy import Policy, PolicyRule
 from toolvet.config.yaml_render import to_yaml
 
-NEW_POLICY_SETTINGS = {"unknown_write_stops": "server"}
+NEW_POLICY_SETTINGS = {"unknown_write_stops": "server", "ask_in_host": True}
 """What a new policy gets besides its rules. The defaults differ, so that existing policies keep their meaning."""
 
 

@@ -108,9 +108,10 @@ class _DecisionReplayer:
         ]
         first = decisions[0] if decisions else None
         identity = (first and first.identity) or opening.identity or LOCAL_IDENTITY
-        call = PolicyCall.from_client_request(request, exchange.server, identity)
+        caller = exchange.server, identity, first.claims if first else None
+        call = PolicyCall.from_client_request(request, *caller)
         if opening.sender == "server":
-            call = PolicyCall.from_server_request(request.method or "", request.params, exchange.server, identity)
+            call = PolicyCall.from_server_request(request.method or "", request.params, *caller)
         recorded = _to_reported(_pick_main_decision(decisions) if decisions else _NO_POLICY_DECISION)
         replayed = _to_reported(self._decide(call, exchange, decisions))
         return ReplayedCall(
@@ -132,7 +133,7 @@ class _DecisionReplayer:
             return False
         if (opening.call or "").startswith(_PROXY_CALL_PREFIX) or (opening.session, opening.call) in self._decided:
             return False
-        if exchange.reply and exchange.reply.result.get("resultType") == "input_required":
+        if exchange.reached_server and exchange.reply and exchange.reply.result.get("resultType") == "input_required":
             self._decided.add((opening.session, opening.call))
         return True
 

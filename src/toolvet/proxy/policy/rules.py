@@ -52,6 +52,13 @@ class MatchingRules:
                 return deny(DecisionGround.ERROR, f"its condition could not be evaluated: {error}", decision.rule)
         return first_match or DEFAULT_DENIAL
 
+    def asking_rules(self, call: PolicyCall) -> list[str | None]:
+        """Return the ids of all the rules that ask about a call which `decide` holds."""
+        asking = (rule for rule in self.all if rule.decision.effect == "ask")
+        return [
+            decision.rule for decision, condition in asking if condition is None or condition.holds(call.variables())
+        ]
+
     @property
     def may_pass(self) -> bool:
         """Whether some arguments could be allowed or held. Items for which none could are left out of lists."""

@@ -97,10 +97,11 @@ def resume_task(state: PolicyState, task_id: str, *, fresh_budget: bool = False)
 
 
 def reset_task(state: PolicyState, task_id: str) -> None:
-    """Resume a task with full budgets, and forget what it has read."""
+    """Resume a task with full budgets, forget what it has read, and end the grants for it."""
     with state.storage.lock:
         resume_task(state, task_id, fresh_budget=True)
         state.tasks.flow_record(task_id).clear()
+        state.approvals.end_task_grants(task_id)
 
 
 def _describe_unknown(write: JournalEntry) -> str:

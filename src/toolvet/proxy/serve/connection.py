@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 
 from aiohttp import web
 
-from toolvet.core.wire import Delivered, Delivery, Message, MessageKind, NotSent, Outcome, Unknown
+from toolvet.core.wire import Delivered, Delivery, Json, Message, MessageKind, NotSent, Outcome, Unknown
 from toolvet.core.wire.framing import ServerSentEvent
 from toolvet.proxy.serve.replies import DEFAULT_DELIVERY, drip, failure_reply, reply_for
 
@@ -26,7 +26,8 @@ def as_event(message: Message) -> bytes:
 class HttpConnection:
     """One HTTP request of a client, and the response that is being written to it."""
 
-    def __init__(self, request: web.Request) -> None:
+    def __init__(self, request: web.Request, claims: Json | None = None) -> None:
+        self.claims = claims
         self.response: asyncio.Future[web.StreamResponse] = asyncio.get_running_loop().create_future()
         """The finished response, which the route handler awaits. It is cancelled when the client disconnects."""
         self.accepts_events = EVENT_STREAM_TYPE in request.headers.get("Accept", "")

@@ -54,7 +54,8 @@ class LegacySession(HttpSession):
             connection.accepts_events = False
         stream = self._stream_for(connection, headers) if connection.accepts_events else None
         related = (lambda sent: self._server_requests.send(sent, stream.write)) if stream else None
-        outcome = await self._session.handle(message, related, headers, stream.interrupt if stream else None)
+        on_interruption = stream.interrupt if stream else None
+        outcome = await self._session.handle(message, related, headers, on_interruption, connection.claims)
         if (outcome.delivery or DEFAULT_DELIVERY).status == 404 or _is_failed_handshake(message, outcome):
             del connection.headers[SESSION]
             self._sessions.end(self)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 from urllib.parse import quote
 
@@ -18,6 +18,7 @@ from toolvet.proxy.serve.routes import McpRoutes
 from toolvet.proxy.serve.service import RequestRefused, Service
 from toolvet.proxy.serve.sessions import IDLE_S, SessionTable
 
+HEALTH_PATH = "/healthz"
 SWEEP_S = 15.0
 STALLED_SWEEPS = 4
 """A client that has read nothing for this many sweeps, with output waiting, is disconnected."""
@@ -44,6 +45,8 @@ class HttpListener:
     ) -> None:
         idle_s = idle_s or IDLE_S
         self.base_url = ""
+        self.needs_restart: Callable[[], Awaitable[object]] | None = None
+        """Tells `/healthz` whether the configuration has changed in a way that only a restart takes up."""
         self._host = host
         self._sweep_s = min(SWEEP_S, idle_s / 2)
         self._origins = OriginChecker(host, allowed_hosts)
@@ -51,7 +54,7 @@ class HttpListener:
         self._stalled_writes: dict[asyncio.Transport, tuple[int, int]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         app = web.Application(middlewares=[self._check_origin], client_max_size=MAX_MESSAGE_BYTES)
-        app.add_routes([*routes, *McpRoutes(self._sessions).definitions()])
+        app.add_routes([web.get(HEALTH_PATH, self._health), *routes, *McpRoutes(self._sessions).definitions()])
         self._runner = web.AppRunner(
             app,
             access_log=None,
@@ -76,10 +79,36 @@ class HttpListener:
         self.base_url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         self._tasks.add(asyncio.create_task(self._sweep_forever()))
 
+    async def drain(self, limit_s: float) -> bool:
+        """Take no new calls, and wait until the open ones have ended. Return False if some have not in time.
+
+        The port stays open, since a call may be waiting for an approval or for its client's answer.
+        """
+        self._sessions.is_draining = True
+        deadline = self._sessions.clock() + limit_s
+        while (is_busy := self._is_busy()) and self._sessions.clock() < deadline:
+            await asyncio.sleep(0.02)
+        return not is_busy
+
+    def _is_busy(self) -> bool:
+        handlers = self._runner.server.connections if self._runner.server else ()
+        has_unsent = any(each.transport and each.transport.get_write_buffer_size() for each in handlers)
+        return has_unsent or any(session.has_open_calls for session in self._sessions)
+
+    async def _health(self, _: web.Request) -> web.Response:
+        """Answer anyone, and so name nothing."""
+        is_draining = self._sessions.is_draining
+        body = {
+            "status": "draining" if is_draining else "ok",
+            "restart_needed": bool(self.needs_restart and await self.needs_restart()),
+        }
+        return web.json_response(body, status=503 if is_draining else 200, headers={"Cache-Control": "no-store"})
+
     @web.middleware
     async def _check_origin(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            self._origins.check(request.headers.get("Host", ""), request.headers.get("Origin"))
+            if request.path != HEALTH_PATH:  # A load balancer's check may name any host.
+                self._origins.check(request.headers.get("Host", ""), request.headers.get("Origin"))
             return await handler(request)
         except RequestRefused as refusal:
             body = {"jsonrpc": "2.0", "id": None, "error": {"code": INVALID_REQUEST, "message": refusal.text}}

@@ -28,7 +28,8 @@ class ModernSession(HttpSession):
     ) -> web.StreamResponse:
         self._check_call_limit(message)
         with self.track_connection(connection, message):
-            outcome = await self._session.handle(message, partial(_send_notification, connection), headers)
+            related = partial(_send_notification, connection)
+            outcome = await self._session.handle(message, related, headers, None, connection.claims)
             await connection.deliver(message, _with_status(outcome))
             return await connection.response
 

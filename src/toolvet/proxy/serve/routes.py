@@ -43,7 +43,7 @@ class McpRoutes:
         ]
 
     async def _server_and_caller(self, request: web.Request) -> tuple[str, Caller]:
-        caller = await self._service.identify(request.headers.get("Authorization"))
+        caller = await self._service.identify(request)
         names = self._service.servers
         server = request.match_info.get("server") or next(iter(names))
         if server not in names:
@@ -61,8 +61,9 @@ class McpRoutes:
         message = await _read_message(request)
         if message.kind is MessageKind.INVALID:
             return _invalid_body_response(message)
+        self._sessions.refuse_if_draining(message)
         return await self._session_for(request, message, server, caller).post(
-            HttpConnection(request), message, _mcp_headers(request)
+            HttpConnection(request, caller.claims), message, _mcp_headers(request)
         )
 
     def _session_for(
@@ -101,17 +102,18 @@ class McpRoutes:
         server_and_caller = await self._server_and_caller(request)
         if not connection.accepts_events:
             raise RequestRefused(406, "this address needs Accept: text/event-stream")
+        self._sessions.refuse_if_draining()
         post_path = request.rel_url.raw_path.removesuffix("sse") + "messages"
         return await self._sessions.open(SseSession, *server_and_caller).get(connection, post_path)
 
     async def _post_sse(self, request: web.Request) -> web.StreamResponse:
-        session = self._require_session(
-            SseSession, request.query.get("session"), *await self._server_and_caller(request)
-        )
+        server, caller = await self._server_and_caller(request)
+        session = self._require_session(SseSession, request.query.get("session"), server, caller)
         message = await _read_message(request)
         if message.kind is MessageKind.INVALID:
             return _invalid_body_response(message)
-        return await session.post(HttpConnection(request), message, _mcp_headers(request))
+        self._sessions.refuse_if_draining(message)
+        return await session.post(HttpConnection(request, caller.claims), message, _mcp_headers(request))
 
 
 async def _read_message(request: web.Request) -> Message:

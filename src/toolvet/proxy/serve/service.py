@@ -1,21 +1,26 @@
 """The interface between the serving transports and the service behind them, such as the proxy."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
 
-from msgspec import Struct
+from toolvet.core.wire import Incoming, Json, Message, Outcome
 
-from toolvet.core.wire import Incoming, Message, Outcome
+if TYPE_CHECKING:
+    from aiohttp.web import Request
 
 MAX_IN_FLIGHT = 1024
 """The most exchanges that one session may have open at a time."""
 
 
-class Caller(Struct, frozen=True):
+@dataclass(frozen=True, slots=True)
+class Caller:
     """The caller's identity and task, from the launcher or a verified token. They never come from an MCP message."""
 
     identity: str | None = None
     task: str | None = None
+    claims: Json = field(default_factory=dict, compare=False)
+    """The claims of one request's JWT. They are not compared, so that a session outlives its first token."""
 
 
 class RequestRefused(Exception):
@@ -37,6 +42,7 @@ class ServiceSession(Protocol):
         related: Incoming | None = None,
         headers: Mapping[str, str] | None = None,
         on_interruption: Callable[[], Awaitable[None]] | None = None,
+        claims: Json | None = None,
     ) -> Outcome:
         """Handle one message from the client. `related` receives what the server sends about it before the reply."""
 
@@ -50,8 +56,8 @@ class Service(Protocol):
     @property
     def servers(self) -> Collection[str]: ...
 
-    async def identify(self, authorization: str | None) -> Caller:
-        """Return the caller that the Authorization header identifies, or raise `RequestRefused`."""
+    async def identify(self, request: "Request") -> Caller:
+        """Return the caller that a request's Authorization header identifies, or raise `RequestRefused`."""
 
     def open_session(self, server: str, caller: Caller, client: Incoming, *, shared: bool = False) -> ServiceSession:
         """Open a session.

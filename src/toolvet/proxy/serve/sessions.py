@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from toolvet.core.wire import Message, Outcome
+from toolvet.core.wire import Message, MessageKind, Outcome
 from toolvet.proxy.serve.connection import HttpConnection
 from toolvet.proxy.serve.server_requests import ServerRequests
 from toolvet.proxy.serve.service import MAX_IN_FLIGHT, Caller, RequestRefused, Service
@@ -34,6 +34,12 @@ class HttpSession:
         self._server_requests = ServerRequests()
         self._tasks: set[asyncio.Task[None]] = set()
         self._session = sessions.service.open_session(server, caller, self._on_server_message, shared=self.shared)
+
+    @property
+    def has_open_calls(self) -> bool:
+        """Whether a request waits for its reply. A subscription has none to wait for."""
+        requests = (request for request in self.connections.values() if request)
+        return bool(self._tasks) or any(request.method != "subscriptions/listen" for request in requests)
 
     async def _on_server_message(self, message: Message) -> Outcome:
         return await self._server_requests.send(message, self._write_unrelated)
@@ -83,12 +89,18 @@ class SessionTable:
     def __init__(self, service: Service, clock: Callable[[], float], idle_s: float) -> None:
         self.service = service
         self.clock = clock
+        self.is_draining = False
         self._idle_s = idle_s
         self._open: dict[Hashable, HttpSession] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
     def __iter__(self) -> Iterator[HttpSession]:
         return iter(list(self._open.values()))
+
+    def refuse_if_draining(self, message: Message | None = None) -> None:
+        """While draining, refuse all but the messages that an open call may need in order to end."""
+        if self.is_draining and (message is None or any(map(_begins_a_call, message.elements()))):
+            raise RequestRefused(503, "the proxy is shutting down, and has not run this request", {"Retry-After": "1"})
 
     def open(self, session_type: type[S], server: str, caller: Caller) -> S:
         if len(self._open) >= MAX_SESSIONS:
@@ -129,3 +141,9 @@ class SessionTable:
         for session in self:
             self.end(session)
         await asyncio.gather(*self._closing)
+
+
+def _begins_a_call(message: Message) -> bool:
+    continues = "requestState" in message.params or "inputResponses" in message.params
+    method = message.method or ""
+    return message.kind is MessageKind.REQUEST and not (continues or method == "ping" or method.startswith("tasks/"))

@@ -40,7 +40,7 @@ class SseSession(HttpSession):
         return await connection.response
 
     async def _handle_message(self, post: HttpConnection, message: Message, headers: Mapping[str, str]) -> None:
-        outcome = await self._session.handle(message, None, headers)
+        outcome = await self._session.handle(message, None, headers, None, post.claims)
         delivery = outcome.delivery or DEFAULT_DELIVERY
         if delivery.status and post.is_open:
             post.respond_without_stream(message, outcome)

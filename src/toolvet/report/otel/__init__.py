@@ -1,1 +1,1 @@
-"""Export a trace as OpenTelemetry spans. `spans` creates them, and `otlp` encodes and sends them."""
+"""Export a trace as OpenTelemetry spans. `spans` makes them, `otlp` sends them, and `live` does both as calls run."""

@@ -18,7 +18,19 @@ Encoding = Literal["json", "protobuf"]
 BATCH_SIZE = 512
 TIMEOUT_S = 30
 _CONTENT_TYPES = {"json": "application/json", "protobuf": "application/x-protobuf"}
+_RETRYABLE_STATUSES = (429, 502, 503, 504)
 _ID_KEYS = ("traceId", "spanId", "parentSpanId")
+
+
+class SpansRejectedError(ToolvetError):
+    """The collector has refused the spans, with a status that OTLP says not to retry."""
+
+
+def check_collector(endpoint: str, encoding: Encoding) -> None:
+    """Raise `UsageError` if nothing could ever be sent to this address in this encoding."""
+    _traces_url(endpoint)
+    if encoding == "protobuf":
+        _encode_protobuf([], "")
 
 
 def encode_requests(spans: Iterable[Json], encoding: Encoding, service: str) -> Iterator[bytes]:
@@ -40,8 +52,9 @@ async def post_requests(bodies: Iterable[bytes], encoding: Encoding, endpoint: s
             try:
                 async with http.post(url, data=body, headers=headers, allow_redirects=False) as response:
                     if not 200 <= response.status < 300:
-                        advice = " Try the other --format." if response.status == 415 else ""
-                        raise ToolvetError(f"the collector answered HTTP {response.status}.{advice}")
+                        advice = " Try the other format." if response.status == 415 else ""
+                        kind = ToolvetError if response.status in _RETRYABLE_STATUSES else SpansRejectedError
+                        raise kind(f"the collector answered HTTP {response.status}.{advice}")
             except (aiohttp.ClientError, TimeoutError) as error:
                 cause = one_line(str(error)) or f"no answer in {TIMEOUT_S} s"
                 raise ToolvetError(
@@ -63,7 +76,7 @@ def _encode_protobuf(spans: list[Json], service: str) -> bytes:
         from google.protobuf.json_format import ParseDict  # type: ignore[import-untyped]
         from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
     except ImportError:
-        raise UsageError("--format protobuf needs toolvet's `otel` extra. Install it, or use --format json.") from None
+        raise UsageError("the format protobuf needs toolvet's `otel` extra. Install it, or use json.") from None
     # OTLP writes ids in hex, where protobuf's own JSON has base64.
     spans = [
         span | {key: base64.b64encode(bytes.fromhex(span[key])).decode() for key in _ID_KEYS if key in span}
@@ -79,4 +92,4 @@ def _traces_url(endpoint: str) -> str:
             return parts._replace(path=parts.path if parts.path.strip("/") else "/v1/traces").geturl()
     except ValueError:
         pass
-    raise UsageError("--endpoint takes an http:// or https:// address, such as http://localhost:4318.")
+    raise UsageError("a collector needs an http:// or https:// address, such as http://localhost:4318.")

@@ -11,12 +11,12 @@ from collections.abc import Iterable, Iterator
 
 from toolvet.core.text import one_line
 from toolvet.core.trace import Connected, Exchange, FaultInjected, Header, join_exchanges
-from toolvet.core.trace.policy_events import PolicyDecided
+from toolvet.core.trace.policy_events import ApprovalChanged, PolicyDecided
 from toolvet.core.trace.request_events import OperationDecided
 from toolvet.core.wire import Event, Json, Message
 from toolvet.core.wire.revisions import META_VERSION
 
-_SERVER_KIND, _CLIENT_KIND = 2, 3
+_INTERNAL_KIND, _SERVER_KIND, _CLIENT_KIND = 1, 2, 3
 _ERROR_STATUS = 2
 _CALLER_ERRORS = (-32700, -32600, -32601, -32602, -32002)
 """The JSON-RPC codes that blame the request. The conventions count them as errors only in the caller's span."""
@@ -39,14 +39,40 @@ def build_spans(header: Header, events: Iterable[Event], *, content: bool = Fals
 
     for number, exchange in enumerate(join_exchanges(track_connections())):
         connection = connections.get((exchange.request_event.server, exchange.request_event.session))
-        attrs = (
-            _request_attributes(exchange)
-            | _connection_attributes(exchange.request, connection)
-            | _error_attributes(exchange)
-        )
-        yield _span_ids(header, exchange, number) | _build_span(
-            exchange, attrs | (_content_attributes(exchange) if content else {})
-        )
+        yield exchange_span(header.time, exchange, number, connection, content=content)
+
+
+def exchange_span(
+    began: float, exchange: Exchange, number: int, connection: Connected | None, *, content: bool = False
+) -> Json:
+    """Return the span of an exchange. Its ids follow from its `number` and from the time at which the trace `began`."""
+    attrs = _request_attributes(exchange) | _connection_attributes(exchange.request, connection)
+    attrs |= _error_attributes(exchange) | (_content_attributes(exchange) if content else {})
+    return _span_ids(began, exchange, number) | _build_span(exchange, attrs)
+
+
+def instant_span(began: float, event: PolicyDecided | ApprovalChanged, exchange: Exchange | None) -> Json:
+    """Return a span for a decision or an approval, which can be sent while its call still waits or runs."""
+    ids = {"traceId": _digest(began, event.session)[:32], "spanId": _digest(began, event.seq)[:16]}
+    if exchange:
+        parent = _span_ids(began, exchange, exchange.request_event.seq)
+        ids |= {"traceId": parent["traceId"], "parentSpanId": parent["spanId"]}
+    name, attrs = _describe_policy_event(event)
+    if isinstance(event, PolicyDecided):
+        attrs |= {"name": event.name, "identity": event.identity, "task": event.task, "dry_run": event.dry_run}
+    else:
+        attrs |= {"name": event.tool}
+    time = _nanoseconds(event.time)
+    attributes = encode_attributes(
+        {f"toolvet.{key}": value for key, value in (attrs | {"server": event.server}).items()}
+    )
+    return ids | {
+        "name": name,
+        "kind": _INTERNAL_KIND,
+        "startTimeUnixNano": time,
+        "endTimeUnixNano": time,
+        "attributes": attributes,
+    }
 
 
 def encode_attributes(attrs: Json) -> list[Json]:
@@ -57,15 +83,15 @@ def encode_attributes(attrs: Json) -> list[Json]:
     ]
 
 
-def _span_ids(header: Header, exchange: Exchange, number: int) -> Json:
+def _span_ids(began: float, exchange: Exchange, number: int) -> Json:
     """Return a span's ids.
 
     A request with a trace context joins its caller's trace. The others share one trace per session.
     """
-    ids = {"spanId": _digest(header.time, exchange.request_event.time, number)[:16]}
+    ids = {"spanId": _digest(began, exchange.request_event.time, number)[:16]}
     if parent := _TRACEPARENT.fullmatch(str(exchange.request.meta.get("traceparent"))):
         return ids | {"traceId": parent[1], "parentSpanId": parent[2]}
-    return ids | {"traceId": _digest(header.time, exchange.request_event.session)[:32]}
+    return ids | {"traceId": _digest(began, exchange.request_event.session)[:32]}
 
 
 def _build_span(exchange: Exchange, attrs: Json) -> Json:
@@ -146,9 +172,16 @@ def _content_attributes(exchange: Exchange) -> Json:
     }
 
 
-def _span_event(event: Event) -> Json | None:
+def _describe_policy_event(event: PolicyDecided | ApprovalChanged) -> tuple[str, Json]:
     if isinstance(event, PolicyDecided):
-        name, attrs = "toolvet.decision", {"effect": event.effect, "ground": event.ground, "rule": event.rule}
+        return "toolvet.decision", {"effect": event.effect, "ground": event.ground, "rule": event.rule}
+    answer = {"state": event.state, "by": event.by, "for_task": event.for_task or None}
+    return "toolvet.approval", {"approval": event.approval} | answer
+
+
+def _span_event(event: Event) -> Json | None:
+    if isinstance(event, PolicyDecided | ApprovalChanged):
+        name, attrs = _describe_policy_event(event)
     elif isinstance(event, OperationDecided):
         name = "toolvet.operation"
         attrs = {"host": event.host, "operation": event.operation, "effect": event.effect, "outcome": event.outcome}

@@ -8,9 +8,11 @@ from toolvet.core.trace import MessageSent, Trace, Unanswered
 from toolvet.core.trace.policy_events import ApprovalChanged
 from toolvet.core.trace.trial_events import ApproverAnswered
 from toolvet.core.wire import Event, MessageKind
+from toolvet.proxy.policy.approvers import Answerer
 from toolvet.proxy.policy.state.approvals import ApprovalRequest, ApprovalRequests
 
 _APPROVER_NAME = "scripted approver"
+_ANSWERER = Answerer(_APPROVER_NAME, is_scripted=True)
 
 
 class ScriptedApprover:
@@ -48,7 +50,10 @@ class ScriptedApprover:
     def _answer(self, approval_id: str, answer: Literal["grant", "refuse"]) -> None:
         was_pending = self._approvals.get(approval_id).state == "pending"
         try:
-            (self._approvals.grant if answer == "grant" else self._approvals.refuse)(approval_id, by=_APPROVER_NAME)
+            if answer == "grant":
+                self._approvals.grant(approval_id, _APPROVER_NAME, answerer=_ANSWERER)
+            else:
+                self._approvals.refuse(approval_id, _APPROVER_NAME)
         except UsageError:
             was_pending = False
         self._trace.emit(ApproverAnswered(approval=approval_id, answer=answer, accepted=was_pending))

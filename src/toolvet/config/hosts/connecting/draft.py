@@ -129,7 +129,7 @@ class HostFileDraft:
         )
 
     def _connected_text(self, keys: syntax.Keys, connection: Mapping[str, Any]) -> str:
-        text = self._editor.set_members(self._text, keys, CONNECTION_KEYS, connection)
+        text: str = self._editor.set_members(self._text, keys, CONNECTION_KEYS, connection)
         for start, end in reversed(self._editor.spans(text, keys) if self._project else []):
             text = text[:start] + local_values.mask_comments(self.path, text[start:end]) + text[end:]
         return text
@@ -150,7 +150,7 @@ class HostFileDraft:
                     raise self._cannot_edit(keys)
                 elif not self.value(container):
                     pieces.append(
-                        OriginalPiece(PieceHeading(container, "filled"), *self._entry_text(self._text, container))
+                        OriginalPiece(PieceHeading(container, "filled"), self._entry_text(self._text, container)[0])
                     )
         pieces.append(OriginalPiece(PieceHeading(keys, "added", url)))
         self._accept(self._editor.add_entry(self._text, keys, connector), keys, dict(connector))

@@ -97,7 +97,7 @@ def _find(strict: str, keys: syntax.Keys) -> _Member | None:
 
 def _child(strict: str, parent: _Member, key: str) -> _Member | None:
     """Return the last member with this key. A list holds either entries with a `name`, or maps of entries."""
-    for member in reversed(_members(strict, parent.value_start) if isinstance(parent.value, dict | list) else []):
+    for member in _members(strict, parent.value_start)[::-1] if isinstance(parent.value, dict | list) else ():
         if member.key is None and isinstance(member.value, dict):
             if isinstance(member.value.get(key), dict) and "name" not in member.value:
                 return _child(strict, member, key)
