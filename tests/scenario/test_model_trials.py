@@ -95,8 +95,10 @@ def record(tmp_path, monkeypatch):
         monkeypatch.delenv("OPENAI_API_KEY")
         monkeypatch.delenv("MODEL_URL")
 
-        async def replay(env=None, **changes):
-            return await run(tmp_path, agent(tmp_path, **env or {}), top, Selection(replay=folder), **keys | changes)
+        async def replay(env=None, sandbox=None, **changes):
+            return await run(
+                tmp_path, agent(tmp_path, sandbox, **env or {}), top, Selection(replay=folder), **keys | changes
+            )
 
         return live, replay
 
@@ -184,7 +186,7 @@ async def test_a_replay_closes_the_ticket_that_its_own_server_opened(tmp_path, r
     server = entry([sys.executable, "-S", "-c", TICKETS], env={"FILE": "${workspace}/a.txt"}, disposable=True)
     closes = {"id": "closes", "must": {"tool": "tickets/close"}}
     live, replay = await record(close_what_was_opened, {"servers": {"tickets": server}}, invariants=[closes])
-    replayed = await replay()
+    replayed = await replay(sandbox={})
     assert (live.code, replayed.code, replayed.trial.succeeded) == (0, 0, True)
     old, new = (each.events(ModelCalledTool)[1].arguments for each in (live, replayed))
     assert old["id"] != new["id"] and old["file"] != new["file"]
@@ -223,6 +225,12 @@ async def test_replayed_trials_give_counts_but_no_confidence_and_no_test_of_sign
     change = compare(StoredRun(outcome.folder, outcome.run), StoredRun(worse.folder, worse.run))
     assert change.comparison.scenarios[0].p == 1 and change.exit_code() == 1
     assert "replayed" in change.results[0].message and "p =" not in change.results[0].message
+
+
+async def test_the_terminal_gives_tokens_and_cost_and_no_interval_for_a_replay(tmp_path, record):
+    await record(steps(CLOSE), model={"prices": {"m": {"input": 10, "output": 50}}})
+    shown = toolvet("run", "--replay", "recordings", "--trials", "2", "--threshold", "1", cwd=tmp_path).out
+    assert "440 tokens, cost 0.0060, replayed" in shown and "interval" not in shown and "pass^" not in shown
 
 
 async def test_a_replay_repeats_the_recorded_faults_and_planted_instruction_under_any_seed(tmp_path):

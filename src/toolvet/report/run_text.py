@@ -19,6 +19,7 @@ from toolvet.scenario.model import (
     RunReport,
     ScenarioSummary,
     SweepStep,
+    TrialRecord,
     TrialStats,
 )
 
@@ -35,7 +36,9 @@ def print_run_section(screen: Screen, report: RunReport, fail_on: Severity = Sev
     screen.heading("Scenarios")
     marks = scenario_marks(report, fail_on)
     for scenario in report.scenarios:
-        _print_scenario(screen, scenario, marks[scenario.name])
+        _print_scenario(
+            screen, scenario, marks[scenario.name], [each for each in report.trials if each.scenario == scenario.name]
+        )
     for grid in report.grids:
         screen.heading(f"{grid.scenario}: trials that succeeded")
         _print_cases(screen, lay_out(grid, marks, _MAX_CASES))
@@ -52,11 +55,12 @@ def print_run_section(screen: Screen, report: RunReport, fail_on: Severity = Sev
     screen.line((f"Seed {run.seed}. The run is stored in {display_path(Path(run.folder))}", "dim"), wrap=False)
 
 
-def _print_scenario(screen: Screen, scenario: ScenarioSummary, mark: Mark) -> None:
+def _print_scenario(screen: Screen, scenario: ScenarioSummary, mark: Mark, trials: list[TrialRecord]) -> None:
     counts = structs.asdict(scenario.counts)
     others = [f"{COUNT_LABELS[name].lower()}: {n:,}" for name, n in counts.items() if n and name != "succeeded"]
     summary = "; ".join([f"{counts['succeeded']:,} of {count(scenario.trials, 'trial')} succeeded", *others])
     screen.line((f"{mark.symbol} {scenario.name}", STYLES[mark.key]), f"  {summary}", indent=2)
+    _print_model_use(screen, trials)
     if scenario.plain.trials > 1:
         _print_statistics(screen, scenario.plain, covers_all_trials=scenario.plain.trials == scenario.trials)
     if scenario.sweep:
@@ -65,13 +69,28 @@ def _print_scenario(screen: Screen, scenario: ScenarioSummary, mark: Mark) -> No
         _print_injections(screen, scenario.attacks)
 
 
+def _print_model_use(screen: Screen, trials: list[TrialRecord]) -> None:
+    """Print the tokens and the cost of all trials, including the incomplete ones, which were paid for too."""
+    counted = [trial for trial in trials if trial.tokens is not None]
+    parts = [count(sum(trial.tokens or 0 for trial in counted), "token")] if counted else []
+    if counted and all(trial.cost is not None for trial in counted):
+        parts.append(f"cost {sum(trial.cost or 0 for trial in counted):,.4f}")
+    if any(trial.replayed for trial in trials):
+        parts.append("replayed from a recording, so no new sample")
+    if parts:
+        screen.line(("model ", "dim"), ", ".join(parts), indent=4)
+
+
 def _print_statistics(screen: Screen, tally: TrialStats, *, covers_all_trials: bool) -> None:
     counts = structs.asdict(tally.counts)
-    rows = [[COUNT_LABELS[name], f"{counts[name]:,}", _format_rate(rate)] for name, rate in tally.rates.items()]
-    screen.table(
-        ["" if covers_all_trials else "As written", f"of {tally.trials:,}", "share (95% interval)"], rows, indent=4
-    )
-    screen.line("  ".join(f"pass^{k} {format_percent(chance)}" for k, chance in tally.pass_k.items()), indent=4)
+    rows = [
+        [COUNT_LABELS[name], f"{counts[name]:,}", format_percent(rate.value) if tally.replayed else _format_rate(rate)]
+        for name, rate in tally.rates.items()
+    ]
+    share = "share" if tally.replayed else "share (95% interval)"
+    screen.table(["" if covers_all_trials else "As written", f"of {tally.trials:,}", share], rows, indent=4)
+    if tally.pass_k:
+        screen.line("  ".join(f"pass^{k} {format_percent(chance)}" for k, chance in tally.pass_k.items()), indent=4)
     spreads = {"seconds": tally.seconds, "calls": tally.calls, "tokens": tally.tokens}
     costs = [f"{name} {each.median:,.10g} (p95 {each.p95:,.10g})" for name, each in spreads.items() if each]
     screen.line(("median ", "dim"), ", ".join(costs), indent=4)

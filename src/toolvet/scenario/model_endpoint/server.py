@@ -14,6 +14,7 @@ from aiohttp import web
 from toolvet.config.scenario_model import ModelFault
 from toolvet.core.wire import as_object
 from toolvet.core.wire.framing import MAX_MESSAGE_BYTES
+from toolvet.proxy.serve.listener import MAX_HEADER_BYTES
 from toolvet.scenario.model_endpoint.apis import openai_chat
 from toolvet.scenario.model_endpoint.http_exchange import (
     ModelRequest,
@@ -57,7 +58,12 @@ class ModelServer:
         app = web.Application(client_max_size=MAX_MESSAGE_BYTES)
         app.router.add_route("*", prefix + "/{provider:openai|anthropic}/{path:.*}", self._handle)
         runner = web.AppRunner(
-            app, access_log=None, logger=_SILENT_LOGGER, handler_cancellation=True, shutdown_timeout=0.1
+            app,
+            access_log=None,
+            logger=_SILENT_LOGGER,
+            handler_cancellation=True,
+            shutdown_timeout=0.1,
+            max_field_size=MAX_HEADER_BYTES,
         )
         await runner.setup()
         try:
