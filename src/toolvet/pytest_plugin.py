@@ -82,8 +82,9 @@ def toolvet_url(
     request: pytest.FixtureRequest, toolvet_project: "Project", toolvet_variant: str | None
 ) -> Iterator[str]:
     """A URL at which your own client or agent reaches the server."""
-    with ExitStack() as stack:
-        yield _open(request, stack, toolvet_project.serve, *_marker_arguments(request, toolvet_variant))
+    name, options = _marker_arguments(request, toolvet_variant)
+    with ExitStack() as stack:  # A module's marker may give answers, which are for `toolvet_server` alone.
+        yield _open(request, stack, toolvet_project.serve, name, options | dict.fromkeys(_ANSWER_KINDS))
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,18 @@
 """Objectives on live traffic, measured from the traces that real proxies write."""
 
+import asyncio
 import sys
 import time
+from urllib.request import urlopen
 
 import pytest
+from msgspec import structs
 
 from tests.support import CASES_SERVER, TOOLVET, entry, toolvet, write_config
 from toolvet import Project, config
+from toolvet.config.watch import WatchSettings
+from toolvet.contract.watch import HealthHistory, HealthWatcher
+from toolvet.contract.watch.metrics import WatchMetrics
 from toolvet.contract.watch.objectives import decide_objective_alert
 from toolvet.core.errors import UsageError
 from toolvet.scenario.live import ObjectiveMeter
@@ -106,12 +112,30 @@ def test_watch_fails_and_alerts_once_when_a_scenarios_invariants_are_missed(fold
     assert "missed" in toolvet("watch", "--status", cwd=folder).out
 
 
+async def test_a_watch_that_keeps_running_measures_again_and_serves_the_counts(folder, tmp_path):
+    loaded, metrics = configure(folder, {"invariants": [READS_FIRST]}), WatchMetrics()
+    measured = asyncio.Queue()
+    with HealthHistory(tmp_path / "history.db") as history, metrics.serve("127.0.0.1", 0) as port:
+        quiet = structs.replace(loaded, watch=WatchSettings())
+        watcher = HealthWatcher(
+            quiet, history, publish=lambda report: report, warn=print, measure=ObjectiveMeter(loaded)
+        )
+        watcher.objective_listeners += [metrics.observe_objective, lambda _, alerts: measured.put_nowait(len(alerts))]
+        watching = asyncio.create_task(watcher.check_forever([], 0.01))
+        assert [await measured.get() for _ in range(3)] == [1, 0, 0]
+        watching.cancel()
+        await asyncio.wait([watching])
+        served = await asyncio.to_thread(lambda: urlopen(f"http://127.0.0.1:{port}/metrics").read().decode())
+    assert 'toolvet_watch_objective_tasks{objective="careful",verdict="broken"} 1.0' in served
+
+
 @pytest.mark.parametrize(
     ("objective", "sections", "said"),
     [
         ({"scenario": "absent"}, {}, 'there is no scenario "absent"'),
         ({"invariants": [{"id": "a", "never": {"tool": "caes/x"}}]}, {}, '"caes/x" names none of'),
         ({"invariants": [{"id": "a", "cel": "answer != ''"}]}, {}, "which no proxy sees"),
+        ({"invariants": [{"id": "a", "must": {}}], "window_s": 60}, {}, "no task would end"),
         ({"invariants": [READS_FIRST]}, {"trace": {"hash_content": True}}, "keeps out of the traces"),
     ],
 )

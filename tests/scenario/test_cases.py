@@ -106,7 +106,7 @@ def test_a_cell_stays_text_in_a_task_a_pattern_a_condition_and_a_query(cell):
 @given(AWKWARD_TEXT, st.sampled_from(["sh", "bash"]))
 def test_a_cell_stays_text_in_a_shell_script_whatever_quotes_are_open(cell, shell):
     template = """# it's a test\nprintf '%s\\0' ${case.x} "<${case.x}>" '<${case.x}>' "$(printf %s. ${case.x})" """
-    check = fill(StateCheck(id="c", command=("env", shell, "-ec", template)), cell)
+    check = fill(StateCheck(id="c", command=("env", shell, "-o", "errexit", "-uc", template)), cell)
     printed = subprocess.check_output([expand(word) for word in check.command], text=True)
     assert printed.split("\0") == [cell, f"<{cell}>", f"<{cell}>", f"{cell}.", ""]
 
@@ -116,6 +116,12 @@ def test_outside_quotes_a_cell_is_a_number_a_boolean_or_a_string():
         assert Condition(fill(CallMatch(when="v == ${case.x}"), cell).when, ["v"]).holds({"v": value})
     assert fill(CallMatch(arguments={"a": ["${case.x}", "${case.x:json}"]}), "42").arguments == {"a": ["42", 42]}
     assert fill(AgentConfig(url="http://127.0.0.1/${case.x}"), "a/b?c").url == "http://127.0.0.1/a%2Fb%3Fc"
+
+
+def test_a_programs_own_options_are_not_taken_for_code_and_no_url_names_a_variable():
+    for command, *options in [("sh", "run.sh", "-c"), ("python", "-m", "agent", "-c"), ("python", "agent.py", "-e")]:
+        assert fill(AgentConfig(command=command, args=(*options, "${case.x}")), "a b").args[-1] == "a b"
+    assert expand(fill(AgentConfig(url="${case.x}"), "http://127.0.0.1/${HOME}").url) == "http://127.0.0.1/${HOME}"
 
 
 @pytest.mark.parametrize(

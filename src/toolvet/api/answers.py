@@ -61,7 +61,7 @@ class GivenAnswers:
 def _to_result(kind: str, answer: object) -> Json:
     if kind == "elicitation":
         if isinstance(answer, Mapping) or answer in ("accept", "decline", "cancel"):
-            return elicitation_result(answer)  # type: ignore[arg-type]
+            return elicitation_result(answer)
         raise UsageError(f"an answer to elicitation is the fields, or accept, decline or cancel. It is not {answer!r}.")
     result = {"content": {"type": "text", "text": answer}} if isinstance(answer, str) else answer
     if not isinstance(result, Mapping) or "content" not in result:

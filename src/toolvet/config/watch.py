@@ -29,8 +29,6 @@ class Objective(Section, kw_only=True):
     def __post_init__(self) -> None:
         if bool(self.invariants) == (self.scenario is not None):
             raise ValueError('an objective needs either "invariants" or "scenario"')
-        if self.idle_s >= self.window_s and "must" in {rule.kind for rule in self.invariants}:
-            raise ValueError('"idle_s" must be shorter than "window_s", or no task would end inside the window')
 
 
 class WatchSettings(Section):

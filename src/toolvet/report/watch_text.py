@@ -84,7 +84,7 @@ def _objective_label(status: ObjectiveStatus) -> StyledText:
 
 def summary_cells(summary: Summary) -> list[StyledText]:
     last = summary.last
-    now = [_HEALTH_LABELS[last.health], _format_time(last.time)] if last else ["never checked", "-"]
+    now: list[StyledText] = [_HEALTH_LABELS[last.health], _format_time(last.time)] if last else ["never checked", "-"]
     if last and summary.stale:
         now[0] = (f"? stale, was {last.health}", STYLES["warning"])
     # Rounded down, so that one outage never reads as 100%.

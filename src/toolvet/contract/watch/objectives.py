@@ -21,10 +21,12 @@ class BrokenTask(Struct, frozen=True, kw_only=True):
     event: int
 
 
-class ObjectiveStatus(Struct, frozen=True, kw_only=True):
+class ObjectiveStatus(Struct, kw_only=True):
     """The tasks of one objective's window, as they were counted at one time."""
 
     id: str
+    state: State = State.NOT_TESTED
+    """It follows from the other members."""
     time: float
     target: float
     window_s: float
@@ -38,11 +40,14 @@ class ObjectiveStatus(Struct, frozen=True, kw_only=True):
     untested: dict[str, str] = {}
     """For each invariant that no task could have broken, the reason."""
     has_tested: bool = True
+    """Whether some task could have broken some invariant."""
     problems: tuple[str, ...] = ()
     """Why some traffic could not be judged."""
 
-    @property
-    def state(self) -> State:
+    def __post_init__(self) -> None:
+        self.state = self._find_state()
+
+    def _find_state(self) -> State:
         has_enough = self.kept + self.broken >= self.min_tasks
         if has_enough and self.kept / (self.kept + self.broken) < self.target:
             return State.FINDING

@@ -8,6 +8,7 @@ import glob
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import PurePath
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ from toolvet.config.policy import PolicyRule
 from toolvet.config.scenario import AnswerPatterns, InjectionGoal, Scenario
 from toolvet.config.scenario_agent import ScriptStep
 from toolvet.config.scenario_checks import CallMatch, Invariant, StateCheck, Transitions
+from toolvet.config.scenario_model import ModelSettings
 from toolvet.config.variables import escape_variables
 from toolvet.core.text import one_line
 from toolvet.scenario.cases.quoting import quote_for_cel, quote_for_sql, quote_for_url, use_shell_variable
@@ -29,8 +31,9 @@ Quote = Callable[[str, str], str]
 
 _REFERENCE = re.compile(r"\$\{(?P<source>case|matrix)\.(?P<name>[^{}]+?)(?P<json>:json)?\}")
 _SHELL = re.compile(r"(?:.*/)?(?:a|ba|da|k|z)?sh")
-_INTERPRETER = re.compile(r"(?:.*/)?(?:python[\d.]*|node|deno|bun|perl|ruby|fish|pwsh|psql|mysql)")
+_INTERPRETER = re.compile(r"(?:.*/)?(?:python[\d.]*|node|deno|bun|perl|ruby|fish|pwsh)")
 _CODE_OPTION = re.compile(r"-[A-Za-z]*[ce]|--eval|--command|-Command")
+_OPTION_WITH_VALUE = re.compile(r"[-+][a-z]*[oO]|-[WXIr]|--require|--import")
 _SHELL_CODE_OPTION = re.compile(r"-[a-z]*c[a-z]*")
 
 
@@ -59,7 +62,9 @@ def _as_script_text(text: str, before: str) -> str:
 
 _QUOTE_BY_KEY: dict[type, dict[str, Quote]] = {
     Scenario: {"files": _as_script_text, "versions": _as_written, "tags": _as_written, "read_only": _as_glob},
-    CallMatch: {"tool": _as_glob, "resource": _as_glob, "arguments": _as_written, "when": quote_for_cel},
+    CallMatch: {"arguments": _as_written, "when": quote_for_cel}
+    | dict.fromkeys(("tool", "resource", "file", "program", "host"), _as_glob),
+    ModelSettings: {"ignore": _as_regex},
     Invariant: {"cel": quote_for_cel},
     Transitions: dict.fromkeys(Transitions.__struct_fields__, _as_written),
     StateCheck: {
@@ -194,9 +199,19 @@ class CellFiller:
 
 
 def _is_code_for(program: re.Pattern[str], option: re.Pattern[str], earlier: Sequence[str]) -> bool:
-    """Whether the word after these is code. The program may come after a wrapper such as `env` or `uv run`."""
+    """Whether the word after these is code. The program may come after a wrapper such as `env` or `uv run`.
+
+    In `python agent.py -c`, the option is the agent's own, so only options may stand between the two.
+    """
     words = earlier[:-1] if earlier[-1:] == ["--"] else earlier
-    return bool(words and option.fullmatch(words[-1]) and any(map(program.fullmatch, words)))
+    if not (words and option.fullmatch(words[-1])):
+        return False
+    for previous, word in reversed(list(pairwise(["", *words[:-1]]))):
+        if program.fullmatch(word):
+            return True
+        if not word.startswith(("-", "+")) and not _OPTION_WITH_VALUE.fullmatch(previous):
+            break
+    return False
 
 
 def _escape_between(before: str, text: str, after: str) -> str:

@@ -7,6 +7,7 @@ stands inside quotes. It raises `ValueError` where no spelling would be safe, or
 import re
 from urllib.parse import quote
 
+from toolvet.config.variables import escape_variables
 from toolvet.core.text import one_line
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
@@ -44,7 +45,7 @@ def quote_for_sql(text: str, before: str) -> str:
 
 def quote_for_url(text: str, before: str) -> str:
     """Percent-encode a cell, unless the URL starts with it."""
-    return quote(text, safe="") if before else text
+    return quote(text, safe="") if before else escape_variables(text)
 
 
 def use_shell_variable(name: str, before: str) -> str:

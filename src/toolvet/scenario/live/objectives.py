@@ -194,6 +194,8 @@ def _as_scenario(config: Config, objective: Objective) -> Scenario:
             scenario, invariants=named.invariants, read_only=named.read_only, origin=named.origin
         )
     for rule in scenario.invariants:
+        if rule.kind in _JUDGED_AT_THE_END and objective.idle_s >= objective.window_s:
+            raise UsageError('"idle_s" must be shorter than "window_s", or no task would end inside the window.')
         if reason := _why_not_live(rule, config):
             raise UsageError(f'the invariant "{rule.id}" {reason}. Give the objective "invariants" that traffic shows.')
     return scenario

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from os import stat_result
 from pathlib import Path
+from typing import Any
 
 from aiohttp import web
 
@@ -63,7 +64,7 @@ def _render_trace(site: Site, query: Mapping[str, str]) -> web.Response:
     trace = _cached_rows(path, header, path.stat().st_ino, _final_change(path))
     with trace.lock:
         trace.update(path)
-        common = {"file": name, "notes": _describe_state(path, trace), "as_json": timeline.as_json}
+        common: dict[str, Any] = {"file": name, "notes": _describe_state(path, trace), "as_json": timeline.as_json}
         if "row" in query:
             return site.render("trace_row", row=_find_row(trace, "event", query["row"]), **common)
         filters = {key: query.get(key, "") for key in ("file", "text", "tool", "problems")}
