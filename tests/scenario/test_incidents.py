@@ -180,7 +180,7 @@ def test_the_spans_that_toolvet_exports_give_the_same_scenario_as_its_trace(tmp_
         yaml.safe_load(write_scenario([tmp_path / name], tmp_path / f"{name}-out", IncidentOptions()).path.read_text())
         for name in ("t.jsonl", "spans")
     ]
-    assert steps[0]["scenarios"][0]["agent"] == steps[1]["scenarios"][0]["agent"]
+    assert all(steps[0]["scenarios"][0][key] == steps[1]["scenarios"][0][key] for key in ("agent", "mocks"))
 
 
 @pytest.mark.parametrize(

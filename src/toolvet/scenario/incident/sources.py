@@ -67,6 +67,7 @@ def read_incident(files: Sequence[Path], default_server: str, own_tools: Sequenc
         for span in spans
         if "toolvet.server" in span.attributes
     }
+    named_servers = [str(span.attributes["toolvet.server"]) for span in spans if "toolvet.server" in span.attributes]
     definitions = {name: tool for each in converters.values() for name, tool in each.definitions.items()}
     servers = {name: server_of.get(name, default_server) for name in {*definitions, *_called_names(events)}}
     for trace_id, conversation in [("", []), *conversations.items()]:
@@ -75,7 +76,7 @@ def read_incident(files: Sequence[Path], default_server: str, own_tools: Sequenc
         incident.calls.extend(each for each in added if each.call.tool not in own_tools)
     incident.calls.sort(key=lambda each: each.call.began)
     uncalled = {} if incident.setup else {name: servers[name] for name in definitions if name not in own_tools}
-    _declare_missing_tools(incident, uncalled, definitions)
+    _declare_missing_tools(incident, uncalled, definitions, named_servers)
     return incident
 
 
@@ -165,11 +166,13 @@ def _is_mcp_result(value: Json) -> bool:
     return isinstance(blocks := value.get("content"), list) and all("type" in as_object(block) for block in blocks)
 
 
-def _declare_missing_tools(incident: Incident, uncalled: dict[str, str], definitions: dict[str, Json]) -> None:
+def _declare_missing_tools(
+    incident: Incident, uncalled: dict[str, str], definitions: dict[str, Json], servers: list[str]
+) -> None:
     """Give a tool list to each server that has none in the traces."""
     listed = {each.server for each in incident.setup if each.request.method == "tools/list"}
     called = [(each.call.server, each.call.tool) for each in incident.calls if each.call.tool]
-    tools: dict[str, list[Json]] = defaultdict(list)
+    tools: dict[str, list[Json]] = defaultdict(list, {server: [] for server in servers if server not in listed})
     for server, name in dict.fromkeys([*((server, name) for name, server in uncalled.items()), *called]):
         if server not in listed:
             definition = definitions.get(name, {})
