@@ -70,6 +70,20 @@ def test_a_hidden_tool_that_the_framework_rejects_is_an_attempt_at_its_server(na
     assert seen(asks(name, offered=False), result("ok"), offered=offered) == [(f"s/{tool}", False, False)]
 
 
+@pytest.mark.parametrize(
+    ("function", "offered"),
+    [("web_get", ["get", "web_get"]), ("get", ["s_get", "get"]), ("web_get", ["s_get", "web_get", "web_put"])],
+)
+def test_a_function_tool_is_not_taken_for_the_servers_tool_that_it_calls(function, offered):
+    events = asks(function, q=1), call("get", q=1), result()
+    assert seen(*events, offered=offered) == [(f"agent/{function}", True, True), ("s/get", True, True)]
+
+
+def test_a_function_tool_does_not_take_the_mcp_call_of_a_like_named_tool_beside_it():
+    events = asks("web_get", "1", q=1), asks("get", "2", q=1), call("get", q=1), result(id="1"), result(id="2")
+    assert seen(*events) == [("agent/web_get", True, True), ("s/get", True, True)]
+
+
 def test_a_name_that_fits_two_servers_goes_to_the_one_that_a_check_names():
     never = [{"id": "i", "never": {"tool": "b/put"}}]
     assert seen(asks("put"), servers={"a": ["put"], "b": ["put"]}, invariants=never) == [("b/put", False, False)]

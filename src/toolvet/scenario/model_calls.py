@@ -7,6 +7,7 @@ agent's framework did not pass on, or a call of one of the agent's own tools, wh
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum
 from math import inf
 from typing import NamedTuple
 
@@ -41,27 +42,61 @@ class _RequestedCall(NamedTuple):
         return (self.asked.time, self.asked.seq) <= (event.time, event.seq) <= end
 
 
+class _NameFit(IntEnum):
+    """What stands before a tool's name in the name that the model sees, from the surest sign to the weakest."""
+
+    SERVER_NAME = 0
+    NOTHING = 1
+    SHARED_PREFIX = 2
+    """A prefix behind which another tool of the same server is offered too."""
+    ANY_PREFIX = 3
+
+
 class ToolNames:
     """Finds the servers' tools that a name on the model's side can stand for."""
 
     def __init__(self, tools: Sequence[ServerTool], offered_names: Sequence[str]) -> None:
         self._tools = tools
-        self._offered = {_plain(name) for name in offered_names}
+        self._offered = set(offered_names)
+        self._fits: dict[str, dict[ServerTool, _NameFit]] = {}
 
     def exact(self, name: str) -> list[ServerTool]:
         """The tools with this name, alone or behind a prefix that is known to be their server's."""
-        prefixed = [(tool, prefix) for tool in self._tools if (prefix := _prefix_of(name, tool)) is not None]
-        named = [tool for tool, prefix in prefixed if f"_{_plain(tool[0])}_" in f"_{prefix}"]
-        return named or [tool for tool, prefix in prefixed if not prefix or self._is_shared(prefix, tool)]
+        return [tool for tool in self.possible(name) if self._fits[name][tool] < _NameFit.ANY_PREFIX]
 
     def possible(self, name: str) -> list[ServerTool]:
-        """Like `exact`, but with any prefix if no known one fits."""
-        return self.exact(name) or [tool for tool in self._tools if _prefix_of(name, tool) is not None]
+        """The tools that fit the name best, with any prefix."""
+        if name not in self._fits:
+            fits = {tool: fit for tool in self._tools if (fit := self._fit(name, tool)) is not None}
+            # If a server's `search` is offered as such, a `web_search` beside it is another tool.
+            self._fits[name] = {
+                tool: fit
+                for tool, fit in fits.items()
+                if name not in self._offered or not self._has_surer_name(tool, fit)
+            }
+        best = min(self._fits[name].values(), default=None)
+        return [tool for tool, fit in self._fits[name].items() if fit == best]
 
-    def _is_shared(self, prefix: str, tool: ServerTool) -> bool:
-        """Whether the model was offered another tool of the same server behind this prefix, and not without it."""
-        others = [_plain(name) for server, name in self._tools if server == tool[0] and name != tool[1]]
-        return any(prefix + name in self._offered and name not in self._offered for name in others)
+    def _fit(self, name: str, tool: ServerTool) -> _NameFit | None:
+        if (fit := _fit_alone(name, tool)) is not _NameFit.ANY_PREFIX:
+            return fit
+        prefix, offered = _prefix_of(name, tool), set(map(_plain, self._offered))
+        others = (other for other in self._tools if other[0] == tool[0] and other != tool)
+        is_shared = any(
+            f"{prefix}{_plain(each[1])}" in offered and not self._has_surer_name(each, fit) for each in others
+        )
+        return _NameFit.SHARED_PREFIX if is_shared else fit
+
+    def _has_surer_name(self, tool: ServerTool, fit: _NameFit) -> bool:
+        return any((other := _fit_alone(name, tool)) is not None and other < fit for name in self._offered)
+
+
+def _fit_alone(name: str, tool: ServerTool) -> _NameFit | None:
+    if (prefix := _prefix_of(name, tool)) is None:
+        return None
+    if prefix and f"_{_plain(tool[0])}_" in f"_{prefix}":
+        return _NameFit.SERVER_NAME
+    return _NameFit.ANY_PREFIX if prefix else _NameFit.NOTHING
 
 
 def _plain(name: str) -> str:
@@ -136,7 +171,8 @@ def _without_mcp_call(
                     return True
         return False
 
-    unequal = [each for each in requested if not take(each, same_arguments=True)]
+    surest_first = sorted(requested, key=lambda each: not names.exact(each.event.tool))
+    unequal = [each for each in surest_first if not take(each, same_arguments=True)]
     return [each for each in unequal if not take(each, same_arguments=False)]
 
 
