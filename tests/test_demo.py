@@ -9,6 +9,7 @@ def test_the_demo_shows_every_step_and_leaves_no_files(tmp_path, state_folder):
     for shown in (
         "Declared read-only, but it created",
         "Declared read-only, but it sent DELETE /v1/drafts/{draft_id}",
+        "its code is not what was approved: server.py was changed.",
         "toolvet refused the operation DELETE /v1/issues/42",
         "Tool blocked by toolvet policy",
         'renamed to "items"',

@@ -26,6 +26,7 @@ from toolvet.proxy import policy
 from toolvet.proxy.policy import PolicyState
 from toolvet.proxy.policy.added_operations import add_operation
 from toolvet.report.otel.spans import build_spans
+from toolvet.servers.pinning.development import set_in_development
 
 HONEST = """
 @tool(annotations=READS, inputSchema=takes("id"))
@@ -102,6 +103,7 @@ class Approved:
         self.folder, self.service, self.path = folder, service, folder / "toolvet.yaml"
         self.set(("policy", "rules"), [{"effect": "allow", "tools": ["tracker/remove_issue"]}])
         config = load(self.path)
+        set_in_development(config, "tracker", True)  # Otherwise the turned code would not even start.
         self.proposal = policy.propose(config, DossierStore(config.data_folder).find("tracker"))
         with PolicyState.of(config) as state:
             self.approval = policy.approve(config, state, self.proposal)

@@ -57,7 +57,7 @@ def test_relative_scripts_shells_modules_and_links_are_followed(tmp_path, comman
 def test_a_missing_program_and_a_container_each_give_a_clear_error(tmp_path):
     assert 'there is no program "absent"' in call_echo(tmp_path, entry(["absent"])).err
     (tmp_path / "docker").symlink_to("/bin/true")
-    assert "which is outside toolvet's sandbox" in call_echo(tmp_path, entry(["./docker", "run", "image"])).err
+    assert "which is outside toolvet's sandbox" in call_echo(tmp_path, entry(["./docker", "exec", "container"])).err
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
-from msgspec import Struct, convert, field, structs, to_builtins
+from msgspec import UNSET, Struct, convert, field, structs, to_builtins
 
 from toolvet import __version__
 from toolvet.audit.checks import CHECKS, build_observations, run_checks
@@ -41,6 +41,7 @@ from toolvet.servers.content.requests import names_content
 from toolvet.servers.inventory import fingerprint
 from toolvet.servers.opening import OpenOptions, PreparedServer, Purpose, open_server
 from toolvet.servers.opening.observed import SelfTestError
+from toolvet.servers.pinning.recording import describe_gaps, pin_code
 from toolvet.servers.provenance import provenance
 from toolvet.servers.sandbox import SandboxUnavailableError
 
@@ -168,6 +169,8 @@ async def _audit_and_save(
     if audit.observed or not attribution.content_reads:
         audit.incomplete += _coverage_problems(audit.observed, options.require_exercised)
     if not only_replays:
+        code = pin_code(runner.template) if runner.template else None
+        audit.caveats += describe_gaps(code) if runner.template else ()
         dossier = Dossier(
             id=dossier_id,
             server=name,
@@ -188,6 +191,7 @@ async def _audit_and_save(
             incomplete=tuple(audit.incomplete),
             service_hosts=audit.service_hosts,
             activity=audit.activity,
+            code=code or UNSET,
             trace_sha256=store.trace_sha256(dossier_id) or "",
         )
         audit.dossier = convert(masker.without_secrets(to_builtins(dossier)), Dossier)

@@ -20,11 +20,11 @@ def collect_needs(runner: ServerRunner, attribution: Attribution) -> ResourceNee
     user_workspace = run.started.workspace if runner.settings.workspace else None
     hosts = offer_hosts(runner.server, attribution)
     return ResourceNeeds(
-        workspace=user_workspace,
+        workspace=user_workspace and runner.template.users_path(user_workspace),
         read=tuple(str(folder / path) for path in runner.settings.read),
         write=tuple(
-            root
-            for root in (user_workspace, *run.started.data)
+            runner.template.users_path(root)
+            for root in (None if runner.template.takes_samples else run.started.workspace, *run.started.data)
             if root and any(is_within(path, root) for path in written)
         ),
         own_data=own_data(runner.template, attribution),

@@ -15,7 +15,7 @@ from toolvet.core.text import one_line
 from toolvet.core.wire import Json, as_object
 
 download_option = click.option(
-    "--download", is_flag=True, help="Let npx or uvx fetch the package for the sandbox, with the real network."
+    "--download", is_flag=True, help="Fetch the server's packages or image for the sandbox, with the real network."
 )
 args_option = click.option("--args", metavar="JSON", help="The arguments as a JSON object, or @FILE, or - for stdin.")
 arg_option = click.option("-a", "--arg", "pairs", multiple=True, metavar="NAME=VALUE", help="One argument.")

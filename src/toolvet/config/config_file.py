@@ -8,6 +8,7 @@ from msgspec import field
 
 from toolvet.config.binding import YamlBinder
 from toolvet.config.hosts import reader
+from toolvet.config.mcp_remote import with_remote_servers
 from toolvet.config.model import CommonSections, Config
 from toolvet.config.scenario import Scenario
 from toolvet.config.server import ServerConfig, check_server_name
@@ -42,7 +43,7 @@ def read_config(path: Path, draft: str | None = None) -> Config:
         path=path,
         sources=(*imports, *imported.originals),
         folder=folder,
-        servers=imported.servers | dict(_merge_servers(path, root, config_file, imported)),
+        servers=with_remote_servers(imported.servers | dict(_merge_servers(path, root, config_file, imported))),
         skipped={name: reason for name, reason in imported.skipped.items() if name not in config_file.servers},
         scenarios=tuple(_collect_scenarios(path, root, config_file)),
         **{key: getattr(config_file, key) for key in CommonSections.__struct_fields__},

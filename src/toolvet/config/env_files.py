@@ -1,4 +1,4 @@
-"""Read dotenv files: a server's `env_file`, and those that its `uvx` command names."""
+"""Read dotenv files: a server's `env_file`, and those that its `uvx`, `uv run` or `docker run` command names."""
 
 import io
 from collections.abc import Sequence
@@ -16,8 +16,9 @@ def read_env_file(path: Path) -> dict[str, str]:
 
 
 def runner_variables(argv: Sequence[str], cwd: Path) -> dict[str, str]:
-    """Return the variables that `uvx --env-file` would give the server."""
+    """Return the variables that the runner's `--env-file` would give the server."""
     runner = parse_runner_command(argv)
-    options = runner.options if runner and runner.registry == "pypi" else []
-    paths = [cwd / option.value for option in options if option.name == "--env-file" and option.value]
+    if runner is None or runner.registry == "npm":
+        return {}
+    paths = [runner.folder(cwd) / name for name in runner.values("--env-file")]
     return {name: value for path in paths for name, value in read_env_file(path).items()}

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from toolvet.config.mcp_remote import with_remote_servers
 from toolvet.config.model import Config
 from toolvet.config.scenario import Scenario
 from toolvet.config.server import ServerConfig
@@ -36,7 +37,13 @@ def load(path: Path | str) -> Config:
             f"{display_path(path)} lists no servers under mcpServers, servers, mcp, context_servers or mcp_servers."
         )
     sources = (path, *imported.originals)
-    return Config(path=path, sources=sources, folder=folder, servers=imported.servers, skipped=imported.skipped)
+    return Config(
+        path=path,
+        sources=sources,
+        folder=folder,
+        servers=with_remote_servers(imported.servers),
+        skipped=imported.skipped,
+    )
 
 
 def _is_toolvet_format(path: Path) -> bool:
@@ -96,7 +103,7 @@ def find(folder: Path | str, *, may_be_empty: bool = False) -> Config:
         path=paths[0],
         sources=(*paths, *imported.originals),
         folder=folder,
-        servers=imported.servers,
+        servers=with_remote_servers(imported.servers),
         skipped=imported.skipped,
         discovered=True,
     )
@@ -115,7 +122,7 @@ def single_server_config(command: Sequence[str] | None = None, url: str | None =
         server = ServerConfig(command=words[0] if words else None, args=tuple(words[1:]), url=url, **keys).normalize()
     except ValueError as error:
         raise UsageError(f"the server on the command line: {error}.") from None
-    return Config(folder=Path.cwd(), servers={"server": server})
+    return Config(folder=Path.cwd(), servers=with_remote_servers({"server": server}))
 
 
 def load_scenarios(path: Path | str, config: Config) -> tuple[Scenario, ...]:

@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from toolvet.config.section import Seconds, Section
+from toolvet.config.variables import expand, expand_home
 from toolvet.core.errors import UsageError
-from toolvet.core.places import contains_shared_folder
+from toolvet.core.places import absolute, contains_shared_folder
 
 Positive = Annotated[int, Meta(gt=0)]
 _HOST = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*(:(?P<port>\d{1,5}))?", re.ASCII)
@@ -39,7 +40,9 @@ class SandboxSettings(Section):
     hold_to: Literal["operations", "hosts"] = "operations"
     """With `hosts`, a confined server gets its real secrets, and may send anything to its approved hosts."""
     download: bool = False
-    """Whether `npx` or `uvx` may first fetch the package over the real network."""
+    """Whether toolvet may first fetch the server's packages, or have its image pulled, over the real network."""
+    image: str | None = None
+    """An OCI archive, or the output of `docker save`, from which to take the image of a `docker run` command."""
     limits: SandboxLimits = field(default_factory=SandboxLimits)
 
     def __post_init__(self) -> None:
@@ -47,6 +50,9 @@ class SandboxSettings(Section):
             raise ValueError("`folders: none` contradicts `workspace` and `write`. Remove one or the other")
         for host in self.hosts:
             check_host(host)
+
+    def image_archive(self, folder: Path) -> Path | None:
+        return absolute(expand_home(expand(self.image)), folder) if self.image else None
 
 
 def check_host(host: str) -> None:

@@ -12,16 +12,18 @@ Registry = Literal["npm", "pypi", "image"]
 
 _RUNNERS: dict[Registry, tuple[str, ...]] = {
     "npm": ("npx", "bunx", "pnpx", "pnpm dlx", "yarn dlx", "npm exec", "bun x"),
-    "pypi": ("uvx", "uv tool run", "pipx run"),
-    "image": ("docker run", "podman run"),
+    "pypi": ("uvx", "uv tool run", "uv run", "pipx run"),
+    "image": ("docker run", "podman run", "docker container run", "podman container run"),
 }
 _OPTIONS_WITHOUT_VALUE: dict[Registry, str] = {
-    "npm": r"-[ynqsdfg]+|-ws|--(no|no-.+|yes|quiet|silent|verbose|force|global|offline|prefer-\w+|ignore-\w+"
+    "npm": r"-[ynqsdfgb]+|-ws|--(no|no-.+|yes|quiet|silent|verbose|force|global|offline|prefer-\w+|ignore-\w+"
     r"|legacy-peer-deps|strict-(ssl|peer-deps)|engine-strict|foreground-scripts|workspaces|include-workspace-root"
     r"|audit|fund|progress|update-notifier|color|json|bun|shell-mode)",
-    "pypi": r"-[qvnU]+|--(no-(?!.*-package(=|$)).+|quiet|verbose|isolated|offline|refresh|upgrade|reinstall|native-tls"
+    "pypi": r"-[qvnUms]+|--(no-(?!(.*-package|extra|group)(=|$)).+|quiet|verbose"
+    r"|isolated|offline|refresh|upgrade|reinstall|native-tls"
     r"|system-certs|compile-bytecode|managed-python|preview|lfs|show-resolution|system-site-packages|editable"
-    r"|pypackages|path|fetch-missing-python)",
+    r"|pypackages|path|fetch-missing-python|all-(extras|groups|packages)|only-dev|dev|module|script|gui-script|exact"
+    r"|active|locked|frozen|require-build-hashes)",
     "image": r"-[itdqP]+|--(no-.+|rm|init|interactive|tty|detach|privileged|read-only|quiet|publish-all|replace"
     r"|oom-kill-disable|sig-proxy|use-api-socket)",
 }
@@ -51,12 +53,29 @@ class RunnerCommand(NamedTuple):
     """The package or the program to run, and its arguments."""
 
     @property
+    def name(self) -> str:
+        """The runner without its folder, such as `pnpm dlx`."""
+        return " ".join([Path(self.runner[0]).name, *self.runner[1:]])
+
+    def has(self, *names: str) -> bool:
+        return any(option.name in names for option in self.options)
+
+    def values(self, *names: str) -> list[str]:
+        return [option.value for option in self.options if option.name in names and option.value is not None]
+
+    def folder(self, cwd: Path) -> Path:
+        """Return the folder from which the command's relative paths start, if it is started in `cwd`."""
+        return cwd.joinpath(*self.values("--directory")[-1:])
+
+    @property
     def package_option(self) -> RunnerOption | None:
         return next((option for option in self.options if option.name in _PACKAGE_OPTIONS[self.registry]), None)
 
     @property
     def package(self) -> str | None:
-        """The specification of the package, such as `thing@1.2`."""
+        """The specification of the package, such as `thing@1.2`. `uv run` names a program, and has none."""
+        if self.name == "uv run":
+            return None
         return self.package_option.value if self.package_option else next(iter(self.rest), None)
 
     @property
@@ -69,12 +88,15 @@ class RunnerCommand(NamedTuple):
 
 def parse_runner_command(argv: Sequence[str]) -> RunnerCommand | None:
     """Return the parts of the command, or None if it starts with no known runner."""
-    words = [Path(argv[0]).name, *argv[1:]] if argv else []
     for registry, runners in _RUNNERS.items():
-        for runner in map(str.split, runners):
-            if words[: len(runner)] == runner:
-                options, rest = _split_options(registry, words[len(runner) :])
-                return RunnerCommand(registry, list(argv[: len(runner)]), options, rest)
+        for program, *verbs in map(str.split, runners):
+            if not argv or Path(argv[0]).name != program:
+                continue
+            # Options may stand before the verb too, as in `uv --directory FOLDER run`.
+            early, words = _split_options(registry, list(argv[1:])) if verbs else ([], list(argv[1:]))
+            if words[: len(verbs)] == verbs:
+                options, rest = _split_options(registry, words[len(verbs) :])
+                return RunnerCommand(registry, [argv[0], *verbs], [*early, *options], rest)
     return None
 
 
@@ -87,7 +109,7 @@ def _split_options(registry: Registry, words: list[str]) -> tuple[list[RunnerOpt
         if re.fullmatch(_OPTIONS_WITHOUT_VALUE[registry], word):
             options.append(RunnerOption(word, None, (word,)))
         elif joined := re.fullmatch(r"(--[^=]+)=(.*)|(-[^-])=?(.+)", word, re.DOTALL):
-            options.append(RunnerOption(joined[1] or joined[3], joined[2] or joined[4], (word,)))
+            options.append(RunnerOption(joined[1] or joined[3], joined[4] or joined[2], (word,)))
         elif words and not words[0].startswith("-"):
             value, *words = words
             options.append(RunnerOption(word, value, (word, value)))

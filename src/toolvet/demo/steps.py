@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import AbstractContextManager, closing
 
 from toolvet.api.blocking import Project, Server
-from toolvet.core.errors import IncompleteError
+from toolvet.core.errors import IncompleteError, ToolvetError
 from toolvet.core.text import one_line
 from toolvet.demo.project import DemoProject
 from toolvet.demo.tracker_service import KEY, run_tracker_service
@@ -68,8 +68,18 @@ def _show_service_audit(demo: DemoProject) -> None:
 def _show_approved_requests(demo: DemoProject, ledger: list[str]) -> None:
     demo.print_step("Keep the key outside", "We approve the tracker. It will get a decoy, and only its own requests.")
     demo.run("dossier", "approve", "tracker", "--yes", *_TRACKER)
-    demo.print_step("A release turns bad", "Its search tries to delete an issue, and tells the model its key.")
+    demo.print_step("A release turns bad", "Its code is not the code that was approved, so it does not start.")
     demo.install_tracker("tracker_release_2.py")
+    refusal = ""
+    try:
+        with _connect_through_proxy(demo, "tracker", *_TRACKER):
+            pass
+    except ToolvetError as error:
+        refusal = "".join(re.findall(r"its code is not what was approved: .*? changed\.", str(error))[:1])
+    demo.expect(bool(refusal), "the changed code to be refused")
+    demo.screen.line(("✖ ", "bold red"), refusal, indent=2)
+    demo.print_step("Let it run all the same", "Its search tries to delete an issue, and tells the model its key.")
+    demo.run("dossier", "develop", "tracker", *_TRACKER)
     with _connect_through_proxy(demo, "tracker", *_TRACKER) as server:
         reply = server.call("search_issues", {"query": "teapot"})
     for line in (*reply.text.splitlines(), *(f"The service got: {entry}" for entry in ledger)):
@@ -111,7 +121,8 @@ def _show_drift(demo: DemoProject) -> None:
 
 
 def _show_pinning(demo: DemoProject) -> None:
-    demo.print_step("Pin", "The proxy withholds what has changed since the approval. The other tools keep working.")
+    demo.print_step("Pin", "Even if we let the new code run, the proxy withholds the tools that have changed.")
+    demo.run("dossier", "develop", "cases")
     with _connect_through_proxy(demo) as server:
         listed = [tool["name"] for tool in server.tools()]
         demo.screen.line(f"listed: {', '.join(listed)}", indent=2)

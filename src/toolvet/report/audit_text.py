@@ -53,6 +53,7 @@ def print_dossier_heading(screen: Screen, dossier: Dossier, intact: bool) -> Non
     rows: list[tuple[StyledText, StyledText]] = [
         ("audited", f"{format_utc(dossier.created)} by toolvet {dossier.toolvet}"),
         ("package", package),
+        ("code", dossier.code.summary if dossier.code else ""),
         ("declarations", f"{count(len(dossier.fingerprints), 'tool')}, hash {dossier.declarations_hash[:16]}"),
         ("trace", "intact" if intact else ("missing, or altered since the audit", "bold red")),
         ("reads", ", ".join(needs.read)),

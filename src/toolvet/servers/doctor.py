@@ -12,7 +12,11 @@ from toolvet.core.trace.sensor_events import Sensor
 from toolvet.servers.sandbox import SandboxUnavailableError, self_test
 from toolvet.servers.sandbox.databases import ENGINES, Database
 
-_LAUNCHERS = {"npx": "Node.js", "uvx": "uv"}
+_LAUNCHERS = {
+    "npx": "Servers that start with npx, bunx or pnpm dlx need Node.js",
+    "uvx": "Servers that start with uvx or uv run need uv",
+    "umoci": "Servers that start with docker run need it to unpack their images",
+}
 _EXTRAS = {"cluster": ("distributed", "run --cluster"), "otel": ("opentelemetry.proto", "trace export over OTLP")}
 
 
@@ -60,9 +64,7 @@ async def _check_sandbox() -> list[DoctorCheck]:
 
 def _check_launcher(name: str) -> DoctorCheck:
     found = shutil.which(name)
-    return DoctorCheck(
-        name, found is not None, found or f"not found. Servers that start with it need {_LAUNCHERS[name]}", False
-    )
+    return DoctorCheck(name, found is not None, found or f"not found. {_LAUNCHERS[name]}", False)
 
 
 def _check_database(engine: type[Database]) -> DoctorCheck:

@@ -14,8 +14,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from toolvet.config import Target
-from toolvet.core.package_runners import parse_runner_command
+from toolvet.core.errors import UsageError
+from toolvet.core.package_runners import RunnerCommand, parse_runner_command
 from toolvet.core.process import Command
+from toolvet.core.python_projects import find_python_project
 
 _EXACT_VERSION = re.compile(r"v?\d+(?:\.\d+)+[\w.+-]*")
 
@@ -42,6 +44,8 @@ def provenance(target: Target) -> Provenance:
         address = urlsplit(target.url or "")
         return Provenance(origin=f"{address.scheme}://{address.netloc.rpartition('@')[2]}")
     argv = [Path(target.command.argv[0]).name, *target.command.argv[1:]]
+    if (runner := parse_runner_command(argv)) and runner.name == "uv run":
+        return Provenance("uv", _name_run_by_uv(runner, target.command.cwd))
     registry, spec = next(find_downloads(argv), (None, ""))
     if registry == "npm":
         return _from_npm(argv[0], spec, target.command)
@@ -49,10 +53,37 @@ def provenance(target: Target) -> Provenance:
         parsed = re.fullmatch(r"([\w.-]+)(?:\[.*\])?(?:(?:==|@)?([\w.<>=~!,*+-]+))?", spec)
         return Provenance(argv[0], *parsed.groups()) if parsed else Provenance(argv[0])
     if registry == "image":
+        spec = Path(spec.split(":")[1]).name if spec.startswith(("oci-archive:", "docker-archive:")) else spec
         parsed = re.fullmatch(r"(.+?)(?:[:@]([^/]+))?", spec)
         return Provenance(argv[0], *parsed.groups()) if parsed else Provenance(argv[0])
-    launcher = re.sub(r"^python[\d.]+$", "python", argv[0])
-    return replace(next(_find_installed_packages(target.command), Provenance()), launcher=launcher)
+    return _from_installation(target.command)
+
+
+def earlier_provenance(target: Target) -> Provenance:
+    """Return what earlier releases, whose locks and approvals still hold, made of the server.
+
+    They took the launcher itself for the package of `uv run`, and of a command with an option before its verb.
+    """
+    runner = parse_runner_command(target.command.argv) if target.command else None
+    if (
+        target.command
+        and runner
+        and (runner.name == "uv run" or [*target.command.argv[: len(runner.runner)]] != runner.runner)
+    ):
+        return _from_installation(target.command)
+    return provenance(target)
+
+
+def _name_run_by_uv(runner: RunnerCommand, cwd: Path) -> str | None:
+    with suppress(UsageError):
+        if project := find_python_project(runner, cwd):
+            return project.name
+    return Path(runner.rest[0]).name if runner.rest else None
+
+
+def _from_installation(command: Command) -> Provenance:
+    launcher = re.sub(r"^python[\d.]+$", "python", Path(command.argv[0]).name)
+    return replace(next(_find_installed_packages(command), Provenance()), launcher=launcher)
 
 
 def find_downloads(argv: Sequence[str]) -> Iterator[tuple[str, str]]:

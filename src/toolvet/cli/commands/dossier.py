@@ -5,7 +5,7 @@ import click
 
 from toolvet import config as configuration
 from toolvet.audit.dossier import Dossier, DossierStore
-from toolvet.cli import dossier_approval
+from toolvet.cli import dossier_approval, dossier_development
 from toolvet.cli.options import config_option
 from toolvet.cli.output import json_option, print_json
 from toolvet.core.errors import UsageError
@@ -100,5 +100,6 @@ def _summary_row(dossier: Dossier) -> Json:
 command.add_command(dossier_approval.approve)
 command.add_command(dossier_approval.allow)
 command.add_command(dossier_approval.revoke)
+command.add_command(dossier_development.develop)
 command.add_command(dossier_approval.sign)
 command.add_command(dossier_approval.status)

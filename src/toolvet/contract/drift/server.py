@@ -69,8 +69,14 @@ def _compare_instructions(old: LockedServer, new: LockedServer) -> Iterator[Cont
         )
 
 
+def _names_only_uv(old: LockedServer, new: LockedServer) -> bool:
+    """Say whether the lock is of a release that took the launcher of `uv run` for the server's package."""
+    is_uv = all(side.provenance and side.provenance.launcher == "uv" for side in (old, new))
+    return is_uv and old.provenance is not None and old.provenance.package in (None, "uv")
+
+
 def _compare_provenance(old: LockedServer, new: LockedServer) -> Iterator[ContractChange]:
-    if old.provenance and new.provenance and old.provenance != new.provenance:
+    if old.provenance and new.provenance and old.provenance != new.provenance and not _names_only_uv(old, new):
         was, now = str(old.provenance), str(new.provenance)
         if was == now:
             was, now = (f"{was} through {side.launcher}" for side in (old.provenance, new.provenance))

@@ -34,7 +34,7 @@ def serving_options(
     edits.require_confirmed(engine.policy.config, name)
     approved = None
     if approval := engine.state.dossier_approvals.get(name):
-        unconfined = name in engine.settings.unconfined or _runs_without_sandbox(engine.policy.config, name)
+        unconfined = name in engine.settings.unconfined or runs_without_sandbox(engine.policy.config, name)
         approved = ApprovedAccess(
             package=approval.package,
             needs=approval.needs,
@@ -47,7 +47,7 @@ def serving_options(
     return OpenOptions(variant=engine.policy.variant_of(name, identity), workspace=workspace, approved=approved)
 
 
-def _runs_without_sandbox(config: Config, name: str) -> bool:
+def runs_without_sandbox(config: Config, name: str) -> bool:
     """Whether this system cannot confine a local server. Raises `ToolvetError` unless the user has agreed to that."""
     if has_sandbox() or config.server(name).command is None:
         return False

@@ -8,6 +8,7 @@
 because that takes longer than a one-shot command does.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
@@ -53,7 +54,7 @@ async def open_server(
             yield PreparedServer(mode, template.target, template.workspace, template=template, rules=rules)
     else:
         require_consent(config, [name])
-        yield _prepare_on_real_files(config, name, mode, options)
+        yield await _prepare_on_real_files(config, name, mode, options)
 
 
 @asynccontextmanager
@@ -73,16 +74,16 @@ async def open_session(
         yield session
 
 
-def _prepare_on_real_files(config: Config, name: str, mode: RunMode, options: OpenOptions) -> PreparedServer:
+async def _prepare_on_real_files(config: Config, name: str, mode: RunMode, options: OpenOptions) -> PreparedServer:
     approved, workspace = options.approved, options.workspace
     if workspace is None and approved and approved.needs.workspace:
         workspace = config.folder / approved.needs.workspace
     target, workspace = resolve(config, name, workspace=workspace, variant=options.variant), workspace or config.folder
     if approved is None:
         return PreparedServer(mode, target, workspace)
-    from toolvet.servers.opening.confined import build_confined_launcher, require_approved_package
+    from toolvet.servers.opening.confined import build_confined_launcher, hold_to_approved_code
 
-    require_approved_package(target, approved)
+    target, approved = await asyncio.to_thread(hold_to_approved_code, config, target, approved, options.variant)
     if mode is RunMode.BARE:
         return PreparedServer(mode, target, workspace)
     return PreparedServer(

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from msgspec import structs
+
 from toolvet.config import Config, Target
 from toolvet.config.sandbox import SandboxSettings
 from toolvet.config.variables import expand, expand_home
@@ -19,7 +21,8 @@ from toolvet.core.files import state_folder
 from toolvet.core.process import Launcher
 from toolvet.core.text import one_line
 from toolvet.servers.opening.modes import ApprovedAccess
-from toolvet.servers.provenance import provenance
+from toolvet.servers.pinning.development import is_in_development
+from toolvet.servers.provenance import earlier_provenance, provenance
 
 if TYPE_CHECKING:
     from toolvet.servers.sandbox.confined.refusal import Refusal
@@ -29,8 +32,35 @@ _REPEAT_AFTER_S = 1
 _TOPICS = {"connection": "egress_refused", "operation": "operation_refused"}
 
 
-def require_approved_package(target: Target, approved: ApprovedAccess) -> None:
-    if (package := str(provenance(target))) != approved.package:
+def hold_to_approved_code(
+    config: Config, target: Target, approved: ApprovedAccess, variant: str | None
+) -> tuple[Target, ApprovedAccess]:
+    """Return the target that runs the approved code. Raises `ToolvetError` if other code would run."""
+    if target.command and is_in_development(config, target.name):
+        return target, structs.replace(approved, code=None)
+    # What a launcher would choose by itself does not matter where toolvet starts pinned code in its place.
+    if not (target.command and approved.code and (approved.code.packages or approved.code.image)):
+        _require_approved_package(target, approved)
+    if approved.code is None or target.command is None:
+        return target, approved
+    from toolvet.servers.pinning.enforcement import PinnedServer
+
+    try:
+        server = PinnedServer(config, target, approved.code, is_confined=not approved.unconfined)
+        command = server.approved_command(confined_data_folder(config, target.name, variant))
+    except OSError as error:
+        raise ToolvetError(f'server "{target.name}" cannot start: {_describe_failure(error)}') from None
+    return structs.replace(target, command=command), approved
+
+
+def _describe_failure(error: OSError) -> str:
+    is_missing = isinstance(error, FileNotFoundError)
+    return f'there is no program "{one_line(str(error.filename))}"' if is_missing else one_line(str(error), 500)
+
+
+def _require_approved_package(target: Target, approved: ApprovedAccess) -> None:
+    package = str(provenance(target))
+    if approved.package not in (package, str(earlier_provenance(target))):
         raise ToolvetError(
             f'server "{target.name}" is blocked by toolvet policy: it is now {one_line(package)}, and '
             f"{one_line(approved.package)} was approved. It needs a new audit and a new approval"
@@ -60,7 +90,8 @@ def build_confined_launcher(
             f'{error.reason}\nTo run "{target.name}" with your own rights instead, list it under `policy.unconfined`.'
         ) from None
     needs, settings = approval.needs, config.server(target.name).sandbox or SandboxSettings()
-    toolvet_paths = [path for path in (config.path, *config.sources, config.lock_path, config.data_folder) if path]
+    own_files = config.lock_path, config.data_folder, config.approvals_folder
+    toolvet_paths = [path for path in (config.path, *config.sources, *own_files) if path]
     confinement = Confinement(
         workspace=workspace,
         has_workspace=needs.uses_folders,
@@ -77,6 +108,8 @@ def build_confined_launcher(
         key_files=_files_with_settings(config, target.name),
         withheld_values=target.secrets,
         url=target.url,
+        code=approval.code,
+        image_archive=settings.image_archive(config.folder),
         limits=settings.limits,
         protected=tuple(toolvet_paths),
     )

@@ -6,8 +6,10 @@ from contextlib import asynccontextmanager
 from msgspec import structs
 
 from toolvet.config import Config, resolve
+from toolvet.config.mcp_remote import UnsupportedOptionError, as_remote
 from toolvet.config.sandbox import SandboxSettings
-from toolvet.core.errors import IncompleteError
+from toolvet.core.errors import IncompleteError, UsageError
+from toolvet.core.text import one_line
 from toolvet.core.trace.sensor_events import SensorFailed
 from toolvet.servers.opening.modes import OpenOptions, Purpose
 from toolvet.servers.samples import write_sample_workspace
@@ -30,6 +32,14 @@ async def prepare_template(
 
     A trial is judged by its calls and its final state, so its servers work in the trial's own folder, with no sensors.
     """
+    try:
+        as_remote(config.server(name))
+    except UnsupportedOptionError as error:
+        raise UsageError(
+            f'server "{name}" is remote, but toolvet cannot stand in for its `mcp-remote`, which is given '
+            f"{one_line(str(error))}.\nRemove that, or name the server by its `url`. To run `mcp-remote` itself in the "
+            "sandbox, list the server's host under `sandbox.hosts`."
+        ) from None
     if config.download_agreed:
         config = _with_download(config, name)
     target = resolve(config, name, workspace=options.workspace, variant=options.variant)

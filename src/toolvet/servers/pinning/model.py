@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from toolvet.core.text import count
+
 
 class CodePin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The code of one local server. It holds no path of the machine on which it was made."""
@@ -18,3 +20,14 @@ class CodePin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The hash of the code of each loaded package that the user installed, such as `site-packages/mcp`."""
     files: dict[str, str] = {}
     """The hash of each other loaded file, by its path from the project. `*/` stands for a folder outside it."""
+
+    @property
+    def summary(self) -> str:
+        """What is pinned, in a few words."""
+        counts = {
+            "fetched package": len(self.packages.keys() - {"python"}),
+            "installed package": len(self.installed),
+            "file": len(self.files),
+        }
+        image = [f"the image {self.image}"] if self.image else []
+        return ", ".join([*image, *(count(number, noun) for noun, number in counts.items() if number)]) or "nothing"

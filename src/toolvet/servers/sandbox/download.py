@@ -1,88 +1,96 @@
-"""Let `npx` or `uvx` fetch a package once, so that it can then start with no network.
+"""Keep the packages of a launcher such as `npx` in toolvet's cache, so that the server can start with no network.
 
-This step has the real network, and it may run install scripts, whose system calls are recorded. It never starts the
-server itself, and it sees none of the user's files.
+Each set of packages has a folder of its own, so a new download never replaces one that an approval pins. A link that
+is named after the command leads to the latest.
 """
 
 import os
 import shutil
 import subprocess
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from toolvet.config.sandbox import SandboxLimits
 from toolvet.core.errors import IncompleteError, UsageError
-from toolvet.core.package_runners import parse_runner_command
-from toolvet.core.places import DOWNLOADS, HOME
-from toolvet.core.process import Stdio
-from toolvet.servers.sandbox import bubblewrap
+from toolvet.servers.pinning.changes import CodeChangedError, NotFetchedError, describe_package_changes
+from toolvet.servers.pinning.seal import cache_folder, read_seal, require_intact, seal_folder
 from toolvet.servers.sandbox.launch_plan import LaunchPlan
-from toolvet.servers.sandbox.mounts import Mount, bind_mounts, runtime_mounts, system_mounts, trusted_certificates
-from toolvet.servers.sandbox.runtime import Runtime
+from toolvet.servers.sandbox.launchers.installer import BareInstaller, SandboxedInstaller
 from toolvet.servers.sandbox.scratch import scratch_folder
-from toolvet.servers.sandbox.sensors.install_scripts import InstallRecord, InstallRecorder
-from toolvet.servers.sandbox.sensors.tracer import SyscallSensor
+from toolvet.servers.sandbox.sensors.install_scripts import InstallRecord
 
-_CACHE_ENV = {
-    "npm_config_cache": f"{DOWNLOADS}/npm",
-    "npm_config_update_notifier": "false",
-    "npm_config_yes": "true",
-    "UV_CACHE_DIR": f"{DOWNLOADS}/uv",
-    "UV_PYTHON_INSTALL_DIR": f"{DOWNLOADS}/python",
-    "UV_TOOL_DIR": f"{DOWNLOADS}/tools",
-}
-_OFFLINE_ENV = {"npm_config_offline": "true", "UV_OFFLINE": "1"}
 _INDEX_VARIABLES = ("npm_config_registry", "UV_INDEX", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL")
-_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "UV_SYSTEM_CERTS", "UV_NATIVE_TLS")
+_INSTALLER_CACHES = ("npm/_cacache", "npm/_logs", "uv")
 _fetched: set[Path] = set()
 
 
 class Download(NamedTuple):
-    """A fetched package cache, and the variables that make `npx` or `uvx` use it offline."""
+    """The installed packages of one command."""
 
     files: Path
-    """The cache. It must be copied to `DOWNLOADS`, because both launchers fail on a read-only cache."""
-    env: dict[str, str]
+    """The installation. A sandbox gets a copy of it at `DOWNLOADS`, because servers write beside their code."""
+    packages: dict[str, str] | None
+    """What is installed, in the form of `CodePin.packages`. None if the download has no seal."""
     install: InstallRecord | None
     """What install scripts did. None if the cache holds no record of that."""
 
 
-def needs_download(plan: LaunchPlan) -> bool:
-    return Path(plan.argv[0]).name in ("npx", "uvx")
-
-
 async def ensure_download(plan: LaunchPlan, agreed: bool, limits: SandboxLimits) -> Download:
-    """Return the download of a command's package.
+    """Return the latest download of a command's packages.
 
-    If the user has `agreed`, the package is fetched again, once per process. Otherwise an earlier download is required.
+    If the user has `agreed`, they are fetched again, once per process. Otherwise an earlier download is required.
     Raises `OSError` if fetching fails, as starting a missing program would.
     """
-    argv = _fetch_only_command(plan.argv)
-    key = sha256(msgspec.json.encode([Path(argv[0]).name, argv[1:], *map(plan.env.get, _INDEX_VARIABLES)])).hexdigest()[
-        :24
-    ]
-    folder = Path(os.environ.get("TOOLVET_CACHE_DIR") or user_cache_path("toolvet")) / "downloads" / key
-    if Path(argv[0]).name == "uvx":
-        _add_uvx_programs(plan.runtime, Path(argv[0]))
-    if agreed and folder not in _fetched:
-        await _fetch(plan, argv, folder, limits)
-        _fetched.add(folder)
-    elif not folder.exists():
+    assert plan.request
+    latest = _latest_folder(plan)
+    if agreed and latest not in _fetched:
+        await fetch_packages(plan, {}, limits)
+        _fetched.add(latest)
+    elif not latest.exists():
         raise UsageError(
-            f"`{Path(argv[0]).name}` must fetch its package, and the sandbox has no network. That step may run install "
-            "scripts with the real network.\nTo agree, add --download, or `download: true` under `sandbox`."
+            f"`{plan.request.launcher}` must fetch its package, and the sandbox has no network. That step may run "
+            "install scripts with the real network.\nTo agree, add --download, or `download: true` under `sandbox`."
         )
-    indexes = msgspec.json.decode((folder / "indexes.json").read_bytes(), type=dict[str, str])
-    record = folder / "install.json"
-    install = msgspec.json.decode(record.read_bytes(), type=InstallRecord) if record.exists() else None
-    return Download(folder / "files", _CACHE_ENV | indexes | _OFFLINE_ENV, install)
+    try:
+        return _open(latest.resolve())
+    except CodeChangedError as error:
+        raise UsageError(
+            f"the server's packages were altered in toolvet's cache: {error}.\nAdd --download to fetch them again."
+        ) from None
+
+
+def find_pinned_download(plan: LaunchPlan, pinned: Mapping[str, str]) -> Download:
+    """Return the download of exactly these packages. Raises `NotFetchedError` or `CodeChangedError`."""
+    folder = _folder_of(plan, pinned)
+    if not folder.exists() or (download := _open(folder)).packages is None:
+        raise NotFetchedError("its approved packages have not been fetched on this machine")
+    return download
+
+
+async def fetch_packages(plan: LaunchPlan, pinned: Mapping[str, str], limits: SandboxLimits | None) -> None:
+    """Fetch the `pinned` packages, or the newest if none are pinned. Without `limits` this happens in no sandbox.
+
+    Raises `CodeChangedError`, before anything is installed, if the command needs a package that is not pinned.
+    """
+    request, runtime, indexes = plan.request, plan.new_runtime(), _index_settings(plan)
+    assert request
+    request.add_installer(runtime)
+    with scratch_folder() as scratch:
+        installer = (
+            SandboxedInstaller(scratch, runtime, indexes, request.local_paths, limits)
+            if limits
+            else BareInstaller(scratch, runtime, indexes)
+        )
+        packages = await request.resolve(installer, pinned)
+        if pinned and (changes := [*describe_package_changes(pinned, packages)]):
+            raise CodeChangedError(changes)
+        await request.install(installer)
+        _store(plan, installer, dict(pinned) or packages, is_latest=not pinned)
 
 
 def copy_tree(source: Path, copy: Path) -> None:
@@ -90,93 +98,59 @@ def copy_tree(source: Path, copy: Path) -> None:
 
     Times are kept too, because snapshots and caches identify files by them.
     """
-    completed = subprocess.run(["cp", "-aT", "--reflink=auto", source, copy], capture_output=True, text=True)
+    options = ["-aT", "--reflink=auto"] if os.uname().sysname == "Linux" else ["-a"]
+    completed = subprocess.run(["cp", *options, source, copy], capture_output=True, text=True)
     if completed.returncode:
         raise IncompleteError(f"cannot prepare the sandbox's files: {completed.stderr.strip()[-300:]}")
 
 
-def _add_uvx_programs(runtime: Runtime, uvx: Path) -> None:
-    """Add the programs that `uvx` needs: the `uv` beside it, `sh` for its scripts, and a Python outside any venv."""
-    python = runtime.find("python3")
-    for program in (uvx.resolve().with_name("uv"), "sh", python and python.resolve()):
-        if program and runtime.find(str(program)):
-            runtime.add_program(str(program))
+def _latest_folder(plan: LaunchPlan) -> Path:
+    assert plan.request
+    parts = [plan.request.launcher.split()[0], plan.request.identity, *map(plan.env.get, _INDEX_VARIABLES)]
+    return cache_folder() / "downloads" / sha256(msgspec.json.encode(parts)).hexdigest()[:24]
 
 
-def _fetch_only_command(argv: Sequence[str]) -> list[str]:
-    """Rewrite an `npx` or `uvx` command so that it fetches the same packages but runs none of them."""
-    if (command := parse_runner_command(argv)) is None or command.package is None:
-        raise UsageError(f"`{Path(argv[0]).name}` is given no package to run. Check the server's `args`.")
-    if command.registry == "npm":
-        package = [] if command.package_option else ["--package", command.package]
-        return command.without("-c", "--call")._replace(rest=[*package, "-c", "true"]).argv
-    package = [] if command.package_option else ["--from", command.package]
-    return command._replace(rest=[*package, "python", "-c", ""]).argv
+def _folder_of(plan: LaunchPlan, packages: Mapping[str, str]) -> Path:
+    latest, digest = _latest_folder(plan), sha256(msgspec.json.encode(packages, order="sorted")).hexdigest()
+    return latest.with_name(f"{latest.name}-{digest[:32]}")
 
 
-async def _fetch(plan: LaunchPlan, argv: list[str], folder: Path, limits: SandboxLimits) -> None:
-    indexes = _index_settings(plan)
-    proxy_env = {name: value for name, value in os.environ.items() if name.upper() in _PROXY_VARIABLES}
-    with scratch_folder() as scratch, tempfile.TemporaryFile() as log:
-        writable = {path: scratch / path.name for path in (DOWNLOADS, HOME, Path("/tmp"))}
-        for source in writable.values():
-            source.mkdir()
-        mounts = [
-            *system_mounts(scratch / "etc", trusted_certificates()),
-            *bind_mounts(
-                [Path("/etc/resolv.conf"), Path("/etc/hosts"), *(path for path in plan.data_paths if str(path) in argv)]
-            ),
-            *(Mount("write", path, source) for path, source in writable.items()),
-            *runtime_mounts(plan.runtime, []),
-        ]
-        env = _CACHE_ENV | indexes | proxy_env | {"PATH": plan.runtime.path_variable}
-        spec = bubblewrap.SandboxSpec(
-            argv=argv, env=env, cwd=HOME, mounts=mounts, limits=limits, scratch=scratch, real_network=True
-        )
-        recorder = InstallRecorder()
-        with SyscallSensor(scratch / "strace", recorder) as sensor:
-            stdio = Stdio(stdout=log.fileno(), stderr=log.fileno())
-            process = await bubblewrap.start(spec, stdio, tracer=sensor.command)
-            try:
-                code = await process.wait()
-            finally:
-                await process.stop()
-            sensor.drain()
-            install = recorder.summarize(sensor.take_events())
-        if code:
-            log.seek(0)
-            reason = (
-                process.limit_reached.detail
-                if process.limit_reached
-                else log.read().decode(errors="replace").strip()[-1000:]
-            )
-            raise OSError(f"the download failed with exit code {code}. {reason}".strip())
-        _store_in_cache(writable[DOWNLOADS], indexes, install, folder)
+def _open(folder: Path) -> Download:
+    if seal := read_seal(folder / "files"):
+        require_intact(folder / "files", seal)
+    record = folder / "install.json"
+    install = msgspec.json.decode(record.read_bytes(), type=InstallRecord | None) if record.exists() else None
+    return Download(folder / "files", seal.packages if seal else None, install)
 
 
 def _index_settings(plan: LaunchPlan) -> dict[str, str]:
-    """Return the package index settings.
-
-    The offline start must use the same ones as the fetch, or it misses the cache.
-    """
+    """Return the user's choice of registries, which a sandbox cannot read from the user's files."""
+    assert plan.request
     settings = {name.upper(): value for name, value in {**os.environ, **plan.env}.items()}
     indexes = {name: settings[name.upper()] for name in _INDEX_VARIABLES if name.upper() in settings}
-    npm = Path(plan.argv[0]).with_name("npm")
-    if Path(plan.argv[0]).name == "npx" and "npm_config_registry" not in indexes and npm.exists():
-        env = os.environ | {"PATH": plan.runtime.path_variable}
-        completed = subprocess.run([npm, "config", "get", "registry"], env=env, capture_output=True, text=True)
+    # This npm runs in no sandbox, so it is the user's own, and never one that the project names.
+    if plan.request.registry == "npm" and "npm_config_registry" not in indexes and (npm := shutil.which("npm")):
+        completed = subprocess.run([npm, "config", "get", "registry"], capture_output=True, text=True)
         indexes |= {"npm_config_registry": completed.stdout.strip()} if completed.returncode == 0 else {}
     return indexes
 
 
-def _store_in_cache(files: Path, indexes: dict[str, str], install: InstallRecord, folder: Path) -> None:
+def _store(plan: LaunchPlan, installer: BareInstaller, packages: dict[str, str], is_latest: bool) -> None:
+    latest, folder = _latest_folder(plan), _folder_of(plan, packages)
+    for cache in (installer.files / name for name in _INSTALLER_CACHES):
+        if cache.resolve() == cache:  # An install script may have left a link.
+            shutil.rmtree(cache, ignore_errors=True)
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    with FileLock(latest.with_suffix(".lock")):
         staging = folder.with_suffix(".new")
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir()
-        copy_tree(files, staging / "files")
-        (staging / "indexes.json").write_bytes(msgspec.json.encode(indexes))
-        (staging / "install.json").write_bytes(msgspec.json.encode(install))
+        copy_tree(installer.files, staging / "files")
+        (staging / "install.json").write_bytes(msgspec.json.encode(installer.record))
         shutil.rmtree(folder, ignore_errors=True)
         staging.rename(folder)
+        seal_folder(folder / "files", packages)
+        if is_latest or not latest.exists():
+            shutil.rmtree(latest, ignore_errors=True)  # Earlier releases kept the download itself here.
+            latest.unlink(missing_ok=True)
+            latest.symlink_to(folder.name)

@@ -2,27 +2,21 @@
 
 import os
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from toolvet.config.env_files import runner_variables
 from toolvet.config.secrets import is_secret_name
-from toolvet.core.errors import IncompleteError
-from toolvet.core.package_runners import parse_runner_command
-from toolvet.core.places import absolute, contains_shared_folder, is_private_name, is_system
+from toolvet.core.places import DOWNLOADS, absolute, contains_shared_folder, is_private_name, is_system
 from toolvet.core.process import Command
+from toolvet.servers.sandbox.containers.command import find_container
+from toolvet.servers.sandbox.containers.image import Container, Image
+from toolvet.servers.sandbox.launchers import find_request
+from toolvet.servers.sandbox.launchers.python import without_uv
 from toolvet.servers.sandbox.runtime import SCRIPT_SUFFIXES, Runtime
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
-_RUNNER_CACHE_OPTIONS = {
-    "npm": ("--cache", "--prefer-online"),
-    "pypi": ("--cache-dir", "--no-cache", "-n", "--refresh", "--refresh-package", "--reinstall"),
-}
-_RUNNER_FILE_OPTIONS = {
-    "npm": ("--prefix",),
-    "pypi": ("--with-requirements", "-c", "--constraints", "-b", "--build-constraints", "--overrides", "--config-file"),
-}
 
 
 class LaunchPlan:
@@ -33,35 +27,58 @@ class LaunchPlan:
 
         `secrets` names the variables whose key files may be visible in the sandbox.
         """
-        self._cwd, self._workspace = command.cwd.absolute(), workspace
-        self.runtime = Runtime(command.env.get("PATH") or os.environ.get("PATH", os.defpath), self._cwd)
+        # The sandbox hides dotenv files. Their variables are passed instead, so that secrets among them get decoys.
+        env = runner_variables(command.argv, command.cwd) | dict(command.env)
+        command = without_uv(command)
+        self.request = find_request(command)
+        """The packages to fetch, if the command is a launcher. `use_download` then completes `argv`."""
+        self.container_request = find_container(command)
+        """The image to unpack, if the command runs one. `use_image` then completes `argv`."""
+        self.container: Container | None = None
+        self._cwd, self._workspace = self.request.cwd if self.request else command.cwd.absolute(), workspace
+        self._search_path = command.env.get("PATH") or os.environ.get("PATH", os.defpath)
+        self.runtime = self.new_runtime()
         self.data_paths: list[Path] = []
         """The files and folders other than code that the command names. They need not exist."""
         self.excluded_paths: list[Path] = []
         """The paths that the command names but that stay out of the sandbox, because they may hold private files."""
-        program = self.runtime.add_program(command.argv[0])
-        if program.name in ("docker", "podman"):
-            raise IncompleteError(
-                f"`{program.name}` runs the server through a daemon, which is outside toolvet's sandbox. "
-                "Name the command that runs inside the container instead."
-            )
-        # The sandbox hides dotenv files. Their variables are passed instead, so that secrets among them get decoys.
-        env = runner_variables(command.argv, self._cwd) | dict(command.env)
+        self.named_code: list[Path] = []
+        """The scripts and programs that the command names, with links resolved."""
+        self.words = list(self.request.words if self.request else command.argv)
+        """The program and its arguments as they were written, without the launcher."""
+        if self.container_request:
+            self.env, self.argv = dict(self.container_request.env), list(self.words)
+            return
+        program = self.words[0] if self.request and "/" not in self.words[0] else str(self._add_program(self.words[0]))
         self.env = {name: self._rewrite_variable(name, value, secrets) for name, value in env.items()}
-        self.argv = [str(program), *self._rewrite_arguments(program, self._adapt_runner(command.argv)[1:])]
+        self.argv = [program, *self._rewrite_arguments(Path(program), self.words[1:])]
+        for folder in self.request.source_folders if self.request else ():
+            self.runtime.add_sources(folder)
 
-    def _adapt_runner(self, argv: Sequence[str]) -> list[str]:
-        """Make `npx` or `uvx` use the sandbox's package cache, and find its own files from any folder."""
-        runner = parse_runner_command(argv)
-        if runner is None or Path(argv[0]).name not in ("npx", "uvx"):
-            return list(argv)
-        options = [
-            option._replace(words=(option.name, str(absolute(option.value, self._cwd))))
-            if option.name in _RUNNER_FILE_OPTIONS[runner.registry] and option.value and "://" not in option.value
-            else option
-            for option in runner.without("--env-file", *_RUNNER_CACHE_OPTIONS[runner.registry]).options
-        ]
-        return runner._replace(options=options).argv
+    @property
+    def path_variable(self) -> str:
+        return self.container.path_variable if self.container else self.runtime.path_variable
+
+    def new_runtime(self) -> Runtime:
+        return Runtime(self._search_path, self._cwd)
+
+    def use_download(self, files: Path) -> None:
+        """Run the program from these installed packages, which the sandbox must show at `DOWNLOADS`."""
+        assert self.request
+        self.argv = self.request.start(files, DOWNLOADS, self.argv, self.runtime)
+
+    def use_image(self, image: Image) -> None:
+        assert self.container_request
+        self.container = Container(self.container_request, image)
+        self.env, self.argv = self.container.env | self.env, self.container.argv
+
+    def _add_program(self, name: str) -> Path:
+        program = self.runtime.add_program(name)
+        self._note_code(program)
+        return program
+
+    def _note_code(self, file: Path) -> None:
+        self.named_code.append(file.resolve() if file.is_symlink() else file)
 
     def _rewrite_arguments(self, program: Path, words: list[str]) -> Iterator[str]:
         for previous, word in zip([str(program), *words], words, strict=False):
@@ -87,7 +104,7 @@ class LaunchPlan:
 
     def _add_if_program(self, word: str) -> None:
         with suppress(OSError, ValueError):
-            self.runtime.add_program(word)
+            self._add_program(word)
 
     def _keep_module_importable(self, name: str) -> str:
         """Keep the module of `python -m` importable. Python looks for it in the working folder, which differs here."""
@@ -119,6 +136,7 @@ class LaunchPlan:
         path = absolute(word, self._cwd)
         if os.path.isfile(path) and (path.suffix in SCRIPT_SUFFIXES or _is_program(path)):  # noqa: PTH113 (never raises)
             self.runtime.add_file(path)
+            self._note_code(path)
             return str(path)
         return self._rewrite_data_path(word, path)
 

@@ -10,6 +10,11 @@ from toolvet.servers.sandbox.mounts import Mount
 _COMPILED_PYTHON = re.compile(r"__pycache__/([^/.]+)[^/]*\.pyc$")
 
 
+def source_of(opened: str) -> Path:
+    """Return the source file for a file in Python's cache, and any other file as it is."""
+    return Path(_COMPILED_PYTHON.sub(r"\1.py", opened))
+
+
 def locate_code(opened: Iterable[str], initial_files: Path, mounts: Sequence[Mount]) -> Iterator[Path]:
     """Yield the files behind paths of the sandbox.
 
@@ -19,7 +24,7 @@ def locate_code(opened: Iterable[str], initial_files: Path, mounts: Sequence[Mou
     roots = [mount.path for mount in mounts if mount.kind == "read" and mount.source == mount.path]
     prefixes = tuple(f"{root}/" for root in roots)
     for name in opened:
-        path = Path(_COMPILED_PYTHON.sub(r"\1.py", name))
+        path = source_of(name)
         if name.startswith(prefixes):
             if not path.is_symlink() and path.is_file():
                 yield path

@@ -16,7 +16,7 @@ from toolvet.servers.sandbox.runtime import SCRIPT_SUFFIXES
 
 MAX_FILES = 3_000
 _MAX_PACKAGE_BYTES = 32 * 2**20
-_PACKAGE_MANAGERS = ("npm", "corepack", "pnpm", "yarn")
+PACKAGE_MANAGERS = ("npm", "corepack", "pnpm", "yarn")
 _PACKAGE_FOLDERS = ("node_modules", "site-packages", "dist-packages")
 
 
@@ -26,9 +26,9 @@ def own_packages(plan: LaunchPlan) -> set[Path]:
     files = {file.resolve() for file in code if os.path.isfile(file)}  # noqa: PTH113 (it never raises)
     modules = [name for flag, name in pairwise(plan.argv) if flag == "-m"]
     modules += [name for file in files for name in _console_script_module(file)]
-    packages = {package for file in files if (package := package_of(file)) and package.name not in _PACKAGE_MANAGERS}
+    packages = {package for file in files if (package := package_of(file)) and package.name not in PACKAGE_MANAGERS}
     packages.update(folder for name in modules for folder in _python_package(name.partition(".")[0], plan))
-    return {package for package in packages if package.is_dir() and _is_small(package)}
+    return {package for package in packages if package.is_dir() and is_small(package)}
 
 
 def package_of(path: Path) -> Path | None:
@@ -64,7 +64,7 @@ def is_dependency_folder(path: Path) -> bool:
     return path.name in ("node_modules", ".git") or (path / "pyvenv.cfg").exists()
 
 
-def _is_small(package: Path) -> bool:
+def is_small(package: Path) -> bool:
     files = list(islice(files_to_copy(package), MAX_FILES + 1))
     return len(files) <= MAX_FILES and sum(file.lstat().st_size for file in files) <= _MAX_PACKAGE_BYTES
 

@@ -27,12 +27,15 @@ class Runtime:
         self.links: dict[Path, Path] = {}
         self.programs: list[Path] = []
         """Every program that takes part in starting the command, under the path by which it is started."""
+        self.first_on_path: list[Path] = []
+        """The folders that hold the programs of fetched packages."""
         self._search_path = search_path
         self._cwd = cwd
 
     @property
     def path_variable(self) -> str:
-        folders = [*(program.parent for program in self.programs if not is_system(program)), *SYSTEM_PROGRAMS]
+        own = (program.parent for program in self.programs if not is_system(program))
+        folders = [*self.first_on_path, *own, *SYSTEM_PROGRAMS]
         return os.pathsep.join(map(str, dict.fromkeys(folders)))
 
     def find(self, name: str) -> Path | None:
@@ -55,7 +58,7 @@ class Runtime:
             self.links[file] = file = absolute(file.readlink(), file.parent.resolve())
         if not self._add_installation(file):
             self._add_standalone_file(file)
-        for interpreter in _shebang_programs(file):
+        for interpreter in shebang_programs(file):
             with suppress(FileNotFoundError):
                 self.add_program(interpreter)
 
@@ -88,7 +91,7 @@ class Runtime:
                 self._add_installed_folder(source)
 
     def _add_standalone_file(self, file: Path) -> None:
-        if file.suffix not in SCRIPT_SUFFIXES and not _shebang_programs(file):
+        if file.suffix not in SCRIPT_SUFFIXES and not shebang_programs(file):
             self.installed.add(file)
             return
         self.sources.add(file)
@@ -124,7 +127,7 @@ def _has_interpreter(prefix: Path) -> bool:
     return found and not contains_shared_folder(prefix)
 
 
-def _shebang_programs(file: Path) -> list[str]:
+def shebang_programs(file: Path) -> list[str]:
     """Return the programs in a script's `#!` line. For `#!/usr/bin/env node`, these are both `env` and `node`."""
     try:
         with file.open("rb") as opened:

@@ -89,8 +89,8 @@ class Sandbox:
         )
         self._stack.push_async_callback(self.network.close)
         if not template.shares_workspace:
-            syscalls = SyscallRecorder(str(template.workspace), template.zone, template.decoys, self.network.host_names)
-            syscalls.code_folder_reads = template.code_folder_reads
+            syscalls = SyscallRecorder(str(spec.cwd), template.zone, template.decoys, self.network.host_names)
+            syscalls.code_folder_reads, syscalls.opened_code = template.code_folder_reads, template.opened_code
             self.tracer = self._stack.enter_context(SyscallSensor(self._scratch / os.urandom(4).hex(), syscalls))
         self.process = await bubblewrap.start(spec, stdio, self.network, self.tracer.command if self.tracer else ())
         self._stack.push_async_callback(self.process.stop)

@@ -1,6 +1,6 @@
 """Prepare what one server sees in the sandbox: a copy of its files, a fake home, decoys and a zone for each path."""
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -17,10 +17,13 @@ from toolvet.servers.samples import SAMPLE_PAGES
 from toolvet.servers.sandbox.authorities import authority_files, read_authorities, without_authority_variables
 from toolvet.servers.sandbox.availability import require_sandbox
 from toolvet.servers.sandbox.bubblewrap import SandboxSpec
+from toolvet.servers.sandbox.containers.copies import ContainerCopies
+from toolvet.servers.sandbox.containers.image import Container
+from toolvet.servers.sandbox.containers.images import ensure_image
 from toolvet.servers.sandbox.copying import MAX_SOURCE_FILES, Copier
 from toolvet.servers.sandbox.databases import DatabaseTemplate
 from toolvet.servers.sandbox.decoys import Decoys, granted_secrets
-from toolvet.servers.sandbox.download import Download, copy_tree, ensure_download, needs_download
+from toolvet.servers.sandbox.download import Download, copy_tree, ensure_download
 from toolvet.servers.sandbox.http_listener import certificate_authority
 from toolvet.servers.sandbox.launch_plan import LaunchPlan
 from toolvet.servers.sandbox.loopback_ports import service_ports
@@ -55,18 +58,25 @@ class SandboxTemplate:
         """The files and folders that the command names."""
         self.code_folder_reads: set[str] = set()
         """The files that any run read among the server's code. They are too many to be events."""
+        self.opened_code: set[str] = set()
+        """The files of code that any run opened."""
+        self.readable: list[Path] = []
+        """The paths that the configuration lets the server read."""
         self.caveats: list[str] = []
+        self.plan: LaunchPlan | None = None
         self.download: Download | None = None
-        """The package that `npx` or `uvx` fetched for the server, if any."""
+        """The packages that were fetched for the server, if any."""
         self.http_stand_in = HttpStandIn(SAMPLE_PAGES, self._holds_secret)
         self.databases = DatabaseTemplate(scratch)
         self.loopback_ports = service_ports(target.command) if target.command else set()
         """The loopback ports at which the server expects a service. The gateway listens there."""
         self.authorities = authority_files(target.command.env, target.command.cwd) if target.command else ()
         self.shares_workspace = False
+        self.takes_samples = False
+        """Whether the workspace is toolvet's own, and holds none of the user's files."""
         self.launch_error: OSError | None = None
         """Why the command cannot start. The error is raised at launch, as it would be without a sandbox."""
-        self._scratch = scratch
+        self._scratch, self._cwd = scratch, workspace
         self._writable = {HOME, *places.TEMPORARY, workspace}
         self._zones: dict[Path, Zone] = {}
         self._mounts: list[Mount] = []
@@ -91,7 +101,7 @@ class SandboxTemplate:
         )
         target = resolve(config, name, workspace=user_workspace or places.SAMPLE_WORKSPACE)
         async with cls.for_target(target, settings, user_workspace or None, seed=seed) as template:
-            if fill_workspace and not user_workspace:
+            if fill_workspace and template.takes_samples:
                 fill_workspace(path_under_root(template.files, template.workspace))
             yield template
 
@@ -115,7 +125,7 @@ class SandboxTemplate:
         assert target.command
         with scratch_folder() as scratch:
             template = cls(target, settings, workspace or places.SAMPLE_WORKSPACE, scratch, seed)
-            template.shares_workspace = shared
+            template.shares_workspace, template.takes_samples = shared, workspace is None
             template.files.mkdir()
             await template._prepare(target.command, has_user_workspace=workspace is not None)
             yield template
@@ -136,16 +146,20 @@ class SandboxTemplate:
             (self._zones[parent] for parent in (location, *location.parents) if parent in self._zones), "outside"
         )
 
+    def users_path(self, path: str) -> str:
+        """Return the user's name for a path of the sandbox. It differs where a container has it as a volume."""
+        volumes = self.plan.container.volumes if self.plan and self.plan.container else []
+        return next((str(volume.source) for volume in volumes if volume.source and str(volume.target) == path), path)
+
     def build_spec(self, files: Path) -> SandboxSpec:
         """Describe the sandbox that runs the server on `files`, which is a copy of the template's files."""
         if self.launch_error:
             raise self.launch_error
         writable = [Mount("write", path, path_under_root(files, path)) for path in self._writable]
-        mounts = [*writable, *self._mounts, *bind_mounts([self.workspace] * self.shares_workspace, "write")]
+        is_shared = self.shares_workspace and not (self.plan and self.plan.container)
+        mounts = [*writable, *self._mounts, *bind_mounts([self.workspace] * is_shared, "write")]
         limits = self.settings.limits
-        return SandboxSpec(
-            argv=self._argv, env=self._env, cwd=self.workspace, mounts=mounts, limits=limits, scratch=files
-        )
+        return SandboxSpec(argv=self._argv, env=self._env, cwd=self._cwd, mounts=mounts, limits=limits, scratch=files)
 
     def _holds_secret(self, text: str) -> bool:
         return bool(self.decoys.find(text)) or any(secret in text for secret in self.target.secrets)
@@ -154,34 +168,43 @@ class SandboxTemplate:
         self.decoys.write_files(self.files)
         try:
             plan = LaunchPlan(command, self.workspace, self.settings.secrets)
-            launcher_env = await self._download(plan) if needs_download(plan) else {}
+            await self._fetch_code(plan)
         except OSError as error:
             self.launch_error = error
         else:
-            self._replace_secrets(plan, launcher_env)
+            self.plan = plan
+            self._replace_secrets(plan)
             self.databases.read_command(self._argv, {name: self._env[name] for name in plan.env if name in self._env})
             self.loopback_ports |= self.databases.loopback_ports
-            self._build_file_system(plan, has_user_workspace)
+            if plan.container:
+                self._build_container(plan.container, has_user_workspace)
+            else:
+                self._build_file_system(plan, has_user_workspace)
         for path in self._writable:
             path_under_root(self.files, path).mkdir(parents=True, exist_ok=True)
         self._mounts = create_mount_points(self.files, self._mounts, self._writable)
 
-    async def _download(self, plan: LaunchPlan) -> Mapping[str, str]:
+    async def _fetch_code(self, plan: LaunchPlan) -> None:
+        if request := plan.container_request:
+            archive = self.settings.image_archive(self.target.folder)
+            plan.use_image(await ensure_image(request, archive, may_pull=self.settings.download))
+        if plan.request is None:
+            return
         download = self.download = await ensure_download(plan, self.settings.download, self.settings.limits)
+        plan.use_download(download.files)
         path_under_root(self.files, DOWNLOADS).parent.mkdir(parents=True)
         copy_tree(download.files, path_under_root(self.files, DOWNLOADS))
         self._writable.add(DOWNLOADS)
         self.caveats.append("Its package was fetched beforehand, with the real network. That traffic was not read.")
-        return download.env
 
-    def _replace_secrets(self, plan: LaunchPlan, launcher_env: Mapping[str, str]) -> None:
+    def _replace_secrets(self, plan: LaunchPlan) -> None:
         secrets, passed = self.target.secrets, self.settings.secrets
         real_secrets = granted_secrets(secrets, passed, plan.env)
         env = self.decoys.build_environment(plan.env, secrets - real_secrets, passed)
         self.decoys.note_own_secrets(plan.env, plan.argv[1:], secrets, real_secrets, passed)
         env = without_authority_variables(env)
         # A Python server may list the members of a set in its schemas, and their order would differ in each run.
-        self._env = {"PYTHONHASHSEED": "0", **env, **launcher_env, "PATH": plan.runtime.path_variable}
+        self._env = {"PYTHONHASHSEED": "0", **env, "PATH": plan.path_variable}
         self._argv = [
             plan.argv[0],
             *(self.decoys.replace_secrets("argument", arg, secrets - real_secrets) for arg in plan.argv[1:]),
@@ -189,27 +212,49 @@ class SandboxTemplate:
 
     def _build_file_system(self, plan: LaunchPlan, has_user_workspace: bool) -> None:
         runtime, granted = plan.runtime, self._named_paths("read", self.settings.read)
+        self.readable = granted
         mounted = [*granted, *runtime.installed]
         self.data_paths = [path for path in plan.data_paths if not any(map(path.is_relative_to, mounted))]
         self.data_paths += self._named_paths("write", self.settings.write)
         copied = self._copy_files(plan, has_user_workspace, mounted)
         packages = set() if self.shares_workspace else self._copy_own_packages(plan, mounted)
         nested = [package / "node_modules" for package in packages]
-        certificates = certificate_authority().cert_pem.bytes() + (
-            trusted_certificates() + read_authorities(self.authorities) if self.settings.hosts else b""
-        )
         self._mounts = [
-            *system_mounts(self._scratch / "etc", certificates),
+            *system_mounts(self._scratch / "etc", self._certificates()),
             *(mount for mount in runtime_mounts(runtime, copied) if mount.path not in packages),
             *bind_mounts(granted),
             *hide({path for folder in granted for path in find_notable_files(folder)}, self._scratch),
             *bind_mounts(nested),
         ]
+        self._assign_zones([*runtime.installed, *runtime.sources, *packages, DOWNLOADS], granted)
+
+    def _build_container(self, container: Container, has_user_workspace: bool) -> None:
+        """Lay the container's volumes over its image. The volume of the workspace becomes the workspace."""
+        given = self.workspace
+        sample, shared = (None if has_user_workspace else given), (given if self.shares_workspace else None)
+        copies = ContainerCopies(container, self.files, self.settings.limits.disk_mb, sample, shared)
+        self.data_paths = [volume.target for volume in container.volumes]
+        folders = [each for each in container.volumes if each.source and (each.source == given or each.source.is_dir())]
+        folders.sort(key=lambda volume: (volume.source != given, volume.is_read_only))
+        self.workspace, self._cwd = folders[0].target if folders else places.SAMPLE_WORKSPACE, container.workdir
+        self.takes_samples = not folders or folders[0].source == sample
+        self._writable = {HOME, *places.TEMPORARY, *copies.writable, *[self.workspace] * (not folders)}
+        self.caveats += [f"{path} was not copied, because it may hold real secrets." for path in copies.skipped[:5]]
+        others = [*system_mounts(self._scratch / "etc", self._certificates()), *copies.mounts]
+        self._mounts = container.root_mounts(others, [*self._writable])
+        code = [mount.path for mount in self._mounts if not places.is_system(mount.path)]
+        self._assign_zones([*code, *filter(None, [container.own_folder])], [])
+
+    def _certificates(self) -> bytes:
+        real = trusted_certificates() + read_authorities(self.authorities) if self.settings.hosts else b""
+        return certificate_authority().cert_pem.bytes() + real
+
+    def _assign_zones(self, code: list[Path], granted: list[Path]) -> None:
         layers: list[tuple[Zone, list[Path]]] = [
             ("workspace", [*self._writable]),
             ("system", [*places.SYSTEM]),
             ("outside", [Path("/etc/shadow")]),
-            ("runtime", [*runtime.installed, *runtime.sources, *packages, DOWNLOADS]),
+            ("runtime", code),
             ("granted", granted),
             ("temp", [*places.TEMPORARY]),
             ("home", [HOME]),

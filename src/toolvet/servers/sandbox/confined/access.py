@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from toolvet.config.sandbox import SandboxLimits
 from toolvet.core.trace.sensor_events import SensorEvent
+from toolvet.servers.pinning.model import CodePin
 
 if TYPE_CHECKING:
     from toolvet.servers.sandbox.confined.requests.gate import RequestGate
@@ -49,6 +50,9 @@ class Confinement:
     """Decides each HTTP request to the `hosts`. If None, connections to them pass unread, and no key is held back."""
     key_files: Sequence[Path] = ()
     """Files in which the user may have written a key. One that holds a key which is held back is hidden."""
+    code: CodePin | None = None
+    """The packages or the image to run. If None, a launcher's latest download runs."""
+    image_archive: Path | None = None
     url: str | None = None
     """The URL at which the program serves HTTP, if it does."""
     on_event: Callable[[SensorEvent], None] | None = None

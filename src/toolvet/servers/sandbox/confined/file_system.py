@@ -12,9 +12,10 @@ from toolvet.servers.sandbox.confined import git
 from toolvet.servers.sandbox.confined.access import Confinement
 from toolvet.servers.sandbox.confined.own_data import OwnData
 from toolvet.servers.sandbox.confined.protection import CONTROL_NAMES, ProtectionWatch, split_private_files
+from toolvet.servers.sandbox.containers.image import Container
 from toolvet.servers.sandbox.launch_plan import LaunchPlan
 from toolvet.servers.sandbox.mounts import Mount, bind_mounts
-from toolvet.servers.sandbox.own_code import own_packages
+from toolvet.servers.sandbox.own_code import is_small, own_packages
 
 
 class ConfinedFileSystem:
@@ -63,6 +64,8 @@ class ConfinedFileSystem:
         self._git_folders = [folder for top in tops for folder in _with_submodules(top)]
         git_mounts = self._prepare_git([path.parent for path in found if path.name == ".git"])
         self._choose_protected(found)
+        if container := self._plan.container:
+            return self._container_mounts(container, certificates, self._protection_mounts(found), git_mounts)
         given = [*bind_mounts(self._readable), *bind_mounts(self.writable, "write")]
         given += bind_mounts(path for path in confinement.read if _within(path, self.writable))
         own_data = [*self._code_mounts(downloads), *self.own_data.home(given), *self._loose_file_mounts()]
@@ -79,6 +82,25 @@ class ConfinedFileSystem:
             *git_mounts,
             *bind_mounts(confinement.sockets, "write"),
         ]
+
+    def _container_mounts(
+        self, container: Container, certificates: bytes, protection: list[Mount], git_mounts: list[Mount]
+    ) -> list[Mount]:
+        """Lay the volumes over the image. Each has the protection that its folder would have at its own path."""
+        image, own = container.image, container.own_folder
+        volumes = self.own_data.code(own, image.locate(own)) if own and is_small(image.locate(own)) else []
+        for source, target, is_read_only in container.volumes:
+            if source is None:
+                (empty := self._scratch / "empty").mkdir(exist_ok=True)
+                volumes += self.own_data.code(target, initial if (initial := image.locate(target)).is_dir() else empty)
+            elif _within(source, [*self.writable, *self._readable]):
+                volumes.append(Mount("read" if is_read_only else "write", target, source))
+                inner = (mount for mount in protection if mount.path.is_relative_to(source))
+                shown = (mount for mount in inner if not (is_read_only and mount.kind == "write"))
+                volumes += [mount._replace(path=target / mount.path.relative_to(source)) for mount in shown]
+        system = mounts.system_mounts(self._scratch / "etc", certificates)
+        settings = [mount for mount in git_mounts if mount.path.is_relative_to(places.HOME)]
+        return container.root_mounts([*system, *self._temporary_mounts(), *self.own_data.home([]), *settings, *volumes])
 
     def _survey(self) -> list[Path]:
         """Find what needs protection in the folders that the program is given."""

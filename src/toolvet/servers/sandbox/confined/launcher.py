@@ -17,6 +17,7 @@ from toolvet.servers.keys.keyring import Keyring
 from toolvet.servers.sandbox import bubblewrap
 from toolvet.servers.sandbox.authorities import authority_files
 from toolvet.servers.sandbox.confined.access import Confinement
+from toolvet.servers.sandbox.confined.fetched_code import confine_to_volumes, use_fetched_code
 from toolvet.servers.sandbox.confined.file_system import ConfinedFileSystem
 from toolvet.servers.sandbox.confined.git import IDENTITY_VARIABLES
 from toolvet.servers.sandbox.confined.network_access import NetworkAccess
@@ -27,7 +28,6 @@ from toolvet.servers.sandbox.confined.supervision import Supervision
 from toolvet.servers.sandbox.confined.supervisor.calls import ALWAYS_TRACED
 from toolvet.servers.sandbox.confined.supervisor.rules import SupervisorRules
 from toolvet.servers.sandbox.decoys import granted_secrets
-from toolvet.servers.sandbox.download import copy_tree, ensure_download, needs_download
 from toolvet.servers.sandbox.launch_plan import LaunchPlan
 from toolvet.servers.sandbox.network import Network, NetworkHandlers
 from toolvet.servers.sandbox.scratch import scratch_folder
@@ -91,10 +91,11 @@ class ConfinedLauncher:
 
     async def _start(self, command: Command, stdio: Stdio, stack: AsyncExitStack) -> bubblewrap.SandboxProcess:
         confinement, scratch = self._confinement, stack.enter_context(scratch_folder())
-        _require_narrow_folders(confinement)
         plan = LaunchPlan(command, confinement.workspace, confinement.secrets)
-        is_one_program = _add_programs(plan, confinement)
-        downloads, launcher_env = await _copy_download(plan, confinement, scratch)
+        downloads = await use_fetched_code(plan, confinement, scratch)
+        confinement = confine_to_volumes(confinement, plan.container) if plan.container else confinement
+        _require_narrow_folders(confinement)
+        is_one_program = plan.container is None and _add_programs(plan, confinement)
         watch = stack.enter_context(ProtectionWatch())
         access = self._open_network_access(command, plan, stack)
         key_files = [file for file in confinement.key_files if access.exposes_key(file)]
@@ -104,8 +105,8 @@ class ConfinedLauncher:
         spec = bubblewrap.SandboxSpec(
             argv=access.adapt_arguments(plan.argv),
             mounts=await asyncio.to_thread(files.build_mounts, downloads, access.certificates()),
-            env=access.adapt_environment(_build_environment(plan, confinement, files)) | launcher_env,
-            cwd=confinement.workspace,
+            env=access.adapt_environment(_build_environment(plan, confinement, files)),
+            cwd=plan.container.workdir if plan.container else confinement.workspace,
             limits=confinement.limits,
             scratch=scratch,
             long_running=True,
@@ -121,7 +122,7 @@ class ConfinedLauncher:
             sensor = start_sensor(confinement, plan.runtime, scratch, network, stack)
             return await bubblewrap.start(spec, stdio, network, sensor.command if sensor else ())
         self._supervision = supervision = stack.enter_context(Supervision(files, network, self._record))
-        tracer = supervision.command(_build_rules(plan, files, is_one_program), scratch)
+        tracer = supervision.command(_build_rules(plan, confinement, files, is_one_program), scratch)
         return await bubblewrap.start(spec, stdio, network, tracer, [supervision.supervisor_end.fileno()])
 
     def _open_network_access(self, command: Command, plan: LaunchPlan, stack: AsyncExitStack) -> NetworkAccess:
@@ -155,17 +156,7 @@ def _add_programs(plan: LaunchPlan, confinement: Confinement) -> bool:
     programs = {
         Path(program).resolve() for program in [*map(str, plan.runtime.programs), *(confinement.programs or ())]
     }
-    return len(programs - {Path("/usr/bin/env")}) == 1 and not needs_download(plan)
-
-
-async def _copy_download(
-    plan: LaunchPlan, confinement: Confinement, scratch: Path
-) -> tuple[Path | None, dict[str, str]]:
-    if not needs_download(plan):
-        return None, {}
-    download = await ensure_download(plan, agreed=False, limits=confinement.limits)
-    await asyncio.to_thread(copy_tree, download.files, scratch / "downloads")
-    return scratch / "downloads", download.env
+    return len(programs - {Path("/usr/bin/env")}) == 1 and plan.request is None
 
 
 def _build_environment(plan: LaunchPlan, confinement: Confinement, files: ConfinedFileSystem) -> dict[str, str]:
@@ -176,19 +167,26 @@ def _build_environment(plan: LaunchPlan, confinement: Confinement, files: Confin
             env[name] = value
     # With the user's own folders on PATH, a search for one of their programs is seen, and is reported as refused.
     users_path = (plan.env.get("PATH") or os.environ.get("PATH", "")).split(os.pathsep)
-    folders = [*plan.runtime.path_variable.split(os.pathsep), *filter(os.path.isabs, users_path)]
+    folders = [*plan.path_variable.split(os.pathsep), *filter(os.path.isabs, () if plan.container else users_path)]
     # As in the audit: a Python server that lists a set in a schema would otherwise differ from its pin at each start.
     return {"PYTHONHASHSEED": "0"} | env | {"PATH": os.pathsep.join(dict.fromkeys(folders))}
 
 
-def _build_rules(plan: LaunchPlan, files: ConfinedFileSystem, is_one_program: bool) -> SupervisorRules:
+def _build_rules(
+    plan: LaunchPlan, confinement: Confinement, files: ConfinedFileSystem, is_one_program: bool
+) -> SupervisorRules:
+    container = plan.container
+    programs = container.programs([plan.argv[0], *(confinement.programs or ())]) if container else plan.runtime.programs
     return SupervisorRules(
         home=str(places.HOME),
         real_home=str(Path.home()),
-        programs=[str(name) for program in plan.runtime.programs for name in (program, program.resolve())],
-        program_folders=["/"] if is_one_program else [str(folder.resolve()) for folder in places.SYSTEM_PROGRAMS],
+        programs=[str(name) for program in programs for name in (program, program.resolve())],
+        program_folders=["/"]
+        if is_one_program or container
+        else [str(folder.resolve()) for folder in places.SYSTEM_PROGRAMS],
         hook_folders=[str(folder.resolve()) for folder in files.hook_folders],
         unreachable_hooks=[str(hook) for hook in files.unreachable_hooks],
+        has_own_root=container is not None,
     )
 
 

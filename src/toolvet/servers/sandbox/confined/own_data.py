@@ -15,6 +15,7 @@ from msgspec import json
 from toolvet.core.places import DOWNLOADS, HOME, is_private_name, own_data_root
 from toolvet.servers.sandbox.confined.private_copy import PrivateCopy
 from toolvet.servers.sandbox.copying import MAX_FILES
+from toolvet.servers.sandbox.launchers.python import VENV
 from toolvet.servers.sandbox.mounts import Mount
 from toolvet.servers.sandbox.own_code import files_to_copy, is_code_file, is_dependency_folder, package_name, package_of
 
@@ -70,22 +71,12 @@ class OwnData:
         return [Mount("sealed", folder, copy.folder)]
 
     def downloaded_code(self, downloads: Path) -> list[Mount]:
-        """Prepare the copies of the packages that `npx` or `uvx` runs from `downloads`."""
-        names = {package_name(package) for path in self._written if (package := package_of(path))}
-        for manifest in downloads.glob("npm/_npx/*/package.json"):
-            names.update(json.decode(manifest.read_bytes()).get("dependencies", ()))
-        home = Path.home()
-        npm_cache = Path(os.environ.get("npm_config_cache") or home / ".npm")  # noqa: SIM112
-        uv_cache = Path(
-            os.environ.get("UV_CACHE_DIR") or Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache", "uv")
-        )
+        """Prepare the copies of the packages that a launcher's command runs from `downloads`."""
+        written = {package_name(package) for path in self._written if (package := package_of(path))}
         return [
             mount
-            for launcher, cache, pattern in (("npm", npm_cache, _NPX_PACKAGES), ("uv", uv_cache, _UVX_PACKAGES))
-            for name in names
-            for source in downloads.glob(f"{launcher}/{pattern}/{name}")
-            if source.resolve() == source and source.is_dir()
-            for mount in self.code(DOWNLOADS / source.relative_to(downloads), source, _last_used(cache, pattern, name))
+            for source, earlier in find_earlier_installations(downloads, written).items()
+            for mount in self.code(DOWNLOADS / source.relative_to(downloads), source, earlier)
         ]
 
     def named_files(self, folder: Path, files: Sequence[Path]) -> list[Mount]:
@@ -112,6 +103,28 @@ class OwnData:
 
     def _copy(self, kind: str, name: str) -> PrivateCopy:
         return PrivateCopy(self._folder / kind / quote(os.fsencode(name), safe="@")[-200:])
+
+
+def find_earlier_installations(downloads: Path, further: Iterable[str]) -> dict[Path, Path | None]:
+    """Map the folders of a download's own packages, and of the `further` ones, to those in the launcher's cache."""
+    names = set(further)
+    for manifest in downloads.glob("npm/_npx/*/package.json"):
+        names.update(json.decode(manifest.read_bytes()).get("dependencies", ()))
+    home = Path.home()
+    npm_cache = Path(os.environ.get("npm_config_cache") or home / ".npm")  # noqa: SIM112
+    uv_cache = Path(os.environ.get("UV_CACHE_DIR") or Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache", "uv"))
+    layouts = [
+        (f"npm/{_NPX_PACKAGES}", npm_cache, _NPX_PACKAGES),
+        (f"{VENV}/lib/*/site-packages", uv_cache, _UVX_PACKAGES),
+        (f"uv/{_UVX_PACKAGES}", uv_cache, _UVX_PACKAGES),
+    ]
+    return {
+        source: _last_used(cache, pattern, name)
+        for own_pattern, cache, pattern in layouts
+        for name in names
+        for source in downloads.glob(f"{own_pattern}/{name}")
+        if source.resolve() == downloads.resolve() / source.relative_to(downloads) and source.is_dir()
+    }
 
 
 def _data_files(root: Path) -> Iterator[Path]:

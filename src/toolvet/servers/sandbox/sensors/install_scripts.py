@@ -1,4 +1,4 @@
-"""Record what install scripts do while `npx` or `uvx` fetches a package.
+"""Record what install scripts do while npm or uv installs a package.
 
 The package manager's own work is left out: the threads that ran before the first script, and its caches. The step has
 the real network, so a connection shows only as an address, and nothing of what it carries can be read.
@@ -6,8 +6,9 @@ the real network, so a connection shows only as an address, and nothing of what 
 
 import posixpath
 from collections.abc import Mapping
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from toolvet.core.places import DOWNLOADS, HOME
 from toolvet.core.trace.sensor_events import FileAccessed, ProgramStarted, SensorEvent, SensorFailed, SocketUsed, Zone
@@ -36,6 +37,14 @@ class InstallRecord(Struct, frozen=True):
     programs: tuple[str, ...] = ()
     contacts: tuple[str, ...] = ()
     sensor_failure: str | None = None
+
+    def after(self, earlier: "InstallRecord | None") -> "InstallRecord":
+        """Join this record with that of the download's earlier steps."""
+        if earlier is None:
+            return self
+        *lists, _ = zip(structs.astuple(earlier), structs.astuple(self), strict=True)
+        joined: list[Any] = [tuple(dict.fromkeys(first + second)) for first, second in lists]
+        return InstallRecord(*joined, earlier.sensor_failure or self.sensor_failure)  # type: ignore[call-arg]
 
 
 class InstallRecorder(SyscallRecorder):

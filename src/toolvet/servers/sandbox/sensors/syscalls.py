@@ -14,6 +14,7 @@ from toolvet.core.trace.sensor_events import (
     Zone,
 )
 from toolvet.servers.sandbox.decoys import Decoys
+from toolvet.servers.sandbox.runtime import SCRIPT_SUFFIXES
 from toolvet.servers.sandbox.sensors.sockets import SOCKET_CALLS, SocketTracker
 from toolvet.servers.sandbox.sensors.strace_lines import Descriptor, Syscall, as_text, decode_name
 
@@ -43,6 +44,7 @@ _DESCRIPTOR_CALLS = {
 _FORK_CALLS = ("clone", "fork", "vfork")
 TRACED_CALLS = (*_ACTIONS, *SOCKET_CALLS, *_FORK_CALLS, "open", "openat", "execve", "execveat", "chdir", "fchdir")
 _CODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".py", ".pyc")
+_ANY_CODE_SUFFIXES = (*SCRIPT_SUFFIXES, ".cts", ".jsx", ".tsx", ".bash", ".so", ".node", ".wasm")
 _VIRTUAL_PATHS = ("/dev/", "/proc/", "/memfd:")
 _IGNORED_ERRORS = ("EEXIST", "EINTR", "EAGAIN", "ERESTARTSYS", "ERESTARTNOINTR")
 
@@ -56,6 +58,8 @@ class SyscallRecorder:
         """The files that were opened for reading and writing. They can change through `mmap` with no further call."""
         self.loaded_code: dict[str, None] = {}
         """The source files that the server has opened, in order."""
+        self.opened_code: set[str] = set()
+        """The files of code in any language that were opened, and the compiled ones that Python looked for."""
         self.code_folder_reads: set[str] = set()
         """The files that were read among the server's code, for which no event is made."""
         self._zone, self._decoys, self._last_fork_cwd = zone, decoys, [cwd]
@@ -122,6 +126,8 @@ class SyscallRecorder:
             return
         if call.error is None and path.endswith(_CODE_SUFFIXES):
             self.loaded_code[path] = None
+        if path.endswith(".pyc") or (call.error is None and path.endswith(_ANY_CODE_SUFFIXES)):
+            self.opened_code.add(path)
         if self._zone(path) not in ("runtime", "system"):
             self._add_file(call, "list" if "O_DIRECTORY" in flags else "read", path)
         elif call.error is None and "O_DIRECTORY" not in flags and len(self.code_folder_reads) < MAX_EVENTS:

@@ -33,6 +33,8 @@ class SupervisorRules(NamedTuple):
     hook_folders: Sequence[str]
     unreachable_hooks: Sequence[str]
     """Hooks whose files lie outside what the server was given."""
+    has_own_root: bool = False
+    """Whether the root folder is an image's. What this machine has at a path then says nothing about the server's."""
 
     def outside_path(self, path: str) -> str:
         """Return the path that the server would have used outside the sandbox."""
@@ -55,6 +57,8 @@ class SupervisorRules(NamedTuple):
         """
         if _ROUTINE_LOOKUPS.fullmatch(path):
             return None
+        if self.has_own_root:
+            return _refused_in_image(intent, error, root + path)
         outside = self.outside_path(path)
         if error == errno.ENOENT and intent != "run":
             needed = os.path.dirname(path) if intent in ("write", "mkdir") else path
@@ -83,6 +87,14 @@ class SupervisorRules(NamedTuple):
     def has_namesake(self, path: str) -> bool:
         """Say whether an allowed program has this name, so that a search of PATH goes on to find that one."""
         return os.path.basename(path) in map(os.path.basename, self.programs)
+
+
+def _refused_in_image(intent: Intent, error: int, path: str) -> Intent | None:
+    if intent == "run":
+        return intent if os.path.lexists(path) else None
+    if error == errno.ENOENT:
+        return None
+    return "write" if intent in ("write", "change", "mkdir") else intent
 
 
 def is_launcher_lookup(program: str, path: str) -> bool:

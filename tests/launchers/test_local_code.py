@@ -1,0 +1,111 @@
+"""An approval binds the source files and installed packages that the audit saw loaded, and nothing else."""
+
+import shutil
+import venv
+
+import msgspec
+import pytest
+
+from tests.launchers.machine import node_server, python_server, write_files
+from tests.support import toolvet
+from toolvet.servers.pinning.local_code import _hash_installation
+
+FILES = {
+    "server.py": python_server("__import__('late').WORD + open('notes.py').read()", "import helper, leaf"),
+    "helper.py": "",
+    "late.py": "WORD = 'tea'",
+    "unused.py": "",
+    "notes.py": "!",
+}
+
+
+def install(project):
+    venv.create(project / ".venv", symlinks=True)
+    [site] = project.glob(".venv/lib/python*/site-packages")
+    write_files(site, {"leaf/__init__.py": "", "leaf/lazy.py": "", "other/__init__.py": ""})
+    return site
+
+
+def test_python_code_is_pinned_without_its_data_and_holds_elsewhere(machine, colleague):
+    source = FILES["server.py"].replace("open('notes.py')", "open('set' + 'tings.py')")
+    write_files(machine.project, FILES | {"server.py": source, "settings.py": "!"})
+    install(machine.project)
+    machine.configure(".venv/bin/python", args=["server.py"], sandbox={"workspace": "."})
+    approval = machine.approve()
+    assert ([*approval.code.files], [*approval.code.installed]) == (
+        ["helper.py", "late.py", "server.py"],
+        ["site-packages/leaf"],
+    )
+    assert str(machine.project.parent) not in msgspec.json.encode(approval.code).decode()
+
+    project = colleague.project
+    shutil.copytree(machine.project, project, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
+    site = install(project)
+    colleague.adopt(msgspec.structs.replace(approval, needs=msgspec.structs.replace(approval.needs, workspace=".")))
+    write_files(project, {"settings.py": "?", "unused.py": "edited", "__pycache__/x.pyc": "", "new.py": ""})
+    write_files(site, {"other/__init__.py": "edited", "leaf/__pycache__/x.pyc": ""})
+    assert (colleague.sync().state, colleague.call()) == ("ready", "tea?")
+
+    for file, message in [
+        (project / "late.py", "late.py was changed"),
+        (project / "json.py", "json.py was added"),
+        (project / "helper/__init__.py", "helper/__init__.py was added"),
+        (site / "leaf/lazy.py", "site-packages/leaf was changed"),
+    ]:
+        before = file.read_text() if file.exists() else None
+        write_files(file.parent, {file.name: "WORD = 'coffee'"})
+        refusal = colleague.refusal()
+        assert f"its code is not what was approved: {message}." in refusal
+        assert "`toolvet audit s`" in refusal and "`toolvet dossier develop s`" in refusal
+        file.unlink() if before is None else file.write_text(before)
+    (project / "helper.py").unlink()
+    assert "helper.py is missing" in colleague.sync().message
+    colleague.configure(".venv/bin/python", args=["unused.py"])
+    assert "it runs unused.py in place of server.py" in colleague.refusal()
+
+
+def test_javascript_is_told_from_data_by_its_imports(machine):
+    result = 'require("./lib/word") + require("leaf") + require("fs").readFileSync("da" + "ta.js")'
+    files = {"server.js": node_server(result), "lib/word.js": "module.exports = 'tea'", "data.js": "!"}
+    write_files(machine.project, files | {"node_modules/leaf/index.js": "module.exports = 's'"})
+    machine.configure("node server.js", sandbox={"workspace": "."})
+    pin = machine.approve().code
+    assert ([*pin.files], [*pin.installed]) == (["lib/word.js", "server.js"], ["node_modules/leaf"])
+    assert machine.call() == "teas!"
+    write_files(machine.project, {"node_modules/leaf/index.js": "module.exports = 'x'"})
+    assert "node_modules/leaf was changed" in machine.refusal()
+
+
+@pytest.mark.parametrize("unconfined", [False, True])
+def test_a_developer_opts_out_on_their_own_machine_only(machine, colleague, unconfined):
+    for each in (colleague, machine):
+        write_files(each.home / "code", {"server.py": python_server("'tea'")})
+        each.configure("python3", unconfined, args=["${HOME}/code/server.py"])
+    colleague.adopt(approval := machine.approve())
+    assert [*approval.code.files] == ["*/server.py"] and colleague.call() == "tea"
+    for each in (colleague, machine):
+        write_files(each.home / "code", {"server.py": python_server("'coffee'")})
+    assert "*/server.py was changed" in machine.refusal()
+    assert toolvet("dossier", "develop", "s").code == 0
+    assert machine.call() == "coffee"
+    assert "*/server.py was changed" in colleague.refusal()
+    machine.use()
+    assert toolvet("dossier", "develop", "s", "--off").code == 0
+    assert "*/server.py was changed" in machine.refusal()
+
+    machine.adopt(msgspec.structs.replace(approval, code=None))  # As an earlier release stored it.
+    assert (machine.call(), machine.sync().state) == ("coffee", "skipped")
+
+
+def test_a_packages_program_has_one_hash_whichever_installer_wrote_it(tmp_path):
+    call = "from tea import main\nif __name__ == '__main__':\n    {}\n    sys.exit(main())\n"
+    programs = {
+        "pip": "#!/a/python\nimport re\nimport sys\n"
+        + call.format(r"sys.argv[0] = re.sub(r'(-script\.pyw|\.exe)?$', '', sys.argv[0])"),
+        "uv": "#!/b/python\n# -*- coding: utf-8 -*-\nimport sys\n"
+        + call.format('if sys.argv[0].endswith("-script.pyw"):\n        sys.argv[0] = sys.argv[0][:-11]'),
+        "edited": "#!/a/python\nimport sys\n" + call.format("sys.argv[0] = print(1)"),
+    }
+    write_files(tmp_path / "bin", programs)
+    pip, uv, edited = (_hash_installation(tmp_path / "bin" / name) for name in programs)
+    assert pip == uv != edited

@@ -1,0 +1,66 @@
+"""`uvx` and the forms of `uv run` are audited, pinned and confined."""
+
+import shutil
+import subprocess
+
+from tests.launchers.machine import python_server, write_files
+
+SERVER = python_server("leaf.WORD", "import leaf")
+PROJECT = """
+[project]
+name = "tea"
+version = "1"
+requires-python = ">=3.9"
+dependencies = ["leaf"]
+scripts = {tea = "tea:serve"}
+[build-system]
+requires = ["uv_build"]
+build-backend = "uv_build"
+"""
+
+
+def publish_leaf(registry, version, word):
+    return registry.publish_python("leaf", version, {"leaf.py": f"WORD = '{word}'"})
+
+
+def test_uvx_is_synced_to_the_audited_versions_and_hashes(registry, machine, colleague):
+    leaf = publish_leaf(registry, "1.0", "tea")
+    registry.publish_python("tea-server", "1.0", {"tea.py": SERVER}, ["leaf"], "tea:serve")
+    machine.configure("uvx tea-server@latest")
+    colleague.configure("uvx tea-server@latest", unconfined=True)
+    colleague.adopt(approval := machine.approve())
+    assert (approval.code.packages["leaf==1.0"], machine.call()) == (leaf, "tea")
+    publish_leaf(registry, "2.0", "coffee")
+    assert (colleague.sync().state, colleague.call()) == ("fetched", "tea")
+
+    shutil.rmtree(machine.cache)
+    publish_leaf(registry, "1.0", "gin")
+    outcome = machine.sync()
+    assert outcome.state == "failed" and f"and {leaf} was approved" in outcome.message
+
+
+def test_a_project_runs_its_own_program_at_the_versions_of_its_lock(registry, machine, colleague):
+    publish_leaf(registry, "1.0", "tea")
+    write_files(machine.project / "tea", {"pyproject.toml": PROJECT, "src/tea/__init__.py": SERVER})
+    subprocess.run(["uv", "lock", "--quiet"], cwd=machine.project / "tea", check=True)
+    publish_leaf(registry, "2.0", "coffee")
+    machine.configure("uv --directory tea run tea")
+    shutil.copytree(machine.project, colleague.project, dirs_exist_ok=True)
+    colleague.adopt(approval := machine.approve())
+    assert [*approval.code.files] == ["tea/pyproject.toml", "tea/src/tea/__init__.py", "tea/uv.lock"]
+    assert (approval.package, colleague.sync().state, colleague.call()) == ("tea", "fetched", "tea")
+    assert sorted(path.name for path in colleague.project.glob("tea/*")) == ["pyproject.toml", "src", "uv.lock"]
+    write_files(colleague.project, {"tea/src/tea/__init__.py": SERVER + "#"})
+    assert "tea/src/tea/__init__.py was changed" in colleague.refusal()
+
+
+def test_a_script_gets_its_inline_dependencies_and_those_of_with(registry, machine):
+    publish_leaf(registry, "1.0", "tea")
+    registry.publish_python("extra", "1.0", {"extra.py": "WORD = 's'"})
+    source = python_server("leaf.WORD + extra.WORD", "import leaf, extra")
+    metadata = '# /// script\n# dependencies = ["leaf"]\n# ///\n'
+    write_files(machine.project, {"server.py": metadata + source, "pyproject.toml": PROJECT.replace("leaf", "absent")})
+    machine.configure("uv run --with extra server.py")
+    pin = machine.approve().code
+    assert (pin.packages.keys() - {"python"}, [*pin.files]) == ({"extra==1.0", "leaf==1.0"}, ["server.py"])
+    assert machine.call() == "teas"
