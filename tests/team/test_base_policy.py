@@ -135,15 +135,19 @@ async def test_a_state_probe_or_a_compensation_cannot_call_what_it_denies(tmp_pa
         assert [tool for tool, _ in project.ledger] == ["refund"]
 
 
-async def test_its_asks_go_to_its_own_command_and_not_to_the_projects(tmp_path, base):
+async def test_its_asks_go_to_its_own_command_and_expire_on_its_own_terms(tmp_path, base):
     def approvals(name):
         return {"wait_s": 0, "command": [sys.executable, "-S", "-c", f"open({str(tmp_path / name)!r}, 'w')"]}
 
     base(ASK, approvals=approvals("organisation"))
     flow = {"untrusted": ["bank/balance"], "sinks": [{"tools": ["bank/pay"]}]}
-    async with bank(tmp_path, EVERYTHING, ASK, approvals=approvals("project"), flow=flow) as project:
+    async with bank(
+        tmp_path, EVERYTHING, ASK, approvals=approvals("project") | {"expires_s": 1e6}, flow=flow
+    ) as project:
         client = await project.client()
         assert [await client("balance"), await client("pay", to="a")] == [None, "approval"]
+        (request,) = project.state.approvals.all()
+        assert request.expires - request.requested == pytest.approx(600)
     assert (tmp_path / "organisation").exists() and not (tmp_path / "project").exists()
 
 

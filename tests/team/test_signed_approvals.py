@@ -283,16 +283,30 @@ def test_an_older_approval_cannot_be_put_back_even_in_a_fresh_clone(signer, coll
     assert colleague.status.startswith(HOLDS)
 
 
-def test_a_project_that_began_as_a_copy_does_not_outdate_the_original(signer, colleague, key):
+def test_a_project_that_began_as_a_copy_does_not_outdate_the_original(signer, colleague, key, tmp_path):
     for message in "the original", "the copy":
         colleague.pull(signer)
+        assert colleague.status.startswith(HOLDS)
         git(signer.project, "init", "-q")
         git(signer.project, "checkout", "--orphan", message.replace(" ", "-"))
         git(signer.project, "commit", "--allow-empty", "-m", message)
-        with signer.state() as (_, state):
-            state.dossier_approvals._storage.execute("DELETE FROM endorsements")
-        signer.run("dossier", "approve", "s", "--yes", "--sign", key)
-    assert read_signed_file(signer.signed_file).parse().series != read_signed_file(colleague.signed_file).parse().series
+        signer.run("dossier", "sign", "s", key)
+    (copy := colleague.at(tmp_path / "copy")).pull(signer)
+    assert copy.status.startswith(HOLDS) and colleague.status.startswith(HOLDS)
+    colleague.pull(signer)
+    assert colleague.status.startswith(HOLDS)
+
+
+def test_another_projects_approval_cannot_undo_a_revocation(signer, colleague, key):
+    decision = read_signed_file(signer.signed_file).parse()
+    assert colleague.status.startswith(HOLDS)
+    signer.run("dossier", "revoke", "s")
+    assert signer.status.startswith(f"revoked by {signer.home.name} at")
+    colleague.pull(signer)
+    assert "revoked by security" in colleague.status
+    others = structs.replace(decision, series="another", at=decision.at + timedelta(hours=1))
+    write_signed_file(colleague.signed_file, others, key)
+    assert "may be another project's" in colleague.status
 
 
 def test_clocks_cannot_reorder_decisions(signer, colleague, key):

@@ -130,7 +130,7 @@ def revoke(config: Config, state: "PolicyState", name: str, key_file: Path | Non
         key_file = Path(os.fsdecode(approval.signed_with))
     if key_file:
         try:
-            signed = sign_revocation(config, server, approval, key_file)
+            signed = sign_revocation(config, state, server, key_file)
         except UsageError as error:
             raise UsageError(f"the revocation is not signed, so it does not reach your team: {error}") from None
         click.echo(f"Signed the revocation in {visible(display_path(signed))}. It holds for whoever pulls that file.")

@@ -30,10 +30,9 @@ async def hold_for_approval(
 ) -> PolicyDecision:
     """Request approval and wait for the answer. `allow` means that there is a grant, which the caller must use."""
     shared, context, decision = enforcement.shared, pending.context, assessed.decision
-    approvals, settings = shared.state.approvals, shared.engine.settings.approvals
-    approval, is_new = approvals.request(
-        binding, assessed.task.id, describe_held_call(assessed, shared.engine), settings.expires_s
-    )
+    held = describe_held_call(assessed, shared.engine)
+    expires_s = shared.engine.policy.request_expiry_s(held.rule)
+    approval, is_new = shared.state.approvals.request(binding, assessed.task.id, held, expires_s)
     if approval is None:
         return PolicyDecision("deny", DecisionGround.APPROVAL, _TOO_MANY_REASON, decision.rule)
     enforcement.record_decision(

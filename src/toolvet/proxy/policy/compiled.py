@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec import structs, to_builtins
 
 from toolvet.config import Config, expand, matches_tool
-from toolvet.config.base_policy import load_base_policy, strictest_budgets
+from toolvet.config.base_policy import is_base_rule, load_base_policy, strictest_budgets
 from toolvet.config.policy import (
     CALL_VARIABLES,
     DERIVED_CALL_VARIABLES,
@@ -125,6 +125,11 @@ class CompiledPolicy:
     def named_claims(self, claims: Json) -> Json | None:
         """Return the claims that a decision can depend on. The others may be personal, and are not recorded."""
         return {name: value for name, value in claims.items() if name in self._claim_conditions} or None
+
+    def request_expiry_s(self, rule: str | None) -> float:
+        """Return how long a rule's request and its grant last. For a base policy's, a project can only shorten that."""
+        bases = self.base.files.values() if self.base and is_base_rule(rule) else ()
+        return min(each.approvals.expires_s for each in (self.settings, *bases))
 
     def variant_of(self, server: str, identity: str) -> str | None:
         """Return the server's variant that holds this identity's upstream credential, if there is one."""

@@ -15,7 +15,6 @@ from typing import NamedTuple
 from msgspec import structs
 
 from toolvet.audit.dossier import Effect
-from toolvet.config.base_policy import is_base_rule
 from toolvet.core.conditions import ConditionError
 from toolvet.core.schema import UnusableSchema
 from toolvet.core.text import one_line
@@ -114,9 +113,7 @@ class PolicyEngine:
             detail = "" if self.masker.hides_part_of(call.arguments) else f": {error}"
             assessed.decision = deny(DecisionGround.ERROR, f"its cost could not be worked out{detail}", "budgets.sums")
         if self._flow and (flow_decision := self._flow.check(assessed, self.state.tasks.flow_record(task.id))):
-            # Of two asks the base policy's must be the one on record, since the project has no say in its grant.
-            decisions = [flow_decision, assessed.decision]
-            assessed.decision = strictest(sorted(decisions, key=lambda each: not is_base_rule(each.rule)))
+            assessed.decision = strictest([flow_decision, assessed.decision])
         return assessed
 
     def is_write(self, call: PolicyCall, tool: PinnedTool | None) -> bool:

@@ -33,6 +33,8 @@ class SignedDecision(Struct, frozen=True, kw_only=True, tag_field="decision", om
     at: Annotated[datetime, Meta(tz=True)]
     series: str
     """Is the same in all decisions about this server of this project, in every clone."""
+    replaces: str | None = None
+    """The series that the project had before, if it began as a copy of another project."""
     project: str | None = None
     """A hash of the repository's first commit and the configuration's place in it, if git knew them."""
     dossier: str

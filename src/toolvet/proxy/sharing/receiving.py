@@ -92,6 +92,9 @@ def receive(config: Config, server: str) -> TrustedDecision:
     if trusted.time > time.time() + MAX_CLOCK_ERROR_S:
         raise UsageError(f"{name} is dated {format_utc(trusted.decision.at)}. Check this clock, and its signer's")
     keys = checkout_key(config, server), series_key(trusted.decision.series)
+    known_series = trust.series.get(keys[0], trusted.decision.series)
+    if not trusted.revokes and known_series not in (trusted.decision.series, trusted.decision.replaces):
+        raise UsageError(f"{name} does not continue this project's approvals, and may be another project's. {forget}")
     if (newest := max(trust.newest_seen.get(each, 0) for each in keys)) > trusted.time:
         raise UsageError(
             f"{name} is older than a decision of {format_utc(datetime.fromtimestamp(newest, UTC))} that you have "
@@ -104,9 +107,12 @@ def receive(config: Config, server: str) -> TrustedDecision:
 
 def remember(config: Config, decision: SignedApproval | SignedRevocation) -> None:
     """Record that this user has seen a decision, so that no older one holds again in any of their clones."""
+    checkout = checkout_key(config, decision.server)
     with editing_trust() as trust:
-        for key in checkout_key(config, decision.server), series_key(decision.series):
+        for key in checkout, series_key(decision.series):
             trust.newest_seen[key] = max(trust.newest_seen.get(key, 0), decision.at.timestamp())
+        if isinstance(decision, SignedApproval) or checkout not in trust.series:
+            trust.series[checkout] = decision.series
 
 
 def forget(config: Config, server: str) -> bool:
@@ -115,6 +121,7 @@ def forget(config: Config, server: str) -> bool:
     if decision := read_unchecked(config, server):
         keys.append(series_key(decision.series))
     with editing_trust() as trust:
+        trust.series.pop(keys[0], None)
         return any([trust.newest_seen.pop(key, None) for key in keys])  # noqa: C419 (each must be removed)
 
 

@@ -29,6 +29,7 @@ from toolvet.proxy.sharing.access import from_portable, to_portable
 from toolvet.proxy.sharing.decision_file import (
     FORMAT,
     SignedApproval,
+    SignedDecision,
     SignedRevocation,
     without_defaults,
     write_signed_file,
@@ -70,9 +71,13 @@ def sign_approval(config: Config, state: PolicyState, approval: DossierApproval,
     return path
 
 
-def sign_revocation(config: Config, server: str, approval: DossierApproval | None, key_file: Path) -> Path:
-    """Sign that a server's approval is withdrawn. Return the file to commit."""
-    return _write(config, SignedRevocation(**_common_fields(config, server, approval)), key_file)
+def sign_revocation(config: Config, state: PolicyState, server: str, key_file: Path) -> Path:
+    """Sign that a server's approval is withdrawn, after the user has revoked it here. Return the file to commit."""
+    revoked = state.dossier_approvals.get(server)
+    path = _write(config, SignedRevocation(**_common_fields(config, server, revoked)), key_file)
+    if revoked:
+        state.dossier_approvals.put(revoked)  # It now follows the signed decision, which would otherwise supersede it.
+    return path
 
 
 def _write(config: Config, decision: SignedApproval | SignedRevocation, key_file: Path) -> Path:
@@ -86,9 +91,7 @@ def _write(config: Config, decision: SignedApproval | SignedRevocation, key_file
 
 def _common_fields(config: Config, server: str, approval: DossierApproval | None) -> dict[str, Any]:
     project, previous = _identify_project(config), receiving.read_unchecked(config, server)
-    # A project that began as a copy of another must not continue the other's series, and so outdate its approvals.
-    continues = previous is not None and (previous.project == project or None in (previous.project, project))
-    series = (approval and approval.series) or (previous.series if previous and continues else os.urandom(16).hex())
+    series = _choose_series(config, server, approval, previous, project)
     now, seen = time.time(), read_trust().newest_seen
     earlier = [seen.get(key, 0) for key in (checkout_key(config, server), series_key(series))]
     if previous and previous.at.timestamp() < now + receiving.MAX_CLOCK_ERROR_S:
@@ -100,10 +103,23 @@ def _common_fields(config: Config, server: str, approval: DossierApproval | None
         "by": login_name(),
         "at": datetime.fromtimestamp(max(now, max(earlier) + 0.001), UTC),  # It is the newest, whatever the clocks say.
         "series": series,
+        "replaces": previous and (previous.replaces if previous.series == series else previous.series),
         "project": project,
         "dossier": subject.dossier if subject else "",
         "package": subject.package if subject else "",
     }
+
+
+def _choose_series(
+    config: Config, server: str, approval: DossierApproval | None, previous: SignedDecision | None, project: str | None
+) -> str:
+    """Continue the series that the signer knows, or else the file's, which anyone who can commit may have replaced."""
+    known = read_trust().series.get(checkout_key(config, server)) or (approval and approval.series)
+    if previous is None or (known and known not in (previous.series, previous.replaces)):
+        return known or os.urandom(16).hex()
+    # A project that began as a copy of another must not continue the other's series, and so outdate its approvals.
+    is_copy = None not in (previous.project, project) and previous.project != project
+    return os.urandom(16).hex() if is_copy else previous.series
 
 
 def _identify_project(config: Config) -> str | None:

@@ -38,6 +38,8 @@ class Trust(Struct):
     """The keys whose decisions hold, by fingerprint."""
     newest_seen: dict[str, float] = {}
     """The time of the newest signed decision that was seen, for each series and for each server of a checkout."""
+    series: dict[str, str] = {}
+    """The series to which the approvals of each server of a checkout belong."""
     runs_without_sandbox: bool = False
     """Whether the user has agreed that approved servers run unconfined, on a system that has no sandbox."""
 
