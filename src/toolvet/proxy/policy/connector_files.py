@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from filelock import FileLock
 
 from toolvet.config import Config
-from toolvet.config.base_policy import PATH_VARIABLE
 from toolvet.config.editing import require_config_path
 from toolvet.config.hosts import reader, syntax
 from toolvet.config.hosts.connecting import local_values
@@ -28,7 +27,6 @@ from toolvet.core.errors import UsageError
 from toolvet.core.files import state_folder
 from toolvet.proxy.policy.connectors import FOLDER_VARIABLES, http_entries, stdio_entry, used_variables
 
-_SETTING_VARIABLES = (*FOLDER_VARIABLES, PATH_VARIABLE)
 _PLUGIN_ROOTS = {"gemini-extension.json": "${extensionPath}", "manifest.json": "${__dirname}"}
 
 
@@ -184,7 +182,7 @@ class ConnectorEdit:
         used = {each.env_name: each for each in used_variables(self._config, name)}
         used |= {variable: VariableReference("env", variable, "") for variable in _secret_variables(draft, keys)}
         if host.id == "codex":
-            return host.stdio_entry("toolvet", args) | {"env_vars": sorted({*used, *_SETTING_VARIABLES})}
+            return host.stdio_entry("toolvet", args) | {"env_vars": sorted({*used, *FOLDER_VARIABLES})}
         passed = {variable: _pass_on(host, used[variable], draft.path) for variable in sorted(used)}
         if missing := [variable for variable, reference in passed.items() if not reference]:
             self.notes.append(f"{host.title} cannot pass on variables by name. Start it with {', '.join(missing)} set.")
@@ -230,7 +228,7 @@ def _pass_on(host: Host, variable: VariableReference, path: Path) -> str | None:
 def _launch_notes(config: Config, servers: Sequence[str]) -> Iterator[str]:
     if not shutil.which("toolvet"):
         yield "the entries start `toolvet`, which is not on your PATH. Install it there, as with `uv tool install`."
-    if folders := [name for name in _SETTING_VARIABLES if os.getenv(name)]:
+    if folders := [name for name in FOLDER_VARIABLES if os.getenv(name)]:
         yield f"you have set {', '.join(folders)}. Start your host with the same, or the proxy will not see them."
     yield from filter(None, [environment_note({name: config.server(name) for name in servers})])
 
