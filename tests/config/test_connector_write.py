@@ -1,6 +1,7 @@
 """`connector --write` and `--undo`, on the file of every host and on files as people really write them."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -61,7 +62,7 @@ def round_trip(project, home, *words):
     assert servers(project) == defined
     assert "already connected" in connector("--write", *words)
     assert files(project, home) == connected
-    connector("--undo")
+    assert "copied" not in connector("--undo")
     assert files(project, home) == before
     return connected
 
@@ -225,6 +226,22 @@ def test_edits_made_while_connected_survive_the_undo(write, project):
     assert restored["profiles"] == {"x": {"model": "y"}}
     assert "toolvet" not in path.read_text()
     assert copy.read_text() == edited
+
+
+@pytest.mark.parametrize("again", ["--undo", "--write"])
+@pytest.mark.parametrize("added", [', "--dry-run"', ', "--dry-run" /* for now */'])
+def test_what_the_user_typed_into_a_connector_is_not_lost(write, project, again, added):
+    path = importing(write, f'{{"mcpServers": {{"s": {ENTRY}}}}}', ".mcp.json")
+    connector("--write")
+    path.write_text(edited := path.read_text().replace('"--find-config"', f'"--find-config"{added}'))
+    assert Path(re.search(r"copied to (.*)\.\n", connector(again))[1]).read_text() == edited
+
+
+def test_a_host_that_can_log_in_is_given_no_header(write, project):
+    write("{servers: {s: {command: node}}, policy: {jwt: {issuer: i, audience: a, keys: k}}}")
+    connector("--write", "--url", "https://mcp.example.com")
+    entry = json.loads((project / ".mcp.json").read_text())["mcpServers"]["s"]
+    assert entry == {"type": "http", "url": "https://mcp.example.com/s/mcp"}
 
 
 def test_an_entry_that_the_user_has_replaced_since_is_theirs(write, project):

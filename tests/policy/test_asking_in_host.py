@@ -1,12 +1,16 @@
 """The person at the host answers for a held call. A server can neither see that answer nor obtain one."""
 
+import json
+import subprocess
+
 import mcp
 import pytest
 from mcp import types
 
-from tests.policy.bank import ASK, bank, ground
+from tests.policy.bank import ASK, bank, ground, ledger, write
 from tests.policy.peer import ALL_TOOLS, DONE, may_ask, modern, peer
 from tests.proxy.harness import call, eventually, notification
+from tests.support import NODE, ROOT, TOOLVET
 from toolvet.core.process import login_name
 from toolvet.core.trace.policy_events import ApprovalChanged
 
@@ -14,6 +18,22 @@ ASK_ALL = ALL_TOOLS | {"effect": "ask"}
 FORMS = {"elicitation": {}}
 ONCE = {"action": "accept", "content": {"answer": "once"}}
 LABEL = 'The server "s" asks this. It is not a question from toolvet, and approves no call:\n'
+
+TYPESCRIPT_HOST = """
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
+
+const [command, ...args] = JSON.parse(process.argv[1]);
+const client = new Client({ name: "test", version: "1" }, { capabilities: { elicitation: {} } });
+client.setRequestHandler(ElicitRequestSchema, ({ params }) => {
+  console.log(JSON.stringify(params.requestedSchema.properties.answer.enumNames));
+  return { action: "accept", content: { answer: "task" } };
+});
+await client.connect(new StdioClientTransport({ command, args, env: process.env }));
+for (const to of ["bo", "cy"]) await client.callTool({ name: "pay", arguments: { to } });
+await client.close();
+"""
 
 
 def pay(to="cy", **params):
@@ -49,6 +69,14 @@ async def test_the_official_client_refuses_dismisses_and_grants(tmp_path, era):
             None,
             "ann (in the host)",
         }
+
+
+def test_the_typescript_client_is_asked_once_by_the_real_command(tmp_path):
+    proxy = [*TOOLVET, "proxy", "-c", str(write(tmp_path, ASK, ask_in_host=True))]
+    command = [NODE, "--input-type=module", "-e", TYPESCRIPT_HOST, json.dumps(proxy)]
+    shown = subprocess.run(command, cwd=ROOT / "tests/peers/node", capture_output=True, check=True).stdout
+    assert json.loads(shown) == ["Refuse", "Allow once", "Allow this tool, for the rest of this task"]
+    assert [arguments["to"] for _, arguments in ledger(tmp_path)] == ["bo", "cy"]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ it started with. So it says that it needs a restart.
 
 import asyncio
 from collections.abc import Callable, Collection, Mapping
+from time import perf_counter
 from typing import Any
 
 from msgspec import structs
@@ -18,6 +19,8 @@ from toolvet.core.text import one_line
 from toolvet.proxy.watched_file import WatchedFile
 
 POLL_S = 1.0
+_PAUSE_FACTOR = 200
+"""A host may save its large file every few seconds, so the pause grows with the time that reading it takes."""
 
 
 class DefinitionWatcher:
@@ -33,12 +36,13 @@ class DefinitionWatcher:
         paths = [path for path in (config.path, *config.sources) if path]
         paths += [originals_path(path) for path in config.sources if path.suffix != SUFFIX]
         self._files = WatchedFile(*paths) if paths else None
+        self._read_s = 0.0
         self._started_with = _as_served(config)
         self._serves_all = self._started_with.keys() <= set(servers)
 
     async def watch(self) -> None:
         while self._files:
-            await asyncio.sleep(POLL_S)
+            await asyncio.sleep(max(POLL_S, self._read_s * _PAUSE_FACTOR))
             await self.check()
 
     async def check(self) -> list[str]:
@@ -68,11 +72,14 @@ class DefinitionWatcher:
         """Return the servers that the files define now, or None if they cannot be read."""
         if self._config.path is None:
             return None
+        began = perf_counter()
         try:
             config = find(self._config.folder) if self._config.discovered else load(self._config.path)
         except UsageError as error:
             self._notify("definition_unreadable", f"the servers stay as they are, since the edit is not valid: {error}")
             return None
+        finally:
+            self._read_s = perf_counter() - began
         servers = {name: server.with_overrides(self._overrides) for name, server in config.servers.items()}
         return _as_served(structs.replace(config, servers=servers))
 

@@ -25,7 +25,7 @@ from toolvet.config.source import display_path
 from toolvet.config.variables import VariableReference
 from toolvet.core.errors import UsageError
 from toolvet.core.files import state_folder
-from toolvet.proxy.policy.connectors import FOLDER_VARIABLES, http_entries, stdio_entry, used_variables
+from toolvet.proxy.policy.connectors import FOLDER_VARIABLES, http_entries, server_url, stdio_entry, used_variables
 
 _PLUGIN_ROOTS = {"gemini-extension.json": "${extensionPath}", "manifest.json": "${__dirname}"}
 
@@ -143,7 +143,9 @@ class ConnectorEdit:
         draft, names = self._draft(path)
         if url and host.url_key is None:
             raise UsageError(f"{host.title} takes only servers that it starts itself. Leave out --url, or name --host.")
-        if url:
+        if url and self._config.policy and self._config.policy.jwt:  # A header would keep the host from logging in.
+            connector = host.http_entry(server_url(url, name))
+        elif url:
             connector = http_entries(self._config, host, [name], url, self.notes)[name]
         elif self._is_shared(path):
             connector = self._portable_entry(draft, keys, host, name, identity, file)
@@ -202,10 +204,17 @@ class ConnectorEdit:
         return not is_users and (path.is_relative_to(folder) or folder.is_relative_to(reader.project_folder(path)))
 
     def _git_notes(self) -> Iterator[str]:
-        """Yield a note for each file of originals that git would leave out, although it takes the host's file."""
+        """Yield a note for each file of originals that git treats differently from its host's file."""
         for draft, names in self._drafts.values() if shutil.which("git") else ():
-            if names and self._is_shared(draft.path) and _is_ignored(draft.originals.path) > _is_ignored(draft.path):
-                yield f"git ignores {display_path(draft.originals.path)}, which a clone needs. Use `git add -f`."
+            if not (names and self._is_shared(draft.path)):
+                continue
+            originals, is_ignored = display_path(draft.originals.path), _is_ignored(draft.originals.path)
+            if is_ignored != _is_ignored(draft.path):
+                yield (
+                    f"git ignores {originals}, which a clone needs. Use `git add -f`."
+                    if is_ignored
+                    else f"git ignores {display_path(draft.path)}, but not {originals}. Ignore or commit both."
+                )
 
 
 def _secret_variables(draft: HostFileDraft, keys: syntax.Keys) -> set[str]:

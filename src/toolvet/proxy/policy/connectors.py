@@ -83,13 +83,17 @@ def connector_warnings(config: Config, servers: Sequence[str], *, is_pasted: boo
                 )
 
 
+def server_url(proxy_url: str, name: str) -> str:
+    return f"{proxy_url.rstrip('/')}/{quote(name)}/mcp"
+
+
 def http_entries(
     config: Config, host: Host, servers: Sequence[str], url: str, notes: list[str]
 ) -> dict[str, dict[str, Any]]:
     """Make the entries that point at a proxy which listens at `url`."""
     with PolicyState.of(config) as state:
         needs_token = state.tokens.ever_issued() or bool(config.policy and config.policy.jwt)
-    return {name: _http_entry(host, f"{url.rstrip('/')}/{quote(name)}/mcp", needs_token, notes) for name in servers}
+    return {name: _http_entry(host, server_url(url, name), needs_token, notes) for name in servers}
 
 
 def stdio_entry(

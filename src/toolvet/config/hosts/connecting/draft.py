@@ -1,5 +1,6 @@
 """Connect and restore the entries of one host's file. An edit changes its own entry and no other byte, or nothing."""
 
+import json
 from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
@@ -62,30 +63,21 @@ class HostFileDraft:
             self.connect(keys, connector, url)
         elif (merged := _with_own_variables(_connection(connector), entry)) != _connection(entry):
             self._set_members(keys, CONNECTION_KEYS, merged)
-            for piece in pieces:
-                piece.heading = structs.replace(piece.heading, url=url)
+            for piece in (each for each in pieces if each.heading.written == _hash(entry)):
+                piece.heading = structs.replace(piece.heading, written=_hash(self.value(keys)))
 
     def restore(self, keys: syntax.Keys, host: Host | None) -> None:
         """Put back the original of a connector, with the timeouts and filters that the connector has now."""
-        entry, current_text = self.value(keys), self._text
+        entry, comments = self.value(keys), self._comments(keys)
         pieces = self.originals.behind(keys, entry)
-        changed = f'the connector of "{one_line(keys[-1])}" had been edited'
         if pieces[0].heading.kind == "added":
             self._text = self._editor.remove_entry(self._text, keys)
-            if (
-                self._entry_text(self._editor.add_entry(self._text, keys, entry), keys)
-                != self._entry_text(current_text, keys)
-                or entry.keys() - CONNECTION_KEYS
-            ):
-                self._to_copy[self.path] = changed
         else:
             self.originals.parse(pieces)
             self._put_spans(keys, [self._reveal(piece.text, keys, host) for piece in pieces])
-            if self._connected_text(keys, _connection(entry)) != current_text or _own_variables(
-                entry, self.value(keys)
-            ):
-                self._to_copy[self.path] = changed
             self._carry_settings(keys, entry)
+        if pieces[0].heading.written != _hash(entry) or not comments <= self._comments(keys):
+            self._to_copy[self.path] = f'the connector of "{one_line(keys[-1])}" had been edited'
         self.originals.pieces = [piece for piece in self.originals.pieces if piece not in pieces]
         self._remove_unused_containers()
 
@@ -119,20 +111,16 @@ class HostFileDraft:
         texts = self._entry_text(self._text, keys)
         if not texts:
             raise self._cannot_edit(keys)
+        connected = _connection(connector) | _settings(entry)
         for text in texts:
             kept = local_values.hide(self.path, text, keys[-1], entry, self._project) if self._project else text
-            self.originals.pieces.append(OriginalPiece(PieceHeading(keys, url=url), kept))
+            self.originals.pieces.append(OriginalPiece(PieceHeading(keys, url=url, written=_hash(connected)), kept))
             if self._reveal(kept, keys, None) != text or "\n=== " in kept:
                 raise self._cannot_edit(keys)
-        self._accept(
-            self._connected_text(keys, _connection(connector)), keys, _connection(connector) | _settings(entry)
-        )
-
-    def _connected_text(self, keys: syntax.Keys, connection: Mapping[str, Any]) -> str:
-        text: str = self._editor.set_members(self._text, keys, CONNECTION_KEYS, connection)
-        for start, end in reversed(self._editor.spans(text, keys) if self._project else []):
-            text = text[:start] + local_values.mask_comments(self.path, text[start:end]) + text[end:]
-        return text
+        edited: str = self._editor.set_members(self._text, keys, CONNECTION_KEYS, _connection(connector))
+        for start, end in reversed(self._editor.spans(edited, keys) if self._project else []):
+            edited = edited[:start] + local_values.mask_comments(self.path, edited[start:end]) + edited[end:]
+        self._accept(edited, keys, connected)
 
     def _add(self, keys: syntax.Keys, connector: Mapping[str, Any], url: str | None) -> None:
         pieces = self.originals.pieces
@@ -152,7 +140,7 @@ class HostFileDraft:
                     pieces.append(
                         OriginalPiece(PieceHeading(container, "filled"), self._entry_text(self._text, container)[0])
                     )
-        pieces.append(OriginalPiece(PieceHeading(keys, "added", url)))
+        pieces.append(OriginalPiece(PieceHeading(keys, "added", url, _hash(connector))))
         self._accept(self._editor.add_entry(self._text, keys, connector), keys, dict(connector))
 
     def _remove_unused_containers(self) -> None:
@@ -221,6 +209,11 @@ class HostFileDraft:
 
         return local_values.reveal_text(text, self._project, stand_in) if self._project else text
 
+    def _comments(self, keys: syntax.Keys) -> set[str]:
+        """Return the user's comments in an entry, as a connector shows them."""
+        text = toml_text.without_marks("\n".join(["", *self._entry_text(self._text, keys)]), keys)
+        return set(syntax.comments(self.path, local_values.mask_comments(self.path, text)))
+
     def _entry_text(self, text: str, keys: syntax.Keys) -> list[str]:
         return [text[start:end] for start, end in self._editor.spans(text, keys)]
 
@@ -265,11 +258,8 @@ def _with_own_variables(connection: dict[str, Any], entry: dict[str, Any]) -> di
     return merged
 
 
-def _own_variables(connector: dict[str, Any], original: dict[str, Any]) -> bool:
-    """Return whether a connector holds values that the user typed. Those that toolvet writes are references."""
-    maps = [connector[key] for key in ("env", "environment", "headers", "http_headers") if key in connector]
-    values = (str(value) for each in maps if isinstance(each, dict) for value in each.values())
-    return "cwd" in connector or any("{" not in value and value not in str(original) for value in values)
+def _hash(entry: Mapping[str, Any]) -> str:
+    return sha256(json.dumps(entry, sort_keys=True, default=str).encode()).hexdigest()[:8]
 
 
 def _without(document: Any, entry: Any) -> Any:

@@ -41,6 +41,8 @@ class PieceHeading(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     """An entry was `replaced` or `added`. To add one, an empty object was `filled`, or it or the file was `created`."""
     url: str | None = None
     """The address in the connector, if that points at a proxy which already listens."""
+    written: str = ""
+    """A hash of the connector as toolvet wrote it, by which an edit of it is noticed."""
 
 
 class OriginalPiece(Struct):
