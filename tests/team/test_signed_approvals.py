@@ -14,6 +14,7 @@ from tests.proxy.harness import call
 from tests.support import ROOT, toolvet, write_config
 from tests.team.people import Person, git
 from toolvet import Project
+from toolvet.config import load
 from toolvet.core.errors import ToolvetError
 from toolvet.core.trace.sensor_events import KeyPosition
 from toolvet.proxy.policy.simulation import simulate
@@ -21,6 +22,7 @@ from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
 from toolvet.proxy.sharing import signatures, trust
 from toolvet.proxy.sharing.conditions import entry_digests
 from toolvet.proxy.sharing.decision_file import read_signed_file, write_signed_file
+from toolvet.proxy.sharing.status import approval_status
 from toolvet.servers.needs import ResourceNeeds
 from toolvet.servers.request_grants import GrantedKey, GrantedOperation, RequestGrants
 
@@ -204,6 +206,14 @@ def test_it_does_not_hold_for_another_definition(colleague, change):
     with colleague.editing() as document:
         document["servers"]["s"] |= change
     assert "entry has changed since it was signed" in colleague.status
+
+
+def test_the_status_follows_an_edit_while_the_state_stays_open(colleague):
+    with colleague.state() as (config, state):
+        assert approval_status(config, state, "s").signed
+        with colleague.editing() as document:
+            document["servers"]["s"]["cwd"] = "data"
+        assert approval_status(load(config.path), state, "s").state == "refused"
 
 
 def test_it_does_not_hold_for_another_server(colleague):

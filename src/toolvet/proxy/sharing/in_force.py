@@ -68,10 +68,9 @@ class ApprovalsInForce(DossierApprovals):
     def _standing(self, server: str) -> _Standing:
         known, own_records = self._standings.get(server), self._own.records(server)
         if known is None or known.own_records != own_records:
-            known = self._work_out(server)
-        elif any(old is not new for old, new in zip(known.own_records, own_records, strict=True)):
-            known = known._replace(own_records=own_records)  # Comparing the same objects is quick.
-        self._standings[server] = known
+            known = self._standings[server] = self._work_out(server)
+        else:
+            known.own_records[:] = own_records  # They may have been loaded again, and the same objects compare quickly.
         return known
 
     def _work_out(self, server: str) -> _Standing:

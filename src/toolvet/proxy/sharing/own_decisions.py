@@ -29,22 +29,17 @@ class OwnDecisions:
         self._config = config
         self._exits = ExitStack()
         self._here = DossierApprovals(storage)
-        self._main: DossierApprovals | None = None
-        self._repository: DossierApprovals | None = None
+        self._stores = [self._here]
+        """This checkout's store, the main checkout's and the repository's. Locks are always taken in this order."""
         path = (config.path or config.folder).resolve()
         self._checkout = checkout = find_checkout(path.parent) if config.path else None
         if checkout is None:
             return
-        # Locks are always taken in the order of `_stores`, so two checkouts cannot wait for each other.
         if checkout.is_linked and checkout.main_top:
-            self._main = self._open(checkout.main_top / path.relative_to(checkout.top), storage)
+            self._stores.append(self._open(checkout.main_top / path.relative_to(checkout.top), storage))
         shared_path = checkout.repository / "worktrees" / path.relative_to(checkout.top)
         if checkout.is_linked or storage_folder(shared_path).exists():
-            self._repository = self._open(shared_path, storage)
-
-    @property
-    def _stores(self) -> list[DossierApprovals]:
-        return [store for store in (self._here, self._main, self._repository) if store]
+            self._stores.append(self._open(shared_path, storage))
 
     def servers(self) -> set[str]:
         return {approval.server for store in self._stores for approval in store.all()}
@@ -72,8 +67,8 @@ class OwnDecisions:
         approval = structs.replace(approval, checkout=self._checkout and os.fsencode(self._checkout.top))
         is_linked = self._checkout is not None and self._checkout.is_linked
         # The main checkout is told of a revocation itself, as its proxies may have started before there was a worktree.
-        others = self._stores[1:] if approval.revoked else [self._repository] * is_linked
-        for store in filter(None, [self._here, *others]):
+        others = self._stores[1:] if approval.revoked else self._stores[-1:] * is_linked
+        for store in (self._here, *others):
             store.put(approval)
 
     def close(self) -> None:

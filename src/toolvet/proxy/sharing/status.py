@@ -41,6 +41,7 @@ class ApprovalStatus(Struct, frozen=True, kw_only=True):
 
 
 def approval_status(config: Config, state: PolicyState, server: str) -> ApprovalStatus:
+    state.dossier_approvals.judge_by(config)  # The page keeps its state open while the configuration changes.
     refusal, approval = state.dossier_approvals.why_refused(server), state.dossier_approvals.get(server)
     if approval is None:
         if refusal is None and config.policy and server in config.policy.require_dossier:
