@@ -42,7 +42,7 @@ def test_sync_fetches_what_was_audited_and_tampering_is_refused(registry, machin
 
     publish_leaf(registry, "1.0.0", "gin")
     outcome = colleague.sync()
-    assert outcome.state == "failed" and "integrity" in outcome.message.lower()
+    assert outcome.state == "failed" and "the registry now gives leaf with the hash" in outcome.message
     colleague.configure("npx -y leaf")
     assert "it runs leaf in place of tea-server@latest" in colleague.refusal()
 

@@ -12,6 +12,7 @@ from toolvet.proxy.policy.state.approvals import ApprovalRequest
 from toolvet.report.screen import Screen
 from toolvet.report.service_text import describe_operations
 from toolvet.servers.needs import ResourceNeeds
+from toolvet.servers.pinning.model import CodePin
 from toolvet.servers.request_grants import RequestGrants
 
 EFFECT_STYLES = {"allow": "green", "ask": "yellow", "deny": "bold red"}
@@ -105,7 +106,8 @@ def print_proposal(screen: Screen, proposal: Proposal, confined: bool) -> None:
         screen.line(proposal.text.rstrip(), indent=2, wrap=False)
     if confined:
         screen.heading("Confined, the server gets only")
-        screen.table(["", ""], [((name, "dim"), value) for name, value in describe_grants(proposal.access).items()])
+        grants = describe_grants(proposal.access, proposal.dossier.code or None)
+        screen.table(["", ""], [((name, "dim"), value) for name, value in grants.items()])
     screen.blank_line()
     for note in proposal.notes:
         screen.line(("note: ", "cyan"), note)
@@ -135,13 +137,15 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
         screen.line(("Its arguments were not validated: no lock or dossier gives a schema for them.", "dim"))
 
 
-def describe_grants(needs: ResourceNeeds) -> dict[str, str]:
-    """Describe the files, programs, hosts and secrets that a confined server may use."""
+def describe_grants(needs: ResourceNeeds, code: CodePin | None) -> dict[str, str]:
+    """Describe the code, files, programs, hosts and secrets that a confined server may use."""
     workspace = [needs.workspace or "the configuration's folder", "what its command names"] * needs.uses_folders
+    workspace = ["its volumes"] * needs.uses_folders if code and code.image else workspace
     roots = {root for path in needs.own_data if (root := own_data_root(Path(path)))}
     copies = [f"a private copy of ~/{root.relative_to(HOME)}" for root in sorted(roots)]
     held = needs.requests.held_secrets if needs.requests else []
     return {
+        **({"code": f"what was audited: {code.summary}"} if code else {}),
         "files": ", ".join([*workspace, *needs.writable, *(f"{path} (to read)" for path in needs.read), *copies])
         or "none",
         "programs": ", ".join(needs.programs) or "none",

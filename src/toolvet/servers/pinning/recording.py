@@ -55,7 +55,11 @@ def _is_cached(file: Path, template: SandboxTemplate) -> bool:
     """Say whether a file lies in a cache. A folder that holds the server's whole code is none, whatever its name."""
     assert template.plan
     runtime = template.plan.runtime
-    roots = [root for root in (*runtime.sources, *runtime.installed) if file.is_relative_to(root)]
+    roots = [
+        root
+        for root in (*runtime.sources, *runtime.installed, template.workspace, *template.readable)
+        if file.is_relative_to(root)
+    ]
     return not _CACHE_FOLDERS.isdisjoint(file.parts[max((len(root.parts) for root in roots), default=0) :])
 
 

@@ -17,6 +17,7 @@ from filelock import FileLock
 
 from toolvet.config.sandbox import SandboxLimits
 from toolvet.core.errors import IncompleteError, UsageError
+from toolvet.core.places import absolute
 from toolvet.servers.pinning.changes import CodeChangedError, NotFetchedError, describe_package_changes
 from toolvet.servers.pinning.seal import cache_folder, read_seal, require_intact, seal_folder
 from toolvet.servers.sandbox.launch_plan import LaunchPlan
@@ -135,11 +136,22 @@ def _index_settings(plan: LaunchPlan) -> dict[str, str]:
     return indexes
 
 
+def _make_links_movable(files: Path, root: Path) -> None:
+    """Make the links within an installation relative, and those that leave it absolute. It was made at `root`."""
+    for parent, folders, names in os.walk(files):
+        seen = root / Path(parent).relative_to(files)
+        for link in filter(Path.is_symlink, (Path(parent, name) for name in (*folders, *names))):
+            target = absolute(link.readlink(), seen)
+            link.unlink()
+            link.symlink_to(os.path.relpath(target, seen) if target.is_relative_to(root) else target)
+
+
 def _store(plan: LaunchPlan, installer: BareInstaller, packages: dict[str, str], is_latest: bool) -> None:
     latest, folder = _latest_folder(plan), _folder_of(plan, packages)
     for cache in (installer.files / name for name in _INSTALLER_CACHES):
         if cache.resolve() == cache:  # An install script may have left a link.
             shutil.rmtree(cache, ignore_errors=True)
+    _make_links_movable(installer.files, installer.root)
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(latest.with_suffix(".lock")):
         staging = folder.with_suffix(".new")

@@ -32,7 +32,7 @@ async def _show_dossier(request: web.Request) -> web.Response:
         approved=approval is not None and approval.dossier == dossier.id and not approval.revoked,
         proposal=proposal,
         refusal=refusal,
-        granted=describe_grants(dossier.needs),
+        granted=describe_grants(dossier.needs, dossier.code or None),
         trace=DossierStore(site.config.data_folder).trace_path(dossier.id).relative_to(site.config.data_folder),
     )
 

@@ -84,7 +84,7 @@ class SandboxedInstaller(BareInstaller):
             raise OSError(
                 f"{wide[0]} is too wide for a package: it may hold private files. Give it a folder of its own"
             )
-        bulky = [folder / name for folder in paths for name in ("node_modules", "venv")]
+        bulky = [folder / name for folder in paths for name in ("node_modules", "venv", ".git")]
         copier = Copier(self._scratch / "inputs", self._limits.disk_mb, bulky)
         for path in paths:
             if not copier.copy_sources(path):

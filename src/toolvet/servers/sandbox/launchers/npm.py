@@ -14,6 +14,7 @@ from typing import Any
 from toolvet.core.package_runners import RunnerCommand
 from toolvet.core.places import is_system
 from toolvet.core.text import one_line
+from toolvet.servers.pinning.changes import CodeChangedError
 from toolvet.servers.sandbox.launchers.request import InstallSteps, PackageRequest
 from toolvet.servers.sandbox.runtime import Runtime, shebang_programs
 
@@ -56,6 +57,7 @@ class NpmRequest(PackageRequest):
         self._add_beside_launcher(runtime, "node")
 
     async def resolve(self, steps: InstallSteps, pinned: Mapping[str, str]) -> dict[str, str]:
+        self._expected = pinned
         (project := steps.files / _PROJECT).mkdir(parents=True)
         names = {spec: found[1] for spec in self.specs if (found := _REGISTRY_SPEC.fullmatch(spec))}
         exact = {name: pinned[name].split()[0] for name in names.values() if name in pinned}
@@ -102,7 +104,15 @@ class NpmRequest(PackageRequest):
         return self.require_program(runtime, str(beside or name), "Install Bun." if name == "bun" else _INSTALL_NODE)
 
     async def _run(self, steps: InstallSteps, *words: str) -> None:
-        await steps.run([self._npm, *words, "--no-audit", "--no-fund", *self._options], steps.root / _PROJECT)
+        try:
+            await steps.run([self._npm, *words, "--no-audit", "--no-fund", *self._options], steps.root / _PROJECT)
+        except OSError as error:
+            if (found := re.search(r"wanted (sha\S+) but got (sha\S+?)\.?\s", str(error))) is None:
+                raise
+            name = next((name for name, text in self._expected.items() if found[1] in text), "a package")
+            raise CodeChangedError(
+                [f"the registry now gives {name} with the hash {found[2]}, in place of {found[1]}"]
+            ) from None
 
 
 def _own_program(project: Path) -> str:

@@ -4,6 +4,7 @@ The packages are resolved for all platforms at once, so that a pin holds on a co
 in one of the user's folders is installed as editable, and so its source files are what is pinned.
 """
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
@@ -40,7 +41,7 @@ def without_uv(command: Command) -> Command:
         runner is None
         or runner.name != "uv run"
         or not runner.rest
-        or runner.has(*_WITH_OPTIONS, "--with-requirements")
+        or runner.has(*_WITH_OPTIONS, "--with-requirements", "-p", "--python")
     ):
         return command
     project, cwd = find_python_project(runner, command.cwd), absolute(runner.folder(command.cwd), command.cwd)
@@ -86,12 +87,23 @@ class PythonRequest(PackageRequest):
         beside = launcher and runtime.find(str(launcher.resolve().with_name("uv")))
         self._uv = self.require_program(runtime, str(beside or "uv"), "Install uv, and put it on PATH.")
         _add_python(runtime)
+        for python in _managed_pythons():
+            runtime.add_program(str(python))
 
     async def resolve(self, steps: InstallSteps, pinned: Mapping[str, str]) -> dict[str, str]:
         if self._project and self._project.lock.is_file():
-            selection = ["--script", self._project.file] if self._project.is_script else ["--all-packages"]
+            selection: list[str | Path] = (
+                ["--script", self._project.file] if self._project.is_script else ["--all-packages"]
+            )
             everything = [] if self._project.is_script else ["--all-extras", "--all-groups"]
-            export = ["export", "--frozen", *selection, *everything, "--output-file", steps.root / "resolved.txt"]
+            export: list[str | Path] = [
+                "export",
+                "--frozen",
+                *selection,
+                *everything,
+                "--output-file",
+                steps.root / "resolved.txt",
+            ]
             await steps.run([self._uv, "--quiet", *export], self._folder)
         # uv keeps the versions, and the hashes, that it finds in its output file.
         resolved = steps.files / "resolved.txt"
@@ -115,8 +127,8 @@ class PythonRequest(PackageRequest):
             return await self._compile(steps, needed[1], pinned.get("python"))
 
     async def install(self, steps: InstallSteps) -> None:
-        where = ["--python", steps.root / VENV, "--link-mode=copy"]
-        words = ["pip", "install", "--no-deps", "-r", steps.root / "resolved.txt", *where]
+        where: list[str | Path] = ["--python", steps.root / VENV, "--link-mode=copy"]
+        words: list[str | Path] = ["pip", "install", "--no-deps", "-r", steps.root / "resolved.txt", *where]
         await steps.run([self._uv, *words, *self._options(*_SHARED_OPTIONS)], self._folder)
 
     def start(self, files: Path, root: Path, words: Sequence[str], runtime: Runtime) -> list[str]:
@@ -124,7 +136,9 @@ class PythonRequest(PackageRequest):
         programs = [*files.glob(f"{VENV}/pyvenv.cfg"), *files.glob("uv/archive-v0/*/pyvenv.cfg")][0].with_name("bin")
         runtime.first_on_path = [seen := root / programs.relative_to(files)]
         _add_python(runtime)
-        if is_system(python := (programs / "python").resolve()) and python.is_file():
+        # An install script could have changed this link, so it must not make any of the user's own files visible.
+        python = (programs / "python").resolve()
+        if python.is_file() and (is_system(python) or python in _managed_pythons()):
             runtime.add_program(str((programs / "python").readlink()))
         name, *arguments = words
         if "/" in name or not ((programs / name).exists() or name == "python"):
@@ -181,12 +195,20 @@ class PythonRequest(PackageRequest):
         return [word for option in self._runner.options if option.name in names for word in option.words]
 
     async def _compile(self, steps: InstallSteps, python: str, lowest: str | None) -> dict[str, str]:
-        venv = ["venv", "--no-project", "--relocatable", "--clear", "--python", python, steps.root / VENV]
+        venv: list[str | Path] = [
+            "venv",
+            "--no-project",
+            "--relocatable",
+            "--clear",
+            "--python",
+            python,
+            steps.root / VENV,
+        ]
         await steps.run([self._uv, *venv, *self._options("--native-tls", "--system-certs")])
         settings = (steps.files / VENV / "pyvenv.cfg").read_text()
         lowest = lowest or re.findall(r"(?m)^version_info *= *(\d+\.\d+)", settings)[0]
         listed = [option.words[-1] for option in self._runner.options if option.name == "--with-requirements"]
-        words = [
+        words: list[str | Path] = [
             *("pip", "compile", "--quiet", "--universal", "--generate-hashes", "--no-header", "--no-annotate"),
             *("--python", steps.root / VENV, "--python-version", lowest, "-o", steps.root / "resolved.txt"),
             *self._options(*_SHARED_OPTIONS, "-c", "--constraints", "--overrides"),
@@ -226,7 +248,7 @@ def _program_name(spec: str) -> str:
     if ":" in spec.partition("@")[0] or spec.startswith((".", "/")) or spec.endswith(".whl"):
         last = re.sub(r"(\.git)?(@[^/]*)?(#.*)?$", "", spec.rstrip("/")).rpartition("/")[2]
         return last.partition("-")[0].replace("_", "-") if last.endswith(".whl") else last
-    return (_NAME.findall(spec) or [spec])[0]
+    return found[0] if (found := _NAME.match(spec)) else spec
 
 
 def _requirement(spec: str) -> str:
@@ -252,6 +274,13 @@ def _add_python(runtime: Runtime) -> None:
     """Add a Python that lies outside any virtual environment."""
     if python := runtime.find("python3"):
         runtime.add_program(str(python.resolve()))
+
+
+def _managed_pythons() -> list[Path]:
+    """Return the Pythons that the user's uv has installed, so that a sandbox need not fetch them again."""
+    data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share"
+    folder = Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or Path(data, "uv/python"))
+    return sorted({python.resolve() for python in folder.glob("*/bin/python3")}, reverse=True)
 
 
 def _is_python_script(file: Path) -> bool:
