@@ -316,3 +316,14 @@ def test_a_host_in_a_subfolder_of_a_clone_reaches_the_server_through_the_proxy(w
     program = Path(sys.executable).with_name(written["command"])
     assert "search" in toolvet("tools", "--", program, *written["args"], cwd=clone / "docs").out
     assert list((clone / ".toolvet/traces").glob("proxy-cases*"))
+
+
+def test_originals_of_format_1_can_be_read_and_restored(write, project):
+    entry = {"command": "toolvet", "args": ["proxy", "cases", "-c", "toolvet.yaml", "--find-config"]}
+    path = importing(write, json.dumps({"mcpServers": {"cases": entry}}), ".mcp.json")
+    write((Path(__file__).parents[1] / "formats/originals-1.toolvet").read_bytes(), ".mcp.json.toolvet")
+    cases = servers(project)["cases"]
+    assert (cases.args, cases.env) == ((f"{project}/server.py",), {"API_KEY": "${API_KEY}"})
+    connector("--undo")
+    assert servers(project)["cases"] == cases
+    assert "// The ticket system." in path.read_text()
