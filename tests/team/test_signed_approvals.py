@@ -389,3 +389,20 @@ def test_a_secret_that_only_the_signer_has_in_a_hosts_file_does_not_change_the_e
     with other.state() as (theirs, _):
         assert secret not in str(theirs.servers)
         assert [entry_digests(theirs, name)[0] for name in servers] == digests
+
+
+def test_the_approval_of_a_remote_server_travels_and_binds_its_address_and_headers(tmp_path, key):
+    (project := tmp_path / "project").mkdir()
+    author, other = Person(tmp_path / "author", project), Person(tmp_path / "other", tmp_path / "clone")
+    server = {"url": "https://mcp.example/notes", "headers": {"Authorization": "Bearer ${NOTES_TOKEN}"}}
+    write_config(project, servers={"s": server}, policy={})
+    with author.state() as (_, state):
+        own = DossierApproval(server="s", dossier="d", digest="", approved=1, package="https://mcp.example")
+        state.dossier_approvals.put(structs.replace(own, tools=[{"name": "on"}, {"name": "a\nb: \u202e"}]))
+    author.run("dossier", "sign", "s", key)
+    other.pull(author)
+    other.run("trust", "add", f"{key}.pub")
+    assert list(other.approval.pins.tools) == ["on", "a\nb: \u202e"] and author.signed_file.read_text().isascii()
+    for change in {"url": "https://mcp.example/admin"}, {"headers": {"Authorization": "Bearer ${AWS_SECRET}"}}:
+        write_config(other.project, servers={"s": server | change}, policy={})
+        assert "entry has changed" in other.status

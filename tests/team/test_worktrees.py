@@ -1,9 +1,11 @@
 """A user's own approval holds in their worktrees, and in no folder that only claims to be one."""
 
 import pytest
+from msgspec import structs
 
 from tests.team.people import git
 from toolvet import Project
+from toolvet.proxy.policy.state.dossier_approvals import DossierApprovals
 
 
 @pytest.fixture
@@ -63,3 +65,13 @@ def test_a_folder_that_only_claims_to_be_a_worktree_gains_nothing(main, tmp_path
         assert claimant.approval is None
     git(tmp_path, "clone", main.project, "clone")
     assert main.at(tmp_path / "clone").approval is None
+
+
+def test_an_approval_of_the_first_release_holds_in_a_worktree(main, tmp_path):
+    """That release recorded neither the checkout nor the time of a revocation."""
+    linked, approval = add_worktree(main, tmp_path / "linked"), structs.replace(main.approval, checkout=None)
+    with main.state() as (_, state):
+        DossierApprovals(state.storage).put(approval)
+        assert linked.approval.needs.workspace == str(linked.project) and not linked.approval.revoked
+        DossierApprovals(state.storage).put(structs.replace(approval, revoked=True))
+        assert linked.approval.revoked
