@@ -65,7 +65,10 @@ def test_sync_pulls_the_audited_image_although_its_tag_has_moved(machine, collea
         each.configure("docker run -i --rm tea")
     colleague.adopt(machine.approve())
     assert "has not been unpacked on this machine. Run `toolvet sync s`" in colleague.refusal()
-    assert (colleague.sync().state, colleague.call()) == ("fetched", "tea")
+    colleague.configure("docker run -e A=${ABSENT_KEY} -p ${port}:${port} tea", env={"B": "${ABSENT_KEY}"})
+    assert colleague.sync().state == "fetched"
+    colleague.configure("docker run -i --rm tea")
+    assert colleague.call() == "tea"
     assert ["pull", "--", "tea@sha256:tea"] in engine.commands and "run" not in [words[0] for words in engine.commands]
 
     [server] = colleague.cache.glob("images/*/rootfs/app/server")

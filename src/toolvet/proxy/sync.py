@@ -1,13 +1,12 @@
 """Bring this machine into line with the approvals that hold on it, so that each approved server can start."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct, structs
 
 from toolvet.config import Config, Target, resolve
-from toolvet.config.variables import MissingVariableError, expand
+from toolvet.config.variables import escape_variables, expand, find_references
 from toolvet.core.errors import ToolvetError
 from toolvet.proxy.policy import PolicyState
 from toolvet.proxy.policy.confinement import runs_without_sandbox
@@ -66,13 +65,13 @@ async def _sync_server(config: Config, state: PolicyState, name: str, is_named: 
 def _resolve_without_secrets(config: Config, approval: DossierApproval) -> Target:
     """Resolve a server although some of its variables are not set, since fetching needs none of its keys."""
     server, workspace = config.server(approval.server), config.folder / (approval.needs.workspace or ".")
+    variables = config.variables(workspace) | {"port": "1"}
 
-    def or_nothing(text: str) -> str:
-        with suppress(MissingVariableError):
-            expand(text, config.variables(workspace))
-            return text
-        return ""
+    def unset_in(text: str) -> dict[str, str]:
+        named = (each for each in find_references(text) if each.source != "file")
+        return {each.name: "unset" for each in named if each.value(variables) is None}
 
-    env = {name: text for name, text in server.env.items() if or_nothing(text)}
-    server = structs.replace(server, env=env, args=tuple(map(or_nothing, server.args)))
+    env = {name: text for name, text in server.env.items() if not unset_in(text)}
+    args = (escape_variables(expand(word, variables | unset_in(word))) for word in server.args)
+    server = structs.replace(server, env=env, args=tuple(args), headers={}, auth=None)
     return resolve(structs.replace(config, servers={approval.server: server}), approval.server, workspace=workspace)

@@ -137,7 +137,7 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
         screen.line(("Its arguments were not validated: no lock or dossier gives a schema for them.", "dim"))
 
 
-def describe_grants(needs: ResourceNeeds, code: CodePin | None) -> dict[str, str]:
+def describe_grants(needs: ResourceNeeds, code: CodePin | None = None) -> dict[str, str]:
     """Describe the code, files, programs, hosts and secrets that a confined server may use."""
     workspace = [needs.workspace or "the configuration's folder", "what its command names"] * needs.uses_folders
     workspace = ["its volumes"] * needs.uses_folders if code and code.image else workspace
