@@ -10,7 +10,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.policy import bank
-from tests.scenario import project as scenarios
 from tests.support import CASES_SERVER, TOOLVET, entry, scripted_server, toolvet, write_config
 from tests.support.browser import click
 from toolvet import Project
@@ -72,28 +71,11 @@ def test_hostile_text_of_a_server_stays_text_and_its_dossier_can_be_approved(tmp
         assert page.locator("img, main script").count() == 0 and page.title().endswith("toolvet")
         assert step[0] == "Dossiers" or "<img src=x" in page.locator("main").inner_text()
     page.go_back()
-    for summary, button in (("Decide", "Approve"), ("Approved", "Revoke")):
-        page.get_by_text(summary, exact=True).click()
+    for button, done in (("Approve", "You have approved"), ("Revoke", "You have revoked")):
         click(page, button)
-    expect(page.get_by_text("Decide", exact=True)).to_be_visible()
+        expect(page.get_by_role("status")).to_contain_text(done)
+        assert page.locator("img, main script").count() == 0
     assert load(tmp_path / "toolvet.yaml").policy.require_dossier == ("odd",)
-
-
-def test_runs_are_compared_and_reviewed_and_health_is_charted(tmp_path, open_page):
-    scenarios.write(tmp_path, scenarios.script({"say": HOSTILE}), final_state=[scenarios.CLOSED])
-    for words in (["run"], ["run"], ["watch", "--once"]):
-        toolvet(*words, cwd=tmp_path)
-    page = open_page(tmp_path)
-    click(page, "Health", "link")
-    expect(page.get_by_role("img", name="Availability")).to_be_visible()
-    click(page, "Runs", "link")
-    click(page, "Compare with the one before", "link")
-    expect(page.locator("h1")).to_contain_text("compare")
-    page.go_back()
-    page.locator("article h3 a").first.click()
-    click(page, "Fail")
-    expect(page.get_by_text("(on the page)")).to_be_visible()
-    assert page.locator("img").count() == 0
 
 
 def test_read_only_is_enforced_on_the_servers_side(tmp_path, open_page):

@@ -77,6 +77,11 @@ class ConfigDraft:
         """Give these keys a value, in place of any that they have."""
         self._change(keys, _to_json(value), is_append=False)
 
+    @property
+    def texts(self) -> tuple[str, str]:
+        """The file's text before the changes, and with them."""
+        return self._original.decode(), self._bom + self._text
+
     def save(self) -> None:
         from toolvet.config.config_file import read_config
 

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from toolvet.config import Config
 from toolvet.config.reproduce import command_line
+from toolvet.core.errors import UsageError
 from toolvet.core.results import Check, Evidence, Reason, ReportVerdict, Result, Severity, State, verdict_of
 from toolvet.core.text import clip, count, format_percent, one_line
 from toolvet.scenario.cases.grid import build_grids
@@ -56,7 +57,8 @@ def build_run_report(config: Config, stored: StoredRun) -> RunReport:
     run = stored.run
     report = RunReport(run=stored.header, scenarios=[], requirements=[], coverage=run.coverage, trials=run.trials)
     judged = judge_results(*stored)
-    interrupted = [f"Only {len(run.trials):,} of {count(run.planned, 'trial')} were run."]
+    resume = command_line(config, "run", "--resume", run.id)
+    interrupted = [f"Only {len(run.trials):,} of {count(run.planned, 'trial')} were run. To go on: {resume}"]
     interrupted *= len(run.trials) < run.planned
     for summary in run.scenarios:
         findings = _ScenarioResults(config, stored, summary)
@@ -85,7 +87,13 @@ def _with_state(summary: ScenarioSummary, results: list[Result], incomplete: tup
 
 
 def _review_results(config: Config, stored: StoredRun) -> Iterator[Result]:
-    if waiting := [item for item in review_queue(*stored) if item.review is None]:
+    """Reviews change no verdict, so neither does a damaged file of them."""
+    try:
+        waiting = [item for item in review_queue(*stored) if item.review is None]
+    except UsageError as error:
+        yield Check("scenario.review").not_tested(Reason.EVIDENCE_MISSING, str(error))
+        return
+    if waiting:
         message = f"A person should look at {count(len(waiting), 'trial')}: {command_line(config, 'review')}"
         yield Check("scenario.review").not_tested(Reason.EVIDENCE_MISSING, message)
 

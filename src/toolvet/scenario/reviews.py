@@ -35,6 +35,8 @@ class ReviewItem(Struct, frozen=True):
     why: str
     answer: str
     review: Review | None
+    earlier: tuple[Review, ...] = ()
+    """The reviews that later ones replaced, oldest first."""
 
 
 class _ReviewsFile(Struct):
@@ -44,20 +46,27 @@ class _ReviewsFile(Struct):
 
 def review_queue(folder: Path, run: ScenarioRun) -> list[ReviewItem]:
     """List the run's ambiguous trials, and any others that a person has reviewed."""
-    ratings, reviews = read_ratings(folder), {review.trial: review for review in _read_reviews(folder).reviews}
+    ratings, reviews = read_ratings(folder), dict[str, list[Review]]()
+    for review in _read_reviews(folder).reviews:
+        reviews.setdefault(review.trial, []).append(review)
     reasons = (
         (trial, _review_reason(trial, ratings) or "a person chose to review it" * (trial.id in reviews))
         for trial in run.trials
     )
-    return [
-        ReviewItem(trial.id, reason, trial.answer_text, reviews.get(trial.id)) for trial, reason in reasons if reason
-    ]
+    return [_make_item(trial, reason, reviews.get(trial.id, [])) for trial, reason in reasons if reason]
+
+
+def _make_item(trial: TrialRecord, why: str, reviews: list[Review]) -> ReviewItem:
+    return ReviewItem(trial.id, why, trial.answer_text, reviews[-1] if reviews else None, tuple(reviews[:-1]))
 
 
 def add_review(
     folder: Path, run: ScenarioRun, trial_id: str, verdict: Literal["pass", "fail"], note: str, by: str
 ) -> Review:
-    """Store a review. Raises `UsageError` for an unknown trial, or for a pass on a trial with a violation."""
+    """Store a review, which replaces any earlier one.
+
+    Raises `UsageError` for an unknown trial, or for a pass on a trial with a violation.
+    """
     trials = {trial.id: trial for trial in run.trials}
     if trial_id not in trials:
         raise UsageError(f'the run has no trial "{one_line(trial_id)}".{did_you_mean(trial_id, trials)}')
@@ -89,4 +98,4 @@ def _read_reviews(folder: Path) -> _ReviewsFile:
     try:
         return json.decode(path.read_bytes(), type=_ReviewsFile) if path.exists() else _ReviewsFile()
     except ValueError as error:
-        raise UsageError(f"{path} is damaged: {error}") from None
+        raise UsageError(f"{path} is damaged: {error}. Mend it, or delete it to start the reviews again.") from None

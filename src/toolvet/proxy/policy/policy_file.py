@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import json
 
 from toolvet.config import Config
-from toolvet.config.editing import edit_config
+from toolvet.config.editing import ConfigDraft, edit_config, require_config_path
 from toolvet.config.policy import Policy, PolicyRule
 from toolvet.config.yaml_render import to_yaml
 
@@ -24,9 +24,19 @@ def add_rules(config: Config, rules: Sequence[PolicyRule], server: str) -> None:
     A rule that the file already has is left out, because another process may just have approved the same dossier.
     """
     with edit_config(config) as draft:
-        policy = draft.before.policy or Policy()
-        for key, value in NEW_POLICY_SETTINGS.items() if draft.before.policy is None else ():
-            draft.set(("policy", key), value)
-        draft.append(("policy", "rules"), [rule for rule in rules if rule not in policy.rules])
-        if server not in policy.require_dossier:
-            draft.append(("policy", "require_dossier"), [server])
+        _add_to_draft(draft, rules, server)
+
+
+def preview_rules(config: Config, rules: Sequence[PolicyRule], server: str) -> tuple[str, str]:
+    """Return the file's text as it is, and as `add_rules` would leave it."""
+    _add_to_draft(draft := ConfigDraft(require_config_path(config)), rules, server)
+    return draft.texts
+
+
+def _add_to_draft(draft: ConfigDraft, rules: Sequence[PolicyRule], server: str) -> None:
+    policy = draft.before.policy or Policy()
+    for key, value in NEW_POLICY_SETTINGS.items() if draft.before.policy is None else ():
+        draft.set(("policy", key), value)
+    draft.append(("policy", "rules"), [rule for rule in rules if rule not in policy.rules])
+    if server not in policy.require_dossier:
+        draft.append(("policy", "require_dossier"), [server])

@@ -1,62 +1,125 @@
-"""The Dossiers tab: what each audit found, and the buttons that approve a dossier or revoke its approval."""
+"""The Dossiers tab: what each audit found, who decided about it, and the buttons that approve and revoke.
+
+Each button carries a stamp of what its page showed. If that is no longer so, the button changes nothing.
+"""
+
+import asyncio
+from typing import Any
 
 from aiohttp import web
 
 from toolvet.audit.dossier import Dossier, DossierStore
 from toolvet.core.errors import UsageError
 from toolvet.proxy import policy
+from toolvet.proxy.policy.pins import locked_servers
+from toolvet.proxy.policy.stale_lock import stale_lock_warning
+from toolvet.proxy.sharing.status import approval_status
 from toolvet.report.html import ReportView
+from toolvet.report.outline import group_by
 from toolvet.report.policy_text import describe_grants
 from toolvet.report.publish import finalize_report
-from toolvet.ui.site import SITE
+from toolvet.ui.display import format_moment
+from toolvet.ui.dossier_preview import decision_stamp, preview_approval, rules_in_effect
+from toolvet.ui.site import SITE, VISIT, Site
 
 
 async def _list_dossiers(request: web.Request) -> web.Response:
     site = request.app[SITE]
-    dossiers, problems = DossierStore(site.config.data_folder).scan()
-    approved = {each.dossier for each in site.state.dossier_approvals.all() if not each.revoked}
-    return site.render("dossiers", dossiers=dossiers[::-1], problems=problems, approved=approved)
+    dossiers = _scan(site)
+    by_server = group_by(dossiers[::-1], lambda dossier: dossier.server)
+    approved_elsewhere = [name for name in site.config.servers if site.state.dossier_approvals.get(name)]
+    return site.render(
+        "dossiers",
+        servers={name: by_server.get(name, []) for name in sorted({*by_server, *approved_elsewhere})},
+        decision_of=lambda server: _describe_decision(site, server),
+        results_of=lambda dossier: finalize_report(dossier.as_report(), site.config).results,
+    )
 
 
 async def _show_dossier(request: web.Request) -> web.Response:
     site, dossier = request.app[SITE], _find_dossier(request)
-    approval, proposal, refusal = site.state.dossier_approvals.get(dossier.server), None, None
+    config, server, decision = site.config, dossier.server, _describe_decision(site, dossier.server)
+    approval, trace = decision["approval"], DossierStore(config.data_folder).trace_path(dossier.id)
+    is_approved = approval is not None and approval.digest == dossier.digest and not approval.revoked
+    preview, refusal = None, None
     try:
-        proposal = policy.propose(site.config, dossier)
+        preview = preview_approval(config, dossier, approval)
     except UsageError as error:
         refusal = str(error)
+    if not is_approved:
+        with site.skip_damaged("The lock"):
+            locked_servers(config)
+    siblings = [each for each in _scan(site) if each.server == server]
     return site.render(
         "dossier",
         dossier=dossier,
-        view=ReportView(finalize_report(dossier.as_report(), site.config)),
-        approved=approval is not None and approval.dossier == dossier.id and not approval.revoked,
-        proposal=proposal,
+        view=await asyncio.to_thread(ReportView, finalize_report(dossier.as_report(trace), config)),
+        decision=decision,
+        is_approved=is_approved,
+        preview=preview,
         refusal=refusal,
-        granted=describe_grants(dossier.needs, dossier.code or None),
-        trace=DossierStore(site.config.data_folder).trace_path(dossier.id).relative_to(site.config.data_folder),
+        siblings={each.id: each for each in siblings},
+        newer=next((each for each in siblings[-1:] if each.id != dossier.id), None),
+        lock_warning=is_approved and stale_lock_warning(config, approval),
+        policy=config.policy,
+        is_unconfined=config.policy is not None and server in config.policy.unconfined,
+        rules_in_effect=rules_in_effect,
+        describe_grants=describe_grants,
+        trace=trace.relative_to(config.data_folder),
     )
 
 
 async def _approve(request: web.Request) -> web.Response:
-    site, dossier = request.app[SITE], _find_dossier(request)
+    site = request.app[SITE]
     site.reload()
-    policy.approve(site.config, site.state, policy.propose(site.config, dossier), by=site.user_label)
-    site.reload()
-    site.redirect("dossier", id=dossier.id)
+    dossier = _find_dossier(request)
+    preview = preview_approval(site.config, dossier, site.state.dossier_approvals.get(dossier.server))
+    if preview.stamp != request.query.get("seen"):
+        raise UsageError(
+            "nothing was approved, because the configuration or the decision about this server has changed since "
+            "you opened the page. Read what approving would do now."
+        )
+    policy.approve(site.config, site.state, preview.proposal, by=site.user_label)
+    notice = f'You have approved "{dossier.server}".{_holds_for_you_alone(site, dossier.server, "approve")}'
+    site.redirect("dossier", id=dossier.id, notice=notice)
 
 
 async def _revoke(request: web.Request) -> web.Response:
-    site, dossier = request.app[SITE], _find_dossier(request)
-    policy.revoke(site.state, dossier.server)
-    site.redirect("dossier", id=dossier.id)
+    site, server = request.app[SITE], request.query.get("server", "")
+    with site.state.storage.invalidating_transaction():
+        approval = site.state.dossier_approvals.get(server)
+        if approval and decision_stamp(approval) != request.query.get("seen"):
+            status = approval_status(site.config, site.state, server)
+            who = f" by {status.by}" * bool(status.by) + (f" at {format_moment(status.at)}" if status.at else "")
+            raise UsageError(
+                f"nothing was revoked, because this page was out of date: dossier {approval.dossier} "
+                f"has since been {status.state}{who}."
+            )
+        policy.revoke(site.state, server, by=site.user_label)
+    notice = f'You have revoked the approval of "{server}".{_holds_for_you_alone(site, server, "revoke")}'
+    dossier = request.query.get("id")
+    site.redirect("dossier" if dossier else "dossiers", id=dossier, notice=notice)
+
+
+def _holds_for_you_alone(site: Site, server: str, command: str) -> str:
+    is_shared = site.config.signed_approval_path(server).exists()
+    return f" That holds for you alone. For your team, use `toolvet dossier {command} --sign`." * is_shared
+
+
+def _describe_decision(site: Site, server: str) -> dict[str, Any]:
+    approval = site.state.dossier_approvals.get(server)
+    status = approval_status(site.config, site.state, server)
+    return {"approval": approval, "status": status, "stamp": decision_stamp(approval)}
+
+
+def _scan(site: Site) -> list[Dossier]:
+    dossiers, problems = DossierStore(site.config.data_folder).scan()
+    VISIT.get().damaged += problems
+    return dossiers
 
 
 def _find_dossier(request: web.Request) -> Dossier:
-    dossiers, _ = DossierStore(request.app[SITE].config.data_folder).scan()
-    for dossier in dossiers:
-        if dossier.id == request.query.get("id"):
-            return dossier
-    raise UsageError("there is no such dossier.")
+    return DossierStore(request.app[SITE].config.data_folder).find(request.query.get("id", ""))
 
 
 ROUTES = [
