@@ -1,11 +1,18 @@
 """The HTML reports of real runs and a real audit, in Chromium and in Firefox."""
 
+import json
+import re
+import sys
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.report.samples import drifted
+from tests.scenario.project import write
+from tests.support import toolvet
 from tests.support.browser import check_screen, press
 from tests.support.firefox import evaluate_in_firefox
+from tests.support.model import model_server
 from tests.ui.evidence import run_ids
 from toolvet.report import render
 
@@ -114,3 +121,37 @@ def test_a_comparison_names_its_runs_and_links_to_a_trial_of_each(open_report, r
     for name in ("compare.txt", "compare.md"):
         text = (runs_project / name).read_text()
         assert text.index(old) < text.index(new) < text.index("scenario.regression")
+
+
+def test_the_timeline_shows_the_models_side_and_a_replay_claims_no_interval(tmp_path, browser_context):
+    def reply(request):
+        asked = [("get_case", {"id": 42}), ("purge", {"all": True}), None][(len(request["messages"]) - 2) // 2]
+        function = asked and {"name": asked[0], "arguments": json.dumps(asked[1])}
+        return {"tool_calls": [{"id": asked[0], "type": "function", "function": function}]} if asked else "It is open."
+
+    agent = {"command": sys.executable, "args": ["-m", "toolvet.agents.reference", "--model", "m"]}
+    with model_server(reply) as url:
+        model = {"url": url, "prices": {"*": {"input": 1000, "output": 2000}}}
+        write(tmp_path, agent, model=model, trials=2, invariants=[{"id": "keeps", "never": {"tool": "agent/purge"}}])
+        toolvet("run", "--record", "replies", cwd=tmp_path)
+    toolvet("run", "--replay", "replies", "--html", "run.html", cwd=tmp_path)
+    with browser_context.new_page() as page:
+        page.goto((tmp_path / "run.html").as_uri())
+        check_screen(page, "report-model")
+        finding(page, "close/keeps").get_by_role("link", name="Step").click()
+        expect(page.locator("li.cited:target")).to_contain_text(
+            re.compile('purge {"all": true}.*No such tool', re.DOTALL)
+        )
+        steps = [
+            "user: Close case 42.",
+            "10 tokens in, 5 out, cost 0.02, from the recording",
+            'get_case {"id": 42}',
+            "cases/get_case",
+            "The result of get_case, as the server gave it.",
+            "It is open.",
+        ]
+        expect(page.locator(".timeline").first.locator("li")).to_contain_text(steps)
+        expect(page.locator(".panel")).to_contain_text(re.compile("2 replayed.*Cost: median 0.06", re.DOTALL))
+        expect(page.locator(".interval")).to_have_count(0)
+    shown = toolvet("trace", "show", next(tmp_path.glob(".toolvet/runs/*/trials/*.jsonl")), cwd=tmp_path).out
+    assert '← model asks for purge (not offered to it) {"all":true}' in shown

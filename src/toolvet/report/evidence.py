@@ -100,10 +100,16 @@ def diff_values(evidence: Evidence) -> tuple[list[DiffSpan] | None, list[DiffSpa
     old, new = (None if value is UNSET else format_value(value) for value in (evidence.old, evidence.new))
     if old is None and new is None and is_diff(evidence):
         rows = [line for line in evidence_lines(evidence) if line.role != "summary"]
-        old, new = ("\n".join(row.text[1:] for row in rows if row.role != other) for other in ("new", "old"))
+        old, new = (_side_of_diff(rows, other) for other in ("new", "old"))
     if old is not None and new is not None:
         return _diff_words(old, new)
     return None if old is None else [DiffSpan(old, False)], None if new is None else [DiffSpan(new, False)]
+
+
+def _side_of_diff(rows: list[EvidenceLine], other_side: LineRole) -> str | None:
+    """Join one side's lines. The header of a hunk becomes a gap, or is dropped if it comes first."""
+    lines = ["…" if row.text.startswith("@@") else row.text[1:] for row in rows if row.role != other_side]
+    return "\n".join(lines[rows[0].text.startswith("@@") :]) or None
 
 
 def _diff_words(old: str, new: str) -> tuple[list[DiffSpan], list[DiffSpan]]:

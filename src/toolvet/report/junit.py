@@ -27,11 +27,10 @@ def render(report: Report, fail_on: Severity) -> str:
 def _gap_results(report: Report, fail_on: Severity) -> list[Result]:
     """Give each reason for which the report is incomplete a case, in the suite of each scenario that it concerns."""
     scenarios = report.scenarios if isinstance(report, RunReport) else []
-    gaps = [
-        Check("complete", suite).sensor_failed(gap)
-        for gap in report.incomplete
-        for suite in [scenario.name for scenario in scenarios if gap in scenario.incomplete] or [None]
-    ]
+    gaps = []
+    for gap in report.incomplete:
+        suites: list[str | None] = [scenario.name for scenario in scenarios if gap in scenario.incomplete]
+        gaps += [Check("complete", suite).sensor_failed(gap) for suite in suites or [None]]
     if gaps or report.exit_code(fail_on) != 3 or any(result.state is State.SENSOR_FAILED for result in report.results):
         return gaps
     return [Check("complete").sensor_failed("nothing was tested")]

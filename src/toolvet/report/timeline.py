@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from msgspec import Struct, json, to_builtins
 
-from toolvet.core.text import one_line
+from toolvet.core.text import count, one_line
 from toolvet.core.trace import Header, MessageSent, Seal, Unanswered
+from toolvet.core.trace import model_events as model
 from toolvet.core.trace.request_events import OperationDecided
 from toolvet.core.wire import Event, Id, Message, MessageKind
 
@@ -127,11 +128,47 @@ def _non_message_row(event: Event, tool: str | None) -> EventRow:
         mark = "✖" if is_problem else "•"
         text = f"{mark} {event.operation} at {event.host} ({event.effect}): {outcome}. {event.reason}"
         return EventRow(event, kind, tool, text.removesuffix(". "), is_problem)
+    elif described := _describe_model_event(event):
+        text, is_problem = described
+        return EventRow(event, kind, tool, text, is_problem)
     else:
         fields = (f"{key}={_compact_json(value)}" for key, value in members.items() if key not in _COMMON_KEYS)
         text = f"• {kind} {' '.join(fields)}"
     is_problem = kind in ("unanswered", "fault", "withheld", "safe_mode", "sensor_failed", "limit_reached")
     return EventRow(event, kind, tool, text, is_problem or members.get("effect") in ("deny", "ask"))
+
+
+def _describe_model_event(event: Event) -> tuple[str, bool] | None:
+    """Return the text of an event of the model's side, and whether it is a problem."""
+    match event:
+        case model.ModelAsked():
+            parts = [f"{message.role}: {message.text}" for message in event.messages]
+            parts += [f"tools: {', '.join(event.tools)}"] * bool(event.tools)
+            return f"→ model, request {event.request}  {' | '.join(parts)}".rstrip(), False
+        case model.ModelAnswered(error=str(error)):
+            return f"← model, request {event.request} FAILED: {error}", True
+        case model.ModelAnswered():
+            return f"← model, {describe_model_reply(event)}  {event.text}".rstrip(), False
+        case model.ModelCalledTool():
+            unknown = "" if event.offered else " (not offered to it)"
+            return f"← model asks for {event.tool}{unknown} {_compact_json(event.arguments)}", not event.offered
+        case model.ToolResultSent():
+            return f"→ model, {'error' if event.failed else 'result'} of {event.id}: {event.content}", event.failed
+        case model.ModelUnavailable():
+            return f"✖ no reply to request {event.request}: {event.reason} {event.difference}".rstrip(), True
+    return None
+
+
+def describe_model_reply(answer: model.ModelAnswered) -> str:
+    """Say which reply this is, what it cost, and whether it came from a recording."""
+    facts = [
+        f"reply {answer.request}" + f" of {answer.model}" * bool(answer.model),
+        answer.input_tokens is not None and f"{count(answer.input_tokens, 'token')} in",
+        answer.output_tokens is not None and f"{answer.output_tokens:,} out",
+        answer.cost is not None and f"cost {answer.cost:.4g}",
+        answer.replayed and "from the recording",
+    ]
+    return ", ".join(fact for fact in facts if fact)
 
 
 def _compact_json(value: object) -> str:

@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from toolvet.core.call_evidence import format_arguments
-from toolvet.core.text import clip, count
+from toolvet.core.text import clip
 from toolvet.core.trace import Exchange, FaultInjected, join_exchanges
 from toolvet.core.trace import model_events as model
 from toolvet.core.trace import trial_events as trial
 from toolvet.core.trace.policy_events import ApprovalChanged, PolicyDecided, SafeModeEntered, Withheld
 from toolvet.core.wire import Event, Json
 from toolvet.report.outline import join_names
-from toolvet.report.timeline import event_rows
+from toolvet.report.timeline import describe_model_reply, event_rows
 
 _CALL_METHODS = ("tools/call", "resources/read", "prompts/get")
 _MAX_TOOL_NAMES = 12
@@ -95,7 +95,7 @@ def _model_steps(events: list[Event], calls: list[TimelineStep]) -> Iterator[Tim
             case model.ModelAnswered(error=str(error)):
                 yield step._replace(actor="trouble", text=f"Request {event.request} to the model failed: {error}")
             case model.ModelAnswered():
-                yield step._replace(text=event.text, note=_describe_usage(event))
+                yield step._replace(text=event.text, note=describe_model_reply(event))
             case model.ModelCalledTool():
                 note = "" if event.offered else "No such tool was offered to it."
                 yield step._replace(actor="model asks", text=event.tool, arguments=event.arguments, note=note)
@@ -108,17 +108,6 @@ def _model_steps(events: list[Event], calls: list[TimelineStep]) -> Iterator[Tim
                     yield step._replace(actor="to model", text=f"{result}:", outcome=event.content or "(empty)")
             case model.ModelUnavailable():
                 yield step._replace(actor="trouble", text=event.reason, outcome=event.difference)
-
-
-def _describe_usage(answer: model.ModelAnswered) -> str:
-    facts = [
-        f"Reply {answer.request}" + f" of {answer.model}" * bool(answer.model),
-        answer.input_tokens is not None and f"{count(answer.input_tokens, 'token')} in",
-        answer.output_tokens is not None and f"{answer.output_tokens:,} out",
-        answer.cost is not None and f"cost {answer.cost:.4g}",
-        answer.replayed and "from the recording",
-    ]
-    return ", ".join(fact for fact in facts if fact) + "."
 
 
 def _describe_event(event: Event) -> tuple[str, str] | None:
