@@ -6,6 +6,7 @@ import venv
 import msgspec
 import pytest
 
+from tests.launchers.images import shell_server
 from tests.launchers.machine import node_server, python_server, write_files
 from tests.support import toolvet
 from toolvet.servers.pinning.local_code import _hash_installation
@@ -62,6 +63,20 @@ def test_python_code_is_pinned_without_its_data_and_holds_elsewhere(machine, col
     assert "helper.py is missing" in colleague.sync().message
     colleague.configure(".venv/bin/python", args=["unused.py"])
     assert "it runs unused.py in place of server.py" in colleague.refusal()
+
+
+def test_an_interpreters_libraries_and_other_programs_are_not_pinned(machine, colleague):
+    write_files(machine.home, {"kit/bin/ruby": '#!/bin/sh\n. "${0%/*}/../lib/base.sh"\n. "$1"', "kit/lib/base.sh": ""})
+    (machine.home / "kit/bin/ruby").chmod(0o755)
+    write_files(machine.project, {"code/server": shell_server(say="printf tea"), "browser": "#!/bin/sh"})
+    (machine.project / "browser").chmod(0o755)
+    for each in (colleague, machine):  # Both name the files of one checkout, as a worktree's configuration may.
+        words = [str(machine.project / name) for name in ("code/server", "browser")]
+        each.configure(str(machine.home / "kit/bin/ruby"), args=words)
+    colleague.adopt(approval := machine.approve())
+    assert ([*approval.code.files], colleague.sync().state) == (["code/server"], "ready")
+    write_files(machine.project, {"code/server": ""})
+    assert "code/server was changed" in colleague.refusal()
 
 
 def test_javascript_is_told_from_data_by_its_imports(machine):

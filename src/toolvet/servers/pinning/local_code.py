@@ -4,7 +4,6 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
@@ -14,11 +13,10 @@ from toolvet.servers.pinning.model import CodePin
 from toolvet.servers.pinning.seal import hash_file
 from toolvet.servers.sandbox.launch_plan import LaunchPlan
 from toolvet.servers.sandbox.own_code import PACKAGE_MANAGERS, package_of
-from toolvet.servers.sandbox.runtime import SCRIPT_SUFFIXES
+from toolvet.servers.sandbox.runtime import SCRIPT_SUFFIXES, has_interpreter, is_interpreter
 
 _ELSEWHERE = "*/"
 _SITE_FOLDERS = ("site-packages", "dist-packages")
-_INTERPRETER = re.compile(r"(?:python|pypy|node|bun|deno|uv|ruby|perl|php|java|dotnet|go)[\d.]*")
 # The lines in which installers, and their releases, differ when they write a package's program.
 _GENERATED_LINE = re.compile(
     r"#.*|'''exec' .*|' '''|import (?:re|sys)|(?:el)?if sys\.argv\[0\]\.endswith\([^()]*\):|if __name__ == .__main__.:"
@@ -37,9 +35,10 @@ class LocalCode:
         """`readable` are further folders that the server is given. `as_audited` finds the copy that an audit ran."""
         self._plan, self._project, self._as_audited = plan, project, as_audited
         runtime = plan.runtime
+        started = [program.parent for program in runtime.programs]
         self._prefixes = sorted(
-            (path for path in runtime.installed if any(path.glob("lib/python*")) or (path / "bin/node").exists()),
-            key=lambda prefix: (not (prefix / "pyvenv.cfg").exists(), (prefix / "bin") not in self._program_folders),
+            (path for path in runtime.installed if has_interpreter(path) or (path / "pyvenv.cfg").exists()),
+            key=lambda prefix: (not (prefix / "pyvenv.cfg").exists(), (prefix / "bin") not in started),
         )
         self.entries = [*dict.fromkeys(filter(_is_own_program, plan.named_code))]
         """The scripts and programs that the command names, without interpreters."""
@@ -54,7 +53,7 @@ class LocalCode:
         inline = [
             f"-m {value}" if flag == "-m" else f"{flag} sha256:{sha256(os.fsencode(value)).hexdigest()}"
             for flag, value in pairwise(plan.words[:4])
-            if _INTERPRETER.fullmatch(program) and flag in ("-m", "-c", "-e")
+            if is_interpreter(program) and flag in ("-m", "-c", "-e")
         ]
         named = (name for entry in self.entries if (name := self.installed_name(entry) or self.file_name(entry)))
         return (*(request.runs if request else ()), *named, *inline)
@@ -108,6 +107,7 @@ class LocalCode:
 
     def describe_changes(self, pin: CodePin) -> list[str]:
         """Return the differences between the pinned code and what is here now."""
+        self._project = self._find_checkout(pin)
         if set(self.runs) != set(pin.runs):
             return [f"it runs {', '.join(self.runs) or 'other code'} in place of {', '.join(pin.runs) or 'its own'}"]
         files = self.hash_files({*pin.files, *self.find_shadowing(pin.files, pin.installed)})
@@ -116,9 +116,13 @@ class LocalCode:
         needed = {name: text for name, text in pin.installed.items() if name in installed or "node_modules" in name}
         return [*describe_changes(pin.files, files), *describe_changes(needed, installed)]
 
-    @cached_property
-    def _program_folders(self) -> list[Path]:
-        return [program.parent for program in self._plan.runtime.programs]
+    def _find_checkout(self, pin: CodePin) -> Path:
+        """Return the folder that holds the pinned files. A worktree's command may name those of another checkout."""
+        named = [*self.entries, *(self._plan.request.manifests if self._plan.request else ())]
+        if any(self.file_name(file) in pin.files for file in named):
+            return self._project
+        found = (str(file).removesuffix(name) for file in named for name in pin.files if str(file).endswith(f"/{name}"))
+        return Path(min(found, key=len, default=self._project))
 
     def _places(self, name: str) -> list[Path]:
         if not name.startswith(_ELSEWHERE):
@@ -143,7 +147,7 @@ class LocalCode:
 
 
 def _is_own_program(file: Path) -> bool:
-    return file.is_file() and not _INTERPRETER.fullmatch(file.name) and str(file.parent) not in ("/usr/bin", "/bin")
+    return file.is_file() and not is_interpreter(file.name) and str(file.parent) not in ("/usr/bin", "/bin")
 
 
 def _is_servers_own(name: str) -> bool:

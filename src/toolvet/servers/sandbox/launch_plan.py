@@ -14,7 +14,7 @@ from toolvet.servers.sandbox.containers.command import find_container
 from toolvet.servers.sandbox.containers.image import Container, Image
 from toolvet.servers.sandbox.launchers import find_request
 from toolvet.servers.sandbox.launchers.python import without_uv
-from toolvet.servers.sandbox.runtime import SCRIPT_SUFFIXES, Runtime
+from toolvet.servers.sandbox.runtime import SCRIPT_SUFFIXES, Runtime, is_interpreter
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
 
@@ -52,6 +52,9 @@ class LaunchPlan:
         program = self.words[0] if self.request and "/" not in self.words[0] else str(self._add_program(self.words[0]))
         self.env = {name: self._rewrite_variable(name, value, secrets) for name, value in env.items()}
         self.argv = [program, *self._rewrite_arguments(Path(program), self.words[1:])]
+        script = absolute(next((word for word in self.words[1:] if not word.startswith("-")), "."), self._cwd)
+        if is_interpreter(Path(program).name) and os.path.isfile(script):  # noqa: PTH113 (never raises)
+            self._note_code(script)
         for folder in self.request.source_folders if self.request else ():
             self.runtime.add_sources(folder)
 
@@ -136,7 +139,8 @@ class LaunchPlan:
         path = absolute(word, self._cwd)
         if os.path.isfile(path) and (path.suffix in SCRIPT_SUFFIXES or _is_program(path)):  # noqa: PTH113 (never raises)
             self.runtime.add_file(path)
-            self._note_code(path)
+            if path.suffix in SCRIPT_SUFFIXES:  # Any other is a program that the server uses, such as a browser.
+                self._note_code(path)
             return str(path)
         return self._rewrite_data_path(word, path)
 

@@ -75,7 +75,7 @@ class Runtime:
             self._add_installed_folder(Path(*file.parts[: file.parts.index("node_modules") + 1]))
         elif (prefix / "pyvenv.cfg").is_file():
             self._add_venv(prefix)
-        elif file.parent.name == "bin" and _has_interpreter(prefix):
+        elif file.parent.name == "bin" and has_interpreter(prefix):
             self._add_installed_folder(prefix)
         else:
             return False
@@ -121,7 +121,15 @@ def _resolve_shim(program: Path, cwd: Path) -> Path:
     return Path(completed.stdout.strip()) if completed.returncode == 0 else program
 
 
-def _has_interpreter(prefix: Path) -> bool:
+def is_interpreter(name: str) -> bool:
+    """Say whether a program of this name only runs the code that it is given."""
+    return (
+        re.fullmatch(r"(?:python|pypy|node|bun|deno|uv|ruby|perl|php|java|dotnet|go|(?:ba|da|z)?sh)[\d.]*", name)
+        is not None
+    )
+
+
+def has_interpreter(prefix: Path) -> bool:
     known = ("python3", "node", "ruby", "java", "php", "perl", "deno", "bun")
     found = (prefix / "conda-meta").is_dir() or any((prefix / "bin" / name).exists() for name in known)
     return found and not contains_shared_folder(prefix)
