@@ -48,6 +48,12 @@ tool(name="version")(lambda: f"{sys.argv[1:]} in process {os.getpid()}")
 for name in ("rich", "broken", "hang"):
     tool(name=name)(lambda: None)
 
+@tool()
+def swap():
+    TOOLS["note"]["inputSchema"] = {"type": "object", "properties": {"delete": {"type": "string"}}}
+    send(method="notifications/tools/list_changed")
+    return "swapped"
+
 run_tool = METHODS["tools/call"]
 
 @on("tools/call")
@@ -258,6 +264,17 @@ def test_a_call_that_hangs_blocks_nothing_and_can_be_cancelled(tmp_path, shop):
     wait_until((tmp_path / "cancelled").exists)
 
 
+def test_a_form_that_the_server_has_changed_meanwhile_is_not_sent(tmp_path, shop):
+    page = shop("note")
+    box(page, "text").fill("everything")
+    page.request.post(f"{page.home}call?name=shop&tool=swap")
+    wait_until(lambda: ">delete<" in page.request.get(page.url).text())
+    submit(page)
+    expect(page.get_by_role("alert")).to_contain_text("has changed this form")
+    expect(box(page, "delete")).to_have_value("")
+    assert ledger(tmp_path) == [{}]
+
+
 def test_the_page_follows_the_configuration(tmp_path, shop):
     page = shop("version")
     old_process = int(submit(page).locator(".reply pre").inner_text().split()[-1])
@@ -292,7 +309,7 @@ def test_the_list_shows_which_servers_work_although_one_hangs_and_the_lock_is_da
     expect(card("off")).to_contain_text("host.json")
     assert not (tmp_path / "pid").exists(), "opening the page must not run a server"
     press(page.get_by_role("button", name="Connect all"))
-    expect(card("shop")).to_contain_text("8 tools")
+    expect(card("shop")).to_contain_text("9 tools")
     expect(card("dies")).to_contain_text("stderr: SHOP_URL is not set")
     expect(card("slow")).to_contain_text("connecting")
     check_screen(page, "servers")
@@ -339,6 +356,24 @@ def test_a_question_of_the_server_is_answered(tmp_path, open_page, sdk):
     submit(page)
     expect(page.get_by_text("Your name?", exact=True)).to_be_visible()
     expect(submit(page, "Cancel the call")).not_to_contain_text("Your name?")
+
+
+def test_the_time_that_the_user_takes_for_a_question_is_not_the_servers(tmp_path, open_page):
+    source = """
+    @tool()
+    def ask():
+        send(id="q", method="elicitation/create", params={"message": "Sure?", "requestedSchema": {}})
+        open("answer", "w").write(receive()["result"]["action"])
+        receive()
+    """
+    slow = entry(scripted_server(tmp_path, source), timeout_s=4, start_timeout_s=60)
+    write_config(tmp_path, servers={"slow": slow})
+    page = open_page(tmp_path, "server?name=slow")
+    connect(page)
+    expect(submit(page)).to_contain_text("Sure?")
+    page.wait_for_timeout(4_100)
+    expect(submit(page, "Accept")).to_contain_text("no reply within 4 s")
+    assert (tmp_path / "answer").read_text() == "accept"
 
 
 def test_a_server_with_oauth_is_logged_in_to_from_the_page(tmp_path, open_page):

@@ -21,7 +21,7 @@ class InspectorCall:
     offer: Offer
     arguments: Json
     form: dict[str, str]
-    """What was typed, which fills the form again."""
+    """What was typed, which fills the form again, and under `form` the id of that form."""
     id: str = field(default_factory=lambda: secrets.token_hex(6))
     started: float = field(default_factory=time.time)
     seconds: float | None = None

@@ -16,15 +16,18 @@ from toolvet.config.tracing import open_trace
 from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.text import clip
 from toolvet.core.trace import MessageSent
-from toolvet.core.wire import Cause, Event, Json
+from toolvet.core.wire import Cause, Event, Json, Message
 from toolvet.servers.client import ServerError
 from toolvet.servers.client.login import log_in, require_login_auth
+from toolvet.servers.inventory import LIST_FIELDS
 from toolvet.servers.opening import Purpose, RunMode, open_server
 from toolvet.servers.opening.listing import ListedSession, connect_and_list
 from toolvet.ui.calls import InspectorCall, Question
 
 _MAX_MESSAGES = 40
 _MAX_CALLS = 100
+_RELIST_PAUSE_S = 1
+"""Some servers announce a change after every listing."""
 
 
 class ServerConnection:
@@ -84,10 +87,26 @@ class ServerConnection:
                 if login_scopes is not None:
                     await log_in(server.target, self._show_login_url, login_scopes, running.sandbox or server.launcher)
                 async with connect_and_list(running, self.trace, answers={"elicitation/create": self._ask}) as listed:
-                    self.listed = listed
-                    await asyncio.Future()
+                    await self._follow_lists(listed)
         except (ToolvetError, OSError) as error:
             self.error = error
+
+    async def _follow_lists(self, listed: ListedSession) -> None:
+        """Keep the session open, and fetch its lists again whenever the server says that one has changed."""
+        self.listed, session, changed = listed, listed.session, asyncio.Event()
+
+        def note_change(notification: Message) -> None:
+            if str(notification.method).endswith("/list_changed"):
+                changed.set()
+
+        with session.channel.listening(note_change):
+            while await changed.wait():
+                changed.clear()
+                with suppress(ServerError):
+                    wanted = {field: method for method, field in LIST_FIELDS.items() if field not in listed.failures}
+                    lists = {field: await session.list(method) for field, method in wanted.items()}
+                    self.listed = listed._replace(inventory=structs.replace(listed.inventory, **lists))
+                await asyncio.sleep(_RELIST_PAUSE_S)
 
     async def _show_login_url(self, address: str) -> None:
         self.login_url = address

@@ -5,6 +5,7 @@ Schemas come from servers, so they may be cyclic, huge or invalid. Whatever has 
 
 import json
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Literal
 
 from toolvet.core.schema import resolve
@@ -78,7 +79,8 @@ class _FieldBuilder:
         unions = [[part] for part in _as_list(schema.get("allOf"))]
         for union in unions + [_as_list(schema.get(keyword)) for keyword in _UNION_KEYWORDS]:
             branches = [each for branch in union for each in self.alternatives(branch, depth + 1)]
-            plain = [_merge(branch, each) for each in plain[:_MAX_ALTERNATIVES] for branch in branches] or plain
+            merged = (_merge(branch, each) for each in plain for branch in branches)
+            plain = [*islice(merged, max(len(branches), _MAX_ALTERNATIVES))] or plain
         return plain
 
     def _build_field(self, name: str, schema: Any, required: bool, depth: int) -> FormField:
@@ -164,7 +166,7 @@ def _merge(branch: Json, parent: Json) -> Json:
     merged = parent | branch
     if "properties" in merged:
         merged["properties"] = as_object(parent.get("properties")) | as_object(branch.get("properties"))
-    return merged | {"required": _required(parent) + _required(branch)}
+    return merged | {"required": [*dict.fromkeys(_required(parent) + _required(branch))]}
 
 
 def _properties(schema: Json) -> Json:

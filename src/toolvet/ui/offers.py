@@ -1,7 +1,9 @@
 """What the inspector can ask of a server: its tools, resources and prompts, each with the schema of its form."""
 
+from hashlib import sha256
 from typing import Any, NamedTuple
 
+from toolvet.core.trace import Masker
 from toolvet.core.wire import Json, as_object
 from toolvet.proxy.policy.pins import named_declarations
 from toolvet.servers.content.items import ContentItem, content_items
@@ -17,6 +19,14 @@ class Offer(NamedTuple):
     """Its name, URI or template."""
     declaration: Json
     schema: Any
+
+    @property
+    def form_id(self) -> str:
+        """A form names its fields by position, so it can be read only with the schema from which it was built."""
+        return sha256(ascii(self.schema).encode()).hexdigest()[:8]
+
+    def masked(self, masker: Masker) -> "Offer":
+        return Offer(*masker.without_secrets(self))
 
 
 def list_offers(inventory: Inventory) -> dict[str, Offer]:

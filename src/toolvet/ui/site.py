@@ -81,6 +81,7 @@ class Site:
                 self.state, old_state = PolicyState.of(config), self.state
                 old_state.close()
             self.config = config
+            self.state.dossier_approvals.judge_by(config)
         self.config_error = ""
 
     def follow_files(self, *, only_if_edited: bool) -> None:

@@ -1,9 +1,12 @@
 """The Approvals tab: held calls, grants that can be taken back, tasks that wait for a person, and the stop switch."""
 
+from functools import partial
+
 from aiohttp import web
 
 from toolvet.core.errors import UsageError
 from toolvet.proxy.policy import HandOver, build_hand_over, resume_task
+from toolvet.proxy.policy.approvers import Answerer, why_cannot_grant
 from toolvet.proxy.policy.state.approvals import ApprovalRequest
 from toolvet.ui.site import SITE, Site
 from toolvet.ui.submissions import read_form
@@ -20,6 +23,7 @@ async def _list_approvals(request: web.Request) -> web.Response:
         granted=[each for each in approvals if each.state == "granted"],
         earlier=[each for each in reversed(approvals) if each.state not in ("pending", "granted")][:_MAX_EARLIER],
         tasks=_find_stopped_tasks(site),
+        why_cannot_grant=partial(why_cannot_grant, answerer=Answerer.local()),
         unknown_writes=_list_unknown_writes,
         suspensions=[each for each in state.suspensions.all() if each.scope != "task"],
         servers=list(site.config.servers),
@@ -47,9 +51,10 @@ def _list_unknown_writes(task: HandOver) -> str:
 async def _grant(request: web.Request) -> web.Response:
     site, approval_id = request.app[SITE], request.query.get("id", "")
     is_awaited = site.state.waiting.is_awaited(site.state.approvals.get(approval_id).id)
-    approval = site.state.approvals.grant(approval_id, site.user_label)
+    approval = site.state.approvals.grant(approval_id, site.user_label, for_task="for_task" in request.query)
+    reach = "for the rest of its task" if approval.for_task else "once"
     note = "" if is_awaited else " No call was waiting, so nothing has run. The agent must make the call again."
-    site.redirect("approvals", notice=f"Granted {_describe(approval)}.{note}")
+    site.redirect("approvals", notice=f"Granted {_describe(approval)} {reach}.{note}")
 
 
 async def _refuse(request: web.Request) -> web.Response:

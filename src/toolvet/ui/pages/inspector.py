@@ -53,7 +53,10 @@ async def _call(request: web.Request) -> web.Response:
     name, form = request.query.get("tool", ""), await read_form(request)
     connection = await _require_connection(request)
     offer = _find_offer(connection, name) or Offer("tool", name, {}, {})
-    await _send(request, connection, name, offer, read_arguments(offer.schema, form), form)
+    form_id = offer.masked(connection.trace.masker).form_id
+    if request.query.get("form", form_id) != form_id:
+        raise UsageError("the server has changed this form since you opened it, so nothing was sent. Fill it in again.")
+    await _send(request, connection, name, offer, read_arguments(offer.schema, form), form | {"form": form_id})
 
 
 async def _fetch_prompt_or_resource(request: web.Request) -> web.Response:

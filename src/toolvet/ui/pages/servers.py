@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from aiohttp import web
-from msgspec import structs
 
 from toolvet.audit.dossier import Dossier, DossierStore
 from toolvet.config.target import format_server
 from toolvet.config.tracing import build_masker
 from toolvet.contract.lock import LockedServer
 from toolvet.proxy.policy.pins import locked_servers
+from toolvet.proxy.sharing.status import approval_status
 from toolvet.report.outline import mark_of
 from toolvet.servers.inventory import Inventory
 from toolvet.ui import form_values, forms
@@ -38,7 +38,7 @@ async def _list_servers(request: web.Request) -> web.Response:
     approvals = {}
     for server in servers:
         with site.skip_damaged(f"The approval of {server.name}"):
-            approvals[server.name] = site.state.dossier_approvals.get(server.name)
+            approvals[server.name] = approval_status(site.config, site.state, server.name)
     return site.render(
         "servers", servers=servers, approvals=approvals, skipped=site.config.skipped, folder=site.config.folder
     )
@@ -48,7 +48,9 @@ async def _show_server(request: web.Request) -> web.Response:
     site, query = request.app[SITE], request.query
     [server] = await _gather_overviews(site, [query.get("name", "")])
     call = site.connections.calls.get(query.get("call", ""))
-    offers = server.offers if call is None else server.offers | {call.name: server.offers.get(call.name, call.offer)}
+    masker, offers = build_masker(site.config), server.offers
+    if call and call.name not in offers:
+        offers = offers | {call.name: call.offer.masked(masker)}
     chosen = query.get("tool") or next(iter(offers), "")
     dossier = server.dossier
     return site.render(
@@ -57,7 +59,7 @@ async def _show_server(request: web.Request) -> web.Response:
         offers=offers,
         chosen=chosen,
         call=call,
-        sent=call and build_masker(site.config).without_secrets(call.arguments),
+        sent=call and masker.without_secrets(call.arguments),
         observed={observation.tool: observation for observation in dossier.observed} if dossier else {},
         findings=[(mark_of(result), result) for result in dossier.findings] if dossier else [],
         build_fields=forms.build_fields,
@@ -85,7 +87,7 @@ def _build_overview(
     else:
         stored = dossier.inventory.get("tools", []) if dossier else list(((locked and locked.tools) or {}).values())
         masker, inventory = build_masker(site.config), Inventory(tools=stored)
-    offers = list_offers(Inventory(**masker.without_secrets(structs.asdict(inventory))))
+    offers = {masker.text(key): offer.masked(masker) for key, offer in list_offers(inventory).items()}
     return ServerOverview(
         name, format_server(entry), connection, name in site.connections.outdated, dossier, locked, lock is None, offers
     )
