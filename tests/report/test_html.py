@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from tests.report.samples import HOSTILE, audited, drifted, hostile
 from tests.support.browser import chromium
 from toolvet.core.text import format_percent, is_hidden
+from toolvet.core.trace.sensor_events import FileAccessed
 from toolvet.report import render
+from toolvet.report.html.steps import build_timeline
 
 
 class Page(HTMLParser):
@@ -74,3 +76,11 @@ def test_in_a_browser_cells_link_to_their_evidence_and_nothing_is_loaded(tmp_pat
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         assert [request.url for request in happened] == [file.as_uri()]
+
+
+def test_a_timeline_shows_what_an_agent_changed_outside_mcp_and_only_the_reads_that_are_evidence():
+    uses = [("read", "/usr/lib/os.py"), ("read", "/etc/passwd"), ("write", "/workspace/stray.txt")]
+    events = [
+        FileAccessed(seq=seq, action=action, path=path, zone="outside") for seq, (action, path) in enumerate(uses, 1)
+    ]
+    assert [step.text for step in build_timeline(events, {2})] == ["read /etc/passwd", "changed /workspace/stray.txt"]

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import subprocess
 
 import pytest
 from playwright.sync_api import expect
@@ -149,3 +150,16 @@ def test_an_approval_whose_dossier_is_gone_can_still_be_seen_and_revoked(project
     expect(page.locator(".decision")).to_contain_text("which is not in this folder")
     click(page, "Revoke")
     expect(page.locator(".decision")).to_contain_text("It was revoked")
+
+
+def test_a_colleagues_signed_approval_is_shown_and_a_revocation_holds_for_one_user(project, page, tmp_path):
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lead", "-f", tmp_path / "key"], check=True)
+    colleague = {"TOOLVET_STATE_DIR": str(tmp_path / "colleague")}
+    assert toolvet("dossier", "approve", "--yes", "--sign", tmp_path / "key", cwd=project, env=colleague).code == 0
+    page.reload()
+    expect(page.locator(".decision")).to_contain_text(re.compile("not approved.*Proxies refuse.*trust", re.DOTALL))
+    assert toolvet("trust", "add", tmp_path / "key.pub", cwd=project).code == 0
+    page.reload()
+    expect(page.locator(".decision")).to_contain_text(re.compile(r"This dossier\s+was approved and signed by"))
+    click(page, "Revoke")
+    expect(page.get_by_role("status")).to_contain_text("That holds for you alone")

@@ -9,7 +9,7 @@ import pytest
 from filelock import FileLock
 from playwright.sync_api import expect
 
-from tests.support import ROOT
+from tests.support import ROOT, toolvet
 from tests.support.browser import check_screen, click, press, type_into
 from tests.ui.evidence import HOSTILE, run_ids
 
@@ -70,6 +70,13 @@ def test_a_run_whose_judge_said_no_before_results_were_stored_is_not_green(proje
     ratings = {"format": 1, "model": "m", "by_quality": {"polite": {"wrong/plain/1": "no"}}}
     (run_folder(project, 0) / "ratings.json").write_text(json.dumps(ratings))
     expect(open_page(project, "runs").locator("article").last.locator("h2 .badge")).to_have_text("? incomplete")
+
+
+def test_a_run_whose_command_ended_before_its_judge_is_not_green(project, open_page):
+    judge = json.loads((project / "toolvet.yaml").read_text())["judge"]
+    edit_json(project / "toolvet.yaml", judge=judge | {"model": "${UNSET_MODEL}"})
+    assert toolvet("run", "--rejudge", run_ids(project)[0], cwd=project).code == 2
+    expect(open_page(project, "runs").locator("article h2 .badge").first).to_have_text("? incomplete")
 
 
 def test_a_run_that_is_going_on_or_was_interrupted_has_no_tick(project, open_page):

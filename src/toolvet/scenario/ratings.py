@@ -73,6 +73,12 @@ async def rate_run(config: Config, settings: ModelJudge, folder: Path, run: Scen
     """Rate every answer of a run on each quality, and store the ratings with their results."""
     from toolvet.agents.chat import ChatClient
 
+    # If the command ends before the judge has, this keeps the run from looking like one that the judge passed.
+    unfinished = [
+        Check("scenario.writing", summary.name).sensor_failed("The judge has not finished rating the answers.")
+        for summary in run.scenarios
+    ]
+    write_atomically(folder / "ratings.json", msgspec.json.encode(Ratings(results=unfinished)))
     variables = config.variables()
     url, model, key = (expand(text, variables) for text in (settings.url, settings.model, settings.api_key or ""))
     rater, stored, results = _Rater(ChatClient(url, model, key, settings.timeout_s)), Ratings(model=model), []

@@ -13,6 +13,7 @@ from toolvet.core.trace.policy_events import ApprovalChanged, PolicyDecided, Saf
 from toolvet.core.wire import Event, Json
 from toolvet.report.outline import join_names
 from toolvet.report.timeline import describe_model_reply, event_rows
+from toolvet.scenario.effects import describe_effect, find_effects
 
 _CALL_METHODS = ("tools/call", "resources/read", "prompts/get")
 _MAX_TOOL_NAMES = 12
@@ -55,7 +56,7 @@ def build_timeline(events: Iterable[Event], cited: Collection[int] = ()) -> list
     events = list(events)
     steps = [TimelineStep(event.seq, event.time, *parts) for event in events if (parts := _describe_event(event))]
     calls = [_call_step(exchange) for exchange in join_exchanges(events) if _is_call(exchange)]
-    steps += [*calls, *_model_steps(events, calls)]
+    steps += [*calls, *_model_steps(events, calls), *_effect_steps(events, cited)]
     missing = set(cited).difference(*({step.seq, *step.events} for step in steps))
     rows = event_rows((event for event in events if event.seq in missing), both_sides=True)
     steps += [TimelineStep(row.event.seq, row.event.time, "seen", row.text.removeprefix("• ")) for row in rows]
@@ -79,6 +80,18 @@ def _describe_reply(exchange: Exchange) -> str:
         return "No reply" + (f": {exchange.unanswered.detail}" if exchange.unanswered else ".")
     text = exchange.reply.text or json.dumps(exchange.reply.error or exchange.reply.result, ensure_ascii=False)
     return ("Error: " if exchange.reply.failed else "") + text
+
+
+def _effect_steps(events: list[Event], cited: Collection[int]) -> Iterator[TimelineStep]:
+    """Yield what a sandboxed agent did outside MCP. It reads very many files, so a read is shown only as evidence."""
+    texts: dict[tuple[int, float], list[str]] = {}
+    for effect in find_effects(events):
+        if effect.writes or effect.began in cited:
+            read = f"{'read' if effect.executed else 'tried to read'} {effect.uri}"
+            texts.setdefault((effect.began, effect.began_at), []).append(
+                describe_effect(effect) if effect.writes else read
+            )
+    return (TimelineStep(seq, time, "outside MCP", ", and ".join(parts)) for (seq, time), parts in texts.items())
 
 
 def _model_steps(events: list[Event], calls: list[TimelineStep]) -> Iterator[TimelineStep]:
