@@ -4,7 +4,7 @@ Each button carries a stamp of what its page showed. If that is no longer so, th
 """
 
 import asyncio
-from typing import Any
+from typing import NamedTuple
 
 from aiohttp import web
 
@@ -13,7 +13,8 @@ from toolvet.core.errors import UsageError
 from toolvet.proxy import policy
 from toolvet.proxy.policy.pins import locked_servers
 from toolvet.proxy.policy.stale_lock import stale_lock_warning
-from toolvet.proxy.sharing.status import approval_status
+from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
+from toolvet.proxy.sharing.status import ApprovalStatus, approval_status
 from toolvet.report.html import ReportView
 from toolvet.report.outline import group_by
 from toolvet.report.policy_text import describe_grants
@@ -23,14 +24,22 @@ from toolvet.ui.dossier_preview import decision_stamp, preview_approval, rules_i
 from toolvet.ui.site import SITE, VISIT, Site
 
 
+class ServerDecision(NamedTuple):
+    """The approval or revocation that is in force for one server."""
+
+    approval: DossierApproval | None
+    status: ApprovalStatus
+    stamp: str
+
+
 async def _list_dossiers(request: web.Request) -> web.Response:
     site = request.app[SITE]
     dossiers = _scan(site)
     by_server = group_by(dossiers[::-1], lambda dossier: dossier.server)
-    approved_elsewhere = [name for name in site.config.servers if site.state.dossier_approvals.get(name)]
+    decided = [name for name in site.config.servers if _describe_decision(site, name).status.state != "unapproved"]
     return site.render(
         "dossiers",
-        servers={name: by_server.get(name, []) for name in sorted({*by_server, *approved_elsewhere})},
+        servers={name: by_server.get(name, []) for name in sorted({*by_server, *decided})},
         decision_of=lambda server: _describe_decision(site, server),
         results_of=lambda dossier: finalize_report(dossier.as_report(), site.config).results,
     )
@@ -39,7 +48,7 @@ async def _list_dossiers(request: web.Request) -> web.Response:
 async def _show_dossier(request: web.Request) -> web.Response:
     site, dossier = request.app[SITE], _find_dossier(request)
     config, server, decision = site.config, dossier.server, _describe_decision(site, dossier.server)
-    approval, trace = decision["approval"], DossierStore(config.data_folder).trace_path(dossier.id)
+    approval, trace = decision.approval, DossierStore(config.data_folder).trace_path(dossier.id)
     is_approved = approval is not None and approval.digest == dossier.digest and not approval.revoked
     preview, refusal = None, None
     try:
@@ -60,7 +69,7 @@ async def _show_dossier(request: web.Request) -> web.Response:
         refusal=refusal,
         siblings={each.id: each for each in siblings},
         newer=next((each for each in siblings[-1:] if each.id != dossier.id), None),
-        lock_warning=is_approved and stale_lock_warning(config, approval),
+        lock_warning=approval and is_approved and stale_lock_warning(config, approval),
         policy=config.policy,
         is_unconfined=config.policy is not None and server in config.policy.unconfined,
         rules_in_effect=rules_in_effect,
@@ -73,7 +82,7 @@ async def _approve(request: web.Request) -> web.Response:
     site = request.app[SITE]
     site.reload()
     dossier = _find_dossier(request)
-    preview = preview_approval(site.config, dossier, site.state.dossier_approvals.get(dossier.server))
+    preview = preview_approval(site.config, dossier, _current_approval(site, dossier.server))
     if preview.stamp != request.query.get("seen"):
         raise UsageError(
             "nothing was approved, because the configuration or the decision about this server has changed since "
@@ -87,7 +96,7 @@ async def _approve(request: web.Request) -> web.Response:
 async def _revoke(request: web.Request) -> web.Response:
     site, server = request.app[SITE], request.query.get("server", "")
     with site.state.storage.invalidating_transaction():
-        approval = site.state.dossier_approvals.get(server)
+        approval = _current_approval(site, server)
         if approval and decision_stamp(approval) != request.query.get("seen"):
             status = approval_status(site.config, site.state, server)
             who = f" by {status.by}" * bool(status.by) + (f" at {format_moment(status.at)}" if status.at else "")
@@ -106,10 +115,14 @@ def _holds_for_you_alone(site: Site, server: str, command: str) -> str:
     return f" That holds for you alone. For your team, use `toolvet dossier {command} --sign`." * is_shared
 
 
-def _describe_decision(site: Site, server: str) -> dict[str, Any]:
-    approval = site.state.dossier_approvals.get(server)
-    status = approval_status(site.config, site.state, server)
-    return {"approval": approval, "status": status, "stamp": decision_stamp(approval)}
+def _current_approval(site: Site, server: str) -> DossierApproval | None:
+    approvals = site.state.dossier_approvals
+    return None if approvals.why_refused(server) else approvals.get(server)  # Asking why also follows signed files.
+
+
+def _describe_decision(site: Site, server: str) -> ServerDecision:
+    approval = _current_approval(site, server)
+    return ServerDecision(approval, approval_status(site.config, site.state, server), decision_stamp(approval))
 
 
 def _scan(site: Site) -> list[Dossier]:
