@@ -10,7 +10,8 @@ from toolvet.core.errors import UsageError
 from toolvet.core.process import Command
 from toolvet.servers.provenance import provenance
 from toolvet.servers.sandbox.launchers import find_request
-from toolvet.servers.sandbox.launchers.python import _requirement, without_uv
+from toolvet.servers.sandbox.launchers.python import without_uv
+from toolvet.servers.sandbox.launchers.requirements import as_requirement
 
 FILES = {
     "app/pyproject.toml": "[project]\nname = 'app'\n[dependency-groups]\ndev = []\nlint = []\n"
@@ -64,7 +65,7 @@ def test_a_command_is_split_into_its_packages_and_its_program(command, line, spe
 )
 def test_uv_run_finds_its_project(command, tmp_path, line, package, cwd, selection):
     request = find_request(command(line))
-    assert (request.cwd, request._project_inputs()[1:]) == (tmp_path / cwd, selection)
+    assert (request.cwd, request._selection()) == (tmp_path / cwd, selection)
     config = single_server_config(shlex.split(line), cwd=str(tmp_path))
     assert provenance(resolve(config, "server")).package == package
 
@@ -92,4 +93,4 @@ def test_an_incomplete_command_says_what_it_lacks(command, line, message):
     [("a@1.0", "a==1.0"), ("a[b]@latest", "a[b]"), ("a@https://x.example/a.whl", "a@https://x.example/a.whl")],
 )
 def test_a_version_after_an_at_sign_becomes_a_requirement(spec, requirement):
-    assert _requirement(spec) == requirement
+    assert as_requirement(spec) == requirement

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 
 from tests.launchers.machine import python_server, write_files
 
@@ -56,11 +57,39 @@ def test_a_project_runs_its_own_program_at_the_versions_of_its_lock(registry, ma
 
 def test_a_script_gets_its_inline_dependencies_and_those_of_with(registry, machine):
     publish_leaf(registry, "1.0", "tea")
-    registry.publish_python("extra", "1.0", {"extra.py": "WORD = 's'"})
+    wheel_hash = registry.publish_python("extra", "1.0", {"extra.py": "WORD = 's'"})
+    wheel = shutil.copy(next(registry.folder.glob("simple/extra/*")), machine.project)
     source = python_server("leaf.WORD + extra.WORD", "import leaf, extra")
     metadata = '# /// script\n# dependencies = ["leaf"]\n# ///\n'
     write_files(machine.project, {"server.py": metadata + source, "pyproject.toml": PROJECT.replace("leaf", "absent")})
-    machine.configure("uv run --with extra server.py")
+    machine.configure("uv", args=["run", "--with", wheel, "server.py"])
     pin = machine.approve().code
-    assert (pin.packages.keys() - {"python"}, [*pin.files]) == ({"extra==1.0", "leaf==1.0"}, ["server.py"])
+    assert (len(pin.packages), pin.packages[Path(wheel).name], [*pin.files]) == (3, wheel_hash, ["server.py"])
     assert machine.call() == "teas"
+
+
+def test_a_workspace_with_no_lock_is_pinned_with_its_local_dependencies(registry, machine):
+    def package(name, *needs):
+        return PROJECT.replace('"tea"', f'"{name}"').replace('["leaf"]', repr([*needs])).replace("scripts", "# ")
+
+    publish_leaf(registry, "1.0", "tea")
+    sources = '[tool.uv.sources]\npot = {workspace = true}\ncup = {path = "../cup"}'
+    files = {
+        "my code/pyproject.toml": f'[tool.uv.workspace]\nmembers = ["parts/*"]\n{sources}',
+        "my code/parts/tea/pyproject.toml": package("tea", "pot", "cup"),
+        "my code/parts/tea/src/tea/__init__.py": "",
+        "my code/parts/tea/src/tea/__main__.py": python_server("pot.WORD", "import pot, cup"),
+        "my code/parts/pot/pyproject.toml": package("pot", "leaf"),
+        "my code/parts/pot/src/pot/__init__.py": "from leaf import WORD",
+        "cup/pyproject.toml": package("cup"),
+        "cup/src/cup/__init__.py": "",
+    }
+    write_files(machine.project, files)
+    machine.configure("uv run --project 'my code' --package tea -m tea")
+    pin = machine.approve().code
+    assert pin.packages.keys() - {"python"} == {"leaf==1.0"} and {name for name in files if name.endswith(".py")} < {
+        *pin.files
+    }
+    publish_leaf(registry, "2.0", "coffee")
+    shutil.rmtree(machine.cache)
+    assert (machine.sync().state, machine.call()) == ("fetched", "tea")

@@ -4,11 +4,11 @@ The packages are resolved for all platforms at once, so that a pin holds on a co
 in one of the user's folders is installed as editable, and so its source files are what is pinned.
 """
 
-import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
+from urllib.parse import unquote
 
 from toolvet.core.errors import UsageError
 from toolvet.core.files import read_text
@@ -16,7 +16,9 @@ from toolvet.core.package_runners import RunnerCommand, parse_runner_command
 from toolvet.core.places import absolute, is_system
 from toolvet.core.process import Command
 from toolvet.core.python_projects import PythonProject, find_python_project, runs_script
+from toolvet.servers.sandbox.launchers.interpreters import add_python, managed_pythons
 from toolvet.servers.sandbox.launchers.request import InstallSteps, PackageRequest
+from toolvet.servers.sandbox.launchers.requirements import as_requirement, program_name, read_requirements
 from toolvet.servers.sandbox.runtime import Runtime
 
 VENV = "venv"
@@ -30,7 +32,7 @@ _SHARED_OPTIONS = (
     *("--no-config", "--config-file", "-b", "--build-constraints", *_FOLDER_OPTIONS),
 )
 _WITH_OPTIONS = ("-w", "--with", "--with-editable")
-_NAME = re.compile(r"[\w.-]+")
+_LOCAL_REQUIREMENT = re.compile(r"(?m)^(?:-e |\S+ @ )?((?:file:|[./]).*?)(?= ;| \\$|$)")
 _LIST_SEPARATOR = re.compile(r",(?![^\[]*\])\s*(?=[\w./])")
 
 
@@ -75,7 +77,7 @@ class PythonRequest(PackageRequest):
         elif not runner.rest:
             raise UsageError(f"`{runner.name}` is given no program to run. Check the server's `args`.")
         else:
-            self.words = runner.rest if runner.package_option else [_program_name(runner.package), *runner.rest[1:]]
+            self.words = runner.rest if runner.package_option else [program_name(runner.package), *runner.rest[1:]]
         source = [] if runner.package_option or not runner.package else ["--from", self.specs[0]]
         self.identity = runner._replace(rest=[*source, "python", "-c", ""]).argv[1:]
         self.identity += [spec for spec in self.specs if spec.startswith("/")]
@@ -86,38 +88,18 @@ class PythonRequest(PackageRequest):
         launcher = runtime.find(self._launcher_path)
         beside = launcher and runtime.find(str(launcher.resolve().with_name("uv")))
         self._uv = self.require_program(runtime, str(beside or "uv"), "Install uv, and put it on PATH.")
-        _add_python(runtime)
-        for python in _managed_pythons():
+        add_python(runtime)
+        for python in managed_pythons():
             runtime.add_program(str(python))
 
     async def resolve(self, steps: InstallSteps, pinned: Mapping[str, str]) -> dict[str, str]:
-        if self._project and self._project.lock.is_file():
-            selection: list[str | Path] = (
-                ["--script", self._project.file] if self._project.is_script else ["--all-packages"]
-            )
-            everything = [] if self._project.is_script else ["--all-extras", "--all-groups"]
-            export: list[str | Path] = [
-                "export",
-                "--frozen",
-                *selection,
-                *everything,
-                "--output-file",
-                steps.root / "resolved.txt",
-            ]
-            await steps.run([self._uv, "--quiet", *export], self._folder)
         # uv keeps the versions, and the hashes, that it finds in its output file.
-        resolved = steps.files / "resolved.txt"
-        locked = resolved.read_text() if resolved.exists() else ""
-        kept = [name for name in pinned if "==" in name and name not in dict(_read_requirements(locked))]
-        resolved.write_text("\n".join([locked, *kept, ""]))
-        lines = [
-            f"-e {spec}" if Path(spec.partition("[")[0]) in self.source_folders else _requirement(spec)
-            for spec in self.specs
-        ]
-        lines += [f"-e {each}" for each in self._own_packages]
-        (steps.files / "wanted.txt").write_text(
-            "\n".join([*(line.replace("-e /", "-e file:///") for line in lines), ""])
-        )
+        locked = await self._export_lock(steps)
+        known = dict(read_requirements(locked))
+        kept = [name for name in pinned if "==" in name and name not in known]
+        (steps.files / "resolved.txt").write_text("\n".join([locked, *kept, ""]))
+        wanted = map(self._requirement_line, [*self.specs, *map(str, self._own_packages)])
+        (steps.files / "wanted.txt").write_text("\n".join([*wanted, ""]))
         try:
             return await self._compile(steps, self._python(pinned), pinned.get("python"))
         except OSError as error:
@@ -127,18 +109,19 @@ class PythonRequest(PackageRequest):
             return await self._compile(steps, needed[1], pinned.get("python"))
 
     async def install(self, steps: InstallSteps) -> None:
-        where: list[str | Path] = ["--python", steps.root / VENV, "--link-mode=copy"]
-        words: list[str | Path] = ["pip", "install", "--no-deps", "-r", steps.root / "resolved.txt", *where]
-        await steps.run([self._uv, *words, *self._options(*_SHARED_OPTIONS)], self._folder)
+        words = ["pip", "install", "--no-deps", "--link-mode=copy", *self._options(*_SHARED_OPTIONS)]
+        await steps.run(
+            [self._uv, *words, "--python", steps.root / VENV, "-r", steps.root / "resolved.txt"], self._folder
+        )
 
     def start(self, files: Path, root: Path, words: Sequence[str], runtime: Runtime) -> list[str]:
         # Downloads of earlier releases hold the environment that `uvx` made in its cache.
         programs = [*files.glob(f"{VENV}/pyvenv.cfg"), *files.glob("uv/archive-v0/*/pyvenv.cfg")][0].with_name("bin")
         runtime.first_on_path = [seen := root / programs.relative_to(files)]
-        _add_python(runtime)
+        add_python(runtime)
         # An install script could have changed this link, so it must not make any of the user's own files visible.
         python = (programs / "python").resolve()
-        if python.is_file() and (is_system(python) or python in _managed_pythons()):
+        if python.is_file() and (is_system(python) or python in managed_pythons()):
             runtime.add_program(str((programs / "python").readlink()))
         name, *arguments = words
         if "/" in name or not ((programs / name).exists() or name == "python"):
@@ -159,8 +142,9 @@ class PythonRequest(PackageRequest):
 
     @property
     def _own_packages(self) -> list[Path]:
+        """The folders that are installed besides the dependencies from registries."""
         project = self._project
-        if project is None or project.is_script:
+        if project is None:
             return []
         members = project.root.members if self._runner.has("--all-packages") else []
         return [file.parent for file in (*[project.file] * project.is_package, *members)]
@@ -194,6 +178,32 @@ class PythonRequest(PackageRequest):
     def _options(self, *names: str) -> list[str]:
         return [word for option in self._runner.options if option.name in names for word in option.words]
 
+    def _requirement_line(self, spec: str) -> str:
+        name, bracket, extras = spec.partition("[")
+        if not name.startswith("/"):
+            return as_requirement(spec)
+        return f"{'-e ' * Path(name).is_dir()}{Path(name).as_uri()}{bracket}{extras}"
+
+    def _from_any_folder(self, found: re.Match[str]) -> str:
+        """Rewrite a path in uv's output, which is relative to whichever `pyproject.toml` named it."""
+        name, project = (
+            unquote(found[1].removeprefix("file://")) if found[1].startswith("file:") else found[1],
+            self._project,
+        )
+        files = [project.file, project.root.file, *project.root.members] if project else []
+        paths = [absolute(name, folder) for folder in (*(file.parent for file in files), self.cwd)]
+        known = [*self.local_paths, *(file.parent for file in files)]
+        return self._requirement_line(str(next((path for path in paths if path in known), paths[0])))
+
+    async def _export_lock(self, steps: InstallSteps) -> str:
+        """Return the requirements in the project's lock, or nothing if it has none."""
+        if (project := self._project) is None or not project.lock.is_file():
+            return ""
+        selection = [f"--script={project.file}"] if project.is_script else ["--no-default-groups", *self._selection()]
+        words = ["--quiet", "export", "--frozen", *selection, *self._options("--all-packages")]
+        await steps.run([self._uv, *words, "--output-file", steps.root / "resolved.txt"], self._folder)
+        return (steps.files / "resolved.txt").read_text()
+
     async def _compile(self, steps: InstallSteps, python: str, lowest: str | None) -> dict[str, str]:
         venv: list[str | Path] = [
             "venv",
@@ -208,20 +218,25 @@ class PythonRequest(PackageRequest):
         settings = (steps.files / VENV / "pyvenv.cfg").read_text()
         lowest = lowest or re.findall(r"(?m)^version_info *= *(\d+\.\d+)", settings)[0]
         listed = [option.words[-1] for option in self._runner.options if option.name == "--with-requirements"]
-        words: list[str | Path] = [
+        if (project := self._project) and (project.is_script or "project" in project.content):
+            listed.append(str(project.file))
+        words = [
             *("pip", "compile", "--quiet", "--universal", "--generate-hashes", "--no-header", "--no-annotate"),
-            *("--python", steps.root / VENV, "--python-version", lowest, "-o", steps.root / "resolved.txt"),
+            *(f"--python={steps.root / VENV}", f"--python-version={lowest}", f"-o={steps.root / 'resolved.txt'}"),
             *self._options(*_SHARED_OPTIONS, "-c", "--constraints", "--overrides"),
-            *(steps.root / "wanted.txt", *listed, *self._project_inputs()),
+            *(str(steps.root / "wanted.txt"), *listed, *self._selection()),
         ]
         await steps.run([self._uv, *words], self._folder)
-        return {"python": lowest} | dict(_read_requirements((steps.files / "resolved.txt").read_text()))
+        resolved = _LOCAL_REQUIREMENT.sub(self._from_any_folder, (file := steps.files / "resolved.txt").read_text())
+        file.unlink()  # A package's build may have put a link there.
+        file.write_text(resolved)
+        return {"python": lowest} | dict(read_requirements(resolved))
 
-    def _project_inputs(self) -> list[str]:
-        """Return the arguments that select the dependencies, extras and groups that `uv run` would install."""
+    def _selection(self) -> list[str]:
+        """Return the options that select the extras and groups that `uv run` would install."""
         project, runner = self._project, self._runner
         if project is None or project.is_script:
-            return [str(project.file)] if project else []
+            return []
         defined = project.table("dependency-groups")
         default = (
             [] if runner.has("--no-default-groups") else project.table("tool", "uv").get("default-groups", ["dev"])
@@ -231,7 +246,6 @@ class PythonRequest(PackageRequest):
         groups -= {*runner.values("--no-group"), *["dev"] * runner.has("--no-dev")}
         extras = project.table("project", "optional-dependencies") if runner.has("--all-extras") else ()
         return [
-            *[str(project.file)] * ("project" in project.content),
             *(f"--extra={name}" for name in {*extras, *runner.values("--extra")} - {*runner.values("--no-extra")}),
             *(f"--group={name}" for name in sorted(groups) if name in defined),
         ]
@@ -241,46 +255,6 @@ def _program_words(runner: RunnerCommand) -> list[str]:
     if runner.has("-m", "--module"):
         return ["python", "-m", *runner.rest]
     return ["python", *runner.rest] if runs_script(runner) else runner.rest
-
-
-def _program_name(spec: str) -> str:
-    """Return the program that `uvx` runs for a package: the one that is named after it."""
-    if ":" in spec.partition("@")[0] or spec.startswith((".", "/")) or spec.endswith(".whl"):
-        last = re.sub(r"(\.git)?(@[^/]*)?(#.*)?$", "", spec.rstrip("/")).rpartition("/")[2]
-        return last.partition("-")[0].replace("_", "-") if last.endswith(".whl") else last
-    return found[0] if (found := _NAME.match(spec)) else spec
-
-
-def _requirement(spec: str) -> str:
-    """Rewrite the `NAME@VERSION` and `NAME@latest` of `uvx` as requirements."""
-    return re.sub(r"^([\w.\[\],-]+)@(?=v?\d[^/:]*$)", r"\1==", spec.removesuffix("@latest"))
-
-
-def _read_requirements(text: str) -> Iterator[tuple[str, str]]:
-    """Yield each requirement with the hash of its only file, or one hash over the hashes of all of its files."""
-    for line in text.replace("\\\n", " ").splitlines():
-        hashes = sorted(set(re.findall(r"--hash=(\S+)", line)))
-        commit = re.search(r"git\+\S+@([0-9a-f]{40})", line)
-        if (name := re.match(r"\w[\w.-]*(==\S+)?", line)) is None and not hashes:
-            continue
-        key = name[0] if name and not line.startswith("file:") else Path(line.split(" --hash")[0].strip()).name
-        if len(hashes) > 1:
-            yield key, f"sha256-of-all:{sha256(' '.join(hashes).encode()).hexdigest()}"
-        else:
-            yield key, hashes[0] if hashes else commit[1] if commit else "unhashed"
-
-
-def _add_python(runtime: Runtime) -> None:
-    """Add a Python that lies outside any virtual environment."""
-    if python := runtime.find("python3"):
-        runtime.add_program(str(python.resolve()))
-
-
-def _managed_pythons() -> list[Path]:
-    """Return the Pythons that the user's uv has installed, so that a sandbox need not fetch them again."""
-    data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share"
-    folder = Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or Path(data, "uv/python"))
-    return sorted({python.resolve() for python in folder.glob("*/bin/python3")}, reverse=True)
 
 
 def _is_python_script(file: Path) -> bool:
