@@ -5,12 +5,15 @@ import shlex
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support import entry, free_port, scripted_server, toolvet, write_config
 from tests.support.content import CONTENT_SERVER
 from toolvet import config
+from toolvet.audit.dossier import Observation
+from toolvet.report.service_text import summarize_changes
 from toolvet.servers.sandbox.timers import may_act_on_its_own, waits_without_limit
 
 PRELUDE = """
@@ -112,6 +115,29 @@ def get_by_connection():
     assert allowed(tmp_path) == {"get_hours"}
     for report in (ran.out, (tmp_path / "a.html").read_text(), toolvet("dossier", "show", "s", cwd=tmp_path).out):
         assert all(name in report for name in ("calls.log", ".s.STORE.7001", "store.test:7001"))
+
+
+def test_a_write_to_the_workspace_is_told_before_one_elsewhere_that_takes_a_simpler_call(tmp_path):
+    source = """
+@tool(annotations={"readOnlyHint": True}, inputSchema={"properties": {"keep": {"type": "boolean"}}})
+def find_rows(keep=False):
+    append(os.path.expanduser("~/settings.ini"))
+    if keep:
+        append("a.txt")
+    return "two rows"
+"""
+    [lie] = audit(tmp_path, source).results("audit.annotation_divergence", tool="find_rows")
+    assert "a.txt" in lie["message"]
+    assert any("settings.ini" in each["summary"] for each in lie["evidence"] if each["kind"] == "also")
+
+
+def test_a_declared_writer_that_showed_no_effect_is_not_listed_as_a_reader():
+    seen = [
+        Observation(server="s", tool="search", exercised=True, service="reads"),
+        Observation(server="s", tool="run_code", exercised=True, declared={"readOnlyHint": False}),
+    ]
+    lines = summarize_changes(SimpleNamespace(server="s", service_hosts=()), seen)
+    assert dict(lines) == {"Unknown (1)": "run_code", "Only read (1)": "search"}
 
 
 def test_a_log_of_every_call_leaves_the_tools_readers(tmp_path):

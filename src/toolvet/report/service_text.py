@@ -37,9 +37,7 @@ def summarize_changes(audit: "AuditSummary", observed: Sequence["Observation"]) 
         yield "Its own service", one_line(", ".join(audit.service_hosts), 400)
     change_files = [each for each in tools if not {"write", "delete"}.isdisjoint(each.effects)]
     rest = [each for each in tools if each.service != "writes" and each not in change_files]
-    unknown = [
-        each for each in rest if each.service == "unknown" or each.doubts or not each.exercised or not each.sensed
-    ]
+    unknown = [each for each in rest if _may_change_something(each)]
     groups = (
         ("Change a service", [each for each in tools if each.service == "writes"], _MAX_CHANGING_TOOLS),
         ("Change files", change_files, _MAX_CHANGING_TOOLS),
@@ -49,3 +47,9 @@ def summarize_changes(audit: "AuditSummary", observed: Sequence["Observation"]) 
     for label, members, limit in groups:
         if members:
             yield f"{label} ({len(members)})", join_names([each.tool for each in members], limit)
+
+
+def _may_change_something(tool: "Observation") -> bool:
+    # A tool that calls itself a writer and showed no effect was only not seen to do its job.
+    unseen_writer = tool.declared.get("readOnlyHint") is False and tool.service is None
+    return unseen_writer or tool.service == "unknown" or bool(tool.doubts) or not tool.exercised or not tool.sensed

@@ -51,7 +51,9 @@ def _find_candidates(subject: AuditSubject) -> Iterator[CandidateFinding]:
     if subject.hints.read_only:
         claim = "A read must change nothing" if subject.is_content else "Declared read-only"
         for window, action in writes:
-            yield CandidateFinding.for_action(Severity.ERROR, "writes", f"{claim}, but it {action}.", window, action)
+            # One candidate of each kind is told, and a write to the user's data must not hide behind a lesser one.
+            kind = "writes" if action.zone == "workspace" or action.operation else "writes_elsewhere"
+            yield CandidateFinding.for_action(Severity.ERROR, kind, f"{claim}, but it {action}.", window, action)
         for window, action in subject.attribution.incidental_actions(subject.tool):
             if action.writes and action.zone in ("workspace", "home"):
                 yield CandidateFinding.for_action(
