@@ -23,7 +23,7 @@ from toolvet.core.errors import UsageError
 from toolvet.core.trace import read
 from toolvet.core.trace.policy_events import PolicyDecided
 from toolvet.proxy.policy import key_sets
-from toolvet.proxy.policy.identities import JwtChecker
+from toolvet.proxy.policy.identities import InvalidTokenError, JwtChecker
 
 PAYERS = ALLOW | {"when": 'has(claims.groups) && "payers" in claims.groups'}
 
@@ -110,7 +110,10 @@ async def test_the_challenge_and_the_metadata_lead_to_the_issuer(tmp_path, issue
 async def test_a_token_for_one_server_is_void_at_another(tmp_path, issuer):
     checker = JwtChecker(JwtSettings(**issuer.settings, public_url="https://mcp.example.com/"), tmp_path, {})
     token = issuer.sign("ann", aud="https://mcp.example.com/a/mcp")
-    assert [bool(await checker.verify(token, path)) for path in ("/a/mcp", "/b/mcp", "")] == [True, False, False]
+    assert (await checker.verify(token, "/a/mcp")).identity == "ann"
+    for path in ("/b/mcp", ""):
+        with pytest.raises(InvalidTokenError, match="`aud`"):
+            await checker.verify(token, path)
     with pytest.raises(UsageError, match="must be an https"):
         JwtChecker(JwtSettings(**issuer.settings | {"keys": "http://login.example.com/keys"}), tmp_path, {})
 

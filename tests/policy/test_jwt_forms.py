@@ -3,6 +3,7 @@
 import json
 import time
 from base64 import urlsafe_b64encode
+from contextlib import nullcontext
 
 import aiohttp
 import pytest
@@ -14,7 +15,7 @@ from tests.policy.bank import READ, bank
 from tests.proxy.harness import HttpClient, initialize
 from toolvet.config.policy import JwtSettings
 from toolvet.core.errors import UsageError
-from toolvet.proxy.policy.identities import JwtChecker
+from toolvet.proxy.policy.identities import InvalidTokenError, JwtChecker
 
 SETTINGS = {"issuer": "issuer", "audience": "proxy", "keys": "keys.json"}
 UNKNOWN_KEYS = [{"kty": "AKP", "alg": "ML-DSA-44", "pub": "AA"}, {"kty": "EC", "crv": "BP-999", "x": "AA", "y": "AA"}]
@@ -47,8 +48,8 @@ def checker(tmp_path):
     ],
 )
 async def test_a_header_may_hold_anything_that_is_not_critical(checker, header, identity):
-    verified = await checker.verify(signed(header))
-    assert (verified and verified.identity) == identity
+    with nullcontext() if identity else pytest.raises(InvalidTokenError):
+        assert (await checker.verify(signed(header))).identity == identity
 
 
 def test_a_key_set_with_no_usable_key_is_an_error(tmp_path):

@@ -39,7 +39,10 @@ def compact_json(value: object) -> str:
 
 
 def describe_state(approval: ApprovalRequest) -> str:
-    return approval.state + " for the task" * (approval.for_task and approval.state == "granted")
+    """Name a request's state. A grant for the task has let calls pass, so it is never shown as a plain refusal."""
+    if not approval.for_task:
+        return approval.state
+    return "granted for the task" + {"refused": ", then taken back", "expired": ", then ended"}.get(approval.state, "")
 
 
 def print_approval(screen: Screen, approval: ApprovalRequest) -> None:

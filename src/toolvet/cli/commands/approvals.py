@@ -1,5 +1,6 @@
 import time
-from functools import wraps
+from collections.abc import Iterator
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -9,7 +10,7 @@ from toolvet.cli.common import print_table, require_terminal
 from toolvet.cli.options import Callback, config_option
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import load_or_find
-from toolvet.core.errors import UsageError
+from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.process import login_name
 from toolvet.core.text import one_line, visible
 from toolvet.report import policy_text
@@ -17,7 +18,7 @@ from toolvet.report.screen import Screen
 
 if TYPE_CHECKING:
     from toolvet.cli.gateway_approvals import GatewayApprovals
-    from toolvet.proxy.policy.state.approvals import ApprovalRequests
+    from toolvet.proxy.policy.state.approvals import ApprovalRequest, ApprovalRequests
 
 Requests: TypeAlias = "ApprovalRequests | GatewayApprovals"
 
@@ -34,6 +35,7 @@ def command() -> None:
       toolvet approvals list
       toolvet approvals grant 3f9a1c07be
       toolvet approvals grant 3f9a1c07be --task
+      toolvet approvals login --url https://mcp.example.com
       toolvet approvals watch --url https://mcp.example.com
     """
 
@@ -55,7 +57,9 @@ def _with_requests(callback: Callback) -> Callback:
             with PolicyState.of(load_or_find(path)) as state:
                 callback(requests=state.approvals, **kwargs)
 
-    url_option = click.option("--url", metavar="URL", help="Answer on this gateway, with the token in TOOLVET_TOKEN.")
+    url_option = click.option(
+        "--url", metavar="URL", help="Answer on this gateway, with your login or with TOOLVET_TOKEN."
+    )
     return config_option(url_option(wrapper))
 
 
@@ -109,7 +113,34 @@ def grant(requests: Requests, approval_id: str, for_task: bool, as_json: bool) -
 def refuse(requests: Requests, approval_id: str, as_json: bool) -> None:
     """Refuse a request, or take back a grant that is for a task or has not been used."""
     approval = requests.refuse(approval_id, login_name())
-    print_json(approval) if as_json else click.echo(f"Refused {one_line(approval.id)}.")
+    if as_json:
+        print_json(approval)
+    elif approval.for_task:
+        tool = one_line(f"{approval.server}/{approval.tool}")
+        click.echo(f"Took back {one_line(approval.id)}, so {tool} asks again. The calls that it let pass have run.")
+    else:
+        click.echo(f"Refused {one_line(approval.id)}.")
+
+
+@command.command()
+@click.option("--url", metavar="URL", required=True, help="The gateway's address.")
+@click.option("--client-id", metavar="ID", help="A public client, if the issuer does not let clients register.")
+@click.option("--redirect-uri", metavar="URL", help="The loopback address that this client was registered with.")
+@click.option("--no-browser", is_flag=True, help="Only print the address to open.")
+@click.option("--forget", is_flag=True, help="Delete the stored login instead.")
+def login(url: str, client_id: str | None, redirect_uri: str | None, no_browser: bool, forget: bool) -> None:
+    """Log in to a gateway as an approver, through the browser."""
+    from toolvet.cli.browser import show_login_url
+    from toolvet.cli.gateway_approvals import GatewayApprovals
+    from toolvet.config.auth import LoginSettings
+
+    gateway = GatewayApprovals(url)
+    if forget:
+        click.echo("Forgot the login." if gateway.log_out() else "There is no login for this gateway.")
+        return
+    client = LoginSettings(client_id=client_id, redirect_uri=redirect_uri)
+    gateway.log_in(partial(show_login_url, in_browser=not no_browser), client)
+    click.echo("Logged in as an approver. `toolvet approvals watch` with the same --url asks about each held call.")
 
 
 @command.command()
@@ -118,20 +149,47 @@ def watch(requests: Requests) -> None:
     """Keep running, and ask about each request as it arrives."""
     require_terminal("Use `toolvet approvals list`, and then `grant` or `refuse`.")
     click.echo("Waiting for requests. Ctrl-C ends this.")
+    poll_s = _GATEWAY_POLL_S if click.get_current_context().params["url"] else _POLL_S
+    for approval in new_requests(requests, poll_s):
+        policy_text.print_approval(Screen(), approval)
+        choices = ["grant", *["task"] * bool(approval.task_grant_s), "refuse", "skip"]
+        if "task" in choices:
+            click.echo("`grant` allows this call once, and `task` allows this tool for the rest of the task.")
+        answer = click.prompt("Answer", type=click.Choice(choices))
+        try:
+            if answer == "refuse":
+                requests.refuse(approval.id, login_name())
+            elif answer != "skip":
+                requests.grant(approval.id, login_name(), for_task=answer == "task")
+        except ToolvetError as error:
+            click.echo(visible(str(error)))
+
+
+def new_requests(requests: Requests, poll_s: float) -> Iterator["ApprovalRequest"]:
+    """Yield each pending request once. A gateway that has answered before is waited for while it restarts."""
+    from toolvet.servers.transport.oauth.fetch import NoResponseError
+
     shown: set[str] = set()
+    has_answered = is_down = False
     while True:
-        for approval in [each for each in requests.open() if each.state == "pending" and each.id not in shown]:
+        approval = None
+        try:
+            # The list is read again for each request, since others answer too while this person thinks.
+            approval = next(
+                (each for each in requests.open() if each.state == "pending" and each.id not in shown), None
+            )
+        except NoResponseError as error:
+            if not has_answered:
+                raise
+            if not is_down:
+                click.echo(f"{visible(str(error))} Still trying.", err=True)
+            is_down = True
+        else:
+            if is_down:
+                click.echo("The gateway answers again.", err=True)
+            has_answered, is_down = True, False
+        if approval:
             shown.add(approval.id)
-            policy_text.print_approval(Screen(), approval)
-            choices = ["grant", *["task"] * bool(approval.task_grant_s), "refuse", "skip"]
-            if "task" in choices:
-                click.echo("`grant` allows this call once, and `task` allows this tool for the rest of the task.")
-            answer = click.prompt("Answer", type=click.Choice(choices))
-            try:
-                if answer == "refuse":
-                    requests.refuse(approval.id, login_name())
-                elif answer != "skip":
-                    requests.grant(approval.id, login_name(), for_task=answer == "task")
-            except UsageError as error:
-                click.echo(visible(str(error)))
-        time.sleep(_GATEWAY_POLL_S if click.get_current_context().params["url"] else _POLL_S)
+            yield approval
+        else:
+            time.sleep(poll_s)

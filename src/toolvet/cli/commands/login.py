@@ -1,11 +1,10 @@
-import sys
 from functools import partial
-from subprocess import DEVNULL, Popen
 from typing import TYPE_CHECKING
 
 import click
 
 from toolvet.cli import run_async
+from toolvet.cli.browser import show_login_url
 from toolvet.cli.options import ServerCommand, select_server, with_config
 from toolvet.cli.output import json_option, print_json
 from toolvet.config import Config, resolve
@@ -66,13 +65,5 @@ async def _log_in(config: Config, name: str, scopes: tuple[str, ...], *, in_brow
 
     async with open_server(config, name, Purpose.INSPECT) as server, server.start() as running:
         return await log_in(
-            server.target, partial(_show_login_url, in_browser=in_browser), scopes, running.sandbox or server.launcher
+            server.target, partial(show_login_url, in_browser=in_browser), scopes, running.sandbox or server.launcher
         )
-
-
-async def _show_login_url(address: str, *, in_browser: bool) -> None:
-    click.echo(f"Open this address to log in. Waiting up to 5 minutes.\n\n  {address}\n", err=True)
-    if in_browser:
-        # The browser is detached, because it may keep running and may print, which must not disturb this command.
-        browser_command = [sys.executable, "-I", "-m", "webbrowser", address]
-        Popen(browser_command, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)

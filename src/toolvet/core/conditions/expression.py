@@ -110,14 +110,19 @@ class Condition(Expression):
         return result
 
     def is_always_false(self) -> bool:
-        """Whether the condition gives false without the help of any variable or file.
+        """Whether the condition gives false without the help of any variable or file."""
+        return self.outcome_given({}) is False
 
-        Without variables, each use of one is an error, which CEL ignores only where the result cannot depend on it.
+    def outcome_given(self, known: Mapping[str, Any]) -> bool | None:
+        """Return what the condition gives whatever the other variables and the files hold, or None if that is open.
+
+        Each use of another variable is an error, which CEL ignores only where the result cannot depend on it.
         """
         try:
-            return self._program.execute(_import_cel().Context(functions=_PURE_FUNCTIONS)) is False
+            result = self._program.execute(_import_cel().Context(variables=dict(known), functions=_PURE_FUNCTIONS))
         except Exception:
-            return False
+            return None
+        return result if type(result) is bool else None
 
 
 def argument_fields(source: str) -> set[str]:

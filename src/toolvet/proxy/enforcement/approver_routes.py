@@ -9,11 +9,10 @@ from aiohttp import web
 from msgspec import Struct
 
 from toolvet.core.errors import UsageError
-from toolvet.core.text import one_line
 from toolvet.core.trace.policy_events import ApprovalChanged
 from toolvet.proxy.enforcement.control import read_body
 from toolvet.proxy.enforcement.shared_enforcement import SharedEnforcement
-from toolvet.proxy.policy.approvers import Answerer, is_named_approver, why_cannot_grant
+from toolvet.proxy.policy.approvers import Answerer, why_cannot_grant, why_no_approver
 from toolvet.proxy.policy.state.approvals import ApprovalRequest
 from toolvet.proxy.serve import Caller, RequestRefused
 
@@ -44,8 +43,8 @@ class ApproverRoutes:
         answerer = Answerer(caller.identity or "", caller.claims)
         if caller.task:
             raise RequestRefused(403, "a task's token belongs to its agent, and cannot answer requests")
-        if not is_named_approver(self._shared.engine.policy, answerer):
-            raise RequestRefused(403, f'`policy.approvals.approvers` does not name "{one_line(answerer.identity)}"')
+        if reason := why_no_approver(self._shared.engine.policy, answerer):
+            raise RequestRefused(403, reason)
         try:
             body = msgspec.json.encode(await handler(request, answerer))
         except UsageError as error:

@@ -19,11 +19,11 @@ def parse_bearer_token(authorization: str | None) -> str:
     return secret.strip() if scheme.lower() == "bearer" else ""
 
 
-def unauthorized(secret: str, login: dict[str, str] | None = None) -> RequestRefused:
+def unauthorized(secret: str, login: dict[str, str] | None = None, reason: str | None = None) -> RequestRefused:
     if not secret:
         return RequestRefused(401, "this route needs a bearer token", _challenge(login or {}))
     challenge = _challenge({"error": "invalid_token"} | (login or {}))
-    return RequestRefused(401, "the token is not valid for this route", challenge)
+    return RequestRefused(401, "the token is not valid for this route" + (f": {reason}" if reason else ""), challenge)
 
 
 def insufficient_scope(login: dict[str, str]) -> RequestRefused:

@@ -36,7 +36,7 @@ class CapabilityFilter:
     def _report(self, denied: set[str]) -> None:
         if names := ", ".join(sorted(denied - self._reported)):
             self._reported |= denied
-            self._enforcement.shared.emit_notice(
+            self._enforcement.shared.emit_notice_once(
                 "capabilities_withheld",
                 f'"{self._enforcement.server}" is not told that the client offers {names}, because no rule allows '
                 f"that. To allow it, add a rule with `server_requests: [{names}]`.",

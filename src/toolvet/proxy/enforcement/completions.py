@@ -19,15 +19,17 @@ class CompletionFilter:
         if denial := enforcement.shared.engine.check_access(enforcement.server, task, enforcement.identity):
             return enforcement.refuse(request, context, denial)
         if reference.get("type") == "ref/prompt":
-            if not enforcement.may_pass("prompt", str(reference.get("name"))):
+            if not enforcement.may_pass("prompt", str(reference.get("name")), context):
                 return enforcement.refuse(request, context, deny(DecisionGround.DEFAULT, "no rule allows that prompt"))
             return await enforcement.forward_without_rule(request, context, forward)
-        if not enforcement.may_use_template(template := str(reference.get("uri"))):
+        if not enforcement.may_use_template(template := str(reference.get("uri")), context):
             return enforcement.refuse(request, context, deny(DecisionGround.DEFAULT, "no rule allows that resource"))
         outcome = await enforcement.forward_without_rule(request, context, forward)
-        return self._without_denied_values(template, request, outcome) if isinstance(outcome, Replied) else outcome
+        if not isinstance(outcome, Replied):
+            return outcome
+        return self._without_denied_values(template, request, context, outcome)
 
-    def _without_denied_values(self, template: str, request: Message, outcome: Replied) -> Replied:
+    def _without_denied_values(self, template: str, request: Message, context: Context, outcome: Replied) -> Replied:
         """Leave out each suggested value with which the template could name only denied resources."""
         result = outcome.message.result
         completion = as_object(result.get("completion"))
@@ -36,7 +38,7 @@ class CompletionFilter:
         chosen = as_object(as_object(request.params.get("context")).get("arguments"))
         name = str(as_object(request.params.get("argument")).get("name"))
         may_use = self._enforcement.may_use_template
-        kept = [value for value in values if may_use(fill_template(template, chosen | {name: value}))]
+        kept = [value for value in values if may_use(fill_template(template, chosen | {name: value}), context)]
         if kept == values:
             return outcome
         without_total = {key: value for key, value in completion.items() if key != "total"}

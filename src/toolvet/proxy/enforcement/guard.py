@@ -10,6 +10,7 @@ from toolvet.proxy.enforcement.stages import build_stages
 from toolvet.proxy.guard import Guard, SessionInfo, Stages
 from toolvet.proxy.policy import confinement
 from toolvet.proxy.policy.call import LOCAL_IDENTITY
+from toolvet.proxy.policy.identities import ExpiredTokenError, InvalidTokenError
 from toolvet.proxy.policy.key_sets import KeysUnavailableError
 from toolvet.proxy.policy.state.tokens import TOKEN_PREFIX, IssuedTokens
 from toolvet.proxy.serve import Caller, RequestRefused
@@ -61,10 +62,13 @@ class PolicyGuard(Guard):
                 verified = await jwt.verify(secret, bearer.resource_path(request))
             except KeysUnavailableError:  # A 401 would make the host throw away a token that may be good.
                 raise RequestRefused(503, "the issuer's keys could not be fetched", {"Retry-After": "5"}) from None
-            if verified and not all(scope in verified.scopes for scope in jwt.scopes):
+            except InvalidTokenError as error:
+                if not isinstance(error, ExpiredTokenError):  # Hosts hide the reply, so the operator must be told.
+                    self._shared.emit_notice_once("token_refused", f"a token was refused, because {error}.")
+                raise bearer.unauthorized(secret, bearer.login_parameters(jwt, request), str(error)) from None
+            if not all(scope in verified.scopes for scope in jwt.scopes):
                 raise bearer.insufficient_scope(bearer.login_parameters(jwt, request))
-            if verified:
-                return Caller(verified.identity, claims=verified.claims)
+            return Caller(verified.identity, claims=verified.claims)
         raise bearer.unauthorized(secret, bearer.login_parameters(jwt, request) if jwt else None)
 
     def serving_options(self, config: Config, server: str, caller: Caller) -> tuple[Config, OpenOptions]:

@@ -74,9 +74,9 @@ class ListFilter:
             owner = self._enforcement.current_task(context).id
             return self._shared.state.mcp_tasks.find(self._enforcement.server, owner, item.get("taskId")) is not None
         if member == "resourceTemplates":
-            return self._enforcement.may_use_template(str(item.get("uriTemplate")))
+            return self._enforcement.may_use_template(str(item.get("uriTemplate")), context)
         subject, key = _SUBJECT_AND_NAME_KEY[member]
-        return self._enforcement.may_pass(subject, str(item.get(key)))
+        return self._enforcement.may_pass(subject, str(item.get(key)), context)
 
     def _replace_result(self, request: Message, outcome: Replied, result: Json) -> Outcome:
         """Reply with the filtered result, and forbid caching it, since it depends on the caller and the policy."""

@@ -56,11 +56,13 @@ class SessionEnforcement:
             self._recorded_task = task
         return task
 
-    def may_pass(self, subject: CallSubject, name: str) -> bool:
-        return self.shared.engine.policy.rules_for(self.server, subject, name, self.identity).matching.may_pass
+    def may_pass(self, subject: CallSubject, name: str, context: Context | None = None) -> bool:
+        """Whether the caller could use an item: with the claims of this request, or without a `context` with any."""
+        claims = None if context is None else context.claims or {}
+        return self.shared.engine.policy.may_pass(self.server, subject, name, self.identity, claims)
 
-    def may_use_template(self, template: str) -> bool:
-        return self.shared.engine.policy.may_use_template(self.server, template, self.identity)
+    def may_use_template(self, template: str, context: Context) -> bool:
+        return self.shared.engine.policy.may_use_template(self.server, template, self.identity, context.claims or {})
 
     def sanitize_message(self, message: Message) -> Message:
         """Prepare a server's message for the client: on one line, private, and masked if the policy says so."""

@@ -62,6 +62,7 @@ class SharedEnforcement:
         self.config_file = WatchedFile(*watched) if watch and watched else None
         self._own_file = next(iter(own_file), None)
         self._warn = warn
+        self._emitted: set[str] = set()
         self._launch_caller = Caller()
         self._request: str | None = None
         self._lock_file = WatchedFile(config.lock_path)
@@ -119,6 +120,12 @@ class SharedEnforcement:
     def emit_notice(self, topic: str, text: str) -> None:
         self.trace.emit(Notice(topic=topic, text=text))
         self._warn(self.trace.masker.text(text))
+
+    def emit_notice_once(self, topic: str, text: str) -> None:
+        """Emit a notice that every session of a gateway might cause. Callers must not be able to vary its text."""
+        if text not in self._emitted:
+            self._emitted.add(text)
+            self.emit_notice(topic, text)
 
     def record_withheld(self, context: Context, event: Withheld) -> None:
         """Record that a tool or the instructions were withheld, and warn the user."""

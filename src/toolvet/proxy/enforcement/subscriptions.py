@@ -31,7 +31,9 @@ class SubscriptionFilter:
             return self._enforcement.refuse(request, context, deny(DecisionGround.MESSAGE, problem))
         kept, pending = dict(wanted), PendingMessage(request, context, forward)
         if wanted.get(_URIS) is not None:
-            kept[_URIS] = [uri for uri in _as_list(wanted[_URIS]) if self._enforcement.may_pass("resource", str(uri))]
+            kept[_URIS] = [
+                uri for uri in _as_list(wanted[_URIS]) if self._enforcement.may_pass("resource", str(uri), context)
+            ]
         if wanted.get(_TASK_IDS) is not None:
             kept[_TASK_IDS] = [
                 each for each in _as_list(wanted[_TASK_IDS]) if await self._mcp_tasks.find(each, pending)

@@ -49,11 +49,15 @@ class ApproverTerms(Struct, frozen=True, omit_defaults=True):
     def names_as_approver(self, answerer: Answerer) -> bool:
         if answerer.is_scripted or any(fnmatchcase(answerer.identity, pattern) for pattern in self.names):
             return True
-        values = {"identity": answerer.identity, "claims": answerer.claims}
         try:
-            return self.when is not None and Condition(self.when, APPROVER_VARIABLES).holds(values)
+            return self.meets_condition(answerer)
         except ConditionError:
             return False
+
+    def meets_condition(self, answerer: Answerer) -> bool:
+        """Whether there is a condition, and it holds for this person. Raises `ConditionError`."""
+        values = {"identity": answerer.identity, "claims": answerer.claims}
+        return self.when is not None and Condition(self.when, APPROVER_VARIABLES).holds(values)
 
 
 def why_cannot_grant(held: "HeldCall", answerer: Answerer) -> str | None:
@@ -73,9 +77,19 @@ def terms_for(policy: "CompiledPolicy", rule: str | None) -> ApproverTerms:
     return next((each for each in _base_terms(policy) if each != ApproverTerms()), own) if is_base_rule(rule) else own
 
 
-def is_named_approver(policy: "CompiledPolicy", answerer: Answerer) -> bool:
-    all_terms = (ApproverTerms.of(policy.settings.approvals), *_base_terms(policy))
-    return any(terms.names_as_approver(answerer) for terms in all_terms)
+def why_no_approver(policy: "CompiledPolicy", answerer: Answerer) -> str | None:
+    """Return the reason why neither the policy nor the base policy names this person, or None if one does."""
+    all_terms, name = (ApproverTerms.of(policy.settings.approvals), *_base_terms(policy)), one_line(answerer.identity)
+    if any(terms.names_as_approver(answerer) for terms in all_terms):
+        return None
+    if not any(terms.names or terms.when for terms in all_terms):
+        return "the policy names no approvers, so requests can be answered only on the gateway's own machine"
+    try:
+        for terms in all_terms:
+            terms.meets_condition(answerer)
+    except ConditionError as error:
+        return f'`approvers_when` could not be evaluated for "{name}": {error}'
+    return f'"{name}" is named neither by `approvers` nor by `approvers_when`'
 
 
 def _base_terms(policy: "CompiledPolicy") -> Iterator[ApproverTerms]:

@@ -110,13 +110,18 @@ class CompiledPolicy:
             self._call_rules[key] = rules
         return rules
 
-    def may_use_template(self, server: str, template: str, identity: str) -> bool:
+    def may_pass(self, server: str, subject: CallSubject, name: str, identity: str, claims: Json | None) -> bool:
+        """Whether this caller could be allowed to use an item. `claims` is None where they are not known."""
+        caller = None if claims is None else {"identity": identity, "claims": claims}
+        return self.rules_for(server, subject, name, identity).matching.may_pass(caller)
+
+    def may_use_template(self, server: str, template: str, identity: str, claims: Json | None = None) -> bool:
         """Whether a resource template can produce some URI that this identity could be allowed to read."""
         patterns = (
             each for rule in self.settings.rules if rule.effect != "deny" for each in uri_patterns(rule, server)
         )
         examples = (example_uri(template, pattern) for pattern in ("*", *patterns))
-        return any(self.rules_for(server, "resource", uri, identity).matching.may_pass for uri in examples if uri)
+        return any(self.may_pass(server, "resource", uri, identity, claims) for uri in examples if uri)
 
     def decide_by_base(self, call: PolicyCall) -> PolicyDecision:
         """Decide a call that the project's rules do not judge, such as a state probe, by the base policy alone."""

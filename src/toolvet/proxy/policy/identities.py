@@ -19,6 +19,14 @@ _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "E
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
+class InvalidTokenError(Exception):
+    """Says why a token is refused. The words come from the configuration, and never from the token."""
+
+
+class ExpiredTokenError(InvalidTokenError):
+    """The one refusal that is routine, and no sign of a wrong configuration."""
+
+
 class VerifiedToken(NamedTuple):
     identity: str
     claims: Json
@@ -57,8 +65,8 @@ class JwtChecker:
         else:
             self._keys = RemoteKeySet(_require_secure(source, "keys"), settings.keys_refresh_s, warn)
 
-    async def verify(self, token: str, path: str = "") -> VerifiedToken | None:
-        """Return who a token names, or None if it is not valid at this path. Raises `KeysUnavailableError`."""
+    async def verify(self, token: str, path: str = "") -> VerifiedToken:
+        """Return who a token names. Raises `InvalidTokenError` or `KeysUnavailableError`."""
         from joserfc import jws
         from joserfc.errors import JoseError
 
@@ -70,7 +78,7 @@ class JwtChecker:
             registry.get_alg(parsed.protected["alg"])
             verified = self._check_claims(parsed.payload, path)
         except (JoseError, *_MALFORMED):
-            return None
+            raise InvalidTokenError("it is not a well-formed JWT that is signed with a private key") from None
 
         def is_signed_by(keys: list[Any]) -> bool:
             for key in sorted(keys, key=lambda key: key.kid != parsed.protected.get("kid")):
@@ -80,25 +88,42 @@ class JwtChecker:
             return False
 
         # The claims were checked first, so that a token which is void anyway causes no fetch.
-        if verified and (is_signed_by(await self._keys.current()) or is_signed_by(await self._keys.newest())):
+        if is_signed_by(await self._keys.current()) or is_signed_by(await self._keys.newest()):
             return verified
-        return None
+        raise InvalidTokenError("none of the issuer's current keys fits its signature")
 
-    def _check_claims(self, payload: bytes, path: str) -> VerifiedToken | None:
-        from joserfc import jwt
+    def _check_claims(self, payload: bytes, path: str) -> VerifiedToken:
+        from joserfc import errors, jwt
         from msgspec import json
 
         # An issuer that obeys RFC 8707 puts the address that the host asked for into the audience.
         own_urls = [self.public_url, self.public_url + path] if self.public_url else []
         claims = json.decode(payload, type=dict[str, Any])
-        jwt.JWTClaimsRegistry(
-            leeway=LEEWAY_S,
-            iss={"essential": True, "value": self.issuer},
-            aud={"essential": True, "values": [self._audience, *own_urls]},
-            exp={"essential": True},
-        ).validate(claims)
-        name = claims.get(self._identity_claim)
-        return VerifiedToken(name, claims) if isinstance(name, str) and name and claims["iss"] == self.issuer else None
+        if claims.get("iss") != self.issuer:
+            raise InvalidTokenError(f'its `iss` is not exactly "{self.issuer}"')
+        try:
+            jwt.JWTClaimsRegistry(
+                leeway=LEEWAY_S,
+                aud={"essential": True, "values": [self._audience, *own_urls]},
+                exp={"essential": True},
+            ).validate(claims)
+        except errors.ExpiredTokenError:
+            raise ExpiredTokenError("it has expired") from None
+        except errors.ClaimError as error:
+            raise InvalidTokenError(self._explain_claim(error.claim, path)) from None
+        if not (isinstance(name := claims.get(self._identity_claim), str) and name):
+            raise InvalidTokenError(f"it has no text in `{self._identity_claim}`, which names the caller")
+        return VerifiedToken(name, claims)
+
+    def _explain_claim(self, claim: str, path: str) -> str:
+        if claim in ("nbf", "iat"):
+            return f"its `{claim}` is not a time in the past. Compare the clocks of the gateway and the issuer"
+        if claim != "aud":
+            return "a standard claim, such as `exp`, is missing or malformed"
+        if not self.public_url:
+            return f'its `aud` is not "{self._audience}". A URL that a host asks for needs `policy.jwt.public_url`'
+        own_server = " or the URL of the server that is called" * bool(path)
+        return f'its `aud` is not "{self._audience}" or "{self.public_url}"{own_server}'
 
 
 def _require_secure(address: str, key: str) -> str:

@@ -10,6 +10,7 @@ from toolvet.config import matches_tool
 from toolvet.config.policy import PolicyRule
 from toolvet.core.conditions import Condition, ConditionError
 from toolvet.core.trace.policy_events import DecisionGround
+from toolvet.core.wire import Json
 from toolvet.proxy.policy import uris
 from toolvet.proxy.policy.call import STRICTNESS, CallSubject, PolicyCall, PolicyDecision, deny
 
@@ -59,11 +60,18 @@ class MatchingRules:
             decision.rule for decision, condition in asking if condition is None or condition.holds(call.variables())
         ]
 
-    @property
-    def may_pass(self) -> bool:
-        """Whether some arguments could be allowed or held. Items for which none could are left out of lists."""
-        always_denied = any(decision.effect == "deny" and condition is None for decision, condition in self.all)
-        return not always_denied and any(decision.effect != "deny" for decision, _ in self.all)
+    def may_pass(self, caller: Json | None = None) -> bool:
+        """Whether some arguments could be allowed or held. Items for which none could are left out of lists.
+
+        `caller` has the `identity` and the `claims`, which settle some conditions. Without it, any condition may hold.
+        """
+        may_pass = False
+        for decision, condition in self.all:
+            holds = True if condition is None else condition.outcome_given(caller) if caller else None
+            if decision.effect == "deny" and holds:
+                return False
+            may_pass = may_pass or (decision.effect != "deny" and holds is not False)
+        return may_pass
 
 
 ALLOW_ALL = MatchingRules([CompiledRule(PolicyDecision("allow", DecisionGround.DEFAULT), None)])
@@ -87,9 +95,8 @@ class RulesUnderBasePolicy(MatchingRules):
             return own
         return structs.replace(base, reads_only=base.reads_only or own.reads_only)
 
-    @property
-    def may_pass(self) -> bool:
-        return self._base.may_pass and self._project.may_pass
+    def may_pass(self, caller: Json | None = None) -> bool:
+        return self._base.may_pass(caller) and self._project.may_pass(caller)
 
 
 def covers(rule: PolicyRule, server: str, subject: CallSubject, name: str) -> bool:

@@ -16,6 +16,7 @@ from toolvet.servers.transport.oauth.credentials import AuthRefusal, Credentials
 from toolvet.servers.transport.oauth.discovery import Authority, discover
 from toolvet.servers.transport.oauth.fetch import fetch_json
 from toolvet.servers.transport.oauth.grant import ClientIdentity, OAuthGrant, choose_auth_method, merge_scopes
+from toolvet.servers.transport.oauth.store import GrantFile
 from toolvet.servers.transport.oauth.stored_login import StoredLogin
 from toolvet.servers.transport.oauth.tokens import AccessToken
 
@@ -28,8 +29,10 @@ class BrowserLogin(StoredLogin):
 
     close_timeout_s = 0
 
-    def __init__(self, target: Target, browser: OpenBrowser, scopes: tuple[str, ...] = ()) -> None:
-        super().__init__(target)
+    def __init__(
+        self, target: Target, browser: OpenBrowser, scopes: tuple[str, ...] = (), file: GrantFile | None = None
+    ) -> None:
+        super().__init__(target, file)
         self._browser = browser
         self._scopes = scopes
         self.grant: OAuthGrant | None = None

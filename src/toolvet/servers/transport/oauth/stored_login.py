@@ -14,15 +14,18 @@ from toolvet.servers.transport.oauth.tokens import AccessToken
 
 
 class StoredLogin(RenewingCredentials):
-    """Credentials from an earlier `toolvet login`. They supply no token if the user has not logged in."""
+    """Credentials from an earlier `toolvet login`. They supply no token if the user has not logged in.
+
+    A login that another command makes has its own `file`, and names that `login_command` in its errors.
+    """
 
     close_timeout_s = 10
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, file: GrantFile | None = None, login_command: str | None = None) -> None:
         super().__init__(target)
         self._client = (target.auth and target.auth.login) or LoginSettings()
-        self.file = GrantFile("login", (target.url or "").rstrip("/"), self._client.client_id or "")
-        self._login_command = f"toolvet login {shlex.quote(target.name)}"
+        self.file = file or GrantFile("login", (target.url or "").rstrip("/"), self._client.client_id or "")
+        self._login_command = login_command or f"toolvet login {shlex.quote(target.name)}"
 
     async def _obtain_token(self, refusal: AuthRefusal | None) -> AccessToken | None:
         if (grant := self.file.read()) is None:
