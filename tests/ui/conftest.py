@@ -16,8 +16,9 @@ def browser():
         yield browser
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture
 def browser_context(browser):
+    """A test's tabs end with their context, because closing one by itself can hang while it navigates."""
     with browser.new_context() as context:
         context.set_default_timeout(60_000)
         yield context
@@ -30,14 +31,12 @@ def open_page(browser_context):
 
         def open_page(folder, path="", read_only=False):
             address = stack.enter_context(_serving(folder, read_only))
-            page = stack.enter_context(browser_context.new_page())
+            page = browser_context.new_page()
             page.home = address
             page.goto(address + path)
             return page
 
         yield open_page
-        for page in browser_context.pages:
-            page.close()
 
 
 @contextmanager

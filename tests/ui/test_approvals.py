@@ -118,6 +118,7 @@ def test_a_tool_is_granted_for_the_rest_of_the_task_until_that_is_taken_back(tmp
     page = open_page(tmp_path, "approvals")
     with proxy(tmp_path) as agent:
         first = agent.send(call("pay", to="ann"))
+        expect(card(page, '"ann"')).to_contain_text("Waiting")
         press(button(page, "Grant for the rest of this task"))
         agent.reply_to(first)
         agent.ask(call("pay", to="bob"))

@@ -402,6 +402,16 @@ def test_a_server_with_oauth_is_logged_in_to_from_the_page(tmp_path, open_page):
         assert not any(token in page.content() for token in resource.issuer.access_tokens)
 
 
+def test_a_server_with_a_sandbox_is_called_on_a_copy_of_its_files(tmp_path, open_page):
+    shop = entry(scripted_server(tmp_path, SOURCE), sandbox={"workspace": "."})
+    write_config(tmp_path, servers={"shop": shop})
+    page = open_page(tmp_path, "server?name=shop")
+    connect(page)
+    expect(page.locator("#status")).to_contain_text("on a copy of its files")
+    expect(submit(page)).to_contain_text("noted")
+    assert ledger(tmp_path) == []
+
+
 def test_a_script_can_still_post_to_the_routes(tmp_path, open_page):
     write_shop(tmp_path, dies=entry([sys.executable, "-S", "-c", "1"]))
     page = open_page(tmp_path)
