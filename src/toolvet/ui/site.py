@@ -22,9 +22,7 @@ from toolvet.report.html import jinja_environment
 from toolvet.ui import display
 from toolvet.ui.connections import InspectorSessions
 from toolvet.ui.replies import describe_reply
-from toolvet.ui.submissions import Submission, Submissions, read_form
-
-__all__ = ["EXPECTED_ERRORS", "SITE", "VISIT", "Site", "Visit", "read_form"]
+from toolvet.ui.submissions import Submission, Submissions
 
 EXPECTED_ERRORS = (ToolvetError, OSError, sqlite3.DatabaseError)
 """The errors that come from the user's input, files or machine, and that the page shows as a message."""
