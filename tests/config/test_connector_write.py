@@ -60,7 +60,8 @@ def round_trip(project, home, *words):
     connected = files(project, home)
     assert connected != before
     assert servers(project) == defined
-    assert "already connected" in connector("--write", *words)
+    again = connector("--write", *words)
+    assert "already connected" in again and "a definition of its own" not in again
     assert files(project, home) == connected
     assert "copied" not in connector("--undo")
     assert files(project, home) == before
@@ -242,6 +243,38 @@ def test_a_host_that_can_log_in_is_given_no_header(write, project):
     connector("--write", "--url", "https://mcp.example.com")
     entry = json.loads((project / ".mcp.json").read_text())["mcpServers"]["s"]
     assert entry == {"type": "http", "url": "https://mcp.example.com/s/mcp"}
+
+
+@pytest.mark.parametrize(
+    "config", [None, "{servers: {s: {command: node}}, policy: {jwt: {issuer: i, audience: a, keys: k, public_url: u}}}"]
+)
+def test_the_printed_entry_for_a_gateway_needs_no_configuration_and_lets_the_host_log_in(write, project, config):
+    if config:
+        write(config)
+    printed = CliRunner().invoke(command, ["s", "--url", "https://mcp.example.com"]).stdout
+    assert json.loads(printed) == {"mcpServers": {"s": {"type": "http", "url": "https://mcp.example.com/s/mcp"}}}
+
+
+def test_the_notes_on_entries_of_one_name_lead_to_one_server_for_each_definition(write, project, home):
+    def entry(folder):
+        return json.dumps({"mcpServers": {"s": {"command": "node", "args": [folder]}}})
+
+    write(entry(f"{project}/docs"), ".mcp.json")
+    same = write(entry("${workspaceFolder}/docs"), ".cursor/mcp.json")
+    other = write(entry("/srv/staging"), ".gemini/settings.json")
+    write("import: [.mcp.json, .cursor/mcp.json]")
+    before = {path: path.read_text() for path in (same, other)}
+    told = connector("--write")
+    assert '"s-cursor" starts the same server as "s"' in told
+    assert '"s" in .gemini/settings.json had a definition of its own, which differs in args.' in told
+    assert told.count("there is no policy") == 1
+    write("import: [.mcp.json, .gemini/settings.json]")
+    told = connector("--write")
+    assert "same server" not in told and "of its own" not in told
+    assert [json.loads(path.read_text())["mcpServers"]["s"]["args"][1] for path in before] == ["s", "s-gemini"]
+    assert servers(project)["s-gemini"].args == ("/srv/staging",)
+    connector("--undo")
+    assert {path: path.read_text() for path in before} == before
 
 
 def test_an_entry_that_the_user_has_replaced_since_is_theirs(write, project):

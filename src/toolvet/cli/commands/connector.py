@@ -1,10 +1,11 @@
 from pathlib import Path
 
 import click
+from msgspec import structs
 
 from toolvet.cli.options import config_option, select_servers
 from toolvet.cli.output import json_option, print_json
-from toolvet.config import Config, load_or_find
+from toolvet.config import Config, ServerConfig, load_or_find
 from toolvet.config.hosts.supported import HOSTS
 from toolvet.core.errors import UsageError
 from toolvet.core.text import visible
@@ -43,7 +44,11 @@ def command(
     """
     from toolvet.proxy.policy.connectors import build_connector, connector_warnings
 
-    config = load_or_find(path)
+    # Whoever only uses a gateway has no configuration, and an entry for it needs nothing but the server's name.
+    config = load_or_find(path, may_be_empty=bool(url and servers and not write))
+    is_elsewhere = config.path is None
+    if is_elsewhere:
+        config = structs.replace(config, servers=dict.fromkeys(servers, ServerConfig(url=url)))
     if undo and (write or url or identity):
         raise UsageError("--undo takes neither --write, --url nor --identity.")
     if write or undo:
@@ -58,7 +63,7 @@ def command(
         click.secho(f"{each.title}: {each.file}", err=True, bold=True)
         click.echo(each.text.rstrip())
     notes = dict.fromkeys(note for each in connectors for note in each.notes)
-    for note in (*notes, *connector_warnings(config, names)):
+    for note in (*notes, *(() if is_elsewhere else connector_warnings(config, names))):
         click.echo(f"note: {visible(note)}", err=True)
     return None
 

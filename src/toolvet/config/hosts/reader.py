@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -13,6 +14,7 @@ from toolvet.config.hosts.supported import HOSTS, Host
 from toolvet.config.hosts.translator import VariableTranslator
 from toolvet.config.server import ServerConfig, check_server_name
 from toolvet.config.source import error_at
+from toolvet.core.errors import UsageError
 from toolvet.core.results import Location
 from toolvet.core.text import one_line
 
@@ -68,6 +70,14 @@ def read_servers(paths: Iterable[Path], folder: Path, project: Path) -> HostServ
         host_servers.originals += [file.originals.path] * bool(file.originals.pieces)
         for entry in file.entries():
             _add_entry(host_servers, file, entry, folder)
+    return host_servers
+
+
+def read_entry(file: HostFile, entry: ListedEntry, folder: Path) -> HostServers:
+    """Read one entry by itself. A malformed one gives no server."""
+    host_servers = HostServers()
+    with suppress(UsageError):
+        _add_entry(host_servers, file, entry, folder)
     return host_servers
 
 

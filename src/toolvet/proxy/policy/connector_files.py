@@ -16,11 +16,13 @@ from toolvet.config.editing import require_config_path
 from toolvet.config.hosts import reader, syntax
 from toolvet.config.hosts.connecting import local_values
 from toolvet.config.hosts.connecting.draft import HostFileDraft
+from toolvet.config.hosts.connecting.namesakes import differing_keys
 from toolvet.config.hosts.connecting.originals import CONNECTOR_OPTION, SUFFIX, originals_path
 from toolvet.config.hosts.environment import environment_note
 from toolvet.config.hosts.host_file import HostFile, ListedEntry
 from toolvet.config.hosts.kept_settings import kept_settings
 from toolvet.config.hosts.supported import HOSTS, UNKNOWN_HOST, Host
+from toolvet.config.mcp_remote import with_remote_servers
 from toolvet.config.source import display_path
 from toolvet.config.variables import VariableReference
 from toolvet.core.errors import UsageError
@@ -47,18 +49,21 @@ class ConnectorEdit:
         self.notes: list[str] = []
         self._config, self._host = config, host
         self._drafts: dict[Path, tuple[HostFileDraft, list[str]]] = {}
+        self._imported_names: dict[tuple[Path, str], str] = {}
 
     def write(self, servers: Sequence[str], *, url: str | None, identity: str | None) -> None:
         """Replace the servers' entries. One that no file lists is added to the host's usual file."""
         require_config_path(self._config)
         with self._saving():
             taken = set()
+            first_names: dict[str, str] = {}
             for file, entry, name in self._entries(servers):
                 if self._belongs_to_another_project(file, entry):
                     self.notes.append(f'"{name}" in {display_path(file.path)} is connected for another project.')
                     taken.add(name)
                 else:
                     self._connect(file.path, entry.keys, entry.host, name, url, identity, file)
+                    self.notes += self._namesake_notes(file, entry, name, first_names.setdefault(entry.name, name))
             taken |= {name for _, names in self._drafts.values() for name in names}
             for name in (each for each in servers if each not in taken):
                 host = self._host or HOSTS["claude-code"]
@@ -106,7 +111,7 @@ class ConnectorEdit:
         """Yield the servers' entries in the imported files and in the hosts' own, each with its server's name."""
         config = self._config
         imports = [path for path in config.sources if path.suffix != SUFFIX]
-        imported = reader.read_servers(imports, config.folder, config.folder)
+        self._imported_names = reader.read_servers(imports, config.folder, config.folder).names
         paths = [*imports, *(path for host in HOSTS.values() for path in host.project_paths(config.folder))]
         if for_undo:
             paths = [
@@ -116,10 +121,27 @@ class ConnectorEdit:
             paths += self._host.user_paths()
         for file in reader.read_files([path for path in paths if path.is_file()], config.folder):
             for entry in file.entries():
-                name = imported.names.get((file.path, entry.name), entry.name)
+                name = self._imported_names.get((file.path, entry.name), entry.name)
                 is_wanted = name in servers or (for_undo and not servers)
                 if is_wanted and self._is_of_named_host(entry) and (for_undo or reader.is_in_use(entry)):
                     yield file, entry, name
+
+    def _namesake_notes(self, file: HostFile, entry: ListedEntry, name: str, first_name: str) -> Iterator[str]:
+        """Warn if an entry now leads to another server than before, or if it makes one server count as two."""
+        config, where = self._config, display_path(file.path)
+        server = config.server(name)
+        if (file.path, entry.name) not in self._imported_names:
+            own = with_remote_servers(reader.read_entry(file, entry, config.folder).servers).get(entry.name)
+            if own and (keys := differing_keys(own, server, config.folder)):
+                yield (
+                    f'"{name}" in {where} had a definition of its own, which differs in {", ".join(keys)}. That host '
+                    f'now gets toolvet\'s "{name}". To keep both, add {where} to `import` and run this again.'
+                )
+        elif name != first_name and not differing_keys(server, config.server(first_name), config.folder):
+            yield (
+                f'"{name}" starts the same server as "{first_name}", but needs an audit and rules of its own. To use '
+                f'"{first_name}" there, remove {where} from `import` and "{name}" from `servers`, and run this again.'
+            )
 
     def _is_of_named_host(self, entry: ListedEntry) -> bool:
         return self._host is None or entry.host.id == self._host.id
@@ -161,7 +183,8 @@ class ConnectorEdit:
                 draft.connect(keys, self._portable_entry(draft, keys, host, name, identity, file), None)
             self.notes.append(
                 f'"{name}" had a secret written into {display_path(path)}. It is kept in the state folder of whoever '
-                f"connected it. Everyone else must set {', '.join(sorted(hidden))}."
+                f"connected it. Everyone else must set {', '.join(sorted(hidden))}, to just the text that "
+                f"{'each' if len(hidden) > 1 else 'its'} placeholder replaces in {display_path(draft.originals.path)}."
             )
 
     def _portable_entry(

@@ -67,20 +67,27 @@ def build_connector(
 
 def connector_warnings(config: Config, servers: Sequence[str], *, is_pasted: bool = True) -> Iterator[str]:
     """Yield the warnings about these servers that apply to every host."""
+    unapproved = []
     with PolicyState.of(config) as state:
         for name in servers:
             approval, origin = state.dossier_approvals.get(name), config.server(name).origin
             if config.policy is None:
-                yield f'there is no policy, so the proxy only relays and records "{name}".'
+                unapproved.append(name)
             elif refusal := state.dossier_approvals.why_refused(name):
                 yield f'"{name}" is refused: {refusal}.'
             elif approval is None or approval.revoked:
-                yield f'no dossier of "{name}" is approved. See `toolvet audit` and `toolvet dossier approve`.'
+                unapproved.append(name)
             if is_pasted and origin and config.folder / origin.file in config.sources:
                 yield (
                     f'"{name}" is defined in {origin.file}. Replace it with `toolvet connector --write`, which keeps '
                     "the definition. If you paste over it, the proxy would start itself instead of the server."
                 )
+    if names := ", ".join(f'"{name}"' for name in unapproved):
+        yield (
+            f"there is no policy, so the proxy only relays and records {names}."
+            if config.policy is None
+            else f"no dossier of {names} is approved. See `toolvet audit` and `toolvet dossier approve`."
+        )
 
 
 def server_url(proxy_url: str, name: str) -> str:
@@ -91,8 +98,11 @@ def http_entries(
     config: Config, host: Host, servers: Sequence[str], url: str, notes: list[str]
 ) -> dict[str, dict[str, Any]]:
     """Make the entries that point at a proxy which listens at `url`."""
-    with PolicyState.of(config) as state:
-        needs_token = state.tokens.ever_issued() or bool(config.policy and config.policy.jwt)
+    if jwt := config.policy and config.policy.jwt:
+        needs_token = not jwt.public_url  # With that key hosts log in, which a header would keep them from.
+    else:
+        with PolicyState.of(config) as state:
+            needs_token = state.tokens.ever_issued()
     return {name: _http_entry(host, server_url(url, name), needs_token, notes) for name in servers}
 
 
