@@ -13,7 +13,7 @@ from toolvet import Project, config
 from toolvet.config.watch import WatchSettings
 from toolvet.contract.watch import HealthHistory, HealthWatcher
 from toolvet.contract.watch.metrics import WatchMetrics
-from toolvet.contract.watch.objectives import decide_objective_alert
+from toolvet.contract.watch.objectives import ObjectiveStatus, decide_objective_alert
 from toolvet.core.errors import UsageError
 from toolvet.scenario.live import ObjectiveMeter
 
@@ -98,6 +98,17 @@ def test_a_running_watch_counts_a_renamed_trace_once_and_tells_of_damage_and_rec
     steps = [(None, met), (met, damaged), (damaged, damaged), (damaged, met)]
     kinds = [[alert.kind for alert in decide_objective_alert(*step)] for step in steps]
     assert kinds == [[], ["objective_unchecked"], [], ["objective_met"]]
+
+
+def test_a_recovery_is_told_once_also_after_a_quiet_night_and_a_restart(tmp_path):
+    def record(kept, broken):
+        status = ObjectiveStatus(id="o", time=1, target=0.9, window_s=60, min_tasks=1, kept=kept, broken=broken)
+        with HealthHistory(tmp_path / "history.db") as history:
+            return [alert.kind for alert in history.record_objective(status)]
+
+    quiet, met, missed = (0, 0), (1, 0), (0, 1)
+    kinds = [record(*counts) for counts in (quiet, met, missed, quiet, quiet, met, quiet, met)]
+    assert kinds == [[], [], ["objective_missed"], [], [], ["objective_met"], [], []]
 
 
 def test_watch_fails_and_alerts_once_when_a_scenarios_invariants_are_missed(folder):

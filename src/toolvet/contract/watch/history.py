@@ -16,7 +16,7 @@ from toolvet.contract.watch.alerts import AlertState, Sample, decide_alerts
 from toolvet.contract.watch.objectives import ObjectiveStatus, decide_objective_alert
 from toolvet.contract.watch.periods import current_for_s
 from toolvet.core.notify import Notification
-from toolvet.core.results import Report, Result
+from toolvet.core.results import Report, Result, State
 from toolvet.core.store import open_database, transaction
 
 _MIGRATIONS = (
@@ -31,6 +31,7 @@ _MIGRATIONS = (
                              PRIMARY KEY (alert, channel));
     """,
     "CREATE TABLE objectives (id TEXT PRIMARY KEY, status BLOB NOT NULL);",
+    "CREATE TABLE alerted_objectives (id TEXT PRIMARY KEY);",
 )
 
 
@@ -97,9 +98,15 @@ class HealthHistory:
 
     def record_objective(self, status: ObjectiveStatus) -> list[Notification]:
         """Store how an objective stands, and queue and return the alerts that this raises."""
+        execute = self._database.execute
         with transaction(self._database):
-            alerts = decide_objective_alert(self.objective(status.id), status)
-            self._database.execute("REPLACE INTO objectives VALUES (?, ?)", (status.id, json.encode(status)))
+            is_alerted = bool(execute("SELECT 1 FROM alerted_objectives WHERE id = ?", (status.id,)).fetchone())
+            alerts = decide_objective_alert(self.objective(status.id), status, is_alerted=is_alerted)
+            execute("REPLACE INTO objectives VALUES (?, ?)", (status.id, json.encode(status)))
+            if status.state is State.NO_FINDING_OBSERVED:
+                execute("DELETE FROM alerted_objectives WHERE id = ?", (status.id,))
+            elif alerts:
+                execute("REPLACE INTO alerted_objectives VALUES (?)", (status.id,))
             self._queue(alerts, status.time)
         return alerts
 

@@ -89,13 +89,16 @@ def objective_results(status: ObjectiveStatus) -> Iterator[Result]:
         yield check.not_tested(Reason.EVIDENCE_MISSING, f"No task tested {invariant}: {reason}")
 
 
-def decide_objective_alert(previous: ObjectiveStatus | None, status: ObjectiveStatus) -> list[Notification]:
-    """Alert when an objective is newly missed or can no longer be judged, and when it is met again after either."""
+def decide_objective_alert(
+    previous: ObjectiveStatus | None, status: ObjectiveStatus, *, is_alerted: bool = False
+) -> list[Notification]:
+    """Alert when an objective is newly missed or can no longer be judged, and when it is met again after either.
+
+    `is_alerted` says that no recovery has followed the last alert. A time with too few tasks may lie between the two.
+    """
     before = previous.state if previous else State.NOT_TESTED
-    if status.state in (before, State.NOT_TESTED) or (status.state, before) == (
-        State.NO_FINDING_OBSERVED,
-        State.NOT_TESTED,
-    ):
+    is_newly_met = (before, status.state) == (State.NOT_TESTED, State.NO_FINDING_OBSERVED)
+    if status.state in (before, State.NOT_TESTED) or (is_newly_met and not is_alerted):
         return []
     kind, heading, details = {
         State.FINDING: (
