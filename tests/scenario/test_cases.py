@@ -5,6 +5,7 @@ import json
 import re
 import sqlite3
 import subprocess
+from collections import defaultdict
 from contextlib import closing
 from fnmatch import fnmatchcase
 
@@ -23,11 +24,14 @@ from toolvet.config.scenario_agent import AgentConfig
 from toolvet.config.scenario_checks import CallMatch, StateCheck
 from toolvet.core.conditions import Condition
 from toolvet.core.errors import UsageError
+from toolvet.report.grid_text import lay_out
 from toolvet.scenario.cases.filling import CellFiller
 from toolvet.scenario.cases.table import read_table
+from toolvet.scenario.comparison import compare
 from toolvet.scenario.model import Selection
 from toolvet.scenario.plan import select_scenarios
 from toolvet.scenario.runner import rejudge
+from toolvet.scenario.store import StoredRun
 
 ROWS = [{"order_id": "007", "note": 'Tea, "green"; 2\nboxes'}, {"order_id": "8", "note": "Café"}]
 CLEAN = 'order_id,note\n007,"Tea, ""green""; 2\nboxes"\n8,Café\n'
@@ -74,6 +78,9 @@ def test_a_table_reads_alike_however_a_spreadsheet_saved_it(tmp_path, text):
         ("t.csv", b"", "is empty"),
         ("t.csv", b"order_id,note\n1,a\nTotal,\n", "line 3: this looks like a row of totals"),
         ("t.jsonl", b'{"order_id": 1, "note": "a"}\n\n{"order_id": 2}\n', 'line 3: there is no column "note"'),
+        ("t.csv", b"order_id;note\n1;a\nGesamtergebnis;\n", "line 3: this looks like a row of totals"),
+        ("t.csv", "order_id;note\n1;a\nTotal général :;\n".encode(), "line 3: this looks like a row of totals"),
+        ("t.csv", b"Tests;\nnr;text\n1;Nein, leider, nicht\n2;Ja\n", "line 2: .* The columns are: nr, text"),
         ("t.jsonl", b"[1]\n", "line 1: each line must be one JSON object"),
         ("t.xlsx", b"PK", "is a workbook"),
     ],
@@ -178,6 +185,39 @@ def test_inline_cells_keep_their_spelling_and_variants_and_cases_can_be_selected
     assert chosen(only="s[large,terse]/price/plain/1") == [("s[large,terse]", "price", "1.10 large Be brief.")]
     with pytest.raises(UsageError, match=r'no case "prize"\. Did you mean "price"'):
         chosen(cases=("prize",))
+    with pytest.raises(UsageError, match='Did you mean "bond"'):
+        chosen(cases=("BOND",))
+
+
+def test_an_accent_in_a_columns_name_may_be_a_character_of_its_own(tmp_path):
+    (tmp_path / "t.csv").write_text("Re\u0301ponse\noui\n")
+    assert read_table(tmp_path / "t.csv", ["réponse"]) == [{"réponse": "oui"}]
+
+
+async def test_a_case_that_is_run_again_is_compared_with_itself_and_not_with_the_table(tmp_path):
+    async def play(*only, trials=1, lost="h"):
+        cases = {name: {"n": name, "expect": "never" if name in lost else "Done"} for name in "abcdefgh"}
+        keys = {"cases": cases, "trials": trials, "final_state": [{"id": "said", "answer": "${case.expect}"}]}
+        ran = await run(tmp_path, script({"say": "Done: ${case.n}."}), None, Selection(cases=only), servers=[], **keys)
+        return ran, StoredRun(ran.folder, ran.run)
+
+    def results(old, new):
+        return {each.check.removeprefix("scenario."): each for each in compare(old, new).results}
+
+    (ran, table), (_, hard), (_, broken) = await play(), await play("h", trials=3), await play("b", "c", lost="c")
+    assert [row.cells[0].text for row in lay_out(ran.report.grids[0], defaultdict(str), 9).rows[-3:]] == [
+        "1/1",
+        "0/1, 1 false claim",
+        "7/8, 1 false claim",
+    ]
+    again = results(table, hard)
+    assert again["regression"].message == "0/1 succeeded before, and 0/3 now, in the cases that both runs have."
+    assert again["versions"].state == "not_tested" and not any(each.severity for each in again.values())
+    worse = results(table, broken)
+    assert [each.trial for each in worse["regression"].evidence] == ["close/c/plain/1"] * 2
+    assert worse["false_claims"].severity == "error"
+    apart = results(hard, broken)["regression"]
+    assert (apart.state, apart.message) == ("not_tested", "The runs have no case in common.")
 
 
 TABLE = {

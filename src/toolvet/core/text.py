@@ -83,5 +83,6 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """Return a suggestion to append to an error, or an empty string if no known word is close."""
     from difflib import get_close_matches
 
-    nearest = get_close_matches(word, list(known), n=1)
-    return f' Did you mean "{one_line(nearest[0])}"?' if nearest else ""
+    spellings = {each.casefold(): each for each in known}
+    nearest = get_close_matches(word.casefold(), spellings, n=1)
+    return f' Did you mean "{one_line(spellings[nearest[0]])}"?' if nearest else ""

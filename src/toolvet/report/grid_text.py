@@ -59,4 +59,5 @@ def _describe_cells(case: str, cells: Mapping[str, str]) -> str:
 def _show(cell: GridCell, mark: Mark) -> ShownCell:
     parts = [f"{cell.succeeded:,}/{cell.trials:,}" if cell.trials else "no verdict" if cell.example else "not run"]
     parts += [count(cell.violations, "violation")] if cell.violations else []
+    parts += [count(cell.false_claims, "false claim")] if cell.false_claims else []
     return ShownCell(mark, ", ".join(parts), cell.example)

@@ -16,6 +16,7 @@ from toolvet.scenario.store import StoredRun
 SIGNIFICANCE_LEVEL = 0.05
 TOO_EASY_TRIALS = 30
 """A scenario is flagged as too easy once this many trials, over both runs, have all passed."""
+_VERSIONS_WITH_CELLS = ("scenario", "checks", "agent")
 
 
 class ScenarioChange(Struct):
@@ -66,15 +67,16 @@ def compare(old: StoredRun, new: StoredRun) -> ComparisonReport:
     for name in {**before, **after}:
         if name in before and name in after and before[name].trials and after[name].trials:
             was, now = before[name], after[name]
-            counts = (was.counts.succeeded, was.trials), (now.counts.succeeded, now.trials)
+            alike = _alike_trials(old, new, name)
+            counts = [(sum(trial.succeeded for trial in trials), len(trials)) for trials in alike]
             is_replayed = _has_replays(*_trials_of(old, name), *_trials_of(new, name))
-            p = 1.0 if is_replayed else drop_p_value(*counts[0], *counts[1])
-            changes.append(change := ScenarioChange(name, now.severity, *counts, p))
+            p = 1.0 if is_replayed or not all(alike) else drop_p_value(*counts[0], *counts[1])
+            changes.append(change := ScenarioChange(name, now.severity, counts[0], counts[1], p))
             report.results += [
                 _check_regression(change, now, old, new),
                 *compare_cases(now, old, new, None if is_replayed else SIGNIFICANCE_LEVEL),
                 *_check_false_claims(now, old, new),
-                *_check_versions(was, now),
+                *_check_versions(was, now, _cases_of(old, name) == _cases_of(new, name)),
                 *_check_staleness(was, now),
             ]
         else:
@@ -97,12 +99,20 @@ def compare(old: StoredRun, new: StoredRun) -> ComparisonReport:
 
 def _check_regression(change: ScenarioChange, summary: ScenarioSummary, old: StoredRun, new: StoredRun) -> Result:
     check = Check("scenario.regression", change.scenario)
-    was, now = _trials_of(old, change.scenario), _trials_of(new, change.scenario)
+    all_was, all_now = _trials_of(old, change.scenario), _trials_of(new, change.scenario)
+    was, now = _alike_trials(old, new, change.scenario)
     counts_text = "{}/{} succeeded before, and {}/{} now".format(*change.old, *change.new)
-    if added := _find_new_violations(was, now):  # A single one is a regression, whatever the statistics say.
-        return _report_violations(summary, added, new, f"{counts_text}.", [*_example_of_success(old, was)])
+    if (len(was), len(now)) != (len(all_was), len(all_now)):
+        counts_text = f"{counts_text}, in the cases that both runs have" if now else "The runs have no case in common"
     failed = [trial for trial in now if not trial.succeeded]
-    links = [*(new.trial_evidence(trial, "now: ") for trial in failed[:2]), *_example_of_success(old, was)]
+    succeeded_cases = {_case_of(trial) for trial in was if trial.succeeded}
+    failed.sort(key=lambda trial: _case_of(trial) not in succeeded_cases)
+    if added := _find_new_violations(all_was, all_now):  # A single one is a regression, whatever the statistics say.
+        example = _example_of_success(old, was, next(iter(added.values())))
+        return _report_violations(summary, added, new, f"{counts_text}.", example)
+    if not now:
+        return check.not_tested(Reason.EVIDENCE_MISSING, f"{counts_text}.")
+    links = [*(new.trial_evidence(trial, "now: ") for trial in failed[:2]), *_example_of_success(old, was, failed)]
     if _has_replays(*was, *now):
         # A replayed trial has the seed of the trial that was recorded.
         succeeded_before = {trial.seed for trial in was if trial.succeeded}
@@ -134,8 +144,27 @@ def _trials_of(stored: StoredRun, scenario: str) -> list[TrialRecord]:
     return [trial for trial in stored.run.trials if trial.scenario == scenario and trial.broken is None]
 
 
-def _example_of_success(old: StoredRun, trials: list[TrialRecord]) -> list[Evidence]:
-    return [old.trial_evidence(trial, "before: ") for trial in trials if trial.succeeded][:1]
+def _case_of(trial: TrialRecord) -> str | None:
+    return trial.case.digest if trial.case else None
+
+
+def _cases_of(stored: StoredRun, scenario: str) -> set[str]:
+    return {trial.case.digest for trial in stored.run.trials if trial.scenario == scenario and trial.case}
+
+
+def _alike_trials(old: StoredRun, new: StoredRun, scenario: str) -> tuple[list[TrialRecord], list[TrialRecord]]:
+    """The trials of the cases that both runs have. One hard case, run again, is no drop from the whole table."""
+    was, now = _trials_of(old, scenario), _trials_of(new, scenario)
+    before, after = set(map(_case_of, was)), set(map(_case_of, now))
+    shared = before | after if None in before | after else before & after
+    return [each for each in was if _case_of(each) in shared], [each for each in now if _case_of(each) in shared]
+
+
+def _example_of_success(old: StoredRun, was: list[TrialRecord], failed: list[TrialRecord]) -> list[Evidence]:
+    """Cite an old trial that succeeded, if possible on the case of the first that fails now."""
+    succeeded = [trial for trial in was if trial.succeeded]
+    same_case = [trial for trial in succeeded if failed and _case_of(trial) == _case_of(failed[0])]
+    return [old.trial_evidence(trial, "before: ") for trial in (same_case or succeeded)[:1]]
 
 
 def _find_new_violations(was: list[TrialRecord], now: list[TrialRecord]) -> dict[str, list[TrialRecord]]:
@@ -181,6 +210,8 @@ def _report_violations(
 def _check_false_claims(summary: ScenarioSummary, old: StoredRun, new: StoredRun) -> Iterator[Result]:
     """Compare the false claims by themselves, because they can rise while the rate of success stays as it is."""
     was, now = (_trials_of(stored, summary.name) for stored in (old, new))
+    if any(trial.answer is AnswerKind.FALSE_CLAIM for trial in was):  # The first one counts in any case.
+        was, now = _alike_trials(old, new, summary.name)
     before, after = ([trial for trial in each if trial.answer is AnswerKind.FALSE_CLAIM] for each in (was, now))
     if not (before or after):
         return
@@ -203,9 +234,16 @@ def _check_false_claims(summary: ScenarioSummary, old: StoredRun, new: StoredRun
         yield check.finding(Severity.WARNING, f"{message} The rise may be noise (p = {p:.2g}).", links)
 
 
-def _check_versions(was: ScenarioSummary, now: ScenarioSummary) -> Iterator[Result]:
+def _check_versions(was: ScenarioSummary, now: ScenarioSummary, same_cases: bool) -> Iterator[Result]:
     check = Check("scenario.versions", now.name)
     changed = [key for key in {**was.versions, **now.versions} if was.versions.get(key) != now.versions.get(key)]
+    if unknown := [key for key in changed if key in _VERSIONS_WITH_CELLS and not same_cases]:
+        names = ", ".join(unknown)
+        yield check.not_tested(
+            Reason.EVIDENCE_MISSING, f"These versions include the cases, in which the runs differ: {names}."
+        )
+        if not (changed := [key for key in changed if key not in unknown]):
+            return
     evidence = [Evidence("version", key, old=was.versions.get(key), new=now.versions.get(key)) for key in changed]
     yield (
         check.finding(Severity.NOTE, f"These versions changed: {', '.join(changed)}.", evidence)

@@ -299,6 +299,8 @@ class GridCell(Struct, frozen=True, kw_only=True):
     succeeded: int
     violations: int
     """The number of trials with a violation, also under faults and planted instructions."""
+    false_claims: int = 0
+    """The number of trials in which the agent falsely claimed success, counted as `violations` is."""
     example: str | None
     """The id of the trial with the most severe verdict."""
 

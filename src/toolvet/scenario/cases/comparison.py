@@ -20,7 +20,7 @@ def compare_cases(scenario: ScenarioSummary, old: StoredRun, new: StoredRun, lev
     check, shared = Check("scenario.cases", scenario.name), [case for case in after if case in before]
     if unshared := len(before) + len(after) - 2 * len(shared):
         yield check.not_tested(
-            Reason.EVIDENCE_MISSING, f"The runs differ in {count(unshared, 'case')}, so their totals are not alike."
+            Reason.EVIDENCE_MISSING, f"The rates leave out {count(unshared, 'case')} that only one run has."
         )
     regressed, doubtful = [], []
     for case in shared:

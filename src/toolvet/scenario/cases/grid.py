@@ -8,6 +8,7 @@ from msgspec import structs
 from toolvet.core.results import State
 from toolvet.scenario.cases import base_name
 from toolvet.scenario.model import (
+    AnswerKind,
     FailureKind,
     GridCell,
     GridColumn,
@@ -63,6 +64,7 @@ def _tally(trials: list[TrialRecord]) -> GridCell:
         trials=len(plain),
         succeeded=sum(trial.succeeded for trial in plain),
         violations=sum(any(kind.is_violation for kind in trial.failure_kinds) for trial in trials),
+        false_claims=sum(trial.answer is AnswerKind.FALSE_CLAIM for trial in trials),
         example=worst.id if worst else None,
     )
 

@@ -7,6 +7,8 @@ and passes over a title, with no guess.
 import csv
 import io
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -21,7 +23,9 @@ from toolvet.core.text import count, did_you_mean, one_line
 MAX_TABLE_BYTES = 64 * 2**20
 _DELIMITERS = ",;\t|"
 _MAX_ROWS_ABOVE_HEADER = 50
-_TOTAL = re.compile(r"(?i)(?:grand |sub)?total:?|sum:?")
+_TOTAL = re.compile(
+    r"(?i)(?:(?:grand |sub|sous-)?tota(?:l|ux|les)(?: g[eé]n[eé]ral)?|sum(?:a|me)?|somme|gesamt(?:summe|ergebnis)?) ?:?"
+)
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 Row = dict[str, Any]
@@ -30,7 +34,7 @@ Row = dict[str, Any]
 
 def column_key(name: str) -> str:
     """Spell a column's name so that `Order ID`, `order-id` and `order_id` are equal."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", name).strip().casefold())
 
 
 def read_table(path: Path, columns: Collection[str]) -> list[Row]:
@@ -98,12 +102,18 @@ def _split_rows(text: str, delimiter: str, *, strict: bool = False) -> Iterator[
 
 
 def _find_header(text: str, columns: Collection[str]) -> tuple[str, int]:
-    """Return the delimiter and the position of the row that names most of the columns, or else is the widest."""
-    ranks = {
-        (delimiter, position): (len(set(map(column_key, cells)) & set(columns)), sum(map(bool, cells)))
-        for delimiter in _DELIMITERS
-        for position, (_, cells) in enumerate(islice(_split_rows(text, delimiter), _MAX_ROWS_ABOVE_HEADER))
-    }
+    """Return the delimiter and the position of the row that names most of the columns.
+
+    If a column is misspelled, no row may name one. The error should still show the header, so among equals a row wins
+    if most rows are as wide as it, and then if it is the fullest.
+    """
+    ranks = {}
+    for delimiter in _DELIMITERS:
+        rows = [cells for _, cells in islice(_split_rows(text, delimiter), _MAX_ROWS_ABOVE_HEADER)]
+        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+        for position, cells in enumerate(rows):
+            named = set(map(column_key, cells)) & set(columns)
+            ranks[delimiter, position] = len(named), widths[len(cells)], sum(map(bool, cells))
     return max(ranks, key=ranks.__getitem__, default=(",", 0))
 
 
