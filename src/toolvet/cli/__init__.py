@@ -34,8 +34,7 @@ class _LazyCommandGroup(click.Group):
         return None
 
     def invoke(self, ctx: click.Context) -> Any:
-        if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal's encoding may lack a mark or a server's letter.
-            sys.stdout.reconfigure(errors="backslashreplace")
+        _prepare_stdout()
         try:
             return super().invoke(ctx)
         except ToolvetError as error:
@@ -49,6 +48,15 @@ class _LazyCommandGroup(click.Group):
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             sys.exit(128 + signal.SIGINT)
+
+
+def _prepare_stdout() -> None:
+    if not isinstance(sys.stdout, io.TextIOWrapper):
+        return
+    if isinstance(sys.stdout.buffer, io.FileIO):
+        # With PYTHONUNBUFFERED, Python drops the rest of a write that a signal cuts short.
+        sys.stdout = open(sys.stdout.fileno(), "w", 1, sys.stdout.encoding, closefd=False)  # noqa: SIM115
+    sys.stdout.reconfigure(errors="backslashreplace")  # The terminal's encoding may lack a mark or a server's letter.
 
 
 def _import_command(name: str) -> click.Command:
