@@ -139,7 +139,8 @@ def _mode_options(request: pytest.FixtureRequest, mode: str | None, recording_na
     elif mode == "replay":
         if not recording.exists():
             pytest.fail(f"there is no recording {recording}. Run pytest with --toolvet-record.", pytrace=False)
-        options["replay"] = recording
+        # Otherwise a test that expects an error would pass on the mock's own.
+        options |= {"replay": recording, "strict_replay": True}
     return options
 
 

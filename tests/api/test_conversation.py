@@ -110,6 +110,22 @@ def test_a_list_answers_in_turn_and_a_failing_answer_fails_the_call(talker):
         assert server.call("visit").data == {"visits": 1}
 
 
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_a_replay_gives_the_reply_that_followed_the_same_answer(talker, tmp_path, transport):
+    recording, answers = tmp_path / "talk.jsonl", [{"sure": True}, "decline"]
+    with talker.connect(elicitation=answers, sampling=["one", "two"], record=recording) as server:
+        recorded = [server.call("confirm").data for _ in answers]
+        assert [server.call("summarise", text="tea").data["content"]["text"] for _ in range(2)] == ["one", "two"]
+    how = {"elicitation": answers[::-1], "sampling": ["two", "three"], "transport": transport}
+    with talker.connect(replay=recording, **how) as server:
+        assert [server.call("confirm").data for _ in answers] == recorded[::-1]
+        assert [server.call("summarise", text="tea").data["content"]["text"] for _ in range(2)] == ["two", "two"]
+        for other in ("cancel", {"sure": False}):
+            server.answer(elicitation=other)
+            reply = server.call("confirm")
+            assert reply.is_error and "answer to the server's question was never recorded" in reply.text
+
+
 def test_the_workspace_is_the_sandboxs_copy_and_a_replay_knows_the_effects(tmp_path):
     def work(server):
         server.call("search").assert_effects()
@@ -139,7 +155,11 @@ def test_a_module_shares_one_server_live_and_in_replay(pytester):
     plain = ["-p", "no:asyncio", "-p", "no:hypothesispytest"]
     pytester.runpytest_subprocess(*plain, "--toolvet-record").assert_outcomes(passed=4)
     (pytester.path / "server.py").unlink()
-    pytester.runpytest_subprocess(*plain, "--toolvet-mode", "replay").assert_outcomes(passed=4)
+    unrecorded = "def test_refused(toolvet_server):\n    assert toolvet_server.call('visit', by='nobody').is_error\n"
+    pytester.makepyfile(test_sharing=SHARING + unrecorded)
+    replayed = pytester.runpytest_subprocess(*plain, "--toolvet-mode", "replay")
+    replayed.assert_outcomes(passed=4, failed=1)
+    replayed.stdout.fnmatch_lines(["*IncompleteError*never recorded: visit*"])
 
 
 async def test_a_scripted_agent_answers_elicitation_step_by_step(tmp_path):

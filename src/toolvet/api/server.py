@@ -18,7 +18,7 @@ from toolvet.config import Config, Target
 from toolvet.config.faults import Fault
 from toolvet.config.server import Transport
 from toolvet.config.tracing import open_trace
-from toolvet.core.errors import ToolvetError, UsageError
+from toolvet.core.errors import IncompleteError, ToolvetError, UsageError
 from toolvet.core.trace import Trace
 from toolvet.core.wire import Json, Message, NotSent, Outcome, Replied
 from toolvet.core.wire.revisions import META_LOG_LEVEL, MODERN
@@ -30,6 +30,7 @@ from toolvet.servers.client import ClientSession, connect
 from toolvet.servers.content.requests import GET_PROMPT, READ_RESOURCE
 from toolvet.servers.opening import OpenOptions, Purpose, RunMode, RunningServer, open_server
 from toolvet.servers.replay import Recording
+from toolvet.servers.replay.endpoint import is_unrecorded
 
 
 class NoReplyError(ToolvetError):
@@ -47,6 +48,7 @@ class ConnectOptions(TypedDict, total=False):
     variant: str | None
     transport: Transport | None
     replay: str | Path | None
+    strict_replay: bool
     record: str | Path | None
     faults: Sequence[Mapping[str, Any]]
     seed: int
@@ -60,10 +62,16 @@ class AsyncServer:
     """A session with one server, as `AsyncProject.connect` opens it."""
 
     def __init__(
-        self, config: Config, session: ClientSession, caller: Caller, answers: GivenAnswers, workspace: Path | None
+        self,
+        config: Config,
+        session: ClientSession,
+        caller: Caller,
+        answers: GivenAnswers,
+        workspace: Path | None,
+        strict_replay: bool,
     ) -> None:
         self._config, self._session, self._caller = config, session, caller
-        self._answers, self._workspace = answers, workspace
+        self._answers, self._workspace, self._strict_replay = answers, workspace, strict_replay
         self._declarations: dict[str, Json] | None = None
         self._progress_tokens = count(1)
 
@@ -132,6 +140,8 @@ class AsyncServer:
         self._answers.raise_failure()
         if not isinstance(outcome, Replied):
             raise NoReplyError(str(self._session.no_reply_error(outcome)), sent=not isinstance(outcome, NotSent))
+        if self._strict_replay and is_unrecorded(outcome.message):
+            raise IncompleteError(outcome.message.text)
         return outcome
 
 
@@ -191,7 +201,8 @@ async def connect_server(config: Config, name: str, options: ConnectOptions) -> 
                 trace, answers=answers.functions
             )
         session = await stack.enter_async_context(connecting)
-        yield AsyncServer(config, session, caller, answers, _locate_workspace(running))
+        strict_replay = bool(replay and options.get("strict_replay"))
+        yield AsyncServer(config, session, caller, answers, _locate_workspace(running), strict_replay)
 
 
 @asynccontextmanager

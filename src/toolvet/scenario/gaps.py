@@ -7,10 +7,9 @@ from toolvet.core.text import one_line
 from toolvet.core.trace import Exchange, FaultInjected
 from toolvet.core.trace.model_events import ModelUnavailable
 from toolvet.core.trace.trial_events import ServerDown, TrialAborted, TurnEnding
-from toolvet.core.wire.revisions import METHOD_NOT_FOUND
 from toolvet.scenario.calls import is_call
 from toolvet.scenario.trajectory import Trajectory
-from toolvet.servers.replay.endpoint import NOT_RECORDED
+from toolvet.servers.replay.endpoint import is_unrecorded
 
 _USUAL_HANDSHAKE_LIMIT_S = 5.0
 """How long the common frameworks wait for a handshake."""
@@ -34,12 +33,11 @@ def _missing_model_replies(trajectory: Trajectory) -> Iterator[str]:
 def _unrecorded_requests(scenario: Scenario, trajectory: Trajectory) -> Iterator[str]:
     for exchange in _agents_exchanges(trajectory):
         reply, request = exchange.original_reply, exchange.request
-        if exchange.server not in scenario.mocks or reply is None or reply.error is None:
+        if exchange.server not in scenario.mocks or reply is None:
             continue
         # Clients try optional methods, such as `prompts/list`, and do without them.
         is_needed = is_call(request) or request.method in ("tools/list", "prompts/get")
-        is_miss = reply.error.get("code") in (NOT_RECORDED, METHOD_NOT_FOUND) and "never recorded" in reply.text
-        if is_needed and is_miss:
+        if is_needed and is_unrecorded(reply):
             name = f"{exchange.server}/{exchange.tool or request.params.get('uri') or request.method}"
             yield f"the mock has no reply to {one_line(name)}. {one_line(reply.text, 800)}"
 

@@ -4,11 +4,15 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from msgspec import json
+
+from toolvet.core.text import one_line
 from toolvet.core.wire import (
     Cause,
     Context,
     Delivered,
     Incoming,
+    Json,
     Message,
     MessageKind,
     NotSent,
@@ -31,6 +35,11 @@ from toolvet.servers.replay.overrides import ReplyOverride
 NOT_RECORDED = -31003
 # Clients send these by themselves, and the reply to each is empty.
 _EMPTY_REPLY_METHODS = ("ping", "logging/setLevel")
+
+
+def is_unrecorded(reply: Message) -> bool:
+    """Whether a reply is the mock's own error for a request that its recording lacks."""
+    return (reply.error or {}).get("code") in (NOT_RECORDED, spec.METHOD_NOT_FOUND) and "never recorded" in reply.text
 
 
 class ReplayEndpoint:
@@ -92,24 +101,43 @@ class ReplayEndpoint:
             exchanges = [exchange for exchange in exchanges if exchange.reply and exchange.reply.error is None][:1]
         if not exchanges:
             return None
-        exchange = exchanges[min(self._use_counts[exchanges[0]], len(exchanges) - 1)]
+        turn = min(self._use_counts[exchanges[0]], len(exchanges) - 1)
         self._use_counts[exchanges[0]] += 1
+        return await self._play([*exchanges[turn:], *reversed(exchanges[:turn])], request, client)
+
+    async def _play(self, exchanges: list[RecordedExchange], request: Message, client: Incoming) -> Message | None:
+        """Play the first exchange. If the client answers the server otherwise, go on with one that has its answers."""
+        exchange, position, answers = exchanges[0], 0, list[Json]()
+        while position < len(exchange.server_messages):
+            message = exchange.server_messages[position]
+            answer = await self._send_to_client(message, request, client)
+            if position in exchange.answers:
+                answers.append(exchange.answers[position] if answer is None else answer)
+                if fitting := next((each for each in exchanges if self._index.has_answers(each, answers)), None):
+                    exchange, position = fitting, sorted(fitting.answers)[len(answers) - 1]
+                elif message.method == "elicitation/create":
+                    return _refuse_answer(request, answers[-1], exchange.answers[position])
+                else:  # A model words each answer anew, so the recorded one stands for it.
+                    answers[-1] = exchange.answers[position]
+            position += 1
         if self._on_played:
             self._on_played(exchange)
-        for server_message in exchange.server_messages:
-            await self._send_to_client(server_message, request, client)
         return exchange.reply and adapt_reply(exchange.reply, request)
 
-    async def _send_to_client(self, server_message: Message, request: Message, client: Incoming) -> None:
+    async def _send_to_client(self, server_message: Message, request: Message, client: Incoming) -> Json | None:
+        """Send a recorded message. Return the client's result, if it is a request and the client gives one."""
         if spec.META_SUBSCRIPTION in server_message.meta and spec.is_modern(request):
             for listen_request, listener in list(self._subscriptions.values()):
                 await listener(with_subscription_id(server_message, listen_request.id))
         elif server_message.kind is MessageKind.REQUEST:
             if not spec.is_modern(request):
                 self._use_counts[-1] += 1
-                await client(Message.of(server_message.body | {"id": f"mock-{self._use_counts[-1]}"}))
+                outcome = await client(Message.of(server_message.body | {"id": f"mock-{self._use_counts[-1]}"}))
+                if isinstance(outcome, Replied) and outcome.message.error is None:
+                    return outcome.message.result
         elif adapted := adapt_notification(server_message, request):
             await client(adapted)
+        return None
 
     async def _listen(self, request: Message, exchange: RecordedExchange, client: Incoming) -> Outcome:
         if exchange.reply and exchange.reply.error is not None:
@@ -147,3 +175,12 @@ class ReplayEndpoint:
             return reply
         declared = [{"name": name, "inputSchema": {"type": "object"}} for name in added]
         return spec.build_reply(request, reply.result | {"tools": [*tools, *declared]})
+
+
+def _refuse_answer(request: Message, given: Json, recorded: Json) -> Message:
+    now, before = (one_line(json.encode(answer).decode(), 300) for answer in (given, recorded))
+    return request.error_reply(
+        NOT_RECORDED,
+        f"toolvet mock: this answer to the server's question was never recorded: {now}. The recording has {before}. "
+        "Record it, or ignore a field with --ignore.",
+    )

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from toolvet.core.trace import MessageSent, Unanswered
 from toolvet.core.trace.audit_events import EffectsLabelled
-from toolvet.core.wire import Event, Id, Message, MessageKind
+from toolvet.core.wire import Event, Id, Json, Message, MessageKind
 from toolvet.core.wire.revisions import META_SUBSCRIPTION
 
 LISTEN = "subscriptions/listen"
@@ -24,6 +24,8 @@ class RecordedExchange(Struct, eq=False):
     request: Message
     server_messages: list[Message] = field(default_factory=list)
     """The server's notifications, and its requests to the client."""
+    answers: dict[int, Json] = field(default_factory=dict)
+    """The result that the client gave to each request, by the request's position in `server_messages`."""
     reply: Message | None = None
     effects: tuple[str, ...] | None = None
     """What the sandbox saw the call do, if that was recorded."""
@@ -59,16 +61,22 @@ class _ExchangeCollector:
     def __init__(self, exchanges: list[RecordedExchange]) -> None:
         self._exchanges = exchanges
         self._open: dict[tuple[str | None, Id | None], RecordedExchange] = {}
+        self._asked: dict[Id | None, tuple[RecordedExchange, int]] = {}
         self._last_call: RecordedExchange | None = None
 
     def add(self, event: MessageSent, message: Message) -> None:
         if event.sender == "client":
             if message.kind is MessageKind.REQUEST:
                 self._begin(event, message)
+            elif message.kind is MessageKind.RESPONSE and message.id in self._asked:
+                asking, position = self._asked.pop(message.id)
+                asking.answers[position] = message.result
         elif message.kind is MessageKind.RESPONSE:
             if exchange := self.end(event.call, message.id):
                 exchange.reply = message
         elif message.method and (exchange := self._find_related_exchange(message, event.call)):
+            if message.kind is MessageKind.REQUEST:
+                self._asked[message.id] = exchange, len(exchange.server_messages)
             exchange.server_messages.append(message)
 
     def _begin(self, event: MessageSent, request: Message) -> None:

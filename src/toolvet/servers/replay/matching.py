@@ -56,6 +56,14 @@ class ExchangeIndex:
         arguments = normalize_json(given.pop("arguments", {}), self.ignored)
         return {"method": request.method, "params": normalize_json(given), "arguments": arguments}
 
+    def has_answers(self, exchange: RecordedExchange, given: list[Json]) -> bool:
+        """Whether the client's first answers in the exchange were these."""
+        recorded = [exchange.answers[position] for position in sorted(exchange.answers)[: len(given)]]
+        return _value_matches([*map(self._normalize_answer, recorded)], [*map(self._normalize_answer, given)])
+
+    def _normalize_answer(self, answer: Json) -> Any:
+        return normalize_json({key: answer[key] for key in ("action", "content") if answer.get(key)}, self.ignored)
+
     def explain_miss(self, request: Message) -> tuple[str, Json | None]:
         """Return the error text for an unrecorded request, and the parameters of the nearest recorded one."""
         text = f"toolvet mock: this request was never recorded: {_describe_request(request)}."
