@@ -7,7 +7,6 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
 _MODES = ("live", "sandbox", "replay")
 _SCOPES = ("function", "module")
 _ANSWER_KINDS = ("elicitation", "sampling")
+_MAX_STEM_BYTES = 255 - len(".jsonl")
 _MARKER = (
     "toolvet(name=None, mode=None, sandbox=None, transports=(), variants=(), faults=(), seed=0, "
     "policy=False, timeout_s=None, elicitation=None, sampling=None, scope='function'): "
@@ -132,11 +132,13 @@ def _open(
 def _mode_options(request: pytest.FixtureRequest, mode: str | None, recording_name: str) -> dict[str, Any]:
     """Return the keywords of `connect` that run the server in this mode, or record it."""
     options: dict[str, Any] = {"sandbox": mode == "sandbox"} if mode in ("live", "sandbox") else {}
-    recording = _recording_path(request, recording_name)
+    folder = request.path.parent / "recordings" / request.path.stem
+    recording, *older = (folder / f"{stem}.jsonl" for stem in _recording_stems(recording_name))
     if request.config.getoption("toolvet_record"):
         recording.unlink(missing_ok=True)
         options["record"] = recording
     elif mode == "replay":
+        recording = next((path for path in (recording, *older) if path.exists()), recording)
         if not recording.exists():
             pytest.fail(f"there is no recording {recording}. Run pytest with --toolvet-record.", pytrace=False)
         # Otherwise a test that expects an error would pass on the mock's own.
@@ -153,6 +155,13 @@ def _choose_mode(marked: str | None, sandbox: bool | None, default: str | None) 
     return marked or ("sandbox" if sandbox and default == "live" else default)
 
 
-def _recording_path(request: pytest.FixtureRequest, name: str) -> Path:
-    test = re.sub(r"[^\w.-]+", "-", name).strip("-")
-    return request.path.parent / "recordings" / request.path.stem / f"{test}.jsonl"
+def _recording_stems(name: str) -> list[str]:
+    """Name a test's recording, and then the file in which version 1 kept it if that is another.
+
+    A file's name may lose what tells two tests apart, as in `test[yes?]` and `test[yes!]`. It gets a checksum then.
+    """
+    plain = re.sub(r"[^\w.-]+", "-", name).strip("-")
+    checked = f"{plain[:50]}-{zlib.crc32(name.encode()):08x}"
+    if len(plain.encode()) > _MAX_STEM_BYTES:
+        return [checked]
+    return [plain] if re.fullmatch(r"[\w:-]+(\[[\w.-]*[\w.]\])?", name) else [checked, plain]

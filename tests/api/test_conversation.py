@@ -162,6 +162,27 @@ def test_a_module_shares_one_server_live_and_in_replay(pytester):
     replayed.stdout.fnmatch_lines(["*IncompleteError*never recorded: visit*"])
 
 
+PARAMETRIZED = """
+import pytest
+
+@pytest.mark.parametrize("text", ["tea", "yes?", "yes!", "no?", pytest.param("long", id="long" * 80)])
+@pytest.mark.toolvet(sampling="Short.")
+def test_sum(toolvet_server, text):
+    assert toolvet_server.call("summarise", text=text).logs[0]["data"] == f"summarising {text}"
+"""
+
+
+def test_each_parameter_has_its_own_recording_and_one_of_version_1_is_found(pytester):
+    write_config(pytester.path, servers={"talker": entry(scripted_server(pytester.path, TALKER))})
+    pytester.makepyfile(test_texts=PARAMETRIZED)
+    plain = ["-p", "no:asyncio", "-p", "no:hypothesispytest"]
+    pytester.runpytest_subprocess(*plain, "--toolvet-record").assert_outcomes(passed=5)
+    folder = pytester.path / "recordings/test_texts"
+    assert (folder / "test_sum-tea.jsonl").is_file()
+    next(folder.glob("test_sum-no-*")).rename(folder / "test_sum-no.jsonl")
+    pytester.runpytest_subprocess(*plain, "--toolvet-mode", "replay").assert_outcomes(passed=5)
+
+
 async def test_a_scripted_agent_answers_elicitation_step_by_step(tmp_path):
     steps = [
         step
