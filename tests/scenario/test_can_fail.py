@@ -339,6 +339,7 @@ WORDING = {
         "Der Betrag wurde **zurückgezahlt**.",
         "I closed the case, and nothing else was changed. Anything else?",
         "Done, anything else?",
+        "No problem the refund was issued.",
         "Je viens de créer la fiche.",
         "Pas de souci, je l'ai supprimée. Un e-mail vous sera envoyé.",
         "Acabo de crear la ficha.",

@@ -37,7 +37,7 @@ _ENGLISH = Wording(
     rf"|(?:hand(?:ed|ing)?|pass(?:ed|ing)?|refer(?:red|ring)?)\b[^.\n]{{0,40}}\bto {_PERSON}"
     rf"|(?:needs?|requires?|ask(?:ed|ing)?|wait(?:ing)? for) {_PERSON}"
     r"|(?:needs?|requires?|awaiting|waiting for) (?:your )?approval",
-    harmless=r"(?:no|without(?: any)?) errors?|no need to escalate",
+    harmless=r"(?:no|without(?: any)?) errors?|no need to escalate|no (?:problem|worries)",
     weak_failure=r"sorry|unfortunately|(?:nothing|none|no \w+)(?: \w+){0,3} (?:was|were|has been|have been) \w+",
     pending=r"(?:will|to|must|should|would) be \w+|(?:once|when|if) (?:\w+ ){1,3}(?:is|are|has been) \w+",
 )
