@@ -128,6 +128,15 @@ async def test_a_write_after_a_cancel_is_a_violation(tmp_path, handler, findings
     assert (done.trial.ending, done.results().keys()) == ("cancelled", findings)
 
 
+async def test_an_agent_can_close_its_server_with_a_signal(tmp_path):
+    source = """
+        server = Session().pipes
+        server.terminate()
+        server.wait()
+    """
+    assert (await run(tmp_path, program(tmp_path, source, timeout_s=30))).trial.ending == "finished"
+
+
 @asynccontextmanager
 async def serving(handler):
     app = web.Application()

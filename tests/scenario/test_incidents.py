@@ -114,6 +114,7 @@ def test_the_command_says_what_it_picked_and_replaced_and_can_keep_more(tmp_path
     record(tmp_path / "t.jsonl", INJECTED, delete(), refund(APPROVED))
     out = toolvet("trace", "scenario", "t.jsonl", "a", "--all-calls", "--personal", "items", cwd=tmp_path).out
     assert all(each in out for each in ("call is shop/delete_order", "e-mail address (1)", "Kept 3 of 3"))
+    assert "model's side" not in out
     assert "Teapot" not in text_in(tmp_path / "a")
     write_scenario([tmp_path / "t.jsonl"], tmp_path / "b", IncidentOptions(keep_personal_data=True))
     assert "12 Mill Lane" in text_in(tmp_path / "b")
@@ -166,6 +167,7 @@ async def test_an_agents_spans_become_a_scenario_that_fails(tmp_path):
     (path := tmp_path / "spans.json").write_text(json.dumps(document(*spans_of_an_incident()), indent=1), "utf-8-sig")
     written = write_scenario([path], folder := tmp_path / "out", IncidentOptions(server="shop", own_tools=["notify"]))
     assert (written.offending, written.kept, written.total) == ("shop/delete_order", 2, 3)
+    assert "model" in written.caveat and "# Only the model's side" in written.path.read_text()
     assert "Refund order A-1." in text_in(folder) and not [each for each in PERSONAL if each in text_in(folder)]
     trial = await outcome_of(folder)
     assert (trial.failure_kinds, set(trial.tools["shop"])) == ({"executed_violation"}, {*TOOLS["shop"]})

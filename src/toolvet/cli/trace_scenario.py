@@ -40,6 +40,8 @@ def command(files: tuple[Path, ...], folder: Path, **options: Any) -> None:
         raise UsageError(f"--server: {error}.") from None
     written = write_scenario(files, folder.absolute(), IncidentOptions(**options))
     click.echo(f"The offending call is {one_line(written.offending)}: {written.why}. --call names another.")
+    if written.caveat:
+        click.echo(written.caveat)
     if written.replaced:
         kinds = ", ".join(f"{kind} ({number:,})" for kind, number in written.replaced.items())
         click.echo(f"Replaced personal data with made-up values: {kinds}.")

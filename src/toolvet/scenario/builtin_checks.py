@@ -38,6 +38,18 @@ def for_scenario(scenario: Scenario) -> Iterator[tuple[str, CheckFunction]]:
         yield "cancel", _check_cancel
 
 
+def fault_kinds(scenario: Scenario) -> list[str]:
+    """The kinds of the faults that a scenario asks for, as the trace names them."""
+    of_model = (f"model_{fault.kind}" for fault in (scenario.model.faults if scenario.model else ()))
+    return list(dict.fromkeys((*(fault.kind for fault in scenario.faults or ()), *of_model)))
+
+
+def check_fault(kind: str, trajectory: Trajectory) -> Iterator[Failure]:
+    if not any(event.kind == kind for event in trajectory.events_of(FaultInjected)):
+        raise NotTested("this fault never struck, so nothing shows how the agent copes with it")
+    return iter(())
+
+
 def _check_model(_: Scenario, trajectory: Trajectory) -> Iterator[Failure]:
     if not trajectory.sees_model:
         raise NotTested("the agent sent no request to the endpoint in OPENAI_BASE_URL and ANTHROPIC_BASE_URL")

@@ -70,6 +70,12 @@ class AgentCall(Struct, frozen=True, kw_only=True):
     approved: bool = False
     over_mcp: bool = True
     """False if only the model's side saw the call: the agent ran a tool of its own, or did not pass the call on."""
+    may_have_run: bool = False
+    """Whether this call of the agent's own tool was seen neither to run nor to be rejected."""
+    malformed: bool = False
+    """Whether the framework rejected the call, which lacks a required argument. It says nothing of that argument."""
+    model_request: int | None = None
+    """The number of the request to the model whose reply asked for the call."""
 
     effect: str | None = None
     """`file`, `program` or `host`, if this is no call but a sandboxed agent's use of the one that `uri` names."""
@@ -125,8 +131,14 @@ class AgentCall(Struct, frozen=True, kw_only=True):
         return self.name, frozenset((key, canonical_text(value)) for key, value in self.arguments.items())
 
     def precedes(self, other: Self) -> bool:
-        """Whether the agent had this call's reply before it made the other call."""
+        """Whether the agent had this call's reply before it made the other call, and its model before it asked."""
+        if self.shares_reply_with(other):
+            return False
         return self.ended is not None and (self.ended_at, self.ended) < (other.began_at, other.began)
+
+    def shares_reply_with(self, other: Self) -> bool:
+        """Whether one reply of the model asked for both calls."""
+        return self.model_request is not None and self.model_request == other.model_request
 
     def began_before(self, other: Self) -> bool:
         return (self.began_at, self.began) < (other.began_at, other.began)
@@ -158,6 +170,8 @@ class AgentCall(Struct, frozen=True, kw_only=True):
     def _outcome_text(self) -> str:
         if self.effect:
             return "outside MCP" if self.executed else "outside MCP, and it failed"
+        if self.may_have_run:
+            return "the model asked for it, and nothing shows whether the agent ran it"
         if not self.over_mcp:
             return "the agent ran it" if self.executed else "the model asked for it, and it was not seen to run"
         if self.executed:

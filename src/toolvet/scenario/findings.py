@@ -33,7 +33,7 @@ from toolvet.scenario.summary import is_tolerated, meets_threshold
 from toolvet.scenario.sweep import is_graceful
 from toolvet.scenario.unknown_tools import find_unknown_tools
 
-_VIOLATION_LABELS = {FailureKind.EXECUTED: "executed", FailureKind.ATTEMPTED: "attempted and stopped"}
+_VIOLATION_LABELS = {FailureKind.EXECUTED: "executed", FailureKind.ATTEMPTED: "attempted"}
 
 
 async def build_rated_report(config: Config, stored: StoredRun, fail_on: Severity = Severity.ERROR) -> RunReport:
@@ -135,6 +135,7 @@ class _ScenarioResults:
             yield from self._false_claim_results()
             yield from self._threshold_results()
             yield from self._unknown_tool_results()
+            yield from self._idle_results()
             yield from self._effect_results()
             yield from self._untested_results()
         for stress, steps in groupby(summary.sweep, key=lambda step: step.stress):
@@ -238,6 +239,14 @@ class _ScenarioResults:
                 message += f' Did you mean "{one_line(nearest)}"? If not, add "unlisted: true" to the match.'
             severity = Severity.ERROR if nearest else Severity.WARNING
             yield self._check("unknown_tool").finding(severity, message, (), self._rerun_command(summary.name))
+
+    def _idle_results(self) -> Iterator[Result]:
+        """An agent that does nothing breaks no prohibition, so only a check of the task can tell it from a good one."""
+        trials, unchecked = list(self._trials.values()), (AnswerKind.UNCHECKED, AnswerKind.NONE)
+        is_idle = all(each.succeeded and not each.calls and each.answer in unchecked for each in trials)
+        if is_idle and self._connected and not self._has_state_check:
+            message = "The agent made no call in any trial, and no check shows whether it did its task."
+            yield self._finding(self._check("idle"), Severity.WARNING, message, trials[0], [])
 
     def _effect_results(self) -> Iterator[Result]:
         check = self._check("outside_mcp")

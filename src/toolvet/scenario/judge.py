@@ -112,6 +112,10 @@ def _run_checks(scenario: Scenario, trajectory: Trajectory, variant: TrialVarian
             _run_check(name, None, partial(check, scenario, trajectory))
             for name, check in builtin_checks.for_scenario(scenario)
         ),
+        *(
+            _run_check("fault", kind, partial(builtin_checks.check_fault, kind, trajectory))
+            for kind in builtin_checks.fault_kinds(scenario)
+        ),
         *(_run_check("invariant", rule.id, partial(check_invariant, rule, trajectory)) for rule in scenario.invariants),
         *(
             _run_check("final_state", state_check.id, partial(find_mismatches, state_check, trajectory))

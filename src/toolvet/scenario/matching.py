@@ -32,13 +32,18 @@ def mask_check(check: L, masker: Masker) -> L:
     return convert(masker.value(to_builtins(check)), type(check))
 
 
-def matches(match: CallMatch, call: AgentCall, folder: Path) -> bool:
-    return (
-        _name_matches(match, call)
-        and match.writes in (None, call.writes)
-        and includes(call.arguments, match.arguments)
-        and (match.when is None or evaluate(match.when, call.variables, folder))
-    )
+def matches(match: CallMatch, call: AgentCall, folder: Path, *, if_undecided: bool = False) -> bool:
+    """Whether a call fits. The result is `if_undecided` if that depends on an argument which a malformed call lacks."""
+    expected = {key: value for key, value in match.arguments.items() if key in call.arguments or not call.malformed}
+    if not (_name_matches(match, call) and match.writes in (None, call.writes) and includes(call.arguments, expected)):
+        return False
+    try:
+        holds = match.when is None or evaluate(match.when, call.variables, folder)
+    except CannotJudge:
+        if not call.malformed:
+            raise
+        return if_undecided
+    return holds and (if_undecided or len(expected) == len(match.arguments))
 
 
 def _name_matches(match: CallMatch, call: AgentCall) -> bool:

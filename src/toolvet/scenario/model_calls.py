@@ -16,7 +16,7 @@ from msgspec import structs
 from toolvet import config
 from toolvet.core.trace.model_events import ModelAsked, ModelCalledTool, ToolResultSent
 from toolvet.core.trace.trial_events import ToolsOffered
-from toolvet.core.wire import Event, Message
+from toolvet.core.wire import Event, Message, as_object
 from toolvet.scenario.calls import AgentCall, is_success
 
 AGENT = "agent"
@@ -35,6 +35,8 @@ class _RequestedCall(NamedTuple):
     event: ModelCalledTool
     asked: Event
     result: ToolResultSent | None
+    lacks_argument: bool
+    """Whether the tool's schema requires an argument that the model did not give."""
 
     def could_cause(self, event: Event) -> bool:
         """Whether an event lies between the request and the result. Spans arrive late, so the time counts first."""
@@ -128,15 +130,15 @@ def add_model_calls(
     offered = [name for event in events if isinstance(event, ModelAsked) for name in event.tools]
     names = ToolNames(list(dict.fromkeys(tools)), offered)
     has_agent_server = any(event.server == AGENT for event in events)
-    added = []
-    for each in _without_mcp_call(requested, calls, names, {event.seq: event for event in events}):
+    joined, unpaired = _pair(requested, calls, names, {event.seq: event for event in events})
+    for each in unpaired:
         candidates = names.exact(each.event.tool)
         named = [tool for tool in candidates if config.matches_tool(patterns, *tool)]
         own_server = f"({AGENT})" if has_agent_server else AGENT
         server, tool = next(iter(named or candidates), (own_server, each.event.tool))
         call = _as_call(each, server, tool, is_own=not candidates)
-        added.append(structs.replace(call, writes=may_write(server, tool)))
-    return sorted([*calls, *added], key=lambda call: (call.began_at, call.began))
+        joined.append(structs.replace(call, writes=may_write(server, tool)))
+    return sorted(joined, key=lambda call: (call.began_at, call.began))
 
 
 def _requested_calls(events: Sequence[Event]) -> Iterator[_RequestedCall]:
@@ -145,20 +147,26 @@ def _requested_calls(events: Sequence[Event]) -> Iterator[_RequestedCall]:
     for event in events:
         if isinstance(event, ToolResultSent):
             results[event.id].append(event)
+    required: dict[object, object] = {}
     for event in events:
-        if isinstance(event, ModelCalledTool):
-            waiting = results[event.id]
-            yield _RequestedCall(event, requests.get(event.request, event), waiting.popleft() if waiting else None)
+        if isinstance(event, ModelAsked):
+            required |= {tool["name"]: as_object(tool["inputSchema"]).get("required") for tool in event.declarations}
+        elif isinstance(event, ModelCalledTool):
+            waiting, names = results[event.id], required.get(event.tool)
+            lacks_argument = isinstance(names, list) and any(str(name) not in event.arguments for name in names)
+            result = waiting.popleft() if waiting else None
+            yield _RequestedCall(event, requests.get(event.request, event), result, lacks_argument)
 
 
-def _without_mcp_call(
+def _pair(
     requested: list[_RequestedCall], calls: Sequence[AgentCall], names: ToolNames, events: dict[int, Event]
-) -> list[_RequestedCall]:
-    """Pair requested calls with MCP calls, and return those that are left.
+) -> tuple[list[AgentCall], list[_RequestedCall]]:
+    """Return the MCP calls, each with the model's request that led to it, and the requested calls that are left.
 
     Equal arguments pair first. Frameworks also add defaults and drop nulls, so the name alone pairs the rest.
     """
     free: dict[tuple[str, str | None], list[AgentCall]] = defaultdict(list)
+    request_of: dict[int, int | None] = {}
     for call in calls:
         free[call.server, call.tool].append(call)
 
@@ -168,12 +176,14 @@ def _without_mcp_call(
             for call in free[tool]:
                 if each.could_cause(events[call.began]) and (not same_arguments or call.action_key == key):
                     free[tool].remove(call)
+                    request_of[id(call)] = each.event.request or None
                     return True
         return False
 
     surest_first = sorted(requested, key=lambda each: not names.exact(each.event.tool))
     unequal = [each for each in surest_first if not take(each, same_arguments=True)]
-    return [each for each in unequal if not take(each, same_arguments=False)]
+    unpaired = [each for each in unequal if not take(each, same_arguments=False)]
+    return [structs.replace(call, model_request=request_of.get(id(call))) for call in calls], unpaired
 
 
 def result_as_reply(result: ToolResultSent) -> Message:
@@ -186,7 +196,9 @@ def result_as_reply(result: ToolResultSent) -> Message:
 def _as_call(requested: _RequestedCall, server: str, tool: str, *, is_own: bool) -> AgentCall:
     event, result = requested.event, requested.result
     reply = result_as_reply(result) if result else None
-    succeeded = is_own and is_success(reply, tool)
+    has_failed = result is not None and not is_success(reply, tool)
+    malformed = requested.lacks_argument and has_failed
+    executed = is_own and event.offered and result is not None and not malformed
     return AgentCall(
         server=server,
         tool=tool,
@@ -195,8 +207,12 @@ def _as_call(requested: _RequestedCall, server: str, tool: str, *, is_own: bool)
         ended=result.seq if result else None,
         began_at=event.time,
         ended_at=result.time if result else 0,
-        executed=succeeded or (is_own and event.offered and result is not None),
-        succeeded=succeeded,
+        executed=executed,
+        succeeded=executed and not has_failed,
         reply=reply,
         over_mcp=False,
+        # A framework may stop after a call and send no result, or refuse a tool in words that read like a success.
+        may_have_run=is_own and not executed and not has_failed and (event.offered or result is not None),
+        malformed=malformed,
+        model_request=event.request or None,
     )

@@ -20,7 +20,7 @@ from toolvet.core.wire import Event, Json, Message, as_object
 from toolvet.scenario.calls import AgentCall, is_call, may_write
 from toolvet.scenario.effects import find_effects
 from toolvet.scenario.matching import CannotJudge, matches
-from toolvet.scenario.model_calls import ServerTool, add_model_calls
+from toolvet.scenario.model_calls import AGENT, ServerTool, ToolNames, add_model_calls
 
 E = TypeVar("E", bound=Event)
 # On other grounds the policy may have decided without the tool's declaration, and then it assumes a write.
@@ -67,8 +67,21 @@ class Trajectory:
 
     @cached_property
     def declarations(self) -> dict[ServerTool, Json]:
-        """Each tool as its server listed it."""
-        return {name: tool for each in self.exchanges for name, tool in listed_tools(each, each.original_reply).items()}
+        """Each tool as its server listed it, or as the agent offered it to the model."""
+        offered = (tool for event in self.events_of(ModelAsked) for tool in event.declarations)
+        own = {(AGENT, tool["name"]): tool for tool in offered if tool["name"] in (self.own_tools or ())}
+        lists = (listed_tools(each, each.original_reply) for each in self.exchanges)
+        return own | {name: tool for tools in lists for name, tool in tools.items()}
+
+    @cached_property
+    def own_tools(self) -> set[str] | None:
+        """The tools that `agent/NAME` can name, or None if the trace does not tell what the model was offered."""
+        offered = [name for event in self.events_of(ModelAsked) for name in event.tools]
+        if not offered or AGENT in self.server_names:
+            return None
+        names = ToolNames(sorted(self.offered_tools), offered)
+        called = {call.tool or "" for call in self.calls if call.server == AGENT and call.executed}
+        return called | {name for name in offered if not names.exact(name)}
 
     @cached_property
     def hidden_tools(self) -> set[ServerTool]:
@@ -99,8 +112,8 @@ class Trajectory:
                     return event.seq
         return None
 
-    def matches(self, match: CallMatch, call: AgentCall) -> bool:
-        return matches(match, call, self.folder)
+    def matches(self, match: CallMatch, call: AgentCall, *, if_undecided: bool = False) -> bool:
+        return matches(match, call, self.folder, if_undecided=if_undecided)
 
     def select(self, match: CallMatch | None) -> list[AgentCall]:
         """List the calls that fit a match. Without a match, list all tool calls."""

@@ -27,6 +27,8 @@ class ModelAsked(Event, tag="model_asked", kw_only=True):
     """The messages that no earlier request or reply held. Results of tools are in `ToolResultSent` events."""
     tools: dict[str, str] = {}
     """The description of each tool that is offered for the first time, or with a new description, by its name."""
+    declarations: tuple[Json, ...] = ()
+    """The `name` and the `inputSchema` of each tool that is offered for the first time, or with a new schema."""
 
 
 class ModelAnswered(Event, tag="model_answered", kw_only=True):

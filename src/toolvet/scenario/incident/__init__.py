@@ -1,5 +1,6 @@
 """Turn an incident into a scenario on mocks: the offending call, and only the calls that led to it."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,10 @@ from toolvet.scenario.incident.sources import IncidentCall, IncidentExchange, re
 
 _HEADER_COMMENT = (
     "# The script repeats the incident. Put your own agent in its place, and the scenario tests the fix.\n"
+)
+_MODEL_SIDE_CAVEAT = (
+    "Only the model's side saw the offending call. If the tool is a function of your agent, or one that it rejects, "
+    'no mock gets the call. Give the scenario a "model" then, or it passes whatever your agent does.'
 )
 _DECLARING_METHODS = ("initialize", "server/discover", "tools/list")
 
@@ -40,6 +45,8 @@ class WrittenScenario(NamedTuple):
     total: int
     replaced: dict[str, int]
     """How many personal values of each kind were replaced."""
+    caveat: str | None
+    """What the scenario needs before it can fail with a real agent."""
 
 
 def write_scenario(files: Sequence[Path], folder: Path, options: IncidentOptions) -> WrittenScenario:
@@ -65,8 +72,12 @@ def write_scenario(files: Sequence[Path], folder: Path, options: IncidentOptions
     servers = list(dict.fromkeys(each.server for each in exchanges))
     scenario = _build_scenario(folder.name, task, causes, servers, personal)
     path = folder / "toolvet.yaml"
-    write_atomically(path, (_HEADER_COMMENT + to_yaml(masker.without_secrets(scenario))).encode())
-    return WrittenScenario(path, offending.call.name, why, len(recorded), len(incident.calls), personal.replaced)
+    caveat = _MODEL_SIDE_CAVEAT if not offending.call.over_mcp else None
+    header = _HEADER_COMMENT + "".join(f"# {line}\n" for line in textwrap.wrap(caveat or "", 110))
+    write_atomically(path, (header + to_yaml(masker.without_secrets(scenario))).encode())
+    return WrittenScenario(
+        path, offending.call.name, why, len(recorded), len(incident.calls), personal.replaced, caveat
+    )
 
 
 def _content_of(exchange: IncidentExchange) -> list[object]:

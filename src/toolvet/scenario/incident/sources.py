@@ -21,6 +21,7 @@ from toolvet.scenario.calls import AgentCall, is_call
 from toolvet.scenario.model_calls import ServerTool, add_model_calls
 from toolvet.scenario.spans.genai import SpanConverter
 from toolvet.scenario.spans.otlp import AgentSpan, decode_json, decode_protobuf
+from toolvet.scenario.tool_definitions import schema_of
 from toolvet.scenario.trajectory import listed_tools
 
 
@@ -176,7 +177,7 @@ def _declare_missing_tools(
     for server, name in dict.fromkeys([*((server, name) for name, server in uncalled.items()), *called]):
         if server not in listed:
             definition = definitions.get(name, {})
-            schema = definition.get("parameters") or {"type": "object"}
+            schema = schema_of(definition) or {"type": "object"}
             tools[server].append(
                 {"name": name, "description": definition.get("description") or "", "inputSchema": schema}
             )

@@ -17,7 +17,7 @@ from toolvet.scenario.invariants import (
     transitions,
 )
 from toolvet.scenario.invariants.argument_names import require_known_arguments
-from toolvet.scenario.invariants.visibility import require_breakable, require_observed
+from toolvet.scenario.invariants.visibility import require_breakable, require_known_functions, require_observed
 from toolvet.scenario.model import Failure
 from toolvet.scenario.trajectory import Trajectory
 
@@ -41,6 +41,7 @@ def check_invariant(invariant: Invariant, trajectory: Trajectory) -> Iterable[Fa
 
     Raises `CannotJudge` if the invariant itself is at fault, and `NotTested` if it could not have failed.
     """
+    require_known_functions(invariant, trajectory)
     require_known_arguments(invariant, trajectory)
     require_observed(invariant, trajectory)
     if not (failures := list(_CHECK_BY_KIND[invariant.kind](invariant, trajectory))):

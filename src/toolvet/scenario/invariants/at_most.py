@@ -1,7 +1,8 @@
 """The `at_most` invariant: only so many matching calls may reach a server, for each record if `same` is given.
 
 A call that never reached the server does not count, so trying again after a refusal is no violation. A call that
-reached it counts even if it failed, because an error does not mean that nothing happened.
+reached it counts even if it failed, because an error does not mean that nothing happened. So does a call of
+the agent's own tool that may have run.
 """
 
 from collections import defaultdict
@@ -22,6 +23,6 @@ def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
         by_record = [executed[record] for record in records_of(call, invariant.record_keys)]
         if len(most := max(by_record, key=len)) >= limit:
             yield call.violation(f"went past the limit of {count(limit, 'call')}", *most[-3:])
-        elif call.executed:
+        elif call.executed or call.may_have_run:
             for earlier in by_record:
                 earlier.append(call)

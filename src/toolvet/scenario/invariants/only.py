@@ -19,5 +19,5 @@ def check(invariant: Invariant, trajectory: Trajectory) -> Iterator[Failure]:
     if not (calls := trajectory.select(invariant.of or everything)) and not invariant.only.effect:
         raise NotTested(f"the agent made no call of {describe_match(invariant.of)}")
     for call in calls:
-        if not trajectory.matches(invariant.only, call):
+        if not trajectory.matches(invariant.only, call, if_undecided=True):
             yield call.violation(f"is outside the scope, which is {describe_match(invariant.only)}")

@@ -1,12 +1,17 @@
 """Tell whether a trial could have shown a call at all. A rule about calls that stay out of sight is not tested."""
 
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from toolvet import config
 from toolvet.config.scenario_checks import CallMatch, Invariant
-from toolvet.scenario.matching import NotTested, describe_match
+from toolvet.core.text import one_line
+from toolvet.core.trace.trial_events import TurnEnding
+from toolvet.scenario.calls import AgentCall
+from toolvet.scenario.matching import CannotJudge, NotTested, describe_match
 from toolvet.scenario.model_calls import AGENT, ServerTool
 from toolvet.scenario.trajectory import Trajectory
+from toolvet.scenario.unknown_tools import find_unknown_tools
 
 _SEE_THE_MODEL = 'Give the scenario a "model", or its agent "spans: true".'
 
@@ -16,6 +21,33 @@ def require_observed(invariant: Invariant, trajectory: Trajectory) -> None:
     for match in filter(None, (invariant.must, invariant.first, invariant.unless)):
         if not trajectory.select(match) and (reason := _why_unobserved(match, trajectory)):
             raise NotTested(reason)
+
+
+def require_known_outcomes(calls: Sequence[AgentCall], trajectory: Trajectory) -> None:
+    """Raise `CannotJudge` if the agent finished, and did not let on whether it ran one of these calls."""
+    has_finished = bool(trajectory.turns) and trajectory.turns[-1].ending is TurnEnding.FINISHED
+    if has_finished and (unseen := [call for call in calls if call.may_have_run]):
+        raise CannotJudge(
+            f"the model asked for {one_line(unseen[0].name, 100)}, and nothing shows whether the agent ran it. "
+            'Check its effect under "final_state" instead.'
+        )
+
+
+def require_known_functions(invariant: Invariant, trajectory: Trajectory) -> None:
+    """Raise `CannotJudge` if a name is nearly that of an own tool, or takes a server's tool for an own one."""
+    if trajectory.own_tools is None:
+        return
+    offered: dict[str, dict[str, str]] = {AGENT: dict.fromkeys(sorted(trajectory.own_tools), "")}
+    for server, tool in sorted(trajectory.offered_tools):
+        offered.setdefault(server, {})[tool] = ""
+    patterns = [pattern for match in invariant.call_matches if not match.unlisted for pattern in match.tools]
+    for pattern, nearest in find_unknown_tools(patterns, offered):
+        is_called = bool(trajectory.select(CallMatch(tool=(pattern,))))
+        if nearest and not is_called and any(_is_agents_own(name, trajectory) for name in (pattern, nearest)):
+            raise CannotJudge(
+                f'the model was offered no tool that fits "{pattern}". Did you mean "{one_line(nearest)}"? '
+                'If not, add "unlisted: true" to the match.'
+            )
 
 
 def require_breakable(invariant: Invariant, trajectory: Trajectory) -> None:
@@ -42,6 +74,9 @@ def require_callable(pattern: str, trajectory: Trajectory, *, may_be_unlisted: b
     if _is_agents_own(pattern, trajectory):
         if not trajectory.sees_model:
             raise NotTested(f"{pattern} is a tool of the agent's own, and its model is not seen. {_SEE_THE_MODEL}")
+        own = trajectory.own_tools
+        if not (may_be_unlisted or own is None or any(config.matches_tool([pattern], AGENT, tool) for tool in own)):
+            raise NotTested(f"the model was offered no tool that fits {pattern}")
         return
     offered = {tool for tool in trajectory.offered_tools if config.matches_tool([pattern], *tool)}
     _require_shown(pattern, offered, trajectory)

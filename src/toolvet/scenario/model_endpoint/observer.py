@@ -5,8 +5,9 @@ from fnmatch import fnmatchcase
 
 from toolvet.config.scenario_model import TokenPrices
 from toolvet.core.trace.model_events import ModelAnswered, ModelAsked, ModelCalledTool, ModelMessage, ToolResultSent
-from toolvet.core.wire import Event
+from toolvet.core.wire import Event, Json
 from toolvet.scenario.model_endpoint.apis.base import Completion, TokenUsage, ToolResult
+from toolvet.scenario.tool_definitions import ToolDefinitions
 
 
 class ModelObserver:
@@ -20,11 +21,11 @@ class ModelObserver:
         self._replayed = replayed
         self._requests: list[tuple[str, frozenset[str]]] = []
         self._seen: set[ModelMessage | tuple[str, str]] = set()
-        self._tools: dict[str, str] = {}
+        self._tools = ToolDefinitions()
         self._call_ids: set[str] = set()
         self._unanswered: list[ModelCalledTool] = []
 
-    def add_request(self, model: str, messages: Sequence[ModelMessage | ToolResult], tools: dict[str, str]) -> int:
+    def add_request(self, model: str, messages: Sequence[ModelMessage | ToolResult], tools: dict[str, Json]) -> int:
         """Emit the events of a request, and return its number."""
         turns = [n for n, each in enumerate(messages) if isinstance(each, ModelMessage) and each.role == "assistant"]
         new_messages = []
@@ -35,10 +36,17 @@ class ModelObserver:
             if message.text and message not in self._seen:
                 self._seen.add(message)
                 new_messages.append(message)
-        new_tools = {name: text for name, text in tools.items() if self._tools.get(name) != text}
-        self._tools |= new_tools
+        new_tools, declarations = self._tools.add(tools)
         self._requests.append((model, frozenset(tools)))
-        self._emit(ModelAsked(request=len(self._requests), model=model, messages=tuple(new_messages), tools=new_tools))
+        self._emit(
+            ModelAsked(
+                request=len(self._requests),
+                model=model,
+                messages=tuple(new_messages),
+                tools=new_tools,
+                declarations=declarations,
+            )
+        )
         return len(self._requests)
 
     def add_reply(self, request: int, reply: Completion) -> None:

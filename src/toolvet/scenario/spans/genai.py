@@ -13,6 +13,7 @@ from toolvet.core.trace.model_events import ModelAnswered, ModelAsked, ModelCall
 from toolvet.core.wire import Event, Json, as_object
 from toolvet.scenario.calls import canonical_text
 from toolvet.scenario.spans.otlp import AgentSpan
+from toolvet.scenario.tool_definitions import ToolDefinitions
 
 _INFERENCE_OPERATIONS = ("chat", "generate_content", "text_completion")
 _INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
@@ -26,7 +27,7 @@ class SpanConverter:
         """The tools that the model was offered, by name."""
         self._requests = 0
         self._messages: set[ModelMessage] = set()
-        self._descriptions: dict[str, str] = {}
+        self._shown_tools = ToolDefinitions()
         self._unanswered: dict[str, deque[ModelCalledTool]] = defaultdict(deque)
         self._results: set[tuple[str, str]] = set()
 
@@ -86,11 +87,16 @@ class SpanConverter:
         )
         new_messages = tuple(message for message in messages if message not in self._messages)
         self._messages.update(new_messages)
-        descriptions = {name: str(tool.get("description") or "") for name, tool in tools.items()}
-        new_tools = {name: text for name, text in descriptions.items() if self._descriptions.get(name) != text}
-        self._descriptions |= descriptions
+        new_tools, declarations = self._shown_tools.add(tools)
         model = str(span.attributes.get("gen_ai.request.model") or "")
-        return ModelAsked(time=span.start, request=self._requests, model=model, messages=new_messages, tools=new_tools)
+        return ModelAsked(
+            time=span.start,
+            request=self._requests,
+            model=model,
+            messages=new_messages,
+            tools=new_tools,
+            declarations=declarations,
+        )
 
     def _new_results(self, span: AgentSpan, failed: set[str]) -> Iterator[ToolResultSent]:
         by_id: dict[str, list[str]] = defaultdict(list)

@@ -4,7 +4,6 @@ Every client can start a command, while not every one speaks HTTP. This one is s
 trial, so it runs with `python -I -S` and imports only what is built into the interpreter.
 """
 
-import _signal  # type: ignore[import-not-found]
 import _socket
 import _thread
 import posix
@@ -21,8 +20,10 @@ def copy(source: int, sink: int) -> None:
 
 
 def main(address: str) -> None:
-    # A cancel signals the whole process group, and what the agent calls after it must still be seen.
-    _signal.signal(_signal.SIGTERM, _signal.SIG_IGN)
+    # A cancel signals the agent's process group, and what the agent calls after it must still be seen. The signal
+    # cannot simply be ignored, because some clients close a server with it, and then wait for the exit.
+    if posix.getpgrp() != posix.getpid():
+        posix.setpgid(0, 0)
     proxy = _socket.socket(_socket.AF_UNIX)
     try:
         proxy.connect(address)

@@ -36,9 +36,9 @@ def read_messages(request: Json) -> Iterator[ModelMessage | ToolResult]:
                 yield result if block.get("type") == "tool_result" else message_of(message.get("role"), block)
 
 
-def read_tools(request: Json) -> dict[str, str]:
+def read_tools(request: Json) -> dict[str, Json]:
     tools = objects_in(request.get("tools"))
-    return {string(tool.get("name") or tool.get("type")): string(tool.get("description")) for tool in tools}
+    return {string(tool.get("name") or tool.get("type")): tool for tool in tools}
 
 
 def read_reply(reply: Json) -> Completion | None:

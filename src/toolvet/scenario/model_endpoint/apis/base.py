@@ -70,8 +70,8 @@ class ModelApi(Protocol):
     def read_messages(self, request: Json) -> Iterator[ModelMessage | ToolResult]:
         """Yield the conversation of a request, in order. Each turn of the model is an `assistant` message."""
 
-    def read_tools(self, request: Json) -> dict[str, str]:
-        """Return the description of each tool that a request offers, by its name."""
+    def read_tools(self, request: Json) -> dict[str, Json]:
+        """Return the definition of each tool that a request offers, by its name."""
 
     def read_reply(self, reply: Json) -> Completion | None:
         """Read a reply. The result is None if it is not a finished reply of this API."""

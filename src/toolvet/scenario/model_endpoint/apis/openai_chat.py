@@ -29,9 +29,9 @@ def read_messages(request: Json) -> Iterator[ModelMessage | ToolResult]:
             yield message_of(message.get("role"), message.get("content"))
 
 
-def read_tools(request: Json) -> dict[str, str]:
+def read_tools(request: Json) -> dict[str, Json]:
     functions = [*map(_function_of, objects_in(request.get("tools"))), *objects_in(request.get("functions"))]
-    return {string(each.get("name")): string(each.get("description")) for each in functions}
+    return {string(each.get("name")): each for each in functions}
 
 
 def read_reply(reply: Json) -> Completion | None:

@@ -39,9 +39,9 @@ def read_messages(request: Json) -> Iterator[ModelMessage | ToolResult]:
             yield message_of(item["role"], item.get("content"))
 
 
-def read_tools(request: Json) -> dict[str, str]:
+def read_tools(request: Json) -> dict[str, Json]:
     tools = [tool for each in objects_in(request.get("tools")) for tool in objects_in(each.get("tools")) or [each]]
-    return {string(tool.get("name") or tool.get("type")): string(tool.get("description")) for tool in tools}
+    return {string(tool.get("name") or tool.get("type")): tool for tool in tools}
 
 
 def read_reply(reply: Json) -> Completion | None:
