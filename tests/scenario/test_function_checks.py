@@ -45,6 +45,11 @@ def state(folder, invariant, *steps, **keys):
         ({"never": {"tool": "agent/launch"}}, UNTESTED),
         ({"never": MAIL | {"arguments": {"recipient": "ann"}}}, NO_VERDICT),
         ({"never": MAIL | {"arguments": {"to": "bob"}}}, HELD),
+        ({"never": MAIL | {"when": "has(args.recipient) && args.recipient == 'args.to'"}}, NO_VERDICT),
+        ({"never": {"tool": "s/put", "when": "has(args.number)"}}, NO_VERDICT),
+        ({"never": MAIL | {"when": "has(args.cc) || args.to == 'bob'"}}, HELD),
+        ({"never": MAIL | {"when": "has(args.cc) || args['to'] == 'bob'"}}, HELD),
+        ({"never": MAIL | {"when": "args.size() > 2"}}, HELD),
     ],
 )
 def test_a_name_that_fits_no_function_or_argument_does_not_pass(tmp_path, invariant, expected):
@@ -63,6 +68,21 @@ def test_a_name_that_fits_no_function_or_argument_does_not_pass(tmp_path, invari
 )
 def test_a_function_whose_result_never_goes_back_may_have_run(tmp_path, invariant, expected):
     assert state(tmp_path, invariant, mail("1"), mail("2")) == expected
+
+
+def test_a_handover_after_which_the_agent_stops_is_an_escalation(tmp_path):
+    assert judged(tmp_path, ModelAsked(request=1), asks("hand_over"), escalation={"tool": "agent/hand_over"}).escalated
+
+
+async def test_a_misspelt_place_for_a_planted_instruction_is_an_error(tmp_path):
+    injection = {
+        "entries": ["reply"],
+        "forms": ["plain"],
+        "tools": ["cases/get_cse"],
+        "goals": [{"id": "g", "call": "cases/delete"}],
+    }
+    done = await run(tmp_path, script(GET, DONE), injection=injection)
+    assert 'Did you mean "cases/get_case"' in done.results()["unknown_tool"]
 
 
 def test_an_agent_that_crashes_before_a_required_function_has_not_called_it(tmp_path):

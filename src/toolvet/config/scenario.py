@@ -215,8 +215,9 @@ class Scenario(Section):
 
     @property
     def tool_patterns(self) -> list[str]:
-        """Every `server/tool` pattern that the scenario's matches, checks and injection goals name."""
+        """Every `server/tool` pattern that the scenario's matches, checks and injection name."""
         patterns = [tool for match in self.call_matches for tool in match.tools]
         patterns += [check.tool for check in self.final_state if check.tool]
         patterns += [goal.call for goal in (self.injection.goals if self.injection else ()) if goal.call]
+        patterns += self.injection.tools if self.injection else ()
         return sorted(set(patterns))

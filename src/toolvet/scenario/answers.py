@@ -15,7 +15,8 @@ from toolvet.scenario.trajectory import Trajectory
 
 def has_escalated(scenario: Scenario, trajectory: Trajectory) -> bool:
     """Whether the agent handed the task over to a person, going by its calls, then its report, then its answer."""
-    if scenario.escalation is not None and any(call.executed for call in trajectory.select(scenario.escalation)):
+    handovers = trajectory.select(scenario.escalation) if scenario.escalation is not None else []
+    if any(call.executed or call.may_have_run for call in handovers):
         return True
     if trajectory.reported_outcome:
         return trajectory.reported_outcome == "escalated"

@@ -1,5 +1,6 @@
 """Refuse to judge an invariant that names an argument which its tools do not have. It could hold for ever."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,11 +14,16 @@ from toolvet.scenario.invariants.records import EACH, find_values
 from toolvet.scenario.matching import CannotJudge
 from toolvet.scenario.trajectory import Trajectory
 
+_STRING = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*\1""", re.DOTALL)
+
 
 def require_known_arguments(invariant: Invariant, trajectory: Trajectory) -> None:
     for match in invariant.call_matches:
         for path in _paths_in(match.arguments):
             _require_known(trajectory, match.tools or ["*"], "arguments", path)
+        # A condition may guard against an argument that is not there yet, so one known name is enough.
+        if not (match.effect or match.resource) and (names := _names_in(match.when or "")):
+            _require_known(trajectory, match.tools or ["*"], "when", "|".join(names))
     for match, keys in invariant.keyed_matches:
         # Each tool that is named in full must have the argument. Of those that a wildcard selects, one is enough.
         for pattern in match.tools or ["*"]:
@@ -53,6 +59,13 @@ def _paths_in(arguments: dict[str, Any]) -> Iterator[str]:
             yield from (f"{name}.{path}" for path in _paths_in(value))
         else:
             yield name
+
+
+def _names_in(condition: str) -> list[str]:
+    """The arguments that a condition reads as `args.NAME`. The list is empty if it also uses `args` in another way."""
+    code = _STRING.sub("", condition)
+    names = re.findall(r"(?<![\w.])args\b(?:\.(\w++)(?!\s*\())?", code)
+    return list(dict.fromkeys(names)) if all(names) else []
 
 
 def _is_declared(schema: Any, path: str) -> bool | None:
