@@ -5,6 +5,7 @@ import string
 import time
 import uuid
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 from random import Random
 
@@ -68,6 +69,7 @@ def answers(old, new, reply="", **options):
         ("http://127.0.0.1:40001/x", "http://127.0.0.1:5002/x"),
         ("/old/work/a.txt", "/new/work/a.txt"),
     ],
+    ids=count(),  # The values hold the time, and each worker must collect the same names.
 )
 def test_a_value_that_varies_matches_and_the_reply_quotes_todays(old, new):
     assert answers(f'{{"at": "x\\n{old}"}}', f'{{"at": "x\\n{new}"}}', f"Use {old}.") == f"Use {new}."
