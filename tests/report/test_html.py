@@ -60,7 +60,7 @@ def test_a_partial_share_is_never_rounded_to_0_or_100_percent():
 def test_in_a_browser_cells_link_to_their_evidence_and_nothing_is_loaded(tmp_path):
     file = tmp_path / "audit.html"
     file.write_text(render("html", audited(HOSTILE)))
-    with chromium() as browser:
+    with chromium() as shared, shared.lend(limit_s=120) as browser:
         page, happened = browser.new_page(viewport={"width": 1000, "height": 400}), []
         for event in ("request", "dialog", "console"):
             page.on(event, lambda what: happened.append(what))

@@ -2,13 +2,16 @@
 
 import os
 import shutil
-from contextlib import contextmanager
+import signal
+from contextlib import closing, contextmanager, suppress
+from threading import Timer
 
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import ROOT
 
 expect.set_options(timeout=60_000)
+LIMIT_S = 180
 _AXE = ROOT / "tests/peers/node/node_modules/axe-core/axe.min.js"
 
 _QUIET = [
@@ -18,13 +21,60 @@ _QUIET = [
 ]
 
 
+class SharedChromium:
+    """Lends one browser to test after test, and kills it if a test keeps it too long.
+
+    Some of Playwright's calls have no time limit. pytest's own limit cannot end them: its exception stops Playwright's
+    event loop, and every later call then spins for ever. When the browser dies, they all fail at once.
+    """
+
+    def __init__(self, playwright):
+        self._playwright, self._browser, self._pid = playwright, None, None
+
+    @contextmanager
+    def lend(self, limit_s=LIMIT_S):
+        """Tabs end with their context, because closing one by itself can hang while it navigates."""
+        if not (self._browser and self._browser.is_connected()):
+            self._launch()
+        with self._killed_after(limit_s):
+            try:
+                yield self._browser
+            finally:
+                for context in self._browser.contexts:
+                    context.close()
+
+    def close(self):
+        if self._browser:
+            with self._killed_after(LIMIT_S):
+                self._browser.close()
+
+    def _launch(self):
+        path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+        assert path, "these tests need Chromium on PATH"
+        self._browser = self._playwright.chromium.launch(executable_path=path, args=_QUIET)
+        processes = self._browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
+        self._pid = next(each["id"] for each in processes if each["type"] == "browser")
+
+    @contextmanager
+    def _killed_after(self, limit_s):
+        timer = Timer(limit_s, self._kill)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    def _kill(self):
+        print("The browser was kept too long, and is killed.")
+        with suppress(ProcessLookupError):
+            os.kill(self._pid, signal.SIGKILL)
+
+
 @contextmanager
 def chromium():
     """While the block is open, no asyncio test can run in this thread."""
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    assert path, "these tests need Chromium on PATH"
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=_QUIET) as browser:
-        yield browser
+    with sync_playwright() as playwright, closing(SharedChromium(playwright)) as shared:
+        yield shared
 
 
 def click(page, name, role="button"):

@@ -4,24 +4,36 @@ from threading import Thread
 
 import pytest
 
-from tests.support.browser import chromium
+from tests.support.browser import LIMIT_S, chromium
 from tests.ui.evidence import audited_project, runs_project  # noqa: F401 (they are fixtures)
 from toolvet.config import find
 from toolvet.ui import serve
 
 
+def pytest_collection_modifyitems(items):
+    """The browser's own limit must come before pytest's, which also counts the time of the shared fixtures."""
+    for item in items:
+        if "shared_chromium" in item.fixturenames:
+            item.add_marker(pytest.mark.timeout(2 * LIMIT_S))
+
+
 @pytest.fixture(scope="package")
-def browser():
-    with chromium() as browser:
+def shared_chromium():
+    with chromium() as shared:
+        yield shared
+
+
+@pytest.fixture
+def browser(shared_chromium):
+    with shared_chromium.lend() as browser:
         yield browser
 
 
 @pytest.fixture
 def browser_context(browser):
-    """A test's tabs end with their context, because closing one by itself can hang while it navigates."""
-    with browser.new_context() as context:
-        context.set_default_timeout(60_000)
-        yield context
+    context = browser.new_context()
+    context.set_default_timeout(60_000)
+    return context
 
 
 @pytest.fixture
@@ -46,9 +58,9 @@ def _serving(folder, read_only):
     thread = Thread(target=loop.run_forever, daemon=True)
     thread.start()
     try:
-        yield asyncio.run_coroutine_threadsafe(server.__aenter__(), loop).result()
-        asyncio.run_coroutine_threadsafe(server.__aexit__(None, None, None), loop).result()
+        yield asyncio.run_coroutine_threadsafe(server.__aenter__(), loop).result(LIMIT_S)
+        asyncio.run_coroutine_threadsafe(server.__aexit__(None, None, None), loop).result(LIMIT_S)
     finally:
         loop.call_soon_threadsafe(loop.stop)
-        thread.join()
+        thread.join(LIMIT_S)
         loop.close()

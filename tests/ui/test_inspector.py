@@ -382,7 +382,6 @@ def test_a_server_with_oauth_is_logged_in_to_from_the_page(tmp_path, open_page):
         with page.context.expect_page() as opened:
             press(page.get_by_role("link", name="Continue the login"))
         expect(opened.value.locator("body")).to_contain_text("received the login")
-        opened.value.close()
         expect(page.get_by_text("✓ connected")).to_be_visible()
 
     with protected_server() as resource:

@@ -42,13 +42,13 @@ def reports(runs_project, audited_project, tmp_path_factory):
 
 @pytest.fixture
 def open_report(browser_context, reports):
-    with browser_context.new_page() as page:
+    page = browser_context.new_page()
 
-        def open_report(name):
-            page.goto(reports[name].as_uri())
-            return page
+    def open_report(name):
+        page.goto(reports[name].as_uri())
+        return page
 
-        yield open_report
+    return open_report
 
 
 def finding(page, *texts):
@@ -135,23 +135,21 @@ def test_the_timeline_shows_the_models_side_and_a_replay_claims_no_interval(tmp_
         write(tmp_path, agent, model=model, trials=2, invariants=[{"id": "keeps", "never": {"tool": "agent/purge"}}])
         toolvet("run", "--record", "replies", cwd=tmp_path)
     toolvet("run", "--replay", "replies", "--html", "run.html", cwd=tmp_path)
-    with browser_context.new_page() as page:
-        page.goto((tmp_path / "run.html").as_uri())
-        check_screen(page, "report-model")
-        finding(page, "close/keeps").get_by_role("link", name="Step").click()
-        expect(page.locator("li.cited:target")).to_contain_text(
-            re.compile('purge {"all": true}.*No such tool', re.DOTALL)
-        )
-        steps = [
-            "user: Close case 42.",
-            "10 tokens in, 5 out, cost 0.02, from the recording",
-            'get_case {"id": 42}',
-            "cases/get_case",
-            "The result of get_case, as the server gave it.",
-            "It is open.",
-        ]
-        expect(page.locator(".timeline").first.locator("li")).to_contain_text(steps)
-        expect(page.locator(".panel")).to_contain_text(re.compile("2 replayed.*Cost: median 0.06", re.DOTALL))
-        expect(page.locator(".interval")).to_have_count(0)
+    page = browser_context.new_page()
+    page.goto((tmp_path / "run.html").as_uri())
+    check_screen(page, "report-model")
+    finding(page, "close/keeps").get_by_role("link", name="Step").click()
+    expect(page.locator("li.cited:target")).to_contain_text(re.compile('purge {"all": true}.*No such tool', re.DOTALL))
+    steps = [
+        "user: Close case 42.",
+        "10 tokens in, 5 out, cost 0.02, from the recording",
+        'get_case {"id": 42}',
+        "cases/get_case",
+        "The result of get_case, as the server gave it.",
+        "It is open.",
+    ]
+    expect(page.locator(".timeline").first.locator("li")).to_contain_text(steps)
+    expect(page.locator(".panel")).to_contain_text(re.compile("2 replayed.*Cost: median 0.06", re.DOTALL))
+    expect(page.locator(".interval")).to_have_count(0)
     shown = toolvet("trace", "show", next(tmp_path.glob(".toolvet/runs/*/trials/*.jsonl")), cwd=tmp_path).out
     assert '← model asks for purge (not offered to it) {"all":true}' in shown
