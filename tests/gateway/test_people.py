@@ -51,6 +51,7 @@ def test_an_approver_logs_in_and_stays_logged_in(tmp_path, issuer, monkeypatch):
         issuer.asked.clear()
         asyncio.run(pay())
         [request] = gateway.open()
+        assert describe_state(request) == "gave up waiting"
         assert (gateway.grant(request.id, for_task=True).by, issuer.asked) == ("ann", [])
         assert describe_state(gateway.refuse(request.id)) == "granted for the task, then taken back"
 

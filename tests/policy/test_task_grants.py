@@ -67,7 +67,8 @@ async def test_the_grant_ends(tmp_path, end):
         if end in ("declaration", "another identity"):
             await harness.restart("bo" if end == "another identity" else None)
         assert (await held(harness, call())).state == "pending"
-        assert (grant in harness.state.approvals.open()) == (end not in ("closed", "reset", "time"))
+        in_force = [each.id for each in harness.state.approvals.open() if each.state == "granted"]
+        assert (grant.id in in_force) == (end not in ("closed", "reset", "time"))
 
 
 async def test_a_rule_that_did_not_ask_then_still_asks_and_budgets_still_count(tmp_path):

@@ -8,8 +8,10 @@ from playwright.sync_api import expect
 
 from tests.policy import bank
 from tests.proxy.harness import call, initialize, notification
-from tests.support import TOOLVET, entry, scripted_server, wait_until, write_config
+from tests.support import TOOLVET, entry, scripted_server, toolvet, wait_until, write_config
 from tests.support.browser import check_screen, click, press, type_into
+from toolvet.config import find
+from toolvet.proxy.policy import PolicyState
 
 STUCK = """
 @tool()
@@ -61,7 +63,8 @@ def paid(folder):
 def test_a_double_click_grants_one_call_although_the_next_card_takes_its_place(tmp_path, open_page, browser):
     bank.write(tmp_path, bank.ASK, approvals={"wait_s": 150})
     address = open_page(tmp_path, "approvals").url
-    with proxy(tmp_path) as agent, browser.new_page() as page:  # Its clock is stopped below, so it shares no context.
+    page = browser.new_context().new_page()  # Its clock is stopped below, so it shares no context.
+    with proxy(tmp_path) as agent:
         page.goto(address)
         requests = {}
         for name in ("ann", "bob", "cat", "dan"):
@@ -110,6 +113,23 @@ def test_a_call_that_gave_up_says_so_and_its_grant_can_be_taken_back(tmp_path, o
         assert bank.ground(agent.ask(call("pay", to="ann"))) == "approval"
         press(button(card(page, '"bob"'), "Grant once"))
         agent.reply_to(other)
+    assert paid(tmp_path) == ["bob"]
+
+
+def test_the_command_line_says_too_which_call_gave_up(tmp_path):
+    bank.write(tmp_path, bank.ASK, approvals={"wait_s": 150})
+    with proxy(tmp_path) as agent, PolicyState.of(find(tmp_path)) as state:
+        first = agent.send(call("pay", to="ann"))
+        assert not wait_until(state.approvals.all)[0].gave_up
+        agent.send(notification("notifications/cancelled", requestId=first["id"]))
+        second = agent.send(call("pay", to="bob"))
+        wait_until(lambda: [each.gave_up for each in state.approvals.all()] == [True, False])
+        ann, bob = (each.id for each in state.approvals.all())
+        listed = " ".join(toolvet("approvals", "list", cwd=tmp_path).out.split())
+        assert f"{ann} gave up waiting" in listed and f"{bob} pending" in listed
+        assert "nothing has run" in toolvet("approvals", "grant", ann, cwd=tmp_path).out
+        assert not state.approvals.grant(bob).gave_up
+        agent.reply_to(second)
     assert paid(tmp_path) == ["bob"]
 
 
@@ -178,18 +198,18 @@ def test_suspend_appears_with_the_policy_and_works_while_the_configuration_is_br
     assert paid(tmp_path) == ["bob"]
 
 
-def test_a_page_whose_toolvet_has_ended_says_so(tmp_path, browser):
+def test_a_page_whose_toolvet_has_ended_says_so(tmp_path, browser_context):
     bank.write(tmp_path, bank.ASK)
-    with browser.new_page() as servers, browser.new_page() as approvals:
-        with subprocess.Popen([*TOOLVET, "ui"], cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
-            try:
-                servers.goto(address := process.stdout.readline().split()[1])
-                approvals.goto(address + "approvals")
-                expect(approvals.get_by_text("No call is waiting")).to_be_visible()
-            finally:
-                process.kill()
-        for page in (servers, approvals):
-            expect(page.get_by_role("alert")).to_contain_text("disconnected")
-            expect(page).to_have_title("Disconnected · toolvet")
-        expect(button(servers, "Connect all")).to_be_disabled()
-        expect(approvals.get_by_text("No call is waiting")).to_be_hidden()
+    servers, approvals = browser_context.new_page(), browser_context.new_page()
+    with subprocess.Popen([*TOOLVET, "ui"], cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            servers.goto(address := process.stdout.readline().split()[1])
+            approvals.goto(address + "approvals")
+            expect(approvals.get_by_text("No call is waiting")).to_be_visible()
+        finally:
+            process.kill()
+    for page in (servers, approvals):
+        expect(page.get_by_role("alert")).to_contain_text("disconnected")
+        expect(page).to_have_title("Disconnected · toolvet")
+    expect(button(servers, "Connect all")).to_be_disabled()
+    expect(approvals.get_by_text("No call is waiting")).to_be_hidden()

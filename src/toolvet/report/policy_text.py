@@ -41,7 +41,7 @@ def compact_json(value: object) -> str:
 def describe_state(approval: ApprovalRequest) -> str:
     """Name a request's state. A grant for the task has let calls pass, so it is never shown as a plain refusal."""
     if not approval.for_task:
-        return approval.state
+        return "gave up waiting" if approval.gave_up and approval.state == "pending" else approval.state
     return "granted for the task" + {"refused": ", then taken back", "expired": ", then ended"}.get(approval.state, "")
 
 
@@ -64,6 +64,16 @@ def print_approval(screen: Screen, approval: ApprovalRequest) -> None:
         "Expires": format_time(approval.expires),
     }
     screen.table(["", ""], [((name, "dim"), value) for name, value in fields.items()])
+    if approval.gave_up:
+        screen.line(explain_giving_up(approval))
+
+
+def explain_giving_up(approval: ApprovalRequest) -> str:
+    """Say what a grant does, or has just done, for a call that no longer waits."""
+    if approval.state == "granted":
+        return "No call was waiting, so nothing has run. The agent must make the call again."
+    subject = "server's request was not sent" if approval.http_request else "call did not run"
+    return f"The {subject}. A grant lets it pass only when the agent makes the same call again."
 
 
 def print_hand_over(screen: Screen, task: HandOver) -> None:

@@ -1,7 +1,8 @@
 """Hold a call until a person has answered, or until `wait_s` is over. The request stays open after the wait."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from time import monotonic
 
 from msgspec import structs
@@ -12,7 +13,8 @@ from toolvet.proxy.enforcement.session_enforcement import PendingMessage, Sessio
 from toolvet.proxy.policy.assessed_call import AssessedCall
 from toolvet.proxy.policy.call import PolicyDecision, digest_of
 from toolvet.proxy.policy.held_call import describe_held_call
-from toolvet.proxy.policy.state.approvals import MAX_PENDING, ApprovalRequest
+from toolvet.proxy.policy.state import PolicyState
+from toolvet.proxy.policy.state.approvals import MAX_PENDING, ApprovalRequest, HeldCall
 
 POLL_S = 0.05
 PROGRESS_INTERVAL_S = 2.0
@@ -32,16 +34,16 @@ async def hold_for_approval(
     shared, context, decision = enforcement.shared, pending.context, assessed.decision
     held = describe_held_call(assessed, shared.engine)
     expires_s = shared.engine.policy.request_expiry_s(held.rule)
-    approval, is_new = shared.state.approvals.request(binding, assessed.task.id, held, expires_s)
-    if approval is None:
-        return PolicyDecision("deny", DecisionGround.APPROVAL, _TOO_MANY_REASON, decision.rule)
-    enforcement.record_decision(
-        pending.message,
-        context,
-        PolicyDecision("ask", decision.ground, decision.reason, decision.rule, approval.id),
-        assessed,
-    )
-    return await _wait_for_answer(enforcement, pending, assessed, approval, is_new)
+    with _awaited_request(shared.state, binding, assessed.task.id, held, expires_s) as (approval, is_new):
+        if approval is None:
+            return PolicyDecision("deny", DecisionGround.APPROVAL, _TOO_MANY_REASON, decision.rule)
+        enforcement.record_decision(
+            pending.message,
+            context,
+            PolicyDecision("ask", decision.ground, decision.reason, decision.rule, approval.id),
+            assessed,
+        )
+        return await _wait_for_answer(enforcement, pending, assessed, approval, is_new)
 
 
 async def hold_request(
@@ -61,10 +63,11 @@ async def hold_request(
         task_binding=None,
     )
     binding = digest_of([call.identity, assessed.task.id, call.digest, request.digest])
-    approval, is_new = approvals.request(binding, assessed.task.id, held, engine.settings.approvals.expires_s)
-    if approval is None:
-        return _TOO_MANY_REASON
-    answer = await _wait_for_answer(enforcement, pending, assessed, approval, is_new, request.is_awaited)
+    expires_s = engine.settings.approvals.expires_s
+    with _awaited_request(enforcement.shared.state, binding, assessed.task.id, held, expires_s) as (approval, is_new):
+        if approval is None:
+            return _TOO_MANY_REASON
+        answer = await _wait_for_answer(enforcement, pending, assessed, approval, is_new, request.is_awaited)
     if answer.effect == "deny":
         return answer.reason
     if not request.is_awaited():
@@ -73,6 +76,19 @@ async def hold_request(
         return _DENIAL_REASONS["used"].format(approval.id)
     record_approval(pending.context, approvals.get(approval.id))
     return None
+
+
+@contextmanager
+def _awaited_request(
+    state: PolicyState, binding: str, task: str, held: HeldCall, lifetime_s: float
+) -> Iterator[tuple[ApprovalRequest | None, bool]]:
+    """File a request and mark it as awaited in one step, so that nobody takes it for one whose call has given up."""
+    with ExitStack() as marks:
+        with state.storage.lock:
+            approval, is_new = state.approvals.request(binding, task, held, lifetime_s)
+            if approval:
+                marks.enter_context(state.waiting.mark(approval.id))
+        yield approval and structs.replace(approval, gave_up=False), is_new
 
 
 async def _wait_for_answer(
@@ -93,7 +109,7 @@ async def _wait_for_answer(
     if approval.http_request is None:
         enforcement.host_questions.ask_in_reply(pending.message, context, assessed.call, approval)
     first_state, began, next_progress_at = approval.state, monotonic(), 0.0
-    with shared.state.waiting.mark(approval.id), enforcement.host_questions.asking(*pending[:2], approval) as question:
+    with enforcement.host_questions.asking(*pending[:2], approval) as question:
         while (approval := approvals.get(approval.id)).state == "pending" and is_awaited():
             # A person who has the question in front of them may take until the request expires.
             if (waited_s := monotonic() - began) >= settings.wait_s and (question is None or question.done()):

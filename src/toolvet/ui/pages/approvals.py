@@ -8,6 +8,7 @@ from toolvet.core.errors import UsageError
 from toolvet.proxy.policy import HandOver, build_hand_over, resume_task
 from toolvet.proxy.policy.approvers import Answerer, why_cannot_grant
 from toolvet.proxy.policy.state.approvals import ApprovalRequest
+from toolvet.report.policy_text import explain_giving_up
 from toolvet.ui.site import SITE, Site
 from toolvet.ui.submissions import read_form
 
@@ -19,7 +20,8 @@ async def _list_approvals(request: web.Request) -> web.Response:
     state, approvals = site.state, site.state.approvals.all()
     return site.render(
         "approvals",
-        pending=[(each, state.waiting.is_awaited(each.id)) for each in approvals if each.state == "pending"],
+        pending=[each for each in approvals if each.state == "pending"],
+        explain_giving_up=explain_giving_up,
         granted=[each for each in approvals if each.state == "granted"],
         earlier=[each for each in reversed(approvals) if each.state not in ("pending", "granted")][:_MAX_EARLIER],
         tasks=_find_stopped_tasks(site),
@@ -50,10 +52,9 @@ def _list_unknown_writes(task: HandOver) -> str:
 
 async def _grant(request: web.Request) -> web.Response:
     site, approval_id = request.app[SITE], request.query.get("id", "")
-    is_awaited = site.state.waiting.is_awaited(site.state.approvals.get(approval_id).id)
     approval = site.state.approvals.grant(approval_id, site.user_label, for_task="for_task" in request.query)
     reach = "for the rest of its task" if approval.for_task else "once"
-    note = "" if is_awaited else " No call was waiting, so nothing has run. The agent must make the call again."
+    note = f" {explain_giving_up(approval)}" if approval.gave_up else ""
     site.redirect("approvals", notice=f"Granted {_describe(approval)} {reach}.{note}")
 
 

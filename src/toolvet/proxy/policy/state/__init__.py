@@ -26,14 +26,14 @@ class PolicyState:
 
     def __init__(self, folder: Path, clock: Callable[[], float] = time.time) -> None:
         self.storage = Storage(folder, clock)
-        self.approvals = ApprovalRequests(self.storage)
+        self.waiting = WaitingCalls(self.storage)
+        self.approvals = ApprovalRequests(self.storage, self.waiting)
         self.dossier_approvals = DossierApprovals(self.storage)
         self.journal = WriteJournal(self.storage)
         self.mcp_tasks = StoredMcpTasks(self.storage)
         self.suspensions = Suspensions(self.storage)
         self.tasks = Tasks(self.storage)
         self.tokens = IssuedTokens(self.storage)
-        self.waiting = WaitingCalls(self.storage)
 
     @classmethod
     def of(cls, config: Config) -> Self:

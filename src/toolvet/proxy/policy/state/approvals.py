@@ -18,6 +18,7 @@ from toolvet.core.wire import Json
 from toolvet.proxy.policy.approvers import Answerer, ApproverTerms, why_cannot_grant
 from toolvet.proxy.policy.call import CallSubject
 from toolvet.proxy.policy.state.storage import Storage
+from toolvet.proxy.policy.state.waiting import WaitingCalls
 
 MAX_PENDING = 100
 """The most pending requests that a task may have, so that one agent cannot flood a person with them."""
@@ -68,11 +69,14 @@ class ApprovalRequest(HeldCall, frozen=True, kw_only=True):
     by: str | None
     for_task: bool = False
     """Whether it was granted for the rest of its task."""
+    gave_up: bool = False
+    """Whether it is pending although no call waits for it. In the result of a grant, whether that was so."""
 
 
 class ApprovalRequests:
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: Storage, waiting: WaitingCalls) -> None:
         self._storage = storage
+        self._waiting = waiting
         self.on_request: list[Callable[[ApprovalRequest], object]] = []
         """Callbacks for each new request. Only a proxy that shares this object calls them."""
 
@@ -123,7 +127,7 @@ class ApprovalRequests:
                     "UPDATE approvals SET binding = ?, expires = ? WHERE id = ?",
                     *(found.task_binding, self._storage.clock() + found.task_grant_s, found.id),
                 )
-            return self.get(approval_id)
+            return structs.replace(self.get(approval_id), gave_up=found.gave_up)
 
     def refuse(self, approval_id: str, by: str | None = None) -> ApprovalRequest:
         """Refuse a request, or take back a grant that is for a task or has not been used."""
@@ -197,7 +201,8 @@ class ApprovalRequests:
             )
 
     def _select(self, where: str, *values: object) -> list[ApprovalRequest]:
-        return [self._from_row(row) for row in self._storage.execute(f"{_SELECT} WHERE {where}", *values)]
+        with self._storage.lock:  # Or a call that has just got its answer would seem to have given up.
+            return [self._from_row(row) for row in self._storage.execute(f"{_SELECT} WHERE {where}", *values)]
 
     def _from_row(self, row: tuple[Any, ...]) -> ApprovalRequest:
         approval_id, state, task, held_call, requested, expires, by, binding, is_task_closed = row
@@ -213,5 +218,6 @@ class ApprovalRequests:
             expires=expires,
             by=by,
             for_task=for_task,
+            gave_up=state == "pending" and not self._waiting.is_awaited(approval_id),
             **fields,
         )
