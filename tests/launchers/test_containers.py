@@ -8,9 +8,11 @@ import pytest
 from tests.launchers.images import FakeEngine, shell_server, write_image
 from tests.launchers.machine import write_files
 from tests.launchers.registry import tar_of
-from tests.support import toolvet
+from tests.support import toolvet, write_config
 from toolvet.core.errors import ToolvetError, UsageError
 from toolvet.core.process import Command
+from toolvet.servers.samples import write_sample_workspace
+from toolvet.servers.sandbox import SandboxTemplate
 from toolvet.servers.sandbox.containers.command import Volume, find_container
 from toolvet.servers.sandbox.containers.image import Container, Image
 from toolvet.servers.sandbox.containers.images import ensure_image
@@ -137,3 +139,38 @@ def test_the_command_and_the_image_combine_as_in_an_engine(tmp_path, line, argv)
     container = Container(asked, Image(tmp_path, "sha256:0", None, SETTINGS))
     assert (container.argv, asked.env) == (argv, {"A": "1"})
     assert container.volumes == [Volume(None, container.workdir / "cache")]
+
+
+def preparing(machine, options, files, **settings):
+    write_image(machine.project / "tea.tar", files, Entrypoint=["/bin/sh"], **settings)
+    server = {"command": "docker", "args": ["run", *shlex.split(options), "oci-archive:tea.tar"]}
+    write_config(machine.project, servers={"tea": server})
+    return SandboxTemplate.for_server(machine.config, "tea", fill_workspace=write_sample_workspace)
+
+
+async def test_a_volume_behind_a_link_is_refused_and_what_the_link_leads_to_stays(machine):
+    write_files(machine.home, {"shared/cache/notes": "mine"})
+    (machine.project / "site").mkdir()
+    (machine.project / "site/shared").symlink_to(machine.home / "shared")
+    with pytest.raises(UsageError, match="/site/shared/cache lies behind a link"):
+        async with preparing(machine, "-v ./site:/site --tmpfs /site/shared/cache", {"site/shared/cache/a": ""}):
+            pass
+    assert (machine.home / "shared/cache/notes").read_text() == "mine"
+
+
+async def test_links_in_an_image_lead_nowhere_on_this_machine_and_the_decoys_are_kept(machine):
+    write_files(machine.home, {"notes": "mine"})
+    files = {
+        "home/user": f"->{machine.home}",
+        "var/tmp": f"->{machine.home}",
+        "workspace/README.md": f"->{'../' * 20}{machine.home}/notes",
+        f"{machine.home}/other"[1:]: "",
+        "workspace/motto": "->/etc/motto",
+    }
+    volumes = {"/home": {}, "/var": {}, str(machine.home): {}}
+    async with preparing(machine, "", files, WorkingDir="/workspace", Volumes=volumes) as template:
+        root = template.files.resolve()
+        assert [path for path in root.rglob("*") if not path.resolve().is_relative_to(root)] == []
+        assert (root / "workspace/motto").resolve() == root / "etc/motto"
+        assert all((root / path.relative_to("/")).is_file() for path in template.decoys.contents)
+    assert {path.name: path.read_text() for path in machine.home.iterdir()} == {"notes": "mine"}

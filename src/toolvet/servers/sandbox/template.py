@@ -12,6 +12,7 @@ from toolvet.core import places
 from toolvet.core.errors import UsageError
 from toolvet.core.places import DOWNLOADS, HOME, absolute, path_under_root
 from toolvet.core.process import Command
+from toolvet.core.text import one_line
 from toolvet.core.trace.sensor_events import Zone
 from toolvet.servers.samples import SAMPLE_PAGES
 from toolvet.servers.sandbox.authorities import authority_files, read_authorities, without_authority_variables
@@ -232,7 +233,11 @@ class SandboxTemplate:
         """Lay the container's volumes over its image. The volume of the workspace becomes the workspace."""
         given = self.workspace
         sample, shared = (None if has_user_workspace else given), (given if self.shares_workspace else None)
-        copies = ContainerCopies(container, self.files, self.settings.limits.disk_mb, sample, shared)
+        try:
+            copies = ContainerCopies(container, self.files, self.settings.limits.disk_mb, sample, shared)
+            self.decoys.write_files(self.files)  # A copy may have taken the place of the home folder.
+        except OSError as error:
+            raise UsageError(f"cannot copy the container's folders: {one_line(str(error), 500)}") from None
         self.data_paths = [volume.target for volume in container.volumes]
         folders = [each for each in container.volumes if each.source and (each.source == given or each.source.is_dir())]
         folders.sort(key=lambda volume: (volume.source != given, volume.is_read_only))
