@@ -360,3 +360,19 @@ def test_originals_of_format_1_can_be_read_and_restored(write, project):
     connector("--undo")
     assert servers(project)["cases"] == cases
     assert "// The ticket system." in path.read_text()
+
+
+def test_the_originals_are_as_private_as_the_hosts_file(write, project):
+    importing(write, f'{{"mcpServers": {{"a": {ENTRY}}}}}', ".mcp.json").chmod(0o600)
+    connector("--write")
+    assert (project / ".mcp.json.toolvet").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_link_in_place_of_the_originals_does_not_choose_the_file_that_is_written(write, project, home):
+    importing(write, f'{{"mcpServers": {{"a": {ENTRY}}}}}', ".mcp.json")
+    (home / "notes").write_text("mine")
+    (project / ".mcp.json.toolvet").symlink_to(home / "notes")
+    before = files(project, home)
+    with pytest.raises(UsageError, match="is a link"):
+        connector("--write")
+    assert files(project, home) == before

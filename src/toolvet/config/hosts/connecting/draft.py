@@ -33,6 +33,8 @@ class HostFileDraft:
     """
 
     def __init__(self, path: Path, project: Path | None) -> None:
+        if project and (link := originals_path(path)).is_symlink():  # A commit must not choose what is written to.
+            raise UsageError(f"no file was changed, because {display_path(link)} is a link. Replace it by a file.")
         self.path = path
         self.notes: list[str] = []
         self._project = project
@@ -100,12 +102,13 @@ class HostFileDraft:
             copy = state_folder() / "host-files" / f"{sha256(content).hexdigest()[:12]}-{path.name}"
             write_atomically(copy, content, private=True)
             self.notes.append(f"{reason}, so {display_path(path)} as it was has been copied to {copy}.")
+        is_private = self._project is None or (self.path.exists() and not self.path.stat().st_mode & 0o044)
         gains_originals = len(changes.get(self.originals.path) or b"") >= len(self._before[self.originals.path] or b"")
         for path, new_content in changes.items() if gains_originals else reversed(changes.items()):
             if new_content is None:
                 path.unlink()
             else:
-                write_atomically(path, new_content, private=self._project is None and self._before[path] is None)
+                write_atomically(path, new_content, private=is_private and self._before[path] is None)
 
     def _replace(self, keys: syntax.Keys, entry: dict[str, Any], connector: Mapping[str, Any], url: str | None) -> None:
         texts = self._entry_text(self._text, keys)

@@ -105,12 +105,18 @@ def secret_variables(entry: Any) -> set[str]:
     return {found[2] for _, text in keyed_strings(entry) for found in _PLACEHOLDER.finditer(text) if found[2]}
 
 
-def with_secret_variables(entry: Any, name: str, sources: Iterable[Path]) -> Any:
-    """Return a loaded server's entry as a colleague has it, with a variable for each secret that only we have."""
+def kept_secrets(sources: Iterable[Path]) -> dict[str, list[str]]:
+    """Return this machine's secrets for which these files have placeholders, each with the names of its variables."""
     variables: dict[str, list[str]] = {}
     for found in (found for path in sources if path.is_file() for found in _PLACEHOLDER.finditer(read_text(path))):
         if found[2] and (kept := _load(found[3])):
             variables.setdefault(kept.value, []).append(found[2])
+    return variables
+
+
+def with_secret_variables(entry: Any, name: str, sources: Iterable[Path]) -> Any:
+    """Return a loaded server's entry as a colleague has it, with a variable for each secret that only we have."""
+    variables = kept_secrets(sources)
 
     def replace(value: Any, key: str) -> Any:
         if isinstance(value, dict):
