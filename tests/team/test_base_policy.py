@@ -11,9 +11,17 @@ from tests.proxy.harness import call
 from tests.support import toolvet, write_config
 from toolvet.config import base_policy, load
 from toolvet.core.errors import ToolvetError, UsageError
+from toolvet.core.trace import Masker
+from toolvet.proxy.policy import PolicyState
+from toolvet.proxy.policy.approvers import ApproverTerms, terms_for
 from toolvet.proxy.policy.call import PolicyCall
 from toolvet.proxy.policy.compensation import compensate
+from toolvet.proxy.policy.compiled import CompiledPolicy
+from toolvet.proxy.policy.engine import PolicyEngine
 from toolvet.proxy.policy.simulation import simulate
+from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
+from toolvet.servers.needs import ResourceNeeds
+from toolvet.servers.request_grants import RequestGrants
 
 EVERYTHING = {"effect": "allow", "tools": ["*"]}
 NO_WIPE = {"id": "keep", "effect": "deny", "tools": ["*/wipe"], "reason": "the organisation keeps its data"}
@@ -184,3 +192,34 @@ def test_a_project_cannot_supply_the_file_by_a_relative_path_or_an_env_file(tmp_
     monkeypatch.setenv("TOOLVET_BASE_POLICY", path.name)
     with pytest.raises(UsageError, match="absolute path"):
         decide(tmp_path, "wipe")
+
+
+async def test_an_edit_of_it_is_taken_up_while_the_projects_file_is_broken(tmp_path, base):
+    base()
+    async with bank(tmp_path, EVERYTHING) as project:
+        client = await project.client()
+        project.config.path.write_text("policy: [")
+        base(NO_WIPE)
+        assert [await client("wipe"), await client("balance")] == ["rule", None]
+
+
+def test_each_files_asks_are_answered_by_the_approvers_that_it_names(tmp_path, base):
+    write(tmp_path, EVERYTHING)
+    base(ASK, system=True, approvals={"self_approval": False})
+    base(ASK, approvals={"approvers": ["security"]})
+    policy = CompiledPolicy(load(tmp_path / "toolvet.yaml"))
+    assert terms_for(policy, "base:pay") == ApproverTerms(self_approval=False)
+    assert terms_for(policy, "base:2:pay") == ApproverTerms(("security",), self_approval=False)
+
+
+def test_alone_it_refuses_a_call_that_may_only_read_since_no_server_is_confined(tmp_path, base):
+    base(ASK | {"reads_only": True})
+    write(tmp_path)
+    config = structs.replace(load(tmp_path / "toolvet.yaml"), policy=None)
+    with PolicyState.of(config) as state:
+        needs = ResourceNeeds(requests=RequestGrants())
+        approval = DossierApproval(server="bank", dossier="d", digest="", approved=1, package="p", needs=needs)
+        state.dossier_approvals.put(approval)
+        engine = PolicyEngine(CompiledPolicy(config), state, Masker())
+        decision = engine.assess(PolicyCall("bank", "tool", "pay", {}), state.tasks.open("local", None), None).decision
+    assert decision.effect == "deny" and "does not run confined" in decision.reason

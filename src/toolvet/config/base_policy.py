@@ -42,6 +42,8 @@ class BasePolicy(NamedTuple):
     budgets: Budgets
     task_idle_s: Seconds
     files: dict[Path, Policy]
+    sources: dict[str, Policy]
+    """The policy from which each rule comes, by the rule's id."""
 
 
 def base_policy_paths() -> list[Path]:
@@ -62,7 +64,7 @@ def load_base_policy() -> BasePolicy | None:
         raise UsageError(f"the base policy cannot be used: {error}") from None
     if not files:
         return None
-    rules, budgets = list[PolicyRule](), list[Budgets]()
+    rules, budgets, sources = list[PolicyRule](), list[Budgets](), dict[str, Policy]()
     for position, policy in enumerate(files.values()):
         prefix = ID_PREFIX + "2:" * position
         rules += [
@@ -70,9 +72,11 @@ def load_base_policy() -> BasePolicy | None:
             for rule_id, rule in zip(policy.rule_ids(), policy.rules, strict=True)
             if rule.effect != "allow"
         ]
+        sources = {prefix + rule_id: policy for rule_id in policy.rule_ids()} | sources
         sums = tuple(structs.replace(each, id=prefix + each.id) for each in policy.budgets.sums)
         budgets.append(structs.replace(policy.budgets, sums=sums))
-    return BasePolicy(tuple(rules), strictest_budgets(budgets), max(each.task_idle_s for each in files.values()), files)
+    task_idle_s = max(each.task_idle_s for each in files.values())
+    return BasePolicy(tuple(rules), strictest_budgets(budgets), task_idle_s, files, sources)
 
 
 def strictest_budgets(budgets: Sequence[Budgets]) -> Budgets:

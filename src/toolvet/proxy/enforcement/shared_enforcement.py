@@ -1,13 +1,14 @@
 """The part of enforcement that all sessions of one proxy share."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from msgspec import structs
 
 from toolvet.config import Config, known_secrets, load
-from toolvet.config.base_policy import base_policy_paths
+from toolvet.config.base_policy import base_policy_paths, load_base_policy
 from toolvet.core.errors import UsageError
 from toolvet.core.text import one_line
 from toolvet.core.trace import Notice, Trace
@@ -115,6 +116,7 @@ class SharedEnforcement:
             try:
                 self._load_policy(self._read_edited(self._own_file) if self._own_file else self.config)
             except UsageError as error:
+                self._reload_base_policy()
                 self.emit_notice("policy_kept", f"policy {self.engine.policy.version} stays in force: {error}")
 
     def emit_notice(self, topic: str, text: str) -> None:
@@ -137,6 +139,12 @@ class SharedEnforcement:
         if (policy := self.edits.admit(load(path)).policy) is None:
             raise UsageError("the configuration has no `policy` any more.")
         return structs.replace(self.config, policy=policy)
+
+    def _reload_base_policy(self) -> None:
+        """Take up an edit of the base policy by itself, which a project's broken file must not hold back."""
+        with suppress(UsageError):
+            if load_base_policy() != self.engine.policy.base:
+                self._load_policy(self.engine.policy.config)
 
     def _load_policy(self, config: Config) -> None:
         policy = CompiledPolicy(config, self.workspace)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from toolvet.config.base_policy import is_base_rule
 from toolvet.config.policy import APPROVER_VARIABLES, ApprovalSettings
 from toolvet.core.conditions import Condition, ConditionError
 from toolvet.core.process import login_name
@@ -74,7 +73,10 @@ def why_cannot_grant(held: "HeldCall", answerer: Answerer) -> str | None:
 def terms_for(policy: "CompiledPolicy", rule: str | None) -> ApproverTerms:
     """Return the terms for a rule's requests. Where a base policy sets any for its own rules, a project has no say."""
     own = ApproverTerms.of(policy.settings.approvals)
-    return next((each for each in _base_terms(policy) if each != ApproverTerms()), own) if is_base_rule(rule) else own
+    if (source := policy.base and policy.base.sources.get(rule or "")) is None:
+        return own
+    candidates = ApproverTerms.of(source.approvals), *_base_terms(policy)
+    return next((each for each in candidates if each != ApproverTerms()), own)
 
 
 def why_no_approver(policy: "CompiledPolicy", answerer: Answerer) -> str | None:

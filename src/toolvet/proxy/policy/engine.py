@@ -194,9 +194,8 @@ class PolicyEngine:
         """Mark a call as one that may only read, or deny it if that cannot be enforced."""
         server, tool = assessed.call.server, assessed.tool
         approval = self.state.dossier_approvals.get(server)
-        if problem := why_reads_only_fails(
-            approval.needs if approval and has_sandbox() else None, server, self.settings
-        ):
+        needs = approval.needs if approval and has_sandbox() and not self.policy.is_base_only else None
+        if problem := why_reads_only_fails(needs, server, self.settings):
             reason = f"its rule lets it only read, which cannot be enforced because {problem}"
             assessed.decision = deny(DecisionGround.DOSSIER, reason, assessed.decision.rule)
             return
