@@ -74,3 +74,12 @@ def test_a_pin_keeps_the_place_of_each_package_and_no_address(nested):
     assert pin == {"a": "1.0.0 sha512-a", f"a > {nested}": "npm:real@2.0.0 sha512-b", "own": "1.0.0 sha512-c direct"}
     [(name, outer)] = _as_lock(pin)["dependencies"].items()
     assert (name, outer["dependencies"][nested]["version"]) == ("a", "npm:real@2.0.0")
+
+
+def test_an_archive_is_pinned_by_its_hash_whatever_its_url_ends_in():
+    addresses = {"archive": "https://example.com/a.tgz#v1", "repository": "git+https://example.com/r.git#0a1b"}
+    lock = {
+        f"node_modules/{name}": {"version": "1.0.0", "resolved": address, "integrity": "sha512-tea"}
+        for name, address in addresses.items()
+    }
+    assert dict(_read_lock(lock)) == {"archive": "1.0.0 sha512-tea", "repository": "1.0.0 0a1b"}

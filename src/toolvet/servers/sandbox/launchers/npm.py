@@ -141,7 +141,8 @@ def _read_lock(lock: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if path.startswith("node_modules/") and not entry.get("inBundle"):
             names = path.removeprefix("node_modules/").split("/node_modules/")
             alias = f"npm:{entry['name']}@" if entry.get("name", names[-1]) != names[-1] else ""
-            commit = str(entry.get("resolved")).partition("#")[2]
+            address, _, fragment = str(entry.get("resolved")).partition("#")
+            commit = fragment if address.startswith("git") else ""  # After an archive's URL, it binds nothing.
             flags = ["optional"] * bool(entry.get("optional")) + ["direct"] * (names[-1] in direct)
             words = [alias + entry.get("version", "folder"), commit or entry.get("integrity", "unhashed"), *flags]
             yield _NESTING.join(names), " ".join(words)
