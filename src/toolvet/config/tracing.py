@@ -1,7 +1,6 @@
 """Open a trace with the masking, rotation and retention that the configuration asks for, and find it again."""
 
 import os
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -55,6 +54,8 @@ def _note_trace(config: Config, path: Path) -> None:
     """Note where a project's trace is, if that is not the usual folder. Failing to do so must not stop the command."""
     if config.path is None or path.parent == config.data_folder / "traces":
         return
+    import zlib
+
     named = os.fsencode(path.relative_to(config.folder) if path.is_relative_to(config.folder) else path)
     with suppress(OSError):
         _notes_folder(config).mkdir(parents=True, exist_ok=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -12,8 +13,10 @@ from toolvet.core.errors import IncompleteError, UsageError
 from toolvet.core.wire import Endpoint
 from toolvet.servers.live_access import LiveAccess
 from toolvet.servers.needs import ResourceNeeds
-from toolvet.servers.pinning.model import CodePin
 from toolvet.servers.request_grants import RequestOversight
+
+if TYPE_CHECKING:
+    from toolvet.servers.pinning.model import CodePin
 
 
 class Purpose(StrEnum):
@@ -52,7 +55,7 @@ class ApprovedAccess(Struct, frozen=True, kw_only=True):
     package: str
     """The package, command or URL that was approved, with its version. Any other is refused."""
     needs: ResourceNeeds
-    code: CodePin | None = None
+    code: "CodePin | None" = None
     unconfined: bool = False
     oversight: RequestOversight | None = None
     """Is given if the approval holds the server to its requests."""

@@ -1,10 +1,8 @@
 """The stdio client, which starts a server process and exchanges one message per line with it."""
 
 import asyncio
-import fcntl
 import os
 import sys
-import termios
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -89,6 +87,9 @@ class StdioEndpoint(DuplexEndpoint, asyncio.Protocol):
                 await asyncio.sleep(_READY_POLL_S)
 
     def _unread_bytes(self) -> int:
+        import fcntl
+        import termios
+
         waiting = fcntl.ioctl(self._stdin_pipe, termios.FIONREAD, bytes(4))
         return int.from_bytes(waiting, sys.byteorder) + self._stdin.get_write_buffer_size()
 
