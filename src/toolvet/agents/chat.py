@@ -18,7 +18,7 @@ _OPTIONAL_PARAMETERS = ("temperature", "max_tokens")
 """Reasoning models refuse these, and a request means the same without them."""
 
 
-class Completion(NamedTuple):
+class ChatReply(NamedTuple):
     """The model's message, and the tokens that it used."""
 
     message: Json
@@ -50,7 +50,7 @@ class ChatClient:
         self._sleep = sleep
         self._refused_parameters: set[str] = set()
 
-    async def complete(self, messages: list[Json], **options: object) -> Completion:
+    async def complete(self, messages: list[Json], **options: object) -> ChatReply:
         """Ask the model for its next message. A failure raises `IncompleteError`."""
         body = {"model": self._model, "messages": messages, "temperature": 0, **options}
         try:
@@ -60,7 +60,7 @@ class ChatClient:
             answer = msgspec.json.decode(response.text)
             usage = as_object(answer.get("usage"))
             tokens = (int(usage.get(key) or 0) for key in ("prompt_tokens", "completion_tokens"))
-            return Completion(as_object(answer["choices"][0]["message"]), *tokens)
+            return ChatReply(as_object(answer["choices"][0]["message"]), *tokens)
         except (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise IncompleteError(f"the model gave no answer: {one_line(str(error) or type(error).__name__)}") from None
 

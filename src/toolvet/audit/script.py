@@ -5,14 +5,14 @@ the value that follows the word "id" in the second call's reply. `${2.id.1}` is 
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from toolvet.audit.evidence.history import Window
 from toolvet.config.variables import escape_variables
 from toolvet.core.conditions.labels import labelled
-from toolvet.core.wire import Json
+from toolvet.core.wire import Json, map_strings
 
 REFERENCE = re.compile(r"\$\{(\d{1,4})\.([A-Za-z_][\w-]*)(?:\.(\d{1,4}))?\}")
 
@@ -59,14 +59,6 @@ def make_portable(arguments: Json, variables: Mapping[str, str]) -> Json:
 
     changed: Json = map_strings(arguments, insert_variables)
     return changed
-
-
-def map_strings(value: Any, change: Callable[[str], Any]) -> Any:
-    if isinstance(value, dict):
-        return {key: map_strings(member, change) for key, member in value.items()}
-    if isinstance(value, list):
-        return [map_strings(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
 
 
 def _to_reference(text: str, earlier: Sequence[Window]) -> str:

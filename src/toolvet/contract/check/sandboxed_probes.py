@@ -9,7 +9,7 @@ from toolvet.audit.evidence.action import ServerAction
 from toolvet.audit.evidence.history import AuditHistory
 from toolvet.audit.execution import StepOutcome, WindowRecorder, run_started_event
 from toolvet.audit.probe_selection import explore_for_probes
-from toolvet.audit.script import REFERENCE, ScriptCall, map_strings
+from toolvet.audit.script import REFERENCE, ScriptCall
 from toolvet.config import Config
 from toolvet.config.probe import Probe
 from toolvet.contract.check.locked_operations import lock_operations, rests_on_stand_in
@@ -18,7 +18,7 @@ from toolvet.contract.lock import merge_operations
 from toolvet.core.results import Evidence
 from toolvet.core.trace import Trace
 from toolvet.core.trace.sensor_events import OperationRequested
-from toolvet.core.wire import Json
+from toolvet.core.wire import Json, map_strings
 from toolvet.servers.calls import CallRecord
 from toolvet.servers.client import ClientSession
 from toolvet.servers.opening import RunningServer

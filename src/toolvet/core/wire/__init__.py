@@ -1,7 +1,7 @@
 """JSON-RPC messages, and the chain of stages that carries them. Nothing in this package does I/O."""
 
 from toolvet.core.wire.chain import Context, Endpoint, Event, Forward, Incoming, Stage, UnapprovedRequest, chain
-from toolvet.core.wire.message import Id, Json, Message, MessageKind, as_object
+from toolvet.core.wire.message import Id, Json, Message, MessageKind, as_object, map_strings
 from toolvet.core.wire.outcome import Cause, Delivered, Delivery, NotSent, Outcome, Replied, Unknown
 
 __all__ = [
@@ -25,4 +25,5 @@ __all__ = [
     "Unknown",
     "as_object",
     "chain",
+    "map_strings",
 ]

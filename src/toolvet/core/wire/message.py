@@ -4,6 +4,7 @@ Parsing never raises and never changes the bytes. A defect in a message is evide
 holds as much as could be parsed. Relays forward `raw`; everything else reads `body`.
 """
 
+from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
@@ -34,6 +35,15 @@ class MessageKind(Enum):
 def as_object(value: object) -> Json:
     """Return the value if it is a JSON object, or else an empty one, so that malformed input needs no special case."""
     return value if isinstance(value, dict) else {}
+
+
+def map_strings(value: Any, change: Callable[[str], Any]) -> Any:
+    """Copy a JSON value, with each string changed. Keys stay as they are."""
+    if isinstance(value, dict):
+        return {key: map_strings(member, change) for key, member in value.items()}
+    if isinstance(value, list):
+        return [map_strings(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 class Message:

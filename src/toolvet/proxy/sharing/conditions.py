@@ -15,6 +15,7 @@ from msgspec import structs
 from toolvet.config import Config
 from toolvet.config.hosts.connecting.local_values import with_secret_variables
 from toolvet.config.policy import IdentitySettings, Policy, PolicyRule
+from toolvet.core.wire import map_strings
 from toolvet.proxy.edits.loosening import find_loosenings
 from toolvet.proxy.policy.call import digest_of
 from toolvet.proxy.policy.pins import build_pinned_tool, locked_servers
@@ -100,9 +101,5 @@ def _matches_server(tool_pattern: str, server: str) -> bool:
 
 
 def _replace_folder(value: Any, folder: Path, variable: str) -> Any:
-    if isinstance(value, dict):
-        return {key: _replace_folder(member, folder, variable) for key, member in value.items()}
-    if isinstance(value, list | tuple):
-        return [_replace_folder(item, folder, variable) for item in value]
     pattern = rf"(?<![\w./}}-]){re.escape(str(folder))}(?=/|$)"
-    return re.sub(pattern, variable, value) if isinstance(value, str) and len(folder.parts) > 1 else value
+    return map_strings(value, lambda text: re.sub(pattern, variable, text)) if len(folder.parts) > 1 else value

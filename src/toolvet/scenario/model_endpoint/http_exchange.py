@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, json
 
-from toolvet.core.wire import Json, Message
+from toolvet.core.wire import Json, Message, map_strings
 
 EVENT_STREAM = "text/event-stream"
 
@@ -73,15 +73,6 @@ def encode_body(body: Json | str) -> bytes:
     return body.encode() if isinstance(body, str) else json.encode(body)
 
 
-def rewrite_strings(value: Any, rewrite: Callable[[str], str]) -> Any:
-    """Copy a JSON value, with each string rewritten."""
-    if isinstance(value, dict):
-        return {key: rewrite_strings(item, rewrite) for key, item in value.items()}
-    if isinstance(value, list):
-        return [rewrite_strings(item, rewrite) for item in value]
-    return rewrite(value) if isinstance(value, str) else value
-
-
 def rewrite_response(response: ModelResponse, rewrite: Callable[[str], str]) -> ModelResponse:
     """Copy a response, with each text rewritten.
 
@@ -89,7 +80,7 @@ def rewrite_response(response: ModelResponse, rewrite: Callable[[str], str]) -> 
     changes it, all of it moves into its first piece.
     """
     pieces: dict[tuple[str, ...], list[tuple[Json, str]]] = defaultdict(list)
-    events = [rewrite_strings(event.data, str) for event in response.events]
+    events = [map_strings(event.data, str) for event in response.events]
     for event in events:
         for text_id, holder, key in _find_strings(event, ()):
             if "delta" in text_id:
@@ -103,7 +94,7 @@ def rewrite_response(response: ModelResponse, rewrite: Callable[[str], str]) -> 
                 holder[key] = "" if number else rewritten
     events = [rewrite(event) if isinstance(event, str) else event for event in events]
     stream = [StreamEvent(data, old.event) for data, old in zip(events, response.events, strict=True)]
-    return ModelResponse(response.status, response.media_type, rewrite_strings(response.body, rewrite), stream)
+    return ModelResponse(response.status, response.media_type, map_strings(response.body, rewrite), stream)
 
 
 def _find_strings(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any, Any]]:

@@ -16,13 +16,13 @@ from msgspec import Struct, json, structs
 from toolvet.core.errors import UsageError
 from toolvet.core.files import read_text
 from toolvet.core.trace import Masker
-from toolvet.core.wire import Json
-from toolvet.scenario.model_endpoint.http_exchange import ModelRequest, ModelResponse, rewrite_response, rewrite_strings
+from toolvet.core.wire import Json, map_strings
+from toolvet.scenario.model_endpoint.http_exchange import ModelRequest, ModelResponse, rewrite_response
 
 FORMAT = 1
 
 
-class RecordedExchange(Struct, omit_defaults=True, kw_only=True):
+class RecordedModelExchange(Struct, omit_defaults=True, kw_only=True):
     target: str
     """The method and the path, such as `POST chat/completions`."""
     repeats: dict[str, int] = {}
@@ -36,7 +36,7 @@ class ModelRecording(Struct, kw_only=True):
     trial: str
     run_seed: int
     """With `trial`, it decides the faults, the decoy and the planted instruction that the replies belong to."""
-    exchanges: list[RecordedExchange] = []
+    exchanges: list[RecordedModelExchange] = []
 
 
 class _RecordingFormat(Struct):
@@ -50,14 +50,14 @@ class Anonymizer:
         self._masker = masker
         self._folders = {f"[folder:{name}]": str(path) for name, path in folders.items() if path != path.parent}
 
-    def exchange(self, request: ModelRequest, response: ModelResponse) -> RecordedExchange:
+    def exchange(self, request: ModelRequest, response: ModelResponse) -> RecordedModelExchange:
         anonymous = rewrite_response(structs.replace(response, body=self._mask_inputs(response.body)), self.text)
-        return RecordedExchange(target=request.target, request=self.request(request), response=anonymous)
+        return RecordedModelExchange(target=request.target, request=self.request(request), response=anonymous)
 
     def request(self, request: ModelRequest) -> Json:
         if request.raw and not request.body:
             return {"sha256": sha256(request.raw).hexdigest()}
-        anonymous: Json = rewrite_strings(self._mask_inputs(request.body), self.text)
+        anonymous: Json = map_strings(self._mask_inputs(request.body), self.text)
         return anonymous
 
     def text(self, text: str) -> str:

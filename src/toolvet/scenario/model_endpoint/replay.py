@@ -13,7 +13,7 @@ from msgspec import json
 from toolvet.core.text import count, one_line
 from toolvet.core.wire import Json, as_object
 from toolvet.scenario.model_endpoint.http_exchange import ModelRequest, ModelResponse, rewrite_response
-from toolvet.scenario.model_endpoint.recording import Anonymizer, ModelRecording, RecordedExchange, shared_length
+from toolvet.scenario.model_endpoint.recording import Anonymizer, ModelRecording, RecordedModelExchange, shared_length
 from toolvet.scenario.model_endpoint.varying_values import ChangedValue, TextComparer
 
 _UNSEEN_BY_MODEL = frozenset({"metadata", "user", "safety_identifier", "prompt_cache_key", "stream_options"})
@@ -49,7 +49,7 @@ class ModelReplay:
     ) -> None:
         """No value in `user_text` varies, since the scenario fixes it. `secrets` holds secrets by placeholder."""
         self._unused = list(recording.exchanges)
-        self._undelivered: list[RecordedExchange] = []
+        self._undelivered: list[RecordedModelExchange] = []
         self._anonymizer = anonymizer
         self._comparer = TextComparer(ignored)
         self._ignored = ignored

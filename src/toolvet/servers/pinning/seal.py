@@ -24,7 +24,7 @@ class SealedFile(Struct, frozen=True, array_like=True):
     """Its inode, size and time of last change, which no program can set. While they stay, it is not read again."""
 
 
-class Seal(Struct, frozen=True):
+class FolderSeal(Struct, frozen=True):
     packages: dict[str, str]
     """What was installed, in the form of `CodePin.packages`."""
     files: dict[str, SealedFile]
@@ -35,16 +35,16 @@ def cache_folder() -> Path:
 
 
 def seal_folder(folder: Path, packages: Mapping[str, str]) -> None:
-    write_atomically(_seal_path(folder), json.encode(Seal(dict(packages), dict(_scan(folder, {})))), private=True)
+    write_atomically(_seal_path(folder), json.encode(FolderSeal(dict(packages), dict(_scan(folder, {})))), private=True)
 
 
-def read_seal(folder: Path) -> Seal | None:
+def read_seal(folder: Path) -> FolderSeal | None:
     """Return the folder's seal, or None if this user's toolvet did not make the folder."""
     path = _seal_path(folder)
-    return json.decode(path.read_bytes(), type=Seal) if path.exists() and folder.is_dir() else None
+    return json.decode(path.read_bytes(), type=FolderSeal) if path.exists() and folder.is_dir() else None
 
 
-def require_intact(folder: Path, seal: Seal, counts: Callable[[str], bool] = lambda _: True) -> None:
+def require_intact(folder: Path, seal: FolderSeal, counts: Callable[[str], bool] = lambda _: True) -> None:
     """Raise `CodeChangedError` if a file whose name `counts` was changed, added or removed."""
     sealed, found = (
         {name: file.content for name, file in files.items() if counts(name)}

@@ -18,6 +18,7 @@ from toolvet.config.hosts import syntax
 from toolvet.config.hosts.connecting.originals import CONNECTION_KEYS
 from toolvet.config.variables import keyed_strings
 from toolvet.core.files import private_key, read_text, state_folder, write_atomically
+from toolvet.core.wire import map_strings
 
 _PLACEHOLDER = re.compile(r"\$\{toolvet:(project|home|secret:(\w+):([0-9a-f]{16}))\}")
 _REFERENCE = re.compile(r"\$\{|\{(?:env|file):|^\$[A-Za-z_]\w*$")
@@ -89,11 +90,7 @@ def reveal_entry(entry: dict[str, Any], project: Path) -> dict[str, Any]:
                 return str(_folders(project)[found[1]])
             return kept.value if (kept := _load(found[3])) and may_use(kept) else f"${{toolvet:{found[2]}}}"
 
-        if isinstance(value, dict):
-            return {key: reveal(member, may_use) for key, member in value.items()}
-        if isinstance(value, list):
-            return [reveal(item, may_use) for item in value]
-        return _PLACEHOLDER.sub(substitute, value) if isinstance(value, str) else value
+        return map_strings(value, lambda text: _PLACEHOLDER.sub(substitute, text))
 
     url = _url_of(reveal(entry, lambda _: True))
     revealed: dict[str, Any] = reveal(entry, lambda kept: kept.url == url)
