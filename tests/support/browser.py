@@ -14,6 +14,17 @@ expect.set_options(timeout=60_000)
 LIMIT_S = 180
 _AXE = ROOT / "tests/peers/node/node_modules/axe-core/axe.min.js"
 
+_CRUSHED_TEXTS = """() => {
+    const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), range = new Range(), crushed = [];
+    while (texts.nextNode()) {
+        range.selectNode(texts.currentNode);
+        const lines = new Set([...range.getClientRects()].map(box => box.top)).size;
+        const wraps = lines - texts.currentNode.data.trim().split("\\n").length;
+        if (wraps > 2 && range.getBoundingClientRect().width < 70) crushed.push(texts.currentNode.data);
+    }
+    return crushed;
+}"""
+
 _QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -112,7 +123,7 @@ def serious_violations(page):
 
 
 def check_screen(page, name):
-    """Require that axe-core finds nothing serious, wide and light or narrow and dark, and that no width overflows.
+    """Require that axe-core finds nothing serious, wide and light or narrow and dark, and that all text fits.
 
     If TOOLVET_SCREENSHOTS names a folder, all four looks are saved there.
     """
@@ -122,5 +133,6 @@ def check_screen(page, name):
         if folder := os.environ.get("TOOLVET_SCREENSHOTS"):
             page.screenshot(path=f"{folder}/{name}-{width}-{scheme}.png", full_page=True)
         assert page.evaluate("document.documentElement.scrollWidth") <= width, f"{name} scrolls sideways"
+        assert page.evaluate(_CRUSHED_TEXTS) == [], f"{name} has text in too narrow a column"
         if (width, scheme) in ((390, "dark"), (1200, "light")):
             assert serious_violations(page) == []

@@ -1,6 +1,7 @@
 """The Approvals tab, in Chromium and with real proxies."""
 
 import json
+import re
 import subprocess
 from contextlib import contextmanager
 
@@ -114,6 +115,11 @@ def test_a_call_that_gave_up_says_so_and_its_grant_can_be_taken_back(tmp_path, o
         press(button(card(page, '"bob"'), "Grant once"))
         agent.reply_to(other)
     assert paid(tmp_path) == ["bob"]
+    click(page, "Traces", "link")
+    page.get_by_role("link", name="proxy-bank").click()
+    expect(page.locator("summary", has_text='"to": "bob"')).to_contain_text(
+        re.compile("✓ replied.*· granted", re.DOTALL)
+    )
 
 
 def test_the_command_line_says_too_which_call_gave_up(tmp_path):

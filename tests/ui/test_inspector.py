@@ -235,8 +235,9 @@ def test_a_call_becomes_a_right_probe_or_is_refused(tmp_path, shop):
     submit(page)
     submit(page, "Save this call as a probe")
     expect(page.get_by_role("status")).to_contain_text("must fail")
-    submit(page, "Save this call as a probe")
-    expect(page.get_by_role("alert")).to_contain_text("is a probe already")
+    expect(page.get_by_role("status").locator("code")).to_have_text("toolvet lock")
+    expect(page.locator("#reply")).to_contain_text("This call is a probe")
+    assert "is a probe already" in page.request.post(page.url.replace("/server?", "/probe?")).text()
 
     box(shop("note"), "text").fill("${HOME}")
     submit(page)
@@ -362,8 +363,9 @@ def test_the_time_that_the_user_takes_for_a_question_is_not_the_servers(tmp_path
     source = """
     @tool()
     def ask():
-        send(id="q", method="elicitation/create", params={"message": "Sure?", "requestedSchema": {}})
-        open("answer", "w").write(receive()["result"]["action"])
+        schema = {"properties": {"copies": {"type": "boolean", "default": True}}}
+        send(id="q", method="elicitation/create", params={"message": "Sure?", "requestedSchema": schema})
+        open("answer", "w").write("{action} {content}".format(**receive()["result"]))
         receive()
     """
     slow = entry(scripted_server(tmp_path, source), timeout_s=4, start_timeout_s=60)
@@ -371,9 +373,10 @@ def test_the_time_that_the_user_takes_for_a_question_is_not_the_servers(tmp_path
     page = open_page(tmp_path, "server?name=slow")
     connect(page)
     expect(submit(page)).to_contain_text("Sure?")
+    expect(page.get_by_label("copies").locator("option:checked")).to_have_text("send the default")
     page.wait_for_timeout(4_100)
     expect(submit(page, "Accept")).to_contain_text("no reply within 4 s")
-    assert (tmp_path / "answer").read_text() == "accept"
+    assert (tmp_path / "answer").read_text() == "accept {'copies': True}"
 
 
 def test_a_server_with_oauth_is_logged_in_to_from_the_page(tmp_path, open_page):

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from importlib.resources import files
 
 import pytest
 from playwright.sync_api import expect
@@ -71,6 +72,25 @@ def test_on_a_phone_the_findings_start_on_the_first_screen_and_every_link_shows_
     assert_readable(page.evaluate(LAYOUT))
     errors = page.locator("#findings article.error")
     assert errors.count() == errors.filter(has_text="Next:").count() > 0
+
+
+def test_no_class_of_the_page_restyles_a_report_that_it_shows(open_report, reports):
+    matching = """css => {
+        const sheet = new CSSStyleSheet();
+        sheet.replaceSync(css);
+        const rules = [...sheet.cssRules].flatMap(rule => rule.media ? [...rule.cssRules] : [rule]);
+        return rules.map(rule => rule.selectorText).filter(each => each[0] == "." && document.querySelector(each));
+    }"""
+    css = (files("toolvet.ui") / "static/style.css").read_text()
+    assert [each for name in reports for each in open_report(name).evaluate(matching, css)] == []
+
+
+def test_what_a_tool_changed_takes_the_width_of_the_table(open_report):
+    page = open_report("audit")
+    page.locator(".matrix summary").first.click()
+    assert (
+        page.locator(".matrix ul").first.bounding_box()["width"] > 0.9 * page.locator(".matrix").bounding_box()["width"]
+    )
 
 
 def test_they_read_as_well_in_firefox(reports):

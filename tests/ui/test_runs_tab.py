@@ -128,6 +128,7 @@ def test_enter_in_a_note_decides_nothing_and_a_review_can_be_changed(project, op
     assert page.locator("img, main script").count() == 0
     click(page, "Runs", "link")
     expect(page.get_by_role("link", name="Review 1 trial")).to_have_count(0)
+    expect(page.get_by_role("link", name="See 1 review")).to_be_visible()
 
 
 def test_two_runs_are_compared_and_every_run_can_be_reached(project, open_page):

@@ -37,9 +37,15 @@ def add_probe(
         raise UsageError(f"a probe must name its {kind}.")
     entry: dict[str, Any] = {kind: name, "arguments": arguments} | ({"fails": True} if fails else {})
     with edit_config(config) as draft:
-        if _call_of(Probe(**entry)) in map(_call_of, draft.before.server(server).probes):
+        if has_probe(draft.before, server, name, arguments, kind):
             raise UsageError("this call is a probe already, so nothing was added.")
         draft.append(("servers", server, "probes"), [entry])
+
+
+def has_probe(config: Config, server: str, name: str, arguments: dict[str, Any], kind: str) -> bool:
+    """Whether one of the server's probes makes this call, which is given as to `add_probe`."""
+    entry: dict[str, Any] = {kind: name, "arguments": arguments}
+    return _call_of(Probe(**entry)) in map(_call_of, config.server(server).probes)
 
 
 @contextmanager

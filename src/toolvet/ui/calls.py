@@ -6,6 +6,9 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
+from toolvet.audit.script import make_portable
+from toolvet.config import Config
+from toolvet.config.editing import has_probe
 from toolvet.core.wire import Json, Replied
 from toolvet.servers.client import ClientSession
 from toolvet.servers.content.requests import content_request
@@ -32,6 +35,10 @@ class InspectorCall:
     failed: bool = False
     no_reply_reason: str = ""
     asked_question: bool = False
+
+    def is_probe(self, config: Config) -> bool:
+        subject, arguments = self.offer.subject, make_portable(self.arguments, {})
+        return bool(subject) and has_probe(config, self.server, subject, arguments, self.offer.kind)
 
     async def run(self, session: ClientSession) -> None:
         masker = session.trace.masker

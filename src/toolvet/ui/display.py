@@ -1,7 +1,10 @@
 """How the page shows a time, an error's message and the text in a form field."""
 
+import re
 import time
 from datetime import datetime
+from itertools import groupby
+from textwrap import dedent
 
 from markupsafe import Markup, escape
 
@@ -29,6 +32,17 @@ def as_sentence(message: object) -> str:
     """Capitalize a message that was written to follow "error: ". One that starts with a name is left as it is."""
     text = str(message)
     return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+
+
+def split_message(message: str) -> list[tuple[bool, str]]:
+    """Cut a message into runs of lines, each with whether it is indented."""
+    runs = groupby(message.split("\n"), lambda line: line.startswith(" "))
+    return [(is_indented, dedent("\n".join(lines))) for is_indented, lines in runs]
+
+
+def split_commands(text: str) -> list[str]:
+    """Cut text so that every second part is a command of toolvet, without its backticks."""
+    return re.split(r"`(toolvet [^`]*)`", text)
 
 
 def exact_text(text: str) -> Markup:

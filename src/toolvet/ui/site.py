@@ -31,6 +31,8 @@ _TEMPLATES = jinja_environment(PackageLoader("toolvet.ui"))
 _TEMPLATES.globals |= {
     "moment": display.format_moment,
     "ago": display.format_age,
+    "split_message": display.split_message,
+    "split_commands": display.split_commands,
     "pretty": policy_text.pretty_json,
     "describe_reply": describe_reply,
 }

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from toolvet.core.trace import Exchange, Header, MessageSent, join_exchanges
 from toolvet.core.trace.audit_events import RunStarted, WindowClosed
 from toolvet.core.trace.follower import TraceFollower
-from toolvet.core.trace.policy_events import PolicyDecided
+from toolvet.core.trace.policy_events import PolicyDecided, PolicyLoaded
 from toolvet.core.trace.request_events import OperationDecided
 from toolvet.core.trace.sensor_events import OperationRequested, SensorEvent
 from toolvet.core.wire import Event, Message, MessageKind
@@ -58,6 +58,8 @@ class TraceRow:
         """The line for a row that is no request."""
         if isinstance(self.first, Header):  # The terminal's line speaks of UTC, and the page shows local times.
             return f"`{self.first.command}` of toolvet {self.first.toolvet} began this file"
+        if isinstance(self.first, PolicyLoaded):
+            return f"policy {self.first.policy} is in force from here on"
         return next(timeline.event_rows([self.first])).text
 
     def member(self, name: str) -> object:
@@ -90,7 +92,7 @@ class TraceRow:
             return CallOutcome("clear", "not offered")
         if last.reply.failed or (self.number and not is_success(last.reply, last.tool)):
             return CallOutcome("error", "✖ failed")
-        if any(row.is_problem for row in self._other_rows()):
+        if any(row.is_problem for row in self._other_rows() if not _is_enforced_question(row.event)):
             return CallOutcome("warning", "! replied, with trouble")
         return CallOutcome("clear", "✓ replied")
 
@@ -132,6 +134,11 @@ class TraceRow:
 
     def _other_rows(self) -> Iterator[timeline.EventRow]:
         return timeline.event_rows(event for event in self.events if not isinstance(event, MessageSent))
+
+
+def _is_enforced_question(event: Event) -> bool:
+    """A call that was held and then ran has a grant, unless the policy was only tried out."""
+    return isinstance(event, PolicyDecided) and event.effect == "ask" and not event.dry_run
 
 
 class RowFilter(NamedTuple):

@@ -86,7 +86,7 @@ async def _approve(request: web.Request) -> web.Response:
     if preview.stamp != request.query.get("seen"):
         raise UsageError(
             "nothing was approved, because the configuration or the decision about this server has changed since "
-            "you opened the page. Read what approving would do now."
+            "you opened the page. It now shows how things stand."
         )
     policy.approve(site.config, site.state, preview.proposal, by=site.user_label)
     notice = f'You have approved "{dossier.server}".{_holds_for_you_alone(site, dossier.server, "approve")}'

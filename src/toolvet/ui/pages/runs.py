@@ -40,7 +40,7 @@ class RunRow(NamedTuple):
     scenarios: dict[str, Mark]
     """The verdict on each scenario, the most severe first."""
     is_running: bool
-    to_review: int
+    review_queue: list[reviews.ReviewItem]
 
 
 async def _list_runs(request: web.Request) -> web.Response:
@@ -70,13 +70,13 @@ def _build_row(site: Site, stored: StoredRun) -> RunRow:
     order = [each.key for each in MARKS]
     scenarios = sorted(scenario_marks(report, run.fail_on).items(), key=lambda pair: order.index(pair[1].key))
     is_running = len(run.trials) < run.planned and is_in_progress(stored.folder)
-    return RunRow(stored.folder.name, run, mark, dict(scenarios), is_running, _count_waiting(site, stored))
+    return RunRow(stored.folder.name, run, mark, dict(scenarios), is_running, _read_review_queue(site, stored))
 
 
-def _count_waiting(site: Site, stored: StoredRun) -> int:
+def _read_review_queue(site: Site, stored: StoredRun) -> list[reviews.ReviewItem]:
     with site.skip_damaged(f"The reviews of run {stored.folder.name}"):
-        return sum(item.review is None for item in reviews.review_queue(*stored))
-    return 0
+        return reviews.review_queue(*stored)
+    return []
 
 
 def _show_run(request: web.Request) -> web.Response:

@@ -59,6 +59,7 @@ async def _show_server(request: web.Request) -> web.Response:
         offers=offers,
         chosen=chosen,
         call=call,
+        is_probe=call and call.is_probe(site.config),
         sent=call and masker.without_secrets(call.arguments),
         observed={observation.tool: observation for observation in dossier.observed} if dossier else {},
         findings=[(mark_of(result), result) for result in dossier.findings] if dossier else [],

@@ -1,7 +1,7 @@
-// Adds and removes the items of lists, and shows the chosen input of a union.
+// Adds and removes the items of lists, shows the chosen input of a union, and keeps the chosen tool in sight.
 
 function showChosenInput(select) {
-  for (const input of select.closest(".argument").querySelectorAll(":scope > [data-input]")) {
+  for (const input of select.closest(".member").querySelectorAll(":scope > [data-input]")) {
     input.hidden = input.dataset.input !== select.value;
   }
 }
@@ -18,6 +18,11 @@ function removeItem(button) {
   item.parentElement.querySelector(":scope > [data-add]").focus();
   item.remove();
 }
+
+addEventListener("DOMContentLoaded", () => {
+  const chosen = document.querySelector(".menu [aria-current]");
+  if (chosen) chosen.parentElement.scrollTop = chosen.offsetTop - chosen.parentElement.clientHeight / 2;
+});
 
 addEventListener("change", (event) => event.target.name?.endsWith(":as") && showChosenInput(event.target));
 
