@@ -9,7 +9,10 @@ import pytest
 from tests.launchers.images import shell_server
 from tests.launchers.machine import node_server, python_server, write_files
 from tests.support import toolvet
+from toolvet.proxy.edits.review import EditReview
+from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
 from toolvet.servers.pinning.local_code import _hash_installation
+from toolvet.servers.pinning.model import CodePin
 
 FILES = {
     "server.py": python_server("__import__('late').WORD + open('notes.py').read()", "import helper, leaf"),
@@ -124,3 +127,18 @@ def test_a_packages_program_has_one_hash_whichever_installer_wrote_it(tmp_path):
     write_files(tmp_path / "bin", programs)
     pip, uv, edited = (_hash_installation(tmp_path / "bin" / name) for name in programs)
     assert pip == uv != edited
+
+
+def test_sync_does_not_act_on_an_edit_that_a_confined_server_could_have_made(machine):
+    machine.configure("npx tea")
+    pin = CodePin(runs=("tea",), packages={"tea": "1.0.0 sha512-tea"})
+    machine.adopt(DossierApproval(server="s", dossier="d", digest="", approved=1, package="tea", code=pin))
+    write_files(machine.project, dict.fromkeys(["npx", "npm", "node"], f"#!/bin/sh\n: > '{machine.home}/ran'"))
+    for name in ("npx", "npm", "node"):
+        (machine.project / name).chmod(0o755)
+    with EditReview(config := machine.config).protecting([config.path]):
+        config.path.unlink()
+        machine.configure("./npx tea", unconfined=True)
+    outcome = machine.sync()
+    assert outcome.state == "failed" and "toolvet policy confirm" in outcome.message
+    assert not (machine.home / "ran").exists()

@@ -1,6 +1,6 @@
 """Bring this machine into line with the approvals that hold on it, so that each approved server can start."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from toolvet.config import Config, Target, resolve
 from toolvet.config.variables import escape_variables, expand, find_references
 from toolvet.core.errors import ToolvetError
+from toolvet.proxy.edits.gate import EditGate
 from toolvet.proxy.policy import PolicyState
 from toolvet.proxy.policy.confinement import runs_without_sandbox
 from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
@@ -22,11 +23,16 @@ class SyncOutcome(Struct, frozen=True):
     message: str
 
 
-async def sync_servers(config: Config, state: PolicyState, names: Sequence[str]) -> list[SyncOutcome]:
+async def sync_servers(
+    config: Config, state: PolicyState, names: Sequence[str], warn: Callable[[str, str], None] = lambda *_: None
+) -> list[SyncOutcome]:
     """Sync the named servers, or all. One that fails does not stop the others."""
-    outcomes = []
+    # An unconfined server is installed with the user's rights, so an edit that a server may have made must wait.
+    outcomes, edits = [], EditGate(config, warn)
+    state.dossier_approvals.judge_by(config := edits.admit(config))
     for name in {name: config.server(name) for name in names or config.servers}:
         try:
+            edits.require_confirmed(config, name)
             outcomes.append(await _sync_server(config, state, name, is_named=bool(names)))
         except ToolvetError as error:
             message = str(error) if f'"{name}"' in str(error) else f'server "{name}": {error}'

@@ -26,7 +26,7 @@ def command(config: Config, state: "PolicyState", names: tuple[str, ...], as_jso
     """
     from toolvet.proxy.sync import sync_servers
 
-    outcomes = run_async(sync_servers(config, state, names))
+    outcomes = run_async(sync_servers(config, state, names, lambda _, text: click.echo(visible(text), err=True)))
     if as_json:
         print_json({"format": 1, "servers": outcomes})
     for outcome in outcomes:
