@@ -73,3 +73,22 @@ def test_it_is_audited_and_approved_as_a_remote_server(machine):
         dossier = machine.audit()
         assert (dossier.sandboxed, machine.approve(dossier).package) == (False, url.removesuffix("/mcp"))
         assert (machine.sync().state, machine.call("echo", text="tea")) == ("ready", "tea")
+
+
+@pytest.mark.parametrize(
+    ("locked", "code"),
+    [
+        ({"launcher": "npx", "package": "mcp-remote", "version": "0.1.3"}, 0),
+        ({"launcher": "mcp-remote"}, 0),
+        ({"launcher": "npx", "package": "tea"}, 1),
+    ],
+)
+def test_a_lock_that_names_the_program_as_the_server_does_not_drift(tmp_path, locked, code):
+    with listening("typescript", "http") as url:
+        load_server(tmp_path, f"npx mcp-remote@0.1.3 {url}")
+        assert toolvet("lock", cwd=tmp_path).code == 0
+        lock = json.loads((tmp_path / "toolvet.lock").read_text())
+        lock["servers"]["s"]["provenance"] = locked
+        (tmp_path / "toolvet.lock").write_text(json.dumps(lock))
+        checked = toolvet("check", "--fail-on", "warning", cwd=tmp_path)
+    assert (checked.code, "in place of" in checked.out) == (code, bool(code))

@@ -12,6 +12,7 @@ from toolvet.core.results import Check, Reason, Result, Severity
 from toolvet.core.schema import escape
 from toolvet.core.text import count, one_line
 from toolvet.core.wire import as_object
+from toolvet.servers.provenance import Provenance
 
 ERROR, WARNING, NOTE = Severity
 
@@ -69,14 +70,20 @@ def _compare_instructions(old: LockedServer, new: LockedServer) -> Iterator[Cont
         )
 
 
-def _names_only_uv(old: LockedServer, new: LockedServer) -> bool:
-    """Say whether the lock is of a release that took the launcher of `uv run` for the server's package."""
-    is_uv = all(side.provenance and side.provenance.launcher == "uv" for side in (old, new))
-    return is_uv and old.provenance is not None and old.provenance.package in (None, "uv")
+def _names_only_launcher(old: Provenance, new: Provenance) -> bool:
+    """Say whether the lock is of a release that took `uv` or `mcp-remote` for the server itself."""
+    if new.origin:
+        return "mcp-remote" in (old.package, old.launcher)
+    return old.launcher == new.launcher == "uv" and old.package in (None, "uv")
 
 
 def _compare_provenance(old: LockedServer, new: LockedServer) -> Iterator[ContractChange]:
-    if old.provenance and new.provenance and old.provenance != new.provenance and not _names_only_uv(old, new):
+    if (
+        old.provenance
+        and new.provenance
+        and old.provenance != new.provenance
+        and not _names_only_launcher(old.provenance, new.provenance)
+    ):
         was, now = str(old.provenance), str(new.provenance)
         if was == now:
             was, now = (f"{was} through {side.launcher}" for side in (old.provenance, new.provenance))
