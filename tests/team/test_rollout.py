@@ -10,9 +10,9 @@ from contextlib import asynccontextmanager
 
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
+
 from tests.launchers.machine import PATH, node_server
 from tests.launchers.registry import serving_registry
-
 from tests.support import ROOT
 from tests.team.people import GIT_SETTINGS
 
