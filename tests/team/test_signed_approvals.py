@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import time
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 from msgspec import structs
@@ -17,6 +18,7 @@ from toolvet import Project
 from toolvet.config import load
 from toolvet.core.errors import ToolvetError
 from toolvet.core.trace.sensor_events import KeyPosition
+from toolvet.proxy.policy.connector_files import is_ignored_by_git
 from toolvet.proxy.policy.simulation import simulate
 from toolvet.proxy.policy.state.dossier_approvals import DossierApproval
 from toolvet.proxy.sharing import signatures, trust
@@ -51,6 +53,46 @@ def colleague(signer, key, tmp_path):
 
 def connect(person):
     return Project(person.project / "toolvet.yaml").connect("s", policy=True, sandbox=False)
+
+
+def test_status_fails_for_changed_code_even_where_the_server_cannot_start(signer, colleague, key):
+    for person in (signer, colleague):
+        assert ". " not in person.run("dossier", "status").out
+        with (person.project / "server.py").open("a") as source:
+            source.write("# edited")
+        assert "server.py was changed" in person.run("dossier", "status", code=1).out
+    assert "server.py was changed" in signer.run("dossier", "sign", "s", key).err
+    colleague.run("dossier", "develop", "s")
+    assert "You are developing it" in colleague.run("dossier", "status", code=1).out
+    with mock.patch("toolvet.proxy.sharing.checkout_checks.LaunchPlan", side_effect=FileNotFoundError):
+        assert "server.py was changed" in colleague.run("dossier", "status", code=1).out
+
+
+def test_status_misses_no_file_but_those_that_git_ignores(colleague):
+    git(colleague.project, "init")
+    (colleague.project / "server.py").unlink()
+    assert "server.py is missing" in colleague.run("dossier", "status", code=1).out
+    (colleague.project / ".gitignore").write_text("server.py\ndist/")
+    colleague.run("dossier", "status")
+    assert is_ignored_by_git(colleague.project / "dist/index.js")
+
+
+def test_status_fails_if_a_host_avoids_the_proxy(colleague):
+    def status_with(code, **entry):
+        (colleague.project / ".mcp.json").write_text(json.dumps({"mcpServers": {"s": entry}}))
+        return colleague.run("dossier", "status", code=code).out
+
+    assert ".mcp.json does not use the proxy" in status_with(1, command="python", args=["server.py"])
+    assert "--dry-run" in status_with(1, command="toolvet", args=["proxy", "s", "--dry-run", "--find-config"])
+    status_with(0, command="uvx", args=["toolvet", "proxy", "s"])
+    status_with(0, command="python", args=["server.py"], disabled=True)
+    status_with(0, type="http", url="https://gateway.example/s/mcp")
+
+
+def test_status_says_that_an_approval_was_left_unsigned(signer):
+    signer.signed_file.rename(signer.signed_file.with_name("other.signed"))
+    signer.run("dossier", "approve", "s", "--yes")
+    assert "holds for you alone" in signer.run("dossier", "status").out
 
 
 def test_the_file_is_small_names_no_path_of_the_signer_and_ssh_keygen_verifies_it(signer, key, tmp_path):

@@ -166,9 +166,9 @@ def sign(config: Config, state: "PolicyState", server: str, key_file: Path, yes:
 @with_state
 def status(config: Config, state: "PolicyState", as_json: bool) -> None:
     """Say who approved or revoked each server, and when. Exit with 1 if one is refused or needs a new signature."""
-    from toolvet.proxy.sharing.status import approval_status
+    from toolvet.proxy.sharing.status import checkout_status
 
-    statuses = [approval_status(config, state, server) for server in config.servers]
+    statuses = [checkout_status(config, state, server) for server in config.servers]
     if as_json:
         print_json({"format": 1, "servers": statuses})
     else:
@@ -178,12 +178,16 @@ def status(config: Config, state: "PolicyState", as_json: bool) -> None:
 
 
 def _sign_approval(config: Config, state: "PolicyState", server: str, key_file: Path) -> Path:
+    from toolvet.proxy.sharing.checkout_checks import describe_changed_code
     from toolvet.proxy.sharing.signing import sign_approval
 
     config.server(server)
     approval = state.dossier_approvals.get(server)
     if approval is None or approval.revoked or approval.is_signed:
         raise UsageError(f'you have no approval of your own for "{one_line(server)}". Audit and approve it first.')
+    if changes := describe_changed_code(config, approval):
+        note = f"the signature covers only the code that was audited, and since then {changes}. Audit it again."
+        click.echo(f"note: {visible(note)}", err=True)
     try:
         return sign_approval(config, state, approval, key_file)
     except UsageError as error:

@@ -53,7 +53,7 @@ async def _sync_server(config: Config, state: PolicyState, name: str, is_named: 
         return SyncOutcome(name, "skipped", f"{reason}, so nothing was fetched.")
     if config.server(name).command is None:
         return SyncOutcome(name, "ready", "it is remote, so there is nothing to fetch.")
-    target = _resolve_without_secrets(config, approval)
+    target = resolve_without_secrets(config, approval)
     is_confined = not (config.policy and name in config.policy.unconfined) and not runs_without_sandbox(config, name)
     if is_in_development(config, name):
         is_fetched = is_confined and await fetch_unpinned(config, target)
@@ -68,7 +68,7 @@ async def _sync_server(config: Config, state: PolicyState, name: str, is_named: 
     return SyncOutcome(name, "fetched", f"its code is now here, as approved: {pin.summary}.")
 
 
-def _resolve_without_secrets(config: Config, approval: DossierApproval) -> Target:
+def resolve_without_secrets(config: Config, approval: DossierApproval) -> Target:
     """Resolve a server although some of its variables are not set, since fetching needs none of its keys."""
     server, workspace = config.server(approval.server), config.folder / (approval.needs.workspace or ".")
     variables = config.variables(workspace) | {"port": "1"}

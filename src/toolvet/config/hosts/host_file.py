@@ -67,7 +67,7 @@ class HostFile:
     @cached_property
     def input_defaults(self) -> dict[str, str]:
         """The default of each value for which the host would ask the user."""
-        inputs = self._value_at(("inputs",)) or self._value_at(("mcp", "inputs"))
+        inputs = self.value_at(("inputs",)) or self.value_at(("mcp", "inputs"))
         declared = [each for each in inputs if isinstance(each, dict)] if isinstance(inputs, list) else []
         defaults = {str(each.get("id")): each.get("default") for each in declared}
         if any("${user_config." in text for text in (self._text, *(each.text for each in self.originals.pieces))):
@@ -109,14 +109,14 @@ class HostFile:
         maps = [(root, host, entries) for root, host in roots.items() for entries in self._maps_at(root)]
         if opencode_entries := _only_entries(self.document.get("mcp")):
             maps.insert(0, (("mcp",), HOSTS["opencode"], opencode_entries))
-        if isinstance(bundled := self._value_at(("server", "mcp_config")), dict):
+        if isinstance(bundled := self.value_at(("server", "mcp_config")), dict):
             maps.append((("server",), UNKNOWN_HOST, {str(self.document.get("name", "server")): bundled}))
         if maps or plugins.is_manifest(self.path) or syntax.is_toml(self.path) or self._is_host_settings():
             return maps
         return [((), UNKNOWN_HOST, _only_entries(self.document))]
 
     def _maps_at(self, root: tuple[str, ...]) -> Iterator[dict[str, Any]]:
-        value = self._value_at(root)
+        value = self.value_at(root)
         if isinstance(value, dict):
             yield value
         elif plugins.is_manifest(self.path):
@@ -146,7 +146,7 @@ class HostFile:
                 return host
         return None
 
-    def _value_at(self, keys: tuple[str, ...]) -> Any:
+    def value_at(self, keys: tuple[str, ...]) -> Any:
         return syntax.value_at(self.document, keys)
 
 

@@ -231,8 +231,8 @@ class ConnectorEdit:
         for draft, names in self._drafts.values() if shutil.which("git") else ():
             if not (names and self._is_shared(draft.path)):
                 continue
-            originals, is_ignored = display_path(draft.originals.path), _is_ignored(draft.originals.path)
-            if is_ignored != _is_ignored(draft.path):
+            originals, is_ignored = display_path(draft.originals.path), is_ignored_by_git(draft.originals.path)
+            if is_ignored != is_ignored_by_git(draft.path):
                 yield (
                     f"git ignores {originals}, which a clone needs. Use `git add -f`."
                     if is_ignored
@@ -265,6 +265,7 @@ def _launch_notes(config: Config, servers: Sequence[str]) -> Iterator[str]:
     yield from filter(None, [environment_note({name: config.server(name) for name in servers})])
 
 
-def _is_ignored(path: Path) -> bool:
-    command = ["git", "-c", "core.fsmonitor=false", "check-ignore", "-q", "--", path.name]
-    return subprocess.run(command, cwd=path.parent, capture_output=True, check=False).returncode == 0
+def is_ignored_by_git(path: Path) -> bool:
+    folder = next(filter(Path.is_dir, path.parents))
+    command = ["git", "-c", "core.fsmonitor=false", "check-ignore", "-q", "--", str(path.relative_to(folder))]
+    return subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode == 0

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from toolvet.config import Config
 from toolvet.core.text import format_utc
@@ -11,6 +11,7 @@ from toolvet.proxy.policy.state import PolicyState
 from toolvet.proxy.sharing.conditions import find_broken_condition
 from toolvet.proxy.sharing.decision_file import SignedApproval
 from toolvet.proxy.sharing.receiving import read_unchecked
+from toolvet.servers.pinning.development import is_in_development
 
 
 class ApprovalStatus(Struct, frozen=True, kw_only=True):
@@ -25,12 +26,20 @@ class ApprovalStatus(Struct, frozen=True, kw_only=True):
     package: str | None = None
     problem: str | None = None
     """Why it is refused, or why the project's signed approval would not hold for the user's colleagues."""
+    warnings: tuple[str, ...] = ()
+    """What `checkout_status` found besides, as sentences."""
+    warnings_fail: bool = False
+    """Whether one of the warnings keeps the server from starting, or a signed approval from being enforced."""
 
     @property
     def needs_attention(self) -> bool:
-        return self.state == "revoked" or self.problem is not None
+        return self.state == "revoked" or self.problem is not None or self.warnings_fail
 
     def __str__(self) -> str:
+        return ". ".join([self._decision, *self.warnings])
+
+    @property
+    def _decision(self) -> str:
         if self.state == "unapproved":
             return "not approved, and the policy requires no approval"
         if self.state == "refused":
@@ -58,6 +67,28 @@ def approval_status(config: Config, state: PolicyState, server: str) -> Approval
         package=approval.package,
         problem=None if approval.is_signed else describe_stale_signature(config, server),
     )
+
+
+def checkout_status(config: Config, state: PolicyState, server: str) -> ApprovalStatus:
+    """Return the server's status, with what its code and the project's hosts' files make of the decision."""
+    from toolvet.proxy.sharing.checkout_checks import describe_changed_code, find_bypasses
+
+    status, approval = approval_status(config, state, server), state.dossier_approvals.get(server)
+    is_shared = config.signed_approval_path(server).exists()
+    bypasses = [*find_bypasses(config, server)] if is_shared or config.policy else []
+    warnings, fails = [f"The policy is not enforced, because {each}" for each in bypasses], is_shared and bool(bypasses)
+    if approval and not approval.revoked:
+        is_developed = is_in_development(config, server)
+        if changes := describe_changed_code(config, approval):
+            warnings.append(f"Its code is not what was approved: {changes}")
+            fails = fails or is_shared or not is_developed
+        if is_developed:
+            warnings.append("You are developing it, so in this checkout it runs whatever its code is")
+        if not approval.is_signed and config.approvals_folder.exists():
+            signed = read_unchecked(config, server)
+            if not (isinstance(signed, SignedApproval) and signed.dossier == approval.dossier):
+                warnings.append("This approval is not signed, so it holds for you alone")
+    return structs.replace(status, warnings=tuple(warnings), warnings_fail=fails)
 
 
 def describe_stale_signature(config: Config, server: str) -> str | None:

@@ -116,6 +116,11 @@ class LocalCode:
         needed = {name: text for name, text in pin.installed.items() if name in installed or "node_modules" in name}
         return [*describe_changes(pin.files, files), *describe_changes(needed, installed)]
 
+    def hash_project_files(self, pin: CodePin) -> dict[str, str]:
+        """Hash the pinned files that lie in the project, and those there that would hide a module."""
+        self._project = self._find_checkout(pin)
+        return self.hash_files(filter(is_in_project, {*pin.files, *self.find_shadowing(pin.files, pin.installed)}))
+
     def _find_checkout(self, pin: CodePin) -> Path:
         """Return the folder that holds the pinned files. A worktree's command may name those of another checkout."""
         named = [*self.entries, *(self._plan.request.manifests if self._plan.request else ())]
@@ -144,6 +149,11 @@ class LocalCode:
         else:
             yield from (folder / rest for folder in self._roots if folder.name in _SITE_FOLDERS)
             yield from (site / rest for prefix in prefixes for site in sorted(prefix.glob("lib/python*/*-packages")))
+
+
+def is_in_project(name: str) -> bool:
+    """Say whether a name in `CodePin.files` is a path in the project."""
+    return not name.startswith(_ELSEWHERE)
 
 
 def _is_own_program(file: Path) -> bool:
