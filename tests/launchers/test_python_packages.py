@@ -4,7 +4,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.launchers.machine import python_server, write_files
+from tests.team.people import git
 
 SERVER = python_server("leaf.WORD", "import leaf")
 PROJECT = """
@@ -93,3 +96,18 @@ def test_a_workspace_with_no_lock_is_pinned_with_its_local_dependencies(registry
     publish_leaf(registry, "2.0", "coffee")
     shutil.rmtree(machine.cache)
     assert (machine.sync().state, machine.call()) == ("fetched", "tea")
+
+
+@pytest.mark.parametrize("is_package", [False, True])
+def test_a_worktree_shares_an_environment_unless_the_project_is_installed_in_it(registry, machine, is_package):
+    publish_leaf(registry, "1.0", "tea")
+    manifest = PROJECT if is_package else PROJECT.partition("scripts")[0]
+    write_files(machine.project, {"pyproject.toml": manifest, "src/tea/__init__.py": SERVER})
+    machine.configure("uv", args=["--directory", "${project}", "run", "tea" if is_package else "src/tea/__init__.py"])
+    machine.approve()
+    for words in (["init"], ["add", "."], ["commit", "-m", "Start"], ["worktree", "add", "../linked"]):
+        git(machine.project, *words)
+    machine.project = machine.project.with_name("linked")
+    if is_package:
+        assert "have not been fetched for this checkout" in machine.refusal()
+    assert (machine.sync().state, machine.call()) == ("fetched" if is_package else "ready", "tea")

@@ -17,9 +17,9 @@ from toolvet.config.variables import expand_home
 from toolvet.contract.placeholders import PlaceholderFilter
 from toolvet.core.places import absolute
 from toolvet.core.trace import Masker
+from toolvet.core.worktrees import find_checkout
 from toolvet.proxy.policy.state.dossier_approvals import DossierApproval, DossierApprovals
 from toolvet.proxy.policy.state.storage import Storage, storage_folder
-from toolvet.proxy.sharing.worktrees import find_checkout
 
 
 class OwnDecisions:

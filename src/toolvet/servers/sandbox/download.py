@@ -69,7 +69,8 @@ def find_pinned_download(plan: LaunchPlan, pinned: Mapping[str, str]) -> Downloa
     """Return the download of exactly these packages. Raises `NotFetchedError` or `CodeChangedError`."""
     folder = _folder_of(plan, pinned)
     if not folder.exists() or (download := _open(folder)).packages is None:
-        raise NotFetchedError("its approved packages have not been fetched on this machine")
+        where = "for this checkout" if plan.request and plan.request.local_paths else "on this machine"
+        raise NotFetchedError(f"its approved packages have not been fetched {where}")
     return download
 
 

@@ -46,7 +46,7 @@ class PolicyState:
     @classmethod
     def for_trial(cls, config: Config, folder: Path, clock: Callable[[], float] = time.time) -> Self:
         """Create a fresh state in this folder, and copy only the approved dossiers from the real one."""
-        from toolvet.proxy.sharing.worktrees import find_checkout
+        from toolvet.core.worktrees import find_checkout
 
         state, checkout = cls(folder, clock), find_checkout(config.folder.resolve())
         if _folder_of(config).exists() or config.approvals_folder.exists() or (checkout and checkout.is_linked):

@@ -16,6 +16,7 @@ from toolvet.core.package_runners import RunnerCommand, parse_runner_command
 from toolvet.core.places import absolute, is_system
 from toolvet.core.process import Command
 from toolvet.core.python_projects import PythonProject, find_python_project, runs_script
+from toolvet.core.worktrees import in_main_checkout
 from toolvet.servers.sandbox.launchers.interpreters import add_python, managed_pythons
 from toolvet.servers.sandbox.launchers.request import InstallSteps, PackageRequest
 from toolvet.servers.sandbox.launchers.requirements import as_requirement, program_name, read_requirements
@@ -168,7 +169,17 @@ class PythonRequest(PackageRequest):
         self.local_paths += [*project.path_sources, *project.root.path_sources]
         # A script's code may change with no new download, so only its metadata counts.
         texts = [repr(project.content), *(read_text(file) for file in files if file != project.file)]
-        self.identity += [str(project.file), sha256("".join(texts).encode()).hexdigest()]
+        # An environment that points at none of a checkout's files serves all worktrees of the repository.
+        is_tied = project.is_package or project.root.members or project.path_sources or project.root.path_sources
+        place = project.file
+        if not (is_tied or "file:" in texts[0]):
+            place = in_main_checkout(place)
+            for option in self._runner.options:
+                if option.name in ("--directory", "--project") and option.value and option.value.startswith("/"):
+                    written, folder = option.words[-1], Path(option.value)
+                    shared = written.replace(str(folder), str(in_main_checkout(folder)))
+                    self.identity = [shared if word == written else word for word in self.identity]
+        self.identity += [str(place), sha256("".join(texts).encode()).hexdigest()]
 
     def _local_path(self, name: str, is_manifest: bool) -> str:
         self.local_paths.append(path := absolute(name, self.cwd))

@@ -46,3 +46,11 @@ def _read_pointer(path: Path) -> str:
     if not path.is_file() or path.stat().st_size > _MAX_POINTER_BYTES:
         raise ValueError("git did not write this")
     return os.fsdecode(path.read_bytes()).rstrip("\r\n")
+
+
+def in_main_checkout(path: Path) -> Path:
+    """Return the place that a worktree's file or folder has in the main checkout. Any other path stays as it is."""
+    folder, name = (path.resolve(), "") if path.is_dir() else (path.parent.resolve(), path.name)
+    if (checkout := find_checkout(folder)) and checkout.is_linked and checkout.main_top:
+        return checkout.main_top / folder.relative_to(checkout.top) / name
+    return path
