@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
 from datetime import timedelta
 from unittest import mock
@@ -26,6 +27,7 @@ from toolvet.proxy.sharing.conditions import entry_digests
 from toolvet.proxy.sharing.decision_file import read_signed_file, write_signed_file
 from toolvet.proxy.sharing.status import approval_status
 from toolvet.servers.needs import ResourceNeeds
+from toolvet.servers.opening.confined import confined_data_folder
 from toolvet.servers.request_grants import GrantedKey, GrantedOperation, RequestGrants
 
 HOLDS = "approved and signed by security at"
@@ -93,6 +95,28 @@ def test_status_says_that_an_approval_was_left_unsigned(signer):
     signer.signed_file.rename(signer.signed_file.with_name("other.signed"))
     signer.run("dossier", "approve", "s", "--yes")
     assert "holds for you alone" in signer.run("dossier", "status").out
+
+
+def test_the_proxy_does_not_advise_locking_a_refused_server(colleague):
+    colleague.run("trust", "remove", "security")
+    ran = subprocess.run(
+        [sys.executable, "-m", "toolvet", "proxy", "s"],
+        cwd=colleague.project,
+        env=os.environ | colleague.env,
+        input="",
+        capture_output=True,
+        text=True,
+    )
+    assert ran.returncode == 0 and "toolvet lock" not in ran.stderr
+
+
+def test_undo_says_what_no_longer_applies_and_where_the_servers_data_is(colleague):
+    colleague.run("connector", "--write")
+    with colleague.state() as (config, _):
+        (data := confined_data_folder(config, "s")).mkdir(parents=True)
+    notes = colleague.run("connector", "--undo").err
+    assert 'no longer apply to "s"' in notes and str(data) in notes
+    assert not colleague.run("connector", "--undo").err
 
 
 def test_the_file_is_small_names_no_path_of_the_signer_and_ssh_keygen_verifies_it(signer, key, tmp_path):

@@ -80,6 +80,9 @@ class SharedEnforcement:
             if task.identity == (launch_caller.identity or LOCAL_IDENTITY) and request not in (task.request or ""):
                 self.state.tasks.add_request(task.id, request)
         for server in servers:
+            # Locking starts the server with the user's rights, which is no advice for one that is refused.
+            if self.state.dossier_approvals.why_refused(server):
+                continue
             if self.pins(server, launch_caller.identity or LOCAL_IDENTITY).is_empty:
                 advice = "Run `toolvet lock`, or approve a dossier."
                 self.emit_notice(

@@ -93,6 +93,7 @@ class ConnectorEdit:
                     )
                 elif entry.unusable:
                     self.notes.append(f'"{name}" in {display_path(file.path)} was not restored: {entry.unusable}.')
+        self.notes += _undo_notes(self._config, [*dict.fromkeys(name for each in self.files for name in each.servers)])
 
     @contextmanager
     def _saving(self) -> Iterator[None]:
@@ -263,6 +264,20 @@ def _launch_notes(config: Config, servers: Sequence[str]) -> Iterator[str]:
     if folders := [name for name in FOLDER_VARIABLES if os.getenv(name)]:
         yield f"you have set {', '.join(folders)}. Start your host with the same, or the proxy will not see them."
     yield from filter(None, [environment_note({name: config.server(name) for name in servers})])
+
+
+def _undo_notes(config: Config, servers: Sequence[str]) -> Iterator[str]:
+    from toolvet.servers.opening.confined import confined_data_folder
+
+    if servers and config.policy:
+        names = ", ".join(f'"{name}"' for name in servers)
+        yield f"the policy, approvals and revocations no longer apply to {names} in the restored files."
+    for name in servers:
+        if (folder := confined_data_folder(config, name)).is_dir():
+            yield (
+                f'if "{name}" saved data in its home or beside its code while it was confined, that is in {folder}. '
+                "It will not find it there now, so copy back what you need."
+            )
 
 
 def is_ignored_by_git(path: Path) -> bool:
