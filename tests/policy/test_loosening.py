@@ -75,3 +75,10 @@ def test_no_call_becomes_allowed_by_an_edit_that_is_not_called_loosening(kept, r
 def test_a_change_names_the_servers_and_callers_that_it_is_about():
     added = {"effect": "allow", "servers": ["s", "t"], "server_requests": ["sampling"], "identities": ["bot"]}
     assert find_loosenings(policy(), policy(added)) == ["a rule allows server_requests sampling of s, t for bot"]
+
+
+def test_patterns_that_changed_alike_share_a_sentence():
+    assert find_loosenings(policy(rule("ask", "s/a", "s/{b}")), policy(rule("allow", "s/a", "s/{b}"))) == [
+        "a rule allows tools s/a, s/{b}",
+        "no rule asks about tools s/a, s/{b} any more",
+    ]

@@ -1,7 +1,7 @@
 """Find the ways in which one policy may allow more than another. When in doubt, a change counts as loosening."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from msgspec import json, structs
@@ -41,12 +41,13 @@ class Clause(NamedTuple):
         is_bare = "/" not in self.pattern or "/" not in other.pattern
         return self.selector == other.selector and (is_bare or mine.startswith(theirs) or theirs.startswith(mine))
 
-    def __str__(self) -> str:
-        parts = [f"{self.selector} {self.pattern}"]
+    def describe(self, patterns: Iterable[str]) -> str:
+        """Describe the clauses that differ from this one only in having these patterns."""
+        parts = [f"{self.selector} {', '.join(one_line(pattern, 300) for pattern in patterns)}"]
         for word, value in zip(("of", "for", "when"), self.conditions, strict=True):
             if value:
-                parts.append(f"{word} {', '.join(value) if isinstance(value, tuple) else value}")
-        return one_line(" ".join(parts), 300)
+                parts.append(one_line(f"{word} {', '.join(value) if isinstance(value, tuple) else value}", 300))
+        return " ".join(parts)
 
 
 def find_loosenings(old: Policy | None, new: Policy | None) -> list[str]:
@@ -55,7 +56,7 @@ def find_loosenings(old: Policy | None, new: Policy | None) -> list[str]:
         return ["the policy was removed, so everything is allowed"] * (old is not None)
     changed = [name for name in Policy.__struct_fields__ if _loosens(name, getattr(old, name), getattr(new, name))]
     return [
-        *_loosened_rules(_clauses(old.rules), _clauses(new.rules)),
+        *_grouped(_loosened_rules(_clauses(old.rules), _clauses(new.rules))),
         *(
             f"`policy.{name}` changed from {_show(getattr(old, name))} to {_show(getattr(new, name))}"
             for name in changed
@@ -75,17 +76,26 @@ def _clauses(rules: tuple[PolicyRule, ...]) -> list[Clause]:
     return clauses
 
 
-def _loosened_rules(old: list[Clause], new: list[Clause]) -> Iterator[str]:
+def _grouped(changes: Iterable[tuple[str, Clause]]) -> list[str]:
+    """Write one sentence for all patterns that changed in the same way."""
+    groups: dict[tuple[str, Clause], dict[str, None]] = {}
+    for sentence, clause in changes:
+        groups.setdefault((sentence, clause._replace(pattern="")), {})[clause.pattern] = None
+    return [sentence.format(clause.describe(patterns)) for (sentence, clause), patterns in groups.items()]
+
+
+def _loosened_rules(old: list[Clause], new: list[Clause]) -> Iterator[tuple[str, Clause]]:
+    """Yield each change as a sentence with a gap, and the clause that fills it."""
     for clause in new:
         wider = (each for each in old if each.effect == "allow" and each.reads_only <= clause.reads_only)
         if clause.effect == "allow" and not any(each.includes(clause) for each in wider):
-            yield f"a rule allows {clause}"
+            yield "a rule allows {}", clause
     for clause in old:
         strictness = _STRICTNESS[clause.effect]
         is_kept = any(_STRICTNESS[each.effect] >= strictness and each.includes(clause) for each in new)
         # A call that no rule covers is denied, so losing a clause matters only if a milder one takes its place.
         if not is_kept and any(_STRICTNESS[each.effect] < strictness and each.may_overlap(clause) for each in new):
-            yield f"no rule {'denies' if clause.effect == 'deny' else 'asks about'} {clause} any more"
+            yield f"no rule {'denies' if clause.effect == 'deny' else 'asks about'} {{}} any more", clause
         limits = (each for each in new if each.reads_only or each.effect == "deny")
         others = (each for each in new if not each.reads_only and each.effect != "deny")
         if (
@@ -93,7 +103,7 @@ def _loosened_rules(old: list[Clause], new: list[Clause]) -> Iterator[str]:
             and not any(each.includes(clause) for each in limits)
             and any(map(clause.may_overlap, others))
         ):
-            yield f"no rule limits {clause} to reads any more"
+            yield "no rule limits {} to reads any more", clause
 
 
 def _loosens(name: str, old: Any, new: Any) -> bool:
