@@ -376,3 +376,9 @@ def test_a_link_in_place_of_the_originals_does_not_choose_the_file_that_is_writt
     with pytest.raises(UsageError, match="is a link"):
         connector("--write")
     assert files(project, home) == before
+
+
+def test_a_server_that_was_removed_from_the_hosts_file_is_explained(write):
+    write(f'{{"mcpServers": {{"kept": {ENTRY}}}}}', ".mcp.json")
+    with pytest.raises(UsageError, match="remove it here too"):
+        load(write("import: [.mcp.json]\nservers:\n  gone:\n    probes:"))

@@ -86,6 +86,8 @@ def _merge_servers(
             if not (server.command or server.url):
                 reason = imported.skipped.get(name)
                 advice = f" It is not imported: {reason}." if reason else did_you_mean(name, imported.servers)
+                if imported.names and not advice:
+                    advice = " No imported file lists it. If you have removed it there, remove it here too."
             raise error_at(path, node.line, f"servers.{one_line(name)}: {error}.{advice}") from None
 
 
