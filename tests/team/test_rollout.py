@@ -125,7 +125,7 @@ async def test_one_vets_one_joins_one_is_refused_and_the_package_is_upgraded_tam
         assert "notes-server/main.js was changed" in await colleague.ask()
         shutil.copytree(registry.folder, tmp_path / "honest")
         publish(registry, "2.0.0", "evil")
-        assert "integrity" in colleague.run("toolvet sync", code=1).lower()
+        assert "the registry now gives notes-server with the hash" in colleague.run("toolvet sync", code=1)
         shutil.copytree(tmp_path / "honest", registry.folder, dirs_exist_ok=True)
         colleague.run("toolvet sync")
 
