@@ -122,6 +122,7 @@ STARTERS = {
 OTHER_USES = {
     "scenario/trial/command_agent.py": {"ConfinedLauncher"},  # The agent, which is no server.
     "scenario/trial/servers.py": {"connect"},  # To an endpoint of a server that is already open.
+    "scenario/trial/shared_server.py": {"StdioEndpoint"},  # Only to ask whether an open server is one.
     "audit/file_use.py": {"SandboxTemplate"},  # Only as the type of a parameter.
     "audit/execution/client_answers.py": {"Sandbox"},  # Likewise.
     "api/server.py": {"connect"},  # To our own proxy.

@@ -49,8 +49,8 @@ def test_every_outage_is_listed_and_drawn_and_an_old_check_is_not_up(tmp_path, o
 
     short, long = panel(page, "steady").locator(".outage").all_inner_texts()
     start, end = (f"{datetime.fromtimestamp(now - 60 * minutes):%Y-%m-%d %H:%M:%S} JST" for minutes in (30, 29))
-    assert f"from {start} to {end} (1 min, 1 check)" in short and "exited with code 1" in short
-    assert "(2 min, 2 checks)" in long and HOSTILE in long and "no reply within 30 s" in long
+    assert f"from {start} to {end} (1 min, 1 check)" in short and "Exited with code 1" in short
+    assert "(2 min, 2 checks)" in long and HOSTILE in long and "No reply within 30 s" in long
     expect(page.get_by_role("img", name="Availability, with 2 outages").locator("rect.error")).to_have_count(2)
     check_screen(page, "health")
 

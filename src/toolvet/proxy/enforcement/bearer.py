@@ -1,5 +1,6 @@
 """Bearer authentication (RFC 6750), and the metadata by which a host finds out where to log in (RFC 9728)."""
 
+from string import punctuation
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
@@ -63,5 +64,5 @@ def _challenge(parameters: dict[str, str]) -> dict[str, str]:
     return {"WWW-Authenticate": f"Bearer {', '.join(quoted)}".rstrip()}
 
 
-_UNQUOTED = " !#$%&'()*+,/:;<=>?@[]^`{|}"
+_UNQUOTED = " " + punctuation.replace('"', "").replace("\\", "")
 """With letters and digits, what may stand in a quoted parameter: all of ASCII but the quote and the backslash."""
