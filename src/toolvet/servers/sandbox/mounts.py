@@ -126,9 +126,10 @@ def hide_state_folder(mounts: Sequence[Mount]) -> list[Mount]:
 
 def sort_mounts(mounts: Iterable[Mount]) -> list[Mount]:
     """Sort mounts so that outer ones come first. Of two mounts at the same path, the later one wins."""
-    ordered = sorted({mount.path: mount for mount in mounts}.values(), key=lambda mount: len(mount.path.parts))
-    for index, mount in enumerate(ordered):
-        enclosing = next((outer for outer in reversed(ordered[:index]) if mount.path.is_relative_to(outer.path)), None)
+    by_path = {mount.path: mount for mount in mounts}
+    ordered = sorted(by_path.values(), key=lambda mount: len(mount.path.parts))
+    for mount in ordered:
+        enclosing = next((by_path[parent] for parent in mount.path.parents if parent in by_path), None)
         if enclosing and enclosing.kind in ("write", "sealed") and mount.kind != "link":
             _require_no_link(enclosing.source.resolve() / mount.path.parent.relative_to(enclosing.path))
     return ordered
