@@ -12,7 +12,7 @@ demo: .venv/.runtime system
 
 test: .venv/.dev peers .cache/strace/bin/strace .cache/databases/bin/mongod day-servers
 	@scripts/system-packages test
-	.venv/bin/pytest -n 3 --dist worksteal
+	.venv/bin/pytest -n 4 --dist worksteal
 
 # A quick run on the lowest versions that pyproject.toml allows, and on the system's Python 3.11 if it has one.
 LOWEST_PYTHON ?= $(firstword $(wildcard /usr/bin/python3.11) .cache/uv/bin/python)
@@ -29,7 +29,7 @@ test-lowest: .cache/lowest/.installed peers
 	touch $@
 
 # `make coverage TESTS=tests/proxy` measures a part of the tests.
-TESTS ?= -n 3 --dist worksteal
+TESTS ?= -n 4 --dist worksteal
 coverage: .venv/.dev peers .cache/strace/bin/strace .cache/databases/bin/mongod day-servers
 	@scripts/system-packages test
 	scripts/coverage $(TESTS)

@@ -3,6 +3,10 @@
 The argument is a JSON list of ways to reach it, each a URL or a command. For each, one line of JSON says what was seen.
 """
 
+import gc
+
+gc.disable()  # This process is short, and the SDK loads a third sooner.
+
 import json
 import os
 import sys

@@ -1,5 +1,9 @@
 """The server that `tests/support/peers.py` describes, on whichever major version of `mcp` is installed."""
 
+import gc
+
+gc.disable()  # This process is short, and the SDK loads a third sooner.
+
 import sys
 from importlib.metadata import version
 from pathlib import Path

@@ -25,6 +25,8 @@ _CRUSHED_TEXTS = """() => {
     return crushed;
 }"""
 
+# The headless shell comes first, since it needs much less processor time than the whole browser.
+_PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 _QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -60,7 +62,7 @@ class SharedChromium:
                 self._browser.close()
 
     def _launch(self):
-        path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+        path = next(filter(None, map(shutil.which, _PROGRAMS)), None)
         assert path, "these tests need Chromium on PATH"
         self._browser = self._playwright.chromium.launch(executable_path=path, args=_QUIET)
         processes = self._browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
