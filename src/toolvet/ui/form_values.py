@@ -120,5 +120,5 @@ def _parse_json(key: str, label: str, text: str, expected: str = "JSON") -> Any:
     try:
         return msgspec.json.decode(text)
     except (ValueError, RecursionError) as error:
-        detail = f": {error}" if expected == "JSON" else ", such as 42 or 0.5"
+        detail = f": {error}" if expected == "JSON" else ", written in digits"
         raise FieldError(key, f"{label} must be {expected}{detail}.") from None
